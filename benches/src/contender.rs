@@ -1,0 +1,275 @@
+//! One way of doing a row's work.
+
+use std::error::Error;
+use std::fmt;
+use std::hint::black_box;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use bytes::BytesMut;
+use futures_core::Stream;
+use tokio_util::codec::{Decoder, FramedRead};
+
+use crate::framed::Source;
+use crate::values::Message;
+use crate::wire::stream;
+use crate::{Checksum, FLOOR, Recording, Row, Workload, allocations, corpus};
+
+/// A named closure that does one iteration of a row.
+///
+/// The inputs are valid, so a closure panics on any error. State that a real program would keep
+/// between reads, such as a decoder or prepared properties, is captured by the closure.
+pub struct Contender {
+    row: Row,
+    name: &'static str,
+    work: Box<dyn Work>,
+}
+
+impl Contender {
+    /// A decoder, which gets the row's bytes and returns the [`Checksum`] of what it read.
+    pub fn decoder(
+        row: Row,
+        name: &'static str,
+        mut decode: impl FnMut(&'static [u8]) -> Checksum + 'static,
+    ) -> Self {
+        let work = Decode(move |workload: &'static Workload| decode(black_box(&workload.wire)));
+        Self { row, name, work: Box::new(work) }
+    }
+
+    /// An encoder, which appends the row's messages to an emptied, reused buffer.
+    pub fn encoder<B: Buffer>(
+        row: Row,
+        name: &'static str,
+        encode: impl FnMut(&[Message], &mut B) + 'static,
+    ) -> Self {
+        Self { row, name, work: Box::new(Encode { encode, buffer: B::default() }) }
+    }
+
+    /// A `tokio_util` decoder in one long-lived `FramedRead`; `read` gets each of its items.
+    pub fn framed<D: Decoder<Error: fmt::Debug> + 'static>(
+        row: Row,
+        name: &'static str,
+        decoder: D,
+        mut read: impl FnMut(D::Item, &mut Checksum) + 'static,
+    ) -> Self {
+        let mut framed = FramedRead::new(Source { unread: &[] }, decoder);
+        Self::decoder(row, name, move |input| {
+            framed.get_mut().unread = input;
+            let mut context = Context::from_waker(Waker::noop());
+            let mut sum = Checksum::default();
+            while let Poll::Ready(Some(item)) = Pin::new(&mut framed).poll_next(&mut context) {
+                read(item.expect("valid frames"), &mut sum);
+            }
+            sum
+        })
+    }
+
+    /// A decoder for [`Row::Corpus`], called for each recording.
+    ///
+    /// The checksum covers few fields, so `decode` passes each frame to [`black_box`] as well.
+    pub fn replay(
+        name: &'static str,
+        mut decode: impl FnMut(&Recording, &mut Checksum) + 'static,
+    ) -> Self {
+        Self::decoder(Row::Corpus, name, move |_| {
+            let mut sum = Checksum::default();
+            for recording in black_box(corpus::recordings()) {
+                decode(recording, &mut sum);
+            }
+            sum
+        })
+    }
+
+    /// A floor. It does only part of the work, so it has no answer to check.
+    pub(crate) fn floor<T>(row: Row, work: impl FnMut(&[u8]) -> T + 'static) -> Self {
+        Self { row, name: FLOOR, work: Box::new(Floor(work)) }
+    }
+
+    /// The row whose work this does.
+    pub fn row(&self) -> Row {
+        self.row
+    }
+
+    /// The name in tables: `harewire` with or without a suffix, `floor`, or a peer's crate name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Does the work `iterations` times, behind a single dynamic call.
+    pub fn run(&mut self, iterations: u64) {
+        self.work.run(self.row.workload(), iterations);
+    }
+
+    /// Compares the result with the row's answer, twice over, since state is carried along.
+    pub fn check(&mut self) -> Result<(), Mismatch> {
+        let checked = self.work.check(self.row).and_then(|()| self.work.check(self.row));
+        checked.map_err(|detail| Mismatch { row: self.row, name: self.name, detail })
+    }
+
+    /// The calls to Rust's allocator per message, once reused buffers have grown.
+    pub fn allocations_per_message(&mut self) -> f64 {
+        const ITERATIONS: u64 = 4;
+        self.run(ITERATIONS);
+        let total = allocations::count(|| self.run(ITERATIONS));
+        total as f64 / (ITERATIONS as f64 * self.row.workload().count as f64)
+    }
+}
+
+impl fmt::Debug for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.row, self.name)
+    }
+}
+
+/// What an encoder writes into.
+pub trait Buffer: AsRef<[u8]> + Default + 'static {
+    /// Empties the buffer and keeps its memory.
+    fn clear(&mut self);
+}
+
+impl Buffer for Vec<u8> {
+    fn clear(&mut self) {
+        self.clear();
+    }
+}
+
+impl Buffer for BytesMut {
+    fn clear(&mut self) {
+        self.clear();
+    }
+}
+
+/// A contender's wrong answer.
+#[derive(Debug)]
+pub struct Mismatch {
+    row: Row,
+    name: &'static str,
+    detail: String,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is wrong on {}: {}", self.name, self.row, self.detail)
+    }
+}
+
+impl Error for Mismatch {}
+
+trait Work {
+    fn run(&mut self, workload: &'static Workload, iterations: u64);
+    fn check(&mut self, row: Row) -> Result<(), String>;
+}
+
+struct Decode<F>(F);
+
+impl<F: FnMut(&'static Workload) -> Checksum> Decode<F> {
+    // The closure has this one caller, so the code that is checked is the code that is timed.
+    #[inline(never)]
+    fn once(&mut self, workload: &'static Workload) -> Checksum {
+        (self.0)(workload)
+    }
+}
+
+impl<F: FnMut(&'static Workload) -> Checksum> Work for Decode<F> {
+    fn run(&mut self, workload: &'static Workload, iterations: u64) {
+        for _ in 0..iterations {
+            black_box(self.once(workload));
+        }
+    }
+
+    fn check(&mut self, row: Row) -> Result<(), String> {
+        let expected = row.workload().checksum.ok_or("the row wants an encoder")?;
+        match self.once(row.workload()) {
+            sum if sum == expected => Ok(()),
+            sum => Err(format!("{sum:?} should be {expected:?}")),
+        }
+    }
+}
+
+struct Encode<F, B> {
+    encode: F,
+    buffer: B,
+}
+
+impl<F: FnMut(&[Message], &mut B), B: Buffer> Work for Encode<F, B> {
+    fn run(&mut self, workload: &'static Workload, iterations: u64) {
+        for _ in 0..iterations {
+            self.buffer.clear();
+            (self.encode)(black_box(&workload.messages), &mut self.buffer);
+            black_box(self.buffer.as_ref());
+        }
+    }
+
+    fn check(&mut self, row: Row) -> Result<(), String> {
+        let workload = row.workload();
+        if workload.checksum.is_some() {
+            return Err("the row wants a decoder".into());
+        }
+        self.run(workload, 1);
+        let written = self.buffer.as_ref();
+        let Some(compression) = row.compression() else {
+            return same_bytes(written, &workload.wire);
+        };
+
+        // Compressors may differ, so only what the batch holds and the frame around it are fixed.
+        let data = written.get(stream::PUBLISH_BATCH_HEAD..).ok_or("the frame has no batch")?;
+        same_bytes(written, &stream::publish_batch(&workload.messages, compression, data))?;
+        let records = compression.decompress(data).map_err(|error| error.to_string())?;
+        same_bytes(&records, &stream::records(&workload.messages, stream::plain))
+    }
+}
+
+fn same_bytes(written: &[u8], expected: &[u8]) -> Result<(), String> {
+    if written == expected {
+        return Ok(());
+    }
+    let at = written.iter().zip(expected).take_while(|(a, b)| a == b).count();
+    let (length, wanted) = (written.len(), expected.len());
+    Err(format!("its {length} bytes differ from the expected {wanted} at byte {at}"))
+}
+
+struct Floor<F>(F);
+
+impl<F: FnMut(&[u8]) -> T, T> Work for Floor<F> {
+    fn run(&mut self, workload: &'static Workload, iterations: u64) {
+        for _ in 0..iterations {
+            black_box((self.0)(black_box(&workload.wire)));
+        }
+    }
+
+    fn check(&mut self, row: Row) -> Result<(), String> {
+        self.run(row.workload(), 1);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn copying(row: Row, change: fn(&mut Vec<u8>)) -> Contender {
+        Contender::encoder(row, "copy", move |_, out: &mut Vec<u8>| {
+            out.extend_from_slice(&row.workload().wire);
+            change(out);
+        })
+    }
+
+    #[test]
+    fn a_wrong_sum_is_refused() {
+        let error = Contender::decoder(Row::S4, "idle", |_| Checksum::default()).check();
+        assert_eq!(
+            error.unwrap_err().to_string(),
+            "idle is wrong on S4: Checksum(0) should be Checksum(500500)"
+        );
+    }
+
+    #[test]
+    fn only_the_right_bytes_pass() {
+        for row in [Row::E1, Row::S3, Row::S3Gzip, Row::S3Snappy, Row::S3Lz4, Row::S3Zstd] {
+            copying(row, |_| {}).check().unwrap();
+            copying(row, |out| out[20] ^= 1).check().unwrap_err();
+            copying(row, |out| out[80] ^= 1).check().unwrap_err();
+            copying(row, |out| out.truncate(out.len() - 1)).check().unwrap_err();
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! For each row, a part of its work that no contender can avoid.
+
+use std::hint::black_box;
+
+use flate2::{FlushCompress, FlushDecompress};
+
+use crate::wire::stream;
+use crate::{Compression, Contender, Protocol, Recording, Row, corpus};
+
+pub(crate) fn floor(row: Row) -> Contender {
+    match row {
+        Row::A1 | Row::A2 | Row::A2Mix | Row::A3 | Row::A4 => Contender::floor(row, walk_amqp),
+        Row::A2All | Row::A1Framed | Row::A2Framed | Row::A3Framed => copy(row),
+        Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
+        Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {
+            let crc = |frame: &[u8]| crc32fast::hash(&frame[stream::DELIVER_HEAD..]);
+            stream_frames(wire).map(crc).fold(0, u32::wrapping_add)
+        }),
+        Row::S4 => Contender::floor(row, |wire| {
+            wire[13..].as_chunks().0.iter().map(|&id| u64::from_be_bytes(id)).sum::<u64>()
+        }),
+        Row::S1Gzip | Row::S1Snappy | Row::S1Lz4 | Row::S1Zstd => decompress(row),
+        Row::S3Gzip | Row::S3Snappy | Row::S3Lz4 | Row::S3Zstd => compress(row),
+        Row::Corpus => Contender::floor(row, |_| {
+            black_box(corpus::recordings()).iter().map(walk_recording).sum::<usize>()
+        }),
+    }
+}
+
+/// Counts frames by following their lengths.
+fn walk_amqp(mut wire: &[u8]) -> usize {
+    let mut frames = 0;
+    while let Some(&[_, _, _, length @ ..]) = wire.first_chunk::<7>() {
+        wire = &wire[8 + u32::from_be_bytes(length) as usize..];
+        frames += 1;
+    }
+    frames
+}
+
+fn stream_frames(mut wire: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = u32::from_be_bytes(*wire.first_chunk()?) as usize;
+        wire.split_off(..4 + length)
+    })
+}
+
+fn walk_recording(recording: &Recording) -> usize {
+    let bytes = &recording.bytes;
+    match recording.protocol {
+        Protocol::Amqp if bytes.starts_with(b"AMQP") => 1 + walk_amqp(&bytes[8..]),
+        Protocol::Amqp => walk_amqp(bytes),
+        Protocol::Stream => stream_frames(bytes).count(),
+    }
+}
+
+fn copy(row: Row) -> Contender {
+    let mut out = Vec::new();
+    Contender::floor(row, move |wire| {
+        out.clear();
+        out.extend_from_slice(wire);
+        black_box(out.as_slice());
+    })
+}
+
+/// A library's bare block format with its state reused: no framing and no checksum.
+type Transform = Box<dyn FnMut(&[u8], &mut [u8]) -> usize>;
+
+/// Room for a batch's records, compressed or not.
+const SCRATCH: usize = 1 << 16;
+
+fn compress(row: Row) -> Contender {
+    let (mut compress, records, mut out) = (compressor(row), records(row), vec![0; SCRATCH]);
+    Contender::floor(row, move |_| compress(&records, &mut out))
+}
+
+fn decompress(row: Row) -> Contender {
+    let mut out = vec![0; SCRATCH];
+    let length = compressor(row)(&records(row), &mut out);
+    let (mut decompress, compressed) = (decompressor(row), out[..length].to_vec());
+    Contender::floor(row, move |_| decompress(&compressed, &mut out))
+}
+
+fn records(row: Row) -> Vec<u8> {
+    stream::records(&row.workload().messages, stream::plain)
+}
+
+fn compressor(row: Row) -> Transform {
+    match row.compression().expect("the row has a batch") {
+        Compression::Gzip => {
+            let mut state = flate2::Compress::new(Default::default(), false);
+            Box::new(move |from, to| {
+                state.reset();
+                state.compress(from, to, FlushCompress::Finish).unwrap();
+                state.total_out() as usize
+            })
+        }
+        Compression::Snappy => {
+            let mut state = snap::raw::Encoder::new();
+            Box::new(move |from, to| state.compress(from, to).unwrap())
+        }
+        Compression::Lz4 => Box::new(|from, to| lz4_flex::compress_into(from, to).unwrap()),
+        Compression::Zstd => {
+            let mut state = zstd::bulk::Compressor::default();
+            Box::new(move |from, to| state.compress_to_buffer(from, to).unwrap())
+        }
+    }
+}
+
+fn decompressor(row: Row) -> Transform {
+    match row.compression().expect("the row has a batch") {
+        Compression::Gzip => {
+            let mut state = flate2::Decompress::new(false);
+            Box::new(move |from, to| {
+                state.reset(false);
+                state.decompress(from, to, FlushDecompress::Finish).unwrap();
+                state.total_out() as usize
+            })
+        }
+        Compression::Snappy => {
+            Box::new(|from, to| snap::raw::Decoder::new().decompress(from, to).unwrap())
+        }
+        Compression::Lz4 => Box::new(|from, to| lz4_flex::decompress_into(from, to).unwrap()),
+        Compression::Zstd => {
+            let mut state = zstd::bulk::Decompressor::default();
+            Box::new(move |from, to| state.decompress_to_buffer(from, to).unwrap())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn walks_meet_every_frame() {
+        assert_eq!(walk_amqp(&Row::A2Mix.workload().wire), 3 * 4000);
+        assert_eq!(walk_amqp(&Row::A3.workload().wire), 2 + 9);
+        assert_eq!(stream_frames(&Row::S1Single.workload().wire).count(), 100);
+        let recorded: usize = corpus::recordings().iter().map(walk_recording).sum();
+        assert_eq!(recorded, Row::Corpus.workload().count);
+        assert!(recorded > 1000);
+    }
+
+    #[test]
+    fn bare_compression_round_trips_the_whole_batch() {
+        for row in [Row::S1Gzip, Row::S1Snappy, Row::S1Lz4, Row::S1Zstd] {
+            let (mut packed, mut unpacked) = (vec![0; SCRATCH], vec![0; SCRATCH]);
+            let length = compressor(row)(&records(row), &mut packed);
+            let length = decompressor(row)(&packed[..length], &mut unpacked);
+            assert_eq!(unpacked[..length], records(row), "{row}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The codec's workloads, and what is timed on them.
+//!
+//! A [`Row`] is one piece of work, with fixed bytes and a known answer. A [`Contender`] is one way
+//! of doing it. [`contenders`] lists harewire's own and the floors, and three programs run that
+//! list: `cargo bench`, the comparison with other libraries in `peers/`, and `repeat`, which is for
+//! profilers and instruction counts.
+//!
+//! The inputs and answers come from a small writer in this crate that shares no code with the
+//! codec.
+
+mod allocations;
+mod checksum;
+mod compression;
+mod contender;
+mod corpus;
+mod floors;
+mod framed;
+mod ours;
+mod row;
+pub mod values;
+mod wire;
+mod workload;
+
+pub use checksum::Checksum;
+pub use compression::Compression;
+pub use contender::{Buffer, Contender, Mismatch};
+pub use corpus::{Protocol, Recording, Side};
+pub use row::{Row, Target};
+pub use workload::Workload;
+
+/// The name of harewire's main contender in each row. Its other forms add `-` and a suffix.
+pub const HAREWIRE: &str = "harewire";
+
+/// The name of the contender that does only the unavoidable part of a row's work.
+pub const FLOOR: &str = "floor";
+
+/// harewire's contenders and the floors, in the order of the rows.
+pub fn contenders() -> Vec<Contender> {
+    let mut all = ours::contenders();
+    all.extend(Row::ALL.iter().map(|&row| floors::floor(row)));
+    all.sort_by_key(Contender::row);
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_contender_gives_the_right_answer() {
+        for mut contender in contenders() {
+            contender.check().unwrap();
+        }
+    }
+
+    #[test]
+    fn nothing_allocates_but_compression() {
+        for mut contender in contenders() {
+            if contender.row().compression().is_none() {
+                assert_eq!(contender.allocations_per_message(), 0.0, "{contender:?}");
+            }
+        }
+    }
+}
