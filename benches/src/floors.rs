@@ -4,14 +4,15 @@ use std::hint::black_box;
 
 use flate2::{FlushCompress, FlushDecompress};
 
+use crate::values::FRAME_MAX;
 use crate::wire::stream;
 use crate::{Compression, Contender, Protocol, Recording, Row, corpus};
 
 pub(crate) fn floor(row: Row) -> Contender {
     match row {
         Row::A1 | Row::A2 | Row::A2Mix | Row::A3 | Row::A4 => Contender::floor(row, walk_amqp),
-        Row::A2All | Row::A1Framed | Row::A2Framed | Row::A3Framed => copy(row),
-        Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
+        Row::A1Framed | Row::A2Framed | Row::A3Framed => read(row),
+        Row::A2All | Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
         Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {
             let crc = |frame: &[u8]| crc32fast::hash(&frame[stream::DELIVER_HEAD..]);
             stream_frames(wire).map(crc).fold(0, u32::wrapping_add)
@@ -53,12 +54,24 @@ fn walk_recording(recording: &Recording) -> usize {
     }
 }
 
+/// Copies everything, a frame's worth at a time: one `memcpy` of a megabyte can be slower.
 fn copy(row: Row) -> Contender {
     let mut out = Vec::new();
     Contender::floor(row, move |wire| {
         out.clear();
-        out.extend_from_slice(wire);
+        wire.chunks(FRAME_MAX as usize).for_each(|part| out.extend_from_slice(black_box(part)));
         black_box(out.as_slice());
+    })
+}
+
+/// Copies everything through one small buffer, as reading from a socket does.
+fn read(row: Row) -> Contender {
+    let mut buffer = vec![0; 16 * 1024];
+    Contender::floor(row, move |wire| {
+        for part in wire.chunks(buffer.len()) {
+            buffer[..part.len()].copy_from_slice(part);
+            black_box(buffer.as_slice());
+        }
     })
 }
 
