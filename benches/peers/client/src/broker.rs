@@ -1,0 +1,36 @@
+//! Makes and removes each run's queue or stream, outside what is measured.
+
+use amqprs::channel::{QueueDeclareArguments, QueueDeleteArguments};
+use tokio::runtime::Runtime;
+
+use crate::Result;
+use crate::contenders::amqprs::{close, open};
+use crate::contenders::stream_client::environment;
+use crate::job::{Job, Protocol, TARGET};
+
+pub(crate) fn create(job: &Job) -> Result {
+    Runtime::new()?.block_on(async {
+        if job.row.protocol() == Protocol::Stream {
+            return Ok(environment(job).await?.stream_creator().create(TARGET).await?);
+        }
+        let (connection, channel) = open(job).await?;
+        channel.queue_declare(QueueDeclareArguments::durable_client_named(TARGET)).await?;
+        close(connection, channel).await
+    })
+}
+
+/// Fails if a queue still holds messages: too many were published, or too few acknowledged.
+pub(crate) fn delete(job: &Job) -> Result {
+    Runtime::new()?.block_on(async {
+        if job.row.protocol() == Protocol::Stream {
+            return Ok(environment(job).await?.delete_stream(TARGET).await?);
+        }
+        let (connection, channel) = open(job).await?;
+        let left = channel.queue_delete(QueueDeleteArguments::new(TARGET)).await?;
+        close(connection, channel).await?;
+        match left {
+            Some(left @ 1..) => Err(format!("{} left {left} messages behind", job.row).into()),
+            _ => Ok(()),
+        }
+    })
+}
