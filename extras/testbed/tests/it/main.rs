@@ -1,0 +1,4 @@
+//! The testbed's own tests.
+
+mod nodes;
+mod relay;
