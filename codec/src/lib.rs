@@ -1,1 +1,80 @@
-//! Zero-copy codec for AMQP 0-9-1 and the RabbitMQ Stream protocol.
+//! A zero-copy codec for AMQP 0-9-1 and the RabbitMQ Stream protocol.
+//!
+//! Decoding a byte slice gives frames that borrow from it, and the same types encode. Nothing
+//! here owns a socket or a clock, so the crate serves clients, proxies and servers on any runtime.
+//!
+//! | Module | Speaks |
+//! |---|---|
+//! | [`amqp`] | AMQP 0-9-1 with RabbitMQ's extensions |
+//! | [`stream`] | the RabbitMQ Stream protocol |
+//! | [`message`] | the AMQP 1.0 messages that stream records hold |
+//!
+//! ```
+//! use harewire_codec::amqp::{Content, Frame, Frames, Method, Properties, basic};
+//!
+//! let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+//! let mut wire = Vec::new();
+//! Content { channel: 1, method: publish, properties: Properties::EMPTY, body: b"hello" }
+//!     .encode(&mut wire, 131_072)?;
+//!
+//! for frame in Frames::new(&wire) {
+//!     match frame? {
+//!         Frame::Method { method: Method::BasicPublish(p), .. } => assert_eq!(p.routing_key, "jobs"),
+//!         Frame::Body { payload, .. } => assert_eq!(payload, b"hello"),
+//!         _ => {}
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Conventions
+//!
+//! - **Containers stay in wire form.** A table, property list, chunk or map is a `Copy` view that
+//!   is walked on demand. Its owned twin ends in `Buf`, builds the same bytes and lends a view.
+//! - **Errors have two scopes.** An error from decoding a frame ends the connection. An error from
+//!   reading a view belongs to that one message, whose raw bytes stay reachable. Running out of
+//!   input between or inside frames is not an error.
+//! - **Strings are bytes** ([`BStr`]), because brokers deliver text that is not UTF-8. Write
+//!   `"name".into()` to make one, and compare it with a `&str` directly.
+//! - **Encoding is all or nothing.** After an error the buffer is as it was.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `std` | yes | CPU detection for the CRC. Without it the crate is `no_std` and needs `alloc`. |
+//! | `tokio-util` | yes | `FrameCodec` and `BatchCodec` for each protocol |
+//! | `serde` | no | `Serialize` for frames and messages |
+//! | `gzip`, `snappy`, `lz4`, `zstd` | no | that compression for sub-entry batches |
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+#[macro_use]
+mod wire;
+
+pub mod amqp;
+pub mod message;
+pub mod stream;
+
+mod error;
+mod heartbeat;
+mod limits;
+mod login;
+mod pending;
+mod secret;
+
+#[doc(no_inline)]
+pub use bstr::{BStr, BString};
+#[cfg(feature = "tokio-util")]
+pub use error::CodecError;
+pub use error::{DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind};
+pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
+pub use limits::Limits;
+pub use login::Credentials;
+pub use secret::Secret;
+pub use wire::{Output, Payload};

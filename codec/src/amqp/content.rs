@@ -1,0 +1,194 @@
+//! Writing a whole message: method, header and body frames.
+
+use core::{fmt, slice};
+
+use super::frame::{BODY, END, ENVELOPE, HEADER, METHOD, opening};
+use super::{ContentHeader, ContentMethod, Properties};
+use crate::wire::write::{fit, fit_frame};
+use crate::wire::{ByteCount, Record};
+use crate::{EncodeError, Output};
+
+/// A whole publish, delivery or return, to be written in one call.
+///
+/// The body is split into as many frames as the frame maximum requires; an empty body has none.
+/// The method and the header cannot be split, so it is an error if either is too large.
+///
+/// ```
+/// use harewire_codec::amqp::{Content, Frames, PropertiesBuf, PropertyFields, basic};
+///
+/// // Prepared once, the properties cost one copy for each message.
+/// let persistent = PropertiesBuf::new(&PropertyFields { delivery_mode: Some(2), ..Default::default() })?;
+/// let method = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+///
+/// let mut wire = Vec::new();
+/// Content { channel: 1, method, properties: persistent.view(), body: &[0; 10_000] }
+///     .encode(&mut wire, 8192)?;
+/// assert_eq!(Frames::new(&wire).count(), 4);
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Content<'a, M> {
+    /// The channel.
+    pub channel: u16,
+    /// The method that announces the message.
+    pub method: M,
+    /// The message's properties.
+    pub properties: Properties<'a>,
+    /// The whole body.
+    pub body: &'a [u8],
+}
+
+/// The sizes of the frames.
+#[derive(Clone, Copy)]
+struct Plan {
+    method: usize,
+    header: usize,
+    /// The most body bytes in one frame.
+    piece: usize,
+}
+
+impl<'a, M: ContentMethod<'a>> Content<'a, M> {
+    /// Appends every frame to `out`. A `frame_max` of 0 means no maximum.
+    #[inline(always)]
+    pub fn encode(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
+        let plan = self.plan(frame_max)?;
+        self.write_head(out, plan);
+        if self.body.len() > plan.piece {
+            write_pieces(out, self.channel, self.body, plan.piece);
+        } else if !self.body.is_empty() {
+            out.add(self.body);
+            out.add(&[END]);
+        }
+        Ok(())
+    }
+
+    /// Appends only the bytes around the body to `scratch`, and gives the slices to send in
+    /// order, so that a large body reaches a vectored write without being copied.
+    ///
+    /// ```
+    /// # use harewire_codec::amqp::{Content, Properties, basic};
+    /// # let body = vec![0; 1 << 20];
+    /// # let method = basic::Publish::default();
+    /// let content = Content { channel: 1, method, properties: Properties::EMPTY, body: &body };
+    /// let mut scratch = Vec::new();
+    /// let slices: Vec<_> = content.encode_vectored(&mut scratch, 131_072)?.map(std::io::IoSlice::new).collect();
+    /// assert_eq!(slices.len(), 19);
+    /// # Ok::<(), harewire_codec::EncodeError>(())
+    /// ```
+    pub fn encode_vectored<'s>(
+        &self,
+        scratch: &'s mut impl Output,
+        frame_max: u32,
+    ) -> Result<ContentSlices<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        let plan = self.plan(frame_max)?;
+        let start = scratch.filled().len();
+        self.write_head(scratch, plan);
+        let head = scratch.filled().len() - start;
+        for piece in self.body.chunks(plan.piece).skip(1) {
+            scratch.add(&[END]);
+            scratch.add(&opening(BODY, self.channel, piece.len() + ENVELOPE));
+        }
+        if !self.body.is_empty() {
+            scratch.add(&[END]);
+        }
+        let (head, seams) = scratch.filled()[start..].split_at(head);
+        Ok(ContentSlices {
+            framing: Some(head),
+            pieces: self.body.chunks(plan.piece),
+            seams: seams.chunks(ENVELOPE),
+        })
+    }
+
+    /// The number of bytes that [`encode`](Self::encode) appends, or the error that it gives.
+    #[inline]
+    pub fn encoded_len(&self, frame_max: u32) -> Result<usize, EncodeError> {
+        let Plan { method, header, piece } = self.plan(frame_max)?;
+        Ok(method + header + self.body.len() + ENVELOPE * self.body.len().div_ceil(piece))
+    }
+
+    #[inline(always)]
+    fn plan(&self, frame_max: u32) -> Result<Plan, EncodeError> {
+        let method = ENVELOPE + 4 + self.method.size_fields()?;
+        let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
+        fit_frame(method, frame_max, M::NAME)?;
+        fit_frame(header, frame_max, "content-header")?;
+        // A maximum that holds a header frame also leaves room for some of the body.
+        let piece = if frame_max == 0 { u32::MAX } else { frame_max } as usize - ENVELOPE;
+        Ok(Plan { method, header, piece })
+    }
+
+    #[inline(always)]
+    fn header(&self) -> ContentHeader<'a> {
+        ContentHeader::new(self.body.len() as u64, self.properties)
+    }
+
+    /// Writes everything before the first byte of the body.
+    #[inline(always)]
+    fn write_head(&self, out: &mut impl Output, plan: Plan) {
+        let body_opening = if self.body.is_empty() { 0 } else { ENVELOPE - 1 };
+        let mut out = out.grow(plan.method + plan.header + body_opening);
+        out.array(opening(METHOD, self.channel, plan.method));
+        out.u32(M::ID);
+        self.method.write_fields(&mut out);
+        out.u8(END);
+        out.array(opening(HEADER, self.channel, plan.header));
+        self.header().write_fields(&mut out);
+        out.u8(END);
+        if !self.body.is_empty() {
+            out.array(opening(BODY, self.channel, self.body.len().min(plan.piece) + ENVELOPE));
+        }
+    }
+}
+
+/// Writes a body of several frames, of which the first has been opened.
+#[inline(never)]
+fn write_pieces(out: &mut impl Output, channel: u16, body: &[u8], piece: usize) {
+    out.make_room(body.len() + ENVELOPE * (body.len().div_ceil(piece) - 1) + 1);
+    for (index, piece) in body.chunks(piece).enumerate() {
+        if index > 0 {
+            out.add(&opening(BODY, channel, piece.len() + ENVELOPE));
+        }
+        out.add(piece);
+        out.add(&[END]);
+    }
+}
+
+impl<M: fmt::Debug> fmt::Debug for Content<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Content")
+            .field("channel", &self.channel)
+            .field("method", &self.method)
+            .field("properties", &self.properties)
+            .field("body", &ByteCount(self.body.len()))
+            .finish()
+    }
+}
+
+/// The slices of a message in the order to send them, from [`Content::encode_vectored`].
+#[derive(Clone)]
+pub struct ContentSlices<'a> {
+    framing: Option<&'a [u8]>,
+    pieces: slice::Chunks<'a, u8>,
+    /// What follows each piece: its end marker, and the opening of the next.
+    seams: slice::Chunks<'a, u8>,
+}
+
+impl<'a> Iterator for ContentSlices<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.framing.take().or_else(|| {
+            self.framing = self.seams.next();
+            self.pieces.next()
+        })
+    }
+}
+
+impl fmt::Debug for ContentSlices<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone().map(|slice| ByteCount(slice.len()))).finish()
+    }
+}

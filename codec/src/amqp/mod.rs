@@ -1,0 +1,103 @@
+//! AMQP 0-9-1 as RabbitMQ speaks it.
+//!
+//! | To | Use |
+//! |---|---|
+//! | decode a buffer | [`Frames`], or [`OwnedFrame`] and [`FrameBatch`] to keep the bytes |
+//! | encode one frame | [`Frame::encode`], with a [`Method`] from the module of its class |
+//! | encode a whole publish or delivery | [`Content`] |
+//! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
+//! | open a connection | [`Handshake`] |
+//! | join the frames of each message | [`Assembler`] |
+//! | match confirms to publishes | [`ConfirmTracker`] |
+//!
+//! ```
+//! use harewire_codec::Limits;
+//! use harewire_codec::amqp::{Frame, Method, TableBuf, queue};
+//!
+//! let arguments = TableBuf::new().with("x-queue-type", "quorum")?;
+//! let declare = queue::Declare {
+//!     queue: "jobs".into(),
+//!     durable: true,
+//!     arguments: arguments.view(),
+//!     ..Default::default()
+//! };
+//! let mut wire = Vec::new();
+//! Frame::method(1, declare).encode(&mut wire)?;
+//!
+//! let (frame, len) = Frame::decode(&wire, &Limits::default())?.expect("a whole frame");
+//! assert_eq!(frame, Frame::Method { channel: 1, method: Method::QueueDeclare(declare) });
+//! assert_eq!(len, wire.len());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+/// Derives the methods of one class: for each its struct, reader, writer, name and reply type.
+macro_rules! methods {
+    (
+        class $class:literal;
+        $(
+            $(#[$meta:meta])*
+            $name:ident $(<$lt:lifetime>)? = $id:literal $label:literal $(-> $reply:ty)? { $($fields:tt)* }
+        )*
+    ) => {$(
+        record! { $(#[$meta])* $name $(<$lt>)? $label { $($fields)* } }
+
+        impl<'a> super::kind::Identity for $name $(<$lt>)? {
+            const ID: u32 = $class << 16 | $id;
+            const NAME: &'static str = $label;
+            const IS_REQUEST: bool = methods!(@is_some $($reply)?);
+        }
+
+        methods!(@request [$name $(<$lt>)?] $($reply)?);
+    )*};
+    (@is_some) => { false };
+    (@is_some $reply:ty) => { true };
+    (@request [$ty:ty]) => {};
+    (@request [$ty:ty] $reply:ty) => {
+        impl<'a> super::kind::Request for $ty {
+            type Reply = $reply;
+        }
+    };
+}
+
+pub mod access;
+pub mod basic;
+pub mod channel;
+pub mod confirm;
+pub mod connection;
+pub mod exchange;
+pub mod queue;
+pub mod tx;
+
+mod assembler;
+mod code;
+#[cfg(feature = "tokio-util")]
+mod codec;
+mod content;
+mod frame;
+mod framing;
+mod handshake;
+#[cfg(feature = "serde")]
+mod json;
+mod kind;
+mod method;
+mod offset;
+mod properties;
+mod table;
+mod tracker;
+mod value;
+
+pub use assembler::{Assembled, Assembler, AssemblyError, OwnedContent};
+pub use code::ReplyCode;
+#[cfg(feature = "tokio-util")]
+pub use codec::{BatchCodec, FrameCodec};
+pub use content::{Content, ContentSlices};
+pub use frame::{ContentHeader, Frame, ProtocolHeader};
+pub use framing::{FrameBatch, Frames, OwnedFrame};
+pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
+pub use kind::{ContentMethod, Reply, Request};
+pub use method::{GetReply, Method, UnknownMethod};
+pub use offset::{StreamOffset, StreamOffsetError};
+pub use properties::{Properties, PropertiesBuf, PropertyFields};
+pub use table::{Array, ArrayBuf, ArrayIter, Table, TableBuf, TableIter};
+pub use tracker::{ConfirmTracker, Settled};
+pub use value::{Decimal, Value};

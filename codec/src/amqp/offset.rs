@@ -1,0 +1,167 @@
+//! Where a consumer of a stream queue starts.
+
+use alloc::format;
+use core::{str::FromStr, time::Duration};
+
+use super::{Properties, TableBuf, Value};
+use crate::{DecodeError, EncodeError, EncodeErrorKind};
+
+const UNITS: [(char, u64); 6] =
+    [('Y', 365 * 86_400), ('M', 30 * 86_400), ('D', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
+
+/// The `x-stream-offset` argument of `basic.consume` on a stream queue.
+///
+/// The consumer also needs a prefetch count and manual acknowledgements.
+///
+/// Text parses as `first`, `last`, `next`, an offset such as `5000`, a Unix time such as
+/// `@1700000000`, or an interval in the units `Y M D h m s`, such as `1D 20h 15m 22s`.
+///
+/// ```
+/// use harewire_codec::amqp::{StreamOffset, TableBuf};
+///
+/// let mut arguments = TableBuf::new();
+/// "1D 20h 15m 22s".parse::<StreamOffset>()?.push_to(&mut arguments)?;
+/// assert_eq!(arguments.view().get(StreamOffset::KEY)?, Some("159322s".into()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StreamOffset {
+    /// The oldest message that is kept.
+    First,
+    /// The start of the last chunk, which may be many messages before the last one.
+    Last,
+    /// The next message that is written.
+    #[default]
+    Next,
+    /// Exactly this offset, waiting for it if need be.
+    Offset(u64),
+    /// The first chunk written at or after this time, in Unix seconds.
+    Timestamp(u64),
+    /// The first chunk written within this long before now. It is sent as whole seconds, rounded
+    /// up and at least one, because the broker refuses compound and zero intervals.
+    Interval(Duration),
+}
+
+impl StreamOffset {
+    /// The name of the consume argument, and of the header that each delivery has.
+    pub const KEY: &'static str = "x-stream-offset";
+
+    /// Appends this as an argument. Fails for an offset above `i64::MAX`, which the broker would
+    /// read as negative and take for the first.
+    pub fn push_to(&self, arguments: &mut TableBuf) -> Result<(), EncodeError> {
+        match *self {
+            Self::First => arguments.push(Self::KEY, "first"),
+            Self::Last => arguments.push(Self::KEY, "last"),
+            Self::Next => arguments.push(Self::KEY, "next"),
+            Self::Offset(offset) => {
+                let too_long = EncodeErrorKind::TooLong { limit: i64::MAX as u64, actual: offset };
+                let offset =
+                    i64::try_from(offset).map_err(|_| EncodeError::new(too_long, Self::KEY))?;
+                arguments.push(Self::KEY, offset)
+            }
+            Self::Timestamp(seconds) => arguments.push(Self::KEY, Value::Timestamp(seconds)),
+            Self::Interval(interval) => {
+                let seconds =
+                    interval.as_secs().saturating_add((interval.subsec_nanos() > 0).into());
+                arguments.push(Self::KEY, &format!("{}s", seconds.max(1)))
+            }
+        }
+    }
+
+    /// Reads the argument as a broker does: an interval has one unit, and a negative offset is
+    /// the first.
+    pub fn from_value(value: Value<'_>) -> Result<Self, StreamOffsetError> {
+        if let Some(offset) = value.as_i64() {
+            return Ok(u64::try_from(offset).map_or(Self::First, Self::Offset));
+        }
+        match (value, value.as_str()) {
+            (Value::Timestamp(seconds), _) => Ok(Self::Timestamp(seconds)),
+            (Value::String(_), Some(text)) => Self::named(text).map_or_else(
+                || match term(text)? {
+                    (seconds, "") => interval(seconds),
+                    _ => Err(StreamOffsetError("an interval must have exactly one unit")),
+                },
+                Ok,
+            ),
+            _ => Err(StreamOffsetError("expected a string, an integer or a timestamp")),
+        }
+    }
+
+    /// The offset of a message delivered from a stream queue. Resume at one above it.
+    pub fn of_delivery(properties: Properties<'_>) -> Result<Option<u64>, DecodeError> {
+        let value = properties.headers()?.unwrap_or_default().get(Self::KEY)?;
+        Ok(value.and_then(|value| value.as_i64()?.try_into().ok()))
+    }
+
+    fn named(text: &str) -> Option<Self> {
+        match text {
+            "first" => Some(Self::First),
+            "last" => Some(Self::Last),
+            "next" => Some(Self::Next),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for StreamOffset {
+    type Err = StreamOffsetError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut text = text.trim();
+        if let Some(named) = Self::named(&text.to_ascii_lowercase()) {
+            return Ok(named);
+        }
+        if let Some(time) = text.strip_prefix('@') {
+            return time
+                .parse()
+                .map(Self::Timestamp)
+                .map_err(|_| StreamOffsetError("expected Unix seconds after `@`"));
+        }
+        if let (offset, "") = number(text)? {
+            return Ok(Self::Offset(offset));
+        }
+        let mut total = 0u64;
+        while !text.is_empty() {
+            let (seconds, rest) = term(text)?;
+            total = total.checked_add(seconds).ok_or(TOO_LARGE)?;
+            text = rest.trim_start();
+        }
+        interval(total)
+    }
+}
+
+const TOO_LARGE: StreamOffsetError = StreamOffsetError("the number is too large");
+
+fn number(text: &str) -> Result<(u64, &str), StreamOffsetError> {
+    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    if digits.is_empty() {
+        return Err(StreamOffsetError(
+            "expected first, last, next, an offset, @TIME or an interval such as `1D 20h`",
+        ));
+    }
+    Ok((digits.parse().map_err(|_| TOO_LARGE)?, rest))
+}
+
+/// A number and its unit, as seconds.
+fn term(text: &str) -> Result<(u64, &str), StreamOffsetError> {
+    let (count, rest) = number(text)?;
+    let (rest, unit) = UNITS
+        .iter()
+        .find_map(|&(name, seconds)| Some((rest.strip_prefix(name)?, seconds)))
+        .filter(|(rest, _)| !rest.starts_with(char::is_alphabetic))
+        .ok_or(StreamOffsetError("the units are Y, M, D, h, m and s, and case matters"))?;
+    Ok((count.checked_mul(unit).ok_or(TOO_LARGE)?, rest))
+}
+
+fn interval(seconds: u64) -> Result<StreamOffset, StreamOffsetError> {
+    match seconds {
+        0 => Err(StreamOffsetError("an interval must be above zero")),
+        _ => Ok(StreamOffset::Interval(Duration::from_secs(seconds))),
+    }
+}
+
+/// Text or a value that is not a [`StreamOffset`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("invalid stream offset: {0}")]
+pub struct StreamOffsetError(&'static str);

@@ -1,0 +1,287 @@
+//! Message properties, in wire form and as fields.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use bstr::BStr;
+
+use super::Table;
+use crate::wire::format::{Format, Len8, Plain};
+use crate::wire::read::{self, Locate, Parsed, Step};
+use crate::wire::write::{Buffer, Writer};
+use crate::{DecodeError, EncodeError, Limits};
+
+/// The properties of a message, read on demand.
+///
+/// Each accessor steps over the properties before its own, which is fastest for one or two. For
+/// more, [`fields`](Self::fields) reads all in one pass. An error belongs to this message alone,
+/// and sending the properties on copies their bytes whether they can be read or not.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Properties<'a>(&'a [u8]);
+
+impl<'a> Properties<'a> {
+    /// Has no property set.
+    pub const EMPTY: Self = Self(&[0, 0]);
+
+    /// Views the flags word and the properties after it. Nothing is checked until they are read.
+    #[inline]
+    pub const fn from_bytes(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// The flags word and the properties after it.
+    #[inline]
+    pub const fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Reads every property.
+    #[inline(always)]
+    pub fn fields(&self) -> Result<PropertyFields<'a>, DecodeError> {
+        PropertyFields::parse(self.0).within(self.0)
+    }
+
+    /// Checks every property, and the headers at every depth.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        self.fields()?.headers.map_or(Ok(()), |headers| headers.validate(limits)).within(self.0)
+    }
+}
+
+/// Derives everything that depends on the list of properties. The two lowest flags are ignored,
+/// as the broker does: one is unused, and the other announces a second word that never comes.
+macro_rules! properties {
+    ($($(#[$meta:meta])* $flag:literal $field:ident $([$key:literal])?: $ty:ty as $format:ty,)*) => {
+        /// Every property as a field, for building [`Properties`] or changing some.
+        ///
+        /// An absent property and an empty one differ.
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        pub struct PropertyFields<'a> {
+            $($(#[$meta])* pub $field: Option<$ty>,)*
+        }
+
+        impl<'a> Properties<'a> {
+            $(
+                $(#[$meta])*
+                #[inline(always)]
+                pub fn $field(&self) -> Result<Option<$ty>, DecodeError> {
+                    let Some(input) = self.seek($flag).within(self.0)? else { return Ok(None) };
+                    let what = concat!("the property ", stringify!($field));
+                    Ok(Some(<$format as Format<'a, $ty>>::parse(input, what).within(self.0)?.1))
+                }
+            )*
+
+            /// The input from the property with this flag on. Inlined with a constant flag, it
+            /// keeps only the steps before that property.
+            #[inline(always)]
+            fn seek(&self, wanted: u16) -> Step<Option<&'a [u8]>> {
+                let (mut input, flags) = read::u16(self.0, "the property flags")?;
+                if flags & wanted == 0 {
+                    return Ok(None);
+                }
+                $(
+                    if $flag > wanted && flags & $flag != 0 {
+                        let what = concat!("the property ", stringify!($field));
+                        input = <$format as Format<'a, $ty>>::parse(input, what)?.0;
+                    }
+                )*
+                Ok(Some(input))
+            }
+        }
+
+        impl<'a> PropertyFields<'a> {
+            #[inline(always)]
+            fn parse(input: &'a [u8]) -> Step<Self> {
+                let (mut input, flags) = read::u16(input, "the property flags")?;
+                $(
+                    let mut $field = None;
+                    if flags & $flag != 0 {
+                        let what = concat!("the property ", stringify!($field));
+                        let (rest, value) = <$format as Format<'a, $ty>>::parse(input, what)?;
+                        (input, $field) = (rest, Some(value));
+                    }
+                )*
+                read::end(input, "the properties")?;
+                Ok(Self { $($field,)* })
+            }
+
+            /// The flags and the encoded size.
+            #[inline(always)]
+            fn measure(&self) -> Result<(u16, usize), EncodeError> {
+                let (mut flags, mut size) = (0, 2);
+                $(
+                    if let Some(value) = &self.$field {
+                        let what = concat!("the property ", stringify!($field));
+                        flags |= $flag;
+                        size += <$format as Format<'a, $ty>>::size(value, what)?;
+                    }
+                )*
+                Ok((flags, size))
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut Writer<'_>) {
+                $(
+                    if let Some(value) = &self.$field {
+                        <$format as Format<'a, $ty>>::write(value, out);
+                    }
+                )*
+            }
+        }
+
+        /// Shows the properties that are present.
+        impl fmt::Debug for PropertyFields<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let mut out = f.debug_struct("Properties");
+                $(
+                    if let Some(value) = &self.$field {
+                        out.field(stringify!($field), value);
+                    }
+                )*
+                out.finish()
+            }
+        }
+
+        #[cfg(feature = "serde")]
+        impl serde::Serialize for PropertyFields<'_> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut map = serializer.serialize_map(None)?;
+                $(crate::wire::json::Field::add(&self.$field, key_of!($field $($key)?), &mut map)?;)*
+                serde::ser::SerializeMap::end(map)
+            }
+        }
+    };
+}
+
+properties! {
+    /// The body's MIME type.
+    0x8000 content_type: &'a BStr as Len8,
+    /// The body's MIME encoding.
+    0x4000 content_encoding: &'a BStr as Len8,
+    /// The application's headers.
+    0x2000 headers: Table<'a> as Plain,
+    /// 2 for a persistent message and 1 for a transient one.
+    0x1000 delivery_mode: u8 as Plain,
+    /// The priority, where higher is sooner.
+    0x0800 priority: u8 as Plain,
+    /// Ties a reply to its request.
+    0x0400 correlation_id: &'a BStr as Len8,
+    /// The queue that replies go to.
+    0x0200 reply_to: &'a BStr as Len8,
+    /// The time to live, as decimal milliseconds.
+    0x0100 expiration: &'a BStr as Len8,
+    /// The application's id for the message.
+    0x0080 message_id: &'a BStr as Len8,
+    /// The raw 64 bits, which should be Unix seconds and are sometimes not.
+    0x0040 timestamp: u64 as Plain,
+    /// The application's type for the message. The protocol calls it `type`.
+    0x0020 kind ["type"]: &'a BStr as Len8,
+    /// The publishing user, which the broker checks against the login.
+    0x0010 user_id: &'a BStr as Len8,
+    /// The publishing application.
+    0x0008 app_id: &'a BStr as Len8,
+    /// Reserved.
+    0x0004 cluster_id: &'a BStr as Len8,
+}
+
+impl Default for Properties<'_> {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl fmt::Debug for Properties<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.fields() {
+            Ok(fields) => fields.fmt(f),
+            Err(error) => f.debug_tuple("Properties").field(&error).finish(),
+        }
+    }
+}
+
+impl<'a> Format<'a, Properties<'a>> for Plain {
+    #[inline(always)]
+    fn parse(input: &'a [u8], _: &'static str) -> Parsed<'a, Properties<'a>> {
+        Ok((&[], Properties(input)))
+    }
+
+    #[inline(always)]
+    fn size(properties: &Properties<'a>, _: &'static str) -> Result<usize, EncodeError> {
+        Ok(properties.0.len())
+    }
+
+    #[inline(always)]
+    fn write(properties: &Properties<'a>, out: &mut Writer<'_>) {
+        out.bytes(properties.0);
+    }
+
+    fn validate(properties: &Properties<'a>, limits: &Limits) -> Result<(), DecodeError> {
+        properties.validate(limits)
+    }
+}
+
+/// Owned [`Properties`], and the way to build them.
+///
+/// ```
+/// use harewire_codec::amqp::{PropertiesBuf, PropertyFields};
+///
+/// let properties = PropertiesBuf::new(&PropertyFields {
+///     content_type: Some("application/json".into()),
+///     delivery_mode: Some(2),
+///     ..Default::default()
+/// })?;
+/// assert_eq!(properties.view().delivery_mode()?, Some(2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PropertiesBuf(Vec<u8>);
+
+impl PropertiesBuf {
+    /// Encodes `fields`. Fails if a string is over 255 bytes.
+    pub fn new(fields: &PropertyFields<'_>) -> Result<Self, EncodeError> {
+        let mut properties = Self(Vec::new());
+        properties.set(fields)?;
+        Ok(properties)
+    }
+
+    /// Replaces every property and keeps the memory. After an error they are as they were.
+    #[inline]
+    pub fn set(&mut self, fields: &PropertyFields<'_>) -> Result<(), EncodeError> {
+        let (flags, size) = fields.measure()?;
+        self.0.clear();
+        let mut out = self.0.grow(size);
+        out.u16(flags);
+        fields.write(&mut out);
+        Ok(())
+    }
+
+    /// Lends the properties for reading or sending.
+    #[inline]
+    pub fn view(&self) -> Properties<'_> {
+        Properties(&self.0)
+    }
+}
+
+impl Default for PropertiesBuf {
+    fn default() -> Self {
+        Properties::EMPTY.into()
+    }
+}
+
+impl From<Properties<'_>> for PropertiesBuf {
+    fn from(properties: Properties<'_>) -> Self {
+        Self(properties.0.into())
+    }
+}
+
+impl<'a> From<&'a PropertiesBuf> for Properties<'a> {
+    #[inline]
+    fn from(properties: &'a PropertiesBuf) -> Self {
+        properties.view()
+    }
+}
+
+impl fmt::Debug for PropertiesBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}

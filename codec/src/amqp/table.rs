@@ -1,0 +1,344 @@
+//! Field tables and arrays, in wire form.
+
+use alloc::vec::Vec;
+use core::{fmt, iter::FusedIterator};
+
+use bstr::BStr;
+
+use super::Value;
+use crate::wire::format::{Format, Plain};
+use crate::wire::read::{self, Depth, Locate, Parsed, Step};
+use crate::wire::write::{Buffer, Writer, fit};
+use crate::{DecodeError, EncodeError, Limits};
+
+const KEY: &str = "a table key";
+
+/// Derives what a table and an array have in common: the view, its iterator and its owned twin.
+macro_rules! container {
+    (
+        $(#[$view_meta:meta])* $view:ident,
+        $(#[$buf_meta:meta])* $buf:ident,
+        $(#[$iter_meta:meta])* $iter:ident: $item:ty = $parse:path
+    ) => {
+        $(#[$view_meta])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        pub struct $view<'a>(&'a [u8]);
+
+        impl<'a> $view<'a> {
+            /// Has no entries.
+            pub const EMPTY: Self = Self(&[]);
+
+            /// Views entries in wire form, without the length before them. Nothing is checked
+            /// until they are read.
+            #[inline]
+            pub const fn from_bytes(bytes: &'a [u8]) -> Self {
+                Self(bytes)
+            }
+
+            /// The entries in wire form, without the length before them.
+            #[inline]
+            pub const fn as_bytes(&self) -> &'a [u8] {
+                self.0
+            }
+
+            /// Whether there are no entries.
+            #[inline]
+            pub const fn is_empty(&self) -> bool {
+                self.0.is_empty()
+            }
+
+            /// The entries in wire order. An entry that cannot be read is the last item.
+            #[inline]
+            pub fn iter(&self) -> $iter<'a> {
+                $iter { all: self.0, rest: self.0 }
+            }
+
+            /// Checks every entry, at every depth.
+            pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+                validate((*self).into(), Depth::new(limits.depth)).within(self.0)
+            }
+        }
+
+        impl<'a> IntoIterator for $view<'a> {
+            type Item = Result<$item, DecodeError>;
+            type IntoIter = $iter<'a>;
+
+            #[inline]
+            fn into_iter(self) -> $iter<'a> {
+                self.iter()
+            }
+        }
+
+        impl fmt::Debug for $view<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                Nested((*self).into(), Depth::DEFAULT).fmt(f)
+            }
+        }
+
+        $(#[$iter_meta])*
+        #[derive(Clone)]
+        pub struct $iter<'a> {
+            all: &'a [u8],
+            rest: &'a [u8],
+        }
+
+        impl<'a> Iterator for $iter<'a> {
+            type Item = Result<$item, DecodeError>;
+
+            #[inline(always)]
+            fn next(&mut self) -> Option<Self::Item> {
+                if self.rest.is_empty() {
+                    return None;
+                }
+                Some(match $parse(core::mem::take(&mut self.rest)) {
+                    Ok((rest, item)) => {
+                        self.rest = rest;
+                        Ok(item)
+                    }
+                    Err(error) => Err(error).within(self.all),
+                })
+            }
+        }
+
+        impl FusedIterator for $iter<'_> {}
+
+        impl fmt::Debug for $iter<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                $view(self.rest).fmt(f)
+            }
+        }
+
+        $(#[$buf_meta])*
+        #[derive(Clone, Default, PartialEq, Eq, Hash)]
+        pub struct $buf(Vec<u8>);
+
+        impl $buf {
+            /// Starts with no entries.
+            pub const fn new() -> Self {
+                Self(Vec::new())
+            }
+
+            /// Lends the entries for reading or sending.
+            #[inline]
+            pub fn view(&self) -> $view<'_> {
+                $view(&self.0)
+            }
+
+            /// Removes every entry and keeps the memory.
+            #[inline]
+            pub fn clear(&mut self) {
+                self.0.clear();
+            }
+        }
+
+        impl From<$view<'_>> for $buf {
+            fn from(view: $view<'_>) -> Self {
+                Self(view.0.into())
+            }
+        }
+
+        impl<'a> From<&'a $buf> for $view<'a> {
+            #[inline]
+            fn from(buf: &'a $buf) -> Self {
+                buf.view()
+            }
+        }
+
+        impl fmt::Debug for $buf {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.view().fmt(f)
+            }
+        }
+    };
+}
+
+container! {
+    /// A field table: a sequence of keys and [`Value`]s, read on demand.
+    ///
+    /// Order and repeated keys are kept, and sending it on copies its bytes. `==` compares bytes.
+    Table,
+    /// An owned [`Table`], and the way to build one.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{TableBuf, Value};
+    ///
+    /// let headers = TableBuf::new().with("tenant", "acme")?.with("attempt", 3)?;
+    /// assert_eq!(headers.view().get("attempt")?, Some(Value::I32(3)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    TableBuf,
+    /// The entries of a [`Table`].
+    TableIter: (&'a BStr, Value<'a>) = parse_entry
+}
+
+container! {
+    /// A field array: a sequence of [`Value`]s of any types, read on demand.
+    Array,
+    /// An owned [`Array`], and the way to build one.
+    ArrayBuf,
+    /// The values of an [`Array`].
+    ArrayIter: Value<'a> = Value::parse
+}
+
+#[inline(always)]
+fn parse_entry(input: &[u8]) -> Parsed<'_, (&BStr, Value<'_>)> {
+    let (input, key) = read::bytes8(input, KEY)?;
+    let (input, value) = Value::parse(input)?;
+    Ok((input, (BStr::new(key), value)))
+}
+
+impl<'a> Table<'a> {
+    /// The first value under `key`, which is also the one that brokers keep.
+    ///
+    /// Entries before it are stepped over and entries after it are not looked at.
+    #[inline(always)]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
+        self.find(key.as_ref()).within(self.0)
+    }
+
+    #[inline(always)]
+    fn find(&self, wanted: &[u8]) -> Step<Option<Value<'a>>> {
+        let mut rest = self.0;
+        while !rest.is_empty() {
+            let (value, key) = read::bytes8(rest, KEY)?;
+            if read::same(key, wanted) {
+                return Ok(Some(Value::parse(value)?.1));
+            }
+            rest = Value::skip(value)?.0;
+        }
+        Ok(None)
+    }
+}
+
+impl TableBuf {
+    /// Appends an entry, even if the key is there already. Fails if the key is over 255 bytes.
+    #[inline(always)]
+    pub fn push<'v>(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl Into<Value<'v>>,
+    ) -> Result<(), EncodeError> {
+        let (key, value) = (key.as_ref(), value.into());
+        let mut out = self.0.grow(1 + fit(key.len(), u8::MAX.into(), KEY)? + value.size()?);
+        out.bytes8(key);
+        value.write(&mut out);
+        Ok(())
+    }
+
+    /// Like [`push`](Self::push), for chaining.
+    #[inline]
+    pub fn with<'v>(
+        mut self,
+        key: impl AsRef<[u8]>,
+        value: impl Into<Value<'v>>,
+    ) -> Result<Self, EncodeError> {
+        self.push(key, value)?;
+        Ok(self)
+    }
+
+    /// Removes every entry under `key`, and leaves the others byte for byte as they were.
+    ///
+    /// Fails, and changes nothing, if the table was copied from one that cannot be read.
+    pub fn remove(&mut self, key: impl AsRef<[u8]>) -> Result<(), DecodeError> {
+        self.view().iter().try_for_each(|entry| entry.map(drop))?;
+        let (mut at, mut kept) = (0, 0);
+        while let Ok((rest, (found, _))) = parse_entry(&self.0[at..]) {
+            let end = self.0.len() - rest.len();
+            if found != key.as_ref() {
+                self.0.copy_within(at..end, kept);
+                kept += end - at;
+            }
+            at = end;
+        }
+        self.0.truncate(kept);
+        Ok(())
+    }
+}
+
+impl ArrayBuf {
+    /// Appends a value.
+    #[inline]
+    pub fn push<'v>(&mut self, value: impl Into<Value<'v>>) -> Result<(), EncodeError> {
+        let value = value.into();
+        value.write(&mut self.0.grow(value.size()?));
+        Ok(())
+    }
+
+    /// Like [`push`](Self::push), for chaining.
+    #[inline]
+    pub fn with<'v>(mut self, value: impl Into<Value<'v>>) -> Result<Self, EncodeError> {
+        self.push(value)?;
+        Ok(self)
+    }
+}
+
+impl<'a> Format<'a, Table<'a>> for Plain {
+    #[inline(always)]
+    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Table<'a>> {
+        read::map(read::bytes32(input, what), Table)
+    }
+
+    #[inline(always)]
+    fn size(table: &Table<'a>, what: &'static str) -> Result<usize, EncodeError> {
+        Ok(4 + fit(table.0.len(), u32::MAX, what)?)
+    }
+
+    #[inline(always)]
+    fn write(table: &Table<'a>, out: &mut Writer<'_>) {
+        out.bytes32(table.0);
+    }
+
+    fn validate(table: &Table<'a>, limits: &Limits) -> Result<(), DecodeError> {
+        table.validate(limits)
+    }
+}
+
+fn validate(container: Value<'_>, depth: Depth) -> Result<(), DecodeError> {
+    let check = |value, depth| match value {
+        Value::Table(_) | Value::Array(_) => validate(value, depth),
+        _ => Ok(()),
+    };
+    match container {
+        Value::Table(table) => {
+            let depth = depth.enter(table.0)?;
+            table.iter().try_for_each(|entry| check(entry?.1, depth))
+        }
+        Value::Array(array) => {
+            let depth = depth.enter(array.0)?;
+            array.iter().try_for_each(|value| check(value?, depth))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A value at some depth of a walk that prints it.
+pub(super) struct Nested<'a>(pub(super) Value<'a>, pub(super) Depth);
+
+impl fmt::Debug for Nested<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0, self.1.enter(&[])) {
+            (Value::Table(_) | Value::Array(_), Err(_)) => f.write_str(".."),
+            (Value::Table(table), Ok(depth)) => {
+                let mut map = f.debug_map();
+                for entry in table {
+                    match entry {
+                        Ok((key, value)) => map.entry(&key, &Nested(value, depth)),
+                        Err(error) => map.entry(&.., &error),
+                    };
+                }
+                map.finish()
+            }
+            (Value::Array(array), Ok(depth)) => {
+                let mut list = f.debug_list();
+                for value in array {
+                    match value {
+                        Ok(value) => list.entry(&Nested(value, depth)),
+                        Err(error) => list.entry(&error),
+                    };
+                }
+                list.finish()
+            }
+            (value, _) => value.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The values in tables and arrays.
+
+use alloc::string::String;
+
+use bstr::BStr;
+use nom::Parser;
+
+use super::{Array, ArrayBuf, Table, TableBuf};
+use crate::wire::read::{self, Parsed, fail, map, named};
+use crate::wire::write::{Writer, fit};
+use crate::{DecodeErrorKind as Kind, EncodeError};
+
+const WHAT: &str = "a table value";
+
+/// A value in a [`Table`] or an [`Array`], with RabbitMQ's meaning for each tag.
+///
+/// Numbers, booleans, strings and containers convert with `into`. `==` compares the variant as
+/// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// `t`
+    Bool(bool),
+    /// `b`
+    I8(i8),
+    /// `B`
+    U8(u8),
+    /// `s`, which is a short string in the printed grammar but never on RabbitMQ's wire.
+    I16(i16),
+    /// `u`
+    U16(u16),
+    /// `I`
+    I32(i32),
+    /// `i`
+    U32(u32),
+    /// `l`, which is unsigned in the printed grammar.
+    I64(i64),
+    /// `U`, the printed grammar's tag for an `i16`. RabbitMQ closes a connection that sends it.
+    SpecI16(i16),
+    /// `L`, the printed grammar's tag for an `i64`. RabbitMQ accepts it and may turn it into `l`.
+    SpecI64(i64),
+    /// `f`. RabbitMQ closes a connection that sends NaN or an infinity.
+    F32(f32),
+    /// `d`. RabbitMQ closes a connection that sends NaN or an infinity.
+    F64(f64),
+    /// `D`
+    Decimal(Decimal),
+    /// `S`: text by convention, but any bytes.
+    String(&'a BStr),
+    /// `x`
+    Bytes(&'a [u8]),
+    /// `T`: the raw 64 bits, which should be Unix seconds and are sometimes not.
+    Timestamp(u64),
+    /// `A`
+    Array(Array<'a>),
+    /// `F`
+    Table(Table<'a>),
+    /// `V`
+    Void,
+}
+
+/// The number `value / 10^scale`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Decimal {
+    /// The number of decimal places.
+    pub scale: u8,
+    /// The digits.
+    pub value: i32,
+}
+
+impl<'a> Value<'a> {
+    /// The byte that marks this type on the wire.
+    #[inline(always)]
+    pub const fn tag(&self) -> u8 {
+        match self {
+            Self::Bool(_) => b't',
+            Self::I8(_) => b'b',
+            Self::U8(_) => b'B',
+            Self::I16(_) => b's',
+            Self::U16(_) => b'u',
+            Self::I32(_) => b'I',
+            Self::U32(_) => b'i',
+            Self::I64(_) => b'l',
+            Self::SpecI16(_) => b'U',
+            Self::SpecI64(_) => b'L',
+            Self::F32(_) => b'f',
+            Self::F64(_) => b'd',
+            Self::Decimal(_) => b'D',
+            Self::String(_) => b'S',
+            Self::Bytes(_) => b'x',
+            Self::Timestamp(_) => b'T',
+            Self::Array(_) => b'A',
+            Self::Table(_) => b'F',
+            Self::Void => b'V',
+        }
+    }
+
+    /// The value, if it is a boolean.
+    #[inline]
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(value) = *self { Some(value) } else { None }
+    }
+
+    /// The value, if it is an integer of any width.
+    #[inline]
+    pub fn as_i64(&self) -> Option<i64> {
+        Some(match *self {
+            Self::I8(value) => value.into(),
+            Self::U8(value) => value.into(),
+            Self::I16(value) | Self::SpecI16(value) => value.into(),
+            Self::U16(value) => value.into(),
+            Self::I32(value) => value.into(),
+            Self::U32(value) => value.into(),
+            Self::I64(value) | Self::SpecI64(value) => value,
+            _ => return None,
+        })
+    }
+
+    /// The bytes, if it is a string or a byte array. Brokers turn one into the other.
+    #[inline]
+    pub fn as_bytes(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::String(text) => Some(text),
+            Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The text, if it is a string or a byte array and valid UTF-8.
+    #[inline]
+    pub fn as_str(&self) -> Option<&'a str> {
+        core::str::from_utf8(self.as_bytes()?).ok()
+    }
+
+    /// The value, if it is a table.
+    #[inline]
+    pub fn as_table(&self) -> Option<Table<'a>> {
+        if let Self::Table(table) = *self { Some(table) } else { None }
+    }
+
+    /// The value, if it is an array.
+    #[inline]
+    pub fn as_array(&self) -> Option<Array<'a>> {
+        if let Self::Array(array) = *self { Some(array) } else { None }
+    }
+
+    #[inline(always)]
+    pub(super) fn parse(tagged: &'a [u8]) -> Parsed<'a, Self> {
+        let (input, tag) = read::u8(tagged, WHAT)?;
+        match tag {
+            b't' => map(read::u8(input, WHAT), |octet| Self::Bool(octet != 0)),
+            b'b' => map(read::i8(input, WHAT), Self::I8),
+            b'B' => map(read::u8(input, WHAT), Self::U8),
+            b's' => map(read::i16(input, WHAT), Self::I16),
+            b'u' => map(read::u16(input, WHAT), Self::U16),
+            b'I' => map(read::i32(input, WHAT), Self::I32),
+            b'i' => map(read::u32(input, WHAT), Self::U32),
+            b'l' => map(read::i64(input, WHAT), Self::I64),
+            b'U' => map(read::i16(input, WHAT), Self::SpecI16),
+            b'L' => map(read::i64(input, WHAT), Self::SpecI64),
+            b'f' => map(read::f32(input, WHAT), Self::F32),
+            b'd' => map(read::f64(input, WHAT), Self::F64),
+            b'D' => (named(read::u8, WHAT), named(read::i32, WHAT))
+                .map(|(scale, value)| Self::Decimal(Decimal { scale, value }))
+                .parse(input),
+            b'S' => map(read::bytes32(input, WHAT), |text| Self::String(BStr::new(text))),
+            b'x' => map(read::bytes32(input, WHAT), Self::Bytes),
+            b'T' => map(read::u64(input, WHAT), Self::Timestamp),
+            b'A' => map(read::bytes32(input, WHAT), |bytes| Self::Array(Array::from_bytes(bytes))),
+            b'F' => map(read::bytes32(input, WHAT), |bytes| Self::Table(Table::from_bytes(bytes))),
+            b'V' => Ok((input, Self::Void)),
+            _ => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
+        }
+    }
+
+    /// Steps over a value. Looking its width up avoids the indirect jump of `parse`, which is
+    /// mispredicted when headers come in varying order.
+    #[inline(always)]
+    pub(super) fn skip(tagged: &'a [u8]) -> Parsed<'a, &'a [u8]> {
+        const PREFIXED: u8 = 0x80;
+        const UNKNOWN: u8 = 0xff;
+        const WIDTHS: [u8; 256] = {
+            let mut widths = [UNKNOWN; 256];
+            let mut tag = 0;
+            while tag < widths.len() {
+                widths[tag] = match tag as u8 {
+                    b'V' => 0,
+                    b't' | b'b' | b'B' => 1,
+                    b's' | b'u' | b'U' => 2,
+                    b'I' | b'i' | b'f' => 4,
+                    b'D' => 5,
+                    b'l' | b'L' | b'd' | b'T' => 8,
+                    b'S' | b'x' | b'A' | b'F' => PREFIXED,
+                    _ => UNKNOWN,
+                };
+                tag += 1;
+            }
+            widths
+        };
+
+        let (input, tag) = read::u8(tagged, WHAT)?;
+        match WIDTHS[usize::from(tag)] {
+            PREFIXED => read::bytes32(input, WHAT),
+            UNKNOWN => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
+            width => read::take(input, width.into(), WHAT),
+        }
+    }
+
+    /// The encoded size, tag included.
+    #[inline(always)]
+    pub(super) fn size(&self) -> Result<usize, EncodeError> {
+        Ok(1 + match self {
+            Self::Void => 0,
+            Self::Bool(_) | Self::I8(_) | Self::U8(_) => 1,
+            Self::I16(_) | Self::U16(_) | Self::SpecI16(_) => 2,
+            Self::I32(_) | Self::U32(_) | Self::F32(_) => 4,
+            Self::Decimal(_) => 5,
+            Self::I64(_) | Self::SpecI64(_) | Self::F64(_) | Self::Timestamp(_) => 8,
+            Self::String(text) => 4 + fit(text.len(), u32::MAX, WHAT)?,
+            Self::Bytes(bytes) => 4 + fit(bytes.len(), u32::MAX, WHAT)?,
+            Self::Array(array) => 4 + fit(array.as_bytes().len(), u32::MAX, WHAT)?,
+            Self::Table(table) => 4 + fit(table.as_bytes().len(), u32::MAX, WHAT)?,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, out: &mut Writer<'_>) {
+        out.u8(self.tag());
+        match *self {
+            Self::Void => {}
+            Self::Bool(value) => out.u8(value.into()),
+            Self::I8(value) => out.array(value.to_be_bytes()),
+            Self::U8(value) => out.u8(value),
+            Self::I16(value) | Self::SpecI16(value) => out.array(value.to_be_bytes()),
+            Self::U16(value) => out.u16(value),
+            Self::I32(value) => out.array(value.to_be_bytes()),
+            Self::U32(value) => out.u32(value),
+            Self::I64(value) | Self::SpecI64(value) => out.array(value.to_be_bytes()),
+            Self::F32(value) => out.u32(value.to_bits()),
+            Self::F64(value) => out.u64(value.to_bits()),
+            Self::Decimal(Decimal { scale, value }) => {
+                out.u8(scale);
+                out.array(value.to_be_bytes());
+            }
+            Self::Timestamp(value) => out.u64(value),
+            Self::String(text) => out.bytes32(text),
+            Self::Bytes(bytes) => out.bytes32(bytes),
+            Self::Array(array) => out.bytes32(array.as_bytes()),
+            Self::Table(table) => out.bytes32(table.as_bytes()),
+        }
+    }
+}
+
+conversions! {
+    Value:
+    bool => Self::Bool,
+    i8 => Self::I8,
+    u8 => Self::U8,
+    i16 => Self::I16,
+    u16 => Self::U16,
+    i32 => Self::I32,
+    u32 => Self::U32,
+    i64 => Self::I64,
+    f32 => Self::F32,
+    f64 => Self::F64,
+    Decimal => Self::Decimal,
+    &'a BStr => Self::String,
+    &'a str => |text| Self::String(BStr::new(text)),
+    &'a String => |text| Self::String(BStr::new(text)),
+    &'a [u8] => Self::Bytes,
+    Array<'a> => Self::Array,
+    &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),
+    Table<'a> => Self::Table,
+    &'a TableBuf => |table| Self::Table(TableBuf::view(table)),
+}

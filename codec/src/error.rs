@@ -1,0 +1,216 @@
+//! What can go wrong while reading or writing bytes.
+
+use core::fmt;
+
+/// Bytes that are not what the protocol allows.
+///
+/// It says what was being read and at which byte, and making one allocates nothing.
+#[derive(Clone, Copy, thiserror::Error)]
+#[error("cannot read {what} at byte {offset}: {kind}")]
+pub struct DecodeError {
+    kind: DecodeErrorKind,
+    what: &'static str,
+    offset: usize,
+    /// Where the fault lies in memory. Views do not know their place in a frame, and this lets
+    /// whoever holds the enclosing buffer work it out at no cost to the successful path.
+    address: usize,
+}
+
+impl DecodeError {
+    #[inline(always)]
+    pub(crate) fn new(kind: DecodeErrorKind, what: &'static str, at: &[u8]) -> Self {
+        crate::wire::cold();
+        Self { kind, what, offset: 0, address: at.as_ptr().addr() }
+    }
+
+    /// What was wrong.
+    pub fn kind(&self) -> DecodeErrorKind {
+        self.kind
+    }
+
+    /// The field or structure that was being read, such as `queue.declare queue`.
+    pub fn what(&self) -> &'static str {
+        self.what
+    }
+
+    /// Where the fault lies, counted from the start of the input or view that was being read.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// Counts [`offset`](Self::offset) from the start of `buffer` instead.
+    ///
+    /// Use it to place the error of a table or chunk within the bytes that its frame was decoded
+    /// from. The error is unchanged if the fault does not lie in `buffer`.
+    #[inline]
+    #[must_use]
+    pub fn relative_to(mut self, buffer: &[u8]) -> Self {
+        let offset = self.address.wrapping_sub(buffer.as_ptr().addr());
+        if offset <= buffer.len() {
+            self.offset = offset;
+        }
+        self
+    }
+
+    /// Moves the fault to `at`, for one that was found in a decompressed copy.
+    pub(crate) fn moved_to(self, at: &[u8]) -> Self {
+        Self::new(self.kind, self.what, at)
+    }
+}
+
+impl fmt::Debug for DecodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DecodeError")
+            .field("kind", &self.kind)
+            .field("what", &self.what)
+            .field("offset", &self.offset)
+            .finish()
+    }
+}
+
+impl PartialEq for DecodeError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.what, self.offset) == (other.kind, other.what, other.offset)
+    }
+}
+
+impl Eq for DecodeError {}
+
+/// The cause of a [`DecodeError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeErrorKind {
+    /// The enclosing frame or container ends before the value does.
+    #[error("it is cut short")]
+    Truncated,
+    /// Bytes are left after the last field.
+    #[error("there are bytes after its end")]
+    TrailingBytes,
+    /// A type, tag or marker has a value that is not allowed in its place.
+    #[error("unexpected value {0:#04x}")]
+    Unexpected(u32),
+    /// A value is well formed but of a type that is not allowed in its place.
+    #[error("it has the wrong type")]
+    WrongType,
+    /// A count or length disagrees with what is there.
+    #[error("{declared} declared but {actual} found")]
+    Mismatch {
+        /// What the peer announced.
+        declared: u64,
+        /// What was counted.
+        actual: u64,
+    },
+    /// A size, count or depth is above one of the [`Limits`](crate::Limits).
+    #[error("{actual} is above the limit of {limit}")]
+    LimitExceeded {
+        /// The limit in force.
+        limit: u64,
+        /// What the peer asked for.
+        actual: u64,
+    },
+    /// A chunk's data does not match its CRC.
+    #[error("the CRC is {actual:#010x} but the header says {declared:#010x}")]
+    ChecksumMismatch {
+        /// The CRC in the header.
+        declared: u32,
+        /// The CRC of the data.
+        actual: u32,
+    },
+    /// A batch uses a compression id that no known client writes.
+    #[error("unknown compression {0}")]
+    UnknownCompression(u8),
+    /// A batch uses a compression whose Cargo feature is off.
+    #[error("the `{0}` feature of harewire-codec is not enabled")]
+    FeatureDisabled(&'static str),
+    /// A batch's bytes are not valid in the compression that it names.
+    #[error("the compressed data is corrupt")]
+    Corrupt,
+}
+
+impl DecodeErrorKind {
+    #[inline(always)]
+    pub(crate) fn limit(limit: usize, actual: usize) -> Self {
+        Self::LimitExceeded { limit: limit as u64, actual: actual as u64 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn mismatch(declared: usize, actual: usize) -> Self {
+        Self::Mismatch { declared: declared as u64, actual: actual as u64 }
+    }
+}
+
+/// A value that cannot be written. The buffer is as it was before the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot write {what}: {kind}")]
+pub struct EncodeError {
+    kind: EncodeErrorKind,
+    what: &'static str,
+}
+
+impl EncodeError {
+    #[inline(always)]
+    pub(crate) fn new(kind: EncodeErrorKind, what: &'static str) -> Self {
+        crate::wire::cold();
+        Self { kind, what }
+    }
+
+    /// What was wrong.
+    pub fn kind(&self) -> EncodeErrorKind {
+        self.kind
+    }
+
+    /// The field or structure that was being written, such as `queue.declare queue`.
+    pub fn what(&self) -> &'static str {
+        self.what
+    }
+}
+
+/// The cause of an [`EncodeError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EncodeErrorKind {
+    /// A length or count does not fit its field on the wire.
+    #[error("its size of {actual} is above the limit of {limit}")]
+    TooLong {
+        /// The most that the field can hold.
+        limit: u64,
+        /// The length or count.
+        actual: u64,
+    },
+    /// A frame that cannot be split is larger than the agreed maximum.
+    #[error("its frame of {actual} bytes is above the frame maximum of {frame_max}")]
+    FrameTooLarge {
+        /// The agreed maximum.
+        frame_max: u32,
+        /// The size of the frame, counted as the protocol counts it.
+        actual: u64,
+    },
+    /// A value is of a type that is not allowed in its place.
+    #[error("it has the wrong type")]
+    WrongType,
+    /// The compression id is not one that this crate can write.
+    #[error("unknown compression {0}")]
+    UnknownCompression(u8),
+    /// The compression's Cargo feature is off.
+    #[error("the `{0}` feature of harewire-codec is not enabled")]
+    FeatureDisabled(&'static str),
+    /// The compression library reported a failure.
+    #[error("compression failed")]
+    CompressionFailed,
+}
+
+/// The error of the `tokio_util` codecs.
+#[cfg(feature = "tokio-util")]
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CodecError {
+    /// The transport failed, or ended inside a frame.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// The peer sent a broken frame. The offset counts from the start of that frame.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// A frame could not be written. The connection is still usable.
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+}

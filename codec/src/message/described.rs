@@ -1,0 +1,68 @@
+//! Described values, in wire form.
+
+use alloc::vec::Vec;
+
+use super::{Value, read};
+use crate::wire::read::Locate;
+use crate::{DecodeError, EncodeError};
+
+/// A value with a descriptor that says what it means, both read on demand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Described<'a> {
+    /// The descriptor and then the value.
+    pub(super) bytes: &'a [u8],
+    value_at: usize,
+}
+
+impl<'a> Described<'a> {
+    pub(super) fn new(bytes: &'a [u8], value_at: usize) -> Self {
+        Self { bytes, value_at }
+    }
+
+    /// The descriptor, which is usually a `ulong` or a symbol.
+    pub fn descriptor(&self) -> Result<Value<'a>, DecodeError> {
+        self.read_at(0)
+    }
+
+    /// The value.
+    pub fn value(&self) -> Result<Value<'a>, DecodeError> {
+        self.read_at(self.value_at)
+    }
+
+    fn read_at(&self, at: usize) -> Result<Value<'a>, DecodeError> {
+        Ok(read::value(&self.bytes[at..]).within(self.bytes)?.1)
+    }
+}
+
+/// An owned [`Described`], and the way to build one.
+#[derive(Clone, PartialEq, Eq)]
+pub struct DescribedBuf {
+    bytes: Vec<u8>,
+    value_at: usize,
+}
+
+impl DescribedBuf {
+    /// Encodes both.
+    pub fn new<'v>(
+        descriptor: impl Into<Value<'v>>,
+        value: impl Into<Value<'v>>,
+    ) -> Result<Self, EncodeError> {
+        let mut bytes = Vec::new();
+        descriptor.into().encode(&mut bytes)?;
+        let value_at = bytes.len();
+        value.into().encode(&mut bytes)?;
+        Ok(Self { bytes, value_at })
+    }
+
+    /// Lends the value for reading or sending.
+    #[inline]
+    pub fn view(&self) -> Described<'_> {
+        Described::new(&self.bytes, self.value_at)
+    }
+}
+
+impl From<Described<'_>> for DescribedBuf {
+    fn from(described: Described<'_>) -> Self {
+        Self { bytes: described.bytes.into(), value_at: described.value_at }
+    }
+}

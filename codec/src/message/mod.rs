@@ -1,0 +1,48 @@
+//! AMQP 1.0 messages, which is what stream records hold by convention.
+//!
+//! Brokers check nothing when a record is published, so reading one can always fail, and the
+//! failure belongs to that record alone.
+//!
+//! ```
+//! use harewire_codec::message::{MapBuf, Message, MessageBuilder, Properties};
+//!
+//! let tags = MapBuf::new().with("tenant", "acme")?;
+//! let bytes = MessageBuilder::new()
+//!     .properties(Properties { message_id: Some("m-1".into()), ..Default::default() })
+//!     .application_properties(tags.view())
+//!     .data(b"hello")
+//!     .to_vec()?;
+//!
+//! let message = Message::new(&bytes);
+//! assert_eq!(message.data()?, Some(&b"hello"[..]));
+//! assert_eq!(message.application_properties()?.unwrap_or_default().get("tenant")?, Some("acme".into()));
+//!
+//! // A record that is not AMQP 1.0 stays usable.
+//! assert!(Message::new(b"plain text").data().is_err());
+//! assert_eq!(Message::new(b"plain text").payload(), &b"plain text"[..]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod array;
+mod builder;
+mod code;
+mod compound;
+mod described;
+mod fields;
+#[cfg(feature = "serde")]
+mod json;
+mod nested;
+mod read;
+mod section;
+mod value;
+mod view;
+mod write;
+
+pub use array::{Array, ArrayBuf, ArrayIter};
+pub use builder::{Data, MessageBuilder};
+pub use compound::{List, ListBuf, ListIter, Map, MapBuf, MapIter};
+pub use described::{Described, DescribedBuf};
+pub use fields::{Header, Properties};
+pub use section::{Section, SectionKind, Sections};
+pub use value::{Type, Value};
+pub use view::Message;

@@ -1,0 +1,127 @@
+//! Reading and stepping over values. Nothing here recurses.
+
+use bstr::BStr;
+
+use super::{Array, Described, List, Map, Value, code};
+use crate::DecodeErrorKind as Kind;
+use crate::wire::read::{self, Parsed, fail, map};
+
+const WHAT: &str = "a message value";
+const TYPE: &str = "a message value's type";
+
+#[inline(always)]
+pub(super) fn value(coded: &[u8]) -> Parsed<'_, Value<'_>> {
+    let (input, code) = read::u8(coded, WHAT)?;
+    data(code, input, coded)
+}
+
+/// Reads what follows a format code. `coded` is where to report a code that is not known.
+#[inline(always)]
+pub(super) fn data<'a>(code: u8, input: &'a [u8], coded: &[u8]) -> Parsed<'a, Value<'a>> {
+    let string = |bytes| Value::String(BStr::new(bytes));
+    let symbol = |bytes| Value::Symbol(BStr::new(bytes));
+    match code {
+        code::NULL => Ok((input, Value::Null)),
+        code::TRUE => Ok((input, Value::Bool(true))),
+        code::FALSE => Ok((input, Value::Bool(false))),
+        code::UINT_0 => Ok((input, Value::U32(0))),
+        code::ULONG_0 => Ok((input, Value::U64(0))),
+        code::LIST_0 => Ok((input, Value::List(List::new(0, &input[..0])))),
+        code::BOOLEAN => map(read::u8(input, WHAT), |octet| Value::Bool(octet != 0)),
+        code::UBYTE => map(read::u8(input, WHAT), Value::U8),
+        code::BYTE => map(read::i8(input, WHAT), Value::I8),
+        code::UINT_8 => map(read::u8(input, WHAT), |value| Value::U32(value.into())),
+        code::ULONG_8 => map(read::u8(input, WHAT), |value| Value::U64(value.into())),
+        code::INT_8 => map(read::i8(input, WHAT), |value| Value::I32(value.into())),
+        code::LONG_8 => map(read::i8(input, WHAT), |value| Value::I64(value.into())),
+        code::USHORT => map(read::u16(input, WHAT), Value::U16),
+        code::SHORT => map(read::i16(input, WHAT), Value::I16),
+        code::UINT => map(read::u32(input, WHAT), Value::U32),
+        code::INT => map(read::i32(input, WHAT), Value::I32),
+        code::FLOAT => map(read::f32(input, WHAT), Value::F32),
+        code::CHAR => map(read::u32(input, WHAT), Value::Char),
+        code::DECIMAL32 => map(read::array(input, WHAT), Value::Decimal32),
+        code::ULONG => map(read::u64(input, WHAT), Value::U64),
+        code::LONG => map(read::i64(input, WHAT), Value::I64),
+        code::DOUBLE => map(read::f64(input, WHAT), Value::F64),
+        code::TIMESTAMP => map(read::i64(input, WHAT), Value::Timestamp),
+        code::DECIMAL64 => map(read::array(input, WHAT), Value::Decimal64),
+        code::DECIMAL128 => map(read::array(input, WHAT), Value::Decimal128),
+        code::UUID => map(read::array(input, WHAT), Value::Uuid),
+        code::BINARY_8 => map(read::bytes8(input, WHAT), Value::Binary),
+        code::BINARY => map(read::bytes32(input, WHAT), Value::Binary),
+        code::STRING_8 => map(read::bytes8(input, WHAT), string),
+        code::STRING => map(read::bytes32(input, WHAT), string),
+        code::SYMBOL_8 => map(read::bytes8(input, WHAT), symbol),
+        code::SYMBOL => map(read::bytes32(input, WHAT), symbol),
+        code::LIST_8 | code::LIST => {
+            map(compound(code, input), |(count, items)| Value::List(List::new(count, items)))
+        }
+        code::MAP_8 | code::MAP => map(map_data(code, input), Value::Map),
+        code::ARRAY_8 | code::ARRAY => {
+            let (rest, (count, contents)) = compound(code, input)?;
+            Ok((rest, Value::Array(Array::parse(count, contents)?)))
+        }
+        code::DESCRIBED => map(described(input), Value::Described),
+        _ => fail(Kind::Unexpected(code.into()), TYPE, coded),
+    }
+}
+
+/// Reads a size and a count, and gives the count and what the size covers after it.
+#[inline(always)]
+fn compound(code: u8, input: &[u8]) -> Parsed<'_, (u32, &[u8])> {
+    if code & code::WIDE == 0 {
+        let (rest, sized) = read::bytes8(input, WHAT)?;
+        let (contents, count) = read::u8(sized, WHAT)?;
+        Ok((rest, (count.into(), contents)))
+    } else {
+        let (rest, sized) = read::bytes32(input, WHAT)?;
+        let (contents, count) = read::u32(sized, WHAT)?;
+        Ok((rest, (count, contents)))
+    }
+}
+
+/// Reads what follows either of a map's codes.
+#[inline(always)]
+pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
+    let (rest, (count, items)) = compound(code, input)?;
+    if count % 2 != 0 {
+        return fail(Kind::Unexpected(count), "a map's count of keys and values", input);
+    }
+    Ok((rest, Map::new(count, items)))
+}
+
+#[inline(never)]
+fn described(input: &[u8]) -> Parsed<'_, Described<'_>> {
+    let (after, descriptor) = skip(input)?;
+    let (rest, value) = skip(after)?;
+    Ok((rest, Described::new(&input[..descriptor.len() + value.len()], descriptor.len())))
+}
+
+/// Steps over one value by the width in its code, and gives its bytes.
+#[inline(always)]
+pub(super) fn skip(input: &[u8]) -> Parsed<'_, &[u8]> {
+    let mut rest = input;
+    // A described value is two values, so a count stands in for recursion.
+    let mut due = 1usize;
+    while due > 0 {
+        let (after, code) = read::u8(rest, WHAT)?;
+        if code == code::DESCRIBED {
+            (rest, due) = (after, due + 1);
+            continue;
+        }
+        rest = if code >= code::BINARY_8 {
+            if code & code::WIDE == 0 {
+                read::bytes8(after, WHAT)?.0
+            } else {
+                read::bytes32(after, WHAT)?.0
+            }
+        } else if code >= code::NULL {
+            read::take(after, 1 << (code >> 4) >> 5, WHAT)?.0
+        } else {
+            return fail(Kind::Unexpected(code.into()), TYPE, rest);
+        };
+        due -= 1;
+    }
+    Ok((rest, &input[..input.len() - rest.len()]))
+}

@@ -1,0 +1,188 @@
+//! A message, read on demand.
+
+use alloc::{borrow::Cow, vec::Vec};
+use core::fmt;
+
+use super::nested::Validator;
+use super::read as parse;
+use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code};
+use crate::wire::read::{self, Locate, Step, fail};
+use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
+
+/// The bytes of a record, taken as an AMQP 1.0 message and read on demand.
+///
+/// Each accessor steps over the sections before its own by their sizes. Sections are accepted in
+/// any order, since some clients write them so. The offset of an error counts from the start of
+/// the message, and of an error from a map or list from the start of that.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Message<'a>(&'a [u8]);
+
+impl<'a> Message<'a> {
+    /// Views `bytes`. Nothing is checked until it is read.
+    #[inline]
+    pub const fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// The record as it is. Forward this: encoding the parts again may choose other widths.
+    #[inline]
+    pub const fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+
+    /// The body, if it is one data section, which is what nearly every client writes.
+    ///
+    /// `None` means that it is of another kind: see [`payload`](Self::payload),
+    /// [`value`](Self::value) and [`sections`](Self::sections).
+    #[inline(always)]
+    pub fn data(&self) -> Result<Option<&'a [u8]>, DecodeError> {
+        const DATA: u8 = SectionKind::Data as u8;
+        if let [code::DESCRIBED, code::ULONG_8, DATA, code::BINARY_8, len, body @ ..] = self.0
+            && usize::from(*len) == body.len()
+        {
+            return Ok(Some(body));
+        }
+        self.find_data().within(self.0)
+    }
+
+    /// The bytes that the sender most likely meant, whatever the record is.
+    ///
+    /// That is the data sections joined, or a value body that is a binary or a string, or nothing
+    /// if there is no body. For any other body, and for a record that is not AMQP 1.0, it is the
+    /// whole record. Only joining allocates.
+    #[inline]
+    pub fn payload(&self) -> Cow<'a, [u8]> {
+        match self.data() {
+            Ok(Some(data)) => data.into(),
+            Ok(None) => self.other_payload().unwrap_or(self.0.into()),
+            Err(_) => self.0.into(),
+        }
+    }
+
+    /// The body, if it is an `amqp-value` section.
+    pub fn value(&self) -> Result<Option<Value<'a>>, DecodeError> {
+        self.section(SectionKind::Value)
+    }
+
+    /// The header section.
+    pub fn header(&self) -> Result<Option<Header>, DecodeError> {
+        self.list(SectionKind::Header)?.map(Header::from_list).transpose().within(self.0)
+    }
+
+    /// The properties section.
+    pub fn properties(&self) -> Result<Option<Properties<'a>>, DecodeError> {
+        self.list(SectionKind::Properties)?.map(Properties::from_list).transpose().within(self.0)
+    }
+
+    /// The application's own properties.
+    #[inline(always)]
+    pub fn application_properties(&self) -> Result<Option<Map<'a>>, DecodeError> {
+        self.map(SectionKind::ApplicationProperties).within(self.0)
+    }
+
+    /// The message annotations, where brokers note such things as `x-routing-key`.
+    #[inline]
+    pub fn message_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
+        self.map(SectionKind::MessageAnnotations).within(self.0)
+    }
+
+    /// The delivery annotations.
+    pub fn delivery_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
+        self.map(SectionKind::DeliveryAnnotations).within(self.0)
+    }
+
+    /// The footer.
+    pub fn footer(&self) -> Result<Option<Map<'a>>, DecodeError> {
+        self.map(SectionKind::Footer).within(self.0)
+    }
+
+    /// Every section in wire order. One that cannot be read is the last item.
+    pub fn sections(&self) -> Sections<'a> {
+        Sections::new(self.0)
+    }
+
+    /// Checks that every section and every value in it can be read, at every depth.
+    ///
+    /// It does not hold the fields of the header and the properties to their types, nor sections
+    /// to their order.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        let mut validator = Validator::new(limits);
+        self.sections().try_for_each(|section| validator.check(section?.value())).within(self.0)
+    }
+
+    /// The input from the value of the first section of this kind on.
+    #[inline(always)]
+    fn seek(mut input: &'a [u8], wanted: SectionKind) -> Step<Option<&'a [u8]>> {
+        while !input.is_empty() {
+            let (value, kind) = SectionKind::parse(input)?;
+            if kind == wanted {
+                return Ok(Some(value));
+            }
+            input = parse::skip(value)?.0;
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn find_data(&self) -> Step<Option<&'a [u8]>> {
+        let what = SectionKind::Data.name();
+        let (rest, data) = match Self::seek(self.0, SectionKind::Data)? {
+            Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, what)?,
+            Some([code::BINARY, sized @ ..]) => read::bytes32(sized, what)?,
+            Some([code::NULL, ..]) | None => return Ok(None),
+            Some(other) => return wrong_type(SectionKind::Data, other),
+        };
+        Ok(if rest.is_empty() || Self::lacks_data(rest)? { Some(data) } else { None })
+    }
+
+    #[inline(never)]
+    fn lacks_data(input: &'a [u8]) -> Step<bool> {
+        Ok(Self::seek(input, SectionKind::Data)?.is_none())
+    }
+
+    #[inline(always)]
+    fn map(&self, kind: SectionKind) -> Step<Option<Map<'a>>> {
+        match Self::seek(self.0, kind)? {
+            Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
+                Ok(Some(parse::map_data(*code, data)?.1))
+            }
+            Some([code::NULL, ..]) | None => Ok(None),
+            Some(other) => wrong_type(kind, other),
+        }
+    }
+
+    fn list(&self, kind: SectionKind) -> Result<Option<List<'a>>, DecodeError> {
+        Ok(self.section(kind)?.and_then(|value| value.as_list()))
+    }
+
+    fn section(&self, kind: SectionKind) -> Result<Option<Value<'a>>, DecodeError> {
+        let Some(input) = Self::seek(self.0, kind).within(self.0)? else { return Ok(None) };
+        Ok(Some(kind.parse_value(input).within(self.0)?.1))
+    }
+
+    #[cold]
+    fn other_payload(&self) -> Option<Cow<'a, [u8]>> {
+        let mut joined = Vec::new();
+        for section in self.sections() {
+            let section = section.ok()?;
+            match (section.kind(), section.value()) {
+                (SectionKind::Data, Value::Binary(piece)) => joined.extend_from_slice(piece),
+                (SectionKind::Value, value) => return value.as_bytes().map(Cow::from),
+                (SectionKind::Sequence, _) => return None,
+                _ => {}
+            }
+        }
+        Some(joined.into())
+    }
+}
+
+#[inline(always)]
+fn wrong_type<T>(kind: SectionKind, value: &[u8]) -> Step<T> {
+    fail(if value.is_empty() { Kind::Truncated } else { Kind::WrongType }, kind.name(), value)
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Message").field(&self.sections()).finish()
+    }
+}

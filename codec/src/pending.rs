@@ -1,0 +1,76 @@
+//! The unsettled publishes behind both confirm trackers.
+
+use alloc::collections::VecDeque;
+
+/// Values under rising ids that leave in any order.
+///
+/// A value that leaves from the middle becomes a hole. The front is never a hole, and holes are
+/// swept out once they outnumber the values, so one stuck publish does not make the queue grow.
+#[derive(Clone, Debug)]
+pub(crate) struct Pending<T> {
+    slots: VecDeque<(u64, Option<T>)>,
+    len: usize,
+}
+
+impl<T> Pending<T> {
+    pub(crate) const fn new() -> Self {
+        Self { slots: VecDeque::new(), len: 0 }
+    }
+
+    /// Adds `value` under `id`, which must be above every id added before.
+    pub(crate) fn push(&mut self, id: u64, value: T) {
+        self.slots.push_back((id, Some(value)));
+        self.len += 1;
+    }
+
+    pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
+        let index = match self.oldest()? {
+            oldest if oldest == id => 0,
+            _ => self.slots.binary_search_by_key(&id, |slot| slot.0).ok()?,
+        };
+        let value = self.slots[index].1.take()?;
+        self.len -= 1;
+        while self.slots.front().is_some_and(|slot| slot.1.is_none()) {
+            self.slots.pop_front();
+        }
+        if self.slots.len() / 2 > self.len {
+            self.slots.retain(|slot| slot.1.is_some());
+        }
+        Some(value)
+    }
+
+    /// Removes the oldest value if its id is at most `last`.
+    pub(crate) fn pop_through(&mut self, last: u64) -> Option<(u64, T)> {
+        let id = self.oldest().filter(|&id| id <= last)?;
+        Some((id, self.remove(id)?))
+    }
+
+    pub(crate) fn oldest(&self) -> Option<u64> {
+        self.slots.front().map(|slot| slot.0)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
+        self.slots.iter().filter_map(|(id, value)| Some((*id, value.as_ref()?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_stuck_value_does_not_keep_the_holes_behind_it() {
+        let mut pending = Pending::new();
+        pending.push(0, ());
+        for id in 1..10_000 {
+            pending.push(id, ());
+            assert_eq!(pending.remove(id), Some(()));
+            assert!(pending.slots.len() <= 4);
+        }
+        assert_eq!(pending.oldest(), Some(0));
+    }
+}

@@ -1,0 +1,41 @@
+//! Bytes that must stay out of logs.
+
+use core::fmt;
+
+/// A password, token or SASL response inside a frame. `Debug` does not show it.
+///
+/// `Serialize` does, since a recording must be exact: call `redacted` on the frame first.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Secret<'a>(&'a [u8]);
+
+impl<'a> Secret<'a> {
+    pub(crate) const REDACTED: Self = Self(b"<redacted>");
+
+    /// Marks `bytes` as secret.
+    pub const fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// The bytes themselves.
+    pub const fn expose(&self) -> &'a [u8] {
+        self.0
+    }
+}
+
+impl<'a> From<&'a str> for Secret<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(text.as_bytes())
+    }
+}
+
+impl<'a> From<&'a [u8]> for Secret<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+}
+
+impl fmt::Debug for Secret<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<redacted>")
+    }
+}

@@ -1,0 +1,61 @@
+//! When to give a subscription credit.
+
+/// The credit of one subscription, where one credit is one chunk.
+///
+/// A broker starts sending only while a subscription's credit is above half of what it began
+/// with, so a client that waits for the credit to run out can wait for ever. This window returns
+/// the credit of finished chunks, together, once the broker's share is down to that threshold.
+/// The application never holds more chunks than the initial credit.
+///
+/// ```
+/// let mut window = harewire_codec::stream::CreditWindow::new(4);
+/// for expected in [None, Some(2), None, Some(2)] {
+///     window.handle_delivered();
+///     window.handle_finished();
+///     assert_eq!(window.poll_credit(), expected);
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct CreditWindow {
+    initial: u16,
+    /// What the broker has left, once every chunk on its way has arrived.
+    granted: u64,
+    /// Chunks that were delivered and are not finished.
+    held: u64,
+}
+
+impl CreditWindow {
+    /// A window of `initial` chunks, and at least one.
+    pub fn new(initial: u16) -> Self {
+        let initial = initial.max(1);
+        Self { initial, granted: initial.into(), held: 0 }
+    }
+
+    /// The credit to subscribe with.
+    pub fn initial(&self) -> u16 {
+        self.initial
+    }
+
+    /// Notes that a chunk arrived.
+    pub fn handle_delivered(&mut self) {
+        self.granted = self.granted.saturating_sub(1);
+        self.held += 1;
+    }
+
+    /// Notes that the application is done with a chunk, also if it skipped every record.
+    pub fn handle_finished(&mut self) {
+        self.held = self.held.saturating_sub(1);
+    }
+
+    /// The credit to send now, which then counts as sent. Call it after either of the above.
+    pub fn poll_credit(&mut self) -> Option<i16> {
+        let initial = u64::from(self.initial);
+        if self.granted > initial / 2 {
+            return None;
+        }
+        // The field is signed, and a broker misbehaves if it is negative.
+        let credit = initial.saturating_sub(self.granted + self.held).min(i16::MAX as u64);
+        self.granted += credit;
+        (credit > 0).then_some(credit as i16)
+    }
+}

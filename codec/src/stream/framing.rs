@@ -1,0 +1,61 @@
+//! Finding frames in a run of bytes.
+
+use super::Frame;
+use super::frame::{IDENTITY, SIZE_FIELD};
+use crate::wire::read::{Locate, Step, fail};
+use crate::{DecodeErrorKind as Kind, Limits};
+
+framing_types!(from: Side);
+
+/// The end of a connection that sent some bytes.
+///
+/// The decoder has to be told, because old brokers answer some requests under the request's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// The end that connected.
+    Client,
+    /// The broker.
+    Server,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Framing {
+    from: Side,
+    max_len: usize,
+}
+
+impl Framing {
+    #[inline]
+    pub(super) fn new(from: Side) -> Self {
+        Self { from, max_len: Limits::DEFAULT.stream_frame_size }
+    }
+
+    #[inline]
+    pub(super) fn limited(self, limits: &Limits) -> Self {
+        Self { max_len: limits.stream_frame_size, ..self }
+    }
+
+    /// Splits the next frame from the rest, if all of it is there.
+    #[inline(always)]
+    fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
+        let Some(&size) = input.first_chunk() else { return Ok(None) };
+        let size = u32::from_be_bytes(size);
+        let len = (size as usize).saturating_add(SIZE_FIELD);
+        if len > self.max_len {
+            return fail(Kind::limit(self.max_len, len), "the frame size", input);
+        }
+        if len < SIZE_FIELD + IDENTITY {
+            return fail(Kind::Unexpected(size), "the frame size", input);
+        }
+        Ok(input.split_at_checked(len))
+    }
+
+    /// Decodes the bytes that `split` gave.
+    #[inline(always)]
+    fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
+        let [_, _, _, _, a, b, c, d, body @ ..] = frame else {
+            return fail(Kind::Truncated, "a frame", frame);
+        };
+        Frame::parse(u16::from_be_bytes([*a, *b]), u16::from_be_bytes([*c, *d]), body, self.from)
+    }
+}

@@ -1,0 +1,71 @@
+//! Publishing ids for deduplication.
+
+/// The ids of one publisher, which must rise in the order that they are written.
+///
+/// A broker confirms and discards a named publisher's entry whose id is at or below the highest
+/// that it has stored. So a publisher that numbers its own messages goes on above that sequence,
+/// while one whose ids come from its input may send the same ones again.
+///
+/// ```
+/// let mut ids = harewire_codec::stream::PublishingIds::resume(41);
+/// assert_eq!(ids.claim(7), Ok(())); // The broker will discard it.
+/// assert!(ids.claim(7).is_err());
+/// assert_eq!(ids.next_id(), Ok(42));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct PublishingIds {
+    sequence: u64,
+    last: Option<u64>,
+}
+
+impl PublishingIds {
+    /// Ids from 1. A sequence of 0 also means that nothing is stored, so 0 is a poor first id.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ids above `sequence`, the broker's answer to
+    /// [`QueryPublisherSequence`](super::command::QueryPublisherSequence).
+    pub fn resume(sequence: u64) -> Self {
+        Self { sequence, last: None }
+    }
+
+    /// Takes the lowest id above both the broker's sequence and every id taken before.
+    pub fn next_id(&mut self) -> Result<u64, PublishingIdError> {
+        let highest = self.sequence.max(self.last.unwrap_or(0));
+        let id = highest.checked_add(1).ok_or(PublishingIdError::Exhausted)?;
+        self.last = Some(id);
+        Ok(id)
+    }
+
+    /// Takes an id of the caller's, which must be above every id taken before.
+    pub fn claim(&mut self, id: u64) -> Result<(), PublishingIdError> {
+        if let Some(last) = self.last.filter(|&last| id <= last) {
+            return Err(PublishingIdError::NotRising { id, last });
+        }
+        self.last = Some(id);
+        Ok(())
+    }
+
+    /// The id taken last.
+    pub fn last(&self) -> Option<u64> {
+        self.last
+    }
+}
+
+/// A publishing id that cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PublishingIdError {
+    /// The id is not above the one before it, so a broker would confirm it and discard it.
+    #[error("publishing id {id} is not above the previous one, {last}")]
+    NotRising {
+        /// The id that was refused.
+        id: u64,
+        /// The id before it.
+        last: u64,
+    },
+    /// The highest possible id has been used.
+    #[error("the publishing ids are used up")]
+    Exhausted,
+}

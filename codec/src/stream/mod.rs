@@ -1,0 +1,77 @@
+//! The RabbitMQ Stream protocol.
+//!
+//! | To | Use |
+//! |---|---|
+//! | decode a buffer | [`Frames`], or [`OwnedFrame`] and [`FrameBatch`] to keep the bytes |
+//! | encode one frame | [`Frame::encode`], with a struct from [`command`] |
+//! | publish | [`PublishBuilder`], and [`BatchBuilder`] for sub-entries |
+//! | read a delivery | [`Chunk::records`], and [`message`](crate::message) for what is in them |
+//! | deliver, as a server | [`ChunkBuf`] |
+//! | open a connection | [`Handshake`] |
+//! | pace a subscription | [`CreditWindow`] |
+//! | number, route and confirm messages | [`PublishingIds`], [`partition_for`], [`ConfirmTracker`] |
+//!
+//! ```
+//! use harewire_codec::stream::{ChunkBuf, ChunkHeader, Frame, Frames, Scratch, Side, command};
+//!
+//! let mut chunk = ChunkBuf::new(ChunkHeader::new(40, 1_700_000_000_000));
+//! for body in ["a", "b", "c"] {
+//!     chunk.push(body)?;
+//! }
+//! let mut wire = Vec::new();
+//! Frame::from(command::Deliver::new(0, chunk.view())).encode(&mut wire)?;
+//!
+//! let mut scratch = Scratch::new();
+//! for frame in Frames::new(&wire, Side::Server) {
+//!     let Frame::Deliver(deliver) = frame? else { continue };
+//!     let mut records = deliver.chunk().records_from(42, &mut scratch)?;
+//!     while let Some(record) = records.next_record()? {
+//!         assert_eq!((record.offset, record.data), (42, &b"c"[..]));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod command;
+
+mod batch;
+mod builder;
+mod chunk;
+mod code;
+#[cfg(feature = "tokio-util")]
+mod codec;
+mod compression;
+mod credit;
+mod entry;
+mod frame;
+mod framing;
+mod handshake;
+mod ids;
+#[cfg(feature = "serde")]
+mod json;
+mod kind;
+mod list;
+mod offset;
+mod records;
+mod routing;
+mod tracker;
+
+pub use batch::{Batch, BatchBuilder, BatchRecords};
+pub use builder::PublishBuilder;
+pub use chunk::{Chunk, ChunkBuf, ChunkHeader};
+pub use code::{ChunkType, Compression, ResponseCode};
+#[cfg(feature = "tokio-util")]
+pub use codec::{BatchCodec, FrameCodec};
+pub use compression::Scratch;
+pub use credit::CreditWindow;
+pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
+pub use frame::{Frame, UnknownCommand};
+pub use framing::{FrameBatch, Frames, OwnedFrame, Side};
+pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
+pub use ids::{PublishingIdError, PublishingIds};
+pub use kind::{Reply, Request};
+pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
+pub use offset::OffsetSpec;
+pub use records::{Record, Records};
+pub use routing::{partition_for, routing_hash};
+pub use tracker::ConfirmTracker;

@@ -1,0 +1,39 @@
+//! Reader and writer primitives, and the macros that both protocols are built with.
+
+#[macro_use]
+mod code;
+#[macro_use]
+mod framing;
+#[macro_use]
+mod record;
+#[cfg(feature = "tokio-util")]
+#[macro_use]
+mod tokio;
+
+pub(crate) mod format;
+#[cfg(feature = "serde")]
+pub(crate) mod json;
+pub(crate) mod payload;
+pub(crate) mod read;
+pub(crate) mod write;
+
+use core::fmt;
+
+pub(crate) use framing::share;
+pub use payload::Payload;
+pub(crate) use record::Record;
+pub use write::Output;
+
+/// Tells the optimiser that the path calling this is rarely taken.
+#[cold]
+#[inline]
+pub(crate) fn cold() {}
+
+/// Stands in for a payload in `Debug` output.
+pub(crate) struct ByteCount(pub(crate) usize);
+
+impl fmt::Debug for ByteCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} bytes>", self.0)
+    }
+}

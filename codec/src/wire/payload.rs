@@ -1,0 +1,55 @@
+//! What can be the content of a stream record.
+
+use alloc::{string::String, vec::Vec};
+
+use bytes::Bytes;
+
+use crate::{EncodeError, Output};
+
+/// The content of one stream record. This trait is sealed.
+///
+/// Byte slices, strings, `Vec<u8>` and [`Bytes`] are written as they are. For a record that other
+/// protocols and clients can read, wrap a body in [`Data`](crate::message::Data) or use a
+/// [`MessageBuilder`](crate::message::MessageBuilder); both encode straight into the frame.
+pub trait Payload: Append {}
+
+impl<T: Append + ?Sized> Payload for T {}
+
+/// The operations behind [`Payload`].
+pub trait Append {
+    #[doc(hidden)]
+    fn payload_len(&self) -> Result<usize, EncodeError>;
+    /// Appends the `len` bytes that `payload_len` announced.
+    #[doc(hidden)]
+    fn append_to(&self, out: &mut impl Output, len: usize);
+}
+
+macro_rules! verbatim {
+    ($([$($generics:tt)*] $ty:ty),*) => {$(
+        impl<$($generics)*> Append for $ty {
+            #[inline(always)]
+            fn payload_len(&self) -> Result<usize, EncodeError> {
+                Ok(self.len())
+            }
+
+            #[inline(always)]
+            fn append_to(&self, out: &mut impl Output, _: usize) {
+                out.add(self.as_ref());
+            }
+        }
+    )*};
+}
+
+verbatim!([] [u8], [const N: usize] [u8; N], [] str, [] String, [] Vec<u8>, [] Bytes);
+
+impl<T: Append + ?Sized> Append for &T {
+    #[inline(always)]
+    fn payload_len(&self) -> Result<usize, EncodeError> {
+        T::payload_len(self)
+    }
+
+    #[inline(always)]
+    fn append_to(&self, out: &mut impl Output, len: usize) {
+        T::append_to(self, out, len);
+    }
+}

@@ -1,0 +1,178 @@
+//! Buffers to encode into, and the cursor that fills them.
+//!
+//! Encoding takes two passes. The first adds up the size and meets every possible error; the
+//! second fills a slice of that size and cannot fail. That is what makes it all or nothing.
+
+use alloc::vec::Vec;
+
+use bytes::BytesMut;
+
+use crate::{EncodeError, EncodeErrorKind};
+
+/// A buffer that encoders append to: `Vec<u8>` or [`BytesMut`]. This trait is sealed.
+pub trait Output: Buffer {}
+
+impl Output for Vec<u8> {}
+impl Output for BytesMut {}
+
+/// The operations behind [`Output`].
+pub trait Buffer {
+    #[doc(hidden)]
+    fn filled(&mut self) -> &mut [u8];
+    #[doc(hidden)]
+    fn make_room(&mut self, additional: usize);
+    #[doc(hidden)]
+    fn add(&mut self, bytes: &[u8]);
+    /// Appends `len` zeros and lends them for writing.
+    #[doc(hidden)]
+    fn grow(&mut self, len: usize) -> Writer<'_>;
+}
+
+macro_rules! buffers {
+    ($($ty:ty),*) => {$(
+        impl Buffer for $ty {
+            #[inline(always)]
+            fn filled(&mut self) -> &mut [u8] {
+                self
+            }
+
+            #[inline(always)]
+            fn make_room(&mut self, additional: usize) {
+                self.reserve(additional);
+            }
+
+            #[inline(always)]
+            fn add(&mut self, bytes: &[u8]) {
+                self.extend_from_slice(bytes);
+            }
+
+            #[inline(always)]
+            fn grow(&mut self, len: usize) -> Writer<'_> {
+                // A fixed number of zeros is a few vector stores, where `resize` calls `memset`.
+                const BLOCK: usize = 96;
+                let start = self.len();
+                if len <= BLOCK && self.capacity() - start >= BLOCK {
+                    self.extend_from_slice(&[0; BLOCK]);
+                    self.truncate(start + len);
+                } else {
+                    self.resize(start + len, 0);
+                }
+                Writer(&mut self[start..])
+            }
+        }
+    )*};
+}
+
+buffers!(Vec<u8>, BytesMut);
+
+/// A cursor over zeroed bytes that were sized for what is written.
+#[derive(Debug)]
+pub struct Writer<'b>(&'b mut [u8]);
+
+impl<'b> Writer<'b> {
+    #[inline(always)]
+    fn advance(&mut self, len: usize) -> &'b mut [u8] {
+        let (head, rest) = core::mem::take(&mut self.0).split_at_mut(len);
+        self.0 = rest;
+        head
+    }
+
+    #[inline(always)]
+    pub(crate) fn array<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.advance(N).copy_from_slice(&bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn u8(&mut self, value: u8) {
+        self.array([value]);
+    }
+
+    #[inline(always)]
+    pub(crate) fn u16(&mut self, value: u16) {
+        self.array(value.to_be_bytes());
+    }
+
+    #[inline(always)]
+    pub(crate) fn u32(&mut self, value: u32) {
+        self.array(value.to_be_bytes());
+    }
+
+    #[inline(always)]
+    pub(crate) fn u64(&mut self, value: u64) {
+        self.array(value.to_be_bytes());
+    }
+
+    /// Sets bits in the next byte without moving past it.
+    #[inline(always)]
+    pub(crate) fn or(&mut self, bits: u8) {
+        self.0[0] |= bits;
+    }
+
+    #[inline(always)]
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.advance(len);
+    }
+
+    /// Most strings are short, and two overlapping moves copy one faster than a call to `memcpy`.
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self, bytes: &[u8]) {
+        #[inline(always)]
+        fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+            let tail = from.len() - N;
+            to[..N].copy_from_slice(&from[..N]);
+            to[tail..].copy_from_slice(&from[tail..]);
+        }
+
+        let to = self.advance(bytes.len());
+        match bytes.len() {
+            0 => {}
+            len @ 1..4 => {
+                to[0] = bytes[0];
+                to[len / 2] = bytes[len / 2];
+                to[len - 1] = bytes[len - 1];
+            }
+            4..8 => ends::<4>(to, bytes),
+            8..16 => ends::<8>(to, bytes),
+            16..=32 => ends::<16>(to, bytes),
+            _ => to.copy_from_slice(bytes),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes8(&mut self, bytes: &[u8]) {
+        self.u8(bytes.len() as u8);
+        self.bytes(bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes16(&mut self, bytes: &[u8]) {
+        self.u16(bytes.len() as u16);
+        self.bytes(bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes32(&mut self, bytes: &[u8]) {
+        self.u32(bytes.len() as u32);
+        self.bytes(bytes);
+    }
+}
+
+/// Gives `len` back if it is at most `limit`.
+#[inline(always)]
+pub(crate) fn fit(len: usize, limit: u32, what: &'static str) -> Result<usize, EncodeError> {
+    if len as u64 > u64::from(limit) {
+        let kind = EncodeErrorKind::TooLong { limit: limit.into(), actual: len as u64 };
+        return Err(EncodeError::new(kind, what));
+    }
+    Ok(len)
+}
+
+/// Checks a frame's size against the agreed maximum, where 0 means that there is none.
+#[inline(always)]
+pub(crate) fn fit_frame(len: usize, frame_max: u32, what: &'static str) -> Result<(), EncodeError> {
+    if len as u64 > u64::from(frame_max) && frame_max != 0 {
+        let kind = EncodeErrorKind::FrameTooLarge { frame_max, actual: len as u64 };
+        return Err(EncodeError::new(kind, what));
+    }
+    Ok(())
+}
