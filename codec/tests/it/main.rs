@@ -1,0 +1,4 @@
+//! The codec's behaviour, through its public API.
+
+mod replay;
+mod support;

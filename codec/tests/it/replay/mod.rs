@@ -1,0 +1,6 @@
+//! The recorded conversations, replayed.
+
+mod frames;
+mod messages;
+mod splits;
+mod state;
