@@ -1,0 +1,139 @@
+//! The handle of a connection.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use harewire_codec::amqp::{Handshake, Method, Negotiated, Request, connection};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::channel::Lane;
+use super::session::{Ending, Session};
+use super::{Channel, Events, Options, Received};
+use crate::connect::{self, Opened, Transport};
+use crate::error::Result;
+use crate::shared::{Handle, Protocol};
+use crate::{Error, driver};
+
+/// An open AMQP 0-9-1 connection.
+///
+/// Clones share it. Once every clone and every [`Channel`] has been dropped, it sends what is
+/// waiting and closes in the background.
+#[derive(Clone)]
+pub struct Connection(Arc<Inner>);
+
+struct Inner {
+    handle: Handle<Session>,
+    ending: Ending,
+    negotiated: Negotiated,
+}
+
+impl Connection {
+    /// Connects and logs in, within [`Options::connect_timeout`](crate::Options::connect_timeout).
+    ///
+    /// Safe to cancel: the socket is closed.
+    pub async fn connect(options: &Options) -> Result<(Self, Events)> {
+        Self::open(None, options).await
+    }
+
+    /// Like [`connect`](Self::connect), over a transport of your own instead of TCP. TLS is added
+    /// on top if the options ask for it.
+    ///
+    /// Safe to cancel: the transport is dropped.
+    pub async fn connect_over(
+        transport: impl AsyncRead + AsyncWrite + Send + 'static,
+        options: &Options,
+    ) -> Result<(Self, Events)> {
+        Self::open(Some(Box::new(Box::pin(transport))), options).await
+    }
+
+    async fn open(transport: Option<Transport>, options: &Options) -> Result<(Self, Events)> {
+        let Opened { transport, input, negotiated } =
+            connect::open::<Handshake>(transport, options).await?;
+        let ending = Ending::default();
+        let session = Session::new(&negotiated, options.limits, ending.clone());
+        let heartbeat = Duration::from_secs(negotiated.heartbeat.into());
+        let (handle, events) = driver::spawn(transport, input, session, heartbeat, options);
+        Ok((Self(Arc::new(Inner { handle, ending, negotiated })), events))
+    }
+
+    /// The broker's properties and the agreed limits.
+    pub fn negotiated(&self) -> &Negotiated {
+        &self.0.negotiated
+    }
+
+    /// Why the broker has stopped reading from this connection, while it has.
+    pub fn blocked(&self) -> Option<String> {
+        self.handle().lock().protocol.blocked().map(Into::into)
+    }
+
+    /// Opens a channel.
+    ///
+    /// Safe to cancel: a channel that was opened meanwhile is closed again.
+    pub async fn open_channel(&self) -> Result<Channel> {
+        Channel::open(self).await
+    }
+
+    /// Like [`Channel::call`], for the methods of the `connection` class.
+    ///
+    /// Safe to cancel, in the same way.
+    pub async fn call<'a, R: Request + Into<Method<'a>>>(
+        &self,
+        request: R,
+    ) -> Result<Received<R::Reply>> {
+        self.lane().call(request.into()).await.map(Received::new)
+    }
+
+    /// Like [`Channel::send`], for the methods of the `connection` class.
+    ///
+    /// Safe to cancel, in the same way.
+    pub async fn send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
+        self.lane().send(method.into()).await
+    }
+
+    /// Renews the password or token that the connection was opened with, before it expires.
+    ///
+    /// Safe to cancel: the renewal may still take effect.
+    pub async fn update_secret(&self, secret: impl AsRef<[u8]>) -> Result<()> {
+        let request = connection::UpdateSecret {
+            new_secret: secret.as_ref().into(),
+            reason: "renewal".into(),
+        };
+        self.call(request).await.map(drop)
+    }
+
+    /// Waits until everything sent so far has been handed to the transport. Nothing needs this to
+    /// be written, and it does not mean that the broker has it.
+    ///
+    /// Safe to cancel.
+    pub async fn flush(&self) -> Result<()> {
+        self.handle().flush().await
+    }
+
+    /// Sends what is waiting, closes the connection and waits for the broker to agree. If the
+    /// connection ends in any other way, or already has, that cause is the error.
+    ///
+    /// Safe to cancel: the close goes on in the background.
+    pub async fn close(&self) -> Result<()> {
+        self.handle().close().await
+    }
+
+    /// Waits until the connection has ended, and says why.
+    ///
+    /// Safe to cancel.
+    pub async fn closed(&self) -> Error {
+        self.handle().closed().await
+    }
+
+    pub(super) fn handle(&self) -> &Handle<Session> {
+        &self.0.handle
+    }
+
+    fn lane(&self) -> Lane<'_> {
+        Lane { shared: self.handle(), id: 0, ending: &self.0.ending }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("ended", &self.0.ending.get()).finish_non_exhaustive()
+    }
+}

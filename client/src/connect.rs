@@ -1,0 +1,181 @@
+//! From an address to an open connection.
+
+use bytes::BytesMut;
+use harewire_codec::Limits;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::error::Result;
+use crate::{Error, ErrorKind, Options};
+
+/// No broker sends a larger frame during a handshake, while the first bytes of most other
+/// protocols read as a larger size. So they are refused at once instead of being waited on.
+const HANDSHAKE_FRAME_SIZE: usize = 1 << 20;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+pub(crate) type Transport = Box<dyn Io>;
+
+/// A protocol's handshake, as the codec has it.
+pub(crate) trait Greeting: Sized {
+    const PROTOCOL: &str;
+    type Options;
+    type Negotiated;
+
+    fn begin(options: &Self::Options, out: &mut Vec<u8>) -> Result<Self>;
+
+    /// Takes one frame from `input`, if a whole one is there.
+    fn advance(
+        &mut self,
+        input: &mut BytesMut,
+        limits: &Limits,
+        out: &mut Vec<u8>,
+    ) -> Result<Progress<Self>>;
+
+    /// What it means that the broker closed the socket.
+    fn dropped(&self) -> Error;
+}
+
+pub(crate) enum Progress<G: Greeting> {
+    NeedsBytes,
+    Stepped,
+    Open(G::Negotiated),
+}
+
+pub(crate) struct Opened<N> {
+    pub(crate) transport: Transport,
+    /// What arrived behind the handshake's last frame.
+    pub(crate) input: BytesMut,
+    pub(crate) negotiated: N,
+}
+
+/// How far connecting has come, which is what a failure is explained by.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Dialling,
+    Securing,
+    AwaitingGreeting,
+    Greeted,
+}
+
+/// Dials unless there is a `transport`, adds TLS if it is asked for, and shakes hands.
+pub(crate) async fn open<G: Greeting>(
+    transport: Option<Transport>,
+    options: &Options<G::Options>,
+) -> Result<Opened<G::Negotiated>> {
+    let Options { host, port, connect_timeout, .. } = options;
+    let mut stage = Stage::Dialling;
+    let attempt = async {
+        let mut transport = match transport {
+            Some(transport) => transport,
+            None => dial(host, *port).await?,
+        };
+        if let Some(tls) = &options.tls {
+            stage = Stage::Securing;
+            transport = secure(transport, host, tls).await?;
+        }
+        stage = Stage::AwaitingGreeting;
+        shake_hands::<G>(transport, options, &mut stage).await
+    };
+    let outcome = tokio::time::timeout(*connect_timeout, attempt).await.unwrap_or_else(|_| {
+        let late = format!("{host}:{port} did not answer within {connect_timeout:?}");
+        Err(match stage {
+            Stage::Dialling | Stage::Greeted => Error::new(ErrorKind::TimedOut, late),
+            Stage::Securing => {
+                Error::new(ErrorKind::NoGreeting, format_args!("{late}; does the port use TLS?"))
+            }
+            Stage::AwaitingGreeting => no_greeting::<G>(&late),
+        })
+    });
+    match &outcome {
+        Ok(_) => tracing::debug!(host, port, protocol = G::PROTOCOL, "connected"),
+        Err(error) => {
+            tracing::debug!(host, port, protocol = G::PROTOCOL, %error, "could not connect")
+        }
+    }
+    outcome
+}
+
+async fn dial(host: &str, port: u16) -> Result<Transport> {
+    let failed = |error| Error::io(format_args!("cannot connect to {host}:{port}"), &error);
+    let socket = TcpStream::connect((host, port)).await.map_err(failed)?;
+    // Writes are gathered here already, so the kernel has nothing to gain by waiting.
+    socket.set_nodelay(true).map_err(failed)?;
+    Ok(Box::new(socket))
+}
+
+#[cfg(feature = "tls")]
+use crate::tls::secure;
+
+#[cfg(not(feature = "tls"))]
+async fn secure(_: Transport, _: &str, _: &crate::TlsOptions) -> Result<Transport> {
+    Err(Error::new(ErrorKind::Tls, "the `tls` feature of harewire-client is not enabled"))
+}
+
+async fn shake_hands<G: Greeting>(
+    mut transport: Transport,
+    options: &Options<G::Options>,
+    stage: &mut Stage,
+) -> Result<Opened<G::Negotiated>> {
+    let mut limits = options.limits;
+    limits.amqp_frame_size = limits.amqp_frame_size.min(HANDSHAKE_FRAME_SIZE);
+    limits.stream_frame_size = limits.stream_frame_size.min(HANDSHAKE_FRAME_SIZE);
+    let (mut input, mut out) = (BytesMut::new(), Vec::new());
+    let mut greeting = G::begin(&options.handshake, &mut out)?;
+    loop {
+        let progress = greeting.advance(&mut input, &limits, &mut out);
+        // A failed write is not reported: the broker's reason may be waiting to be read.
+        if !out.is_empty() && transport.write_all(&out).await.is_ok() {
+            transport.flush().await.ok();
+        }
+        out.clear();
+        match progress {
+            Ok(Progress::Open(negotiated)) => return Ok(Opened { transport, input, negotiated }),
+            Ok(Progress::Stepped) => *stage = Stage::Greeted,
+            Ok(Progress::NeedsBytes) => {
+                input.reserve(4096);
+                let read = transport
+                    .read_buf(&mut input)
+                    .await
+                    .map_err(|error| Error::io("cannot read", &error));
+                match read {
+                    Ok(1..) => {}
+                    Err(error) if error.kind() != ErrorKind::Io => return Err(error),
+                    _ if *stage == Stage::Greeted => return Err(greeting.dropped()),
+                    _ => {
+                        return Err(no_greeting::<G>(
+                            "the server closed the socket without a greeting",
+                        ));
+                    }
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Protocol && *stage != Stage::Greeted => {
+                return Err(wrong_protocol::<G>(&input));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn no_greeting<G: Greeting>(what: &str) -> Error {
+    let protocol = G::PROTOCOL;
+    Error::new(
+        ErrorKind::NoGreeting,
+        format_args!("{what}; is this the port for {protocol}, and does it need TLS?"),
+    )
+}
+
+fn wrong_protocol<G: Greeting>(answer: &[u8]) -> Error {
+    let theirs = match answer {
+        [0x15 | 0x16, 3, ..] => "TLS",
+        [b'A', b'M', b'Q', b'P', ..] => "AMQP",
+        [b'H', b'T', b'T', b'P', ..] => "HTTP",
+        _ => "another protocol",
+    };
+    Error::new(
+        ErrorKind::WrongProtocol,
+        format_args!("the port speaks {theirs}, not {}", G::PROTOCOL),
+    )
+}

@@ -1,0 +1,140 @@
+//! Where to connect, and within which bounds.
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use harewire_codec::Limits;
+
+/// How to connect. Use it as [`amqp::Options`](crate::amqp::Options) or
+/// [`stream::Options`](crate::stream::Options): parse a URI or take the default, then set fields.
+///
+/// ```
+/// let mut options: harewire_client::amqp::Options = "amqp://app:secret@mq.internal/orders".parse()?;
+/// options.handshake.connection_name = Some("billing".into());
+/// # Ok::<(), harewire_client::Error>(())
+/// ```
+///
+/// # URIs
+///
+/// `scheme://user:password@host:port/vhost?name=value&..`, where all after the scheme is optional
+/// and each part is percent-decoded once. The schemes are `amqp` (port 5672), `amqps` (5671),
+/// `rabbitmq-stream` (5552) and `rabbitmq-stream+tls` (5551).
+///
+/// `/a` is the virtual host `a`, and `/%2f` is `/`. No path and a bare trailing slash both mean the
+/// default virtual host `/`.
+///
+/// | Parameter | Sets |
+/// |---|---|
+/// | `heartbeat` | the interval in seconds, or 0 for none |
+/// | `connection_timeout` | [`connect_timeout`](Self::connect_timeout), in milliseconds |
+/// | `frame_max`, `channel_max` | those maxima |
+/// | `connection_name` | the name that operators see |
+/// | `auth_mechanism` | `plain`, `amqplain`, `external` or `anonymous` |
+/// | `cacertfile`, `certfile`, `keyfile` | files of [`TlsOptions`], read when connecting |
+/// | `server_name_indication` | the name that the broker's certificate must have |
+/// | `verify` | nothing: `verify_peer` is accepted and `verify_none` refused |
+///
+/// Other parameters are ignored with a warning, since URIs are shared with other clients.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options<H> {
+    /// A host name or IP address. Default: `localhost`.
+    pub host: String,
+    /// The port. Default: the protocol's usual one without TLS.
+    pub port: u16,
+    /// TLS, if it is wanted. Default: none.
+    pub tls: Option<TlsOptions>,
+    /// The credentials, virtual host, connection name and tuning.
+    pub handshake: H,
+    /// How long connecting may take, TLS and login included. Default: 30 seconds. Keep it above
+    /// the three seconds for which brokers hold back a refusal.
+    pub connect_timeout: Duration,
+    /// How long a call, publish, flush or close may wait. Default: 30 seconds.
+    pub timeout: Duration,
+    /// How many bytes may wait to be written before callers have to wait. Default: 1 MiB.
+    ///
+    /// A message of any size is admitted while less than this is waiting. More helps little, as
+    /// the socket has a buffer of its own.
+    pub write_buffer: usize,
+    /// How many bytes of events may be unread before reading pauses. Default: 32 MiB.
+    ///
+    /// Replies cannot be read during a pause, so keep it above what prefetch or credit lets the
+    /// broker send.
+    pub event_buffer: usize,
+    /// Bounds on what the broker may send.
+    pub limits: Limits,
+}
+
+impl<H: Default> Options<H> {
+    pub(crate) fn on_port(port: u16) -> Self {
+        Self {
+            host: "localhost".into(),
+            port,
+            tls: None,
+            handshake: H::default(),
+            connect_timeout: Duration::from_secs(30),
+            timeout: Duration::from_secs(30),
+            write_buffer: 1 << 20,
+            event_buffer: 32 << 20,
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// Whom to trust over TLS, and who to be. Certificates and keys may be PEM or DER.
+///
+/// The broker's certificate is always verified: against the system's roots, unless roots are given
+/// here. For anything more, set TLS up yourself and pass the stream to `connect_over`.
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only the TLS code reads them"))]
+#[must_use]
+pub struct TlsOptions {
+    pub(crate) roots: Vec<Material>,
+    pub(crate) identity: Option<(Material, Material)>,
+    pub(crate) server_name: Option<String>,
+}
+
+impl TlsOptions {
+    /// The system's roots, and no client certificate.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Trusts these certificates, and those of earlier calls, instead of the system's.
+    pub fn with_roots(mut self, certificates: impl Into<Vec<u8>>) -> Self {
+        self.roots.push(Material::Bytes(certificates.into()));
+        self
+    }
+
+    /// Presents a client certificate, followed by its chain. To log in with it, use
+    /// [`Credentials::external`](harewire_codec::Credentials::external).
+    pub fn with_client_certificate(
+        mut self,
+        chain: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.identity = Some((Material::Bytes(chain.into()), Material::Bytes(key.into())));
+        self
+    }
+
+    /// Expects this name in the broker's certificate instead of the host's.
+    pub fn with_server_name(mut self, name: impl Into<String>) -> Self {
+        self.server_name = Some(name.into());
+        self
+    }
+}
+
+/// Certificates or a key.
+#[derive(Clone)]
+pub(crate) enum Material {
+    Bytes(Vec<u8>),
+    File(PathBuf),
+}
+
+impl fmt::Debug for Material {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => write!(f, "<{} bytes>", bytes.len()),
+            Self::File(path) => path.fmt(f),
+        }
+    }
+}

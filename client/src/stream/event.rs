@@ -1,0 +1,83 @@
+//! What the broker sends.
+
+use std::{fmt, marker::PhantomData};
+
+use bytes::Bytes;
+use harewire_codec::stream::{OwnedFrame, Reply, command};
+
+use crate::Error;
+
+/// Something that the broker sent other than the response to a call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A chunk for a subscription. It has used one credit, which the caller must return.
+    Deliver(Received<command::Deliver<'static>>),
+    /// Entries were stored, or discarded as duplicates.
+    PublishConfirm(Received<command::PublishConfirm<'static>>),
+    /// Entries were refused.
+    PublishError(Received<command::PublishError<'static>>),
+    /// A stream moved, failed or was deleted. The broker has dropped this connection's publishers
+    /// and subscriptions on it, and entries in flight get neither confirm nor error.
+    MetadataUpdate(Received<command::MetadataUpdate<'static>>),
+    /// A subscription in a group became active or inactive. Answer by sending a
+    /// [`ConsumerUpdateResponse`](command::ConsumerUpdateResponse) with the same correlation id.
+    ConsumerUpdate(command::ConsumerUpdate),
+    /// Credit was sent for a subscription that is gone or inactive, which is usually harmless.
+    CreditResponse(command::CreditResponse),
+    /// Any other frame, such as the response to a request that was given to
+    /// [`send`](super::Connection::send).
+    Frame(OwnedFrame),
+    /// The connection ended. This is the last event.
+    Closed(Error),
+}
+
+/// A frame that is known to be the command `C`. It owns its bytes and lends the command.
+///
+/// It shares the buffer that it was read into, and keeps all of that alive. To keep a small one
+/// for long, [`detach`](Self::detach) it.
+#[derive(Clone)]
+pub struct Received<C> {
+    frame: OwnedFrame,
+    command: PhantomData<fn() -> C>,
+}
+
+impl<C> Received<C> {
+    pub(super) fn new(frame: OwnedFrame) -> Self {
+        Self { frame, command: PhantomData }
+    }
+
+    /// The command's fields.
+    #[inline]
+    pub fn view(&self) -> C::View<'_>
+    where
+        C: Reply,
+    {
+        C::select(self.frame.view()).expect("a frame is matched before it is given a type")
+    }
+
+    /// The whole frame.
+    #[inline]
+    pub fn frame(&self) -> &OwnedFrame {
+        &self.frame
+    }
+
+    /// Turns a slice that came from [`view`](Self::view), such as a record, into `Bytes` without
+    /// copying it. Any other slice, such as a decompressed record, is copied.
+    #[inline]
+    pub fn share(&self, part: &[u8]) -> Bytes {
+        self.frame.share(part)
+    }
+
+    /// A copy that does not keep the read buffer alive.
+    #[must_use]
+    pub fn detach(&self) -> Self {
+        Self::new(self.frame.detach())
+    }
+}
+
+impl<C> fmt::Debug for Received<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.frame.fmt(f)
+    }
+}

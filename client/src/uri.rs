@@ -1,0 +1,159 @@
+//! Reading connection URIs.
+//!
+//! The `url` crate refuses forms that RabbitMQ's URI specification lists, such as `amqp://:5673`
+//! and `amqp://user@`, and drops a virtual host named `.` or `..`. So the parts are split here.
+//!
+//! No error quotes the input: in a malformed URI, any part may be a piece of the password.
+
+use std::{net::Ipv6Addr, str::FromStr, time::Duration};
+
+use harewire_codec::Credentials;
+use percent_encoding::percent_decode_str;
+
+use crate::error::Result;
+use crate::options::Material;
+use crate::{Error, ErrorKind, Options, TlsOptions};
+
+/// A protocol's scheme and port: without TLS, then with it.
+pub(crate) type Schemes = [(&'static str, u16); 2];
+
+/// What a URI says about the handshake.
+#[derive(Default)]
+pub(crate) struct Login {
+    pub(crate) credentials: Credentials,
+    pub(crate) virtual_host: String,
+    pub(crate) connection_name: Option<String>,
+    pub(crate) heartbeat: Option<u16>,
+    pub(crate) frame_max: u32,
+    pub(crate) channel_max: u16,
+}
+
+pub(crate) fn parse<H: Default>(uri: &str, schemes: Schemes) -> Result<(Options<H>, Login)> {
+    let [(plain, _), (secure, _)] = schemes;
+    let wrong_scheme = || invalid(format_args!("it must start with {plain}:// or {secure}://"));
+    let (scheme, rest) =
+        uri.trim_start_matches('\u{feff}').trim().split_once("://").ok_or_else(wrong_scheme)?;
+    let (scheme, port) =
+        schemes.into_iter().find(|s| s.0.eq_ignore_ascii_case(scheme)).ok_or_else(wrong_scheme)?;
+
+    let (user_info, rest) =
+        rest.rsplit_once('@').map_or((None, rest), |(before, after)| (Some(before), after));
+    if user_info.is_some_and(|info| info.contains(['@', '/', '?', '#'])) || rest.contains('#') {
+        return Err(invalid("write `@`, `/`, `?` and `#` inside a part as %40, %2F, %3F and %23"));
+    }
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
+    if path.contains('/') {
+        return Err(invalid("write `/` inside the virtual host as %2F"));
+    }
+
+    let mut options = Options::<H>::on_port(port);
+    options.tls = (scheme == secure).then(TlsOptions::new);
+    read_address(address, &mut options)?;
+    let virtual_host = if path.is_empty() { "/".into() } else { text(path, "the virtual host")? };
+    let mut login = Login { virtual_host, ..Login::default() };
+    let mechanism = read_query(query, &mut options, &mut login)?;
+    login.credentials = credentials(user_info, &mechanism)?;
+    Ok((options, login))
+}
+
+fn read_address<H>(address: &str, options: &mut Options<H>) -> Result<()> {
+    let (host, port) = match address.strip_prefix('[') {
+        Some(rest) => rest
+            .split_once(']')
+            .filter(|(host, port)| {
+                host.parse::<Ipv6Addr>().is_ok() && (port.is_empty() || port.starts_with(':'))
+            })
+            .map(|(host, port)| (host, port.get(1..).unwrap_or_default()))
+            .ok_or_else(|| invalid("the host in brackets is not an IPv6 address"))?,
+        None => address.split_once(':').unwrap_or((address, "")),
+    };
+    if !host.is_empty() {
+        options.host = text(host, "the host")?;
+    }
+    if options.host.contains(|c: char| c.is_whitespace() || c.is_control() || c == ',') {
+        return Err(invalid("the host must be one name or address"));
+    }
+    if !port.is_empty() {
+        let port = port.parse().ok().filter(|&port| port != 0);
+        options.port = port.ok_or_else(|| invalid("the port must be a number from 1 to 65535"))?;
+    }
+    Ok(())
+}
+
+/// Applies the parameters, and gives the mechanism's name.
+fn read_query<H>(query: &str, options: &mut Options<H>, login: &mut Login) -> Result<String> {
+    let (mut mechanism, mut chain, mut key) = (None, None, None);
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let value = text(value, "a parameter")?;
+        let tls = options
+            .tls
+            .as_mut()
+            .ok_or_else(|| invalid(format_args!("{name} needs the scheme with TLS")));
+        match name {
+            "heartbeat" => login.heartbeat = Some(number(name, &value)?),
+            "frame_max" => login.frame_max = number(name, &value)?,
+            "channel_max" => login.channel_max = number(name, &value)?,
+            "connection_name" => login.connection_name = Some(value),
+            "connection_timeout" => {
+                options.connect_timeout = match number(name, &value)? {
+                    0 => Duration::MAX,
+                    millis => Duration::from_millis(millis),
+                };
+            }
+            // Other clients take a list in order of preference.
+            "auth_mechanism" => mechanism = mechanism.or(Some(value.to_ascii_lowercase())),
+            "cacertfile" => tls?.roots.push(Material::File(value.into())),
+            "certfile" => chain = tls.map(|_| Some(Material::File(value.into())))?,
+            "keyfile" => key = tls.map(|_| Some(Material::File(value.into())))?,
+            "server_name_indication" => tls?.server_name = Some(value),
+            "verify" if value == "verify_peer" => drop(tls?),
+            "verify" => {
+                return Err(invalid("verification cannot be turned off; give cacertfile instead"));
+            }
+            _ => tracing::warn!(name, "ignoring an unknown URI parameter"),
+        }
+    }
+    match (&mut options.tls, chain, key) {
+        (Some(tls), Some(chain), key) => tls.identity = Some((chain.clone(), key.unwrap_or(chain))),
+        (_, None, Some(_)) => return Err(invalid("keyfile needs certfile")),
+        _ => {}
+    }
+    Ok(mechanism.unwrap_or_else(|| "plain".into()))
+}
+
+fn credentials(user_info: Option<&str>, mechanism: &str) -> Result<Credentials> {
+    let user_info = user_info.unwrap_or("guest");
+    let (user, password) = user_info.split_once(':').unwrap_or((user_info, "guest"));
+    let (user, password) = (bytes(user, "the user name")?, bytes(password, "the password")?);
+    match mechanism {
+        "plain" => Ok(Credentials::plain(user, password)),
+        "amqplain" => Ok(Credentials::amqplain(user, password)),
+        "external" => Ok(Credentials::external()),
+        "anonymous" => Ok(Credentials::anonymous()),
+        _ => Err(invalid("auth_mechanism must be plain, amqplain, external or anonymous")),
+    }
+}
+
+fn bytes(part: &str, what: &str) -> Result<Vec<u8>> {
+    let is_escape = |after: &str| {
+        after.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+    };
+    if !part.split('%').skip(1).all(is_escape) {
+        return Err(invalid(format_args!("write `%` in {what} as %25")));
+    }
+    Ok(percent_decode_str(part).collect())
+}
+
+fn text(part: &str, what: &str) -> Result<String> {
+    String::from_utf8(bytes(part, what)?).map_err(|_| invalid(format_args!("{what} is not UTF-8")))
+}
+
+fn number<T: FromStr>(name: &str, value: &str) -> Result<T> {
+    value.parse().map_err(|_| invalid(format_args!("{name} must be a whole number in its range")))
+}
+
+fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidUri, format_args!("invalid URI: {why}"))
+}
