@@ -1,0 +1,4 @@
+//! Stream frames, from each side.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(data, harewire_fuzz::stream::check));
