@@ -1,0 +1,157 @@
+//! `harewire decode`.
+//!
+//! Bytes are pushed through the stages as they are read, so a live pipe shows each frame as it
+//! comes, and no stage holds more than the frame that it is working on.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{ColorChoice, ValueEnum, ValueHint};
+use harewire_codec::stream::Side;
+
+use self::input::Input;
+use self::output::{ClosedPipe, Output};
+
+mod detect;
+mod frame;
+mod input;
+mod output;
+mod raw;
+mod splitter;
+
+const READ_SIZE: usize = 128 * 1024;
+
+const EXAMPLES: &str = "\
+Examples:
+  Both directions of every connection in a capture
+    harewire decode capture.pcap
+  Live traffic
+    tcpdump -i any -U -w - port 5672 or port 5552 | harewire decode
+  Hex from a log
+    echo '01 00 01 00 00 00 0d 00 3c 00 50 00 00 00 00 00 00 00 07 01 ce' | harewire decode
+  What is in the records of a stream
+    harewire decode --messages capture.pcap
+  Why channels were closed
+    harewire decode --json capture.pcap | jq 'select(.name == \"channel.close\").fields'
+
+The exit status is 1 if a frame is broken or bytes are missing, and 2 for a wrong option.";
+
+/// Show the frames in a packet capture, a hex dump or the raw bytes of a connection
+///
+/// The input is pcap or pcapng, or one direction of a connection as raw bytes or hex, or one
+/// AMQP 1.0 message. Its form, protocol and side are detected. Every frame is checked to the
+/// bottom, CRCs and compressed batches included.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The file to read, or - for standard input, which is the default
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+
+    /// Read the input as this protocol. In a capture, show only its connections
+    #[arg(long, value_enum)]
+    protocol: Option<Content>,
+
+    /// Read the input as sent by this side. In a capture, show only its frames
+    #[arg(long, value_enum, value_name = "SIDE")]
+    from: Option<Sender>,
+
+    /// Print a JSON object on each line
+    #[arg(long)]
+    json: bool,
+
+    /// Show the AMQP 1.0 sections of every stream record
+    #[arg(long, conflicts_with = "summary")]
+    messages: bool,
+
+    /// Count frames, messages and bytes by kind and connection, instead of showing frames
+    #[arg(long)]
+    summary: bool,
+
+    /// Do not shorten long bodies and lists in the transcript
+    #[arg(long)]
+    full: bool,
+
+    /// Show passwords and tokens, and the bytes of frames that might hold them
+    #[arg(long)]
+    show_secrets: bool,
+
+    /// When to colour the transcript
+    #[arg(long, value_name = "WHEN", default_value_t = ColorChoice::Auto)]
+    color: ColorChoice,
+}
+
+/// What raw bytes can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Content {
+    /// AMQP 0-9-1
+    Amqp,
+    /// The RabbitMQ Stream protocol
+    Stream,
+    /// One AMQP 1.0 message, as a stream record holds it
+    Message,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Sender {
+    Client,
+    Server,
+}
+
+/// What the user has said about the input.
+#[derive(Clone, Copy)]
+struct Hints {
+    content: Option<Content>,
+    from: Option<Side>,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let path = self.file.as_deref().filter(|path| *path != Path::new("-"));
+        let name = path.map_or("standard input".into(), |path| path.display().to_string());
+        let (source, len): (Box<dyn Read>, _) = match path {
+            Some(path) => {
+                let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+                let len = file.metadata().ok().filter(|meta| meta.is_file()).map(|meta| meta.len());
+                (Box::new(file), len)
+            }
+            None => (Box::new(io::stdin().lock()), None),
+        };
+
+        let mut output = Output::new(&self, len);
+        if path.is_none() && io::IsTerminal::is_terminal(&io::stdin()) {
+            output.note("reading standard input: paste hex, then press Ctrl-D")?;
+        }
+        let outcome = self.pump(source, &name, &mut output);
+        // What came before a fault is printed too.
+        let finished = output.finish();
+        match outcome.and(finished) {
+            Err(error) if !error.is::<ClosedPipe>() => Err(error),
+            Ok(()) if output.has_faults() => Ok(ExitCode::FAILURE),
+            _ => Ok(ExitCode::SUCCESS),
+        }
+    }
+
+    fn pump(&self, mut source: impl Read, name: &str, output: &mut Output) -> anyhow::Result<()> {
+        let from = self.from.map(|from| match from {
+            Sender::Client => Side::Client,
+            Sender::Server => Side::Server,
+        });
+        let mut input = Input::new(Hints { content: self.protocol, from });
+        let mut buffer = vec![0; READ_SIZE];
+        loop {
+            match source.read(&mut buffer) {
+                Ok(0) => return input.finish(output),
+                Ok(len) => {
+                    input.feed(&buffer[..len], output)?;
+                    output.advance(len)?;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error).context(format!("cannot read {name}")),
+            }
+        }
+    }
+}

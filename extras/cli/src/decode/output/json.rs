@@ -1,0 +1,86 @@
+//! One JSON object on each line.
+
+use std::io::{self, Write};
+
+use harewire_codec::message::Message;
+use serde::ser::{Error, SerializeSeq};
+use serde::{Serialize, Serializer};
+
+use super::Place;
+use super::console::Console;
+use crate::decode::frame::{Frame, side_name};
+use crate::escape;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<&'static str>,
+    at: u64,
+    #[serde(flatten)]
+    frame: &'a Frame<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Messages<'a>>,
+}
+
+pub(super) fn frame(
+    console: &mut Console,
+    place: &Place,
+    frame: &Frame<'_>,
+    messages: bool,
+) -> anyhow::Result<()> {
+    let object = Line {
+        connection: place.moment.map(|moment| moment.connection),
+        from: place.moment.and(place.from).map(side_name),
+        at: place.at,
+        frame,
+        messages: (messages && frame.record_key().is_some()).then_some(Messages(frame)),
+    };
+    line(console, &object)
+}
+
+pub(super) fn line(console: &mut Console, value: &impl Serialize) -> anyhow::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *console, Escaping))?;
+    console.put(b"\n");
+    Ok(())
+}
+
+/// The sections of each of a frame's records.
+struct Messages<'a>(&'a Frame<'a>);
+
+impl Serialize for Messages<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        let add = |_, data: &[u8]| {
+            list.serialize_element(&Message::new(data)).map_err(|error| anyhow::anyhow!("{error}"))
+        };
+        self.0.for_each_record(u64::MAX, add).map_err(S::Error::custom)?;
+        list.end()
+    }
+}
+
+/// Also escapes the characters that JSON allows in a string but a terminal would act on.
+struct Escaping;
+
+impl serde_json::ser::Formatter for Escaping {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() && !text.as_bytes().contains(&0x7f) {
+            return out.write_all(text.as_bytes());
+        }
+        for c in text.chars() {
+            if escape::is_hidden(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    write!(out, "\\u{unit:04x}")?;
+                }
+            } else {
+                out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Everything that `decode` prints.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use harewire_codec::Limits;
+use harewire_codec::message::Message;
+use harewire_codec::stream::Side;
+
+pub(super) use self::console::ClosedPipe;
+use self::console::Console;
+use self::summary::Summary;
+use self::transcript::Transcript;
+use super::Args;
+use super::frame::Frame;
+
+mod console;
+mod json;
+mod summary;
+mod transcript;
+
+pub(super) struct Output {
+    console: Console,
+    format: Format,
+    show_secrets: bool,
+    has_faults: bool,
+}
+
+enum Format {
+    Transcript(Transcript),
+    Json { messages: bool },
+    Summary(Summary),
+}
+
+/// Where a frame was found.
+pub(super) struct Place {
+    /// Its offset in its direction of the connection.
+    pub(super) at: u64,
+    pub(super) len: usize,
+    pub(super) from: Option<Side>,
+    pub(super) moment: Option<Moment>,
+}
+
+/// Where something lies in a capture.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) connection: u64,
+    /// Counted from the capture's first packet.
+    pub(super) elapsed: Duration,
+}
+
+/// A connection in a capture.
+#[derive(Clone, Copy)]
+pub(super) struct Peers {
+    pub(super) connection: u64,
+    pub(super) client: SocketAddr,
+    pub(super) server: SocketAddr,
+}
+
+impl Output {
+    /// `len` is the size of the input, if that is known.
+    pub(super) fn new(args: &Args, len: Option<u64>) -> Self {
+        let console = Console::new(args.color, len);
+        let format = if args.summary {
+            Format::Summary(Summary::new(args.json))
+        } else if args.json {
+            Format::Json { messages: args.messages }
+        } else {
+            Format::Transcript(Transcript::new(&console, args.full, args.messages))
+        };
+        Self { console, format, show_secrets: args.show_secrets, has_faults: false }
+    }
+
+    pub(super) fn shows_secrets(&self) -> bool {
+        self.show_secrets
+    }
+
+    pub(super) fn has_faults(&self) -> bool {
+        self.has_faults
+    }
+
+    /// Prints a frame that has been checked.
+    pub(super) fn frame(&mut self, place: &Place, frame: &Frame<'_>) -> anyhow::Result<()> {
+        let frame = if self.show_secrets { *frame } else { frame.redacted() };
+        match &mut self.format {
+            Format::Transcript(transcript) => transcript.frame(&mut self.console, place, &frame)?,
+            Format::Json { messages } => json::frame(&mut self.console, place, &frame, *messages)?,
+            Format::Summary(summary) => summary.count(place, &frame),
+        }
+        self.console.status()
+    }
+
+    /// Prints an input that is one message.
+    pub(super) fn message(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        let message = Message::new(bytes);
+        let checked = message.validate(&Limits::default());
+        match &mut self.format {
+            Format::Transcript(transcript) if checked.is_ok() => {
+                transcript.message(&mut self.console, message)?;
+            }
+            Format::Transcript(_) => {}
+            Format::Json { .. } => json::line(&mut self.console, &message)?,
+            Format::Summary(_) => anyhow::bail!("--summary counts frames, but this is one message"),
+        }
+        match checked {
+            Ok(()) => Ok(()),
+            Err(error) => {
+                self.note(&format!("these {} bytes are not AMQP 1.0: {error}", bytes.len()))
+            }
+        }
+    }
+
+    pub(super) fn note(&mut self, text: &str) -> anyhow::Result<()> {
+        self.console.remark("note", text)
+    }
+
+    /// Notes that `len` more bytes of input have been dealt with, and shows what they gave.
+    pub(super) fn advance(&mut self, len: usize) -> anyhow::Result<()> {
+        self.console.advance(len)
+    }
+
+    pub(super) fn finish(&mut self) -> anyhow::Result<()> {
+        if let Format::Summary(summary) = &mut self.format {
+            summary.finish(&mut self.console)?;
+        }
+        self.console.finish()
+    }
+}

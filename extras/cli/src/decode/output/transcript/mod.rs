@@ -1,0 +1,185 @@
+//! The aligned transcript: a line for each frame.
+
+use harewire_codec::amqp::Frame as AmqpFrame;
+use harewire_codec::message::Message;
+use harewire_codec::stream::Side;
+
+use self::line::{Line, Style};
+use super::console::Console;
+use super::{Moment, Place};
+use crate::decode::frame::{Frame, side_name};
+
+mod amqp;
+mod fields;
+mod line;
+mod message;
+mod stream;
+mod wrap;
+
+/// The columns of a frame's name, or of its channel and name. Nearly every name fits.
+const NAME_WIDTH: usize = 26;
+const CHANNEL_WIDTH: usize = 4;
+/// Fields that would have fewer columns than this go on under the name instead of beside it.
+const NARROW: usize = 48;
+
+pub(super) struct Transcript {
+    line: Line,
+    width: Option<usize>,
+    messages: bool,
+    is_empty: bool,
+}
+
+impl Transcript {
+    pub(super) fn new(console: &Console, full: bool, messages: bool) -> Self {
+        let width = console.width();
+        let line = Line::new(console.has_color(), width.is_some(), full);
+        Self { line, width, messages, is_empty: true }
+    }
+
+    pub(super) fn frame(
+        &mut self,
+        console: &mut Console,
+        place: &Place,
+        frame: &Frame<'_>,
+    ) -> anyhow::Result<()> {
+        if self.is_empty && place.moment.is_none() {
+            let from = place.from.map(|side| format!(" from the {}", side_name(side)));
+            let title = format!("{}{}", frame.protocol().title(), from.unwrap_or_default());
+            self.line.styled(Style::Heading, &title);
+            self.print(console, 0);
+        }
+
+        let margin = self.margin(place.moment, place.at, place.from);
+        let mut used = frame.name().len();
+        if let Frame::Amqp(frame) = frame {
+            used += 1 + match frame {
+                AmqpFrame::ProtocolHeader(_) => self.line.right(Style::Faint, "", CHANNEL_WIDTH),
+                _ => {
+                    let mut digits = itoa::Buffer::new();
+                    self.line.right(Style::Faint, digits.format(frame.channel()), CHANNEL_WIDTH)
+                }
+            };
+            self.line.pad(1);
+        }
+        self.line.styled(style_of(place.from), frame.name());
+        self.line.tab(NAME_WIDTH.saturating_sub(used) + 1);
+        match frame {
+            Frame::Amqp(amqp) => amqp::fields(&mut self.line, amqp),
+            Frame::Stream(stream) => stream::fields(&mut self.line, stream, !self.messages)?,
+        }
+        let beside = margin + NAME_WIDTH + 1;
+        let is_narrow = self.width.is_some_and(|width| width < beside + NARROW);
+        self.print(console, if is_narrow { margin + CHANNEL_WIDTH + 3 } else { beside });
+
+        if self.messages
+            && let Some(key) = frame.record_key()
+        {
+            frame.for_each_record(u64::MAX, |number, data| {
+                self.record(console, margin + 2, &format!("{key} {number}"), data)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Prints an input that is one valid message.
+    pub(super) fn message(
+        &mut self,
+        console: &mut Console,
+        message: Message<'_>,
+    ) -> anyhow::Result<()> {
+        let title = format!("AMQP 1.0 message of {} bytes", message.as_bytes().len());
+        self.line.styled(Style::Heading, &title);
+        self.print(console, 0);
+        self.sections(console, 2, message)
+    }
+
+    fn record(
+        &mut self,
+        console: &mut Console,
+        indent: usize,
+        label: &str,
+        data: &[u8],
+    ) -> anyhow::Result<()> {
+        let message = Message::new(data);
+        let is_valid = message.validate(&Default::default()).is_ok();
+        self.line.pad(indent);
+        self.line.styled(Style::Heading, label);
+        if !is_valid || data.is_empty() {
+            self.line.tab((NAME_WIDTH - 2).saturating_sub(label.len()) + 1);
+            self.line.word(Style::Faint, if is_valid { "empty" } else { "not AMQP 1.0:" });
+        }
+        if !is_valid {
+            self.line.space();
+            self.line.body(data);
+        }
+        self.print(console, indent + 2);
+        if is_valid {
+            self.sections(console, indent + 2, message)?;
+        }
+        console.status()
+    }
+
+    fn sections(
+        &mut self,
+        console: &mut Console,
+        indent: usize,
+        message: Message<'_>,
+    ) -> anyhow::Result<()> {
+        const WIDTH: usize = "application-properties ".len();
+        for section in message.sections() {
+            let section = section?;
+            let name = section.kind().name();
+            self.line.pad(indent);
+            self.line.plain(name);
+            self.line.tab(WIDTH.saturating_sub(name.len()));
+            message::section(&mut self.line, &section)?;
+            self.print(console, indent + WIDTH);
+        }
+        Ok(())
+    }
+
+    /// Writes the time and connection, or else the offset, then the direction. Returns the width.
+    fn margin(&mut self, moment: Option<Moment>, at: u64, from: Option<Side>) -> usize {
+        let mut digits = itoa::Buffer::new();
+        let width = match moment {
+            Some(Moment { connection, elapsed }) => {
+                let seconds = self.line.right(Style::Faint, digits.format(elapsed.as_secs()), 3);
+                self.line.styled(Style::Faint, ".");
+                // Adding a digit and dropping it again pads with zeros.
+                self.line.styled(Style::Faint, &digits.format(1000 + elapsed.subsec_millis())[1..]);
+                let number = digits.format(connection);
+                self.line.styled(Style::Faint, " #");
+                self.line.styled(Style::Faint, number);
+                self.line.pad(2usize.saturating_sub(number.len()));
+                seconds + 6 + number.len().max(2)
+            }
+            None => self.line.right(Style::Faint, digits.format(at), 7),
+        };
+        let arrow = match from {
+            Some(Side::Client) => " → ",
+            Some(Side::Server) => " ← ",
+            None => "   ",
+        };
+        self.line.styled(style_of(from), arrow);
+        width + 3
+    }
+
+    /// Ends the line. On a terminal, what does not fit goes on below, after `indent` columns.
+    fn print(&mut self, console: &mut Console, indent: usize) {
+        match self.width {
+            Some(width) => console.put(wrap::wrap(self.line.text(), width, indent).as_bytes()),
+            None => console.put(self.line.text().as_bytes()),
+        }
+        console.put(b"\n");
+        self.line.clear();
+        self.is_empty = false;
+    }
+}
+
+fn style_of(from: Option<Side>) -> Style {
+    match from {
+        Some(Side::Client) => Style::Client,
+        Some(Side::Server) => Style::Server,
+        None => Style::Heading,
+    }
+}

@@ -1,0 +1,157 @@
+//! Cutting one direction of a connection into checked frames.
+
+use std::fmt;
+
+use harewire_codec::amqp::{self, ProtocolHeader};
+use harewire_codec::stream::Side;
+use harewire_codec::{DecodeError, DecodeErrorKind};
+
+use super::detect;
+use super::frame::{Frame, Protocol};
+
+/// The room that an idle splitter keeps.
+const SPARE: usize = 16 * 1024;
+
+pub(super) struct Splitter {
+    protocol: Protocol,
+    from: Option<Side>,
+    /// The start of a frame whose end has not come.
+    pending: Vec<u8>,
+    /// The offset of `pending`.
+    at: u64,
+    after_login: bool,
+    /// The protocol header just before `at`, if it asked for something other than AMQP 0-9-1.
+    foreign: Option<ProtocolHeader>,
+}
+
+impl Splitter {
+    /// Starts at a frame boundary, which has the offset `at`.
+    pub(super) fn new(protocol: Protocol, from: Option<Side>, at: u64) -> Self {
+        Self { protocol, from, pending: Vec::new(), at, after_login: false, foreign: None }
+    }
+
+    /// Calls `emit` with the offset and length of each frame that `bytes` complete, up to the
+    /// first broken one, which it returns. Nothing more may be fed after that.
+    pub(super) fn feed(
+        &mut self,
+        bytes: &[u8],
+        mut emit: impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Option<Fault>> {
+        let buffered = !self.pending.is_empty();
+        if buffered {
+            self.pending.extend_from_slice(bytes);
+        }
+        let mut rest = if buffered { &self.pending[..] } else { bytes };
+        loop {
+            match Frame::decode(rest, self.protocol, self.from) {
+                Ok(Some((frame, len))) => {
+                    emit(self.at, len, &frame)?;
+                    self.after_login = may_be_login(rest, self.protocol);
+                    self.foreign = match frame {
+                        Frame::Amqp(amqp::Frame::ProtocolHeader(header)) => {
+                            Some(header).filter(|&header| header != ProtocolHeader::AMQP_0_9_1)
+                        }
+                        _ => None,
+                    };
+                    self.at += len as u64;
+                    rest = &rest[len..];
+                }
+                Ok(None) => break,
+                Err(error) => {
+                    let cause = match self.foreign {
+                        Some(header) => Cause::Foreign(header),
+                        None => Cause::Broken(error),
+                    };
+                    return Ok(Some(self.fault(cause, rest)));
+                }
+            }
+        }
+        let left = rest.len();
+        if !buffered {
+            self.pending.extend_from_slice(&bytes[bytes.len() - left..]);
+        } else if left < self.pending.len() {
+            self.pending.drain(..self.pending.len() - left);
+            if self.pending.capacity() > 8 * self.pending.len().max(SPARE) {
+                self.pending.shrink_to(SPARE);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The frame that is left incomplete if no more bytes come.
+    pub(super) fn unfinished(&self) -> Option<Fault> {
+        let len = detect::frame_len(&self.pending, self.protocol);
+        let cause = Cause::Unfinished { present: self.pending.len(), len };
+        (!self.pending.is_empty()).then(|| self.fault(cause, &self.pending))
+    }
+
+    fn fault(&self, cause: Cause, frame: &[u8]) -> Fault {
+        // After a login that declares too short a length, the rest of the password is read as the
+        // start of the next frame.
+        let near_secret = self.after_login || may_be_login(frame, self.protocol);
+        Fault { at: self.at, cause, near_secret }
+    }
+}
+
+/// Whether the frame that starts `bytes`, sound or not, is of a kind that carries credentials.
+fn may_be_login(bytes: &[u8], protocol: Protocol) -> bool {
+    match protocol {
+        Protocol::Amqp => matches!(bytes, [_, _, _, _, _, _, _, 0, 10, 0, 11 | 21 | 70, ..]),
+        Protocol::Stream => matches!(bytes, [_, _, _, _, 0, 0x13, ..]),
+    }
+}
+
+/// Why a frame cannot be shown.
+pub(super) struct Fault {
+    /// The offset of the frame.
+    at: u64,
+    cause: Cause,
+    near_secret: bool,
+}
+
+enum Cause {
+    Broken(DecodeError),
+    Foreign(ProtocolHeader),
+    Unfinished { present: usize, len: Option<usize> },
+}
+
+impl Fault {
+    /// Lets the message quote values that may be bytes of a password.
+    pub(super) fn revealing(self, show_secrets: bool) -> Self {
+        Self { near_secret: self.near_secret && !show_secrets, ..self }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let at = self.at;
+        match self.cause {
+            Cause::Broken(error) => {
+                let (what, byte) = (error.what(), at + error.offset() as u64);
+                write!(f, "the frame at byte {at} is broken: cannot read {what} at byte {byte}: ")?;
+                match error.kind() {
+                    DecodeErrorKind::Unexpected(_)
+                    | DecodeErrorKind::Mismatch { .. }
+                    | DecodeErrorKind::LimitExceeded { .. }
+                        if self.near_secret =>
+                    {
+                        f.write_str("unexpected value (--show-secrets shows it)")
+                    }
+                    kind => kind.fmt(f),
+                }
+            }
+            Cause::Foreign(ProtocolHeader { major: 1, minor: 0, revision: 0, .. }) => {
+                write!(f, "the bytes from {at} on are an AMQP 1.0 connection, not AMQP 0-9-1")
+            }
+            Cause::Foreign(_) => {
+                write!(f, "the bytes from {at} on are of another AMQP version than 0-9-1")
+            }
+            Cause::Unfinished { present, len: Some(len) } => {
+                write!(f, "the frame at byte {at} is cut short after {present} of its {len} bytes")
+            }
+            Cause::Unfinished { present, len: None } => {
+                write!(f, "the frame at byte {at} is cut short at byte {}", at + present as u64)
+            }
+        }
+    }
+}

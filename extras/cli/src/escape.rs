@@ -1,0 +1,59 @@
+//! Making other people's text safe to show on a terminal.
+
+use std::fmt::Write;
+
+/// Whether a character can command a terminal, reorder a line, or hide in one.
+pub(crate) fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{ad}'
+                | '\u{61c}'
+                | '\u{180e}'
+                | '\u{200b}'..='\u{200f}'
+                | '\u{2028}'..='\u{202e}'
+                | '\u{2060}'..='\u{206f}'
+                | '\u{feff}'
+                | '\u{fff9}'..='\u{fffb}'
+                | '\u{e0000}'..='\u{e007f}'
+        )
+}
+
+/// `text` with hidden characters spelled out.
+pub(crate) fn controls(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    text.chars().for_each(|c| push_char(&mut out, c));
+    out
+}
+
+/// Appends `bytes` for use between double quotes. Different bytes give different text: `\xNN` is
+/// a byte and `\u{N}` is a character.
+pub(crate) fn push_quotable(out: &mut String, bytes: &[u8]) {
+    for chunk in bytes.utf8_chunks() {
+        let text = chunk.valid();
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+            out.push_str(text);
+        } else {
+            for c in text.chars() {
+                if matches!(c, '"' | '\\') {
+                    out.push('\\');
+                }
+                push_char(out, c);
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(out, "\\x{byte:02x}");
+        }
+    }
+}
+
+fn push_char(out: &mut String, c: char) {
+    let _ = match c {
+        '\n' => out.write_str("\\n"),
+        '\r' => out.write_str("\\r"),
+        '\t' => out.write_str("\\t"),
+        _ if c.is_ascii_control() => write!(out, "\\x{:02x}", u32::from(c)),
+        _ if is_hidden(c) => write!(out, "{}", c.escape_unicode()),
+        _ => out.write_char(c),
+    };
+}

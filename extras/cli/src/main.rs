@@ -1,0 +1,59 @@
+//! The `harewire` command.
+//!
+//! A subcommand is a module with an `Args` that derives `clap::Args` and has
+//! `fn run(self) -> anyhow::Result<ExitCode>`, and one line in `commands!`. The comment on `Args` is
+//! its help.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+mod completions;
+mod decode;
+mod escape;
+
+macro_rules! commands {
+    ($($name:ident($args:ty),)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($name($args),)*
+        }
+
+        impl Command {
+            fn run(self) -> anyhow::Result<ExitCode> {
+                match self {
+                    $(Self::$name(args) => args.run(),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Decode(decode::Args),
+    Completions(completions::Args),
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  harewire decode capture.pcap
+  tcpdump -i any -U -w - port 5672 | harewire decode
+  echo '08 00 00 00 00 00 00 ce' | harewire decode
+  harewire help decode";
+
+/// Tools for AMQP 0-9-1 and the RabbitMQ Stream protocol
+#[derive(Parser)]
+#[command(name = "harewire", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        // There is nowhere left to report a failure to write this.
+        let _ = writeln!(io::stderr(), "error: {}", escape::controls(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
