@@ -7,7 +7,7 @@ use bstr::BStr;
 
 use super::Value;
 use crate::wire::format::{Format, Plain};
-use crate::wire::read::{self, Depth, Locate, Parsed, Step};
+use crate::wire::read::{self, Depth, Locate, Parsed, Step, apart};
 use crate::wire::write::{Buffer, Writer, fit};
 use crate::{DecodeError, EncodeError, Limits};
 
@@ -301,11 +301,11 @@ fn validate(container: Value<'_>, depth: Depth) -> Result<(), DecodeError> {
     match container {
         Value::Table(table) => {
             let depth = depth.enter(table.0)?;
-            table.iter().try_for_each(|entry| check(entry?.1, depth))
+            apart(table.iter()).try_for_each(|entry| check(entry?.1, depth))
         }
         Value::Array(array) => {
             let depth = depth.enter(array.0)?;
-            array.iter().try_for_each(|value| check(value?, depth))
+            apart(array.iter()).try_for_each(|value| check(value?, depth))
         }
         _ => Ok(()),
     }
@@ -320,7 +320,7 @@ impl fmt::Debug for Nested<'_> {
             (Value::Table(_) | Value::Array(_), Err(_)) => f.write_str(".."),
             (Value::Table(table), Ok(depth)) => {
                 let mut map = f.debug_map();
-                for entry in table {
+                for entry in apart(table.iter()) {
                     match entry {
                         Ok((key, value)) => map.entry(&key, &Nested(value, depth)),
                         Err(error) => map.entry(&.., &error),
@@ -330,7 +330,7 @@ impl fmt::Debug for Nested<'_> {
             }
             (Value::Array(array), Ok(depth)) => {
                 let mut list = f.debug_list();
-                for value in array {
+                for value in apart(array.iter()) {
                     match value {
                         Ok(value) => list.entry(&Nested(value, depth)),
                         Err(error) => list.entry(&error),

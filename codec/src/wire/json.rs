@@ -132,7 +132,7 @@ pub(crate) fn sequence<S: Serializer, T, U: Serialize>(
 ) -> Result<S::Ok, S::Error> {
     use serde::ser::{Error, SerializeSeq};
     let mut sequence = serializer.serialize_seq(None)?;
-    for item in items {
+    for item in super::read::apart(items) {
         sequence.serialize_element(&wrap(item.map_err(S::Error::custom)?))?;
     }
     sequence.end()

@@ -131,6 +131,15 @@ pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && a.first() == b.first() && a == b
 }
 
+/// Reads each item in a stack frame of its own, for a walk that recurses.
+///
+/// Without optimisation an always-inlined parser takes tens of kilobytes of stack, which would
+/// otherwise be held at every level and overflow a thread's 2 MiB within the depth limit.
+#[inline]
+pub(crate) fn apart<I: Iterator>(mut items: I) -> impl Iterator<Item = I::Item> {
+    core::iter::from_fn(move || items.next())
+}
+
 /// How deep a recursive walk has gone.
 #[derive(Clone, Copy)]
 pub(crate) struct Depth {
