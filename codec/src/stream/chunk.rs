@@ -243,8 +243,9 @@ impl ChunkBuf {
 
     /// Like [`new`](Self::new), and keeps the memory.
     pub fn reset(&mut self, header: ChunkHeader) {
-        self.header =
+        let empty =
             ChunkHeader { num_entries: 0, num_records: 0, crc: 0, data_length: 0, ..header };
+        self.header = ChunkHeader { magic_version: MAGIC_VERSION, ..empty };
         self.data.clear();
         self.trailer.clear();
     }

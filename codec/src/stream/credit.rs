@@ -47,7 +47,8 @@ impl CreditWindow {
         self.held = self.held.saturating_sub(1);
     }
 
-    /// The credit to send now, which then counts as sent. Call it after either of the above.
+    /// The credit to send now, which then counts as sent. Call it after either of the above,
+    /// until it gives `None`: one frame holds at most 32,767.
     pub fn poll_credit(&mut self) -> Option<i16> {
         let initial = u64::from(self.initial);
         if self.granted > initial / 2 {

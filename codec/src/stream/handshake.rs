@@ -123,6 +123,8 @@ enum State {
 impl Handshake {
     /// Appends the first request to `out`.
     pub fn start(options: HandshakeOptions, out: &mut impl Output) -> Result<Self, HandshakeError> {
+        // A name that cannot be sent is better refused before any credentials are.
+        Frame::from(open(&options)).encoded_len()?;
         let mut properties = options.client_properties.clone();
         for (key, value) in [
             ("product", Some("harewire")),
@@ -269,11 +271,7 @@ impl Handshake {
         let heartbeat = self.options.heartbeat.unwrap_or(offer.heartbeat);
         (self.negotiated.frame_max, self.negotiated.heartbeat) = (frame_max, heartbeat);
         Frame::from(command::TuneResponse { frame_max, heartbeat }).encode(out)?;
-        let open = command::Open {
-            correlation_id: 0,
-            virtual_host: self.options.virtual_host.as_str().into(),
-        };
-        send(&mut self.correlation_id, open, out)?;
+        send(&mut self.correlation_id, open(&self.options), out)?;
         Ok(State::Open)
     }
 
@@ -291,6 +289,10 @@ impl Handshake {
         send(&mut self.correlation_id, request, out)?;
         Ok(State::Versions)
     }
+}
+
+fn open(options: &HandshakeOptions) -> command::Open<'_> {
+    command::Open { correlation_id: 0, virtual_host: options.virtual_host.as_str().into() }
 }
 
 fn send<'a>(
