@@ -11,6 +11,13 @@ pub struct Secret<'a>(&'a [u8]);
 impl<'a> Secret<'a> {
     pub(crate) const REDACTED: Self = Self(b"<redacted>");
 
+    /// Puts the placeholder in place of bytes that may hold a secret, unless there are none.
+    pub(crate) fn redact(bytes: &mut &[u8]) {
+        if !bytes.is_empty() {
+            *bytes = Secret::REDACTED.0;
+        }
+    }
+
     /// Marks `bytes` as secret.
     pub const fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)

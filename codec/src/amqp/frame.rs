@@ -5,7 +5,7 @@ use core::fmt;
 use super::{Method, Properties};
 use crate::wire::write::{Writer, fit, fit_frame};
 use crate::wire::{ByteCount, Record};
-use crate::{DecodeError, EncodeError, Limits, Output};
+use crate::{DecodeError, EncodeError, Limits, Output, Secret};
 
 pub(super) const METHOD: u8 = 1;
 pub(super) const HEADER: u8 = 2;
@@ -93,11 +93,16 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The same frame with a placeholder for any password or token in it.
+    /// The same frame with a placeholder for any password or token in it, and for the bytes
+    /// of an unknown method or of a body on channel 0, which may be a login that went wrong.
     #[must_use]
     pub fn redacted(self) -> Self {
         match self {
             Self::Method { channel, method } => Self::Method { channel, method: method.redacted() },
+            Self::Body { channel: 0, mut payload } => {
+                Secret::redact(&mut payload);
+                Self::Body { channel: 0, payload }
+            }
             other => other,
         }
     }

@@ -256,6 +256,8 @@ impl<'a> Method<'a> {
         }) = &mut self
         {
             *secret = Secret::REDACTED;
+        } else if let Self::Unknown(method) = &mut self {
+            Secret::redact(&mut method.arguments);
         }
         self
     }

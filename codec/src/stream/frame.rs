@@ -212,7 +212,8 @@ impl<'a> Frame<'a> {
         self.is_response() && self.key() & !RESPONSE_BIT == key
     }
 
-    /// The same frame with a placeholder for any password or token in it.
+    /// The same frame with a placeholder for any password or token in it, and for the body
+    /// of an unknown command, which may be a login in another version.
     #[must_use]
     pub fn redacted(mut self) -> Self {
         if let Self::SaslAuthenticate(command::SaslAuthenticate {
@@ -221,6 +222,8 @@ impl<'a> Frame<'a> {
         }) = &mut self
         {
             *secret = Secret::REDACTED;
+        } else if let Self::Unknown(command) = &mut self {
+            Secret::redact(&mut command.body);
         }
         self
     }
