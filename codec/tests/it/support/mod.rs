@@ -1,9 +1,32 @@
 //! What the tests share.
 
+pub(crate) mod allocator;
 pub(crate) mod corpus;
 pub(crate) mod rebuild;
+pub(crate) mod wire;
 
-use harewire_codec::{amqp, stream};
+use harewire_codec::{Limits, amqp, stream};
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+/// Runs `test` on `cases` values, which are the same ones on every run.
+#[track_caller]
+pub(crate) fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
+    let rng_seed = RngSeed::Fixed(5672);
+    let config = Config { cases, rng_seed, failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        test(value);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+/// The default limits with one change.
+pub(crate) fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
+}
 
 /// Bytes from hex digits, with any white space between them.
 pub(crate) fn hex(text: &str) -> Vec<u8> {

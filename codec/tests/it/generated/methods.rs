@@ -1,0 +1,274 @@
+//! Every AMQP 0-9-1 method, and content headers.
+
+use harewire_codec::amqp::Frame;
+use harewire_codec::{DecodeErrorKind, Limits};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use serde_json::{json, to_value};
+
+use super::*;
+use crate::support::{amqp_frames, check, rebuild, wire};
+
+/// Class, id, name, the ids of the replies, and the arguments.
+#[rustfmt::skip]
+const METHODS: &[(u16, u16, &str, &[u16], &str)] = &[
+    (10, 10, "connection.start", &[11], "version_major:u8 version_minor:u8 server_properties:table mechanisms:long locales:long"),
+    (10, 11, "connection.start-ok", &[], "client_properties:table mechanism:str response:long locale:str"),
+    (10, 20, "connection.secure", &[21], "challenge:long"),
+    (10, 21, "connection.secure-ok", &[], "response:long"),
+    (10, 30, "connection.tune", &[31], "channel_max:u16 frame_max:u32 heartbeat:u16"),
+    (10, 31, "connection.tune-ok", &[], "channel_max:u16 frame_max:u32 heartbeat:u16"),
+    (10, 40, "connection.open", &[41], "virtual_host:str capabilities:str insist:bits"),
+    (10, 41, "connection.open-ok", &[], "known_hosts:str"),
+    (10, 50, "connection.close", &[51], "reply_code:u16 reply_text:str class_id:u16 method_id:u16"),
+    (10, 51, "connection.close-ok", &[], ""),
+    (10, 60, "connection.blocked", &[], "reason:str"),
+    (10, 61, "connection.unblocked", &[], ""),
+    (10, 70, "connection.update-secret", &[71], "new_secret:long reason:str"),
+    (10, 71, "connection.update-secret-ok", &[], ""),
+    (20, 10, "channel.open", &[11], "out_of_band:str"),
+    (20, 11, "channel.open-ok", &[], "channel_id:long"),
+    (20, 20, "channel.flow", &[21], "active:bits"),
+    (20, 21, "channel.flow-ok", &[], "active:bits"),
+    (20, 40, "channel.close", &[41], "reply_code:u16 reply_text:str class_id:u16 method_id:u16"),
+    (20, 41, "channel.close-ok", &[], ""),
+    (30, 10, "access.request", &[11], "realm:str exclusive,passive,active,write,read:bits"),
+    (30, 11, "access.request-ok", &[], "ticket:u16"),
+    (40, 10, "exchange.declare", &[11], "ticket:u16 exchange:str type:str passive,durable,auto_delete,internal,nowait:bits arguments:table"),
+    (40, 11, "exchange.declare-ok", &[], ""),
+    (40, 20, "exchange.delete", &[21], "ticket:u16 exchange:str if_unused,nowait:bits"),
+    (40, 21, "exchange.delete-ok", &[], ""),
+    (40, 30, "exchange.bind", &[31], "ticket:u16 destination:str source:str routing_key:str nowait:bits arguments:table"),
+    (40, 31, "exchange.bind-ok", &[], ""),
+    (40, 40, "exchange.unbind", &[51], "ticket:u16 destination:str source:str routing_key:str nowait:bits arguments:table"),
+    (40, 51, "exchange.unbind-ok", &[], ""),
+    (50, 10, "queue.declare", &[11], "ticket:u16 queue:str passive,durable,exclusive,auto_delete,nowait:bits arguments:table"),
+    (50, 11, "queue.declare-ok", &[], "queue:str message_count:u32 consumer_count:u32"),
+    (50, 20, "queue.bind", &[21], "ticket:u16 queue:str exchange:str routing_key:str nowait:bits arguments:table"),
+    (50, 21, "queue.bind-ok", &[], ""),
+    (50, 30, "queue.purge", &[31], "ticket:u16 queue:str nowait:bits"),
+    (50, 31, "queue.purge-ok", &[], "message_count:u32"),
+    (50, 40, "queue.delete", &[41], "ticket:u16 queue:str if_unused,if_empty,nowait:bits"),
+    (50, 41, "queue.delete-ok", &[], "message_count:u32"),
+    (50, 50, "queue.unbind", &[51], "ticket:u16 queue:str exchange:str routing_key:str arguments:table"),
+    (50, 51, "queue.unbind-ok", &[], ""),
+    (60, 10, "basic.qos", &[11], "prefetch_size:u32 prefetch_count:u16 global:bits"),
+    (60, 11, "basic.qos-ok", &[], ""),
+    (60, 20, "basic.consume", &[21], "ticket:u16 queue:str consumer_tag:str no_local,no_ack,exclusive,nowait:bits arguments:table"),
+    (60, 21, "basic.consume-ok", &[], "consumer_tag:str"),
+    (60, 30, "basic.cancel", &[31], "consumer_tag:str nowait:bits"),
+    (60, 31, "basic.cancel-ok", &[], "consumer_tag:str"),
+    (60, 40, "basic.publish", &[], "ticket:u16 exchange:str routing_key:str mandatory,immediate:bits"),
+    (60, 50, "basic.return", &[], "reply_code:u16 reply_text:str exchange:str routing_key:str"),
+    (60, 60, "basic.deliver", &[], "consumer_tag:str delivery_tag:u64 redelivered:bits exchange:str routing_key:str"),
+    (60, 70, "basic.get", &[71, 72], "ticket:u16 queue:str no_ack:bits"),
+    (60, 71, "basic.get-ok", &[], "delivery_tag:u64 redelivered:bits exchange:str routing_key:str message_count:u32"),
+    (60, 72, "basic.get-empty", &[], "cluster_id:str"),
+    (60, 80, "basic.ack", &[], "delivery_tag:u64 multiple:bits"),
+    (60, 90, "basic.reject", &[], "delivery_tag:u64 requeue:bits"),
+    (60, 100, "basic.recover-async", &[], "requeue:bits"),
+    (60, 110, "basic.recover", &[111], "requeue:bits"),
+    (60, 111, "basic.recover-ok", &[], ""),
+    (60, 120, "basic.nack", &[], "delivery_tag:u64 multiple,requeue:bits"),
+    (60, 200, "basic.credit", &[201], "consumer_tag:str credit:u32 drain:bits"),
+    (60, 201, "basic.credit-ok", &[], "available:u32"),
+    (60, 202, "basic.credit-drained", &[], "consumer_tag:str credit_drained:u32"),
+    (85, 10, "confirm.select", &[11], "nowait:bits"),
+    (85, 11, "confirm.select-ok", &[], ""),
+    (90, 10, "tx.select", &[11], ""),
+    (90, 11, "tx.select-ok", &[], ""),
+    (90, 20, "tx.commit", &[21], ""),
+    (90, 21, "tx.commit-ok", &[], ""),
+    (90, 30, "tx.rollback", &[31], ""),
+    (90, 31, "tx.rollback-ok", &[], ""),
+];
+
+const PROPERTIES: &str = "content_type:str content_encoding:str headers:table delivery_mode:u8 \
+    priority:u8 correlation_id:str reply_to:str expiration:str message_id:str timestamp:u64 \
+    type:str user_id:str app_id:str cluster_id:str";
+
+fn field(name: &'static str, kind: &'static str) -> Samples {
+    let samples = match kind {
+        "u8" => unsigned(1),
+        "u16" => unsigned(2),
+        "u32" => unsigned(4),
+        "u64" => unsigned(8),
+        "str" => text(1),
+        "long" => text(4),
+        "table" => table(tagged()),
+        "bits" => {
+            let sample = move |octet: u8| {
+                let bits = name.split(',').zip(0..).map(|(bit, at)| (bit, octet >> at & 1 == 1));
+                (vec![octet], bits.collect())
+            };
+            return (0..1u8 << name.split(',').count()).prop_map(sample).boxed();
+        }
+        _ => unreachable!("{kind}"),
+    };
+    named(name, samples)
+}
+
+fn tag(tag: char, samples: Samples) -> Samples {
+    let sample = move |(bytes, value): Sample| {
+        ([&[tag as u8][..], &bytes].concat(), json!({"type": tag, "value": value}))
+    };
+    samples.prop_map(sample).boxed()
+}
+
+fn container(item: Samples) -> Samples {
+    vec(item, 0..4).prop_map(join).prop_map(|(bytes, json)| (sized(4, &bytes), json)).boxed()
+}
+
+fn table(value: Samples) -> Samples {
+    container(vec![named("key", text(1)), value].prop_map(merge).boxed())
+}
+
+fn tagged() -> Samples {
+    let decimal = vec![named("scale", unsigned(1)), named("value", signed(4))].prop_map(merge);
+    let plain = [
+        ('t', boolean()),
+        ('b', signed(1)),
+        ('B', unsigned(1)),
+        ('s', signed(2)),
+        ('U', signed(2)),
+        ('u', unsigned(2)),
+        ('I', signed(4)),
+        ('i', unsigned(4)),
+        ('l', signed(8)),
+        ('L', signed(8)),
+        ('f', float(4)),
+        ('d', float(8)),
+        ('D', decimal.boxed()),
+        ('S', text(4)),
+        ('x', text(4)),
+        ('T', unsigned(8)),
+        ('V', fixed(&[], Json::Null)),
+    ];
+    prop::strategy::Union::new(plain.map(|(name, samples)| tag(name, samples)))
+        .prop_recursive(3, 12, 3, |inner| {
+            prop_oneof![tag('A', container(inner.clone())), tag('F', table(inner))]
+        })
+        .boxed()
+}
+
+fn method_payload(class: u16, id: u16, arguments: &[u8]) -> Vec<u8> {
+    [&class.to_be_bytes()[..], &id.to_be_bytes(), arguments].concat()
+}
+
+#[test]
+fn every_method_round_trips() {
+    for &(class, id, name, _, layout) in METHODS {
+        check(48, (any::<u16>(), record(layout, field)), |(channel, (arguments, fields))| {
+            let bytes = wire::amqp(1, channel, &method_payload(class, id, &arguments));
+            let frame = amqp_frames(&bytes)[0];
+            let expected = json!({"channel": channel, "name": name, "fields": fields});
+            assert_eq!(to_value(frame).unwrap(), expected);
+            assert_eq!(frame.validate(&Limits::default()), Ok(()));
+            assert_eq!(rebuild::amqp_frame(frame), bytes);
+        });
+    }
+}
+
+#[test]
+fn every_method_knows_its_role() {
+    for &(class, id, name, replies, layout) in METHODS {
+        check(16, record(layout, field), |(arguments, fields)| {
+            let bytes = wire::amqp(1, 1, &method_payload(class, id, &arguments));
+            let Frame::Method { method, .. } = amqp_frames(&bytes)[0] else { unreachable!() };
+            assert_eq!((method.class_id(), method.method_id()), (class, id));
+            assert_eq!(method.expects_reply(), !replies.is_empty() && fields["nowait"] != true);
+            assert_eq!(method.has_content(), class == 60 && [40, 50, 60, 71].contains(&id));
+            for &(other_class, other_id, other, replies, _) in METHODS {
+                let expected = class == other_class && replies.contains(&id);
+                assert_eq!(method.answers(other_class, other_id), expected, "{name} to {other}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_method_that_is_cut_short_or_runs_on_is_never_a_frame() {
+    let limits = Limits::default();
+    for &(class, id, name, _, layout) in METHODS {
+        check(6, record(layout, field), |(arguments, _)| {
+            let payload = method_payload(class, id, &arguments);
+            let whole = wire::amqp(1, 1, &payload);
+            for len in 0..whole.len() {
+                assert_eq!(Frame::decode(&whole[..len], &limits), Ok(None));
+            }
+            for len in 0..payload.len() {
+                let error = Frame::decode(&wire::amqp(1, 1, &payload[..len]), &limits).unwrap_err();
+                assert_eq!(error.kind(), DecodeErrorKind::Truncated);
+                assert!(len < 4 || error.what().starts_with(name), "{error}");
+                assert!((7..=7 + len).contains(&error.offset()), "{error}");
+            }
+            let long = wire::amqp(1, 1, &[&payload[..], &[0]].concat());
+            let error = Frame::decode(&long, &limits).unwrap_err();
+            let expected = (DecodeErrorKind::TrailingBytes, name, 7 + payload.len());
+            assert_eq!((error.kind(), error.what(), error.offset()), expected);
+        });
+    }
+}
+
+fn properties() -> impl Strategy<Value = Sample> {
+    let fields = PROPERTIES.split_whitespace().map(|item| item.split_once(':').unwrap());
+    let fields: Vec<_> = fields.map(|(name, kind)| prop::option::of(field(name, kind))).collect();
+    fields.prop_map(|fields| {
+        let flags =
+            fields.iter().fold(0u16, |flags, field| flags << 1 | u16::from(field.is_some()));
+        let (bytes, json) = merge(fields.into_iter().flatten().collect());
+        ([&(flags << 2).to_be_bytes()[..], &bytes].concat(), json)
+    })
+}
+
+#[test]
+fn content_headers_round_trip() {
+    let header = vec![
+        record("class_id:u16 weight:u16 body_size:u64", field),
+        named("properties", properties().boxed()),
+    ];
+    check(256, header.prop_map(merge), |(payload, fields)| {
+        let bytes = wire::amqp(2, 1, &payload);
+        let frame = amqp_frames(&bytes)[0];
+        assert_eq!(to_value(frame).unwrap()["fields"], fields);
+        assert_eq!(rebuild::amqp_frame(frame), bytes);
+    });
+}
+
+#[test]
+fn each_property_accessor_agrees_with_reading_them_all() {
+    check(256, properties(), |(bytes, _)| {
+        let properties = harewire_codec::amqp::Properties::from_bytes(&bytes);
+        let all = properties.fields().unwrap();
+        macro_rules! compare {
+            ($($name:ident)*) => { $(assert_eq!(properties.$name(), Ok(all.$name));)* };
+        }
+        compare!(content_type content_encoding headers delivery_mode priority correlation_id);
+        compare!(reply_to expiration message_id timestamp kind user_id app_id cluster_id);
+    });
+}
+
+#[test]
+fn properties_that_are_cut_short_are_an_error() {
+    check(32, properties(), |(bytes, _)| {
+        for len in 0..bytes.len() {
+            let error = harewire_codec::amqp::Properties::from_bytes(&bytes[..len]).fields();
+            assert_eq!(error.unwrap_err().kind(), DecodeErrorKind::Truncated);
+        }
+    });
+}
+
+#[test]
+fn a_lookup_finds_the_first_entry_under_each_key() {
+    let entries = vec(vec![named("key", text(1)), tagged()].prop_map(merge), 0..12);
+    check(96, entries.prop_map(join), |(bytes, _)| {
+        let table = harewire_codec::amqp::Table::from_bytes(&bytes);
+        let entries: Vec<_> = table.iter().map(Result::unwrap).collect();
+        for (key, _) in &entries {
+            let first = entries.iter().find(|entry| entry.0 == *key).unwrap().1;
+            // Compared as text, because NaN is not equal to itself.
+            assert_eq!(format!("{:?}", table.get(key).unwrap().unwrap()), format!("{first:?}"));
+        }
+        assert_eq!(table.get("NO SUCH KEY"), Ok(None));
+    });
+}

@@ -1,0 +1,4 @@
+//! AMQP 1.0 messages.
+
+mod sections;
+mod values;
