@@ -1,0 +1,15 @@
+//! The client against a real broker, and against a scripted one where a race must be exact.
+
+mod amqp;
+mod blocked;
+mod connecting;
+mod faults;
+mod publishing;
+mod script;
+mod scripted_amqp;
+mod scripted_stream;
+mod stream;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod uri;

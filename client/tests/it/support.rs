@@ -1,0 +1,126 @@
+//! Shorthands for tests on a real broker.
+
+use std::time::Duration;
+
+use harewire_client::codec::amqp::{Properties, basic, queue};
+use harewire_client::codec::stream::command;
+use harewire_client::{Events, amqp, stream};
+use harewire_testbed::{shared, unique_name};
+
+/// Long enough for any loaded machine. It only ever elapses in a test that fails.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Matches the next event, or fails showing it.
+macro_rules! event {
+    ($events:expr, $pattern:pat $(if $guard:expr)? => $value:expr) => {
+        match $crate::support::next(&mut $events).await {
+            $pattern $(if $guard)? => $value,
+            other => panic!("expected {}, got {other:?}", stringify!($pattern)),
+        }
+    };
+}
+
+pub(crate) use event;
+
+pub(crate) async fn next<E>(events: &mut Events<E>) -> E {
+    tokio::time::timeout(PATIENCE, events.next())
+        .await
+        .expect("an event in time")
+        .expect("another event")
+}
+
+/// Waits for a condition that depends on the connection's task, which must keep running.
+pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
+    let polling = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.expect("the condition in time");
+}
+
+/// Polls `future` once, so that it sends what it can, and drops it.
+pub(crate) async fn abandon(future: impl Future) {
+    let mut future = std::pin::pin!(future);
+    assert!(std::future::poll_fn(|cx| future.as_mut().poll(cx).is_pending().into()).await);
+}
+
+pub(crate) fn amqp_options() -> amqp::Options {
+    shared().amqp_uri().parse().unwrap()
+}
+
+pub(crate) fn stream_options() -> stream::Options {
+    shared().stream_uri().parse().unwrap()
+}
+
+pub(crate) async fn open(
+    options: &amqp::Options,
+) -> (amqp::Connection, amqp::Channel, amqp::Events) {
+    let (connection, events) = amqp::Connection::connect(options).await.unwrap();
+    let channel = connection.open_channel().await.unwrap();
+    (connection, channel, events)
+}
+
+/// Declares a durable queue.
+pub(crate) async fn new_queue(channel: &amqp::Channel) -> String {
+    let name = unique_name("client");
+    channel
+        .call(queue::Declare { queue: name.as_str().into(), durable: true, ..Default::default() })
+        .await
+        .unwrap();
+    name
+}
+
+pub(crate) fn inspect(queue: &str) -> queue::Declare<'_> {
+    queue::Declare { queue: queue.into(), passive: true, ..Default::default() }
+}
+
+pub(crate) fn to(queue: &str) -> basic::Publish<'_> {
+    basic::Publish { routing_key: queue.into(), ..Default::default() }
+}
+
+pub(crate) fn from(queue: &str) -> basic::Consume<'_> {
+    basic::Consume { queue: queue.into(), ..Default::default() }
+}
+
+pub(crate) async fn put(
+    channel: &amqp::Channel,
+    queue: &str,
+    body: impl AsRef<[u8]>,
+) -> Option<u64> {
+    channel.publish(to(queue), Properties::EMPTY, body.as_ref()).await.unwrap()
+}
+
+/// Waits until exactly `count` messages are ready in the queue.
+pub(crate) async fn await_ready(channel: &amqp::Channel, queue: &str, count: u32) {
+    let asking = async {
+        while channel.call(inspect(queue)).await.unwrap().view().message_count != count {}
+    };
+    tokio::time::timeout(PATIENCE, asking).await.expect("the count in time");
+}
+
+/// Creates a stream, and declares publisher 0 on it.
+pub(crate) async fn new_stream(connection: &stream::Connection, reference: &str) -> String {
+    let name = unique_name("client");
+    let (reference, stream) = (reference.into(), name.as_str().into());
+    connection.call(command::Create { stream, ..Default::default() }).await.unwrap();
+    connection
+        .call(command::DeclarePublisher { reference, stream, ..Default::default() })
+        .await
+        .unwrap();
+    name
+}
+
+/// The next `count` confirmed ids, sorted.
+pub(crate) async fn confirmed(events: &mut stream::Events, count: usize) -> Vec<u64> {
+    let mut ids = Vec::new();
+    while ids.len() < count {
+        ids.extend(
+            event!(*events, stream::Event::PublishConfirm(confirm) => confirm)
+                .view()
+                .publishing_ids,
+        );
+    }
+    ids.sort();
+    ids
+}
