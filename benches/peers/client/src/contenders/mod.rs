@@ -2,6 +2,7 @@
 
 pub(crate) mod amqprs;
 mod bunny;
+mod harewire;
 mod lapin;
 pub(crate) mod stream_client;
 
@@ -11,8 +12,13 @@ use crate::Result;
 use crate::job::{Job, Protocol};
 
 /// The first of each protocol is also the unmeasured partner of every run.
-pub(crate) const CONTENDERS: &[Contender] =
-    &[amqprs::CONTENDER, bunny::CONTENDER, lapin::CONTENDER, stream_client::CONTENDER];
+pub(crate) const CONTENDERS: &[Contender] = &[
+    amqprs::CONTENDER,
+    bunny::CONTENDER,
+    lapin::CONTENDER,
+    stream_client::CONTENDER,
+    harewire::CONTENDER,
+];
 
 pub(crate) struct Contender {
     pub(crate) name: &'static str,
