@@ -152,9 +152,13 @@ fn containers_show_their_contents() {
     let described = message::DescribedBuf::new(1u64, "a").unwrap();
     let list = message::ListBuf::new().with(&described).unwrap();
     let numbers = message::ArrayBuf::new(message::Type::U8).unwrap().with(1u8).unwrap();
-    let cases: [(&dyn Debug, &str); 9] = [
+    let cases: [(&dyn Debug, &str); 10] = [
         (&amqp::PropertiesBuf::new(&fields).unwrap(), r#"Properties { headers: {"k": [I32(1)]} }"#),
         (&array, "[I32(1)]"),
+        (
+            &amqp::Frame::ProtocolHeader(amqp::ProtocolHeader::AMQP_0_9_1),
+            "ProtocolHeader { protocol_id: 0, major: 0, minor: 9, revision: 1 }",
+        ),
         (&table.view().iter(), r#"{"k": [I32(1)]}"#),
         (&amqp::Frame::HEARTBEAT, "Heartbeat { channel: 0 }"),
         (&strings, r#"["a"]"#),

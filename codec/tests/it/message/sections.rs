@@ -6,6 +6,7 @@ use harewire_codec::stream::{ChunkBuf, ChunkHeader};
 use harewire_codec::{DecodeErrorKind as Kind, Limits, Payload};
 
 use crate::support::hex;
+use crate::support::wire::sized;
 
 /// The record that a payload becomes.
 fn record(payload: impl Payload) -> Vec<u8> {
@@ -151,4 +152,30 @@ fn a_bad_section_does_not_hide_the_body_behind_it() {
     assert_eq!(message.application_properties().unwrap_err().kind(), Kind::WrongType);
     assert!(message.footer().unwrap().unwrap().iter().all(|entry| entry.is_err()));
     assert_eq!(message.data(), Ok(Some(&b"hi"[..])));
+}
+
+#[test]
+fn every_section_may_have_a_symbolic_descriptor_of_either_width() {
+    for (name, holds, value) in [
+        ("header", "list", "45"),
+        ("delivery-annotations", "map", "c10100"),
+        ("message-annotations", "map", "c10100"),
+        ("properties", "list", "45"),
+        ("application-properties", "map", "c10100"),
+        ("data", "binary", "a000"),
+        ("amqp-sequence", "list", "45"),
+        ("amqp-value", "*", "41"),
+        ("footer", "map", "c10100"),
+    ] {
+        let symbol = format!("amqp:{name}:{holds}");
+        for (code, width) in [(0xa3, 1), (0xb3, 4)] {
+            let bytes = [vec![0, code], sized(width, symbol.as_bytes()), hex(value)].concat();
+            let section = Message::new(&bytes).sections().next().unwrap().unwrap();
+            assert_eq!(
+                (section.kind().name(), section.descriptor()),
+                (name, Value::symbol(&symbol))
+            );
+            assert_eq!(Message::new(&bytes).data(), Ok((name == "data").then_some(&[][..])));
+        }
+    }
 }
