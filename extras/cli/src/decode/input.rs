@@ -2,18 +2,25 @@
 
 use std::mem;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use harewire_codec::Limits;
 
+use super::capture::{self, Capture};
 use super::frame::Protocol;
+use super::hex::{self, Event, Skipped};
 use super::output::Output;
 use super::raw::Raw;
 use super::{Content, Hints, detect};
 
-const EXPECTED: &str = "expected AMQP 0-9-1 frames, RabbitMQ Stream frames or an AMQP 1.0 message";
+const EXPECTED: &str = "expected a pcap or pcapng capture or, as raw bytes or hex, AMQP 0-9-1 \
+                        frames, RabbitMQ Stream frames or an AMQP 1.0 message";
+/// How many bytes it takes to tell a packet with its link header.
+const PACKET_START: usize = 24;
 
 pub(super) struct Input {
     hints: Hints,
+    /// Whether these bytes were written in hex.
+    was_hex: bool,
     stage: Stage,
 }
 
@@ -22,18 +29,21 @@ enum Stage {
     Undecided(Vec<u8>),
     Raw(Raw),
     Message(Vec<u8>),
+    Hex(hex::Reader, Box<Input>),
+    Capture(Capture),
 }
 
 impl Input {
     pub(super) fn new(hints: Hints) -> Self {
-        Self { hints, stage: Stage::Undecided(Vec::new()) }
+        Self { hints, was_hex: false, stage: Stage::Undecided(Vec::new()) }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8], output: &mut Output) -> anyhow::Result<()> {
         match &mut self.stage {
             Stage::Undecided(start) => {
                 start.extend_from_slice(bytes);
-                if start.len() >= detect::ENOUGH {
+                // A short frame on a live pipe is shown at once.
+                if start.len() >= PACKET_START || detect::protocol(start).is_some() {
                     self.decide(output)?;
                 }
                 Ok(())
@@ -48,6 +58,11 @@ impl Input {
                 message.extend_from_slice(bytes);
                 Ok(())
             }
+            Stage::Hex(reader, inner) => {
+                let outcome = reader.feed(bytes, &mut |event| inner.handle(event, output));
+                outcome.map_err(|error| inner.explain(error))
+            }
+            Stage::Capture(capture) => capture.feed(bytes, output),
         }
     }
 
@@ -56,7 +71,45 @@ impl Input {
         match &mut self.stage {
             Stage::Undecided(_) => Ok(()),
             Stage::Raw(raw) => raw.finish(),
-            Stage::Message(message) => output.message(message),
+            Stage::Message(bytes) if self.was_hex => output.message(bytes),
+            Stage::Message(bytes) => {
+                output.message(unhex_message(bytes)?.as_ref().unwrap_or(bytes))
+            }
+            Stage::Hex(reader, inner) => {
+                let skipped = reader.finish(&mut |event| inner.handle(event, output));
+                let skipped = skipped.map_err(|error| inner.explain(error))?;
+                inner.decide(output)?;
+                // A dump of packets has a title for each.
+                match skipped.filter(|_| !matches!(inner.stage, Stage::Capture(_))) {
+                    Some(Skipped { first, count: 1 }) => {
+                        output.note(&format!("skipped line {first}, which is not hex"))?;
+                    }
+                    Some(Skipped { first, count }) => {
+                        output.note(&format!(
+                            "skipped {count} lines that are not hex, from line {first} on"
+                        ))?;
+                    }
+                    None => {}
+                }
+                inner.finish(output)
+            }
+            Stage::Capture(capture) => capture.finish(output),
+        }
+    }
+
+    fn handle(&mut self, event: Event<'_>, output: &mut Output) -> anyhow::Result<()> {
+        match (event, &mut self.stage) {
+            (Event::Bytes(bytes), _) => self.feed(bytes, output),
+            (Event::Restart, Stage::Capture(capture)) => capture.end_packet(output),
+            (Event::Restart, _) => Ok(()),
+        }
+    }
+
+    /// Adds what was expected to an error in text that has not turned out to be hex.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match (error.downcast_ref::<hex::Error>(), &self.stage) {
+            (Some(cause), Stage::Undecided(_)) => anyhow!("{cause}; {EXPECTED}"),
+            _ => error,
         }
     }
 
@@ -68,17 +121,53 @@ impl Input {
     }
 
     fn choose(&self, start: &[u8]) -> anyhow::Result<Stage> {
-        let raw = |protocol| Stage::Raw(Raw::new(protocol, self.hints.from, start));
-        Ok(match self.hints.content {
-            Some(Content::Amqp) => raw(Protocol::Amqp),
-            Some(Content::Stream) => raw(Protocol::Stream),
-            Some(Content::Message) => Stage::Message(Vec::new()),
-            None if detect::is_message(start) => Stage::Message(Vec::new()),
-            None => match detect::protocol(start) {
+        let hints = self.hints;
+        let raw = |protocol| Stage::Raw(Raw::new(protocol, hints.from, start));
+        let link =
+            capture::guess_link(start).filter(|_| self.was_hex && !detect::is_message(start));
+        Ok(match (hints.content, link) {
+            (Some(Content::Message), _) if capture::is_capture(start) => {
+                bail!("the input is a capture, not one message: use --messages to see its records")
+            }
+            (Some(Content::Message), _) => Stage::Message(Vec::new()),
+            _ if capture::is_capture(start) => Stage::Capture(Capture::of_file(hints)),
+            _ if !self.was_hex && hex::is_text(start) => {
+                let inner = Self { was_hex: true, ..Self::new(hints) };
+                Stage::Hex(hex::Reader::default(), Box::new(inner))
+            }
+            (_, Some(link)) if detect::protocol(start).is_none() => {
+                Stage::Capture(Capture::of_dump(hints, link))
+            }
+            (Some(Content::Amqp), _) => raw(Protocol::Amqp),
+            (Some(Content::Stream), _) => raw(Protocol::Stream),
+            (None, _) if detect::is_message(start) => Stage::Message(Vec::new()),
+            (None, _) => match detect::protocol(start) {
                 Some(protocol) => raw(protocol),
+                None if self.was_hex => bail!("read as hex, {}: {EXPECTED}", describe(start)),
                 None => bail!("{}: {EXPECTED}", describe(start)),
             },
         })
+    }
+}
+
+/// The message that `text` spells in hex, or `None` if it is a record of plain text.
+fn unhex_message(text: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+    if !hex::is_text(text) {
+        return Ok(None);
+    }
+    let (mut reader, mut bytes) = (hex::Reader::default(), Vec::new());
+    let mut collect = |event: Event<'_>| {
+        if let Event::Bytes(more) = event {
+            bytes.extend_from_slice(more);
+        }
+        let limit = Limits::default().stream_frame_size;
+        ensure!(bytes.len() <= limit, "the message is above the limit of {limit} bytes");
+        Ok(())
+    };
+    match reader.feed(text, &mut collect).and_then(|()| reader.finish(&mut collect)) {
+        Ok(_) => Ok(Some(bytes)),
+        Err(error) if detect::is_message(&bytes) => Err(error),
+        Err(_) => Ok(None),
     }
 }
 

@@ -15,8 +15,10 @@ use harewire_codec::stream::Side;
 use self::input::Input;
 use self::output::{ClosedPipe, Output};
 
+mod capture;
 mod detect;
 mod frame;
+mod hex;
 mod input;
 mod output;
 mod raw;

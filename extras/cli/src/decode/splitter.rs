@@ -62,7 +62,9 @@ impl Splitter {
                         Some(header) => Cause::Foreign(header),
                         None => Cause::Broken(error),
                     };
-                    return Ok(Some(self.fault(cause, rest)));
+                    let fault = self.fault(cause, rest);
+                    self.pending = rest.to_vec();
+                    return Ok(Some(fault));
                 }
             }
         }
@@ -76,6 +78,11 @@ impl Splitter {
             }
         }
         Ok(None)
+    }
+
+    /// The offset of the frame that was broken, and the bytes from there on.
+    pub(super) fn into_rest(self) -> (u64, Vec<u8>) {
+        (self.at, self.pending)
     }
 
     /// The frame that is left incomplete if no more bytes come.
@@ -116,6 +123,10 @@ enum Cause {
 }
 
 impl Fault {
+    pub(super) fn is_other_version(&self) -> bool {
+        matches!(self.cause, Cause::Foreign(_))
+    }
+
     /// Lets the message quote values that may be bytes of a password.
     pub(super) fn revealing(self, show_secrets: bool) -> Self {
         Self { near_secret: self.near_secret && !show_secrets, ..self }

@@ -1,8 +1,11 @@
 //! Runs the command as its users do.
 
+mod capture;
 mod command;
 mod corpus;
 mod faults;
+mod hex;
+mod packets;
 mod secrets;
 mod support;
 mod transcript;

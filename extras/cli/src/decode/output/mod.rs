@@ -12,7 +12,7 @@ use self::console::Console;
 use self::summary::Summary;
 use self::transcript::Transcript;
 use super::Args;
-use super::frame::Frame;
+use super::frame::{Frame, Protocol};
 
 mod console;
 mod json;
@@ -108,6 +108,46 @@ impl Output {
                 self.note(&format!("these {} bytes are not AMQP 1.0: {error}", bytes.len()))
             }
         }
+    }
+
+    /// Introduces a connection of a capture, found at `time` after 1970.
+    pub(super) fn open(
+        &mut self,
+        peers: &Peers,
+        protocol: Protocol,
+        time: Duration,
+    ) -> anyhow::Result<()> {
+        if let Format::Transcript(transcript) = &mut self.format {
+            transcript.open(&mut self.console, peers, protocol, time);
+        }
+        self.console.status()
+    }
+
+    /// Shows a FIN or a reset.
+    pub(super) fn hang_up(
+        &mut self,
+        moment: Moment,
+        from: Side,
+        is_reset: bool,
+    ) -> anyhow::Result<()> {
+        if let Format::Transcript(transcript) = &mut self.format {
+            transcript.hang_up(&mut self.console, moment, from, is_reset);
+        }
+        self.console.status()
+    }
+
+    /// Says that a connection has no more frames.
+    pub(super) fn close(&mut self, peers: &Peers) -> anyhow::Result<()> {
+        if let Format::Summary(summary) = &mut self.format {
+            summary.close(&mut self.console, Some(peers))?;
+        }
+        self.console.status()
+    }
+
+    /// Reports a fault after which the rest of the input can still be read.
+    pub(super) fn fault(&mut self, text: &str) -> anyhow::Result<()> {
+        self.has_faults = true;
+        self.console.remark("error", text)
     }
 
     pub(super) fn note(&mut self, text: &str) -> anyhow::Result<()> {

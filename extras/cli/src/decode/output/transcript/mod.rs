@@ -1,13 +1,16 @@
 //! The aligned transcript: a line for each frame.
 
+use std::time::Duration;
+
 use harewire_codec::amqp::Frame as AmqpFrame;
 use harewire_codec::message::Message;
 use harewire_codec::stream::Side;
+use jiff::Timestamp;
 
 use self::line::{Line, Style};
 use super::console::Console;
-use super::{Moment, Place};
-use crate::decode::frame::{Frame, side_name};
+use super::{Moment, Peers, Place};
+use crate::decode::frame::{Frame, Protocol, side_name};
 
 mod amqp;
 mod fields;
@@ -79,6 +82,44 @@ impl Transcript {
             })?;
         }
         Ok(())
+    }
+
+    pub(super) fn open(
+        &mut self,
+        console: &mut Console,
+        peers: &Peers,
+        protocol: Protocol,
+        time: Duration,
+    ) {
+        let Peers { connection, client, server } = peers;
+        self.line.display(Style::Heading, format_args!("#{connection}  "));
+        self.line.display(Style::Client, client);
+        self.line.plain(" → ");
+        self.line.display(Style::Server, server);
+        self.line.pad(1);
+        self.line.word(Style::Heading, protocol.title());
+        let millis = i64::try_from(time.as_millis()).ok().filter(|&millis| millis > 0);
+        if let Some(time) = millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()) {
+            self.line.pad(1);
+            self.line.space();
+            self.line.display(Style::Faint, format_args!("{time:.3}"));
+        }
+        self.print(console, 4);
+    }
+
+    pub(super) fn hang_up(
+        &mut self,
+        console: &mut Console,
+        moment: Moment,
+        from: Side,
+        is_reset: bool,
+    ) {
+        let margin = self.margin(Some(moment), 0, Some(from));
+        match is_reset {
+            true => self.line.styled(Style::Failure, "(TCP reset)"),
+            false => self.line.styled(Style::Faint, "(TCP close)"),
+        }
+        self.print(console, margin);
     }
 
     /// Prints an input that is one valid message.

@@ -1,0 +1,239 @@
+//! Putting the segments of one TCP connection in order.
+//!
+//! A segment that comes early is held until the hole before it is filled or given up. So is what the
+//! other end sends in answer, which keeps the two directions in order across a hole.
+//!
+//! The fuzz targets include this file by its path, so it uses nothing else from the crate.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The most bytes held for one connection: several times the largest usual receive window.
+pub(crate) const MAX_HELD: usize = 32 << 20;
+/// What holding a segment costs beside its data.
+const OVERHEAD: usize = 128;
+/// The largest window that TCP allows. A segment further ahead is not of this connection.
+const MAX_WINDOW: i64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Segment<'a> {
+    pub(crate) time: Duration,
+    pub(crate) sequence: u32,
+    pub(crate) acknowledged: Option<u32>,
+    pub(crate) syn: bool,
+    pub(crate) end: Option<End>,
+    pub(crate) data: &'a [u8],
+    /// How many bytes after `data` the capture cut off.
+    pub(crate) missing: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    Closed,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Event<'a> {
+    Data(&'a [u8]),
+    /// This many bytes are in no packet.
+    Gap(u64),
+    /// This many bytes were cut off a packet.
+    CutOff(u64),
+    End(End),
+}
+
+/// Receives the events of direction 0 or 1. Their times never go back.
+pub(crate) trait Sink<E>: FnMut(usize, Duration, Event<'_>) -> Result<(), E> {}
+
+impl<E, F: FnMut(usize, Duration, Event<'_>) -> Result<(), E>> Sink<E> for F {}
+
+#[derive(Default)]
+pub(crate) struct Reassembly {
+    halves: [Half; 2],
+    held_bytes: usize,
+    arrivals: u64,
+    time: Duration,
+}
+
+#[derive(Default)]
+struct Half {
+    /// The sequence number of the byte at offset 0.
+    origin: Option<u32>,
+    /// The offset of the next byte to hand on.
+    next: i64,
+    /// The last sequence number that the other end has acknowledged.
+    acknowledged: Option<u32>,
+    /// By offset, then by arrival.
+    held: BTreeMap<(i64, u64), Held>,
+    end: Option<End>,
+}
+
+/// A segment, with its `data` beside it.
+type Held = (Segment<'static>, Box<[u8]>);
+
+impl Half {
+    /// How far a sequence number lies beyond the next byte.
+    fn ahead(&self, sequence: u32) -> i64 {
+        let Some(origin) = self.origin else { return 0 };
+        (sequence.wrapping_sub(origin).wrapping_sub(self.next as u32) as i32).into()
+    }
+
+    fn has_hole(&self) -> bool {
+        self.held.first_key_value().is_some_and(|(&(start, _), _)| start > self.next)
+    }
+
+    /// Whether `segment`, from the other end, answers bytes that have not been handed on.
+    fn is_answered_by(&self, segment: &Segment<'_>) -> bool {
+        segment.acknowledged.is_some_and(|sequence| self.ahead(sequence) > 0)
+    }
+}
+
+impl Reassembly {
+    /// Whether `segment` opens another connection between the same two ports.
+    pub(crate) fn is_superseded_by(&self, from: usize, segment: &Segment<'_>) -> bool {
+        let first = segment.sequence.wrapping_add(1);
+        segment.syn && (self.is_over() || self.halves[from].origin.is_some_and(|it| it != first))
+    }
+
+    /// Whether both ends have finished sending.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.halves.iter().all(|half| half.end.is_some())
+    }
+
+    /// Whether it is closed or reset. After a reset, what the other end had sent can still come.
+    pub(crate) fn is_over(&self) -> bool {
+        self.is_closed() || self.halves.iter().any(|half| half.end == Some(End::Reset))
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    pub(crate) fn push<E>(
+        &mut self,
+        from: usize,
+        segment: &Segment<'_>,
+        sink: &mut impl Sink<E>,
+    ) -> Result<(), E> {
+        self.arrivals += 1;
+        if segment.acknowledged.is_some() {
+            self.halves[1 - from].acknowledged = segment.acknowledged;
+        }
+        let half = &mut self.halves[from];
+        let sequence = segment.sequence.wrapping_add(segment.syn.into());
+        let is_bare = segment.data.is_empty() && segment.missing == 0 && segment.end.is_none();
+        // A bare acknowledgement is no start, since one that keeps a connection alive is a byte
+        // behind.
+        if half.origin.is_none() && (segment.syn || !is_bare) {
+            half.origin = Some(sequence);
+        }
+        let mut start = half.next + half.ahead(sequence);
+        if segment.end == Some(End::Reset) {
+            // Its number need not be exact, and it comes after all that was sent.
+            start = half.held.last_key_value().map_or(half.next, |(&(start, _), _)| start);
+        }
+        // One that is further ahead tells of a hole, but a single byte may be a FIN.
+        let is_news =
+            !is_bare || (start > half.next + 1 && half.held.range((start, 0)..).next().is_none());
+        if !is_news || start - half.next > MAX_WINDOW {
+            return Ok(());
+        }
+
+        if self.held_bytes == 0 && start <= half.next {
+            return self.deliver(from, start, segment, sink);
+        }
+        let Segment { time, sequence, acknowledged, syn, end, missing, .. } = *segment;
+        let header = Segment { time, sequence, acknowledged, syn, end, missing, data: &[] };
+        half.held.insert((start, self.arrivals), (header, segment.data.into()));
+        self.held_bytes += OVERHEAD + segment.data.len();
+        self.release(sink, |this, _| this.held_bytes > MAX_HELD)
+    }
+
+    /// Gives up the holes that will not be filled any more, going by the time.
+    pub(crate) fn expire<E>(&mut self, now: Duration, sink: &mut impl Sink<E>) -> Result<(), E> {
+        self.release(sink, |this, from| {
+            let half = &this.halves[from];
+            let Some((&(_, arrival), (segment, _))) = half.held.first_key_value() else {
+                return false;
+            };
+            // Bytes that were acknowledged are not sent again, so only a capture that is out of
+            // order can still have them. Others may be sent again for minutes.
+            let patience = match half.acknowledged.is_some_and(|sequence| half.ahead(sequence) > 0)
+            {
+                true if this.arrivals - arrival >= 32 => 1,
+                true => 30,
+                false => 120,
+            };
+            now.saturating_sub(segment.time).as_secs() >= patience
+        })
+    }
+
+    /// Gives up every hole.
+    pub(crate) fn finish<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
+        self.release(sink, |_, _| true)
+    }
+
+    /// Hands on what can be, skipping the holes for which `give_up` says so.
+    fn release<E>(
+        &mut self,
+        sink: &mut impl Sink<E>,
+        give_up: impl Fn(&Self, usize) -> bool,
+    ) -> Result<(), E> {
+        loop {
+            let rank = |from: usize| {
+                let (half, other) = (&self.halves[from], &self.halves[1 - from]);
+                let (&(_, arrival), (segment, _)) = half.held.first_key_value()?;
+                let is_answer = other.is_answered_by(segment);
+                let waits = if half.has_hole() {
+                    !give_up(self, from)
+                } else {
+                    is_answer && other.has_hole()
+                };
+                (!waits).then_some((half.has_hole(), is_answer, arrival, from))
+            };
+            let Some((.., from)) = [0, 1].into_iter().filter_map(rank).min() else { return Ok(()) };
+            let Some(((start, _), (header, data))) = self.halves[from].held.pop_first() else {
+                return Ok(());
+            };
+            self.held_bytes -= OVERHEAD + data.len();
+            self.deliver(from, start, &Segment { data: &data, ..header }, sink)?;
+        }
+    }
+
+    /// Hands on the part of a segment that is new, after the gap before it if there is one.
+    fn deliver<E>(
+        &mut self,
+        from: usize,
+        start: i64,
+        segment: &Segment<'_>,
+        sink: &mut impl Sink<E>,
+    ) -> Result<(), E> {
+        let half = &mut self.halves[from];
+        self.time = self.time.max(segment.time);
+        let mut emit = |event| sink(from, self.time, event);
+        let data_end = start + segment.data.len() as i64;
+        let end = data_end + i64::from(segment.missing);
+        if half.end.is_none() {
+            if start > half.next {
+                emit(Event::Gap((start - half.next) as u64))?;
+                half.next = start;
+            }
+            if data_end > half.next {
+                emit(Event::Data(&segment.data[(half.next - start) as usize..]))?;
+                half.next = data_end;
+            }
+            if end > half.next {
+                emit(Event::CutOff((end - half.next) as u64))?;
+                half.next = end;
+            }
+        }
+        match (half.end, segment.end) {
+            (None, Some(how)) | (Some(End::Closed), Some(how @ End::Reset)) => {
+                half.end = Some(how);
+                emit(Event::End(how))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Hex without offsets: `0a1b`, `0a 1b`, `0a:1b`, `0xa, 0x1b`, `\x0a\x1b`.
+
+use super::lines::Piece;
+use super::{Error, Problem};
+
+const SEPARATORS: &[u8] = b" ,:;-_|\\\"'`[]{}()<>";
+
+/// Whether a line is words, and not hex with a slip in it.
+pub(super) fn is_prose(line: &str) -> bool {
+    let line = line.split(['#', '/']).next().unwrap_or_default();
+    let count = |test: fn(&u8) -> bool| line.bytes().filter(test).count();
+    let foreign =
+        count(|byte| !byte.is_ascii_hexdigit() && !SEPARATORS.contains(byte) && byte | 32 != b'x');
+    foreign * 8 > count(u8::is_ascii_hexdigit)
+}
+
+/// The length of what a log puts before the hex, as in `12:00:01 DEBUG sent: 01 00 …`, or 0.
+///
+/// That ends at the colon, `=` or `]` after its last letter that is no hex digit. It has several
+/// such letters, so that a slip in the hex is not taken for one, and at least a frame's worth of
+/// hex follows.
+pub(super) fn label_len(line: &str) -> usize {
+    let code = line.split('#').next().unwrap_or_default();
+    let code = code.split("//").next().unwrap_or_default();
+    let is_letter = |c: char| matches!(c.to_ascii_lowercase(), 'g'..='w' | 'y' | 'z');
+    let Some(last) = code.rfind(is_letter) else { return 0 };
+    let Some(len) = code[last..].find([':', '=', ']']).map(|end| last + end + 1) else { return 0 };
+    let (label, hex) = code.split_at(len);
+    let is_label = label.matches(is_letter).count() >= 2
+        && hex.bytes().filter(u8::is_ascii_hexdigit).count() >= 16
+        && (label.ends_with('=') || hex.starts_with(' '));
+    if is_label { len } else { 0 }
+}
+
+#[derive(Default)]
+pub(super) struct Plain {
+    /// The first digit of a byte.
+    high: Option<u8>,
+    /// The digits of the current run, and the line and column where it starts.
+    digits: usize,
+    start: (u64, usize),
+    /// Whether the run came after `0x`, so that one digit is a byte.
+    is_prefixed: bool,
+    /// How many runs have ended in this line.
+    runs: usize,
+    previous: u8,
+    in_comment: bool,
+}
+
+impl Plain {
+    pub(super) fn read(&mut self, piece: &Piece<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
+        for (byte, column) in piece.text.bytes().zip(piece.column + 1..) {
+            if self.in_comment {
+                break;
+            }
+            let previous = std::mem::replace(&mut self.previous, byte);
+            if let Some(digit) = char::from(byte).to_digit(16) {
+                if self.digits == 0 {
+                    self.start = (piece.line, column);
+                }
+                self.digits += 1;
+                match self.high.take() {
+                    Some(high) => out.push(high << 4 | digit as u8),
+                    None => self.high = Some(digit as u8),
+                }
+            } else if byte | 32 == b'x'
+                && (previous == b'\\' || (previous, self.high) == (b'0', Some(0)))
+            {
+                (self.high, self.digits, self.is_prefixed) = (None, 0, true);
+            } else if byte == b'#' || piece.text[column - piece.column - 1..].starts_with("//") {
+                self.in_comment = true;
+            } else if !SEPARATORS.contains(&byte) {
+                return Err(Error { line: piece.line, problem: Problem::NotHex { column } });
+            } else if self.digits > 0 {
+                self.end_run(out)?;
+            }
+        }
+        if piece.ends_line {
+            // A line that is one long run may have been wrapped in the middle of a byte.
+            if self.runs > 0 || self.digits < 16 {
+                self.end_run(out)?;
+            }
+            (self.digits, self.runs, self.previous, self.in_comment) = (0, 0, 0, false);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self) -> Result<(), Error> {
+        self.high.map_or(Ok(()), |_| Err(self.odd()))
+    }
+
+    fn end_run(&mut self, out: &mut Vec<u8>) -> Result<(), Error> {
+        match self.high.take() {
+            Some(digit) if self.is_prefixed && self.digits == 1 => out.push(digit),
+            Some(_) => return Err(self.odd()),
+            None => {}
+        }
+        (self.digits, self.is_prefixed) = (0, false);
+        self.runs += 1;
+        Ok(())
+    }
+
+    fn odd(&self) -> Error {
+        Error { line: self.start.0, problem: Problem::OddDigits { column: self.start.1 } }
+    }
+}

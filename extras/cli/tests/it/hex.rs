@@ -1,0 +1,204 @@
+//! Hex as people paste it.
+
+use harewire_codec::amqp::Frame;
+
+use crate::packets::Tcp;
+use crate::support::{decode, encode, expected, recording};
+
+const JSON: &[&str] = &["--json", "--show-secrets"];
+
+fn joined(bytes: &[u8], separator: &str, one: fn(u8) -> String) -> String {
+    bytes.iter().map(|&byte| one(byte)).collect::<Vec<_>>().join(separator)
+}
+
+fn pairs(bytes: &[u8], separator: &str) -> String {
+    joined(bytes, separator, |byte| format!("{byte:02x}"))
+}
+
+fn groups(bytes: &[u8], size: usize, inner: &str, outer: &str) -> String {
+    bytes.chunks(size).map(|group| pairs(group, inner)).collect::<Vec<_>>().join(outer)
+}
+
+/// Rows of 16 bytes, each made from its offset, bytes and text.
+fn rows(bytes: &[u8], row: impl Fn(usize, &[u8], &str) -> String) -> String {
+    let shown = |&byte: &u8| if (b' '..=b'~').contains(&byte) { byte.into() } else { '.' };
+    let text = |bytes: &[u8]| bytes.iter().map(shown).collect::<String>();
+    bytes.chunks(16).enumerate().map(|(n, bytes)| row(16 * n, bytes, &text(bytes)) + "\n").collect()
+}
+
+fn xxd(bytes: &[u8]) -> String {
+    rows(bytes, |at, row, text| format!("{at:08x}: {:40} {text}", groups(row, 2, "", " ")))
+}
+
+fn hexdump(bytes: &[u8]) -> String {
+    rows(bytes, |at, row, text| format!("{at:08x}  {:49} |{text}|", groups(row, 8, " ", "  ")))
+        + &format!("{:08x}\n", bytes.len())
+}
+
+fn wireshark(bytes: &[u8]) -> String {
+    rows(bytes, |at, row, text| format!("{at:04x}   {:49} {text}", pairs(row, " ")))
+}
+
+fn forms(bytes: &[u8]) -> Vec<String> {
+    let plain = pairs(bytes, "");
+    let wrapped = plain.as_bytes().chunks(75).map(|line| format!("{}\n", line.escape_ascii()));
+    let squeeze = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n";
+    let ruler =
+        "   +-----+\n   |  0  1  2  3  4  5  6  7  8  9  a  b  c  d  e  f |\n+----+-----+\n";
+    vec![
+        plain.to_uppercase(),
+        wrapped.collect(),
+        pairs(bytes, " "),
+        pairs(bytes, ":"),
+        pairs(bytes, "-"),
+        groups(bytes, 4, "", " "),
+        format!("[{}]", joined(bytes, ", ", |byte| format!("{byte:#x}"))),
+        format!("\"{}\"", joined(bytes, "", |byte| format!("\\x{byte:02x}"))),
+        format!(
+            "char peer[] = {{ /* 4 */\n{} }};",
+            joined(bytes, ",\n", |byte| format!("0X{byte:02X}"))
+        ),
+        format!("12:00:01 \x1b[34mDEBUG\x1b[0m sent {} bytes: {}", bytes.len(), pairs(bytes, " ")),
+        format!("```\n$ xxd dump\n{}```\n", xxd(bytes)),
+        xxd(bytes),
+        xxd(bytes).lines().map(squeeze).collect(),
+        hexdump(bytes),
+        hexdump(bytes).lines().map(squeeze).collect(),
+        wireshark(bytes),
+        rows(bytes, |at, row, _| format!("{at:04x}   {}", pairs(row, " "))),
+        rows(bytes, |at, row, text| {
+            format!("    {at:08X}  {:50} {text}", groups(row, 8, " ", "  "))
+        }),
+        rows(bytes, |at, row, _| format!("{at:07o} {}", pairs(row, " "))),
+        ruler.to_owned()
+            + &rows(bytes, |at, row, text| {
+                format!("|{at:08x}| {:47} |{text:16}|", pairs(row, " "))
+            }),
+    ]
+}
+
+#[test]
+fn every_form_gives_the_frames_of_the_raw_bytes() {
+    for name in ["amqp/pika-hello.client", "stream/rstream-hello.server"] {
+        for text in forms(&recording(&format!("{name}.bin"))) {
+            let run = decode(JSON, &text);
+            assert_eq!(run.stderr, "", "{text}");
+            assert_eq!(run.json(), expected(format!("{name}.jsonl")), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_text_column_that_looks_like_hex_is_not_read() {
+    for payload in
+        ["123456789abcdef0123456789abcdef0123456789", "x 33 33 33 ab cd ef 01 23 45 67 89 ab 3"]
+    {
+        let wire = encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }]);
+        for text in forms(&wire) {
+            assert_eq!(
+                decode(JSON, &text).clean().json()[0]["fields"]["payload"],
+                payload,
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn encodings_and_line_ends_make_no_difference() {
+    let bytes = recording("stream/rstream-hello.client.bin");
+    for text in [xxd(&bytes), groups(&bytes, 16, " ", "\n")] {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect()
+        };
+        for saved in [
+            format!("\u{feff}\r\n{}", text.replace('\n', " \r\n\r\n")).into_bytes(),
+            text.replace('\n', "\r").into_bytes(),
+            text.replace(' ', "\u{a0}").into_bytes(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ] {
+            assert_eq!(
+                decode(JSON, saved).clean().json(),
+                expected("stream/rstream-hello.client.jsonl")
+            );
+        }
+    }
+}
+
+#[test]
+fn a_star_repeats_the_row_before_it() {
+    let text = "\
+00000000  03 00 01 00 00 00 49 61  61 61 61 61 61 61 61 61  |......Iaaaaaaaaa|
+00000010  61 61 61 61 61 61 61 61  61 61 61 61 61 61 61 61  |aaaaaaaaaaaaaaaa|
+*
+00000050  ce                                                |.|
+00000051
+";
+    assert_eq!(decode(JSON, text).clean().json()[0]["fields"]["payload"], "a".repeat(73));
+    decode(JSON, text.split("00000050").next().unwrap()).says(1, "line 3: a * needs");
+    decode(JSON, text.replace("00000050", "ffffff50")).says(1, "more than the limit");
+}
+
+#[test]
+fn a_line_may_be_of_any_length() {
+    let payload = "carrot".repeat(20_000);
+    let wire = encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }]);
+    let text = joined(&wire, ",", |byte| format!("{byte:#04x}"));
+    assert_eq!(decode(JSON, text).clean().json()[0]["fields"]["payload"], payload);
+}
+
+#[test]
+fn messages_captures_and_packets_can_be_hex_too() {
+    for args in [&[][..], &["--protocol", "message"]] {
+        decode(args, "00 53 75 a0 02 68 69").clean().shows("\"hi\"");
+    }
+    decode(&[], xxd(&recording("pcap/pika-hello.pcap"))).clean().shows("Hello, hare!");
+
+    let client = recording("amqp/pika-hello.client.bin");
+    let packets = Tcp::new("192.0.2.1:9", "192.0.2.2:5672").whole(&client, b"", 200);
+    let ethernet = |packet: &Vec<u8>| wireshark(&[&[0; 12][..], &[8, 0], packet].concat()) + "\n";
+    let tcpdump = |packet: &Vec<u8>| {
+        let row = |at, row: &[u8], text: &str| {
+            format!("\t{at:#06x}:  {:40} {text}", groups(row, 2, "", " "))
+        };
+        format!("12:00:00.1 IP client.9 > broker.amqp: Flags [P.]\n{}", rows(packet, row))
+    };
+    for text in
+        [packets.iter().map(ethernet).collect::<String>(), packets.iter().map(tcpdump).collect()]
+    {
+        decode(&[], text).clean().shows("192.0.2.2:5672").shows("Hello, hare!");
+    }
+}
+
+#[test]
+fn a_title_is_skipped_with_a_note() {
+    let dump = hexdump(&encode(&[Frame::HEARTBEAT]));
+    decode(&[], format!("What the broker sent\n\n{dump}"))
+        .says(0, "skipped line 1")
+        .shows("heartbeat");
+}
+
+#[test]
+fn what_cannot_be_read_is_placed_and_not_quoted() {
+    let client = recording("amqp/pika-hello.client.bin");
+    let dump = xxd(&client);
+    let without_row: String =
+        dump.split_inclusive('\n').filter(|row| !row.starts_with("00000020")).collect();
+    let both = wireshark(&client[..8]) + "    " + &wireshark(&client[..8]);
+    for (text, words) in [
+        ("08 00 00 00 00 00 00 ce\n08 0O 00", "line 2, column 5: this is not a hex digit"),
+        ("08 00 00 00 00 00 0 ce", "line 1, column 19: an odd number of digits"),
+        ("[8, 0, 0, 0, 0, 0, 0, 206]", "odd number of digits"),
+        ("08000000000000ce0", "odd number of digits"),
+        (&without_row, "line 3: its offset should be 0x20"),
+        (&dump.replacen("5150", "51s0", 1), "line 1, column 16"),
+        ("0000000 4d41 5051 0000 0109\n0000008\n", "use `hexdump -C`"),
+        ("00000000: 50514d41 01090000    AMQP....", "little-endian"),
+        (&both, "other direction"),
+        ("my password is hunter2", "no line of it is hex; expected a pcap"),
+        ("de ad be ef de ad be ef", "read as hex, no known frame"),
+    ] {
+        assert!(!decode(&[], text).says(1, words).stderr.contains("hunter"));
+    }
+}
