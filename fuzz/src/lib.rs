@@ -3,7 +3,9 @@
 pub mod amqp;
 pub mod chunks;
 pub mod handshakes;
+pub mod hex;
 pub mod messages;
+pub mod reassembly;
 pub mod sessions;
 pub mod splits;
 pub mod stream;

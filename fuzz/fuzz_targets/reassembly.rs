@@ -1,0 +1,7 @@
+//! The command's TCP reassembly.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(
+    data,
+    harewire_fuzz::reassembly::check
+));

@@ -1,0 +1,67 @@
+//! The hex reader of `harewire decode`.
+
+use std::fmt::Write;
+
+use self::reader::{Error, Event, Reader, Skipped};
+
+// The command has no library, so its source is compiled here.
+#[path = "../../extras/cli/src/decode/hex/mod.rs"]
+mod reader;
+
+/// One `*` can stand for far more, and reading it all would only take time.
+const MAX_BYTES: usize = 1 << 16;
+
+#[derive(Debug, PartialEq)]
+enum Stop {
+    Error(String),
+    Enough,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error.to_string())
+    }
+}
+
+/// The first byte is the size of a read. The rest, taken as text, reads the same however it is cut.
+/// Taken as bytes and dumped in each form, it reads back as it was.
+pub fn check(data: &[u8]) {
+    let Some((&size, rest)) = data.split_first() else { return };
+    assert_eq!(read(rest, usize::from(size) + 1), read(rest, usize::MAX));
+
+    let bytes = &rest[..rest.len().min(100)];
+    if !bytes.is_empty() {
+        for text in
+            [dump(bytes, ": ", 2, "  "), dump(bytes, "   ", 1, "   "), format!("{bytes:#x?}")]
+        {
+            assert!(reader::is_text(text.as_bytes()));
+            assert_eq!(read(text.as_bytes(), usize::MAX), (bytes.to_vec(), Ok(None)), "{text}");
+        }
+    }
+}
+
+fn read(text: &[u8], size: usize) -> (Vec<u8>, Result<Option<Skipped>, Stop>) {
+    let (mut reader, mut bytes) = (Reader::default(), Vec::new());
+    let mut collect = |event: Event<'_>| {
+        if let Event::Bytes(more) = event {
+            bytes.extend_from_slice(more);
+        }
+        if bytes.len() > MAX_BYTES { Err(Stop::Enough) } else { Ok(()) }
+    };
+    let fed = text.chunks(size).try_for_each(|piece| reader.feed(piece, &mut collect));
+    let outcome = fed.and_then(|()| reader.finish(&mut collect));
+    (bytes, outcome)
+}
+
+/// Rows as `xxd` and Wireshark write them.
+fn dump(bytes: &[u8], after_offset: &str, group: usize, before_text: &str) -> String {
+    let mut out = String::new();
+    for (index, row) in bytes.chunks(16).enumerate() {
+        let digits = |group: &[u8]| group.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = row.chunks(group).map(digits).collect::<Vec<String>>().join(" ");
+        let shown = |&byte: &u8| if (b' '..=b'~').contains(&byte) { byte.into() } else { '.' };
+        let text: String = row.iter().map(shown).collect();
+        writeln!(out, "{:08x}{after_offset}{hex}{before_text}{text}", 16 * index).unwrap();
+    }
+    out
+}
