@@ -1,0 +1,278 @@
+//! Declaring, binding and deleting exchanges and queues.
+
+use harewire_codec::amqp::{ReplyCode, Table, exchange, queue};
+use harewire_codec::{BStr, BString};
+
+use super::publish::REPLY_TO;
+use super::{ChannelId, Fault};
+use crate::state::State;
+use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueId};
+
+/// RabbitMQ drops line breaks from the names that it is given.
+pub(crate) fn clean_name(name: &[u8]) -> BString {
+    name.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>().into()
+}
+
+impl State {
+    pub(super) fn declare_exchange(&mut self, declare: exchange::Declare<'_>) -> Result<(), Fault> {
+        let name = clean_name(declare.exchange);
+        not_default(&name)?;
+        if declare.passive {
+            return self.find_exchange(&name).map(drop);
+        }
+        let mut new =
+            Exchange::new(Kind::parse(declare.kind)?).with_arguments(declare.arguments)?;
+        (new.durable, new.auto_delete) = (declare.durable, declare.auto_delete);
+        new.internal = declare.internal;
+        let Some(old) = self.exchanges.get(&name) else {
+            not_reserved("exchange", &name)?;
+            self.exchanges.add(name, new);
+            return Ok(());
+        };
+        let differences = [
+            (old.kind != new.kind).then_some("type"),
+            (old.durable != new.durable).then_some("durable"),
+            (old.auto_delete != new.auto_delete).then_some("auto_delete"),
+            (old.internal != new.internal).then_some("internal"),
+            (old.alternate != new.alternate).then_some("alternate-exchange"),
+        ];
+        self.equivalent("exchange", &name, differences)
+    }
+
+    pub(super) fn delete_exchange(&mut self, delete: exchange::Delete<'_>) -> Result<(), Fault> {
+        let name = clean_name(delete.exchange);
+        not_default(&name)?;
+        not_reserved("exchange", &name)?;
+        let is_used = self.exchanges.get(&name).is_some_and(|old| old.bindings().next().is_some());
+        if delete.if_unused && is_used {
+            return Err(Fault::precondition(format!("{} in use", self.label("exchange", &name))));
+        }
+        self.exchanges.delete(&name);
+        Ok(())
+    }
+
+    pub(super) fn bind_exchange(
+        &mut self,
+        source: &BStr,
+        destination: &BStr,
+        key: &BStr,
+        arguments: Table<'_>,
+        add: bool,
+    ) -> Result<(), Fault> {
+        let (source, destination) = (clean_name(source), clean_name(destination));
+        not_default(&source)?;
+        not_default(&destination)?;
+        if add {
+            self.find_exchange(&destination)?;
+        }
+        self.rebind(&source, Binding::new(key, Destination::Exchange(destination), arguments)?, add)
+    }
+
+    pub(super) fn bind_queue(
+        &mut self,
+        id: ChannelId,
+        source: &BStr,
+        queue: &BStr,
+        key: &BStr,
+        arguments: Table<'_>,
+        add: bool,
+    ) -> Result<(), Fault> {
+        let (source, name) = (clean_name(source), self.queue_name(id, queue)?);
+        not_default(&source)?;
+        let found = match self.queue_ids.get(&name) {
+            Some(&found) => found,
+            None if add => return Err(self.not_found("queue", &name)),
+            None => return Ok(()),
+        };
+        let key: &[u8] = if queue.is_empty() && key.is_empty() { &name } else { key };
+        let binding = Binding::new(key, Destination::Queue(found), arguments)?;
+        // RabbitMQ minds whose queue it is only if there is something to do.
+        if add || self.exchanges.get(&source).is_some_and(|source| source.has(&binding)) {
+            self.find_queue(id, &name)?;
+        }
+        self.rebind(&source, binding, add)
+    }
+
+    fn rebind(&mut self, source: &[u8], binding: Binding, add: bool) -> Result<(), Fault> {
+        if add {
+            self.find_exchange(source)?;
+            return self.exchanges.bind(source, binding);
+        }
+        self.exchanges.unbind(source, &binding);
+        Ok(())
+    }
+
+    /// Gives the queue's name and its numbers of messages and consumers.
+    pub(super) fn declare_queue(
+        &mut self,
+        id: ChannelId,
+        declare: queue::Declare<'_>,
+    ) -> Result<(BString, u32, u32), Fault> {
+        let name = clean_name(declare.queue);
+        if name.starts_with(REPLY_TO.as_bytes()) {
+            return match name == REPLY_TO || self.reply_addresses.contains_key(&name) {
+                true => Ok((name, 0, 1)),
+                false => Err(self.not_found("queue", &name)),
+            };
+        }
+        let found = if declare.passive {
+            self.find_queue(id, &name)?
+        } else if name.is_empty() {
+            let name = self.generate_name("amq.gen-");
+            self.create_queue(id, name, declare)?
+        } else {
+            not_reserved("queue", &name)?;
+            match self.queue_ids.contains_key(&name) {
+                true => self.redeclare_queue(id, &name, declare)?,
+                false => self.create_queue(id, name, declare)?,
+            }
+        };
+        let now = self.now;
+        let queue = self.queue_mut(found);
+        queue.last_used = now;
+        let outcome = (queue.name.clone(), queue.message_count(), queue.consumers.len() as u32);
+        self.channel(id).last_queue = Some(outcome.0.clone());
+        Ok(outcome)
+    }
+
+    fn create_queue(
+        &mut self,
+        id: ChannelId,
+        name: BString,
+        declare: queue::Declare<'_>,
+    ) -> Result<QueueId, Fault> {
+        let arguments = Arguments::parse(declare.arguments)?;
+        let queue::Declare { durable, exclusive, auto_delete, .. } = declare;
+        if arguments.is_stream && (!durable || exclusive || auto_delete || declare.queue.is_empty())
+        {
+            let text = "a stream must be durable and named, and neither exclusive nor auto-delete";
+            return Err(Fault::precondition(text));
+        }
+        let owner = exclusive.then_some(id.connection);
+        let durable = durable && !exclusive;
+        let queue = Queue { durable, auto_delete, owner, ..Queue::new(name, arguments, self.now) };
+        Ok(self.add_queue(queue))
+    }
+
+    fn redeclare_queue(
+        &self,
+        id: ChannelId,
+        name: &[u8],
+        declare: queue::Declare<'_>,
+    ) -> Result<QueueId, Fault> {
+        let found = self.find_queue(id, name)?;
+        let old = &self.queues[&found];
+        if old.owner.is_some() != declare.exclusive {
+            return Err(self.locked(name));
+        }
+        let differences = [
+            (old.durable != (declare.durable && !declare.exclusive)).then_some("durable"),
+            (old.auto_delete != declare.auto_delete).then_some("auto_delete"),
+            old.arguments.difference(declare.arguments),
+        ];
+        self.equivalent("queue", name, differences).map(|()| found)
+    }
+
+    pub(super) fn purge(&mut self, id: ChannelId, name: &BStr) -> Result<u32, Fault> {
+        let found = self.find_queue(id, &self.queue_name(id, name)?)?;
+        let Some(backlog) = self.backlog_mut(found) else {
+            return Err(Fault::not_implemented("queue.purge not supported by stream queues"));
+        };
+        Ok(backlog.clear().try_into().unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn handle_queue_delete(
+        &mut self,
+        id: ChannelId,
+        delete: queue::Delete<'_>,
+    ) -> Result<u32, Fault> {
+        let name = self.queue_name(id, delete.queue)?;
+        if !self.queue_ids.contains_key(&name) {
+            return Ok(0);
+        }
+        let found = self.find_queue(id, &name)?;
+        let queue = &self.queues[&found];
+        // RabbitMQ deletes a stream whatever the conditions say.
+        let (count, is_used) = match queue.arguments.is_stream {
+            true => (0, false),
+            false => (queue.message_count(), !queue.consumers.is_empty()),
+        };
+        if delete.if_empty && count > 0 {
+            return Err(Fault::precondition(format!("{} not empty", self.label("queue", &name))));
+        }
+        if delete.if_unused && is_used {
+            return Err(Fault::precondition(format!("{} in use", self.label("queue", &name))));
+        }
+        self.delete_queue(found);
+        Ok(count)
+    }
+
+    /// An empty name stands for the queue that the channel declared last.
+    pub(super) fn queue_name(&self, id: ChannelId, name: &BStr) -> Result<BString, Fault> {
+        if !name.is_empty() {
+            return Ok(clean_name(name));
+        }
+        let last = self.channels[&id].last_queue.clone();
+        last.ok_or_else(|| Fault::new(ReplyCode::NOT_FOUND, "no previously declared queue"))
+    }
+
+    /// A queue that the channel's connection may use.
+    pub(super) fn find_queue(&self, id: ChannelId, name: &[u8]) -> Result<QueueId, Fault> {
+        let found = *self.queue_ids.get(name).ok_or_else(|| self.not_found("queue", name))?;
+        match self.queues[&found].owner {
+            Some(owner) if owner != id.connection => Err(self.locked(name)),
+            _ => Ok(found),
+        }
+    }
+
+    pub(super) fn find_exchange(&self, name: &[u8]) -> Result<&Exchange, Fault> {
+        if name == b"amq.rabbitmq.trace" {
+            return Err(Fault::unsupported("the exchange amq.rabbitmq.trace"));
+        }
+        self.exchanges.get(name).ok_or_else(|| self.not_found("exchange", name))
+    }
+
+    /// How RabbitMQ's texts refer to a queue or an exchange.
+    pub(super) fn label(&self, kind: &str, name: &[u8]) -> String {
+        format!("{kind} '{}' in vhost '{}'", BStr::new(name), self.login.virtual_host)
+    }
+
+    fn not_found(&self, kind: &str, name: &[u8]) -> Fault {
+        Fault::new(ReplyCode::NOT_FOUND, format!("no {}", self.label(kind, name)))
+    }
+
+    fn locked(&self, name: &[u8]) -> Fault {
+        let queue = self.label("queue", name);
+        let text = format!("cannot obtain exclusive access to locked {queue}");
+        Fault::new(ReplyCode::RESOURCE_LOCKED, text)
+    }
+
+    fn equivalent(
+        &self,
+        kind: &str,
+        name: &[u8],
+        differences: impl IntoIterator<Item = Option<&'static str>>,
+    ) -> Result<(), Fault> {
+        let Some(field) = differences.into_iter().flatten().next() else { return Ok(()) };
+        Err(Fault::precondition(format!(
+            "inequivalent arg '{field}' for {}",
+            self.label(kind, name)
+        )))
+    }
+}
+
+fn not_default(exchange: &[u8]) -> Result<(), Fault> {
+    if exchange.is_empty() {
+        let text = "operation not permitted on the default exchange";
+        return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
+    }
+    Ok(())
+}
+
+fn not_reserved(kind: &str, name: &BString) -> Result<(), Fault> {
+    if name.starts_with(b"amq.") {
+        let text = format!("{kind} name '{name}' contains reserved prefix 'amq.*'");
+        return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
+    }
+    Ok(())
+}

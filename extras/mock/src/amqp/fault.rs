@@ -1,0 +1,62 @@
+//! Why a channel or a connection is closed.
+
+use std::fmt::Display;
+
+use harewire_codec::amqp::ReplyCode;
+use harewire_codec::{DecodeError, EncodeError};
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub(super) code: ReplyCode,
+    pub(super) detail: String,
+}
+
+impl Fault {
+    pub(crate) fn new(code: ReplyCode, detail: impl Display) -> Self {
+        Self { code, detail: detail.to_string() }
+    }
+
+    pub(crate) fn precondition(detail: impl Display) -> Self {
+        Self::new(ReplyCode::PRECONDITION_FAILED, detail)
+    }
+
+    pub(crate) fn internal(detail: impl Display) -> Self {
+        Self::new(ReplyCode::INTERNAL_ERROR, detail)
+    }
+
+    /// Something that RabbitMQ refuses too.
+    pub(crate) fn not_implemented(detail: impl Display) -> Self {
+        Self::new(ReplyCode::NOT_IMPLEMENTED, detail)
+    }
+
+    /// Something that RabbitMQ has and the mock lacks.
+    pub(crate) fn unsupported(feature: impl Display) -> Self {
+        Self::not_implemented(format_args!("harewire-mock does not support {feature}"))
+    }
+
+    pub(super) fn ends_connection(&self) -> bool {
+        self.code.0 >= 500
+    }
+
+    /// The reply text in RabbitMQ's form, cut to fit a short string.
+    pub(super) fn text(&self) -> String {
+        let name = self.code.name().unwrap_or_default().to_uppercase().replace('-', "_");
+        let mut text = format!("{name} - {}", self.detail);
+        while text.len() > 255 {
+            text.pop();
+        }
+        text
+    }
+}
+
+impl From<DecodeError> for Fault {
+    fn from(error: DecodeError) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl From<EncodeError> for Fault {
+    fn from(error: EncodeError) -> Self {
+        Self::internal(error)
+    }
+}

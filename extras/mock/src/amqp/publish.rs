@@ -1,0 +1,156 @@
+//! Publishing, with its confirms and returns.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use harewire_codec::amqp::{Content, Method, OwnedContent, ReplyCode, basic};
+
+use super::channel::Mode;
+use super::checks::check_table;
+use super::{ChannelId, Fault};
+use crate::state::State;
+use crate::store::{Message, QueueId};
+
+/// The pseudo-queue of direct replies.
+pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
+
+/// RabbitMQ's default `max_message_size`.
+const MAX_BODY: usize = 16 << 20;
+
+/// A message with the queues that it was routed to. A transaction holds it until the commit.
+pub(super) struct Publication {
+    message: Arc<Message>,
+    queues: BTreeSet<QueueId>,
+    mandatory: bool,
+}
+
+impl State {
+    pub(super) fn handle_content(
+        &mut self,
+        id: ChannelId,
+        content: &OwnedContent,
+    ) -> Result<(), Fault> {
+        let Method::BasicPublish(publish) = content.method() else {
+            let text = format!("unexpected {}", content.method().name());
+            return Err(Fault::new(ReplyCode::COMMAND_INVALID, text));
+        };
+        let mut message = self.accept(id, publish, content)?;
+        let queues = self.route(&message);
+        if queues.iter().any(|queue| self.queues[queue].arguments.is_stream)
+            && let Some(headers) = content.properties().headers()?
+        {
+            message.keep_order_of(headers);
+        }
+        let message = Arc::new(message);
+        let publication = Publication { message, queues, mandatory: publish.mandatory };
+        match &mut self.channel(id).mode {
+            Mode::Plain => drop(self.distribute(id, publication)?),
+            Mode::Transactional(transaction) => transaction.publications.push(publication),
+            Mode::Confirming { last_publish } => {
+                *last_publish += 1;
+                let delivery_tag = *last_publish;
+                if !self.take_nack() && self.distribute(id, publication)? {
+                    self.send(id, basic::Ack { delivery_tag, multiple: false });
+                } else {
+                    self.send(id, basic::Nack { delivery_tag, multiple: false, requeue: false });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(
+        &self,
+        id: ChannelId,
+        publish: basic::Publish<'_>,
+        content: &OwnedContent,
+    ) -> Result<Message, Fault> {
+        if publish.immediate {
+            return Err(Fault::not_implemented("immediate=true"));
+        }
+        let size = content.body().len();
+        if size > MAX_BODY {
+            let text = format!("message size {size} is larger than configured max size {MAX_BODY}");
+            return Err(Fault::precondition(text));
+        }
+        if self.find_exchange(publish.exchange)?.internal {
+            let exchange = self.label("exchange", publish.exchange);
+            let text = format!("cannot publish to internal {exchange}");
+            return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
+        }
+        let mut fields = content.properties().fields()?;
+        check_table(fields.headers.unwrap_or_default())?;
+        if let Some(user) = fields.user_id.filter(|&user| user != self.login.user) {
+            let actual = &self.login.user;
+            let text =
+                format!("user_id property set to '{user}' but authenticated user was '{actual}'");
+            return Err(Fault::precondition(text));
+        }
+        if fields.reply_to.is_some_and(|queue| queue == REPLY_TO) {
+            let Some((_, address)) = &self.channels[&id].replies else {
+                return Err(Fault::precondition("fast reply consumer does not exist"));
+            };
+            fields.reply_to = Some(address.as_ref());
+        }
+        Message::new(publish, fields, content.body())
+    }
+
+    /// Hands a message to its queues or returns it, and says whether none refused it.
+    pub(super) fn distribute(
+        &mut self,
+        id: ChannelId,
+        publication: Publication,
+    ) -> Result<bool, Fault> {
+        let Publication { message, queues, mandatory } = publication;
+        let is_reply = message.exchange.is_empty() && self.deliver_reply(&message);
+        if mandatory && queues.is_empty() && !is_reply {
+            let method = basic::Return {
+                reply_code: ReplyCode::NO_ROUTE,
+                reply_text: "NO_ROUTE".into(),
+                exchange: message.exchange.as_ref(),
+                routing_key: message.routing_key.as_ref(),
+            };
+            self.link(id.connection).send_content(content(id, method, &message));
+        }
+        let mut is_taken = true;
+        for queue in queues {
+            is_taken &= self.enqueue(queue, &message)?;
+        }
+        Ok(is_taken)
+    }
+
+    /// Delivers a message whose key is an address for direct replies, and says whether it was.
+    fn deliver_reply(&mut self, message: &Message) -> bool {
+        let Some(&id) = self.reply_addresses.get(&message.routing_key) else { return false };
+        let channel = self.channel(id);
+        let Some((tag, _)) = channel.replies.clone() else { return false };
+        channel.last_delivery += 1;
+        let method = deliver(&tag, channel.last_delivery, false, message);
+        self.link(id.connection).send_content(content(id, method, message));
+        true
+    }
+}
+
+pub(super) fn deliver<'a>(
+    consumer_tag: &'a [u8],
+    delivery_tag: u64,
+    redelivered: bool,
+    message: &'a Message,
+) -> basic::Deliver<'a> {
+    basic::Deliver {
+        consumer_tag: consumer_tag.into(),
+        delivery_tag,
+        redelivered,
+        exchange: message.exchange.as_ref(),
+        routing_key: message.routing_key.as_ref(),
+    }
+}
+
+pub(super) fn content<M>(id: ChannelId, method: M, message: &Message) -> Content<'_, M> {
+    Content {
+        channel: id.number,
+        method,
+        properties: message.properties.view(),
+        body: &message.body,
+    }
+}

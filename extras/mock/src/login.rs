@@ -1,0 +1,104 @@
+//! The one user and virtual host, and the SASL mechanisms that both protocols offer.
+
+use std::fmt::{self, Write};
+use std::net::SocketAddr;
+
+use harewire_codec::amqp::Table;
+
+pub(crate) const MECHANISMS: [&str; 2] = ["PLAIN", "AMQPLAIN"];
+
+/// What the broker says of itself. Clients switch features on by the version, so it is that of
+/// the RabbitMQ whose behaviour the mock has.
+pub(crate) const SERVER_PROPERTIES: [(&str, &str); 5] = [
+    ("product", "harewire-mock"),
+    ("version", "4.2.5"),
+    ("platform", "Rust"),
+    ("cluster_name", "harewire-mock"),
+    ("information", "A test double of RabbitMQ: one node, in memory"),
+];
+
+#[derive(Clone)]
+pub(crate) struct Login {
+    pub(crate) user: String,
+    pub(crate) password: String,
+    pub(crate) virtual_host: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Mechanism,
+    Malformed,
+    Credentials,
+}
+
+impl Login {
+    pub(crate) fn check(&self, mechanism: &[u8], response: &[u8]) -> Result<(), Refusal> {
+        let offered = match mechanism {
+            b"PLAIN" => plain(response),
+            b"AMQPLAIN" => amqplain(response),
+            _ => return Err(Refusal::Mechanism),
+        };
+        if offered.ok_or(Refusal::Malformed)? == (self.user.as_bytes(), self.password.as_bytes()) {
+            Ok(())
+        } else {
+            Err(Refusal::Credentials)
+        }
+    }
+
+    pub(crate) fn uri(&self, scheme: &str, addr: SocketAddr) -> String {
+        let [user, password, virtual_host] =
+            [&self.user, &self.password, &self.virtual_host].map(|part| escape(part.as_bytes()));
+        format!("{scheme}://{user}:{password}@{addr}/{virtual_host}")
+    }
+}
+
+impl Default for Login {
+    fn default() -> Self {
+        Self { user: "guest".into(), password: "guest".into(), virtual_host: "/".into() }
+    }
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Login")
+            .field("user", &self.user)
+            .field("virtual_host", &self.virtual_host)
+            .finish_non_exhaustive()
+    }
+}
+
+fn plain(response: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
+    Some((parts.next()?, parts.next()?))
+}
+
+fn amqplain(response: &[u8]) -> Option<(&[u8], &[u8])> {
+    let field = |name| Table::from_bytes(response).get(name).ok()??.as_bytes();
+    Some((field("LOGIN")?, field("PASSWORD")?))
+}
+
+/// Percent-encodes everything but the unreserved characters of a URI.
+pub(crate) fn escape(text: &[u8]) -> String {
+    let mut escaped = String::new();
+    for &byte in text {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            let _ = write!(escaped, "%{byte:02X}");
+        }
+    }
+    escaped
+}
+
+/// Undoes [`escape`], unless a `%` lacks its two digits.
+pub(crate) fn unescape(text: &[u8]) -> Option<Vec<u8>> {
+    let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
+    let (mut bytes, mut plain) = (text.iter(), Vec::new());
+    while let Some(&byte) = bytes.next() {
+        plain.push(match byte {
+            b'%' => (digit(bytes.next())? * 16 + digit(bytes.next())?) as u8,
+            _ => byte,
+        });
+    }
+    Some(plain)
+}

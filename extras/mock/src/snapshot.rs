@@ -1,0 +1,162 @@
+//! Copies of what the broker holds, for a test to look at.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use harewire_codec::BString;
+use harewire_codec::amqp::PropertiesBuf;
+use harewire_codec::message;
+use harewire_codec::stream::{Entry, Scratch};
+
+use crate::clock;
+use crate::link::Link;
+use crate::state::State;
+use crate::store::{self, Storage};
+
+/// A classic queue at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Queue {
+    /// The messages that wait for a consumer, the next one first.
+    pub ready: Vec<Message>,
+    /// The number of messages that were delivered and are not acknowledged yet.
+    pub unacknowledged: usize,
+    /// The number of consumers.
+    pub consumers: usize,
+}
+
+/// A message in a [`Queue`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message {
+    /// The exchange that it was published or dead-lettered to.
+    pub exchange: BString,
+    /// The key that it was routed by.
+    pub routing_key: BString,
+    /// Its properties, as a consumer would get them.
+    pub properties: PropertiesBuf,
+    /// Its body, which compares with both text and bytes.
+    pub body: BString,
+    /// Whether it has been delivered before.
+    pub redelivered: bool,
+}
+
+/// A stream at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stream {
+    /// The records that retention has kept, oldest first.
+    pub records: Vec<Record>,
+    /// The number of sub-entry batches whose records are missing from `records`, because they are
+    /// corrupt or the feature of `harewire-codec` for their compression is off.
+    pub unreadable_batches: usize,
+    /// The offsets that consumers have stored, by their names.
+    pub stored_offsets: BTreeMap<String, u64>,
+    /// The number of consumers and subscriptions.
+    pub consumers: usize,
+}
+
+/// A record in a [`Stream`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in the stream.
+    pub offset: u64,
+    /// When its chunk was written, by the broker's clock.
+    pub time: SystemTime,
+    /// The record as it is stored, which is usually an AMQP 1.0 [`message::Message`].
+    pub data: Vec<u8>,
+}
+
+impl Record {
+    /// The message's body, or the whole record if it is not AMQP 1.0.
+    pub fn body(&self) -> BString {
+        message::Message::new(&self.data).payload().into_owned().into()
+    }
+}
+
+/// An open connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Connection {
+    /// What names it to [`Broker::drop_connection`](crate::Broker::drop_connection).
+    pub id: ConnectionId,
+    /// What it speaks.
+    pub protocol: Protocol,
+    /// The client property `connection_name`.
+    pub name: Option<String>,
+    /// Whether it has published while publishers are blocked, and so is not being read.
+    pub blocked: bool,
+}
+
+/// Identifies a [`Connection`] for the life of its broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub(crate) u64);
+
+/// What a [`Connection`] speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// AMQP 0-9-1.
+    Amqp,
+    /// The RabbitMQ Stream protocol.
+    Stream,
+}
+
+impl Queue {
+    pub(crate) fn of(state: &State, name: &str) -> Option<Self> {
+        let id = *state.queue_ids.get(name.as_bytes())?;
+        let queue = &state.queues[&id];
+        let Storage::Classic(backlog) = &queue.storage else { return None };
+        Some(Self {
+            ready: backlog.iter().map(Message::of).collect(),
+            unacknowledged: state.channels.values().map(|channel| channel.holds_from(id)).sum(),
+            consumers: queue.consumers.len(),
+        })
+    }
+}
+
+impl Message {
+    fn of(item: &store::Item) -> Self {
+        Self {
+            exchange: item.message.exchange.clone(),
+            routing_key: item.message.routing_key.clone(),
+            properties: item.message.properties.clone(),
+            body: item.message.body.to_vec().into(),
+            redelivered: item.redelivered,
+        }
+    }
+}
+
+impl Stream {
+    pub(crate) fn of(state: &State, name: &str) -> Option<Self> {
+        let queue = &state.queues[state.queue_ids.get(name.as_bytes())?];
+        let Storage::Stream(log) = &queue.storage else { return None };
+        let (mut records, mut unreadable_batches, mut scratch) = (Vec::new(), 0, Scratch::new());
+        for stored in log.chunks().filter(|stored| stored.has_messages()) {
+            let time = clock::system_time(stored.time());
+            let record = |(data, offset): (&[u8], u64)| Record { offset, time, data: data.into() };
+            for (offset, entry) in stored.entries() {
+                match entry {
+                    Entry::Simple(data) => records.push(record((data, offset))),
+                    Entry::Batch(batch) => match batch.records(&mut scratch) {
+                        Ok(batch) => records.extend(batch.zip(offset..).map(record)),
+                        Err(_) => unreadable_batches += 1,
+                    },
+                }
+            }
+        }
+        Some(Self {
+            records,
+            unreadable_batches,
+            stored_offsets: log.offsets.iter().map(|(name, &at)| (name.to_string(), at)).collect(),
+            consumers: queue.consumers.len() + queue.subscriptions.len(),
+        })
+    }
+}
+
+impl Connection {
+    pub(crate) fn of(id: ConnectionId, link: &Link) -> Self {
+        Self { id, protocol: link.protocol, name: link.name.clone(), blocked: link.blocked }
+    }
+}

@@ -1,0 +1,188 @@
+//! The arguments that a queue is declared with.
+
+use std::ops::RangeInclusive;
+
+use harewire_codec::amqp::{StreamOffset, Table, TableBuf, Value};
+use harewire_codec::{BStr, BString};
+
+use crate::amqp::Fault;
+use crate::clock::{Millis, millis};
+
+/// Ten years, which is RabbitMQ's limit.
+pub(super) const MAX_TTL: Millis = 315_360_000_000;
+
+const COUNT: RangeInclusive<i64> = 0..=i64::MAX;
+
+const CLASSIC: &[&str] = &[
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-expires",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-message-ttl",
+    "x-overflow",
+    "x-queue-leader-locator",
+    "x-queue-master-locator",
+    "x-queue-mode",
+    "x-queue-version",
+    "x-single-active-consumer",
+];
+
+const STREAM: &[&str] = &[
+    "x-initial-cluster-size",
+    "x-max-age",
+    "x-max-length-bytes",
+    "x-queue-leader-locator",
+    "x-stream-max-segment-size-bytes",
+];
+
+const QUORUM: &[&str] = &[
+    "x-dead-letter-strategy",
+    "x-delivery-limit",
+    "x-max-in-memory-bytes",
+    "x-max-in-memory-length",
+    "x-quorum-initial-group-size",
+];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Overflow {
+    #[default]
+    DropHead,
+    Reject,
+    RejectAndDeadLetter,
+}
+
+#[derive(Default)]
+pub(crate) struct Arguments {
+    pub(crate) is_stream: bool,
+    pub(crate) single_active_consumer: bool,
+    pub(super) message_ttl: Option<Millis>,
+    pub(super) expires: Option<Millis>,
+    pub(super) max_length: Option<u64>,
+    pub(super) max_bytes: Option<u64>,
+    pub(super) max_priority: u8,
+    pub(super) overflow: Overflow,
+    pub(super) dead_letter_exchange: Option<BString>,
+    pub(super) dead_letter_key: Option<BString>,
+    pub(super) max_age: Option<Millis>,
+    pub(super) segment_size: Option<u64>,
+    declared: TableBuf,
+}
+
+impl Arguments {
+    /// As in RabbitMQ, a name that no queue type knows is ignored.
+    pub(crate) fn parse(table: Table<'_>) -> Result<Self, Fault> {
+        let read = Reader(table);
+        let is_stream = match read.choice("x-queue-type", &["classic", "stream", "quorum"])? {
+            Some("quorum") => return Err(Fault::unsupported("quorum queues")),
+            kind => kind == Some("stream"),
+        };
+        let own = if is_stream { STREAM } else { CLASSIC };
+        let mut known = CLASSIC.iter().chain(STREAM).chain(QUORUM);
+        if let Some(name) = known.find(|name| !own.contains(name) && read.get(name).is_some()) {
+            return Err(invalid(name, "it belongs to another queue type"));
+        }
+        if read.get("x-consumer-timeout").is_some() {
+            return Err(Fault::unsupported("x-consumer-timeout"));
+        }
+
+        // These change where and how RabbitMQ stores messages, which no client can see.
+        read.choice("x-queue-mode", &["default", "lazy"])?;
+        read.integer("x-queue-version", 1..=2)?;
+        read.integer("x-initial-cluster-size", 1..=i64::MAX)?;
+        read.integer("x-stream-filter-size-bytes", 16..=255)?;
+        let locators = ["client-local", "balanced", "random", "least-leaders"];
+        read.choice("x-queue-leader-locator", &locators)?;
+
+        let dead_letter_exchange = read.name("x-dead-letter-exchange")?;
+        let dead_letter_key = read.name("x-dead-letter-routing-key")?;
+        if dead_letter_key.is_some() && dead_letter_exchange.is_none() {
+            return Err(invalid("x-dead-letter-routing-key", "it needs x-dead-letter-exchange"));
+        }
+        let overflows = ["drop-head", "reject-publish", "reject-publish-dlx"];
+        let size = |name, range| Ok::<_, Fault>(read.integer(name, range)?.map(i64::unsigned_abs));
+        Ok(Self {
+            is_stream,
+            single_active_consumer: read
+                .typed("x-single-active-consumer", "expected a boolean", |value| value.as_bool())?
+                .unwrap_or(false),
+            message_ttl: read.integer("x-message-ttl", 0..=MAX_TTL)?,
+            expires: read.integer("x-expires", 1..=MAX_TTL)?,
+            max_length: size("x-max-length", COUNT)?,
+            max_bytes: size("x-max-length-bytes", COUNT)?,
+            max_priority: read.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
+            overflow: match read.choice("x-overflow", &overflows)? {
+                Some("reject-publish") => Overflow::Reject,
+                Some("reject-publish-dlx") => Overflow::RejectAndDeadLetter,
+                _ => Overflow::DropHead,
+            },
+            dead_letter_exchange,
+            dead_letter_key,
+            max_age: read.typed("x-max-age", "expected an interval such as 7D", interval)?,
+            segment_size: size("x-stream-max-segment-size-bytes", 0..=3_000_000_000)?,
+            declared: table.into(),
+        })
+    }
+
+    /// The first argument in which a redeclaration differs.
+    pub(crate) fn difference(&self, table: Table<'_>) -> Option<&'static str> {
+        let (old, new) = (Reader(self.declared.view()), Reader(table));
+        let kind = new.get("x-queue-type").and_then(|kind| kind.as_str()).unwrap_or("classic");
+        if kind != if self.is_stream { "stream" } else { "classic" } {
+            return Some("x-queue-type");
+        }
+        let own = if self.is_stream { STREAM } else { CLASSIC };
+        own.iter().copied().find(|name| match (old.get(name), new.get(name)) {
+            (Some(old), Some(new)) if old.as_i64().is_some() => old.as_i64() != new.as_i64(),
+            (old, new) => old != new,
+        })
+    }
+}
+
+/// Reads a span such as `7D`.
+pub(crate) fn interval(value: Value<'_>) -> Option<Millis> {
+    match StreamOffset::from_value(value) {
+        Ok(StreamOffset::Interval(span)) => Some(millis(span)),
+        _ => None,
+    }
+}
+
+struct Reader<'a>(Table<'a>);
+
+impl<'a> Reader<'a> {
+    fn get(&self, name: &str) -> Option<Value<'a>> {
+        self.0.get(name).ok()?
+    }
+
+    fn typed<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        read: impl FnOnce(Value<'a>) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        self.get(name).map(|value| read(value).ok_or_else(|| invalid(name, expected))).transpose()
+    }
+
+    fn integer(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>, Fault> {
+        let expected = format!("expected an integer from {} to {}", range.start(), range.end());
+        self.typed(name, &expected, |value| value.as_i64().filter(|number| range.contains(number)))
+    }
+
+    fn name(&self, name: &str) -> Result<Option<BString>, Fault> {
+        self.typed(name, "expected a string of at most 255 bytes", |value| match value {
+            Value::String(text) if text.len() <= 255 => Some(text.into()),
+            _ => None,
+        })
+    }
+
+    fn choice(&self, name: &str, choices: &[&'static str]) -> Result<Option<&'static str>, Fault> {
+        self.typed(name, &format!("expected one of {}", choices.join(", ")), |value| {
+            choices.iter().copied().find(|&choice| value == Value::String(BStr::new(choice)))
+        })
+    }
+}
+
+fn invalid(name: &str, why: &str) -> Fault {
+    Fault::precondition(format!("invalid arg '{name}': {why}"))
+}

@@ -1,0 +1,290 @@
+//! Between the messages of AMQP 0-9-1 and the AMQP 1.0 records of a stream, with RabbitMQ's losses.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use harewire_codec::amqp::{self, ArrayBuf, PropertiesBuf, PropertyFields, TableBuf};
+use harewire_codec::message::{
+    self, Header, ListBuf, MapBuf, MessageBuilder, Properties, SectionKind, Value,
+};
+use harewire_codec::{BStr, BString, Limits};
+
+use super::Message;
+use crate::amqp::Fault;
+use crate::login::{escape, unescape};
+
+const QUEUE_ADDRESS: &str = "/queues/";
+const UUID_URN: &str = "urn:uuid:";
+
+/// The `type` of a message whose body is AMQP 1.0 sections.
+const ENCODED_BODY: &str = "amqp-1.0";
+
+pub(super) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
+    let fields = message.fields();
+    if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
+        return Err(Fault::unsupported("publishing a message of type amqp-1.0 to a stream"));
+    }
+    let (mut annotations, mut own) = (MapBuf::new(), MapBuf::new());
+    if let Some(kind) = fields.kind {
+        annotations.push(Value::symbol("x-basic-type"), kind)?;
+    }
+    for (name, value) in message.headers_in_order() {
+        if name == "x-exchange" || name == "x-routing-key" {
+            continue;
+        } else if name.starts_with(b"x-") {
+            widen(value, &mut |value| Ok(annotations.push(Value::Symbol(name), value)?))?;
+        } else if !matches!(value, amqp::Value::Array(_) | amqp::Value::Table(_)) {
+            widen(value, &mut |value| Ok(own.push(name, value)?))?;
+        }
+    }
+    annotations.push(Value::symbol("x-exchange"), BStr::new(&message.exchange))?;
+    annotations.push(Value::symbol("x-routing-key"), BStr::new(&message.routing_key))?;
+    let reply_to = fields.reply_to.map(|queue| format!("{QUEUE_ADDRESS}{}", escape(queue)));
+    let properties = Properties {
+        message_id: fields.message_id.map(widen_id),
+        user_id: fields.user_id,
+        reply_to: reply_to.as_deref().map(BStr::new),
+        correlation_id: fields.correlation_id.map(widen_id),
+        content_type: fields.content_type,
+        content_encoding: fields.content_encoding,
+        creation_time: fields.timestamp.map(|seconds| seconds.wrapping_mul(1000) as i64),
+        group_id: fields.app_id,
+        ..Default::default()
+    };
+    let mut record = MessageBuilder::new()
+        .header(Header {
+            durable: Some(fields.delivery_mode == Some(2)),
+            priority: fields.priority,
+            ttl: message.ttl.and_then(|ttl| ttl.try_into().ok()),
+            first_acquirer: Some(true),
+            delivery_count: Some(0),
+        })
+        .message_annotations(annotations.view())
+        .data(&message.body);
+    if properties != Properties::default() {
+        record = record.properties(properties);
+    }
+    if !own.view().is_empty() {
+        record = record.application_properties(own.view());
+    }
+    Ok(record.to_vec()?)
+}
+
+/// What an AMQP 0-9-1 consumer of `stream` gets for a record.
+pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Result<Message, Fault> {
+    let record = message::Message::new(record);
+    record.validate(&Limits::default())?;
+    let (body, is_encoded) = body_of(record)?;
+    let header = record.header()?.unwrap_or_default();
+    let properties = record.properties()?.unwrap_or_default();
+
+    // Each header is a table of its own, so that they can be put in order.
+    let mut headers = BTreeMap::new();
+    let mut add = |name: &[u8], value| {
+        narrow(value, &mut |value| {
+            let entry = TableBuf::new().with(name, value)?;
+            headers.entry(name.to_vec()).or_insert(entry);
+            Ok(())
+        })
+    };
+    add(amqp::StreamOffset::KEY.as_bytes(), Value::U64(offset))?;
+    let (mut exchange, mut routing_key, mut kind) = (&b""[..], &stream[..], None);
+    for entry in record.message_annotations()?.unwrap_or_default() {
+        let (name, value) = match entry? {
+            (Value::Symbol(name), value) if name.starts_with(b"x-") => (&**name, value),
+            _ => return Err(Fault::internal("an annotation's key is not an x- symbol")),
+        };
+        match name {
+            b"x-exchange" => exchange = value.as_bytes().unwrap_or(exchange),
+            b"x-routing-key" => routing_key = value.as_bytes().unwrap_or(routing_key),
+            b"x-basic-type" => kind = value.as_bytes().map(BStr::new),
+            _ if name.starts_with(b"x-basic-") || name.len() > 255 => {}
+            _ => add(name, value)?,
+        }
+    }
+    for entry in record.application_properties()?.unwrap_or_default() {
+        if let (Value::String(name), value) = entry?
+            && name.len() <= 255
+        {
+            add(name, value)?;
+        }
+    }
+    let ids = [properties.message_id, properties.correlation_id];
+    let [message_id, correlation_id] = ids.map(narrow_id);
+    for (name, id) in ["x-message-id", "x-correlation-id"].into_iter().zip(ids) {
+        let value = match id {
+            Some(Value::Binary(bytes)) => amqp::Value::Bytes(bytes),
+            Some(Value::String(text)) if text.len() > 255 => amqp::Value::String(text),
+            _ => continue,
+        };
+        headers.insert(name.into(), TableBuf::new().with(name, value)?);
+    }
+
+    let headers: Vec<u8> =
+        headers.values().flat_map(|one| one.view().as_bytes()).copied().collect();
+    let queue =
+        properties.reply_to.and_then(|to| unescape(to.strip_prefix(QUEUE_ADDRESS.as_bytes())?));
+    let expiration = header.ttl.map(|ttl| ttl.to_string());
+    let fields = PropertyFields {
+        content_type: short(properties.content_type),
+        content_encoding: short(properties.content_encoding),
+        headers: Some(amqp::Table::from_bytes(&headers)),
+        delivery_mode: header.durable.map(|durable| if durable { 2 } else { 1 }),
+        priority: header.priority,
+        correlation_id: correlation_id.as_ref().map(BStr::new),
+        reply_to: short(queue.as_ref().map(BStr::new).or(properties.reply_to)),
+        expiration: expiration.as_ref().map(BStr::new),
+        message_id: message_id.as_ref().map(BStr::new),
+        timestamp: properties.creation_time.map(|time| (time / 1000) as u64),
+        kind: if is_encoded { Some(ENCODED_BODY.into()) } else { short(kind) },
+        user_id: short(properties.user_id),
+        app_id: short(properties.group_id),
+        cluster_id: None,
+    };
+    Ok(Message {
+        exchange: exchange.into(),
+        routing_key: routing_key.into(),
+        properties: PropertiesBuf::new(&fields)?,
+        body: body.into(),
+        ttl: None,
+        extras: None,
+    })
+}
+
+/// The data sections joined, or else the body's sections still encoded.
+fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Fault> {
+    let (mut body, mut is_encoded, mut previous) = (Vec::new(), None, None);
+    for section in record.sections() {
+        let section = section?;
+        if previous.replace(section.kind()) > Some(section.kind()) {
+            return Err(Fault::internal("its sections are out of order"));
+        }
+        match (section.kind(), section.value()) {
+            (SectionKind::Data, Value::Binary(piece)) => body.extend_from_slice(piece),
+            (SectionKind::Value | SectionKind::Sequence, _) => section.encode(&mut body)?,
+            _ => continue,
+        }
+        is_encoded = Some(section.kind() != SectionKind::Data);
+    }
+    Ok((body, is_encoded.ok_or_else(|| Fault::internal("it has no body"))?))
+}
+
+/// Hands on the AMQP 1.0 form of a header's value, whose depth was checked when it arrived.
+fn widen(
+    value: amqp::Value<'_>,
+    take: &mut dyn FnMut(Value<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut list, mut map) = (ListBuf::new(), MapBuf::new());
+    take(match value {
+        amqp::Value::Void => Value::Null,
+        amqp::Value::Bool(value) => value.into(),
+        amqp::Value::I8(value) => value.into(),
+        amqp::Value::U8(value) => value.into(),
+        amqp::Value::I16(value) => value.into(),
+        amqp::Value::U16(value) => value.into(),
+        amqp::Value::I32(value) => value.into(),
+        amqp::Value::U32(value) => value.into(),
+        amqp::Value::I64(value) | amqp::Value::SpecI64(value) => value.into(),
+        amqp::Value::F32(value) => value.into(),
+        amqp::Value::F64(value) => value.into(),
+        amqp::Value::Timestamp(seconds) => Value::Timestamp(seconds.wrapping_mul(1000) as i64),
+        amqp::Value::String(text) if is_text(text) => Value::String(text),
+        amqp::Value::String(bytes) => Value::Binary(bytes),
+        amqp::Value::Bytes(bytes) => Value::Binary(bytes),
+        amqp::Value::Array(values) => {
+            for value in values {
+                widen(value?, &mut |value| Ok(list.push(value)?))?;
+            }
+            list.view().into()
+        }
+        amqp::Value::Table(table) => {
+            for entry in table {
+                let (name, value) = entry?;
+                widen(value, &mut |value| Ok(map.push(Value::Symbol(name), value)?))?;
+            }
+            map.view().into()
+        }
+        _ => return Err(Fault::internal("a stream cannot hold a decimal header")),
+    })
+}
+
+/// Hands on the AMQP 0-9-1 form of a validated value, unless it is a number that has none.
+fn narrow(
+    value: Value<'_>,
+    take: &mut dyn FnMut(amqp::Value<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut array, mut table) = (ArrayBuf::new(), TableBuf::new());
+    let mut push = |value| narrow(value, &mut |value| Ok(array.push(value)?));
+    take(match value {
+        Value::Null => amqp::Value::Void,
+        Value::Bool(value) => value.into(),
+        Value::I8(value) => value.into(),
+        Value::U8(value) => value.into(),
+        Value::I16(value) => value.into(),
+        Value::U16(value) => value.into(),
+        Value::I32(value) => value.into(),
+        Value::U32(value) => value.into(),
+        Value::I64(value) => value.into(),
+        Value::U64(value) => (value as i64).into(),
+        Value::F32(value) if value.is_finite() => value.into(),
+        Value::F64(value) if value.is_finite() => value.into(),
+        Value::F32(_) | Value::F64(_) => return Ok(()),
+        Value::Timestamp(time) => amqp::Value::Timestamp((time / 1000) as u64),
+        Value::String(text) | Value::Symbol(text) => text.into(),
+        Value::Binary(bytes) => BStr::new(bytes).into(),
+        Value::List(values) => {
+            values.iter().try_for_each(|value| push(value?))?;
+            array.view().into()
+        }
+        Value::Array(values) => {
+            values.iter().try_for_each(|value| push(value?))?;
+            array.view().into()
+        }
+        Value::Map(map) => {
+            for entry in map {
+                let (name, value) = entry?;
+                let name = name.as_bytes().ok_or_else(|| Fault::internal("a key is not text"))?;
+                narrow(value, &mut |value| Ok(table.push(name, value)?))?;
+            }
+            table.view().into()
+        }
+        other => {
+            return Err(Fault::internal(format!("no header can hold a {}", other.kind().name())));
+        }
+    })
+}
+
+fn widen_id(id: &BStr) -> Value<'_> {
+    let digits = id.strip_prefix(UUID_URN.as_bytes()).and_then(|uuid| str::from_utf8(uuid).ok());
+    let number = digits.and_then(|uuid| u128::from_str_radix(&uuid.replace('-', ""), 16).ok());
+    match number.map(u128::to_be_bytes) {
+        Some(uuid) if urn(uuid).as_bytes().eq_ignore_ascii_case(id) => Value::Uuid(uuid),
+        _ => Value::String(id),
+    }
+}
+
+/// An id as a short string, if it has such a form.
+fn narrow_id(id: Option<Value<'_>>) -> Option<BString> {
+    match id? {
+        Value::String(text) => short(Some(text)).map(Into::into),
+        Value::U64(number) => Some(number.to_string().into()),
+        Value::Uuid(uuid) => Some(urn(uuid).into()),
+        _ => None,
+    }
+}
+
+fn urn(uuid: [u8; 16]) -> String {
+    let mut text = String::from(UUID_URN);
+    for (at, byte) in uuid.into_iter().enumerate() {
+        let _ = write!(text, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
+    }
+    text
+}
+
+fn short(text: Option<&BStr>) -> Option<&BStr> {
+    text.filter(|text| text.len() <= 255)
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    bytes.len() <= 4096 && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+}

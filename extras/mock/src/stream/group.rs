@@ -1,0 +1,108 @@
+//! Groups of subscriptions with a single active member.
+
+use harewire_codec::BString;
+use harewire_codec::stream::{Map, OffsetSpec, command};
+
+use super::Endpoint;
+use crate::ConnectionId;
+use crate::state::State;
+use crate::store::QueueId;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GroupId {
+    pub(super) queue: QueueId,
+    pub(super) name: BString,
+}
+
+#[derive(Default)]
+pub(crate) struct Group {
+    /// In the order of joining.
+    members: Vec<Endpoint>,
+    /// The stream's place in its super stream, which picks the member. Without one it is 0.
+    partition: usize,
+    turn: Option<Turn>,
+}
+
+/// The member that is active, or is about to be, or has just been.
+#[derive(Clone, Copy)]
+struct Turn {
+    member: Endpoint,
+    active: bool,
+    /// The correlation id of the update that it has not answered yet.
+    unanswered: Option<u32>,
+}
+
+impl State {
+    /// Adds a new subscription to its group, if it has one.
+    pub(super) fn join_group(&mut self, endpoint: Endpoint, properties: Map<'_>) {
+        let Some(id) = self.subscriptions[&endpoint].group.clone() else { return };
+        let partition = properties.get("super-stream").and_then(|name| {
+            self.partitions(name).ok()?.iter().position(|&(queue, _)| queue == id.queue)
+        });
+        let new = || Group { partition: partition.unwrap_or(0), ..Group::default() };
+        self.groups.entry(id.clone()).or_insert_with(new).members.push(endpoint);
+        self.rebalance(&id);
+    }
+
+    pub(super) fn leave_group(&mut self, id: &GroupId, endpoint: Endpoint) {
+        let Some(group) = self.groups.get_mut(id) else { return };
+        group.members.retain(|&member| member != endpoint);
+        group.turn.take_if(|turn| turn.member == endpoint);
+        if group.members.is_empty() {
+            self.groups.remove(id);
+        }
+        self.rebalance(id);
+    }
+
+    pub(super) fn handle_update_response(
+        &mut self,
+        connection: ConnectionId,
+        response: command::ConsumerUpdateResponse<'_>,
+    ) {
+        let own = self.subscriptions.range(Endpoint::all(connection));
+        let asked =
+            own.filter_map(|(_, subscription)| subscription.group.as_ref()).find_map(|id| {
+                let turn = self.groups.get(id)?.turn?;
+                let is_answer = turn.unanswered == Some(response.correlation_id);
+                (is_answer && turn.member.connection == connection).then(|| (id.clone(), turn))
+            });
+        let Some((id, turn)) = asked else { return };
+        if let Some(group) = self.groups.get_mut(&id) {
+            group.turn = turn.active.then_some(Turn { unanswered: None, ..turn });
+        }
+        if turn.active {
+            let start = match response.offset {
+                OffsetSpec::None => self.subscriptions[&turn.member].start,
+                given => given,
+            };
+            let cursor = self.log_mut(id.queue).map(|log| log.resolve(start));
+            self.set_cursor(turn.member, cursor);
+        }
+        self.rebalance(&id);
+    }
+
+    /// Takes one step towards the member whose turn it is: the old one answers before the new one
+    /// is asked, so that it can store its offset first.
+    fn rebalance(&mut self, id: &GroupId) {
+        let correlation_id = self.next_id() as u32;
+        let Some(group) = self.groups.get_mut(id) else { return };
+        let wanted = group.members[group.partition % group.members.len()];
+        let (member, active) = match group.turn {
+            None => (wanted, true),
+            Some(turn) if turn.member == wanted || turn.unanswered.is_some() => return,
+            Some(turn) => (turn.member, false),
+        };
+        group.turn = Some(Turn { member, active, unanswered: Some(correlation_id) });
+        self.set_cursor(member, None);
+        let update =
+            command::ConsumerUpdate { correlation_id, subscription_id: member.number, active };
+        self.link(member.connection).send_command(update);
+    }
+
+    fn set_cursor(&mut self, endpoint: Endpoint, cursor: Option<u64>) {
+        if let Some(subscription) = self.subscriptions.get_mut(&endpoint) {
+            subscription.cursor = cursor;
+            self.dirty.insert(subscription.queue);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Subscriptions, their credit, and stored offsets.
+
+use harewire_codec::stream::{OffsetSpec, ResponseCode, command};
+
+use super::session::End;
+use super::{Endpoint, GroupId, MAX_REFERENCE};
+use crate::state::State;
+use crate::store::{Filter, QueueId, Storage};
+
+pub(crate) struct Subscription {
+    pub(crate) queue: QueueId,
+    pub(super) start: OffsetSpec,
+    /// `None` while it waits for its turn in a group.
+    pub(super) cursor: Option<u64>,
+    pub(super) group: Option<GroupId>,
+    filter: Filter,
+    credit: i64,
+    /// RabbitMQ starts to send only with more credit than this, which is half the initial credit.
+    threshold: i64,
+    /// Once started it goes on until the credit or the log ends.
+    sending: bool,
+}
+
+impl State {
+    pub(super) fn subscribe(
+        &mut self,
+        endpoint: Endpoint,
+        subscribe: command::Subscribe<'_>,
+    ) -> Result<Result<(), ResponseCode>, End> {
+        let properties = subscribe.properties().unwrap_or_default();
+        if subscribe.offset() == OffsetSpec::None {
+            return Err(End::Silently);
+        }
+        if properties.get("chunk_selector").is_some_and(|selector| selector == "all") {
+            return Err(End::unsupported("chunk_selector=all"));
+        }
+        let (queue, log) = match self.find_stream(subscribe.stream()) {
+            Ok(found) => found,
+            Err(code) => return Ok(Err(code)),
+        };
+        if self.subscriptions.contains_key(&endpoint) {
+            return Ok(Err(ResponseCode::SUBSCRIPTION_ID_ALREADY_EXISTS));
+        }
+        let is_on = |name| properties.get(name).is_some_and(|value| value == "true");
+        let group = match (is_on("single-active-consumer"), properties.get("name")) {
+            (false, _) => None,
+            (true, Some(name)) if name.len() <= MAX_REFERENCE => {
+                Some(GroupId { queue, name: name.into() })
+            }
+            (true, _) => return Ok(Err(ResponseCode::PRECONDITION_FAILED)),
+        };
+        let filters = properties.iter().filter(|pair| pair.key.starts_with(b"filter."));
+        let subscription = Subscription {
+            queue,
+            start: subscribe.offset(),
+            cursor: group.is_none().then(|| log.resolve(subscribe.offset())),
+            group,
+            filter: Filter {
+                values: filters.map(|pair| pair.value.into()).collect(),
+                match_unfiltered: is_on("match-unfiltered"),
+            },
+            credit: subscribe.credit().into(),
+            threshold: (subscribe.credit() / 2).into(),
+            sending: false,
+        };
+        self.subscriptions.insert(endpoint, subscription);
+        self.queue_mut(queue).subscriptions.insert(endpoint);
+        self.dirty.insert(queue);
+        Ok(Ok(()))
+    }
+
+    pub(super) fn unsubscribe(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
+        let subscription = self.subscriptions.remove(&endpoint);
+        let subscription = subscription.ok_or(ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST)?;
+        self.queue_mut(subscription.queue).subscriptions.remove(&endpoint);
+        if let Some(group) = subscription.group {
+            self.leave_group(&group, endpoint);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_credit(&mut self, endpoint: Endpoint, credit: i16) {
+        let response_code = match self.subscriptions.get_mut(&endpoint) {
+            None => ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST,
+            Some(subscription) => {
+                subscription.credit += i64::from(credit);
+                if subscription.cursor.is_some() {
+                    self.dirty.insert(subscription.queue);
+                    return;
+                }
+                ResponseCode::PRECONDITION_FAILED
+            }
+        };
+        let response = command::CreditResponse { response_code, subscription_id: endpoint.number };
+        self.link(endpoint.connection).send_command(response);
+    }
+
+    pub(crate) fn serve_subscriptions(&mut self, id: QueueId) {
+        let queue = &self.queues[&id];
+        let Storage::Stream(log) = &queue.storage else { return };
+        for endpoint in &queue.subscriptions {
+            let Some(link) = self.links.get_mut(&endpoint.connection) else { continue };
+            let Some(subscription) = self.subscriptions.get_mut(endpoint) else { continue };
+            let Subscription { cursor: Some(cursor), credit, sending, .. } = subscription else {
+                continue;
+            };
+            *sending |= *credit > subscription.threshold;
+            while *sending && link.takes_deliveries() {
+                let next = if *credit > 0 { log.read(cursor, &subscription.filter) } else { None };
+                *sending = next.is_some();
+                let Some(stored) = next else { break };
+                *credit -= 1;
+                let deliver = command::Deliver::new(endpoint.number, stored.view());
+                link.send_command(match log.last_chunk_id().filter(|_| link.deliver_v2) {
+                    Some(committed) => deliver.with_committed_chunk_id(committed),
+                    None => deliver,
+                });
+            }
+        }
+    }
+
+    /// The command has no response, so one that fails is ignored.
+    pub(super) fn store_offset(&mut self, store: command::StoreOffset<'_>) -> Result<(), End> {
+        let now = self.now;
+        if store.reference.len() <= MAX_REFERENCE
+            && let Ok((id, _)) = self.find_stream(store.stream)
+            && let Some(log) = self.log_mut(id)
+        {
+            log.store_offset(now, store.reference, store.offset)?;
+            self.dirty.insert(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn query_offset(
+        &self,
+        query: command::QueryOffset<'_>,
+    ) -> Result<u64, ResponseCode> {
+        let (_, log) = self.find_stream(query.stream)?;
+        log.offsets.get(query.reference).copied().ok_or(ResponseCode::NO_OFFSET)
+    }
+}

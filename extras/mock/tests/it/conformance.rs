@@ -1,0 +1,137 @@
+//! Holds the mock and RabbitMQ 4.2.5 to the same transcripts, which are in `tests/scenarios`.
+//!
+//! Every expected line was recorded from RabbitMQ. To add a scenario, write its commands and run
+//! `HAREWIRE_RECORD=1 scripts/rabbitmq run -- cargo test -p harewire-mock rabbitmq -- --ignored`.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::SystemTime;
+use std::{env, fs, thread};
+
+use harewire_mock::Broker;
+use harewire_testbed::{Cluster, Node, Version, shared};
+
+use crate::script::{Script, TIMEOUT, Target};
+
+/// The scenarios that raise an alarm, and so need a node to themselves.
+const ALARMS: &str = "alarms.txt";
+const EXPECTED: &str = "  = ";
+
+#[test]
+fn the_mock_follows_the_transcripts() {
+    let files = load(|_| true);
+    let count: usize = files.iter().map(|file| file.scenarios.len()).sum();
+    assert!(count >= 100, "only {count} scenarios were found");
+    check(&files, 8, |text| {
+        let broker = Broker::builder().manual_clock(SystemTime::now()).start().unwrap();
+        play(Target::Mock(&broker), text)
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rabbitmq_follows_the_transcripts() {
+    check_or_record(&load(|name| name != ALARMS), 16, shared(), None);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rabbitmq_follows_the_transcripts_of_alarms() {
+    let cluster = Cluster::one_node().start();
+    check_or_record(&load(|name| name == ALARMS), 1, cluster.node(0), Some(&cluster));
+}
+
+struct File {
+    path: PathBuf,
+    preamble: String,
+    /// Each with its title, commands and expected lines.
+    scenarios: Vec<String>,
+}
+
+fn load(wanted: impl Fn(&str) -> bool) -> Vec<File> {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios");
+    let entries = fs::read_dir(directory).unwrap().map(Result::unwrap);
+    let read = |path: PathBuf| {
+        let text = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
+        let mut parts = text.split("\n## ");
+        let preamble = parts.next().unwrap().to_owned();
+        File { path, preamble, scenarios: parts.map(|part| format!("## {part}")).collect() }
+    };
+    let entries = entries.filter(|entry| wanted(entry.file_name().to_str().unwrap()));
+    entries.map(|entry| read(entry.path())).collect()
+}
+
+/// The scenario with what really happened in place of its expected lines.
+fn play(target: Target<'_>, text: &str) -> String {
+    let (mut script, mut transcript) = (Script::new(target), String::new());
+    for line in text.lines().filter(|line| !line.starts_with(EXPECTED)) {
+        writeln!(transcript, "{line}").unwrap();
+        if !line.is_empty() && !line.starts_with('#') {
+            for outcome in script.run(line) {
+                writeln!(transcript, "{EXPECTED}{outcome}").unwrap();
+            }
+        }
+        if transcript.contains(TIMEOUT) {
+            // Carrying on would only add more waiting.
+            return transcript;
+        }
+    }
+    script.clean_up();
+    transcript
+}
+
+fn play_all(files: &[File], threads: usize, play: impl Fn(&str) -> String + Sync) -> Vec<String> {
+    let scenarios: Vec<_> = files.iter().flat_map(|file| &file.scenarios).collect();
+    let mut transcripts = vec![String::new(); scenarios.len()];
+    let work = Mutex::new(scenarios.into_iter().zip(&mut transcripts));
+    let next = || work.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                while let Some((scenario, transcript)) = next() {
+                    *transcript = play(scenario);
+                }
+            });
+        }
+    });
+    transcripts
+}
+
+fn check(files: &[File], threads: usize, play: impl Fn(&str) -> String + Sync) {
+    let mut report = String::new();
+    let expected =
+        files.iter().flat_map(|file| file.scenarios.iter().map(move |text| (file, text)));
+    for ((file, expected), actual) in expected.zip(play_all(files, threads, play)) {
+        let same = expected.lines().zip(actual.lines()).take_while(|(a, b)| a == b).count();
+        if *expected != actual {
+            let line = |text: &str| text.lines().nth(same).unwrap_or("(the end)").to_owned();
+            let command =
+                actual.lines().take(same).filter(|line| !line.starts_with(EXPECTED)).last();
+            let (name, title) = (file.path.file_name().unwrap(), actual.lines().next().unwrap());
+            writeln!(report, "\n{} {title}\nafter      {}", name.display(), command.unwrap())
+                .unwrap();
+            writeln!(report, "expected {}\nfound    {}", line(expected), line(&actual)).unwrap();
+        }
+    }
+    assert!(report.is_empty(), "{report}");
+}
+
+fn check_or_record(files: &[File], threads: usize, node: &Node, cluster: Option<&Cluster>) {
+    assert_eq!(node.version(), Version(4, 2, 5), "the transcripts are those of this version");
+    let play = |text: &str| play(Target::Real(node, cluster), text);
+    if env::var_os("HAREWIRE_RECORD").is_none() {
+        return check(files, threads, play);
+    }
+    let (mut transcripts, mut stuck) = (play_all(files, threads, play).into_iter(), String::new());
+    for file in files {
+        let mut text = file.preamble.clone();
+        for (old, new) in file.scenarios.iter().zip(&mut transcripts) {
+            let timed_out = new.contains(TIMEOUT);
+            stuck.extend(timed_out.then_some(new.as_str()));
+            write!(text, "\n{}", if timed_out { old } else { &new }).unwrap();
+        }
+        fs::write(&file.path, text).unwrap();
+    }
+    assert!(stuck.is_empty(), "these were not recorded:\n{stuck}");
+}
