@@ -23,7 +23,7 @@ pub struct Limits {
     /// The largest AMQP 0-9-1 message body. Default: 128 MiB, the largest default of any broker.
     pub body_size: usize,
     /// The most bytes of unfinished messages held across all channels. Default: 256 MiB, which is
-    /// room for the largest body beside as much again.
+    /// room for the largest body beside nearly as much again: method and header frames count too.
     pub assembly_size: usize,
     /// The largest Stream frame, size field included. Default: 256 MiB.
     ///

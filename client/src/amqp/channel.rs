@@ -45,6 +45,9 @@ impl Channel {
     /// Sends a request and waits for its reply. A channel has one request outstanding at a time,
     /// so further calls wait their turn. A request with `nowait` is refused: `send` it.
     ///
+    /// The reply overtakes events that are still unread. Where its place among them matters,
+    /// [`send`](Self::send) the request instead.
+    ///
     /// A request that the broker refuses closes the channel, and the error has the broker's code
     /// and text. So does the failure of an earlier publish or acknowledgement.
     ///

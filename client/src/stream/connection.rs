@@ -76,6 +76,9 @@ impl Connection {
     /// that [`response_code`](Error::response_code). A command that the broker is too old for is an
     /// [`ErrorKind::Unsupported`] and is not sent, since it would cost the connection.
     ///
+    /// The response overtakes events that are still unread. Where its place among them matters, as
+    /// when reusing an id after `Unsubscribe`, [`send`](Self::send) the request instead.
+    ///
     /// Safe to cancel: the request may still take effect, and its response goes to nobody.
     pub async fn call<'a, R: Request + Into<Frame<'a>>>(
         &self,

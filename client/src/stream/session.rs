@@ -51,11 +51,10 @@ impl Session {
             return Ok(None);
         }
         let id = (frame.correlation_id().is_some() && !frame.is_response()).then(|| self.next_id());
-        let start = link.out().len();
-        frame.encode_within(link.out(), self.frame_max)?;
+        id.map_or(frame, |id| frame.with_correlation_id(id))
+            .encode_within(link.out(), self.frame_max)?;
         tracing::trace!(command = frame.name(), correlation_id = id, "sent");
         if let Some(id) = id {
-            link.out()[start + 8..start + 12].copy_from_slice(&id.to_be_bytes());
             self.outstanding.insert(id, Outstanding { key: frame.key(), caller: caller.take() });
         }
         if let Frame::Close(_) = frame {

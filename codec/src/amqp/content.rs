@@ -4,7 +4,7 @@ use core::{fmt, slice};
 
 use super::frame::{BODY, END, ENVELOPE, HEADER, METHOD, opening};
 use super::{ContentHeader, ContentMethod, Properties};
-use crate::wire::write::{fit, fit_frame};
+use crate::wire::write::{SHORT, fit, fit_frame};
 use crate::wire::{ByteCount, Record};
 use crate::{EncodeError, Output};
 
@@ -88,8 +88,7 @@ impl<'a, M: ContentMethod<'a>> Content<'a, M> {
         self.write_head(scratch, plan);
         let head = scratch.filled().len() - start;
         for piece in self.body.chunks(plan.piece).skip(1) {
-            scratch.add(&[END]);
-            scratch.add(&opening(BODY, self.channel, piece.len() + ENVELOPE));
+            scratch.add(&seam_before(self.channel, piece.len()));
         }
         if !self.body.is_empty() {
             scratch.add(&[END]);
@@ -128,19 +127,41 @@ impl<'a, M: ContentMethod<'a>> Content<'a, M> {
     /// Writes everything before the first byte of the body.
     #[inline(always)]
     fn write_head(&self, out: &mut impl Output, plan: Plan) {
-        let body_opening = if self.body.is_empty() { 0 } else { ENVELOPE - 1 };
-        let mut out = out.grow(plan.method + plan.header + body_opening);
-        out.array(opening(METHOD, self.channel, plan.method));
-        out.u32(M::ID);
-        self.method.write_fields(&mut out);
-        out.u8(END);
-        out.array(opening(HEADER, self.channel, plan.header));
-        self.header().write_fields(&mut out);
-        out.u8(END);
-        if !self.body.is_empty() {
-            out.array(opening(BODY, self.channel, self.body.len().min(plan.piece) + ENVELOPE));
+        /// A header frame up to its properties.
+        const HEADER_START: usize = ENVELOPE - 1 + 12;
+
+        // Long properties are appended, which saves clearing the place for them.
+        let properties = self.properties.as_bytes();
+        let (short, long) =
+            if properties.len() <= SHORT { (properties, &[][..]) } else { (&[][..], properties) };
+        let mut head = out.grow(plan.method + HEADER_START + short.len());
+        let mut start = head.block::<{ ENVELOPE - 1 + 4 }>();
+        start.array(opening(METHOD, self.channel, plan.method));
+        start.u32(M::ID);
+        self.method.write_fields(&mut head);
+        let mut seam = head.block::<{ 1 + HEADER_START }>();
+        seam.u8(END);
+        seam.array(opening(HEADER, self.channel, plan.header));
+        ContentHeader { properties: Properties::from_bytes(&[]), ..self.header() }
+            .write_fields(&mut seam);
+        if long.is_empty() {
+            head.bytes(short)
+        } else {
+            out.add(long)
+        }
+
+        match self.body.len().min(plan.piece) {
+            0 => out.add(&[END]),
+            piece => out.add(&seam_before(self.channel, piece)),
         }
     }
+}
+
+/// The end of one frame and the opening of a body frame of `piece` bytes.
+#[inline(always)]
+fn seam_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
+    (u64::from(END) << 56 | u64::from(BODY) << 48 | u64::from(channel) << 32 | piece as u64)
+        .to_be_bytes()
 }
 
 /// Writes a body of several frames, of which the first has been opened.
@@ -149,11 +170,11 @@ fn write_pieces(out: &mut impl Output, channel: u16, body: &[u8], piece: usize) 
     out.make_room(body.len() + ENVELOPE * (body.len().div_ceil(piece) - 1) + 1);
     for (index, piece) in body.chunks(piece).enumerate() {
         if index > 0 {
-            out.add(&opening(BODY, channel, piece.len() + ENVELOPE));
+            out.add(&seam_before(channel, piece.len()));
         }
         out.add(piece);
-        out.add(&[END]);
     }
+    out.add(&[END]);
 }
 
 impl<M: fmt::Debug> fmt::Debug for Content<'_, M> {

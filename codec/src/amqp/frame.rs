@@ -152,8 +152,10 @@ impl<'a> Frame<'a> {
 /// The bytes before the payload of a frame that is `len` bytes in all.
 #[inline(always)]
 pub(super) fn opening(kind: u8, channel: u16, len: usize) -> [u8; 7] {
-    let ([a, b], [c, d, e, f]) = (channel.to_be_bytes(), ((len - ENVELOPE) as u32).to_be_bytes());
-    [kind, a, b, c, d, e, f]
+    let [opening @ .., _] =
+        (u64::from(kind) << 56 | u64::from(channel) << 40 | ((len - ENVELOPE) as u64) << 8)
+            .to_be_bytes();
+    opening
 }
 
 #[inline(always)]

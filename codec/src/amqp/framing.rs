@@ -24,6 +24,27 @@ impl Framing {
         Self { max_len: limits.amqp_frame_size }
     }
 
+    /// Decodes the next frame if it is sound and one of those that carry the traffic. This much is
+    /// inlined into the caller, where the fields stay in registers.
+    #[inline(always)]
+    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
+        let (&[kind, high, low, a, b, c, d], rest) = input.split_first_chunk()?;
+        let size = u32::from_be_bytes([a, b, c, d]) as usize;
+        if size >= rest.len() || size + ENVELOPE > self.max_len || rest[size] != END {
+            return None;
+        }
+        let (channel, payload) = (u16::from_be_bytes([high, low]), &rest[..size]);
+        let frame = match kind {
+            METHOD => Frame::Method { channel, method: Method::common(payload)? },
+            HEADER => {
+                Frame::Header { channel, header: ContentHeader::parse_fields(payload).ok()?.1 }
+            }
+            BODY => Frame::Body { channel, payload },
+            _ => return None,
+        };
+        Some((frame, &rest[size + 1..]))
+    }
+
     /// Splits the next frame from the rest, if all of it is there.
     #[inline(always)]
     fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {

@@ -47,8 +47,8 @@ macro_rules! method_enum {
                 }
             }
 
-            #[inline(never)]
-            fn parse_any(id: u32, arguments: &'a [u8]) -> Step<Self> {
+            pub(super) fn parse(payload: &'a [u8]) -> Step<Self> {
+                let (arguments, id) = read::u32(payload, "a method id")?;
                 match id {
                     $(<$class::$name as Identity>::ID => parse_all(arguments).map(Self::$variant),)*
                     _ => Ok(Self::Unknown(UnknownMethod {
@@ -262,16 +262,15 @@ impl<'a> Method<'a> {
         self
     }
 
-    /// Nearly all traffic is one of three methods, so those are inlined into the caller, where
-    /// their fields stay in registers.
+    /// Decodes a sound method if it is one of the three that make up nearly all traffic.
     #[inline(always)]
-    pub(super) fn parse(payload: &'a [u8]) -> Step<Self> {
-        let (arguments, id) = read::u32(payload, "a method id")?;
+    pub(super) fn common(payload: &'a [u8]) -> Option<Self> {
+        let (arguments, id) = read::u32(payload, "a method id").ok()?;
         match id {
-            basic::Deliver::ID => Ok(Self::BasicDeliver(parse_all(arguments)?)),
-            basic::Ack::ID => Ok(Self::BasicAck(parse_all(arguments)?)),
-            basic::Publish::ID => Ok(Self::BasicPublish(parse_all(arguments)?)),
-            _ => Self::parse_any(id, arguments),
+            basic::Deliver::ID => Some(Self::BasicDeliver(parse_all(arguments).ok()?)),
+            basic::Ack::ID => Some(Self::BasicAck(parse_all(arguments).ok()?)),
+            basic::Publish::ID => Some(Self::BasicPublish(parse_all(arguments).ok()?)),
+            _ => None,
         }
     }
 }

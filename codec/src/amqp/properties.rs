@@ -38,7 +38,8 @@ impl<'a> Properties<'a> {
     /// Reads every property.
     #[inline(always)]
     pub fn fields(&self) -> Result<PropertyFields<'a>, DecodeError> {
-        PropertyFields::parse(self.0).within(self.0)
+        let bytes = self.0;
+        attempt!(bytes, PropertyFields::parse(bytes))
     }
 
     /// Checks every property, and the headers at every depth.
@@ -64,9 +65,12 @@ macro_rules! properties {
                 $(#[$meta])*
                 #[inline(always)]
                 pub fn $field(&self) -> Result<Option<$ty>, DecodeError> {
-                    let Some(input) = self.seek($flag).within(self.0)? else { return Ok(None) };
-                    let what = concat!("the property ", stringify!($field));
-                    Ok(Some(<$format as Format<'a, $ty>>::parse(input, what).within(self.0)?.1))
+                    let this = *self;
+                    attempt!(this.0, {
+                        let Some(input) = this.seek($flag)? else { return Ok(None) };
+                        let what = concat!("the property ", stringify!($field));
+                        Ok(Some(<$format as Format<'a, $ty>>::parse(input, what)?.1))
+                    })
                 }
             )*
 

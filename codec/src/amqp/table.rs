@@ -18,7 +18,7 @@ macro_rules! container {
     (
         $(#[$view_meta:meta])* $view:ident,
         $(#[$buf_meta:meta])* $buf:ident,
-        $(#[$iter_meta:meta])* $iter:ident: $item:ty = $parse:path
+        $(#[$iter_meta:meta])* $iter:ident: $item:ty = $common:path, $parse:path
     ) => {
         $(#[$view_meta])*
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -90,13 +90,13 @@ macro_rules! container {
                 if self.rest.is_empty() {
                     return None;
                 }
-                Some(match $parse(core::mem::take(&mut self.rest)) {
-                    Ok((rest, item)) => {
-                        self.rest = rest;
-                        Ok(item)
-                    }
-                    Err(error) => Err(error).within(self.all),
-                })
+                if let Some((rest, item)) = $common(self.rest) {
+                    self.rest = rest;
+                    return Some(Ok(item));
+                }
+                let (rest, item) = read_any(self.all, self.rest, $parse);
+                self.rest = rest;
+                Some(item)
             }
         }
 
@@ -168,7 +168,7 @@ container! {
     /// ```
     TableBuf,
     /// The entries of a [`Table`].
-    TableIter: (&'a BStr, Value<'a>) = parse_entry
+    TableIter: (&'a BStr, Value<'a>) = common_entry, parse_entry
 }
 
 container! {
@@ -177,7 +177,27 @@ container! {
     /// An owned [`Array`], and the way to build one.
     ArrayBuf,
     /// The values of an [`Array`].
-    ArrayIter: Value<'a> = Value::parse
+    ArrayIter: Value<'a> = Value::common, Value::parse
+}
+
+/// Reads an item of any type out of line, and gives what is left: nothing after an error.
+#[inline(never)]
+fn read_any<'a, T>(
+    all: &[u8],
+    input: &'a [u8],
+    parse: impl FnOnce(&'a [u8]) -> Parsed<'a, T>,
+) -> (&'a [u8], Result<T, DecodeError>) {
+    match parse(input).within(all) {
+        Ok((rest, item)) => (rest, Ok(item)),
+        Err(error) => (&[], Err(error)),
+    }
+}
+
+#[inline(always)]
+fn common_entry(input: &[u8]) -> Option<(&[u8], (&BStr, Value<'_>))> {
+    let (input, key) = read::bytes8(input, KEY).ok()?;
+    let (input, value) = Value::common(input)?;
+    Some((input, (BStr::new(key), value)))
 }
 
 #[inline(always)]
@@ -193,16 +213,22 @@ impl<'a> Table<'a> {
     /// Entries before it are stepped over and entries after it are not looked at.
     #[inline(always)]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
-        self.find(key.as_ref()).within(self.0)
+        let (this, key) = (*self, key.as_ref());
+        let Some(tagged) = attempt!(this.0, this.find(key))? else { return Ok(None) };
+        if let Some((_, value)) = Value::common(tagged) {
+            return Ok(Some(value));
+        }
+        Ok(Some(read_any(self.0, tagged, Value::parse).1?))
     }
 
+    /// The input from the first value under `wanted` on.
     #[inline(always)]
-    fn find(&self, wanted: &[u8]) -> Step<Option<Value<'a>>> {
+    fn find(&self, wanted: &[u8]) -> Step<Option<&'a [u8]>> {
         let mut rest = self.0;
         while !rest.is_empty() {
             let (value, key) = read::bytes8(rest, KEY)?;
-            if read::same(key, wanted) {
-                return Ok(Some(Value::parse(value)?.1));
+            if read::same(wanted, key) {
+                return Ok(Some(value));
             }
             rest = Value::skip(value)?.0;
         }

@@ -144,6 +144,20 @@ impl<'a> Value<'a> {
         if let Self::Array(array) = *self { Some(array) } else { None }
     }
 
+    /// Reads a sound value if it is of one of the types that headers mostly have.
+    #[inline(always)]
+    pub(super) fn common(tagged: &'a [u8]) -> Option<(&'a [u8], Self)> {
+        let (input, tag) = read::u8(tagged, WHAT).ok()?;
+        match tag {
+            b'S' => read::bytes32(input, WHAT)
+                .ok()
+                .map(|(rest, text)| (rest, Self::String(BStr::new(text)))),
+            b'I' => read::i32(input, WHAT).ok().map(|(rest, value)| (rest, Self::I32(value))),
+            b'l' => read::i64(input, WHAT).ok().map(|(rest, value)| (rest, Self::I64(value))),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub(super) fn parse(tagged: &'a [u8]) -> Parsed<'a, Self> {
         let (input, tag) = read::u8(tagged, WHAT)?;

@@ -186,11 +186,25 @@ impl<'a> Map<'a> {
     /// Entries before it are stepped over and entries after it are not looked at.
     #[inline(always)]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
-        self.find(key.as_ref()).within(self.0.items)
+        let (this, key) = (*self, key.as_ref());
+        let Some(coded) = attempt!(this.0.items, this.find(key))? else { return Ok(None) };
+        // Most values are short strings. The other types are not worth inlining at every lookup.
+        if let [code::STRING_8, len, rest @ ..] = coded
+            && let Some(text) = rest.get(..usize::from(*len))
+        {
+            return Ok(Some(Value::String(text.into())));
+        }
+        Ok(Some(self.read_value(coded)?))
     }
 
+    #[inline(never)]
+    fn read_value(self, coded: &'a [u8]) -> Result<Value<'a>, DecodeError> {
+        Ok(parse::value(coded).within(self.0.items)?.1)
+    }
+
+    /// The input from the first value under `wanted` on.
     #[inline(always)]
-    fn find(&self, wanted: &[u8]) -> Step<Option<Value<'a>>> {
+    fn find(&self, wanted: &[u8]) -> Step<Option<&'a [u8]>> {
         const KEY: &str = "a map key";
         let mut rest = self.0.items;
         for _ in 0..self.len() {
@@ -203,8 +217,8 @@ impl<'a> Map<'a> {
                 }
                 _ => (parse::skip(rest)?.0, None),
             };
-            if key.is_some_and(|key| read::same(key, wanted)) {
-                return Ok(Some(parse::value(value)?.1));
+            if key.is_some_and(|key| read::same(wanted, key)) {
+                return Ok(Some(value));
             }
             rest = parse::skip(value)?.0;
         }

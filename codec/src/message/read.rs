@@ -4,7 +4,7 @@ use bstr::BStr;
 
 use super::{Array, Described, List, Map, Value, code};
 use crate::DecodeErrorKind as Kind;
-use crate::wire::read::{self, Parsed, fail, map};
+use crate::wire::read::{self, Parsed, Step, fail, map};
 
 const WHAT: &str = "a message value";
 const TYPE: &str = "a message value's type";
@@ -101,27 +101,35 @@ fn described(input: &[u8]) -> Parsed<'_, Described<'_>> {
 /// Steps over one value by the width in its code, and gives its bytes.
 #[inline(always)]
 pub(super) fn skip(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let mut rest = input;
-    // A described value is two values, so a count stands in for recursion.
+    let rest = match input {
+        [code::DESCRIBED, ..] => skip_described(input)?,
+        _ => skip_plain(input)?,
+    };
+    Ok((rest, &input[..input.len() - rest.len()]))
+}
+
+#[inline(always)]
+fn skip_plain(coded: &[u8]) -> Step<&[u8]> {
+    let (input, code) = read::u8(coded, WHAT)?;
+    let (rest, _) = match code {
+        code::BINARY_8.. if code & code::WIDE == 0 => read::bytes8(input, WHAT)?,
+        code::BINARY_8.. => read::bytes32(input, WHAT)?,
+        code::NULL.. => read::take(input, 1 << (code >> 4) >> 5, WHAT)?,
+        _ => return fail(Kind::Unexpected(code.into()), TYPE, coded),
+    };
+    Ok(rest)
+}
+
+/// A described value is two values, so a count stands in for recursion.
+#[inline(always)]
+fn skip_described(mut rest: &[u8]) -> Step<&[u8]> {
+    crate::wire::cold();
     let mut due = 1usize;
     while due > 0 {
-        let (after, code) = read::u8(rest, WHAT)?;
-        if code == code::DESCRIBED {
-            (rest, due) = (after, due + 1);
-            continue;
-        }
-        rest = if code >= code::BINARY_8 {
-            if code & code::WIDE == 0 {
-                read::bytes8(after, WHAT)?.0
-            } else {
-                read::bytes32(after, WHAT)?.0
-            }
-        } else if code >= code::NULL {
-            read::take(after, 1 << (code >> 4) >> 5, WHAT)?.0
-        } else {
-            return fail(Kind::Unexpected(code.into()), TYPE, rest);
+        (rest, due) = match rest {
+            [code::DESCRIBED, after @ ..] => (after, due + 1),
+            _ => (skip_plain(rest)?, due - 1),
         };
-        due -= 1;
     }
-    Ok((rest, &input[..input.len() - rest.len()]))
+    Ok(rest)
 }

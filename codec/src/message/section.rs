@@ -86,6 +86,7 @@ impl SectionKind {
         {
             return Ok((rest, kind));
         }
+        crate::wire::cold();
         read::map(parse_descriptor(input), |(kind, _)| kind)
     }
 

@@ -36,13 +36,16 @@ impl<'a> Message<'a> {
     /// [`value`](Self::value) and [`sections`](Self::sections).
     #[inline(always)]
     pub fn data(&self) -> Result<Option<&'a [u8]>, DecodeError> {
-        const DATA: u8 = SectionKind::Data as u8;
-        if let [code::DESCRIBED, code::ULONG_8, DATA, code::BINARY_8, len, body @ ..] = self.0
+        const SHORT_DATA: [u8; 4] =
+            [code::DESCRIBED, code::ULONG_8, SectionKind::Data as u8, code::BINARY_8];
+        if let Some((start, [len, body @ ..])) = self.0.split_first_chunk()
+            && u32::from_ne_bytes(*start) == u32::from_ne_bytes(SHORT_DATA)
             && usize::from(*len) == body.len()
         {
             return Ok(Some(body));
         }
-        self.find_data().within(self.0)
+        let this = *self;
+        attempt!(this.0, this.find_data())
     }
 
     /// The bytes that the sender most likely meant, whatever the record is.
@@ -77,7 +80,8 @@ impl<'a> Message<'a> {
     /// The application's own properties.
     #[inline(always)]
     pub fn application_properties(&self) -> Result<Option<Map<'a>>, DecodeError> {
-        self.map(SectionKind::ApplicationProperties).within(self.0)
+        let this = *self;
+        attempt!(this.0, this.map(SectionKind::ApplicationProperties))
     }
 
     /// The message annotations, where brokers note such things as `x-routing-key`.

@@ -64,6 +64,16 @@ macro_rules! frame_enum {
                 }
             }
 
+            /// The same frame under another correlation id. One that has none is unchanged.
+            #[must_use]
+            pub fn with_correlation_id(mut self, correlation_id: u32) -> Self {
+                match &mut self {
+                    $(Self::$name(command) => command.set_correlation(correlation_id),)*
+                    Self::Unknown(_) => {}
+                }
+                self
+            }
+
             /// The outcome that the response to a request reports, if it has one.
             pub fn response_code(&self) -> Option<ResponseCode> {
                 match self {
@@ -248,20 +258,24 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// The commands that carry the traffic are inlined into the caller.
+    /// Decodes a sound frame if it is one of the two that a client reads most.
     #[inline(always)]
-    pub(super) fn parse(key: u16, version: u16, body: &'a [u8], from: Side) -> Step<Self> {
+    pub(super) fn common(key: u16, version: u16, body: &'a [u8]) -> Option<Self> {
         match (key, version) {
-            (command::Deliver::KEY, 1 | 2) => whole(command::Deliver::parse_version(body, version)),
-            (command::PublishConfirm::KEY, 1) => whole(command::PublishConfirm::parse_fields(body)),
-            (command::Publish::KEY, 1 | 2) => whole(command::Publish::parse_version(body, version)),
-            _ => Self::parse_any(key, version, body, from),
+            (command::Deliver::KEY, 1 | 2) => {
+                Some(Self::Deliver(command::Deliver::parse_version(body, version).ok()?.1))
+            }
+            (command::PublishConfirm::KEY, 1) => {
+                whole(command::PublishConfirm::parse_fields(body)).ok()
+            }
+            _ => None,
         }
     }
 
-    #[inline(never)]
-    fn parse_any(key: u16, version: u16, body: &'a [u8], from: Side) -> Step<Self> {
+    pub(super) fn parse(key: u16, version: u16, body: &'a [u8], from: Side) -> Step<Self> {
         match (key, version, from) {
+            (command::Deliver::KEY, 2, _) => whole(command::Deliver::parse_version(body, version)),
+            (command::Publish::KEY, 2, _) => whole(command::Publish::parse_version(body, version)),
             (command::Route::KEY, 1, Side::Server) => {
                 whole(command::RouteResponse::parse_old(body))
             }

@@ -35,6 +35,15 @@ impl Framing {
         Self { max_len: limits.stream_frame_size, ..self }
     }
 
+    /// Decodes the next frame if it is sound and one of those that carry the traffic. This much is
+    /// inlined into the caller.
+    #[inline(always)]
+    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
+        let (frame, rest) = self.split(input).ok()??;
+        let (key, version, body) = identify(frame).ok()?;
+        Some((Frame::common(key, version, body)?, rest))
+    }
+
     /// Splits the next frame from the rest, if all of it is there.
     #[inline(always)]
     fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
@@ -53,9 +62,16 @@ impl Framing {
     /// Decodes the bytes that `split` gave.
     #[inline(always)]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
-        let [_, _, _, _, a, b, c, d, body @ ..] = frame else {
-            return fail(Kind::Truncated, "a frame", frame);
-        };
-        Frame::parse(u16::from_be_bytes([*a, *b]), u16::from_be_bytes([*c, *d]), body, self.from)
+        let (key, version, body) = identify(frame)?;
+        Frame::parse(key, version, body, self.from)
     }
+}
+
+/// The key, version and body of a frame.
+#[inline(always)]
+fn identify(frame: &[u8]) -> Step<(u16, u16, &[u8])> {
+    let [_, _, _, _, a, b, c, d, body @ ..] = frame else {
+        return fail(Kind::Truncated, "a frame", frame);
+    };
+    Ok((u16::from_be_bytes([*a, *b]), u16::from_be_bytes([*c, *d]), body))
 }

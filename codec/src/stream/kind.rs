@@ -29,6 +29,10 @@ pub trait Identity {
 
     #[doc(hidden)]
     #[inline]
+    fn set_correlation(&mut self, _: u32) {}
+
+    #[doc(hidden)]
+    #[inline]
     fn outcome(&self) -> Option<ResponseCode> {
         None
     }
@@ -41,7 +45,13 @@ pub trait Request: Identity {
 
     /// The same request under another correlation id.
     #[must_use]
-    fn with_correlation_id(self, correlation_id: u32) -> Self;
+    fn with_correlation_id(mut self, correlation_id: u32) -> Self
+    where
+        Self: Sized,
+    {
+        self.set_correlation(correlation_id);
+        self
+    }
 }
 
 /// Names a command apart from the bytes that it borrows, as in `command::OpenResponse<'static>`,

@@ -14,7 +14,8 @@ pub(crate) fn share(whole: &Bytes, part: &[u8]) -> Bytes {
 /// Derives `Frames`, `OwnedFrame` and `FrameBatch` from the `Frame` and `Framing` in scope.
 ///
 /// `Framing` is a `Copy` value with `new`, `limited`, `split` (the bytes of the next frame, if they
-/// are all there) and `parse`. The arguments are those of its `new`.
+/// are all there), `parse`, and `common` (a shortcut through both for the frames that carry the
+/// traffic, with no errors). The arguments are those of its `new`.
 macro_rules! framing_types {
     ($($arg:ident: $arg_ty:ty)?) => {
         impl<'a> Frame<'a> {
@@ -28,8 +29,8 @@ macro_rules! framing_types {
                 limits: &$crate::Limits,
             ) -> Result<Option<(Self, usize)>, $crate::DecodeError> {
                 let framing = Framing::new($($arg)?).limited(limits);
-                let Some((bytes, _)) = framing.split(input).within(input)? else { return Ok(None) };
-                Ok(Some((framing.parse(bytes).within(input)?, bytes.len())))
+                let mut frames = Frames { input, rest: input, abandoned: 0, framing };
+                Ok(frames.next().transpose()?.map(|frame| (frame, frames.consumed())))
             }
 
             /// Appends this frame to `out`, whatever its size.
@@ -78,6 +79,24 @@ macro_rules! framing_types {
             pub fn remaining(&self) -> &'a [u8] {
                 &self.input[self.consumed()..]
             }
+
+            /// Gives the next item, and the length of its frame if it is one.
+            #[inline(never)]
+            fn next_of_any_kind(
+                framing: Framing,
+                input: &[u8],
+                rest: &'a [u8],
+            ) -> (Option<Result<Frame<'a>, $crate::DecodeError>>, usize) {
+                let error = match framing.split(rest) {
+                    Ok(None) => return (None, 0),
+                    Ok(Some((bytes, _))) => match framing.parse(bytes) {
+                        Ok(frame) => return (Some(Ok(frame)), bytes.len()),
+                        Err(error) => error,
+                    },
+                    Err(error) => error,
+                };
+                (Some(Err(error).within(input)), 0)
+            }
         }
 
         impl<'a> Iterator for Frames<'a> {
@@ -85,19 +104,19 @@ macro_rules! framing_types {
 
             #[inline(always)]
             fn next(&mut self) -> Option<Self::Item> {
-                let error = match self.framing.split(self.rest) {
-                    Ok(None) => return None,
-                    Ok(Some((bytes, rest))) => match self.framing.parse(bytes) {
-                        Ok(frame) => {
-                            self.rest = rest;
-                            return Some(Ok(frame));
-                        }
-                        Err(error) => error,
-                    },
-                    Err(error) => error,
-                };
-                self.abandoned = core::mem::take(&mut self.rest).len();
-                Some(Err(error).within(self.input))
+                if let Some((frame, rest)) = self.framing.common(self.rest) {
+                    self.rest = rest;
+                    return Some(Ok(frame));
+                }
+                $crate::wire::cold();
+                // The other path neither borrows the iterator nor writes to the item's own place,
+                // either of which would keep it in memory on this path too.
+                let (item, len) = Self::next_of_any_kind(self.framing, self.input, self.rest);
+                self.rest = &self.rest[len..];
+                if let Some(Err(_)) = item {
+                    self.abandoned = core::mem::take(&mut self.rest).len();
+                }
+                item
             }
         }
 
@@ -137,18 +156,19 @@ macro_rules! framing_types {
                 buffer: &mut bytes::BytesMut,
                 framing: Framing,
             ) -> Result<Option<Self>, $crate::DecodeError> {
-                let Some((bytes, _)) = framing.split(buffer).within(buffer)? else { return Ok(None) };
-                framing.parse(bytes).within(bytes)?;
-                let len = bytes.len();
+                let mut frames = Frames { input: buffer, rest: buffer, abandoned: 0, framing };
+                let Some(_) = frames.next().transpose()? else { return Ok(None) };
+                let len = frames.consumed();
                 Ok(Some(Self { bytes: buffer.split_to(len).freeze(), framing }))
             }
 
             /// The decoded frame.
             #[inline(always)]
             pub fn view(&self) -> Frame<'_> {
-                match self.framing.parse(&self.bytes) {
-                    Ok(frame) => frame,
-                    Err(_) => unreachable!("an owned frame is parsed before it is made"),
+                let mut frames = Frames { input: &self.bytes, rest: &self.bytes, abandoned: 0, framing: self.framing };
+                match frames.next() {
+                    Some(Ok(frame)) => frame,
+                    _ => unreachable!("an owned frame is parsed before it is made"),
                 }
             }
 

@@ -19,6 +19,17 @@ pub(crate) mod write;
 
 use core::fmt;
 
+/// Calls [`read::attempt`] on an expression, which is inlined and takes its variables by value.
+macro_rules! attempt {
+    ($base:expr, $parse:expr) => {
+        $crate::wire::read::attempt(
+            $base,
+            #[inline(always)]
+            move || $parse,
+        )
+    };
+}
+
 pub(crate) use framing::share;
 pub use payload::Payload;
 pub(crate) use record::Record;

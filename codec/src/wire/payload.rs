@@ -11,7 +11,29 @@ use crate::{EncodeError, Output};
 /// Byte slices, strings, `Vec<u8>` and [`Bytes`] are written as they are. For a record that other
 /// protocols and clients can read, wrap a body in [`Data`](crate::message::Data) or use a
 /// [`MessageBuilder`](crate::message::MessageBuilder); both encode straight into the frame.
-pub trait Payload: Append {}
+///
+/// ```
+/// use harewire_codec::{Payload, message::Data};
+///
+/// let mut record = Vec::new();
+/// Data(b"hi").encode(&mut record)?;
+/// assert_eq!((Data(b"hi").encoded_len()?, &record[..]), (7, &b"\x00\x53\x75\xa0\x02hi"[..]));
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+pub trait Payload: Append {
+    /// The number of bytes that encoding appends, or the error that it gives.
+    #[inline]
+    fn encoded_len(&self) -> Result<usize, EncodeError> {
+        self.payload_len()
+    }
+
+    /// Appends the record's bytes to `out`.
+    #[inline]
+    fn encode(&self, out: &mut impl Output) -> Result<(), EncodeError> {
+        self.append_to(out, self.payload_len()?);
+        Ok(())
+    }
+}
 
 impl<T: Append + ?Sized> Payload for T {}
 

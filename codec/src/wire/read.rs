@@ -53,6 +53,29 @@ impl<T> Locate<T> for Result<T, DecodeError> {
     }
 }
 
+/// Runs an inlined parser as if it had no errors to describe, and runs it again out of line if it
+/// fails. The offset of an error counts from the start of `base`.
+///
+/// Otherwise every value that some error would need is kept alive through the caller's loop,
+/// which was measured to double the instructions of a delivery.
+#[inline(always)]
+pub(crate) fn attempt<T>(
+    base: &[u8],
+    parse: impl Fn() -> Step<T> + Copy,
+) -> Result<T, DecodeError> {
+    match parse() {
+        Ok(value) => Ok(value),
+        Err(_) => Err(diagnose(base, parse)),
+    }
+}
+
+/// The error of a parser that has just failed.
+#[cold]
+#[inline(never)]
+pub(crate) fn diagnose<T>(base: &[u8], parse: impl Fn() -> Step<T>) -> DecodeError {
+    parse().within(base).err().expect("parsing the same bytes fails again")
+}
+
 #[inline(always)]
 pub(crate) fn fail<T>(kind: Kind, what: &'static str, at: &[u8]) -> Step<T> {
     Err(nom::Err::Error(Fault(DecodeError::new(kind, what, at))))
@@ -125,10 +148,11 @@ pub(crate) fn named<'a, T>(
     move |input| leaf(input, what)
 }
 
-/// Compares short keys without the call to `memcmp` that `==` makes.
+/// Compares keys. A `wanted` that is a constant is compared inline, and otherwise the first byte
+/// saves most calls to `memcmp`.
 #[inline(always)]
-pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.first() == b.first() && a == b
+pub(crate) fn same(wanted: &[u8], key: &[u8]) -> bool {
+    wanted.len() == key.len() && wanted.first() == key.first() && wanted == key
 }
 
 /// Reads each item in a stack frame of its own, for a walk that recurses.

@@ -29,10 +29,10 @@ macro_rules! tokio_codec {
             #[inline]
             fn decode(&mut self, src: &mut bytes::BytesMut) -> Result<Option<$item>, Self::Error> {
                 let item = $item::take(src, self.framing)?;
-                // `FramedRead` alone would read into whatever sliver is left. The room made here is
-                // a constant, never the size that an unfinished frame declares.
+                // `FramedRead` alone would read into whatever sliver is left. The room made here
+                // follows what has arrived, never the size that an unfinished frame declares.
                 if item.is_none() && src.capacity() - src.len() < 4096 {
-                    src.reserve(32 * 1024);
+                    src.reserve(src.len().max(32 * 1024));
                 }
                 Ok(item)
             }

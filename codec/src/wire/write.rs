@@ -9,6 +9,9 @@ use bytes::BytesMut;
 
 use crate::{EncodeError, EncodeErrorKind};
 
+/// Up to this many bytes are copied without a call to `memcpy`.
+pub(crate) const SHORT: usize = 32;
+
 /// A buffer that encoders append to: `Vec<u8>` or [`BytesMut`]. This trait is sealed.
 pub trait Output: Buffer {}
 
@@ -102,6 +105,12 @@ impl<'b> Writer<'b> {
         self.array(value.to_be_bytes());
     }
 
+    /// Splits off the next `N` bytes, so that a run of fixed fields takes one bounds check.
+    #[inline(always)]
+    pub(crate) fn block<const N: usize>(&mut self) -> Self {
+        Self(self.advance(N))
+    }
+
     /// Sets bits in the next byte without moving past it.
     #[inline(always)]
     pub(crate) fn or(&mut self, bits: u8) {
@@ -124,17 +133,15 @@ impl<'b> Writer<'b> {
         }
 
         let to = self.advance(bytes.len());
-        match bytes.len() {
-            0 => {}
-            len @ 1..4 => {
-                to[0] = bytes[0];
-                to[len / 2] = bytes[len / 2];
-                to[len - 1] = bytes[len - 1];
-            }
-            4..8 => ends::<4>(to, bytes),
-            8..16 => ends::<8>(to, bytes),
-            16..=32 => ends::<16>(to, bytes),
-            _ => to.copy_from_slice(bytes),
+        let len = bytes.len();
+        if len >= 16 {
+            if len <= SHORT { ends::<16>(to, bytes) } else { to.copy_from_slice(bytes) }
+        } else if len >= 4 {
+            if len >= 8 { ends::<8>(to, bytes) } else { ends::<4>(to, bytes) }
+        } else if len > 0 {
+            to[0] = bytes[0];
+            to[len / 2] = bytes[len / 2];
+            to[len - 1] = bytes[len - 1];
         }
     }
 

@@ -26,11 +26,6 @@ macro_rules! command {
 
         impl<'a> $crate::stream::kind::Request for $name $(<$lt>)? {
             type Reply = $reply;
-
-            fn with_correlation_id(mut self, correlation_id: u32) -> Self {
-                self.correlation_id = correlation_id;
-                self
-            }
         }
     };
     (response $meta:tt $name:ident $lt:tt $key:tt $label:tt [] { $($fields:tt)* }) => {
@@ -62,9 +57,15 @@ macro_rules! command {
             const KEY: u16 = $key;
             const NAME: &'static str = $label;
 
-            $(fn correlation(&self) -> Option<u32> {
-                Some(self.$id)
-            })?
+            $(
+                fn correlation(&self) -> Option<u32> {
+                    Some(self.$id)
+                }
+
+                fn set_correlation(&mut self, id: u32) {
+                    self.$id = id;
+                }
+            )?
 
             $(fn outcome(&self) -> Option<$crate::stream::ResponseCode> {
                 Some(self.$code)

@@ -91,6 +91,10 @@ macro_rules! stream_responses {
                 Some(self.correlation_id)
             }
 
+            fn set_correlation(&mut self, id: u32) {
+                self.correlation_id = id;
+            }
+
             fn outcome(&self) -> Option<ResponseCode> {
                 Some(self.response_code)
             }
