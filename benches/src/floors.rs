@@ -64,6 +64,21 @@ fn copy(row: Row) -> Contender {
     })
 }
 
+/// Copies each message's finished head, its body and its end marker. An encoder that is given
+/// one message at a time cannot copy in larger pieces.
+pub(crate) fn pieces(row: Row) -> Contender {
+    let workload = row.workload();
+    let head = &workload.wire
+        [..workload.wire.len() / workload.count - workload.messages[0].body.len() - 1];
+    Contender::encoder(row, "floor-pieces", move |messages, out: &mut Vec<u8>| {
+        for message in messages {
+            out.extend_from_slice(black_box(head));
+            out.extend_from_slice(&message.body);
+            out.push(0xce);
+        }
+    })
+}
+
 /// Copies everything through one small buffer, as reading from a socket does.
 fn read(row: Row) -> Contender {
     let mut buffer = vec![0; 16 * 1024];

@@ -38,6 +38,7 @@ pub const FLOOR: &str = "floor";
 pub fn contenders() -> Vec<Contender> {
     let mut all = ours::contenders();
     all.extend(Row::ALL.iter().map(|&row| floors::floor(row)));
+    all.extend([Row::E1, Row::E2Pre].map(floors::pieces));
     all.sort_by_key(Contender::row);
     all
 }

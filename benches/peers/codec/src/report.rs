@@ -64,7 +64,9 @@ fn line(out: &mut dyn Write, cells: [&str; 7]) -> io::Result<()> {
 }
 
 fn is_rust_peer(figure: &&Figure) -> bool {
-    !figure.name.starts_with(HAREWIRE) && figure.name != FLOOR && figure.name != LIBRABBITMQ
+    !figure.name.starts_with(HAREWIRE)
+        && !figure.name.starts_with(FLOOR)
+        && figure.name != LIBRABBITMQ
 }
 
 fn times(ratio: f64) -> String {
