@@ -235,6 +235,15 @@ fn cut_off_packets_are_named() {
 }
 
 #[test]
+fn a_connection_is_named_even_if_every_frame_is_cut_off() {
+    for (name, kept) in [(AMQP, 4), (STREAM, 20)] {
+        let mut packets = replay(&mut tcp(1), name, 1460);
+        packets.iter_mut().for_each(|packet| packet.truncate(40 + kept));
+        decode(&[], pcap(&packets)).says(1, "connection 1, from the client: a cut-off packet");
+    }
+}
+
+#[test]
 fn a_broken_frame_costs_only_itself() {
     let [client, mut server] = sides(STREAM);
     server[565] ^= 1;

@@ -174,7 +174,7 @@ fn messages_captures_and_packets_can_be_hex_too() {
 #[test]
 fn a_title_is_skipped_with_a_note() {
     let dump = hexdump(&encode(&[Frame::HEARTBEAT]));
-    decode(&[], format!("What the broker sent\n\n{dump}"))
+    decode(&[], format!("What the broker sent\n||\n{dump}"))
         .says(0, "skipped line 1")
         .shows("heartbeat");
 }
@@ -191,6 +191,7 @@ fn what_cannot_be_read_is_placed_and_not_quoted() {
         ("08 00 00 00 00 00 0 ce", "line 1, column 19: an odd number of digits"),
         ("[8, 0, 0, 0, 0, 0, 0, 206]", "odd number of digits"),
         ("08000000000000ce0", "odd number of digits"),
+        (" 03 00 01 00 00 01 00 00\n*\n ce", "line 2: a * needs"),
         (&without_row, "line 3: its offset should be 0x20"),
         (&dump.replacen("5150", "51s0", 1), "line 1, column 16"),
         ("0000000 4d41 5051 0000 0109\n0000008\n", "use `hexdump -C`"),

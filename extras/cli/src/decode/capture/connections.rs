@@ -112,7 +112,8 @@ impl Connections {
             output
                 .note(&format!("{count} TCP packets are cut off in their headers or fragmented"))?;
         }
-        if found == 0 && self.cut_off > 0 {
+        // They may hide a connection, and no fault has told of them.
+        if self.cut_off > 0 && !output.has_faults() {
             output.note(&format!("{} packets are cut off (use tcpdump -s 0)", self.cut_off))?;
         }
         match (found, shown, self.packets) {

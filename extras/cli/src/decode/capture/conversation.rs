@@ -319,11 +319,15 @@ impl Turn<'_> {
     }
 
     fn loss(&mut self, len: u64, what: &str, why: &str) -> anyhow::Result<()> {
-        // A Stream client's first frame names the protocol, even if it is not all there.
-        if let Reader::Searching(search) = &self.direction().reader
-            && let [0, 0, _, _, 0, 0x11, 0, 1, ..] = search.start()
-        {
-            self.identify(Protocol::Stream)?;
+        // A client's first frame names the protocol, even if it is not all there.
+        if let Reader::Searching(search) = &self.direction().reader {
+            match search.start() {
+                [b'A', b'M', b'Q', b'P'] | [b'A', b'M', b'Q', b'P', 0, ..] => {
+                    self.identify(Protocol::Amqp)?
+                }
+                [0, 0, _, _, 0, 0x11, 0, 1, ..] => self.identify(Protocol::Stream)?,
+                _ => {}
+            }
         }
         let direction = self.direction();
         let at = direction.at;

@@ -69,6 +69,8 @@ impl Plain {
                 (self.high, self.digits, self.is_prefixed) = (None, 0, true);
             } else if byte == b'#' || piece.text[column - piece.column - 1..].starts_with("//") {
                 self.in_comment = true;
+            } else if piece.text == "*" {
+                return Err(Error { line: piece.line, problem: Problem::OpenRepeat });
             } else if !SEPARATORS.contains(&byte) {
                 return Err(Error { line: piece.line, problem: Problem::NotHex { column } });
             } else if self.digits > 0 {
