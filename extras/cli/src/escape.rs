@@ -29,20 +29,27 @@ pub(crate) fn controls(text: &str) -> String {
 /// Appends `bytes` for use between double quotes. Different bytes give different text: `\xNN` is
 /// a byte and `\u{N}` is a character.
 pub(crate) fn push_quotable(out: &mut String, bytes: &[u8]) {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        return push_text(out, text);
+    }
     for chunk in bytes.utf8_chunks() {
-        let text = chunk.valid();
-        if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
-            out.push_str(text);
-        } else {
-            for c in text.chars() {
-                if matches!(c, '"' | '\\') {
-                    out.push('\\');
-                }
-                push_char(out, c);
-            }
-        }
+        push_text(out, chunk.valid());
         for byte in chunk.invalid() {
             let _ = write!(out, "\\x{byte:02x}");
+        }
+    }
+}
+
+fn push_text(out: &mut String, text: &str) {
+    out.reserve(text.len());
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => {
+                out.push('\\');
+                out.push(c);
+            }
+            ' '..='~' => out.push(c),
+            _ => push_char(out, c),
         }
     }
 }

@@ -33,6 +33,8 @@ enum Level {
     /// `{"name": .., "fields": {..}}`
     Frame,
     Struct,
+    /// The name of a field, which is passed on as the key.
+    Key,
     Field,
     /// A string of hex digits that stands for bytes.
     Hex,
@@ -85,9 +87,8 @@ impl ser::SerializeMap for &mut Probe<'_> {
         V: Serialize + ?Sized,
     {
         let mut outcome = Ok(());
-        let mut enter = |_: &str, key: Field<'_>| {
-            let Field::Bytes(key) = key else { return };
-            let (level, key) = match (self.level, std::str::from_utf8(key).unwrap_or_default()) {
+        let mut enter = |key: &str, _: Field<'_>| {
+            let (level, key) = match (self.level, key) {
                 (Level::Frame, "fields") => (Level::Struct, ""),
                 (Level::Frame, _) => return,
                 (Level::Struct, key) => {
@@ -98,7 +99,7 @@ impl ser::SerializeMap for &mut Probe<'_> {
             };
             Probe { level, key, visit: self.visit }.run(value);
         };
-        Probe { level: Level::Field, key: "", visit: &mut enter }.run(key);
+        Probe { level: Level::Key, key: "", visit: &mut enter }.run(key);
         outcome
     }
 
@@ -175,6 +176,10 @@ impl Serializer for &mut Probe<'_> {
     }
 
     fn serialize_str(self, text: &str) -> Result<(), Nested> {
+        if self.level == Level::Key {
+            (self.visit)(text, Field::Null);
+            return Ok(());
+        }
         if self.level != Level::Hex {
             return self.found(Field::Bytes(text.as_bytes()));
         }

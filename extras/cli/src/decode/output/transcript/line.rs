@@ -84,8 +84,10 @@ impl Line {
         self.paint(style, |out| write!(out, "{value}").unwrap_or_default());
     }
 
+    /// Writes blanks: at most 32, which is more than any column is wide.
     pub(super) fn pad(&mut self, columns: usize) {
-        self.text.extend(std::iter::repeat_n(' ', columns));
+        const BLANKS: &str = "                                ";
+        self.text.push_str(&BLANKS[..columns.min(BLANKS.len())]);
     }
 
     /// Aligns ASCII `text` to the right, and returns the columns used.
@@ -295,6 +297,9 @@ impl Line {
 /// Whether over a quarter of the bytes are controls or not UTF-8.
 fn is_binary(bytes: &[u8]) -> bool {
     let is_odd = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    let invalid: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    let invalid: usize = match bytes.is_ascii() {
+        true => 0,
+        false => bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum(),
+    };
     (invalid + bytes.iter().filter(|byte| is_odd(byte)).count()) * 4 > bytes.len()
 }
