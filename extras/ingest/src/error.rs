@@ -1,0 +1,114 @@
+//! Why reading or inserting failed.
+
+use std::{error::Error as StdError, fmt};
+
+use harewire_client::ErrorKind as ClientKind;
+use harewire_client::codec::amqp::ReplyCode;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// Why reading or inserting failed. `Display` says it all in one line.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    setting: Option<&'static str>,
+    cause: Option<BoxError>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is wrong. Nothing was declared.
+    InvalidSetting,
+    /// The broker lacks the consistent-hash exchange.
+    MissingPlugin,
+    /// An exchange or queue exists already, and differs from what the settings ask for.
+    Conflict,
+    /// The broker could not be reached, was lost, or denied a request. The fate of rows that were
+    /// being inserted is unknown.
+    Broker,
+    /// A message cannot be parsed, under [`OnUnparsable::Stop`](crate::OnUnparsable::Stop). It is
+    /// still in its queue.
+    Unparsable,
+    /// The sink failed, or outlasted the shutdown. Its rows are still in their queues.
+    Sink,
+    /// A row to insert is not valid in the table's format.
+    InvalidRow,
+    /// The input to insert could not be read.
+    Input,
+    /// A published message reached no queue.
+    Unroutable,
+    /// The broker would not take a published message, as when a queue is full.
+    Refused,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), setting: None, cause: None }
+    }
+
+    pub(crate) fn invalid(setting: &'static str, why: impl fmt::Display) -> Self {
+        let error = Self::new(ErrorKind::InvalidSetting, format_args!("invalid {setting}: {why}"));
+        Self { setting: Some(setting), ..error }
+    }
+
+    pub(crate) fn caused(kind: ErrorKind, what: impl fmt::Display, cause: BoxError) -> Self {
+        let error = Self::new(kind, format_args!("{what}: {cause}"));
+        Self { cause: Some(cause), ..error }
+    }
+
+    pub(crate) fn broker(cause: harewire_client::Error) -> Self {
+        let error = Self::new(ErrorKind::Broker, &cause);
+        Self { cause: Some(cause.into()), ..error }
+    }
+
+    pub(crate) fn and(self, more: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {more}", self.message), ..self }
+    }
+
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The name of the setting that is wrong, if one is.
+    pub fn setting(&self) -> Option<&str> {
+        self.setting
+    }
+
+    /// The error of the sink, the input or the client that lies behind this one, for downcasting.
+    /// Its text is part of this error's.
+    pub fn get_ref(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
+        self.cause.as_deref()
+    }
+
+    /// Whether connecting and declaring again may help, with nobody changing anything.
+    pub(crate) fn is_transient(&self) -> bool {
+        if self.kind != ErrorKind::Broker {
+            return self.kind == ErrorKind::Unroutable;
+        }
+        let cause = self.get_ref().and_then(|cause| cause.downcast_ref::<harewire_client::Error>());
+        let Some(cause) = cause else { return true };
+        let is_lasting = matches!(
+            cause.kind(),
+            ClientKind::LoginRefused
+                | ClientKind::Tls
+                | ClientKind::WrongProtocol
+                | ClientKind::Protocol
+                | ClientKind::InvalidInput
+        );
+        let code = cause.reply_code();
+        !is_lasting && !matches!(code, Some(ReplyCode::ACCESS_REFUSED | ReplyCode::NOT_ALLOWED))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {}

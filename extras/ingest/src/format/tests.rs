@@ -1,0 +1,200 @@
+use proptest::prelude::*;
+use serde::Deserialize;
+
+use super::*;
+use crate::Format::{Csv, JsonEachRow, Raw, Tsv};
+use crate::Rows;
+
+fn splitter(format: Format, delimiter: u8) -> Splitter {
+    Splitter::new(&Settings { format, row_delimiter: Some(delimiter), ..Settings::new("t", "x") })
+}
+
+fn read<B: Collect>(format: Format, delimiter: u8, body: &[u8]) -> Result<B, String> {
+    let mut rows = B::default();
+    match splitter(format, delimiter).split(body, &mut rows) {
+        Ok(()) => Ok(rows),
+        Err(fault) => {
+            assert_eq!(rows.len(), 0, "a faulty message gives no row");
+            Err(format!("{}: {}", fault.line(body), fault.reason))
+        }
+    }
+}
+
+/// Reads `body` as it would come from a pipe, `step` bytes at a time.
+fn read_in_parts(format: Format, delimiter: u8, body: &[u8], step: usize) -> Option<Rows> {
+    let (mut splitter, mut rows, mut text) = (splitter(format, delimiter), Rows::default(), vec![]);
+    for part in body.chunks(step) {
+        text.extend_from_slice(part);
+        text.drain(..splitter.split_part(&text, false, &mut rows).ok()?);
+    }
+    splitter.split_part(&text, true, &mut rows).ok().map(|_| rows)
+}
+
+#[track_caller]
+fn splits(format: Format, delimiter: u8, body: &str, expected: &[&str]) {
+    let rows: Rows = read(format, delimiter, body.as_bytes()).unwrap();
+    assert_eq!(rows.iter().map(|row| str::from_utf8(row).unwrap()).collect::<Vec<_>>(), expected);
+    assert_eq!(read_in_parts(format, delimiter, body.as_bytes(), 1), Some(rows));
+}
+
+#[track_caller]
+fn refuses(format: Format, body: &[u8], expected: &str) {
+    let error = read::<Rows>(format, b'\n', body).unwrap_err();
+    assert!(error.starts_with(expected), "{error}");
+}
+
+#[test]
+fn every_format_reads_text_as_people_save_it() {
+    let samples = [
+        (JsonEachRow, [r#"{"a":-1.5e3}"#, r#"{"é":"\n"}"#]),
+        (Csv, ["1,é", "2,\"x\r\n\n\"\"y\"\"\""]),
+        (Tsv, ["\t5\" disk\t", "\"x\ny\"\ta\\tb"]),
+        (Raw, [" \"a ", "é"]),
+    ];
+    for (format, rows @ [a, b]) in samples {
+        for body in [
+            format!("{a}\n{b}\n"),
+            format!("{a}\n{b}"),
+            format!("{a}\r\n{b}\r\n"),
+            format!("{a}\r\r\n{b}\r\r\n"),
+            format!("\u{feff}{a}\r\n\u{feff}{b}"),
+            format!("\n\r\n{a}\n\n\r\n{b}\n\n"),
+        ] {
+            splits(format, b'\n', &body, &rows);
+        }
+        for delimiter in ['|', ';', '\0', '\x1e'] {
+            splits(format, delimiter as u8, &format!("{a}{delimiter}{b}{delimiter}\n"), &rows);
+            splits(format, delimiter as u8, &format!("{a}{delimiter}{delimiter}{b}"), &rows);
+        }
+        splits(format, b'\n', "", &[]);
+        splits(format, b'\n', "\u{feff}\r\n", &[]);
+    }
+}
+
+#[test]
+fn a_delimiter_inside_a_value_is_text() {
+    splits(JsonEachRow, b'|', r#"{"a":"|"}|{"b":2}"#, &[r#"{"a":"|"}"#, r#"{"b":2}"#]);
+    splits(Csv, b';', "1,\"a;b\"\r\n;\n2,c\n", &["1,\"a;b\"", "2,c"]);
+}
+
+#[test]
+fn json_may_be_indented_joined_or_in_an_array() {
+    splits(
+        JsonEachRow,
+        b'\n',
+        "[\n {\n  \"a\": [1]\n },\n {}\n]\n",
+        &["{\n  \"a\": [1]\n }", "{}"],
+    );
+    splits(JsonEachRow, b'\n', "{}{} {},\n", &["{}"; 3]);
+}
+
+#[test]
+fn csv_takes_old_line_ends_and_keeps_rows_of_empty_fields() {
+    splits(Csv, b'\n', "a,\"b\"\r,\r  \r\"\"", &["a,\"b\"", ",", "\"\""]);
+}
+
+#[test]
+fn faults_name_their_line_and_cause() {
+    refuses(JsonEachRow, b"{}\n{\"a\":\n tru}\n{}", "3: expected ident");
+    refuses(JsonEachRow, b"{}\n{\"a\":\"x\n{}", "2: control character");
+    refuses(JsonEachRow, b"{}\n{\"a\":1\n\n", "2: the JSON object is never closed");
+    refuses(JsonEachRow, b"{}\n12", "2: expected a JSON object, and found '1'");
+    refuses(JsonEachRow, b"[{},\n{}\n", "2: the array of rows is never closed");
+    refuses(JsonEachRow, b"[[{}]]", "1: expected a JSON object");
+    refuses(JsonEachRow, b"{}\n{\"a\":\"\xe9\"}", "2: the byte 0xe9 is not UTF-8");
+    refuses(Csv, b"1,a\n2,\"b\n3,c\n", "2: a quote is never closed");
+    refuses(Csv, b"1,a\n2,\"b\n3,\"c\"\n", "2: text follows a closing quote");
+    refuses(Csv, b"1,caf\xe9", "1: the byte 0xe9 is not UTF-8");
+    for format in [JsonEachRow, Csv, Tsv] {
+        refuses(format, b"\xff\xfe{\0}\0", "1: the text is UTF-16");
+        refuses(format, b"\0{\0}", "1: the text is UTF-16");
+    }
+}
+
+#[test]
+fn rows_become_the_users_type() {
+    #[derive(Debug, Deserialize, PartialEq)]
+    struct Row {
+        id: u32,
+        note: Option<String>,
+    }
+    let rows = || Ok(vec![Row { id: 1, note: Some("a\n\"b\"".into()) }, Row { id: 2, note: None }]);
+    assert_eq!(read(JsonEachRow, b'\n', br#"{"id":1,"note":"a\n\"b\""} {"id":2}"#), rows());
+    assert_eq!(read(Csv, b'\n', b"\xef\xbb\xbf1,\"a\n\"\"b\"\"\"\r\n2,"), rows());
+    assert_eq!(read(Tsv, b'|', b"1\t\"a\n\"\"b\"\"\"|2\t|"), rows());
+    assert_eq!(read(Raw, b'\n', b"a\r\nb"), Ok(vec!["a".to_owned(), "b".to_owned()]));
+
+    let error = |format, body| read::<Vec<Row>>(format, b'\n', body).unwrap_err();
+    assert_eq!(error(JsonEachRow, b"{\"id\":1}\n{}"), "2: missing field `id`");
+    assert_eq!(error(Csv, b"1,a\nid,note"), "2: field 1: invalid digit found in string");
+}
+
+#[test]
+fn a_file_with_a_wrong_separator_or_lines_that_are_not_data_is_refused() {
+    let read_file = |given: &[(&str, &str)], text: &str| {
+        let mut settings = Settings { format: Csv, ..Settings::new("t", "x") };
+        given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
+        let (mut splitter, mut rows) = (Splitter::new(&settings), Vec::<Vec<String>>::new());
+        splitter.start_file();
+        match splitter.split_part(text.as_bytes(), true, &mut rows) {
+            Ok(_) => format!("{rows:?}"),
+            Err(fault) => format!("{}: {}", fault.line(text.as_bytes()), fault.reason),
+        }
+    };
+    let cases: &[(&[_], _, _)] = &[
+        (&[], "a;b\n", "1: the row has ';' and no ','; set field_separator"),
+        (&[("format", "TSV")], "a,b\n", r"1: the row has ',' and no '\t'"),
+        (&[], "sep=,\na,b\n", "1: \"sep=,\" is a hint"),
+        (&[], "# Exported\na,b\n", "2: the row's width is 2, but the first row's is 1"),
+        (&[], "a, b\n1, \"c,d\"\n", "2: the row's width is 3, but the first row's is 2"),
+        (&[("num_columns", "3")], "a,b\n", "1: the row's width is 2, but num_columns is 3"),
+        (&[("num_columns", "1")], "a;b\n", r#"[["a;b"]]"#),
+        (&[("field_separator", ";")], "1,5;\"a;b\"\n", r#"[["1,5", "a;b"]]"#),
+        (&[], "5\",\"\"\",\"\n,\n", r#"[["5\"", "\","], ["", ""]]"#),
+    ];
+    for (given, text, expected) in cases {
+        let got = read_file(given, text);
+        assert!(got.starts_with(expected), "{got}");
+    }
+}
+
+#[test]
+fn a_deep_row_is_no_danger_to_the_stack() {
+    let body = format!("{{\"a\":{}{}}}", "[".repeat(200_000), "]".repeat(200_000));
+    assert_eq!(read::<Rows>(JsonEachRow, b'\n', body.as_bytes()).unwrap().len(), 1);
+    let error = read::<Vec<serde_json::Value>>(JsonEachRow, b'\n', body.as_bytes()).unwrap_err();
+    assert_eq!(error, "1: recursion limit exceeded");
+}
+
+fn config() -> ProptestConfig {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    ProptestConfig { cases: 2000, failure_persistence: None, rng_seed, ..Default::default() }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn how_input_arrives_makes_no_difference(
+        pieces in prop::collection::vec(prop::sample::select(&[
+            "{", "}", "{}", "{\"a\":-1.5e+3}", "{\"b\":[true,\"\\u00e9\"]}", "[", "]", "\"", "\"\"",
+            ",", "\t", "\n", "\r", "|", " ", "é", "\u{feff}", "a",
+        ][..]), 0..10),
+        format in prop::sample::select(&[JsonEachRow, Csv, Tsv, Raw][..]),
+        delimiter in prop::sample::select(&b"\n\r|"[..]),
+        step in 1..5usize,
+    ) {
+        let body = pieces.concat().into_bytes();
+        let whole = read::<Rows>(format, delimiter, &body).ok();
+        prop_assert_eq!(read_in_parts(format, delimiter, &body, step), whole);
+    }
+
+    #[test]
+    fn fields_are_read_as_the_csv_crate_wrote_them(
+        rows in prop::collection::vec(prop::collection::vec("[a,\"\r\n é]{0,4}", 2), 0..4),
+    ) {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        rows.iter().for_each(|row| writer.write_record(row).unwrap());
+        prop_assert_eq!(read(Csv, b'\n', &writer.into_inner().unwrap()), Ok(rows));
+    }
+}

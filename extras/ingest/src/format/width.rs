@@ -1,0 +1,71 @@
+//! Checking the number of fields in a row, which shows a title, a comment or a wrong separator.
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Width {
+    /// For messages. Which rows share one is chance, so one row says nothing about the next.
+    Any,
+    Set(usize),
+    /// For a file, until its first row.
+    Unknown,
+    Learnt(usize),
+}
+
+impl Width {
+    pub(super) fn new(columns: Option<usize>) -> Self {
+        columns.map_or(Self::Any, Self::Set)
+    }
+
+    #[inline]
+    pub(super) fn restart(&mut self, is_file: bool) {
+        if !matches!(self, Self::Set(_)) {
+            *self = if is_file { Self::Unknown } else { Self::Any };
+        }
+    }
+
+    /// The quotes of `row` must have been checked.
+    #[inline]
+    pub(super) fn check(&mut self, row: &str, separator: u8) -> Result<(), String> {
+        let (expected, whose) = match *self {
+            Self::Any => return Ok(()),
+            Self::Unknown => return first(row, separator).map(|width| *self = Self::Learnt(width)),
+            Self::Set(width) => (width, "num_columns is"),
+            Self::Learnt(width) => (width, "the first row's is"),
+        };
+        match count(row, separator) {
+            found if found == expected => Ok(()),
+            found => Err(format!(
+                "the row's width is {found}, but {whose} {expected}; every line must be data, \
+                 with {:?} between fields and no space before a quote",
+                char::from(separator)
+            )),
+        }
+    }
+}
+
+fn first(row: &str, separator: u8) -> Result<usize, String> {
+    if row.starts_with("sep=") && row.len() == 5 {
+        return Err(format!("{row:?} is a hint for spreadsheets; remove it"));
+    }
+    let width = count(row, separator);
+    match row.chars().find(|c| matches!(c, ',' | ';' | '\t')) {
+        Some(other) if width == 1 && !row.starts_with('"') => Err(format!(
+            "the row has {other:?} and no {:?}; set field_separator, or num_columns to 1",
+            char::from(separator)
+        )),
+        _ => Ok(width),
+    }
+}
+
+fn count(row: &str, separator: u8) -> usize {
+    let (mut fields, mut is_quoted, mut may_open) = (1, false, true);
+    for byte in row.bytes() {
+        if byte == b'"' && (is_quoted || may_open) {
+            // A doubled quote closes and opens again.
+            (is_quoted, may_open) = (!is_quoted, true);
+        } else if !is_quoted {
+            may_open = byte == separator;
+            fields += usize::from(may_open);
+        }
+    }
+    fields
+}

@@ -1,0 +1,153 @@
+//! Settings from text, as they come from SQL, a file or flags.
+
+use std::{str::FromStr, time::Duration};
+
+use harewire_client::amqp::Options;
+
+use super::{ExchangeType, Format, OnUnparsable, QueueType, Settings};
+use crate::{Error, ErrorKind};
+
+type Parsed<T> = Result<T, String>;
+
+impl Settings {
+    /// Sets one setting from text. The names are those of the fields, except that `connection` is
+    /// set by `uri`, and its host and port alone by `host_port`.
+    ///
+    /// Words are read whatever their case. A duration is `250ms`, `2s`, `1m`, or a number of
+    /// milliseconds. A delimiter is a character, an escape such as `\t`, `\0` or `\x1e`, or `none`.
+    ///
+    /// ```
+    /// let mut settings = harewire_ingest::Settings::new("visits", "events");
+    /// settings.set("host_port", "mq.internal:5672")?;
+    /// settings.set("exchange_type", "consistent_hash")?;
+    /// assert_eq!(settings.set("format", "XML").unwrap_err().setting(), Some("format"));
+    /// # Ok::<(), harewire_ingest::Error>(())
+    /// ```
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        macro_rules! settings {
+            ($($name:literal => $field:ident = $parsed:expr,)*) => {
+                match name {
+                    $($name => self.$field = $parsed.map_err(|why| Error::invalid($name, why))?,)*
+                    _ => {
+                        let known = [$($name),*].join(", ");
+                        let message = format!("there is no setting {name:?}; there are {known}");
+                        return Err(Error::new(ErrorKind::InvalidSetting, message));
+                    }
+                }
+            };
+        }
+        let text = || Parsed::Ok(value.to_owned());
+        settings! {
+            "table" => table = text(),
+            "uri" => connection = uri(value),
+            "host_port" => connection = host_port(value, &self.connection),
+            "exchange_name" => exchange_name = text(),
+            "exchange_type" => exchange_type = word(value, EXCHANGE_TYPES),
+            "routing_key_list" => routing_key_list = text(),
+            "format" => format = word(value, FORMATS),
+            "row_delimiter" => row_delimiter = delimiter(value),
+            "field_separator" => field_separator = delimiter(value),
+            "num_columns" => num_columns = number(value).map(Some),
+            "num_consumers" => num_consumers = number(value),
+            "num_queues" => num_queues = number(value),
+            "queue_type" => queue_type = word(value, QUEUE_TYPES),
+            "batch_size" => batch_size = number(value),
+            "flush_interval" => flush_interval = duration(value),
+            "prefetch" => prefetch = number(value).map(Some).map_err(|why| why + " up to 65535"),
+            "on_unparsable" => on_unparsable = word(value, POLICIES),
+            "sink_retries" => sink_retries = number(value),
+            "shutdown_timeout" => shutdown_timeout = duration(value),
+            "transactional_channel" => transactional_channel = word(value, TRUTHS),
+            "rows_per_message" => rows_per_message = number(value),
+        }
+        Ok(())
+    }
+}
+
+/// Each value with its spellings. Errors offer the first.
+type Words<T> = &'static [(T, &'static [&'static str])];
+
+const EXCHANGE_TYPES: Words<Option<ExchangeType>> = &[
+    (Some(ExchangeType::Direct), &["direct"]),
+    (Some(ExchangeType::Fanout), &["fanout"]),
+    (Some(ExchangeType::Topic), &["topic"]),
+    (Some(ExchangeType::Headers), &["headers"]),
+    (Some(ExchangeType::ConsistentHash), &["consistent_hash", "x_consistent_hash"]),
+    (None, &["default", ""]),
+];
+const FORMATS: Words<Format> = &[
+    (Format::JsonEachRow, &["JSONEachRow", "json_each_row", "jsonl", "ndjson"]),
+    (Format::Csv, &["CSV"]),
+    (Format::Tsv, &["TSV"]),
+    (Format::Raw, &["raw"]),
+];
+const QUEUE_TYPES: Words<QueueType> =
+    &[(QueueType::Classic, &["classic"]), (QueueType::Quorum, &["quorum"])];
+const POLICIES: Words<OnUnparsable> = &[
+    (OnUnparsable::Stop, &["stop"]),
+    (OnUnparsable::DeadLetter, &["dead_letter"]),
+    (OnUnparsable::Skip, &["skip"]),
+];
+const TRUTHS: Words<bool> = &[(true, &["true", "1"]), (false, &["false", "0"])];
+
+fn word<T: Copy>(value: &str, words: Words<T>) -> Parsed<T> {
+    let typed = value.trim().replace('-', "_");
+    let is_typed = |spelling: &&str| spelling.eq_ignore_ascii_case(&typed);
+    words.iter().find(|word| word.1.iter().any(is_typed)).map(|word| word.0).ok_or_else(|| {
+        let known: Vec<_> = words.iter().map(|word| word.1[0]).collect();
+        format!("{value:?} is not one of {}", known.join(", "))
+    })
+}
+
+fn number<T: FromStr>(value: &str) -> Parsed<T> {
+    value.trim().parse().map_err(|_| format!("{value:?} is not a count"))
+}
+
+fn duration(value: &str) -> Parsed<Duration> {
+    let typed = value.trim().to_ascii_lowercase();
+    let (count, unit) = typed.split_at(typed.find(char::is_alphabetic).unwrap_or(typed.len()));
+    let per_second = match unit {
+        "" | "ms" => 1000.0,
+        "s" => 1.0,
+        "m" | "min" => 1.0 / 60.0,
+        _ => f64::NAN,
+    };
+    // A bare fraction is more likely meant as seconds than as milliseconds.
+    let count = count.trim().parse::<f64>().ok().filter(|n| !unit.is_empty() || n.fract() == 0.0);
+    count
+        .and_then(|count| Duration::try_from_secs_f64(count / per_second).ok())
+        .ok_or_else(|| format!("{value:?} is not a duration such as 250ms, 2s or 1m"))
+}
+
+fn delimiter(value: &str) -> Parsed<Option<u8>> {
+    let byte = match value {
+        _ if value.eq_ignore_ascii_case("none") => return Ok(None),
+        r"\n" | r"\r\n" | "\r\n" => Some(b'\n'),
+        r"\r" => Some(b'\r'),
+        r"\t" => Some(b'\t'),
+        r"\0" => Some(0),
+        _ if value.len() == 1 => value.bytes().next(),
+        _ => value.strip_prefix(r"\x").and_then(|hex| u8::from_str_radix(hex, 16).ok()),
+    };
+    byte.map(Some).ok_or_else(|| {
+        format!(r"{value:?} is not one ASCII character, an escape such as \n or \x1e, or none")
+    })
+}
+
+fn uri(value: &str) -> Parsed<Options> {
+    value.parse().map_err(|error: harewire_client::Error| {
+        error.to_string().trim_start_matches("invalid URI: ").to_owned()
+    })
+}
+
+/// The value is never quoted: it may be a URI with a password, given in the wrong place.
+fn host_port(value: &str, before: &Options) -> Parsed<Options> {
+    let value = value.trim();
+    if value.is_empty() || value.contains(['@', '/', '?']) {
+        return Err("write HOST:PORT; a login or a virtual host needs an amqp:// URI".into());
+    }
+    let scheme = if before.tls.is_some() { "amqps" } else { "amqp" };
+    let (address, mut options) = (uri(&format!("{scheme}://{value}"))?, before.clone());
+    (options.host, options.port) = (address.host, address.port);
+    Ok(options)
+}

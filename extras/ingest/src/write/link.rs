@@ -1,0 +1,97 @@
+//! Packing rows into messages, and spreading those over the shards.
+
+use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields};
+
+use crate::error::Result;
+use crate::publisher::Publisher;
+use crate::topology::Topology;
+use crate::{Error, ErrorKind, Format, Rows};
+
+/// Rows are added to a message only up to this size, which is far below any broker's limit.
+const MESSAGE_BYTES: usize = 256 * 1024;
+/// A hash spreads few messages unevenly, so a small insert is cut into this many for each shard.
+const MESSAGES_PER_SHARD: usize = 8;
+
+/// A writer's connection.
+#[derive(Debug)]
+pub(super) struct Link {
+    publisher: Publisher,
+    shards: usize,
+    /// Random, so that ids are unique across connections, processes and hosts.
+    prefix: u128,
+    published: u64,
+}
+
+impl Link {
+    pub(super) async fn open(topology: &Topology) -> Result<Self> {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| {
+            Error::new(ErrorKind::Input, format_args!("no randomness for message ids: {error}"))
+        })?;
+        let settings = &topology.settings;
+        let link = topology.connect("writer").await?;
+        let shards = topology.declare_for_writing(&link.0).await?;
+        let publisher =
+            Publisher::open(link, settings.transactional_channel, settings.connection.timeout)
+                .await?;
+        Ok(Self { publisher, shards, prefix: u128::from_ne_bytes(random), published: 0 })
+    }
+
+    pub(super) fn is_usable(&mut self) -> bool {
+        self.publisher.check().is_ok()
+    }
+
+    pub(super) async fn publish(&mut self, topology: &Topology, rows: &Rows) -> Result<()> {
+        let settings = &topology.settings;
+        let messages = match self.shards {
+            2.. if topology.is_hashed() => self.shards * MESSAGES_PER_SHARD,
+            shards => shards,
+        };
+        let most = match settings.row_delimiter {
+            Some(_) => settings.rows_per_message.min(rows.len().div_ceil(messages)),
+            None => 1,
+        };
+        let (mut body, mut packed) = (Vec::new(), 0);
+        for row in rows.iter() {
+            if packed == most || packed > 0 && body.len() + row.len() >= MESSAGE_BYTES {
+                self.send(topology, &body).await?;
+                body.clear();
+                packed = 0;
+            }
+            body.extend_from_slice(row);
+            body.extend(settings.row_delimiter);
+            packed += 1;
+        }
+        if packed > 0 { self.send(topology, &body).await } else { Ok(()) }
+    }
+
+    pub(super) async fn settle(&mut self) -> Result<()> {
+        self.publisher.settle().await
+    }
+
+    /// Every insert has been settled, so a failure to close costs nothing.
+    pub(super) async fn close(self) {
+        self.publisher.close().await.ok();
+    }
+
+    async fn send(&mut self, topology: &Topology, body: &[u8]) -> Result<()> {
+        self.published += 1;
+        let id = format!("{:032x}-{}", self.prefix, self.published);
+        // The start is random too, or writers that live for one message would all choose one shard.
+        let turn = self.prefix.wrapping_add(self.published.into()) % self.shards as u128;
+        let content_type = match topology.settings.format {
+            Format::JsonEachRow => "application/x-ndjson",
+            Format::Csv => "text/csv",
+            Format::Tsv => "text/tab-separated-values",
+            Format::Raw => "application/octet-stream",
+        };
+        let properties = PropertiesBuf::new(&PropertyFields {
+            content_type: Some(content_type.into()),
+            delivery_mode: Some(2),
+            message_id: Some(id.as_str().into()),
+            ..Default::default()
+        });
+        let (properties, key) = (properties.expect("short strings"), (turn + 1).to_string());
+        self.publisher.publish(&topology.sharder, &key, properties.view(), body).await
+    }
+}

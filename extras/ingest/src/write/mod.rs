@@ -1,0 +1,205 @@
+//! Publishing rows to one table.
+
+mod link;
+mod row;
+
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::{Instant, timeout_at};
+
+use self::link::Link;
+use crate::error::Result;
+use crate::format::{self, Splitter};
+use crate::topology::Topology;
+use crate::{Error, ErrorKind, Rows, Settings};
+
+/// How much input is gathered before its rows are published, and for how long at most.
+const READ_SIZE: usize = 1 << 20;
+const READ_TIME: Duration = Duration::from_millis(50);
+/// No broker takes a larger message by default, and no reader does.
+const MAX_ROW: usize = (128 << 20) - 1;
+
+/// Inserts rows into one table, whichever others share its exchange.
+///
+/// An insert that returns `Ok` is safe in the table's queues. One that fails, or is cancelled, may
+/// have put some rows there, so trying again can repeat them. With
+/// [`Settings::transactional_channel`] that is so only if it fails or is cancelled during the commit.
+///
+/// After a failure or a lost connection, the next insert connects and declares again.
+#[derive(Debug)]
+pub struct Writer {
+    topology: Topology,
+    splitter: Splitter,
+    /// An insert takes this and puts it back only on success. So one that ends early takes its
+    /// transaction and its outstanding confirms along.
+    link: Option<Link>,
+}
+
+impl Writer {
+    /// Checks the settings and connects. It declares a table that is new, and adds no shard or key
+    /// to one that exists.
+    ///
+    /// Safe to cancel: the table may be partly declared, and the next reader completes it.
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        let topology = Topology::new(settings)?;
+        let link = Some(Link::open(&topology).await?);
+        Ok(Self { topology, splitter: Splitter::new(settings), link })
+    }
+
+    /// Inserts rows that are already in the table's format, and gives their number. Each item must
+    /// be one row; if one is not, nothing is published.
+    ///
+    /// Cancelling has the effect of a failure.
+    pub async fn insert(&mut self, rows: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<u64> {
+        let mut checked = Rows::default();
+        for row in rows {
+            self.add(row.as_ref(), &mut checked)?;
+        }
+        self.publish(&checked).await
+    }
+
+    /// Like [`insert`](Self::insert), for values that serialize to a JSON object, to the fields of
+    /// CSV or TSV, or for the raw format to a string.
+    ///
+    /// Cancelling has the effect of a failure.
+    pub async fn insert_serialized(
+        &mut self,
+        rows: impl IntoIterator<Item: Serialize>,
+    ) -> Result<u64> {
+        let mut checked = Rows::default();
+        let settings = &self.topology.settings;
+        let text =
+            row::serialize(rows, settings).map_err(|(index, why)| invalid_row(index, &why))?;
+        for row in text.iter() {
+            self.add(row, &mut checked)?;
+        }
+        self.publish(&checked).await
+    }
+
+    /// Inserts the rows of a file or a pipe as they come, and gives their number. The input is read
+    /// like the body of a message, and may have any length. Without
+    /// [`Settings::num_columns`], rows of CSV and TSV must be as wide as the first.
+    ///
+    /// It is one insert. If a row is not valid, the error gives its line; the rows before it have
+    /// been inserted, unless the channel is transactional.
+    ///
+    /// Cancelling has the effect of a failure, and loses the input that was read.
+    pub async fn insert_from(&mut self, mut input: impl AsyncRead + Unpin) -> Result<u64> {
+        let is_transactional = self.topology.settings.transactional_channel;
+        let mut link = self.take_link().await?;
+        let (mut text, mut rows) = (Vec::new(), Rows::default());
+        let (mut inserted, mut lines) = (0, 0);
+        self.splitter.start_file();
+        let outcome = loop {
+            let is_last = match fill(&mut input, &mut text).await {
+                Ok(is_last) => is_last,
+                Err(error) => {
+                    break Err(Error::caused(
+                        ErrorKind::Input,
+                        "cannot read the input",
+                        error.into(),
+                    ));
+                }
+            };
+            let at = |line: u64, why: &str| {
+                Error::new(ErrorKind::InvalidRow, format_args!("line {}: {why}", lines + line))
+            };
+            let is_text = self.topology.settings.row_delimiter.is_some();
+            if is_text && inserted == 0 && format::has_utf16_mark(&text) {
+                break Err(at(1, format::UTF16));
+            }
+            rows.truncate(0);
+            let split = self.splitter.split_part(&text, is_last, &mut rows);
+            // While a pipe is quiet the connection may be lost, with nothing in flight.
+            if !is_transactional && !link.is_usable() {
+                link = Link::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
+            }
+            let sent = async {
+                link.publish(&self.topology, &rows).await?;
+                if is_transactional { Ok(()) } else { link.settle().await }
+            };
+            sent.await
+                .map_err(|error| if is_transactional { error } else { so_far(error, inserted) })?;
+            inserted += rows.len() as u64;
+            match split {
+                Err(fault) => break Err(at(fault.line(&text), &fault.reason)),
+                Ok(_) if is_last => break Ok(()),
+                Ok(done) if text.len() - done > MAX_ROW => {
+                    break Err(at(format::count_lines(&text[..done]) + 1, row::TOO_LONG));
+                }
+                Ok(done) => {
+                    lines += format::count_lines(&text[..done]);
+                    text.drain(..done);
+                }
+            }
+        };
+        outcome.map_err(|error| match inserted {
+            1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
+            _ => error.and("no row was inserted"),
+        })?;
+        link.settle().await?;
+        self.link = Some(link);
+        Ok(inserted)
+    }
+
+    /// Closes the connection and waits for the broker to agree. Dropping a writer closes it in the
+    /// background, and loses nothing either.
+    ///
+    /// Safe to cancel: the close goes on in the background.
+    pub async fn close(self) {
+        if let Some(link) = self.link {
+            link.close().await;
+        }
+    }
+
+    fn add(&mut self, row: &[u8], rows: &mut Rows) -> Result<()> {
+        let (index, format) = (rows.len(), self.topology.settings.format);
+        row::check(row, format, &mut self.splitter, rows).map_err(|why| invalid_row(index, &why))
+    }
+
+    async fn publish(&mut self, rows: &Rows) -> Result<u64> {
+        let mut link = self.take_link().await?;
+        link.publish(&self.topology, rows).await?;
+        link.settle().await?;
+        self.link = Some(link);
+        Ok(rows.len() as u64)
+    }
+
+    async fn take_link(&mut self) -> Result<Link> {
+        match self.link.take().and_then(|mut link| link.is_usable().then_some(link)) {
+            Some(link) => Ok(link),
+            None => Link::open(&self.topology).await,
+        }
+    }
+}
+
+/// Waits for input, then takes what follows soon after. Says whether the input has ended.
+async fn fill(input: &mut (impl AsyncRead + Unpin), text: &mut Vec<u8>) -> std::io::Result<bool> {
+    // What is left of a long row is scanned again, and doubling keeps the sum of that linear.
+    let enough = READ_SIZE.max(text.len() * 2).min(MAX_ROW + READ_SIZE);
+    let rounds = 1 + (text.len() / READ_SIZE) as u32;
+    text.reserve(enough - text.len());
+    if input.read_buf(text).await? == 0 {
+        return Ok(true);
+    }
+    let deadline = Instant::now() + READ_TIME * rounds;
+    while text.len() < enough
+        && let Ok(read) = timeout_at(deadline, input.read_buf(text)).await
+    {
+        if read? == 0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn so_far(error: Error, inserted: u64) -> Error {
+    error.and(format_args!("the first {inserted} rows were inserted, and later ones may have been"))
+}
+
+fn invalid_row(index: usize, why: &str) -> Error {
+    let message = format!("row {}: {why}; no row was inserted", index + 1);
+    Error::new(ErrorKind::InvalidRow, message)
+}

@@ -1,0 +1,8 @@
+//! Tables on a real broker.
+
+mod faults;
+mod reading;
+mod routing;
+mod settings;
+mod support;
+mod writing;
