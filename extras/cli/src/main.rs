@@ -12,6 +12,7 @@ use clap::{Parser, Subcommand};
 mod completions;
 mod decode;
 mod escape;
+mod table;
 
 macro_rules! commands {
     ($($name:ident($args:ty),)*) => {
@@ -32,6 +33,8 @@ macro_rules! commands {
 
 commands! {
     Decode(decode::Args),
+    Ingest(table::ingest::Args),
+    Insert(table::insert::Args),
     Completions(completions::Args),
 }
 

@@ -8,4 +8,5 @@ mod hex;
 mod packets;
 mod secrets;
 mod support;
+mod table;
 mod transcript;

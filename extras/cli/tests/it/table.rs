@@ -1,0 +1,171 @@
+//! `ingest` and `insert`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, ops::Range};
+
+use harewire_testbed::{shared, unique_name, wait_until};
+
+use crate::support::{Run, command, harewire};
+
+struct Table(Vec<String>);
+
+impl Table {
+    fn new(flags: &str) -> Self {
+        let (uri, exchange) = (shared().amqp_uri(), unique_name("cli"));
+        let all =
+            format!("{uri} --table t --exchange-name {exchange} --flush-interval 20ms {flags}");
+        Self(all.split_whitespace().map(Into::into).collect())
+    }
+
+    fn args<'a>(&'a self, name: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+        [name].into_iter().chain(self.0.iter().map(String::as_str)).chain(more.to_vec()).collect()
+    }
+
+    fn insert(&self, input: impl AsRef<[u8]>) -> Run {
+        harewire(&self.args("insert", &[]), input.as_ref())
+    }
+
+    fn ingest(&self, more: &[&str]) -> Run {
+        harewire(&self.args("ingest", more), b"")
+    }
+}
+
+fn lines(numbers: Range<u32>) -> String {
+    numbers.map(|n| format!("{{\"n\":{n}}}\n")).collect()
+}
+
+fn scratch() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(unique_name("rows"))
+}
+
+#[test]
+fn a_wrong_setting_is_a_wrong_option() {
+    for name in ["ingest", "insert"] {
+        let run = |uri, flag, value| {
+            harewire(&[name, uri, "--table", "t", "--exchange-name", "x", flag, value], b"")
+        };
+        run("localhost:1", "--exchange-type", "fan").says(2, "--exchange-type");
+        run("localhost:1", "--num-queues", "0").says(2, "--num-queues");
+        run("localhost:1", "--exchange-type", "topic").says(2, "--routing-key-list");
+        assert!(
+            !run("app:hunter2@host", "--format", "CSV").says(2, "URI").stderr.contains("hunter2")
+        );
+        harewire(&[name, "--help"], b"").clean().shows("Examples:");
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn every_format_comes_out_as_json_lines() {
+    let cases: [(&str, &[u8], &str); 5] = [
+        (
+            "",
+            b"\xef\xbb\xbf{\"b\": 1.10, \"a\":18446744073709551616}\r\n\r\n{\r\n  \"c\": \"x y\"\r\n}",
+            "{\"b\": 1.10, \"a\":18446744073709551616}\n{\"c\": \"x y\"}\n",
+        ),
+        (
+            "--format CSV --transactional-channel",
+            b"\xef\xbb\xbf007,\"a,\r\n\"\"b\"\"\"\r\n\r\n2,",
+            "[\"007\",\"a,\\r\\n\\\"b\\\"\"]\n[\"2\",\"\"]\n",
+        ),
+        ("--format TSV", b"1\ta,b\r\n\t5\" disk\n", "[\"1\",\"a,b\"]\n[\"\",\"5\\\" disk\"]\n"),
+        ("--format raw", b"\"a\"\r\n\ncaf\xe9", "\"\\\"a\\\"\"\n{\"hex\":\"636166e9\"}\n"),
+        (r"--format raw --row-delimiter \0", b"a\nb\0c\0", "\"a\\nb\"\n\"c\"\n"),
+    ];
+    for (flags, input, output) in cases {
+        let table = Table::new(flags);
+        table.insert(input).clean();
+        assert_eq!(table.ingest(&["--count", "2"]).clean().stdout, output);
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn count_leaves_the_other_rows_queued() {
+    let table = Table::new("--rows-per-message 2");
+    table.insert(lines(0..6)).clean();
+    assert_eq!(table.ingest(&["--count", "0"]).clean().stdout, "");
+    assert_eq!(table.ingest(&["--count", "3"]).says(0, "stays queued").stdout, lines(0..3));
+    assert_eq!(table.ingest(&["--count", "4"]).clean().stdout, lines(2..6));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn bad_rows_are_reported() {
+    let table = Table::new("");
+    table.insert("{\"n\":0}\n{'n':1}\n").says(1, "line 2: key must be a string");
+    harewire(&table.args("insert", &["--format", "raw"]), b"oops").clean();
+    table.insert(lines(1..2)).clean();
+    assert_eq!(table.ingest(&[]).says(1, "expected a JSON object").stdout, lines(0..1));
+    let skipping = table.ingest(&["--on-unparsable", "skip", "--count", "1"]);
+    assert_eq!(skipping.says(0, "warning: skipping the message").stdout, lines(1..2));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn an_output_that_fails_loses_nothing() {
+    let table = Table::new("");
+    table.insert(lines(0..10)).clean();
+    if cfg!(target_os = "linux") {
+        table.ingest(&["--output", "/dev/full"]).says(1, "cannot write the output");
+    }
+    table.ingest(&["--output", scratch().join("absent").to_str().unwrap()]).says(1, "cannot open");
+    assert_eq!(table.ingest(&["--count", "10"]).clean().stdout, lines(0..10));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_torn_row_is_removed_and_other_text_is_kept() {
+    let (table, path) = (Table::new("--rows-per-message 1"), scratch());
+    let long = format!("{{}}\n[\"{}", "x".repeat(10_000));
+    let cases = [
+        ("{}\n{\"n\":", "{}\n"),
+        ("{\"n\":1.", ""),
+        (&long, "{}\n"),
+        ("{}", "{}\n"),
+        ("notes", "notes\n"),
+    ];
+    table.insert(lines(0..5)).clean();
+    for ((before, kept), n) in cases.into_iter().zip(0..) {
+        fs::write(&path, before).unwrap();
+        assert_eq!(table.ingest(&["--output", path.to_str().unwrap(), "--count", "1"]).status, 0);
+        assert_eq!(fs::read_to_string(&path).unwrap(), kept.to_owned() + &lines(n..n + 1));
+    }
+    fs::remove_file(path).unwrap();
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs a broker"]
+fn no_row_is_missing_after_kill_9() {
+    let flags = "--exchange-type fanout --num-consumers 2 --num-queues 2 --batch-size 20";
+    let (table, path) = (Table::new(&format!("{flags} --rows-per-message 7")), scratch());
+    let start =
+        || command(&table.args("ingest", &["--output", path.to_str().unwrap()])).spawn().unwrap();
+    let written = || fs::read_to_string(&path).unwrap_or_default();
+    for round in 0..3 {
+        table.insert(lines(round * 3000..(round + 1) * 3000)).clean();
+        let (before, mut child) = (written().len(), start());
+        wait_until("rows are being written", || written().len() > before + 1000);
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+    table.insert(lines(9000..9001)).clean();
+    let (child, expected) = (start(), lines(0..9001));
+    let distinct = |text: &str| text.lines().map(String::from).collect::<BTreeSet<_>>();
+    let expected = distinct(&expected);
+    wait_until("every row is there, and nothing else", || distinct(&written()) == expected);
+
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+    fs::remove_file(path).unwrap();
+}
