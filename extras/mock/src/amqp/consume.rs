@@ -77,6 +77,9 @@ impl State {
             Storage::Stream(_) if channel.global_prefetch > 0 => {
                 return Err(Fault::not_implemented("stream queues do not support global qos"));
             }
+            Storage::Stream(_) if arguments.get("x-priority")?.is_some() => {
+                return Err(Fault::precondition("invalid arg 'x-priority' for a stream"));
+            }
             Storage::Stream(log) => Some(Reader::new(log, arguments, self.now)?),
             Storage::Classic(_) if arguments.get(StreamOffset::KEY)?.is_some() => {
                 return Err(Fault::precondition(

@@ -130,7 +130,9 @@ impl State {
         let now = self.now;
         let queue = self.queue_mut(found);
         queue.last_used = now;
-        let outcome = (queue.name.clone(), queue.message_count(), queue.consumers.len() as u32);
+        // RabbitMQ does not count the consumers of a stream here.
+        let consumers = if queue.arguments.is_stream { 0 } else { queue.consumers.len() as u32 };
+        let outcome = (queue.name.clone(), queue.message_count(), consumers);
         self.channel(id).last_queue = Some(outcome.0.clone());
         Ok(outcome)
     }

@@ -31,6 +31,8 @@ pub(super) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
     for (name, value) in message.headers_in_order() {
         if name == "x-exchange" || name == "x-routing-key" {
             continue;
+        } else if name == "CC" {
+            widen(value, &mut |keys| Ok(annotations.push(Value::symbol("x-cc"), keys)?))?;
         } else if name.starts_with(b"x-") {
             widen(value, &mut |value| Ok(annotations.push(Value::Symbol(name), value)?))?;
         } else if !matches!(value, amqp::Value::Array(_) | amqp::Value::Table(_)) {
@@ -97,6 +99,7 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
         match name {
             b"x-exchange" => exchange = value.as_bytes().unwrap_or(exchange),
             b"x-routing-key" => routing_key = value.as_bytes().unwrap_or(routing_key),
+            b"x-cc" => add(b"CC", value)?,
             b"x-basic-type" => kind = value.as_bytes().map(BStr::new),
             _ if name.starts_with(b"x-basic-") || name.len() > 255 => {}
             _ => add(name, value)?,

@@ -75,13 +75,19 @@ impl Message {
         let cc = further_keys("CC", headers.get(BStr::new("CC")).copied())?;
         let bcc = further_keys("BCC", headers.remove(BStr::new("BCC")))?;
         let table = table_of(&headers)?;
-        let fields = PropertyFields { headers: fields.headers.map(|_| table.view()), ..fields };
+        let ttl = fields.expiration.map(ttl_of).transpose()?;
+        let expiration = ttl.map(|ttl| ttl.to_string());
+        let fields = PropertyFields {
+            headers: fields.headers.map(|_| table.view()),
+            expiration: expiration.as_ref().map(BStr::new),
+            ..fields
+        };
         Ok(Self {
             exchange: publish.exchange.into(),
             routing_key: publish.routing_key.into(),
             properties: PropertiesBuf::new(&fields)?,
             body: Bytes::copy_from_slice(body),
-            ttl: fields.expiration.map(ttl_of).transpose()?,
+            ttl,
             extras: (!cc.is_empty() || !bcc.is_empty())
                 .then(|| Box::new(Extras { cc, bcc, ..Extras::default() })),
         })
