@@ -13,6 +13,7 @@ mod completions;
 mod decode;
 mod escape;
 mod table;
+mod mock;
 
 macro_rules! commands {
     ($($name:ident($args:ty),)*) => {
@@ -35,6 +36,7 @@ commands! {
     Decode(decode::Args),
     Ingest(table::ingest::Args),
     Insert(table::insert::Args),
+    Mock(mock::Args),
     Completions(completions::Args),
 }
 

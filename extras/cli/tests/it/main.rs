@@ -5,6 +5,7 @@ mod command;
 mod corpus;
 mod faults;
 mod hex;
+mod mock;
 mod packets;
 mod secrets;
 mod support;
