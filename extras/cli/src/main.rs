@@ -12,8 +12,8 @@ use clap::{Parser, Subcommand};
 mod completions;
 mod decode;
 mod escape;
-mod table;
 mod mock;
+mod table;
 
 macro_rules! commands {
     ($($name:ident($args:ty),)*) => {
