@@ -86,7 +86,7 @@ pub(crate) async fn open<G: Greeting>(
             Stage::Securing => {
                 Error::new(ErrorKind::NoGreeting, format_args!("{late}; does the port use TLS?"))
             }
-            Stage::AwaitingGreeting => no_greeting::<G>(&late),
+            Stage::AwaitingGreeting => no_greeting::<G>(&late, options),
         })
     });
     match &outcome {
@@ -123,6 +123,7 @@ async fn shake_hands<G: Greeting>(
     limits.amqp_frame_size = limits.amqp_frame_size.min(HANDSHAKE_FRAME_SIZE);
     limits.stream_frame_size = limits.stream_frame_size.min(HANDSHAKE_FRAME_SIZE);
     let (mut input, mut out) = (BytesMut::new(), Vec::new());
+    let hung_up = || no_greeting::<G>("the server closed the socket without a greeting", options);
     let mut greeting = G::begin(&options.handshake, &mut out)?;
     loop {
         let progress = greeting.advance(&mut input, &limits, &mut out);
@@ -136,19 +137,14 @@ async fn shake_hands<G: Greeting>(
             Ok(Progress::Stepped) => *stage = Stage::Greeted,
             Ok(Progress::NeedsBytes) => {
                 input.reserve(4096);
-                let read = transport
-                    .read_buf(&mut input)
-                    .await
-                    .map_err(|error| Error::io("cannot read", &error));
-                match read {
+                match transport.read_buf(&mut input).await {
                     Ok(1..) => {}
-                    Err(error) if error.kind() != ErrorKind::Io => return Err(error),
-                    _ if *stage == Stage::Greeted => return Err(greeting.dropped()),
-                    _ => {
-                        return Err(no_greeting::<G>(
-                            "the server closed the socket without a greeting",
-                        ));
+                    #[cfg(feature = "tls")]
+                    Err(error) if *stage != Stage::Greeted => {
+                        return Err(crate::tls::explain(&error).unwrap_or_else(hung_up));
                     }
+                    _ if *stage == Stage::Greeted => return Err(greeting.dropped()),
+                    _ => return Err(hung_up()),
                 }
             }
             Err(error) if error.kind() == ErrorKind::Protocol && *stage != Stage::Greeted => {
@@ -159,11 +155,11 @@ async fn shake_hands<G: Greeting>(
     }
 }
 
-fn no_greeting<G: Greeting>(what: &str) -> Error {
-    let protocol = G::PROTOCOL;
+fn no_greeting<G: Greeting>(what: &str, options: &Options<G::Options>) -> Error {
+    let tls = if options.tls.is_none() { ", and does it need TLS" } else { "" };
     Error::new(
         ErrorKind::NoGreeting,
-        format_args!("{what}; is this the port for {protocol}, and does it need TLS?"),
+        format_args!("{what}; is this the port for {}{tls}?", G::PROTOCOL),
     )
 }
 

@@ -72,13 +72,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Arc::new(Inner {
-            kind,
-            message: message.to_string(),
-            code: None,
-            text: None,
-            io: None,
-        }))
+        Self(Arc::new(Inner { kind, message: one_line(message), code: None, text: None, io: None }))
     }
 
     pub(crate) fn from_broker(
@@ -87,22 +81,12 @@ impl Error {
         code: Code,
         text: Option<String>,
     ) -> Self {
-        Self(Arc::new(Inner {
-            kind,
-            message: message.to_string(),
-            code: Some(code),
-            text,
-            io: None,
-        }))
+        Self(Arc::new(Inner { kind, message: one_line(message), code: Some(code), text, io: None }))
     }
 
     /// A failure of the transport while `doing` something.
     pub(crate) fn io(doing: impl fmt::Display, error: &io::Error) -> Self {
-        #[cfg(feature = "tls")]
-        if let Some(error) = crate::tls::explain(error) {
-            return error;
-        }
-        let message = format!("{doing}: {error}");
+        let message = one_line(format_args!("{doing}: {error}"));
         Self(Arc::new(Inner {
             kind: ErrorKind::Io,
             message,
@@ -136,6 +120,15 @@ impl Error {
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.io
     }
+}
+
+/// Escapes control characters, since a broker's text can quote any name that a client chose.
+fn one_line(message: impl fmt::Display) -> String {
+    let mut line = String::new();
+    for c in message.to_string().chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
 }
 
 impl fmt::Display for Error {

@@ -41,7 +41,9 @@
 //! - **Every future can be dropped.** What it was sending is on the wire whole or not at all.
 //! - **Dropping the last handle** closes the channel or connection in the background.
 //!
-//! The `tls` feature, on by default, adds TLS through rustls.
+//! Connections log through `tracing`, at times while they are locked, so a subscriber must not send
+//! its output through the same connection. The `tls` feature, on by default, adds TLS
+//! through rustls.
 
 #![forbid(unsafe_code)]
 

@@ -26,6 +26,7 @@ pub(crate) struct Link<E> {
     event_bytes: usize,
     event_bound: usize,
     discarding: bool,
+    overflowed: bool,
 
     driver: Option<Waker>,
     receiver: Option<Waker>,
@@ -46,6 +47,7 @@ impl<E> Link<E> {
             event_bytes: 0,
             event_bound: options.event_buffer,
             discarding: false,
+            overflowed: false,
             driver: None,
             receiver: None,
             timeout: options.timeout,
@@ -108,7 +110,12 @@ impl<E> Link<E> {
     }
 
     pub(crate) fn end(&mut self, cause: Error) {
-        self.ended = Some(cause);
+        self.ended = Some(match cause.kind() {
+            kind @ ErrorKind::Closed if self.overflowed => {
+                Error::new(kind, format_args!("{cause}, and events beyond the budget were dropped"))
+            }
+            _ => cause,
+        });
         wake(&mut self.receiver);
     }
 
@@ -121,8 +128,8 @@ impl<E> Link<E> {
     pub(crate) fn emit(&mut self, event: E, size: usize) {
         // Reading cannot pause while a close waits for its answer. Once one event has been lost to
         // that, so are all after it: a confirm must not be seen without the return before it.
-        self.discarding |= self.close_deadline.is_some() && self.is_over_budget();
-        if !self.discarding {
+        self.overflowed |= self.close_deadline.is_some() && self.is_over_budget();
+        if !(self.discarding || self.overflowed) {
             let size = size + size_of::<(E, usize)>();
             self.event_bytes += size;
             self.events.push_back((event, size));

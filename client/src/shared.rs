@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use bytes::BytesMut;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Mutex as AsyncMutex, Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::Result;
@@ -86,6 +86,8 @@ pub(crate) struct Shared<P: Protocol> {
     state: Mutex<State<P>>,
     /// Signals that bytes were written, frames were read, or the connection ended.
     pub(crate) changed: Notify,
+    /// Held by the first of those who wait for room in the write buffer. The others queue for it.
+    line: AsyncMutex<()>,
 }
 
 /// The time limit of one operation. The clock is read only if it has to wait.
@@ -103,18 +105,36 @@ impl Deadline {
 
 impl<P: Protocol> Shared<P> {
     pub(crate) fn new(link: Link<P::Event>, protocol: P) -> Self {
-        Self { state: Mutex::new(State { link, protocol }), changed: Notify::new() }
+        Self {
+            state: Mutex::new(State { link, protocol }),
+            changed: Notify::new(),
+            line: AsyncMutex::new(()),
+        }
     }
 
-    /// The only foreign code that runs under the lock is a caller's filling of Publish frames,
-    /// and a panic there leaves whole frames behind. So poison is ignored.
+    /// The foreign code that runs under the lock is a caller's filling of Publish frames and the
+    /// `tracing` subscriber. A panic in either leaves whole frames behind, so poison is ignored.
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, State<P>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes `attempt` under the lock, and again after each change, until it gives a value.
+    /// Makes an `attempt` to write. If there is no room it waits in line, so that a caller who
+    /// refills the buffer at every chance cannot keep the others out.
     #[inline]
+    pub(crate) async fn admit<T>(
+        &self,
+        deadline: &mut Deadline,
+        mut attempt: impl FnMut(&mut State<P>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        if let Some(value) = attempt(&mut self.lock())? {
+            return Ok(value);
+        }
+        let _first = self.within(deadline, self.line.lock()).await?;
+        self.when(deadline, attempt).await
+    }
+
+    /// Makes `attempt` under the lock, and again after each change, until it gives a value.
     pub(crate) async fn when<T>(
         &self,
         deadline: &mut Deadline,
@@ -142,7 +162,7 @@ impl<P: Protocol> Shared<P> {
         Ok(self.within(deadline, reply).await?.ok())
     }
 
-    async fn within<T>(
+    pub(crate) async fn within<T>(
         &self,
         deadline: &mut Deadline,
         future: impl Future<Output = T>,

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt, io, sync::Arc};
 
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{AlertDescription as Alert, ClientConfig, RootCertStore};
 
 use crate::connect::Transport;
 use crate::error::Result;
@@ -32,19 +32,25 @@ pub(crate) async fn secure(
     }
 }
 
-/// The TLS failure behind `error`, if that is what it is. A refused client certificate shows only
-/// at the first read after the TLS handshake.
+/// The TLS failure behind an `error` while connecting, if that is what it is. A refused client
+/// certificate shows only at the first read after the TLS handshake.
 pub(crate) fn explain(error: &io::Error) -> Option<Error> {
     Some(match error.get_ref()?.downcast_ref()? {
         rustls::Error::InvalidMessage(_) => {
             Error::new(ErrorKind::WrongProtocol, "the port does not speak TLS")
         }
-        rustls::Error::AlertReceived(alert) => Error::new(
-            ErrorKind::Tls,
-            format_args!(
-                "the broker refused TLS with the alert {alert:?}; check the client certificate"
-            ),
-        ),
+        rustls::Error::AlertReceived(alert) => {
+            let hint = match alert {
+                Alert::ProtocolVersion | Alert::InsufficientSecurity => {
+                    "its TLS versions and ciphers"
+                }
+                _ => "the client certificate",
+            };
+            Error::new(
+                ErrorKind::Tls,
+                format_args!("the broker refused TLS with the alert {alert:?}; check {hint}"),
+            )
+        }
         error => Error::new(ErrorKind::Tls, format_args!("TLS failed: {error}")),
     })
 }

@@ -3,9 +3,9 @@
 use std::{fmt, sync::Arc};
 
 use harewire_codec::amqp::{Assembled, Content, Method, Properties, Request, basic};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
-use super::session::{Ending, Session, hand_over};
+use super::session::{Ending, Session, hand_over, is_close};
 use super::{Connection, Received};
 use crate::error::Result;
 use crate::link::closed_here;
@@ -22,6 +22,7 @@ struct Inner {
     connection: Connection,
     id: u16,
     ending: Ending,
+    turn: Mutex<()>,
 }
 
 impl Channel {
@@ -31,8 +32,13 @@ impl Channel {
         let open = |State { link, protocol }: &mut State<Session>| {
             protocol.open_channel(link, &mut caller)
         };
-        let (id, ending) = connection.handle().when(&mut deadline, open).await?;
-        let channel = Self(Arc::new(Inner { connection: connection.clone(), id, ending }));
+        let (id, ending) = connection.handle().admit(&mut deadline, open).await?;
+        let channel = Self(Arc::new(Inner {
+            connection: connection.clone(),
+            id,
+            ending,
+            turn: Mutex::new(()),
+        }));
         channel.lane().await_reply(&mut deadline, reply).await?;
         Ok(channel)
     }
@@ -93,12 +99,12 @@ impl Channel {
         properties: impl Into<Properties<'a>>,
         body: &'a [u8],
     ) -> Result<Option<u64>> {
-        let Lane { shared, id, ending } = self.lane();
+        let Lane { shared, id, ending, .. } = self.lane();
         let content = Content { channel: id, method, properties: properties.into(), body };
         let publish = |State { link, protocol }: &mut State<Session>| {
             protocol.publish(link, ending, &content)
         };
-        shared.when(&mut Deadline::new("basic.publish"), publish).await
+        shared.admit(&mut Deadline::new("basic.publish"), publish).await
     }
 
     /// Closes the channel and waits for the broker to agree. If the broker closes it first, or
@@ -106,7 +112,7 @@ impl Channel {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
-        let Lane { shared, id, ending } = self.lane();
+        let Lane { shared, id, ending, .. } = self.lane();
         let close = |State { link, protocol }: &mut State<Session>| {
             protocol.close_channel(link, id, ending);
             Ok(ending.get().cloned())
@@ -116,7 +122,12 @@ impl Channel {
 
     #[inline]
     fn lane(&self) -> Lane<'_> {
-        Lane { shared: self.0.connection.handle(), id: self.0.id, ending: &self.0.ending }
+        Lane {
+            shared: self.0.connection.handle(),
+            id: self.0.id,
+            ending: &self.0.ending,
+            turn: &self.0.turn,
+        }
     }
 }
 
@@ -142,6 +153,8 @@ pub(super) struct Lane<'c> {
     pub(super) shared: &'c Shared<Session>,
     pub(super) id: u16,
     pub(super) ending: &'c Ending,
+    /// Held by the request that is to be written next. The others queue for it.
+    pub(super) turn: &'c Mutex<()>,
 }
 
 impl Lane<'_> {
@@ -162,10 +175,18 @@ impl Lane<'_> {
         method: Method<'_>,
         mut caller: Option<oneshot::Sender<Assembled>>,
     ) -> Result<()> {
+        let mut _turn = None;
+        if method.expects_reply() && !is_close(&method) {
+            _turn = Some(self.shared.within(deadline, self.turn.lock()).await?);
+            let is_idle = |state: &mut State<Session>| {
+                Ok(state.protocol.is_idle(self.id, self.ending).then_some(()))
+            };
+            self.shared.when(deadline, is_idle).await?;
+        }
         let send = |State { link, protocol }: &mut State<Session>| {
             protocol.send(link, self.id, self.ending, method, &mut caller)
         };
-        self.shared.when(deadline, send).await
+        self.shared.admit(deadline, send).await
     }
 
     async fn await_reply(

@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_codec::amqp::{Handshake, Method, Negotiated, Request, connection};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::Mutex;
 
 use super::channel::Lane;
 use super::session::{Ending, Session};
@@ -23,6 +24,7 @@ pub struct Connection(Arc<Inner>);
 struct Inner {
     handle: Handle<Session>,
     ending: Ending,
+    turn: Mutex<()>,
     negotiated: Negotiated,
 }
 
@@ -52,7 +54,7 @@ impl Connection {
         let session = Session::new(&negotiated, options.limits, ending.clone());
         let heartbeat = Duration::from_secs(negotiated.heartbeat.into());
         let (handle, events) = driver::spawn(transport, input, session, heartbeat, options);
-        Ok((Self(Arc::new(Inner { handle, ending, negotiated })), events))
+        Ok((Self(Arc::new(Inner { handle, ending, turn: Mutex::new(()), negotiated })), events))
     }
 
     /// The broker's properties and the agreed limits.
@@ -111,6 +113,9 @@ impl Connection {
     /// Sends what is waiting, closes the connection and waits for the broker to agree. If the
     /// connection ends in any other way, or already has, that cause is the error.
     ///
+    /// Reading does not pause meanwhile, so events beyond the
+    /// [budget](crate::Options::event_buffer) are dropped, and the last event says so.
+    ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
         self.handle().close().await
@@ -128,7 +133,7 @@ impl Connection {
     }
 
     fn lane(&self) -> Lane<'_> {
-        Lane { shared: self.handle(), id: 0, ending: &self.0.ending }
+        Lane { shared: self.handle(), id: 0, ending: &self.0.ending, turn: &self.0.turn }
     }
 }
 

@@ -15,7 +15,8 @@ use crate::Error;
 #[non_exhaustive]
 pub enum Event {
     /// A message for a consumer. Those that are on their way when a consumer is cancelled still
-    /// arrive; those on their way when a channel is closed do not, and the broker requeues them.
+    /// arrive. Those on their way when a channel is closed do not, since the broker requeues them,
+    /// unless the channel has had a `no_ack` consumer, whose messages would be lost.
     Delivery(Delivery),
     /// A mandatory publish reached no queue. This comes before its confirm and has no number, so
     /// tell which one it is by its content, such as its `message_id`.

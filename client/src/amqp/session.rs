@@ -31,6 +31,8 @@ pub(super) struct Session {
     limits: Limits,
     assembler: Assembler,
     blocked: Option<String>,
+    /// What to close with if the broker breaks the protocol.
+    fault_code: ReplyCode,
 }
 
 #[derive(Default)]
@@ -42,6 +44,8 @@ struct ChannelState {
     closing: Option<Closing>,
     /// The number of the last publish, in confirm mode.
     published: Option<u64>,
+    /// Whether a consumer was started whose messages the broker forgets as it sends them.
+    has_no_ack: bool,
 }
 
 struct Outstanding {
@@ -73,6 +77,7 @@ impl Session {
             limits,
             assembler: Assembler::with_limits(&limits),
             blocked: None,
+            fault_code: ReplyCode::FRAME_ERROR,
         }
     }
 
@@ -124,7 +129,7 @@ impl Session {
         }
         let frame_max = self.frame_max;
         let state = self.open(link, id, ending)?;
-        let is_close = matches!(method, Method::ChannelClose(_) | Method::ConnectionClose(_));
+        let is_close = is_close(&method);
         // These are what lets the broker free memory, so they must not queue behind publishes.
         let is_urgent = is_close
             || matches!(
@@ -146,6 +151,7 @@ impl Session {
         }
         match method {
             Method::ConfirmSelect(_) => state.published = state.published.or(Some(0)),
+            Method::BasicConsume(consume) => state.has_no_ack |= consume.no_ack,
             Method::ConnectionClose(_) => link.begin_close(),
             _ => {}
         }
@@ -168,6 +174,12 @@ impl Session {
         content.encode(link.out(), frame_max)?;
         state.published = state.published.map(|last| last + 1);
         Ok(Some(state.published))
+    }
+
+    /// Whether the channel awaits no reply, which is also so once it has ended.
+    pub(super) fn is_idle(&self, id: u16, ending: &Ending) -> bool {
+        ending.get().is_some()
+            || self.channels.get(&id).is_none_or(|state| state.outstanding.is_none())
     }
 
     /// Sends `channel.close`, unless the channel is closing or has ended.
@@ -193,7 +205,7 @@ impl Session {
         let size = content.size();
         match content.method() {
             // It could not be acknowledged any more, and the broker will requeue it.
-            Method::BasicDeliver(_) if is_closing => {}
+            Method::BasicDeliver(_) if is_closing && !state.has_no_ack => {}
             Method::BasicDeliver(_) => link.emit(Event::Delivery(Message::new(content)), size),
             Method::BasicReturn(_) => link.emit(Event::Returned(Message::new(content)), size),
             method @ Method::BasicGetOk(_) => {
@@ -330,6 +342,10 @@ impl ChannelState {
     }
 }
 
+pub(super) fn is_close(method: &Method<'_>) -> bool {
+    matches!(method, Method::ChannelClose(_) | Method::ConnectionClose(_))
+}
+
 /// Turns a fetched message that nobody claimed into an event, so that it is not lost.
 pub(super) fn hand_over(unclaimed: Option<Assembled>, link: &mut Link) {
     if let Some(Assembled::Content(content)) = unclaimed {
@@ -358,11 +374,11 @@ impl Protocol for Session {
 
     fn receive(&mut self, input: &mut BytesMut, link: &mut Link) -> Result<()> {
         while let Some(frame) = OwnedFrame::decode(input, &self.limits)? {
-            match self
-                .assembler
-                .handle_frame(frame)
-                .map_err(|error| Error::new(ErrorKind::Protocol, error))?
-            {
+            let assembled = self.assembler.handle_frame(frame).map_err(|error| {
+                self.fault_code = error.reply_code();
+                Error::new(ErrorKind::Protocol, error)
+            });
+            match assembled? {
                 Some(Assembled::Content(content)) => self.handle_content(content, link)?,
                 Some(Assembled::Frame(frame)) => self.handle_frame(frame, link)?,
                 None => {}
@@ -378,7 +394,7 @@ impl Protocol for Session {
     fn write_close(&mut self, out: &mut BytesMut, fault: Option<&Error>) {
         let text = fault.map(Error::to_string).unwrap_or_default();
         let close = connection::Close {
-            reply_code: if fault.is_some() { ReplyCode::FRAME_ERROR } else { ReplyCode::SUCCESS },
+            reply_code: if fault.is_some() { self.fault_code } else { ReplyCode::SUCCESS },
             reply_text: text.get(..255).unwrap_or(&text).into(),
             ..Default::default()
         };

@@ -138,7 +138,7 @@ impl Connection {
             }
             Ok(Some(filled?))
         };
-        self.0.handle.when(&mut Deadline::new("publish"), publish).await
+        self.0.handle.admit(&mut Deadline::new("publish"), publish).await
     }
 
     /// Renews the password or token that the connection was opened with, before it expires.
@@ -172,6 +172,9 @@ impl Connection {
 
     /// Sends what is waiting, closes the connection and waits for the broker to agree. If the
     /// connection ends in any other way, or already has, that cause is the error.
+    ///
+    /// Reading does not pause meanwhile, so events beyond the
+    /// [budget](crate::Options::event_buffer) are dropped, and the last event says so.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
@@ -211,7 +214,7 @@ impl Connection {
         self.check(&frame)?;
         self.0
             .handle
-            .when(deadline, |State { link, protocol }| protocol.send(link, frame, &mut caller))
+            .admit(deadline, |State { link, protocol }| protocol.send(link, frame, &mut caller))
             .await
     }
 

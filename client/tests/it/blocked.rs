@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use harewire_client::ErrorKind;
-use harewire_client::amqp::{Event, Options};
+use harewire_client::amqp::{Connection, Event, Options};
 use harewire_client::codec::amqp::{Properties, ReplyCode};
 use harewire_testbed::{Alarm, Cluster};
 
@@ -17,7 +17,14 @@ async fn an_alarm_is_visible_and_everything_keeps_its_deadline() {
     let (patient, patient_channel, mut patient_events) = open(&options).await;
     let queue = new_queue(&patient_channel).await;
     options.timeout = Duration::from_secs(3);
-    let (connection, channel, mut events) = open(&options).await;
+    // The short deadline is for what follows, and a busy machine may miss it here.
+    let (connection, channel, mut events) = loop {
+        let (connection, events) = Connection::connect(&options).await.unwrap();
+        match connection.open_channel().await {
+            Ok(channel) => break (connection, channel, events),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::TimedOut),
+        }
+    };
 
     cluster.raise_alarm(0, Alarm::Memory);
     put(&channel, &queue, "trips the block").await;

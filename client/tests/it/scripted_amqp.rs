@@ -201,13 +201,16 @@ async fn a_close_gets_through_unread_events() {
     let mut options = quiet();
     options.event_buffer = 100;
     let (mut peer, connection, _channel, _events) = script::amqp(&options).await;
-    peer.content(1, basic::Deliver::default(), &[0; 1000]).await;
+    peer.content(1, basic::Return::default(), &[0; 1000]).await;
     let script = async {
         peer.expect_amqp(0, "connection.close").await;
         peer.content(1, basic::Return::default(), &[0; 100_000]).await;
         peer.method(0, connection::CloseOk {}).await;
     };
     tokio::join!(connection.close(), script).0.unwrap();
+    assert!(
+        connection.closed().await.to_string().ends_with("events beyond the budget were dropped")
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -248,7 +251,7 @@ async fn a_broken_frame_ends_the_connection_after_the_events_before_it() {
         let Frame::Method { method: Method::ConnectionClose(close), .. } = close.view() else {
             unreachable!()
         };
-        assert_eq!(close.reply_code, ReplyCode::FRAME_ERROR);
+        assert_eq!(close.reply_code.0, if bytes == body_alone { 505 } else { 501 });
     }
 }
 
@@ -273,6 +276,53 @@ async fn methods_without_an_event_of_their_own_can_be_seen() {
         event!(events, Event::Frame(frame) => frame).view(),
         Frame::method(1, channel::Flow { active: false })
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_never_rests_does_not_starve_the_others() {
+    let mut options = quiet();
+    options.write_buffer = 1000;
+    let (mut peer, _connection, channel, _events) = script::amqp(&options).await;
+    let (publisher, asker) = (channel.clone(), channel.clone());
+    tokio::spawn(async move {
+        while publisher.publish(to("q"), Properties::EMPTY, &[0; 5000]).await.is_ok() {}
+    });
+    tokio::spawn(async move { while asker.call(basic::Qos::default()).await.is_ok() {} });
+    tokio::task::yield_now().await;
+    let call = tokio::spawn(async move { channel.call(inspect("q")).await.map(drop) });
+
+    for _ in 0..100 {
+        match peer.amqp_frame().await.unwrap().view().name() {
+            "basic.qos" => peer.method(1, basic::QosOk {}).await,
+            "queue.declare" => {
+                peer.method(1, queue::DeclareOk::default()).await;
+                return call.await.unwrap().unwrap();
+            }
+            _ => {}
+        }
+    }
+    panic!("the call was never written");
+}
+
+#[tokio::test(start_paused = true)]
+async fn deliveries_that_the_broker_will_not_requeue_survive_a_close() {
+    let (mut peer, _connection, channel, mut events) = script::amqp(&quiet()).await;
+    channel
+        .send(basic::Consume { no_ack: true, nowait: true, ..Default::default() })
+        .await
+        .unwrap();
+    drop(channel);
+    peer.content(1, basic::Deliver::default(), b"only copy").await;
+    assert_eq!(event!(events, Event::Delivery(delivery) => delivery).body(), "only copy");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_brokers_text_cannot_break_a_log_line() {
+    let (mut peer, _connection, _channel, mut events) = script::amqp(&quiet()).await;
+    peer.method(1, channel::Close { reply_text: "é\n\x1b[2J".into(), ..Default::default() }).await;
+    let cause = event!(events, Event::ChannelClosed { cause, .. } => cause);
+    assert!(cause.to_string().ends_with("é\\n\\u{1b}[2J"), "{cause}");
+    assert_eq!(cause.broker_text(), Some("é\n\x1b[2J"));
 }
 
 #[test]

@@ -90,7 +90,9 @@ async fn offsets_are_stored_and_refusals_have_their_code() {
         connection.send(command::StoreOffset { reference, stream, offset: 0 }).await.unwrap(),
         None
     );
-    while connection.call(query).await.is_err() {}
+    while let Err(error) = connection.call(query).await {
+        assert_eq!(error.response_code(), Some(ResponseCode::NO_OFFSET));
+    }
 
     let id = connection.send(query).await.unwrap().unwrap();
     let expected = command::QueryOffsetResponse {
