@@ -105,6 +105,14 @@ fn a_text_column_that_looks_like_hex_is_not_read() {
 }
 
 #[test]
+fn a_row_whose_text_looks_like_c_is_still_read() {
+    let payload = "    x = {a row that ends = {/* 1 */";
+    for text in forms(&encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }])) {
+        assert_eq!(decode(JSON, &text).clean().json()[0]["fields"]["payload"], payload, "{text}");
+    }
+}
+
+#[test]
 fn encodings_and_line_ends_make_no_difference() {
     let bytes = recording("stream/rstream-hello.client.bin");
     for text in [xxd(&bytes), groups(&bytes, 16, " ", "\n")] {

@@ -139,9 +139,10 @@ impl Parser {
 fn is_decoration(line: &str) -> bool {
     let line = line.trim_ascii();
     let code = line.split_once("/*").map_or(line, |(code, _)| code.trim_ascii());
+    let first_word = code.split(' ').next().unwrap_or_default();
     !code.contains(|c: char| c.is_ascii_alphanumeric() || c == '*')
         || ["#", "//", "```", "~~~", "$ ", "unsigned int "].iter().any(|it| line.starts_with(it))
-        || code.ends_with("= {")
+        || (code.ends_with("= {") && first_word.contains(plain::is_foreign_letter))
         || line.trim_start_matches('|').split_ascii_whitespace().take(4).eq(["0", "1", "2", "3"])
 }
 

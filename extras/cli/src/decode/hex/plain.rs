@@ -14,6 +14,11 @@ pub(super) fn is_prose(line: &str) -> bool {
     foreign * 8 > count(u8::is_ascii_hexdigit)
 }
 
+/// Whether a letter has no place in hex.
+pub(super) fn is_foreign_letter(c: char) -> bool {
+    matches!(c.to_ascii_lowercase(), 'g'..='w' | 'y' | 'z')
+}
+
 /// The length of what a log puts before the hex, as in `12:00:01 DEBUG sent: 01 00 …`, or 0.
 ///
 /// That ends at the colon, `=` or `]` after its last letter that is no hex digit. It has several
@@ -22,11 +27,10 @@ pub(super) fn is_prose(line: &str) -> bool {
 pub(super) fn label_len(line: &str) -> usize {
     let code = line.split('#').next().unwrap_or_default();
     let code = code.split("//").next().unwrap_or_default();
-    let is_letter = |c: char| matches!(c.to_ascii_lowercase(), 'g'..='w' | 'y' | 'z');
-    let Some(last) = code.rfind(is_letter) else { return 0 };
+    let Some(last) = code.rfind(is_foreign_letter) else { return 0 };
     let Some(len) = code[last..].find([':', '=', ']']).map(|end| last + end + 1) else { return 0 };
     let (label, hex) = code.split_at(len);
-    let is_label = label.matches(is_letter).count() >= 2
+    let is_label = label.matches(is_foreign_letter).count() >= 2
         && hex.bytes().filter(u8::is_ascii_hexdigit).count() >= 16
         && (label.ends_with('=') || hex.starts_with(' '));
     if is_label { len } else { 0 }
