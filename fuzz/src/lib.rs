@@ -16,6 +16,8 @@ mod framing;
 
 use std::alloc::System;
 use std::fmt::{self, Write};
+use std::panic;
+use std::sync::Once;
 
 use cap::Cap;
 use harewire_codec::Limits;
@@ -29,10 +31,24 @@ static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 ///
 /// The allowance covers the state of the compression libraries and the copies that checks make.
 pub fn run(data: &[u8], check: fn(&[u8])) {
+    // A backtrace takes megabytes to print, and running out of them would hang the report.
+    static LIFT_ON_PANIC: Once = Once::new();
+    LIFT_ON_PANIC.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            set_cap(usize::MAX);
+            report(info);
+        }));
+    });
+
     let allowance = (1 << 20) + 256 * data.len();
-    ALLOCATOR.set_limit(ALLOCATOR.allocated() + allowance).expect("the limit is above the use");
+    set_cap(ALLOCATOR.allocated() + allowance);
     check(data);
-    ALLOCATOR.set_limit(usize::MAX).expect("the limit is above the use");
+    set_cap(usize::MAX);
+}
+
+fn set_cap(bytes: usize) {
+    ALLOCATOR.set_limit(bytes).expect("the cap is above what is held");
 }
 
 /// Limits that a short input can reach.
