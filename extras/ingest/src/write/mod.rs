@@ -196,7 +196,10 @@ async fn fill(input: &mut (impl AsyncRead + Unpin), text: &mut Vec<u8>) -> std::
 }
 
 fn so_far(error: Error, inserted: u64) -> Error {
-    error.and(format_args!("the first {inserted} rows were inserted, and later ones may have been"))
+    match inserted {
+        0 => error.and("some rows may have been inserted"),
+        _ => error.and(format_args!("rows inserted for certain: the first {inserted}")),
+    }
 }
 
 fn invalid_row(index: usize, why: &str) -> Error {
