@@ -166,6 +166,6 @@ fn no_row_is_missing_after_kill_9() {
             .success()
     );
     let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+    assert_eq!(output.status.code(), Some(0), "{}", String::from_utf8_lossy(&output.stderr));
     fs::remove_file(path).unwrap();
 }

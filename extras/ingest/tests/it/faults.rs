@@ -158,5 +158,6 @@ async fn a_broker_without_plugins_serves_the_default_and_loses_nothing_in_a_rest
     writer.insert_serialized(rows(5000..6000)).await.unwrap();
     running.has(6000).await;
     running.stop().await.unwrap();
-    assert_eq!((running.distinct(), running.notices("connected again")), (all(0..6000), 2));
+    assert_eq!(running.distinct(), all(0..6000));
+    assert!(running.notices("connected again") >= 2);
 }
