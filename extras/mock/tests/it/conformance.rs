@@ -14,8 +14,8 @@ use harewire_testbed::{Cluster, Node, Version, shared};
 
 use crate::script::{Script, TIMEOUT, Target};
 
-/// The scenarios that raise an alarm, and so need a node to themselves.
-const ALARMS: &str = "alarms.txt";
+/// The scenarios that cause faults, and so need a node to themselves.
+const FAULTS: &str = "faults.txt";
 const EXPECTED: &str = "  = ";
 
 #[test]
@@ -32,14 +32,14 @@ fn the_mock_follows_the_transcripts() {
 #[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_follows_the_transcripts() {
-    check_or_record(&load(|name| name != ALARMS), 16, shared(), None);
+    check_or_record(&load(|name| name != FAULTS), 16, shared(), None);
 }
 
 #[test]
 #[ignore = "needs a broker"]
-fn rabbitmq_follows_the_transcripts_of_alarms() {
+fn rabbitmq_follows_the_transcripts_of_faults() {
     let cluster = Cluster::one_node().start();
-    check_or_record(&load(|name| name == ALARMS), 1, cluster.node(0), Some(&cluster));
+    check_or_record(&load(|name| name == FAULTS), 1, cluster.node(0), Some(&cluster));
 }
 
 struct File {

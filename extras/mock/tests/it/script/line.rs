@@ -9,16 +9,18 @@ use harewire_codec::{BStr, BString};
 
 pub(super) struct Line<'a> {
     pub(super) command: &'a str,
+    /// All that follows the command.
+    pub(super) rest: &'a str,
     words: Vec<&'a str>,
     pairs: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Line<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        let mut all = text.split_whitespace();
-        let mut line = Self { command: all.next().unwrap(), words: Vec::new(), pairs: Vec::new() };
+        let (command, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let mut line = Self { command, rest, words: Vec::new(), pairs: Vec::new() };
         let unquote = |word| if word == "''" { "" } else { word };
-        for word in all {
+        for word in rest.split_whitespace() {
             // The names that a broker makes up can end in base64's padding.
             match word.split_once('=').filter(|_| !word.starts_with("amq.")) {
                 Some((name, value)) => line.pairs.push((name, unquote(value))),

@@ -9,6 +9,7 @@
 //! for it, `await` polls for a condition, and only `quiet` looks for an absence.
 
 mod amqp;
+mod fault;
 mod line;
 mod peer;
 mod show;
@@ -21,7 +22,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use harewire_mock::Broker;
-use harewire_testbed::{Alarm, Cluster, Node, unique_name};
+use harewire_testbed::{Cluster, Node, unique_name};
 
 use line::Line;
 pub(crate) use wire::TIMEOUT;
@@ -32,7 +33,7 @@ type Outcome = Result<Vec<String>, String>;
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'a> {
     Mock(&'a Broker),
-    /// With its cluster if the script may raise an alarm.
+    /// With its cluster if the script may cause a fault.
     Real(&'a Node, Option<&'a Cluster>),
 }
 
@@ -113,12 +114,16 @@ impl<'a> Script<'a> {
                 self.aliases.insert("@seconds", now.as_secs().to_string());
                 self.aliases.insert("@millis", now.as_millis().to_string());
             }
-            ("alarm", Target::Mock(broker)) if line.flag("on") => broker.block_publishers(),
-            ("alarm", Target::Mock(broker)) => broker.unblock_publishers(),
-            ("alarm", Target::Real(_, cluster)) if line.flag("on") => {
-                cluster.unwrap().raise_alarm(0, Alarm::Disk);
+            ("fault", Target::Mock(broker)) => fault::inject(broker, line),
+            ("fault", Target::Real(_, cluster)) => fault::cause(cluster.unwrap(), line),
+            // Repeats a command of the Stream protocol until it gives `ok`.
+            ("retry", _) => {
+                let command = Line::new(line.rest);
+                return self.poll(|script| match script.run_stream(&command)?.concat() {
+                    answer if answer == "ok" => Ok(()),
+                    answer => Err(answer),
+                });
             }
-            ("alarm", Target::Real(_, cluster)) => cluster.unwrap().clear_alarm(0, Alarm::Disk),
             (command, _) if command.starts_with("s.") => return self.run_stream(line),
             _ => return self.run_amqp(line),
         }
