@@ -1,7 +1,7 @@
 //! A blocking AMQP 0-9-1 client on the codec and `std::net` alone: it publishes a message and
 //! fetches it back.
 //!
-//! `cargo run --example blocking_client [HOST:PORT]`
+//! `cargo run --example blocking_client [HOST:PORT]`. With no address it starts a mock broker.
 
 use std::io::{Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -16,9 +16,17 @@ use harewire_codec::amqp::{OwnedFrame, Properties, Reply, basic, channel, connec
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "localhost:5672".into());
-    println!("fetched {:?}", run(address)?);
+    let fetched = match std::env::args().nth(1) {
+        Some(address) => run(address)?,
+        None => run_against_a_mock()?,
+    };
+    println!("fetched {fetched:?}");
     Ok(())
+}
+
+fn run_against_a_mock() -> Result<String> {
+    let mock = harewire_mock::Broker::start()?;
+    run(mock.amqp_addr())
 }
 
 fn run(address: impl ToSocketAddrs) -> Result<String> {
@@ -118,4 +126,9 @@ fn method(frame: &OwnedFrame) -> Option<Method<'_>> {
 #[ignore = "needs a broker"]
 fn fetches_what_it_published() {
     assert_eq!(run(harewire_testbed::shared().amqp_addr()).unwrap(), "hello");
+}
+
+#[test]
+fn runs_with_no_broker() {
+    assert_eq!(run_against_a_mock().unwrap(), "hello");
 }

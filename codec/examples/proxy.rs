@@ -1,7 +1,7 @@
 //! An AMQP 0-9-1 proxy on the codec and `std::net` alone. It logs every frame, with credentials
 //! and bodies left out, and forwards the bytes as they came.
 //!
-//! `cargo run --example proxy [BROKER_HOST:PORT]`
+//! `cargo run --example proxy [BROKER_HOST:PORT]`. With no address it starts a mock broker.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -10,8 +10,14 @@ use std::thread;
 use harewire_codec::amqp::Frames;
 
 fn main() -> io::Result<()> {
-    let broker = std::env::args().nth(1).unwrap_or_else(|| "localhost:5672".into());
-    let broker: Vec<SocketAddr> = broker.to_socket_addrs()?.collect();
+    let mock;
+    let broker: Vec<SocketAddr> = match std::env::args().nth(1) {
+        Some(address) => address.to_socket_addrs()?.collect(),
+        None => {
+            mock = harewire_mock::Broker::start()?;
+            vec![mock.amqp_addr()]
+        }
+    };
     let listener = TcpListener::bind("127.0.0.1:0")?;
     println!("connect to amqp://{}", listener.local_addr()?);
     for client in listener.incoming() {
