@@ -68,12 +68,13 @@ impl Input {
 
     pub(super) fn finish(&mut self, output: &mut Output) -> anyhow::Result<()> {
         self.decide(output)?;
+        let is_record = self.hints.content == Some(Content::Message);
         match &mut self.stage {
             Stage::Undecided(_) => Ok(()),
             Stage::Raw(raw) => raw.finish(),
-            Stage::Message(bytes) if self.was_hex => output.message(bytes),
+            Stage::Message(bytes) if self.was_hex => output.message(bytes, is_record),
             Stage::Message(bytes) => {
-                output.message(unhex_message(bytes)?.as_ref().unwrap_or(bytes))
+                output.message(unhex_message(bytes)?.as_ref().unwrap_or(bytes), is_record)
             }
             Stage::Hex(reader, inner) => {
                 let skipped = reader.finish(&mut |event| inner.handle(event, output));
@@ -130,6 +131,7 @@ impl Input {
                 bail!("the input is a capture, not one message: use --messages to see its records")
             }
             (Some(Content::Message), _) => Stage::Message(Vec::new()),
+            _ if start.is_empty() => bail!("the input is empty: {EXPECTED}"),
             _ if capture::is_capture(start) => Stage::Capture(Capture::of_file(hints)),
             _ if !self.was_hex && hex::is_text(start) => {
                 let inner = Self { was_hex: true, ..Self::new(hints) };
@@ -174,7 +176,6 @@ fn unhex_message(text: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
 /// Says what is wrong with an input that nothing here reads.
 fn describe(start: &[u8]) -> &'static str {
     match start {
-        [] => "the input is empty",
         [0x1f, 0x8b, ..] => "the input is compressed with gzip, so pipe it through zcat",
         [0x28, 0xb5, 0x2f, 0xfd, ..] => {
             "the input is compressed with zstd, so pipe it through zstdcat"

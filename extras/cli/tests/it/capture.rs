@@ -119,12 +119,16 @@ fn every_link_and_byte_order_is_read() {
     let v6 = replay(&mut Tcp::new("[2001:db8::1]:1", "[2001:db8::2]:2"), AMQP, 500);
     let vlan = [&[0; 12][..], &[0x81, 0, 0, 5, 8, 0]].concat();
     let ethernet6 = [&[0; 12][..], &[0x86, 0xdd]].concat();
+    let cooked = [&[0; 14][..], &[8, 0]].concat();
+    let cooked2 = [&[0x86, 0xdd][..], &[0; 18]].concat();
     for (link, header, packets) in [
         (1, &vlan[..], &v4),
         (1, &ethernet6, &v6),
         (0, &[2, 0, 0, 0], &v4),
         (0, &[30, 0, 0, 0], &v6),
         (108, &[0, 0, 0, 2], &v4),
+        (113, &cooked, &v4),
+        (276, &cooked2, &v6),
         (RAW_IP, &[], &v6),
     ] {
         for word in [u32::to_le_bytes, u32::to_be_bytes] {
@@ -224,6 +228,40 @@ fn a_lost_last_segment_is_a_gap() {
     let mut packets = replay(&mut tcp(1), AMQP, 700);
     packets.remove(packets.len() - 3);
     decode(&[], pcap(&packets)).says(1, "from the server: a gap: 58 bytes from byte 700 on");
+}
+
+#[test]
+fn a_reset_waits_for_what_was_sent_before_it() {
+    let (mut tcp, [client, _]) = (tcp(1), sides(AMQP));
+    let mut packets = [tcp.open(), tcp.send(CLIENT, &client[..417], 1460)].concat();
+    let last = tcp.packet(CLIENT, "A", &client[417..]);
+    packets.push(tcp.packet(CLIENT, "RA", b""));
+    let gap = format!("a gap: {} bytes from byte 417 on", client.len() - 417);
+    decode(&[], pcap(&packets)).says(1, &gap).shows("(TCP reset)");
+
+    packets.push(last);
+    let run = decode(JSON, pcap(&packets)).clean();
+    assert_eq!(frames(&run, 1, "client"), expected(format!("{AMQP}.client.jsonl")));
+}
+
+#[test]
+fn a_reset_with_a_stray_number_is_no_gap() {
+    for distance in [1000, u32::MAX, 0xe000_0000] {
+        let mut tcp = tcp(1);
+        let mut packets = [tcp.open(), tcp.send(CLIENT, &sides(AMQP)[CLIENT], 1460)].concat();
+        tcp.rewind(CLIENT, distance);
+        packets.push(tcp.packet(CLIENT, "R", b""));
+        decode(&[], pcap(&packets)).clean().shows("(TCP reset)");
+    }
+}
+
+#[test]
+fn bytes_that_are_only_acknowledged_are_a_gap() {
+    let (mut tcp, [client, _]) = (tcp(1), sides(AMQP));
+    let mut packets = [tcp.open(), tcp.send(CLIENT, &client[..417], 1460)].concat();
+    tcp.send(CLIENT, &client[417..439], 1460);
+    packets.push(tcp.packet(SERVER, "A", b""));
+    decode(&[], pcap(&packets)).says(1, "from the client: a gap: 22 bytes from byte 417 on");
 }
 
 #[test]

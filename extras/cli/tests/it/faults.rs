@@ -54,6 +54,21 @@ fn a_huge_size_is_refused_at_once() {
 }
 
 #[test]
+fn an_empty_input_is_named_whatever_the_protocol() {
+    for protocol in ["amqp", "stream"] {
+        decode(&["--protocol", protocol], "").says(1, "the input is empty");
+    }
+}
+
+#[test]
+fn a_broken_message_is_a_fault_unless_it_is_given_as_a_record() {
+    for cut in [&b"\0\x53\x75\xa0\x05hi"[..], b"00 53 75 a0 05 68 69"] {
+        decode(&[], cut).says(1, "the AMQP 1.0 message is broken").says(1, "at byte 5");
+        decode(&["--protocol", "message"], cut).says(0, "not AMQP 1.0");
+    }
+}
+
+#[test]
 fn other_inputs_are_named() {
     for (input, words) in [
         (&b""[..], "empty"),

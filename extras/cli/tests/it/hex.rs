@@ -59,6 +59,8 @@ fn forms(bytes: &[u8]) -> Vec<String> {
             joined(bytes, ",\n", |byte| format!("0X{byte:02X}"))
         ),
         format!("12:00:01 \x1b[34mDEBUG\x1b[0m sent {} bytes: {}", bytes.len(), pairs(bytes, " ")),
+        format!("\x1b[34mDEBUG\x1b[0m sent: {}", pairs(bytes, " ")),
+        rows(bytes, |at, row, _| format!("/* {at:04x} */ {} /* sent: ab */", pairs(row, ", "))),
         format!("```\n$ xxd dump\n{}```\n", xxd(bytes)),
         xxd(bytes),
         xxd(bytes).lines().map(squeeze).collect(),
@@ -110,6 +112,19 @@ fn a_row_whose_text_looks_like_c_is_still_read() {
     for text in forms(&encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }])) {
         assert_eq!(decode(JSON, &text).clean().json()[0]["fields"]["payload"], payload, "{text}");
     }
+}
+
+#[test]
+fn a_comment_hides_only_itself() {
+    let text = "08 00 00 00 00 00 00 ce\n/* again */ 08 00 00 00 00 00 00 ce\n/* ab */\n";
+    assert_eq!(decode(JSON, text).clean().json().len(), 2);
+}
+
+#[test]
+fn c_arrays_are_of_one_direction() {
+    let array = |name| format!("char {name}[] = {{ /* Packet 4 */\n08 00 00 00 00 00 00 ce }};\n");
+    assert_eq!(decode(JSON, array("peer1_0") + &array("peer1_1")).clean().json().len(), 2);
+    decode(JSON, array("peer0_0") + &array("peer1_0")).says(1, "line 3: it is the other direction");
 }
 
 #[test]

@@ -89,6 +89,12 @@ impl Half {
     }
 }
 
+/// Whether a number that is this far ahead, with no data to back it, means that bytes are missing.
+/// A single one may be a FIN.
+fn is_hole(ahead: i64) -> bool {
+    (2..=MAX_HELD as i64).contains(&ahead)
+}
+
 impl Reassembly {
     /// Whether `segment` opens another connection between the same two ports.
     pub(crate) fn is_superseded_by(&self, from: usize, segment: &Segment<'_>) -> bool {
@@ -130,8 +136,10 @@ impl Reassembly {
         }
         let mut start = half.next + half.ahead(sequence);
         if segment.end == Some(End::Reset) {
-            // Its number need not be exact, and it comes after all that was sent.
-            start = half.held.last_key_value().map_or(half.next, |(&(start, _), _)| start);
+            // It comes after all that was sent. Its number need not be exact, so only one that is
+            // a little ahead tells of a hole.
+            let last = half.held.last_key_value().map_or(half.next, |(&(start, _), _)| start);
+            start = if is_hole(start - half.next) { start.max(last) } else { last };
         }
         // One that is further ahead tells of a hole, but a single byte may be a FIN.
         let is_news =
@@ -169,9 +177,17 @@ impl Reassembly {
         })
     }
 
-    /// Gives up every hole.
+    /// Gives up every hole, also one at the end that only an acknowledgement tells of.
     pub(crate) fn finish<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
-        self.release(sink, |_, _| true)
+        self.release(sink, |_, _| true)?;
+        for (from, half) in self.halves.iter_mut().enumerate() {
+            let ahead = half.acknowledged.map_or(0, |sequence| half.ahead(sequence));
+            if half.end.is_none() && is_hole(ahead) {
+                half.next += ahead;
+                sink(from, self.time, Event::Gap(ahead as u64))?;
+            }
+        }
+        Ok(())
     }
 
     /// Hands on what can be, skipping the holes for which `give_up` says so.

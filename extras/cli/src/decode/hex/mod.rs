@@ -32,6 +32,8 @@ struct Parser {
     /// The first line of hex decides it.
     form: Option<Form>,
     skipped: Option<Skipped>,
+    /// Whose bytes these are, if they are Wireshark's C arrays.
+    peer: Option<u8>,
     bytes: Vec<u8>,
 }
 
@@ -50,7 +52,8 @@ pub(crate) struct Skipped {
 /// Whether the first bytes of an input are text.
 pub(crate) fn is_text(start: &[u8]) -> bool {
     let start = &start[..start.len().min(8)];
-    let is_plain = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+    let is_plain =
+        |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace() || *byte == b'\x1b';
     let is_utf8 = std::str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
     let is_latin = start.iter().all(|&byte| byte.is_ascii() || byte == 0xa0);
     lines::is_utf16(start)
@@ -84,17 +87,26 @@ impl Reader {
 impl Parser {
     fn piece<E: From<Error>>(
         &mut self,
-        mut piece: Piece<'_>,
+        piece: Piece<'_>,
         emit: &mut impl FnMut(Event<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let line = piece.line;
         let error = |problem| Error { line, problem };
         let is_whole = piece.column == 0 && piece.ends_line;
+        let is_plain = is_whole
+            && !matches!(self.form, Some(Form::Dump(_)))
+            && !dump::is_first_row(piece.text);
+        let code = is_plain.then(|| plain::without_comments(piece.text));
+        let mut piece = Piece { text: code.as_deref().unwrap_or(piece.text), ..piece };
         if is_whole && is_decoration(piece.text) {
+            if let Some(peer) = plain::peer(piece.text)
+                && *self.peer.get_or_insert(peer) != peer
+            {
+                return Err(error(Problem::TwoDirections).into());
+            }
             return Ok(());
         }
-        if is_whole && !matches!(self.form, Some(Form::Dump(_))) && !dump::is_first_row(piece.text)
-        {
+        if is_plain {
             piece.column = plain::label_len(piece.text);
             piece.text = &piece.text[piece.column..];
         }

@@ -1,5 +1,7 @@
 //! Hex without offsets: `0a1b`, `0a 1b`, `0a:1b`, `0xa, 0x1b`, `\x0a\x1b`.
 
+use std::borrow::Cow;
+
 use super::lines::Piece;
 use super::{Error, Problem};
 
@@ -12,6 +14,27 @@ pub(super) fn is_prose(line: &str) -> bool {
     let foreign =
         count(|byte| !byte.is_ascii_hexdigit() && !SEPARATORS.contains(byte) && byte | 32 != b'x');
     foreign * 8 > count(u8::is_ascii_hexdigit)
+}
+
+/// A line with spaces in place of each `/* … */`, so that its columns stay as they are.
+pub(super) fn without_comments(line: &str) -> Cow<'_, str> {
+    let (mut code, mut rest) = (String::new(), line);
+    while let Some((before, after)) = rest.split_once("/*")
+        && let Some((comment, after)) = after.split_once("*/")
+    {
+        code.push_str(before);
+        code.extend(std::iter::repeat_n(' ', comment.len() + "/**/".len()));
+        rest = after;
+    }
+    if code.is_empty() { line.into() } else { (code + rest).into() }
+}
+
+/// The end of the connection that a line like `char peer1_7[] = {` names, as Wireshark writes it.
+pub(super) fn peer(line: &str) -> Option<u8> {
+    match line.trim_ascii().strip_prefix("char peer")?.as_bytes() {
+        [peer @ (b'0' | b'1'), b'_', ..] => Some(*peer),
+        _ => None,
+    }
 }
 
 /// Whether a letter has no place in hex.

@@ -90,8 +90,9 @@ impl Output {
         self.console.status()
     }
 
-    /// Prints an input that is one message.
-    pub(super) fn message(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+    /// Prints an input that is one message. A record may hold any bytes, but what was only
+    /// detected as a message has to be one.
+    pub(super) fn message(&mut self, bytes: &[u8], is_record: bool) -> anyhow::Result<()> {
         let message = Message::new(bytes);
         let checked = message.validate(&Limits::default());
         match &mut self.format {
@@ -104,9 +105,10 @@ impl Output {
         }
         match checked {
             Ok(()) => Ok(()),
-            Err(error) => {
+            Err(error) if is_record => {
                 self.note(&format!("these {} bytes are not AMQP 1.0: {error}", bytes.len()))
             }
+            Err(error) => self.fault(&format!("the AMQP 1.0 message is broken: {error}")),
         }
     }
 
