@@ -49,14 +49,15 @@ impl Args {
 
     async fn ingest(self) -> anyhow::Result<()> {
         let mut settings = self.flags.settings()?;
-        // After a failed write or sync, nothing says what the output holds.
-        settings.sink_retries = 0;
         let output = match self.output.filter(|path| path.as_os_str() != "-") {
             Some(path) => {
                 Output::file(&path).with_context(|| format!("cannot open {}", path.display()))?
             }
             None => Output::stdout(),
         };
+        if !output.can_retry() {
+            settings.sink_retries = 0;
+        }
         let output = Arc::new(Mutex::new(output));
         let mut reader = Reader::open(&settings).await?.on_notice(|notice| match notice {
             Notice::Resumed => say(notice),
@@ -67,7 +68,12 @@ impl Args {
         }
         let shutdown = interrupted()?;
         match settings.format {
-            Format::Csv | Format::Tsv => {
+            Format::Tsv => {
+                let sink =
+                    move |rows: Vec<Vec<Option<String>>>| write(output.clone(), rows, field_lines);
+                reader.run_deserialized(sink, shutdown).await?
+            }
+            Format::Csv => {
                 let sink = move |rows: Vec<Vec<String>>| write(output.clone(), rows, field_lines);
                 reader.run_deserialized(sink, shutdown).await?
             }
@@ -106,7 +112,7 @@ fn object_lines(rows: Rows, text: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-fn field_lines(rows: Vec<Vec<String>>, text: &mut Vec<u8>) -> io::Result<()> {
+fn field_lines<T: serde::Serialize>(rows: Vec<Vec<T>>, text: &mut Vec<u8>) -> io::Result<()> {
     for fields in rows {
         serde_json::to_writer(&mut *text, &fields)?;
         text.push(b'\n');

@@ -10,8 +10,8 @@ const EXAMPLES: &str = "\
 Examples:
   echo '{\"page\":\"/\"}' | harewire insert amqp://localhost --table visits --exchange-name events
   All of a file or none of it, without its header row
-    tail -n +2 visits.csv | harewire insert amqp://localhost --table visits \\
-      --exchange-name events --format CSV --transactional-channel
+    harewire insert amqp://localhost --table visits --exchange-name events --format CSV \\
+      --column-names page,time --transactional-channel < visits.csv
 
 The exit status is 0 once the broker has every row, 1 if not, and 2 for a wrong option.";
 

@@ -60,6 +60,10 @@ struct Flags {
     #[arg(long, value_name = "N")]
     num_columns: Option<String>,
 
+    /// The header row of CSV or TSV, with commas between the names. It is left out of the data
+    #[arg(long, value_name = "LIST")]
+    column_names: Option<String>,
+
     /// How many consumers read at once [default: 1]
     #[arg(long, value_name = "N")]
     num_consumers: Option<String>,
@@ -87,6 +91,10 @@ struct Flags {
     /// What to do with a message that cannot be parsed: stop, dead-letter or skip [default: stop]
     #[arg(long, value_name = "POLICY", help_heading = READING)]
     on_unparsable: Option<String>,
+
+    /// How many times in a row to try again after a failed write to the --output file [default: 3]
+    #[arg(long, value_name = "N", help_heading = READING)]
+    sink_retries: Option<String>,
 
     /// How long stopping may wait for the output [default: 30s]
     #[arg(long, value_name = "TIME", help_heading = READING)]
@@ -121,7 +129,8 @@ impl Flags {
         set! {
             host_port exchange_type routing_key_list format row_delimiter num_consumers num_queues
             queue_type batch_size flush_interval prefetch on_unparsable shutdown_timeout
-            transactional_channel rows_per_message field_separator num_columns
+            transactional_channel rows_per_message field_separator num_columns column_names
+            sink_retries
         }
         Ok(settings)
     }

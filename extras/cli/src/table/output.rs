@@ -35,22 +35,35 @@ impl Output {
         Ok(Self { file: Some(file), can_sync, failure: None })
     }
 
+    /// Whether a failed write can be taken back.
+    pub(super) fn can_retry(&self) -> bool {
+        self.can_sync
+    }
+
     /// Returns once `lines` are as durable as this output can make them.
     pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         if let Some(failure) = &self.failure {
             return Err(io::Error::other(failure.clone()));
         }
         let written = match &mut self.file {
-            Some(file) if self.can_sync => file.write_all(lines).and_then(|()| file.sync_data()),
+            Some(file) if self.can_sync => {
+                let before = file.metadata()?.len();
+                match file.write_all(lines).and_then(|()| file.sync_data()) {
+                    Err(error) if file.set_len(before).is_ok() => {
+                        return Err(io::Error::other(explain(&error)));
+                    }
+                    written => written,
+                }
+            }
             Some(file) => file.write_all(lines),
             None => io::stdout().write_all(lines).and_then(|()| io::stdout().flush()),
         };
-        written.map_err(|error| {
-            io::Error::other(
-                self.failure.insert(format!("cannot write the output: {error}")).clone(),
-            )
-        })
+        written.map_err(|error| io::Error::other(self.failure.insert(explain(&error)).clone()))
     }
+}
+
+fn explain(error: &io::Error) -> String {
+    format!("cannot write the output: {error}")
 }
 
 /// Makes the file end with a whole line. The start of a row, as a crash leaves it, is removed: that

@@ -59,7 +59,7 @@ fn a_wrong_setting_is_a_wrong_option() {
 #[test]
 #[ignore = "needs a broker"]
 fn every_format_comes_out_as_json_lines() {
-    let cases: [(&str, &[u8], &str); 5] = [
+    let cases: [(&str, &[u8], &str); 6] = [
         (
             "",
             b"\xef\xbb\xbf{\"b\": 1.10, \"a\":18446744073709551616}\r\n\r\n{\r\n  \"c\": \"x y\"\r\n}",
@@ -71,6 +71,11 @@ fn every_format_comes_out_as_json_lines() {
             "[\"007\",\"a,\\r\\n\\\"b\\\"\"]\n[\"2\",\"\"]\n",
         ),
         ("--format TSV", b"1\ta,b\r\n\t5\" disk\n", "[\"1\",\"a,b\"]\n[\"\",\"5\\\" disk\"]\n"),
+        (
+            "--format TSV --column-names a,b",
+            b"a\tb\n\\N\t\n\"x\\ny\t\\\\\n",
+            "[null,\"\"]\n[\"\\\"x\\ny\",\"\\\\\"]\n",
+        ),
         ("--format raw", b"\"a\"\r\n\ncaf\xe9", "\"\\\"a\\\"\"\n{\"hex\":\"636166e9\"}\n"),
         (r"--format raw --row-delimiter \0", b"a\nb\0c\0", "\"a\\nb\"\n\"c\"\n"),
     ];
@@ -113,6 +118,29 @@ fn an_output_that_fails_loses_nothing() {
     }
     table.ingest(&["--output", scratch().join("absent").to_str().unwrap()]).says(1, "cannot open");
     assert_eq!(table.ingest(&["--count", "10"]).clean().stdout, lines(0..10));
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs a broker"]
+fn a_failed_write_is_taken_back_and_tried_again() {
+    let (table, path) = (Table::new("--rows-per-message 1000 --sink-retries 2"), scratch());
+    table.insert(lines(0..1000)).clean();
+    fs::write(&path, "{}\n").unwrap();
+    let flags = ["--output", path.to_str().unwrap()];
+    // The file may grow to one block, which is less than the message.
+    let limited =
+        ["-c", "trap '' XFSZ; ulimit -f 1; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_harewire")];
+    let run = Command::new("sh").args(limited).args(table.args("ingest", &flags)).output().unwrap();
+    let stderr = String::from_utf8_lossy(&run.stderr);
+    assert_eq!(
+        (run.status.code(), stderr.matches("trying again").count()),
+        (Some(1), 2),
+        "{stderr}"
+    );
+    assert_eq!(fs::read_to_string(&path).unwrap(), "{}\n");
+    assert_eq!(table.ingest(&["--count", "1000"]).clean().stdout, lines(0..1000));
+    fs::remove_file(path).unwrap();
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Splitting text into rows. Message bodies and the input of inserts are both read here.
 
 mod collect;
+mod escapes;
 mod fields;
+mod header;
 mod json;
 #[cfg(test)]
 mod tests;
+mod tsv;
 mod width;
 
 use std::str;
@@ -12,6 +15,7 @@ use std::str;
 use memchr::{memchr, memchr_iter};
 
 pub(crate) use self::collect::Collect;
+pub(crate) use self::escapes::{Escapes, NULL};
 use self::fields::Fields;
 use crate::{Format, Settings};
 
@@ -58,10 +62,7 @@ impl Splitter {
     pub(crate) fn new(settings: &Settings) -> Self {
         let delimiter = settings.row_delimiter;
         let syntax = match (settings.separator(), settings.format) {
-            (Some(separator), _) => {
-                let delimiter = delimiter.unwrap_or(b'\n');
-                Syntax::Fields(Fields::new(separator, delimiter, settings.num_columns).into())
-            }
+            (Some(separator), _) => Syntax::Fields(Fields::new(separator, settings).into()),
             (None, Format::Raw) => Syntax::Raw,
             (None, _) => Syntax::Json { is_in_array: false },
         };

@@ -48,7 +48,7 @@ fn every_format_reads_text_as_people_save_it() {
     let samples = [
         (JsonEachRow, [r#"{"a":-1.5e3}"#, r#"{"é":"\n"}"#]),
         (Csv, ["1,é", "2,\"x\r\n\n\"\"y\"\"\""]),
-        (Tsv, ["\t5\" disk\t", "\"x\ny\"\ta\\tb"]),
+        (Tsv, ["\t5\" disk\t", "\"x\\ny\ta\\tb\\\\"]),
         (Raw, [" \"a ", "é"]),
     ];
     for (format, rows @ [a, b]) in samples {
@@ -121,12 +121,35 @@ fn rows_become_the_users_type() {
     let rows = || Ok(vec![Row { id: 1, note: Some("a\n\"b\"".into()) }, Row { id: 2, note: None }]);
     assert_eq!(read(JsonEachRow, b'\n', br#"{"id":1,"note":"a\n\"b\""} {"id":2}"#), rows());
     assert_eq!(read(Csv, b'\n', b"\xef\xbb\xbf1,\"a\n\"\"b\"\"\"\r\n2,"), rows());
-    assert_eq!(read(Tsv, b'|', b"1\t\"a\n\"\"b\"\"\"|2\t|"), rows());
+    assert_eq!(read(Tsv, b'|', b"1\ta\\n\"b\"|2\t\\N|"), rows());
     assert_eq!(read(Raw, b'\n', b"a\r\nb"), Ok(vec!["a".to_owned(), "b".to_owned()]));
 
     let error = |format, body| read::<Vec<Row>>(format, b'\n', body).unwrap_err();
     assert_eq!(error(JsonEachRow, b"{\"id\":1}\n{}"), "2: missing field `id`");
     assert_eq!(error(Csv, b"1,a\nid,note"), "2: field 1: invalid digit found in string");
+    assert_eq!(error(Csv, b"1,a\n2,b,c"), "2: the row has more fields than its type");
+    assert_eq!(error(Tsv, b"1\ta\t"), "1: the row has more fields than its type");
+    assert_eq!(error(Tsv, b"\\N\ta"), r"1: field 1: it is \N, and its type has no null");
+    assert!(error(Tsv, b"1").contains("invalid length 1"));
+}
+
+#[test]
+fn tsv_is_read_as_databases_write_it() {
+    let body = [r"a\tb\r\n\\n\0\b\f\v\'", r"\N", r"\\N", "", "\"x\" y", "\"", "t"].join("\t");
+    let texts = [
+        Some("a\tb\r\n\\n\0\x08\x0c\x0b'"),
+        None,
+        Some(r"\N"),
+        Some(""),
+        Some("\"x\" y"),
+        Some("\""),
+    ];
+    let expected = (texts.map(|text| text.map(String::from)), true);
+    assert_eq!(read(Tsv, b'\n', body.as_bytes()), Ok(vec![expected]));
+    splits(Tsv, b'|', r"a\|b\\|c", &[r"a\|b\\", "c"]);
+    for row in [r"C:\Users", r"C:\New", r"\Nx", "a\\\nb", "a\\\tb", "a\\", r"\."] {
+        refuses(Tsv, format!("1\n{row}").as_bytes(), "2: a backslash starts no known escape");
+    }
 }
 
 #[test]
@@ -150,6 +173,13 @@ fn a_file_with_a_wrong_separator_or_lines_that_are_not_data_is_refused() {
         (&[("num_columns", "3")], "a,b\n", "1: the row's width is 2, but num_columns is 3"),
         (&[("num_columns", "1")], "a;b\n", r#"[["a;b"]]"#),
         (&[("field_separator", ";")], "1,5;\"a;b\"\n", r#"[["1,5", "a;b"]]"#),
+        (&[("format", "TSV")], "\"a\tb\nc\td\"", r#"[["\"a", "b"], ["c", "d\""]]"#),
+        (&[("format", "TSV"), ("num_columns", "1")], "a\r\n\r\n \n", r#"[["a"], [""], [" "]]"#),
+        (&[("field_separator", "\t")], "\"a\nb\"\tC:\\new", r#"[["a\nb", "C:\\new"]]"#),
+        (&[("column_names", "a, b")], "a,b\n1,2\n\"a\",\"b\"\na,a", r#"[["1", "2"], ["a", "a"]]"#),
+        (&[("column_names", "a,b"), ("format", "TSV")], "a\tb\n1\t2", r#"[["1", "2"]]"#),
+        (&[("column_names", "a,b")], "b,a\n", r#"1: the header is "b,a", but column_names"#),
+        (&[("column_names", "a,b")], "a,b,c\n", "1: the row's width is 3"),
         (&[], "5\",\"\"\",\"\n,\n", r#"[["5\"", "\","], ["", ""]]"#),
     ];
     for (given, text, expected) in cases {
@@ -178,7 +208,7 @@ proptest! {
     fn how_input_arrives_makes_no_difference(
         pieces in prop::collection::vec(prop::sample::select(&[
             "{", "}", "{}", "{\"a\":-1.5e+3}", "{\"b\":[true,\"\\u00e9\"]}", "[", "]", "\"", "\"\"",
-            ",", "\t", "\n", "\r", "|", " ", "é", "\u{feff}", "a",
+            ",", "\t", "\n", "\r", "|", " ", "é", "\u{feff}", "a", "\\", "\\N",
         ][..]), 0..10),
         format in prop::sample::select(&[JsonEachRow, Csv, Tsv, Raw][..]),
         delimiter in prop::sample::select(&b"\n\r|"[..]),

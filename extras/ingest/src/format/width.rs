@@ -22,16 +22,22 @@ impl Width {
         }
     }
 
-    /// The quotes of `row` must have been checked.
     #[inline]
-    pub(super) fn check(&mut self, row: &str, separator: u8) -> Result<(), String> {
+    pub(super) fn check(
+        &mut self,
+        row: &str,
+        separator: u8,
+        count: impl FnOnce() -> usize,
+    ) -> Result<(), String> {
         let (expected, whose) = match *self {
             Self::Any => return Ok(()),
-            Self::Unknown => return first(row, separator).map(|width| *self = Self::Learnt(width)),
+            Self::Unknown => {
+                return first(row, separator, count()).map(|width| *self = Self::Learnt(width));
+            }
             Self::Set(width) => (width, "num_columns is"),
             Self::Learnt(width) => (width, "the first row's is"),
         };
-        match count(row, separator) {
+        match count() {
             found if found == expected => Ok(()),
             found => Err(format!(
                 "the row's width is {found}, but {whose} {expected}; every line must be data, \
@@ -42,11 +48,10 @@ impl Width {
     }
 }
 
-fn first(row: &str, separator: u8) -> Result<usize, String> {
+fn first(row: &str, separator: u8, width: usize) -> Result<usize, String> {
     if row.starts_with("sep=") && row.len() == 5 {
         return Err(format!("{row:?} is a hint for spreadsheets; remove it"));
     }
-    let width = count(row, separator);
     match row.chars().find(|c| matches!(c, ',' | ';' | '\t')) {
         Some(other) if width == 1 && !row.starts_with('"') => Err(format!(
             "the row has {other:?} and no {:?}; set field_separator, or num_columns to 1",
@@ -56,7 +61,8 @@ fn first(row: &str, separator: u8) -> Result<usize, String> {
     }
 }
 
-fn count(row: &str, separator: u8) -> usize {
+/// The quotes of `row` must have been checked.
+pub(super) fn count_quoted(row: &str, separator: u8) -> usize {
     let (mut fields, mut is_quoted, mut may_open) = (1, false, true);
     for byte in row.bytes() {
         if byte == b'"' && (is_quoted || may_open) {

@@ -8,6 +8,7 @@ use harewire_client::amqp::Options;
 
 use crate::Error;
 use crate::error::Result;
+use crate::format::Escapes;
 
 const MAX_CONSUMERS: usize = 256;
 const MAX_SHARDS: usize = 1024;
@@ -41,6 +42,10 @@ pub struct Settings {
     /// How many fields a row of CSV or TSV must have. By default a message may hold rows of any
     /// width, and a file to insert only rows as wide as its first.
     pub num_columns: Option<usize>,
+    /// The header row of CSV or TSV. A row of exactly these names is left out wherever it stands,
+    /// and one that has them in another order is an error. It implies `num_columns`. By default
+    /// every row is data.
+    pub column_names: Vec<String>,
     /// How many consumers read at once, each with a connection and a task. Default: 1.
     pub num_consumers: usize,
     /// How many queues each consumer reads. The broker gives a queue one core. Default: 1.
@@ -96,9 +101,10 @@ pub enum ExchangeType {
 pub enum Format {
     /// A JSON object for each row. Objects may span lines, or stand in an array.
     JsonEachRow,
-    /// Fields between commas, quoted as in RFC 4180, with no header row.
+    /// Fields between commas, quoted as in RFC 4180.
     Csv,
-    /// Like `Csv`, with tabs. A backslash is an ordinary character.
+    /// Fields between tabs, as ClickHouse and PostgreSQL write them: backslash escapes, `\N` for
+    /// null, and no quoting. What spreadsheets write is `Csv` with a tab as `field_separator`.
     Tsv,
     /// Any bytes between delimiters.
     Raw,
@@ -139,6 +145,7 @@ impl Settings {
             row_delimiter: Some(b'\n'),
             field_separator: None,
             num_columns: None,
+            column_names: Vec::new(),
             num_consumers: 1,
             num_queues: 1,
             queue_type: QueueType::Classic,
@@ -164,6 +171,15 @@ impl Settings {
             Format::Tsv => self.field_separator.or(Some(b'\t')),
             Format::JsonEachRow | Format::Raw => None,
         }
+    }
+
+    pub(crate) fn escapes(&self) -> Option<Escapes> {
+        let (separator, delimiter) = (self.separator()?, self.row_delimiter?);
+        (self.format == Format::Tsv).then_some(Escapes { separator, delimiter })
+    }
+
+    pub(crate) fn columns(&self) -> Option<usize> {
+        self.num_columns.or(Some(self.column_names.len()).filter(|&count| count > 0))
     }
 
     /// Checks all but the names and the key list, which the topology reads.
@@ -201,7 +217,34 @@ impl Settings {
             let why = "it must be an ASCII character other than a quote or a line break";
             return Err(Error::invalid("field_separator", why));
         }
+        let is_escape = |byte: u8| byte == b'\\' || byte.is_ascii_alphanumeric();
+        for (name, byte) in
+            [("field_separator", self.field_separator), ("row_delimiter", self.row_delimiter)]
+        {
+            if self.format == Format::Tsv && byte.is_some_and(is_escape) {
+                return Err(Error::invalid(name, "TSV keeps letters, digits and \\ for escapes"));
+            }
+        }
+        self.check_names().map_err(|why| Error::invalid("column_names", why))?;
         self.check_delimiter().map_err(|why| Error::invalid("row_delimiter", why))
+    }
+
+    fn check_names(&self) -> std::result::Result<(), &'static str> {
+        if self.column_names.is_empty() {
+            return Ok(());
+        }
+        let separator = self.separator().ok_or("only CSV and TSV have fields")?;
+        let is_unfit =
+            |name: &String| name.trim() != name || name.contains(['"', '\\', separator.into()]);
+        if self.column_names.iter().any(is_unfit) {
+            return Err(
+                "put commas between the names, and no quote, backslash or separator in one",
+            );
+        }
+        if self.columns() != Some(self.column_names.len()) {
+            return Err("their number is not num_columns");
+        }
+        Ok(())
     }
 
     fn check_delimiter(&self) -> std::result::Result<(), &'static str> {

@@ -44,10 +44,11 @@ impl Settings {
             "exchange_name" => exchange_name = text(),
             "exchange_type" => exchange_type = word(value, EXCHANGE_TYPES),
             "routing_key_list" => routing_key_list = text(),
-            "format" => format = word(value, FORMATS),
+            "format" => format = format(value),
             "row_delimiter" => row_delimiter = delimiter(value),
             "field_separator" => field_separator = delimiter(value),
             "num_columns" => num_columns = number(value).map(Some),
+            "column_names" => column_names = Parsed::Ok(names(value)),
             "num_consumers" => num_consumers = number(value),
             "num_queues" => num_queues = number(value),
             "queue_type" => queue_type = word(value, QUEUE_TYPES),
@@ -78,7 +79,7 @@ const EXCHANGE_TYPES: Words<Option<ExchangeType>> = &[
 const FORMATS: Words<Format> = &[
     (Format::JsonEachRow, &["JSONEachRow", "json_each_row", "jsonl", "ndjson"]),
     (Format::Csv, &["CSV"]),
-    (Format::Tsv, &["TSV"]),
+    (Format::Tsv, &["TSV", "TabSeparated"]),
     (Format::Raw, &["raw"]),
 ];
 const QUEUE_TYPES: Words<QueueType> =
@@ -97,6 +98,16 @@ fn word<T: Copy>(value: &str, words: Words<T>) -> Parsed<T> {
         let known: Vec<_> = words.iter().map(|word| word.1[0]).collect();
         format!("{value:?} is not one of {}", known.join(", "))
     })
+}
+
+fn format(value: &str) -> Parsed<Format> {
+    let has_header = value.to_ascii_lowercase().contains("withnames");
+    let advice = if has_header { "; for a header row, set column_names" } else { "" };
+    word(value, FORMATS).map_err(|why| why + advice)
+}
+
+fn names(value: &str) -> Vec<String> {
+    value.trim().split_terminator(',').map(|name| name.trim().to_owned()).collect()
 }
 
 fn number<T: FromStr>(value: &str) -> Parsed<T> {

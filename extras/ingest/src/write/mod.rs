@@ -2,6 +2,7 @@
 
 mod link;
 mod row;
+mod tsv;
 
 use std::time::Duration;
 

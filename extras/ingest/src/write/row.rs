@@ -3,7 +3,7 @@
 use csv::{QuoteStyle, Terminator};
 use serde::Serialize;
 
-use super::MAX_ROW;
+use super::{MAX_ROW, tsv};
 use crate::format::Splitter;
 use crate::{Format, Rows, Settings};
 
@@ -22,7 +22,7 @@ pub(super) fn check(
     let before = rows.len();
     splitter.split(row, rows).map_err(|fault| fault.reason)?;
     match rows.len() - before {
-        0 => Err("it is blank, so it would not be read".into()),
+        0 => Err("it is blank or the header, so it would not be read".into()),
         1 if format == Format::Raw && rows.last() != Some(row) => {
             Err("it has a byte-order mark or a delimiter at its edge, which would be lost".into())
         }
@@ -39,7 +39,8 @@ pub(super) fn serialize(
     let mut rows = Rows::default();
     let mut text = Vec::new();
     let delimiter = settings.row_delimiter.unwrap_or(b'\n');
-    let mut fields = settings.separator().map(|separator| {
+    let escapes = settings.escapes();
+    let mut fields = settings.separator().filter(|_| escapes.is_none()).map(|separator| {
         csv::WriterBuilder::new()
             .has_headers(false)
             .delimiter(separator)
@@ -50,22 +51,21 @@ pub(super) fn serialize(
     });
     for value in values {
         text.clear();
-        let written = match (&mut fields, settings.format) {
+        let written = match (&mut fields, escapes) {
             (Some(fields), _) => {
                 let written = fields.serialize(value).and_then(|()| Ok(fields.flush()?));
                 text.append(&mut fields.get_ref().0.borrow_mut());
                 written.map_err(|error| error.to_string())
             }
-            (None, Format::Raw) => match serde_json::to_value(value) {
+            (None, Some(escapes)) => tsv::serialize(value, escapes).map(|row| text = row.into()),
+            _ if settings.format == Format::Raw => match serde_json::to_value(value) {
                 Ok(serde_json::Value::String(string)) => {
                     text = string.into_bytes();
                     Ok(())
                 }
                 _ => Err("a raw row must be a string".into()),
             },
-            (None, _) => {
-                serde_json::to_writer(&mut text, &value).map_err(|error| error.to_string())
-            }
+            _ => serde_json::to_writer(&mut text, &value).map_err(|error| error.to_string()),
         };
         written.map_err(|why| (rows.len(), why))?;
         rows.push(&text);

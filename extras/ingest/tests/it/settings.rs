@@ -39,6 +39,11 @@ async fn a_wrong_setting_is_refused_by_name_before_connecting() {
         &[("format", "CSV"), ("field_separator", "\"")],
         &[("format", "CSV"), ("field_separator", ";"), ("row_delimiter", ";")],
         &[("format", "TSV"), ("num_columns", "0")],
+        &[("format", "TSV"), ("field_separator", "n")],
+        &[("format", "TSV"), ("row_delimiter", "\\")],
+        &[("column_names", "a,b")],
+        &[("format", "TSV"), ("column_names", "a\tb")],
+        &[("format", "CSV"), ("num_columns", "3"), ("column_names", "a,b")],
         &[("num_consumers", "0")],
         &[("num_consumers", "1000")],
         &[("num_queues", "-1")],
@@ -97,5 +102,8 @@ fn settings_are_read_as_people_type_them() {
     assert_eq!((settings.connection.host.as_str(), settings.connection.port), ("::1", 5673));
     assert_eq!(settings.connection.handshake.virtual_host, "orders");
     assert!(!format!("{settings:?}").contains("hunter2"));
+    assert!(
+        settings.set("format", "CSVWithNames").unwrap_err().to_string().contains("column_names")
+    );
     assert!(settings.set("shards", "2").unwrap_err().to_string().contains("num_queues"));
 }

@@ -44,7 +44,7 @@ async fn awkward_values_come_back_as_they_were_inserted() {
     let texts = ["", " ", "\n", "a,b\t|", "\"", "\r\n\"\"", "\u{feff}é", "007", "\\N"];
     let values: Vec<Value> =
         texts.iter().zip(0..).map(|(&t, n)| (t.into(), (n > 1).then_some(n))).collect();
-    for (format, delimiter) in [("CSV", "\n"), ("CSV", "|"), ("TSV", "\n")] {
+    for (format, delimiter) in [("CSV", "\n"), ("CSV", "|"), ("TSV", "\n"), ("TSV", "|")] {
         let settings = table(&[("format", format), ("row_delimiter", delimiter)]);
         Writer::open(&settings).await.unwrap().insert_serialized(&values).await.unwrap();
         let got = Arc::new(Mutex::new(Vec::new()));
