@@ -1,0 +1,86 @@
+//! The settings of a new stream, and the checks on names.
+
+use std::time::Duration;
+
+use harewire_codec::stream::MapBuf;
+
+use crate::Error;
+use crate::error::Result;
+
+/// The settings of a new stream. What is left unset is the broker's choice.
+///
+/// They are checked before anything is sent, because brokers accept some bad values silently and
+/// answer others by dropping every connection on the node.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StreamOptions {
+    /// Discards the oldest segments once the stream is larger than this.
+    pub max_length_bytes: Option<u64>,
+    /// Discards segments that are older than this, in whole seconds.
+    pub max_age: Option<Duration>,
+    /// The size of a segment file, which is the unit of discarding. At most 3,000,000,000.
+    pub max_segment_size_bytes: Option<u64>,
+    /// How many nodes hold the stream at first.
+    pub initial_cluster_size: Option<u32>,
+    /// Which node leads it at first.
+    pub leader_locator: Option<LeaderLocator>,
+    /// The size of each chunk's Bloom filter, from 16 to 255 (from RabbitMQ 3.13).
+    pub filter_size_bytes: Option<u8>,
+}
+
+/// Which node leads a new stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LeaderLocator {
+    /// The node that takes the request.
+    ClientLocal,
+    /// The node that leads the fewest.
+    Balanced,
+}
+
+impl StreamOptions {
+    pub(crate) fn arguments(&self) -> Result<MapBuf> {
+        if self.max_age.is_some_and(|age| age.subsec_nanos() != 0) {
+            return Err(Error::invalid("max-age must be a whole number of seconds"));
+        }
+        let (mut arguments, most) = (MapBuf::new(), i64::MAX as u64);
+        for (name, value, range, unit) in [
+            ("max-length-bytes", self.max_length_bytes, 1..=most, ""),
+            ("max-age", self.max_age.map(|age| age.as_secs()), 1..=most / 1000, "s"),
+            ("stream-max-segment-size-bytes", self.max_segment_size_bytes, 1..=3_000_000_000, ""),
+            ("initial-cluster-size", self.initial_cluster_size.map(u64::from), 1..=most, ""),
+            ("stream-filter-size-bytes", self.filter_size_bytes.map(u64::from), 16..=255, ""),
+        ] {
+            let Some(value) = value else { continue };
+            if !range.contains(&value) {
+                let (least, most) = range.into_inner();
+                return Err(Error::invalid(format!("{name} must be from {least} to {most}")));
+            }
+            arguments.push((name, &format!("{value}{unit}")))?;
+        }
+        if let Some(locator) = self.leader_locator {
+            let value = match locator {
+                LeaderLocator::ClientLocal => "client-local",
+                LeaderLocator::Balanced => "balanced",
+            };
+            arguments.push(("queue-leader-locator", value))?;
+        }
+        Ok(arguments)
+    }
+}
+
+pub(crate) fn check_new_stream(name: &str) -> Result<()> {
+    check_name("a stream's name", name)?;
+    if name.starts_with("amq.") || name.contains(['\r', '\n']) {
+        let rule = "a stream's name must not start with `amq.` or hold a line break";
+        return Err(Error::invalid(rule).about(name));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    match name.len() {
+        1..=255 => Ok(()),
+        len => Err(Error::invalid(format!("{what} must have 1 to 255 bytes, not {len}"))),
+    }
+}

@@ -1,0 +1,248 @@
+//! Finding nodes and connecting to them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::{fmt, time::Duration};
+
+use harewire_client::stream::{Connection, Events, Options, Received};
+use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
+use tokio::time::{Instant, timeout};
+
+use crate::error::Result;
+use crate::link::{Lease, Link, Role, Tenant};
+use crate::sync::{Backoff, lock};
+use crate::{Error, ErrorKind};
+
+/// Where a node listens.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    /// A host name or IP address.
+    pub host: String,
+    /// The port.
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
+        write!(f, "{open}{}{close}:{}", self.host, self.port)
+    }
+}
+
+/// How to get to a node that Metadata names.
+#[derive(Clone)]
+pub(crate) enum Reach {
+    Mapped(Arc<dyn Fn(Address) -> Address + Send + Sync>),
+    Balanced { attempts: usize },
+}
+
+/// The nodes that hold a stream.
+#[derive(Clone, Default)]
+pub(crate) struct Placement {
+    pub(crate) leader: Option<Address>,
+    pub(crate) replicas: Vec<Address>,
+    /// It is an earlier answer, because none could be had now.
+    pub(crate) is_stale: bool,
+}
+
+type Links = Arc<tokio::sync::Mutex<Vec<Arc<Link>>>>;
+
+pub(crate) struct Cluster {
+    pub(crate) seeds: Vec<Options>,
+    pub(crate) timeout: Duration,
+    reach: Reach,
+    /// Queries have a connection to themselves, as a frozen node can block them for a minute.
+    locator: tokio::sync::Mutex<Locator>,
+    known: Mutex<BTreeSet<Address>>,
+    links: Mutex<HashMap<(Role, Address), Links>>,
+}
+
+#[derive(Default)]
+struct Locator {
+    connection: Option<Arc<Connection>>,
+    turn: usize,
+}
+
+impl Cluster {
+    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, timeout: Duration) -> Self {
+        let (locator, known, links) = Default::default();
+        Self { seeds, timeout, reach, locator, known, links }
+    }
+
+    /// When an operation that starts now stops trying again.
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + 3 * self.timeout
+    }
+
+    /// The connection for queries, to any node that answers.
+    pub(crate) async fn locator(&self) -> Result<Arc<Connection>> {
+        let mut locator = self.locator.lock().await;
+        if let Some(connection) = &locator.connection {
+            return Ok(connection.clone());
+        }
+        let mut candidates = self.seeds.clone();
+        if let Reach::Mapped(map) = &self.reach {
+            let known = lock(&self.known).clone();
+            candidates.extend(known.into_iter().map(|node| self.options_for(map(node))));
+        }
+        let mut left = candidates.len();
+        loop {
+            let options = &candidates[locator.turn % candidates.len()];
+            // Before waiting, so that a node that hangs is not the first to be tried next time.
+            locator.turn += 1;
+            left -= 1;
+            match Connection::connect(options).await {
+                Ok((connection, _)) => {
+                    return Ok(locator.connection.insert(Arc::new(connection)).clone());
+                }
+                Err(error) if left == 0 => return Err(error.into()),
+                Err(error) => tracing::debug!(%error, "trying another node"),
+            }
+        }
+    }
+
+    /// Has the next query use another connection than this one.
+    pub(crate) fn distrust(&self, connection: &Arc<Connection>) {
+        // Whoever holds the lock for long is already replacing it.
+        if let Ok(mut locator) = self.locator.try_lock() {
+            locator.connection.take_if(|current| Arc::ptr_eq(current, connection));
+        }
+    }
+
+    pub(crate) async fn close(&self) {
+        let connection = self.locator.lock().await.connection.take();
+        if let Some(connection) = connection {
+            connection.close().await.ok();
+        }
+    }
+
+    /// Asks any node, once.
+    pub(crate) async fn ask_once<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
+    where
+        R: Request + Into<Frame<'a>>,
+    {
+        let connection = self.within("finding a node", self.locator()).await?;
+        connection.call(request).await.map_err(Error::from).inspect_err(|error| {
+            if matches!(error.kind(), ErrorKind::Connection | ErrorKind::TimedOut) {
+                self.distrust(&connection);
+            }
+        })
+    }
+
+    /// Asks until there is an answer that waiting would not change, or until the deadline.
+    pub(crate) async fn ask<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
+    where
+        R: Request + Into<Frame<'a>> + Copy,
+    {
+        self.persist(|| self.ask_once(request)).await
+    }
+
+    pub(crate) async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
+        loop {
+            match attempt().await {
+                Err(error) if error.is_transient() && Instant::now() < deadline => {}
+                result => return result,
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// Brings `placement` up to date. If no node answers, what it held is kept and marked stale.
+    pub(crate) async fn locate(&self, stream: &str, placement: &mut Placement) -> Result<()> {
+        let streams = StringsBuf::new().with(stream)?;
+        let request = command::Metadata { correlation_id: 0, streams: streams.view() };
+        let response = match self.ask_once(request).await {
+            Ok(response) => response,
+            Err(error) if error.kind() == ErrorKind::TimedOut && placement.leader.is_some() => {
+                placement.is_stale = true;
+                return Ok(());
+            }
+            Err(error) => return Err(error),
+        };
+        let response = response.view();
+        let Some(found) = response.streams.iter().find(|found| found.stream == stream) else {
+            return Err(Error::unavailable("the broker's metadata leaves it out"));
+        };
+        if found.response_code != ResponseCode::OK {
+            return Err(Error::from_code(found.response_code));
+        }
+        let node = |reference| {
+            let broker = response.broker(reference)?;
+            Some(Address { host: broker.host.to_string(), port: broker.port.try_into().ok()? })
+        };
+        let replicas = found.replica_references.iter().filter_map(node).collect();
+        *placement = Placement { leader: node(found.leader_reference), replicas, is_stale: false };
+        lock(&self.known).extend(placement.leader.iter().chain(&placement.replicas).cloned());
+        Ok(())
+    }
+
+    /// Takes a publisher or subscription id on the node's connection, opening one if need be.
+    pub(crate) async fn lease(
+        &self,
+        role: Role,
+        node: &Address,
+        stream: &Arc<str>,
+        tenant: Arc<dyn Tenant>,
+    ) -> Result<Lease> {
+        let links = lock(&self.links).entry((role, node.clone())).or_default().clone();
+        let what = format!("connecting to {node}");
+        let mut links = self.within(&what, async { Ok(links.lock().await) }).await?;
+        links.retain(|link| !link.is_retired());
+        if let Some(lease) = links.iter().find_map(|link| link.lease(stream, &tenant)) {
+            return Ok(lease);
+        }
+        let (connection, events) = self.dial(node).await?;
+        let (link, lease) = Link::spawn(role, connection, events, stream, &tenant);
+        links.push(link);
+        Ok(lease)
+    }
+
+    async fn dial(&self, node: &Address) -> Result<(Connection, Events)> {
+        let attempts = match &self.reach {
+            Reach::Balanced { attempts } => *attempts,
+            Reach::Mapped(map) => {
+                return Ok(Connection::connect(&self.options_for(map(node.clone()))).await?);
+            }
+        };
+        let (mut others, mut failure) = (BTreeSet::new(), None);
+        for seed in self.seeds.iter().cycle().take(attempts) {
+            match Connection::connect(seed).await {
+                Ok(opened) => match advertised(&opened.0) {
+                    Some(answered) if answered == *node => return Ok(opened),
+                    answered => others.extend(answered.map(|other| other.to_string())),
+                },
+                Err(error) => failure = Some(error),
+            }
+        }
+        match failure {
+            Some(failure) if others.is_empty() => Err(failure.into()),
+            _ => Err(Error::unavailable(format_args!(
+                "{attempts} connections through the load balancer did not reach {node}, only {}",
+                Vec::from_iter(others).join(", ")
+            ))),
+        }
+    }
+
+    fn options_for(&self, address: Address) -> Options {
+        let mut options = self.seeds[0].clone();
+        (options.host, options.port) = (address.host, address.port);
+        options
+    }
+
+    async fn within<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout(self.timeout, future).await.unwrap_or_else(|_| {
+            let message = format!("{what} timed out after {:?}", self.timeout);
+            Err(Error::new(ErrorKind::TimedOut, message))
+        })
+    }
+}
+
+fn advertised(connection: &Connection) -> Option<Address> {
+    let properties = connection.negotiated().connection_properties.view();
+    let port = properties.get("advertised_port")?.to_string().parse().ok()?;
+    Some(Address { host: properties.get("advertised_host")?.to_string(), port })
+}

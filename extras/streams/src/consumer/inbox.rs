@@ -1,0 +1,190 @@
+//! Where chunks wait between the brokers' tasks and the application.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
+use std::task::Waker;
+
+use harewire_client::stream::{Connection, Event};
+use harewire_codec::stream::{CreditWindow, command};
+use tokio::sync::Notify;
+
+use super::position::{Position, Verdict};
+use super::record::{Deliver, Tenure};
+use crate::Error;
+use crate::error::Result;
+use crate::link::Tenant;
+use crate::sync::lock;
+
+/// The partitions that have something for the application. They take turns, a chunk at a time.
+#[derive(Default)]
+pub(super) struct Turns {
+    queue: VecDeque<usize>,
+    waker: Option<Waker>,
+}
+
+impl Turns {
+    pub(super) fn next(&mut self, waker: &Waker) -> Option<usize> {
+        let next = self.queue.pop_front();
+        self.waker = next.is_none().then(|| waker.clone());
+        next
+    }
+}
+
+/// One partition's chunks. Credit bounds them, so the broker's task never has to wait.
+pub(super) struct Inbox {
+    pub(super) stream: Arc<str>,
+    index: usize,
+    turns: Arc<Mutex<Turns>>,
+    pub(super) state: Mutex<State>,
+    /// Tells the controller of `updates` or `must_resubscribe`.
+    pub(super) attention: Notify,
+    /// The last value of `Tenure::processed` that the broker is known to have. It is held while
+    /// storing, so that stores keep their order.
+    pub(super) stored: tokio::sync::Mutex<u64>,
+}
+
+pub(super) struct State {
+    pub(super) position: Option<Position>,
+    pub(super) tenure: Arc<Tenure>,
+    pub(super) chunks: VecDeque<Deliver>,
+    pub(super) subscription: Option<Subscription>,
+    pub(super) updates: VecDeque<command::ConsumerUpdate>,
+    pub(super) must_resubscribe: bool,
+    /// Whether chunks are expected and offsets are ours to store.
+    pub(super) is_active: bool,
+    pub(super) has_ended: bool,
+    /// Why it ended, until the application has been told.
+    last_word: Option<Error>,
+    has_turn: bool,
+}
+
+pub(super) struct Subscription {
+    pub(super) connection: Connection,
+    pub(super) id: u8,
+    pub(super) window: CreditWindow,
+}
+
+pub(super) enum Item {
+    Chunk { deliver: Deliver, floor: u64, tenure: Arc<Tenure> },
+    End(Error),
+}
+
+impl Inbox {
+    pub(super) fn new(stream: &str, index: usize, turns: &Arc<Mutex<Turns>>) -> Arc<Self> {
+        let stream = Arc::from(stream);
+        let state = Mutex::new(State {
+            position: None,
+            tenure: Tenure::new(&stream),
+            chunks: VecDeque::new(),
+            subscription: None,
+            updates: VecDeque::new(),
+            must_resubscribe: false,
+            is_active: false,
+            has_ended: false,
+            last_word: None,
+            has_turn: false,
+        });
+        let (attention, stored) = Default::default();
+        Arc::new(Self { stream, index, turns: turns.clone(), state, attention, stored })
+    }
+
+    /// Uses the partition's turn.
+    pub(super) fn take(&self) -> Option<Item> {
+        let state = &mut *lock(&self.state);
+        state.has_turn = false;
+        let Some(deliver) = state.chunks.pop_front() else {
+            return state.last_word.take().map(Item::End);
+        };
+        let floor = state.position.as_mut()?.hand_over(deliver.view().chunk().header());
+        state.credit(CreditWindow::handle_finished);
+        self.ask_for_turn(state);
+        Some(Item::Chunk { deliver, floor, tenure: state.tenure.clone() })
+    }
+
+    /// Asks again for a turn that was passed over.
+    pub(super) fn requeue(&self) {
+        let state = &mut *lock(&self.state);
+        state.has_turn = false;
+        self.ask_for_turn(state);
+    }
+
+    pub(super) fn end(&self, cause: Error) {
+        let state = &mut *lock(&self.state);
+        (state.subscription, state.is_active) = (None, false);
+        if !std::mem::replace(&mut state.has_ended, true) {
+            state.last_word = Some(cause);
+            self.ask_for_turn(state);
+        }
+    }
+
+    fn ask_for_turn(&self, state: &mut State) {
+        if !state.has_turn && (!state.chunks.is_empty() || state.last_word.is_some()) {
+            state.has_turn = true;
+            let mut turns = lock(&self.turns);
+            turns.queue.push_back(self.index);
+            if let Some(waker) = turns.waker.take() {
+                drop(turns);
+                waker.wake();
+            }
+        }
+    }
+}
+
+impl State {
+    /// Drops the chunks that are waiting. They lie after the position, so they will come again.
+    pub(super) fn discard(&mut self) {
+        while self.chunks.pop_front().is_some() {
+            self.credit(CreditWindow::handle_finished);
+        }
+    }
+
+    /// Stops handing records over, even in the middle of a chunk.
+    pub(super) fn revoke(&mut self) {
+        self.tenure.is_revoked.store(true, Relaxed);
+        self.is_active = false;
+        self.discard();
+    }
+
+    fn credit(&mut self, change: impl FnOnce(&mut CreditWindow)) {
+        let Some(Subscription { connection, id, window }) = &mut self.subscription else { return };
+        change(window);
+        if let Some(credit) = window.poll_credit() {
+            // It fails only if the connection has ended, which its task reports.
+            connection.try_send(command::Credit { subscription_id: *id, credit }).ok();
+        }
+    }
+}
+
+impl Tenant for Inbox {
+    fn handle_event(&self, event: Event) -> Result<()> {
+        let state = &mut *lock(&self.state);
+        match event {
+            Event::ConsumerUpdate(update) => {
+                state.updates.push_back(update);
+                self.attention.notify_one();
+            }
+            Event::Deliver(deliver) if !state.must_resubscribe => {
+                state.credit(CreditWindow::handle_delivered);
+                let verdict = match &mut state.position {
+                    Some(position) if state.is_active => {
+                        position.handle_chunk(deliver.view().chunk().header())?
+                    }
+                    _ => Verdict::Skip,
+                };
+                match verdict {
+                    Verdict::Keep => {
+                        state.chunks.push_back(deliver);
+                        self.ask_for_turn(state);
+                    }
+                    Verdict::Skip => state.credit(CreditWindow::handle_finished),
+                    Verdict::Resubscribe => {
+                        state.must_resubscribe = true;
+                        self.attention.notify_one();
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! The consumer.
+
+mod builder;
+mod controller;
+mod inbox;
+mod position;
+mod record;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::{fmt, future::poll_fn, mem, pin::Pin};
+
+use futures_core::Stream;
+use futures_util::future::{join_all, try_join_all};
+use harewire_codec::stream::Scratch;
+use tokio::task::JoinHandle;
+
+pub use self::builder::ConsumerBuilder;
+use self::builder::{Settings, Source, needs_name};
+use self::controller::{Controller, Partition, closed};
+use self::inbox::{Inbox, Item, Turns};
+pub use self::position::Start;
+pub use self::record::{Chunk, Record};
+use crate::error::Result;
+use crate::sync::{Latch, lock};
+use crate::{Environment, Error};
+
+/// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
+/// order, with nothing skipped or repeated when nodes fail.
+///
+/// An error is about one partition, which [`Error::stream`] names. After
+/// [`Unreadable`](crate::ErrorKind::Unreadable) that partition goes on, and any other error is its
+/// last item. The stream ends when every partition has.
+///
+/// Dropping the consumer closes it in the background.
+pub struct Consumer {
+    controller: Arc<Controller>,
+    task: JoinHandle<Result<()>>,
+    turns: Arc<Mutex<Turns>>,
+    /// What is left of the chunk in hand, and its partition.
+    in_hand: VecDeque<Result<Chunk>>,
+    current: usize,
+    /// The paused partitions, each with what was in hand.
+    paused: HashMap<usize, VecDeque<Result<Chunk>>>,
+    resumed: Vec<(usize, VecDeque<Result<Chunk>>)>,
+    live: usize,
+    scratch: Scratch,
+}
+
+impl Consumer {
+    async fn open(
+        environment: Environment,
+        settings: Settings,
+        sources: Vec<Source>,
+    ) -> Result<Self> {
+        let (turns, live) = (Arc::default(), sources.len());
+        let partitions =
+            Vec::from_iter(sources.into_iter().enumerate().map(|(index, source)| Partition {
+                inbox: Inbox::new(&source.stream, index, &turns),
+                source,
+                opened: Latch::new(),
+            }));
+        let scratch = Scratch::with_limits(&environment.0.seeds[0].limits);
+        let controller =
+            Arc::new(Controller { environment, settings, partitions, stop: Latch::new() });
+        let task = tokio::spawn(controller.clone().run());
+        let (in_hand, paused, resumed) = Default::default();
+        let consumer =
+            Self { controller, task, turns, in_hand, current: 0, paused, resumed, live, scratch };
+        let partitions = consumer.controller.partitions.iter();
+        try_join_all(partitions.map(|partition| async { partition.opened.wait().await.clone() }))
+            .await?;
+        Ok(consumer)
+    }
+
+    /// The next record, or `None` once every partition has ended.
+    ///
+    /// Safe to cancel: no record is lost.
+    #[inline]
+    pub async fn next(&mut self) -> Option<Result<Record>> {
+        poll_fn(|cx| self.poll_record(cx)).await
+    }
+
+    /// The next chunk, or what [`next`](Self::next) has left of one. This is the cheapest way to
+    /// read.
+    ///
+    /// Safe to cancel: no record is lost.
+    pub async fn next_chunk(&mut self) -> Option<Result<Chunk>> {
+        poll_fn(|cx| self.poll_chunk(cx)).await
+    }
+
+    /// The consumer as a [`Stream`] of chunks.
+    pub fn chunks(&mut self) -> impl Stream<Item = Result<Chunk>> + Send + Unpin {
+        futures_util::stream::poll_fn(|cx| self.poll_chunk(cx))
+    }
+
+    /// The names of the streams and partitions, including those that have ended.
+    pub fn streams(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.controller.partitions.iter().map(|partition| &*partition.inbox.stream)
+    }
+
+    /// Yields nothing more from one partition until it is [resumed](Self::resume). Its credit runs
+    /// out, and the others go on.
+    pub fn pause(&mut self, stream: &str) -> Result<()> {
+        let index = self.index_of(stream)?;
+        let held = self.paused.entry(index).or_default();
+        if self.current == index {
+            held.append(&mut self.in_hand);
+        }
+        for (_, mut rest) in self.resumed.extract_if(.., |(resumed, _)| *resumed == index) {
+            held.append(&mut rest);
+        }
+        Ok(())
+    }
+
+    /// Goes on with a partition where it was paused.
+    pub fn resume(&mut self, stream: &str) -> Result<()> {
+        let index = self.index_of(stream)?;
+        if let Some(held) = self.paused.remove(&index) {
+            self.resumed.push((index, held));
+            self.controller.partitions[index].inbox.requeue();
+        }
+        Ok(())
+    }
+
+    /// Stores the offsets that were [marked](Record::mark_processed), and waits until the broker
+    /// has them. Partitions that have ended, or that are another group member's, are left out.
+    ///
+    /// If cancelled, some offsets may still be stored.
+    pub async fn store_offsets(&self) -> Result<()> {
+        let controller = &self.controller;
+        controller.settings.name.as_ref().ok_or_else(needs_name)?;
+        let stores =
+            controller.partitions.iter().map(|partition| controller.store(&partition.inbox));
+        join_all(stores).await.into_iter().collect()
+    }
+
+    /// Unsubscribes and ends the consumer's tasks. With periodic storage or in a group it stores
+    /// the marked offsets first, and fails if it could not.
+    ///
+    /// Safe to cancel: the close goes on in the background.
+    pub async fn close(mut self) -> Result<()> {
+        self.controller.stop.set(());
+        (&mut self.task).await.unwrap_or_else(|_| Err(closed()))
+    }
+
+    fn index_of(&self, stream: &str) -> Result<usize> {
+        let index = self.streams().position(|name| name == stream);
+        index.ok_or_else(|| Error::invalid("this consumer does not read it").about(stream))
+    }
+
+    #[inline]
+    fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
+        if let Some(Ok(chunk)) = self.in_hand.front_mut()
+            && !chunk.is_spent()
+        {
+            return Poll::Ready(Some(Ok(chunk.pop())));
+        }
+        self.poll_chunk(cx).map_ok(|mut chunk| {
+            let record = chunk.pop();
+            self.in_hand.push_front(Ok(chunk));
+            record
+        })
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
+        loop {
+            match self.in_hand.pop_front() {
+                Some(Ok(chunk)) if chunk.is_spent() => continue,
+                Some(item) => return Poll::Ready(Some(item)),
+                None => {}
+            }
+            if let Some((index, mut held)) = self.resumed.pop() {
+                self.current = index;
+                mem::swap(&mut self.in_hand, &mut held);
+                continue;
+            }
+            if self.live == 0 {
+                return Poll::Ready(None);
+            }
+            // A backlog must not starve the thread's other tasks, the connections among them.
+            let budget = ready!(tokio::task::coop::poll_proceed(cx));
+            let Some(index) = lock(&self.turns).next(cx.waker()) else { return Poll::Pending };
+            budget.made_progress();
+            if self.paused.contains_key(&index) {
+                continue;
+            }
+            self.current = index;
+            match self.controller.partitions[index].inbox.take() {
+                Some(Item::Chunk { deliver, floor, tenure }) => {
+                    let filter = self.controller.settings.filter.as_ref();
+                    let (scratch, out) = (&mut self.scratch, &mut self.in_hand);
+                    record::unpack(&deliver, floor, &tenure, filter, scratch, out);
+                }
+                Some(Item::End(cause)) => {
+                    self.live -= 1;
+                    return Poll::Ready(Some(Err(cause)));
+                }
+                None => {}
+            }
+        }
+    }
+}
+
+impl Stream for Consumer {
+    type Item = Result<Record>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.get_mut().poll_record(cx)
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.controller.stop.set(());
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let streams = Vec::from_iter(self.streams());
+        f.debug_struct("Consumer").field("streams", &streams).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,273 @@
+//! Where a partition stands in its stream, across subscriptions. There is no I/O here.
+
+use std::time::SystemTime;
+
+use harewire_codec::stream::{ChunkHeader, OffsetSpec};
+
+use crate::error::Result;
+use crate::{Error, Stats};
+
+/// Where a partition starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// The oldest record that is kept.
+    First,
+    /// The last chunk, which may hold many records.
+    Last,
+    /// Whatever is written once the consumer is open.
+    Next,
+    /// This offset, or the first record after it.
+    Offset(u64),
+    /// The first chunk written at or after this time, in Unix milliseconds by the broker's clock.
+    Timestamp(i64),
+    /// After the offset stored under the consumer's name, or here if there is none.
+    Stored(Box<Start>),
+}
+
+impl Start {
+    /// After the offset stored under the consumer's name, or at `fallback` if there is none.
+    pub fn stored_or(fallback: Self) -> Self {
+        Self::Stored(Box::new(fallback))
+    }
+}
+
+/// A start that means the same whenever it is used.
+#[derive(Clone, Copy, Debug)]
+enum Origin {
+    /// The position's floor.
+    Floor,
+    /// The chunks after the one with this id.
+    After(u64),
+    /// The last chunk of records, as long as it is not after the one with this id.
+    Last(u64),
+    Time(i64),
+    /// Before 3.11 a broker cannot say where a stream ends. Its own idea of the start serves once,
+    /// and our clock after that.
+    Blind(OffsetSpec, i64),
+}
+
+/// What tells a chunk from that at the same offset in another stream of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Anchor {
+    id: u64,
+    timestamp: i64,
+    crc: u32,
+}
+
+impl From<ChunkHeader> for Anchor {
+    fn from(chunk: ChunkHeader) -> Self {
+        Self { id: chunk.first_offset(), timestamp: chunk.timestamp(), crc: chunk.crc() }
+    }
+}
+
+/// The protocol gives a stream no identity, and announces a deletion just as it does a restart. So
+/// each new subscription begins with a chunk that was seen before, and checks that it is the same.
+#[derive(Clone, Debug)]
+pub(super) struct Position {
+    origin: Origin,
+    /// Records below this are unwanted, or have gone to the application.
+    floor: u64,
+    anchor: Option<Anchor>,
+    /// The highest chunk id that is known to have been committed.
+    highest: Option<u64>,
+    awaits_anchor: bool,
+    anchor_is_kept: bool,
+    /// Signs of a replaced stream that a race could also explain, in a row.
+    doubts: u8,
+}
+
+impl Position {
+    /// `stats` is `None` if the broker has none.
+    pub(super) fn new(start: &Start, stats: Option<Stats>) -> Result<Self> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        let highest = stats.and_then(|stats| stats.committed_chunk_id);
+        let (origin, floor) = match (start, stats, highest) {
+            (Start::Stored(fallback), ..) => return Self::new(fallback, stats),
+            (Start::First, ..) => (Origin::Floor, 0),
+            (Start::Offset(offset), ..) => (Origin::Floor, *offset),
+            (Start::Timestamp(time), ..) => (Origin::Time(*time), 0),
+            (Start::Next, None, _) => (Origin::Blind(OffsetSpec::Next, now), 0),
+            (Start::Last, None, _) => (Origin::Blind(OffsetSpec::Last, now), 0),
+            (Start::Next, _, Some(id)) => (Origin::After(id), 0),
+            (Start::Last, _, Some(id)) => (Origin::Last(id), 0),
+            (_, Some(Stats { last_chunk_id: None, .. }), None) => (Origin::Floor, 0),
+            _ => return Err(Error::unavailable("its end is not committed yet")),
+        };
+        Ok(Self {
+            origin,
+            floor,
+            anchor: None,
+            highest,
+            awaits_anchor: false,
+            anchor_is_kept: false,
+            doubts: 0,
+        })
+    }
+
+    /// Moves on to after a stored offset, unless the application has been given more than that.
+    pub(super) fn handle_stored(&mut self, offset: u64) {
+        if self.anchor.is_none() || offset >= self.floor {
+            (self.origin, self.floor, self.anchor) =
+                (Origin::Floor, offset.saturating_add(1), None);
+        }
+    }
+
+    /// Checks that a member has what was seen before. A replica may only be behind.
+    pub(super) fn handle_stats(&mut self, stats: Stats, is_leader: bool) -> Result<()> {
+        self.anchor_is_kept =
+            self.anchor.zip(stats.first_chunk_id).is_some_and(|(anchor, first)| first <= anchor.id);
+        match (stats.last_chunk_id < self.highest, is_leader) {
+            (true, true) => Err(self.doubt()),
+            (true, false) => Err(Error::unavailable("the replica is behind")),
+            (false, _) => Ok(()),
+        }
+    }
+
+    /// Where a new subscription starts.
+    pub(super) fn begin(&mut self) -> OffsetSpec {
+        self.awaits_anchor = self.anchor.is_some();
+        match (self.anchor, self.origin) {
+            (Some(anchor), _) => OffsetSpec::Offset(anchor.id),
+            (None, Origin::Floor) if self.floor == 0 => OffsetSpec::First,
+            (None, Origin::Floor) => OffsetSpec::Offset(self.floor),
+            (None, Origin::After(id)) => OffsetSpec::Offset(id),
+            (None, Origin::Last(_)) => OffsetSpec::Last,
+            (None, Origin::Time(time)) => OffsetSpec::Timestamp(time),
+            (None, Origin::Blind(spec, since)) => {
+                self.origin = Origin::Blind(OffsetSpec::Timestamp(since), since);
+                spec
+            }
+        }
+    }
+
+    pub(super) fn handle_chunk(&mut self, chunk: ChunkHeader) -> Result<Verdict> {
+        let this = Anchor::from(chunk);
+        if let Some(anchor) = self.anchor.filter(|_| self.awaits_anchor) {
+            if this.id < anchor.id && this.timestamp <= anchor.timestamp {
+                // A replica that is catching up.
+                return Ok(Verdict::Skip);
+            } else if this.id <= anchor.id && this != anchor {
+                return Err(replaced());
+            } else if this.id > anchor.id && self.anchor_is_kept {
+                return Err(self.doubt());
+            }
+            self.awaits_anchor = false;
+        }
+        (self.doubts, self.highest) = (0, self.highest.max(Some(this.id)));
+        match self.origin {
+            Origin::After(id) if this.id <= id => self.floor = end(chunk),
+            Origin::Time(time) if this.timestamp < time => self.floor = end(chunk),
+            Origin::Last(id) if this.id > id => {
+                (self.origin, self.floor) = (Origin::Floor, id);
+                return Ok(Verdict::Resubscribe);
+            }
+            _ => self.origin = Origin::Floor,
+        }
+        if end(chunk) <= self.floor {
+            self.anchor = Some(this);
+            return Ok(Verdict::Skip);
+        }
+        self.anchor.get_or_insert(this);
+        Ok(Verdict::Keep)
+    }
+
+    /// Notes that a chunk goes to the application, and gives the first offset that is wanted.
+    pub(super) fn hand_over(&mut self, chunk: ChunkHeader) -> u64 {
+        self.anchor = Some(chunk.into());
+        let floor = self.floor;
+        self.floor = floor.max(end(chunk));
+        floor
+    }
+
+    fn doubt(&mut self) -> Error {
+        self.doubts += 1;
+        if self.doubts < 4 {
+            Error::unavailable("it lacks what was read from it")
+        } else {
+            replaced()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Keep,
+    Skip,
+    /// The subscription began too late.
+    Resubscribe,
+}
+
+fn end(chunk: ChunkHeader) -> u64 {
+    chunk.first_offset().saturating_add(chunk.num_records().into())
+}
+
+fn replaced() -> Error {
+    Error::deleted("it was deleted and created again")
+}
+
+#[cfg(test)]
+mod tests {
+    use harewire_codec::stream::ChunkBuf;
+
+    use super::*;
+    use crate::ErrorKind;
+
+    /// A chunk of ten records.
+    fn chunk(id: u64, timestamp: i64) -> ChunkHeader {
+        let mut chunk = ChunkBuf::new(ChunkHeader::new(id, timestamp));
+        (0..10).for_each(|_| chunk.push("x").unwrap());
+        chunk.view().header()
+    }
+
+    fn stats(first: u64, last: u64) -> Stats {
+        Stats {
+            first_chunk_id: Some(first),
+            committed_chunk_id: Some(last),
+            last_chunk_id: Some(last),
+        }
+    }
+
+    fn having_read(id: u64, timestamp: i64) -> Position {
+        let mut position = Position::new(&Start::First, None).unwrap();
+        position.handle_chunk(chunk(id, timestamp)).unwrap();
+        position.hand_over(chunk(id, timestamp));
+        assert_eq!(position.begin(), OffsetSpec::Offset(id));
+        position
+    }
+
+    #[test]
+    fn a_replica_that_is_behind_is_waited_for() {
+        let mut position = having_read(20, 500);
+        assert!(position.handle_stats(stats(0, 10), false).unwrap_err().is_transient());
+        let verdicts = [chunk(10, 400), chunk(20, 500), chunk(30, 600)]
+            .map(|chunk| position.handle_chunk(chunk).unwrap());
+        assert_eq!(verdicts, [Verdict::Skip, Verdict::Skip, Verdict::Keep]);
+    }
+
+    #[test]
+    fn another_stream_of_the_same_name_is_told_apart() {
+        for other in [chunk(0, 900), chunk(15, 900), chunk(20, 900)] {
+            let error = having_read(20, 500).handle_chunk(other).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::StreamDeleted);
+        }
+    }
+
+    #[test]
+    fn retention_is_not_mistaken_for_deletion() {
+        let mut position = having_read(20, 500);
+        position.handle_stats(stats(0, 90), true).unwrap();
+        assert!(position.handle_chunk(chunk(50, 900)).unwrap_err().is_transient());
+        position.handle_stats(stats(50, 90), true).unwrap();
+        position.begin();
+        assert_eq!(position.handle_chunk(chunk(50, 900)).unwrap(), Verdict::Keep);
+    }
+
+    #[test]
+    fn last_goes_back_to_where_the_stream_ended_at_first() {
+        let mut position = Position::new(&Start::Last, Some(stats(0, 20))).unwrap();
+        assert_eq!(position.begin(), OffsetSpec::Last);
+        assert_eq!(position.handle_chunk(chunk(40, 1)).unwrap(), Verdict::Resubscribe);
+        assert_eq!(position.begin(), OffsetSpec::Offset(20));
+    }
+}

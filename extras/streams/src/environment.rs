@@ -1,0 +1,307 @@
+//! The entry point.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use harewire_client::stream::Options;
+use harewire_codec::stream::{Compression, List, ResponseCode, StringsBuf, command};
+
+use crate::arguments::{check_name, check_new_stream};
+use crate::cluster::{Cluster, Reach};
+use crate::error::Result;
+use crate::producer::Kind;
+use crate::sync::{Backoff, bounded};
+use crate::{Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions};
+use crate::{DeduplicatingProducer, Producer, SubBatchProducer};
+
+/// A consumer notices a frozen node only by its silence, so the brokers' minute is too long.
+const HEARTBEAT_SECONDS: u32 = 10;
+
+/// A cluster, or one node: the way to its streams, producers and consumers.
+///
+/// Clones share their connections: one for queries, and for each node in use one to publish and one
+/// to consume. A method that meets a failing node tries others, for three times the
+/// [timeout](EnvironmentBuilder::timeout).
+#[derive(Clone)]
+pub struct Environment(pub(crate) Arc<Cluster>);
+
+impl Environment {
+    /// Connects with one seed URI and the default settings.
+    ///
+    /// Safe to cancel.
+    pub async fn connect(uri: &str) -> Result<Self> {
+        Self::builder().seed(uri.parse()?).connect().await
+    }
+
+    /// Starts to describe an environment.
+    pub fn builder() -> EnvironmentBuilder {
+        let reach = Reach::Mapped(Arc::new(|address| address));
+        EnvironmentBuilder { seeds: Vec::new(), reach, timeout: Duration::from_secs(10) }
+    }
+
+    /// Describes a producer that stores each message at least once.
+    pub fn producer(&self) -> ProducerBuilder<Producer> {
+        ProducerBuilder::new(self, Kind::Standard, Producer)
+    }
+
+    /// Describes a producer that stores each message exactly once. Only one may be live for each
+    /// name and partition: the broker would silently discard the slower one's messages.
+    pub fn deduplicating_producer(&self, name: &str) -> ProducerBuilder<DeduplicatingProducer> {
+        ProducerBuilder::new(self, Kind::Named(name.into()), DeduplicatingProducer)
+    }
+
+    /// Describes a producer that packs up to `size` messages into each entry, and stores each
+    /// message at least once.
+    pub fn sub_batch_producer(
+        &self,
+        size: u16,
+        compression: Compression,
+    ) -> ProducerBuilder<SubBatchProducer> {
+        ProducerBuilder::new(self, Kind::SubBatch { size, compression }, SubBatchProducer)
+    }
+
+    /// Describes a consumer.
+    pub fn consumer(&self) -> ConsumerBuilder {
+        ConsumerBuilder::new(self)
+    }
+
+    /// Creates a stream, or gives `false` if it exists with the same settings.
+    ///
+    /// If cancelled, the stream may still be created.
+    pub async fn create_stream(&self, stream: &str, options: &StreamOptions) -> Result<bool> {
+        check_new_stream(stream)?;
+        let arguments = options.arguments()?;
+        let (name, arguments) = (stream.into(), arguments.view());
+        let created = self.0.ask(command::Create { correlation_id: 0, stream: name, arguments });
+        Ok(unless(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await)?.is_some())
+    }
+
+    /// Deletes a stream, or gives `false` if there is none.
+    ///
+    /// If cancelled, the stream may still be deleted.
+    pub async fn delete_stream(&self, stream: &str) -> Result<bool> {
+        let deleted = self.0.ask(command::Delete { correlation_id: 0, stream: stream.into() });
+        Ok(unless(ResponseCode::STREAM_DOES_NOT_EXIST, stream, deleted.await)?.is_some())
+    }
+
+    /// Creates a super stream with a partition `NAME-KEY` for each binding key, or gives `false` if
+    /// it exists. For routing by hash the keys are by convention `0..n`. It needs RabbitMQ 3.13.
+    ///
+    /// If cancelled, the super stream may still be created.
+    pub async fn create_super_stream(
+        &self,
+        name: &str,
+        binding_keys: impl IntoIterator<Item: ToString>,
+        options: &StreamOptions,
+    ) -> Result<bool> {
+        check_new_stream(name)?;
+        let (mut partitions, mut keys) = (StringsBuf::new(), StringsBuf::new());
+        let mut seen = std::collections::HashSet::new();
+        for key in binding_keys {
+            let key = key.to_string();
+            let partition = format!("{name}-{key}");
+            check_new_stream(&partition)?;
+            partitions.push(partition.as_str())?;
+            keys.push(key.as_str())?;
+            if !seen.insert(key) {
+                return Err(Error::invalid("its binding key is given twice").about(&partition));
+            }
+        }
+        if seen.is_empty() {
+            return Err(Error::invalid("a super stream needs a partition").about(name));
+        }
+        let arguments = options.arguments()?;
+        let created = self.0.ask(command::CreateSuperStream {
+            correlation_id: 0,
+            super_stream: name.into(),
+            partitions: partitions.view(),
+            binding_keys: keys.view(),
+            arguments: arguments.view(),
+        });
+        Ok(unless(ResponseCode::STREAM_ALREADY_EXISTS, name, created.await)?.is_some())
+    }
+
+    /// Deletes a super stream and its partitions, or gives `false` if there is none. It needs
+    /// RabbitMQ 3.13.
+    ///
+    /// If cancelled, the super stream may still be deleted.
+    pub async fn delete_super_stream(&self, name: &str) -> Result<bool> {
+        let request = command::DeleteSuperStream { correlation_id: 0, super_stream: name.into() };
+        Ok(unless(ResponseCode::STREAM_DOES_NOT_EXIST, name, self.0.ask(request).await)?.is_some())
+    }
+
+    /// A super stream's partitions, in the order that routing by hash counts them.
+    ///
+    /// Safe to cancel.
+    pub async fn partitions(&self, super_stream: &str) -> Result<Vec<String>> {
+        let request = command::Partitions { correlation_id: 0, super_stream: super_stream.into() };
+        let response = self.0.ask(request).await.map_err(|error| error.about(super_stream))?;
+        match response.view().streams {
+            none if none.is_empty() => {
+                Err(Error::new(ErrorKind::StreamNotFound, "it has no partitions")
+                    .about(super_stream))
+            }
+            streams => Ok(streams.iter().map(ToString::to_string).collect()),
+        }
+    }
+
+    /// How far a stream reaches. It needs RabbitMQ 3.11.
+    ///
+    /// Safe to cancel.
+    pub async fn stats(&self, stream: &str) -> Result<Stats> {
+        let request = command::StreamStats { correlation_id: 0, stream: stream.into() };
+        let response = self.0.ask(request).await.map_err(|error| error.about(stream))?;
+        Ok(Stats::new(response.view().stats))
+    }
+
+    /// The offset stored under a consumer's name.
+    ///
+    /// Safe to cancel.
+    pub async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
+        check_name("a consumer's name", name)?;
+        let request = command::QueryOffset {
+            correlation_id: 0,
+            reference: name.into(),
+            stream: stream.into(),
+        };
+        let response = unless(ResponseCode::NO_OFFSET, stream, self.0.ask(request).await)?;
+        Ok(response.map(|response| response.view().offset))
+    }
+
+    /// Stores the last processed offset under a consumer's name, and waits until it can be read
+    /// back. A leader that fails just then can still lose it.
+    ///
+    /// If cancelled, the offset may still be stored.
+    pub async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
+        check_name("a consumer's name", name)?;
+        let stored = self.0.persist(|| self.store_once(name, stream, offset)).await;
+        stored.map_err(|error| error.about(stream))
+    }
+
+    async fn store_once(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
+        let (reference, connection) = (name.into(), self.0.locator().await?);
+        let store = command::StoreOffset { reference, stream: stream.into(), offset };
+        let query = command::QueryOffset { correlation_id: 0, reference, stream: stream.into() };
+        let mut backoff = Backoff::default();
+        if connection.send(store).await.is_ok() {
+            for _ in 0..5 {
+                let stored = unless(ResponseCode::NO_OFFSET, stream, self.0.ask_once(query).await)?;
+                if stored.is_some_and(|stored| stored.view().offset == offset) {
+                    return Ok(());
+                }
+                backoff.pause().await;
+            }
+        }
+        // A connection remembers a stream's leader, and goes on storing there after it has gone.
+        self.0.distrust(&connection);
+        Err(Error::unavailable("the offset did not read back as it was stored"))
+    }
+
+    /// Closes the connection for queries. Producers and consumers are closed on their own, and any
+    /// later query opens it again.
+    ///
+    /// Safe to cancel: the close goes on in the background.
+    pub async fn close(&self) {
+        self.0.close().await;
+    }
+}
+
+/// Turns the refusal with `code` into `None`.
+pub(crate) fn unless<T>(code: ResponseCode, stream: &str, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.response_code() == Some(code) => Ok(None),
+        Err(error) => Err(error.about(stream)),
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment").field("seeds", &self.0.seeds).finish_non_exhaustive()
+    }
+}
+
+/// Describes an [`Environment`].
+#[derive(Clone)]
+#[must_use]
+pub struct EnvironmentBuilder {
+    seeds: Vec<Options>,
+    reach: Reach,
+    timeout: Duration,
+}
+
+impl EnvironmentBuilder {
+    /// Adds a node to make first contact with; parse one from a URI. The first seed's login, TLS
+    /// and limits also serve for the nodes that are discovered. Heartbeats default to 10 seconds.
+    pub fn seed(mut self, seed: Options) -> Self {
+        self.seeds.push(seed);
+        self
+    }
+
+    /// Translates the addresses that nodes advertise into ones that can be reached from here.
+    /// It replaces [`load_balancer`](Self::load_balancer).
+    pub fn map_addresses(self, map: impl Fn(Address) -> Address + Send + Sync + 'static) -> Self {
+        Self { reach: Reach::Mapped(Arc::new(map)), ..self }
+    }
+
+    /// Treats the seeds as a load balancer: dials only them, up to `attempts` times in a row, until
+    /// the wanted node answers. Several times the number of nodes is a good number. It replaces
+    /// [`map_addresses`](Self::map_addresses).
+    pub fn load_balancer(self, attempts: usize) -> Self {
+        Self { reach: Reach::Balanced { attempts: attempts.max(1) }, ..self }
+    }
+
+    /// How long a node may take to connect, answer or confirm anything before it counts as failed.
+    /// Default: 10 seconds. Less recovers sooner, and mistakes a busy node for a dead one. Keep it
+    /// above the three seconds for which brokers hold back a refused login.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: bounded(timeout), ..self }
+    }
+
+    /// Connects to the first seed that answers, trying each once.
+    ///
+    /// Safe to cancel.
+    pub async fn connect(mut self) -> Result<Environment> {
+        if self.seeds.is_empty() || self.timeout.is_zero() {
+            return Err(Error::invalid("an environment needs a seed, and a timeout above zero"));
+        }
+        for seed in &mut self.seeds {
+            seed.timeout = self.timeout;
+            seed.connect_timeout = seed.connect_timeout.min(self.timeout);
+            seed.handshake.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+        }
+        let cluster = Cluster::new(self.seeds, self.reach, self.timeout);
+        cluster.locator().await?;
+        Ok(Environment(Arc::new(cluster)))
+    }
+}
+
+impl fmt::Debug for EnvironmentBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EnvironmentBuilder").field("seeds", &self.seeds).finish_non_exhaustive()
+    }
+}
+
+/// How far a stream reaches. A chunk's id is its first offset, and an empty stream has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The oldest chunk that is kept.
+    pub first_chunk_id: Option<u64>,
+    /// The newest chunk that a quorum has. It may hold only stored offsets, and never be delivered.
+    pub committed_chunk_id: Option<u64>,
+    /// The newest chunk that was written.
+    pub last_chunk_id: Option<u64>,
+}
+
+impl Stats {
+    pub(crate) fn new<'a>(stats: List<'a, command::Stat<'a>>) -> Self {
+        let find = |name: &str| stats.iter().find(|stat| stat.key == name);
+        let id = |stat: Option<command::Stat<'_>>| stat?.value.try_into().ok();
+        let committed = find("committed_chunk_id");
+        Self {
+            first_chunk_id: id(find("first_chunk_id")),
+            committed_chunk_id: id(committed),
+            last_chunk_id: id(find("last_chunk_id").or(committed)),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Why something failed.
+
+use std::{fmt, sync::Arc};
+
+use harewire_client::ErrorKind as Raw;
+use harewire_codec::EncodeError;
+use harewire_codec::stream::ResponseCode;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed, a record could not be read, or a partition ended.
+///
+/// `Display` says it all in one line and never holds a secret. Cloning is cheap.
+#[derive(Clone)]
+pub struct Error(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    code: Option<ResponseCode>,
+    stream: Option<Arc<str>>,
+    connection: Option<harewire_client::Error>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A URI, name, option or id is not acceptable, or a message can never fit. Nothing was sent.
+    InvalidInput,
+    /// The broker is too old for this. Nothing was sent.
+    Unsupported,
+    /// A connection could not be opened, or ended. See [`Error::connection_error`].
+    Connection,
+    /// The stream has no leader or member that can be reached at the moment.
+    Unavailable,
+    /// The deadline passed. A request may still take effect.
+    TimedOut,
+    /// The broker said no. See [`Error::response_code`].
+    Refused,
+    /// There is no such stream or super stream.
+    StreamNotFound,
+    /// The stream was deleted while in use. One of the same name may exist again.
+    StreamDeleted,
+    /// The routing key leads to no partition.
+    Unroutable,
+    /// Some messages were refused, or their fate is unknown.
+    Unconfirmed,
+    /// A chunk or a sub-entry in it cannot be read. The partition goes on after it.
+    Unreadable,
+    /// The producer or consumer was closed.
+    Closed,
+}
+
+impl Error {
+    /// An error of your own, for a stand-in that implements [`Publish`](crate::Publish).
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self(Arc::new(Inner { kind, message, code: None, stream: None, connection: None }))
+    }
+
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The stream or partition that it is about.
+    pub fn stream(&self) -> Option<&str> {
+        self.0.stream.as_deref()
+    }
+
+    /// The broker's code, if it gave one.
+    pub fn response_code(&self) -> Option<ResponseCode> {
+        self.0.code
+    }
+
+    /// The raw client's error behind this one, which tells a refused login from a dead socket.
+    pub fn connection_error(&self) -> Option<&harewire_client::Error> {
+        self.0.connection.as_ref()
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn unavailable(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    pub(crate) fn deleted(message: &str) -> Self {
+        let code = Some(ResponseCode::STREAM_DOES_NOT_EXIST);
+        Self::new(ErrorKind::StreamDeleted, message).with(|inner| inner.code = code)
+    }
+
+    pub(crate) fn from_code(code: ResponseCode) -> Self {
+        match code {
+            ResponseCode::STREAM_DOES_NOT_EXIST => {
+                Self::new(ErrorKind::StreamNotFound, "it does not exist")
+            }
+            ResponseCode::STREAM_NOT_AVAILABLE => Self::unavailable("it is not available"),
+            _ => Self::new(ErrorKind::Refused, format_args!("the broker answered {code}")),
+        }
+        .with(|inner| inner.code = Some(code))
+    }
+
+    pub(crate) fn about(self, stream: &str) -> Self {
+        self.with(|inner| inner.stream = Some(stream.into()))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Inner)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Whether the same attempt may succeed later.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self.kind() {
+            ErrorKind::Unavailable | ErrorKind::TimedOut => true,
+            ErrorKind::Refused => self.0.code == Some(ResponseCode::INTERNAL_ERROR),
+            ErrorKind::Connection => {
+                self.0.code != Some(ResponseCode::FRAME_TOO_LARGE)
+                    && self.raw_kind() != Some(Raw::Protocol)
+                    && !self.is_denied()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a broker turned the connection away.
+    pub(crate) fn is_denied(&self) -> bool {
+        matches!(
+            self.raw_kind(),
+            Some(Raw::LoginRefused | Raw::VirtualHostRefused | Raw::Tls | Raw::WrongProtocol)
+        )
+    }
+
+    fn raw_kind(&self) -> Option<Raw> {
+        self.connection_error().map(harewire_client::Error::kind)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(stream) = self.stream() {
+            write!(f, "stream {stream:?}: ")?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Error").field(&self.kind()).field(&self.to_string()).finish()
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<harewire_client::Error> for Error {
+    fn from(error: harewire_client::Error) -> Self {
+        let code = error.response_code();
+        let kind = match (error.kind(), code) {
+            (
+                Raw::Refused,
+                Some(
+                    code @ (ResponseCode::STREAM_DOES_NOT_EXIST
+                    | ResponseCode::STREAM_NOT_AVAILABLE),
+                ),
+            ) => return Self::from_code(code),
+            (Raw::Refused, _) => ErrorKind::Refused,
+            (Raw::InvalidUri | Raw::InvalidInput, _) => ErrorKind::InvalidInput,
+            (Raw::Unsupported, _) => ErrorKind::Unsupported,
+            (Raw::TimedOut, _) => ErrorKind::TimedOut,
+            _ => ErrorKind::Connection,
+        };
+        Self::new(kind, &error).with(|inner| (inner.code, inner.connection) = (code, Some(error)))
+    }
+}
+
+impl From<EncodeError> for Error {
+    fn from(error: EncodeError) -> Self {
+        Self::invalid(error)
+    }
+}

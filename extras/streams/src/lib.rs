@@ -1,0 +1,58 @@
+//! RabbitMQ Stream producers, and a consumer of many partitions, that survive a failing cluster.
+//!
+//! Start with an [`Environment`].
+//!
+//! ```no_run
+//! use harewire_streams::codec::message::Data;
+//! use harewire_streams::{Environment, Start, StreamOptions};
+//!
+//! # async fn run() -> Result<(), harewire_streams::Error> {
+//! let environment = Environment::connect("rabbitmq-stream://localhost").await?;
+//! environment.create_stream("orders", &StreamOptions::default()).await?;
+//!
+//! let producer = environment.deduplicating_producer("importer").open("orders").await?;
+//! producer.send_with_id(1, Data(b"hello")).await?;
+//! producer.close().await?; // Fails unless every message was confirmed.
+//!
+//! let mut consumer = environment.consumer().stream("orders", Start::First).open().await?;
+//! while let Some(record) = consumer.next().await {
+//!     let record = record?;
+//!     println!("{} {}: {:?}", record.stream(), record.offset(), record.body());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To store each message | Use |
+//! |---|---|
+//! | at least once | [`Producer`] |
+//! | exactly once | [`DeduplicatingProducer`] |
+//! | at least once, packed and compressed | [`SubBatchProducer`] |
+//! | in a partition that its key picks | [`SuperProducer`], of any of those |
+//!
+//! The features `tls`, `gzip`, `snappy`, `lz4` and `zstd` are on by default.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod cluster;
+mod consumer;
+mod environment;
+mod error;
+mod event;
+mod link;
+mod producer;
+mod sync;
+
+pub use arguments::{LeaderLocator, StreamOptions};
+pub use cluster::Address;
+pub use consumer::{Chunk, Consumer, ConsumerBuilder, Record, Start};
+pub use environment::{Environment, EnvironmentBuilder, Stats};
+pub use error::{Error, ErrorKind};
+pub use event::PartitionState;
+pub use harewire_client as client;
+pub use harewire_codec as codec;
+pub use producer::{
+    DeduplicatingProducer, Outcome, Producer, ProducerBuilder, Publish, Receipt, Receipts, Routing,
+    SubBatchProducer, SuperProducer,
+};

@@ -1,0 +1,179 @@
+//! Describing a producer.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use harewire_codec::message::Message;
+use harewire_codec::stream::{BatchBuilder, Compression};
+
+use super::partition::Handle;
+use crate::arguments::check_name;
+use crate::error::Result;
+use crate::event::Listener;
+use crate::sync::bounded;
+use crate::{DeduplicatingProducer, Producer, Routing, SuperProducer};
+use crate::{Environment, Error, PartitionState};
+
+/// Finds a message's filter value.
+pub(crate) type Extractor = Arc<dyn for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Standard,
+    Named(String),
+    SubBatch { size: u16, compression: Compression },
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) kind: Kind,
+    pub(super) batch_size: usize,
+    pub(super) batch_bytes: usize,
+    pub(super) linger: Duration,
+    pub(super) max_unconfirmed: usize,
+    pub(super) max_unconfirmed_bytes: usize,
+    pub(super) confirm_timeout: Duration,
+    pub(super) filter: Option<Extractor>,
+    pub(super) listener: Option<Listener>,
+}
+
+impl Settings {
+    pub(super) fn new(kind: Kind) -> Self {
+        let entry = if let Kind::SubBatch { size, .. } = kind { usize::from(size) } else { 1 };
+        Self {
+            kind,
+            batch_size: 1000_usize.next_multiple_of(entry.max(1)),
+            batch_bytes: 256 << 10,
+            linger: Duration::from_millis(1),
+            max_unconfirmed: 10_000.max(4 * entry),
+            max_unconfirmed_bytes: 32 << 20,
+            confirm_timeout: Duration::from_secs(120),
+            filter: None,
+            listener: None,
+        }
+    }
+}
+
+/// Describes a producer of the kind `P`. On a super stream, each bound applies to each partition.
+#[must_use]
+pub struct ProducerBuilder<P> {
+    environment: Environment,
+    settings: Settings,
+    wrap: fn(Handle) -> P,
+}
+
+impl<P> ProducerBuilder<P> {
+    pub(crate) fn new(environment: &Environment, kind: Kind, wrap: fn(Handle) -> P) -> Self {
+        Self { environment: environment.clone(), settings: Settings::new(kind), wrap }
+    }
+
+    /// `send` gathers up to this many messages. Default: 1000, rounded up to whole sub-entries.
+    pub fn batch_size(mut self, messages: usize) -> Self {
+        self.settings.batch_size = messages;
+        self
+    }
+
+    /// `send` gathers until it has this many bytes. Default: 256 KiB. More than 1 GiB means 1 GiB.
+    pub fn batch_bytes(mut self, bytes: usize) -> Self {
+        self.settings.batch_bytes = bytes.min(1 << 30);
+        self
+    }
+
+    /// `send` gathers for at most this long. Default: 1 ms. More makes fuller batches when traffic
+    /// is light, and delays each message by as much.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.settings.linger = bounded(linger);
+        self
+    }
+
+    /// Sending waits while this many messages have no outcome. Default: 10,000, or four sub-entries
+    /// if that is more. A larger batch is admitted alone.
+    pub fn max_unconfirmed(mut self, messages: usize) -> Self {
+        self.settings.max_unconfirmed = messages;
+        self
+    }
+
+    /// Sending waits while this many bytes have no outcome. Default: 32 MiB.
+    pub fn max_unconfirmed_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_unconfirmed_bytes = bytes;
+        self
+    }
+
+    /// How long a message is kept and resent before its outcome is unknown. Default: 2 minutes,
+    /// since a cluster with default settings takes over one to replace a frozen leader.
+    pub fn confirm_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.confirm_timeout = bounded(timeout);
+        self
+    }
+
+    /// Calls `listener` with a partition's name whenever its state changes. It must not block.
+    pub fn on_state(
+        mut self,
+        listener: impl Fn(&str, &PartitionState) + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// Opens the producer on a stream.
+    ///
+    /// Safe to cancel.
+    pub async fn open(self, stream: &str) -> Result<P> {
+        Handle::open(&self.environment.0, &self.checked()?, stream).await.map(self.wrap)
+    }
+
+    /// Opens a producer of this kind on each partition of a super stream.
+    ///
+    /// Safe to cancel.
+    pub async fn open_super(
+        self,
+        super_stream: &str,
+        routing: Routing,
+    ) -> Result<SuperProducer<P>> {
+        let settings = self.checked()?;
+        let names = self.environment.partitions(super_stream).await?;
+        let opening = names.iter().map(|name| Handle::open(&self.environment.0, &settings, name));
+        let handles = try_join_all(opening).await?;
+        Ok(SuperProducer::new(self.environment, super_stream, routing, handles, self.wrap))
+    }
+
+    fn checked(&self) -> Result<Arc<Settings>> {
+        match &self.settings.kind {
+            Kind::Standard => {}
+            Kind::Named(name) => check_name("a producer's name", name)?,
+            Kind::SubBatch { size: 0, .. } => {
+                return Err(Error::invalid("a sub-entry must hold at least one message"));
+            }
+            Kind::SubBatch { compression, .. } => drop(BatchBuilder::new(*compression).finish()?),
+        }
+        if self.settings.confirm_timeout <= self.settings.linger {
+            return Err(Error::invalid("the confirm timeout must be longer than the linger"));
+        }
+        Ok(Arc::new(self.settings.clone()))
+    }
+}
+
+macro_rules! filtering {
+    ($($kind:ty),*) => {$(
+        impl ProducerBuilder<$kind> {
+            /// Gives each message the filter value that `extract` finds in it. The broker does not
+            /// deliver the value, so it has to be in the message for consumers to check it. This
+            /// needs RabbitMQ 3.13.
+            pub fn filter_value(
+                mut self,
+                extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
+            ) -> Self {
+                self.settings.filter = Some(Arc::new(extract));
+                self
+            }
+        }
+    )*};
+}
+
+filtering!(Producer, DeduplicatingProducer);
+
+impl<P> fmt::Debug for ProducerBuilder<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProducerBuilder").field("kind", &self.settings.kind).finish_non_exhaustive()
+    }
+}

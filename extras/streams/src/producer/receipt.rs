@@ -1,0 +1,130 @@
+//! What became of a message.
+
+use std::{collections::VecDeque, iter::FusedIterator, ops::Range, sync::Arc};
+
+use harewire_codec::stream::ResponseCode;
+
+use crate::sync::Latch;
+
+/// What became of a message. Each has exactly one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// A quorum has stored it, or had already under the same name and id.
+    Confirmed,
+    /// It is not in the stream: the broker refused it, the stream was deleted
+    /// ([`ResponseCode::STREAM_DOES_NOT_EXIST`]), or it can never fit in a frame
+    /// ([`ResponseCode::FRAME_TOO_LARGE`]).
+    Refused(ResponseCode),
+    /// No answer came before the deadline, or before the producer ended. It may be stored or not.
+    Unknown,
+}
+
+/// The messages of one block that were not confirmed, in order. It is set when all are settled.
+pub(super) type Verdict = Arc<Latch<Vec<(Range<usize>, Outcome)>>>;
+
+/// The claim to one message's [`Outcome`].
+///
+/// It costs no allocation and may be dropped: the message goes on, and `flush` reports a failure.
+/// Outcomes arrive in the order of sending, together for messages that were gathered together.
+#[derive(Clone, Debug)]
+pub struct Receipt(Claim);
+
+#[derive(Clone, Debug)]
+enum Claim {
+    Known(Outcome),
+    Pending(Verdict, usize),
+    All(Vec<Receipt>),
+}
+
+impl Receipt {
+    #[inline]
+    pub(super) fn new(verdict: Verdict, index: usize) -> Self {
+        Self(Claim::Pending(verdict, index))
+    }
+
+    /// One that is confirmed if all of these are.
+    pub(super) fn all(receipts: Vec<Self>) -> Self {
+        Self(Claim::All(receipts))
+    }
+
+    /// Waits for the outcome, which comes by the producer's deadline at the latest.
+    ///
+    /// Safe to cancel.
+    pub async fn outcome(&self) -> Outcome {
+        let parts =
+            if let Claim::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
+        for part in parts {
+            if let Claim::Pending(verdict, _) = &part.0 {
+                verdict.wait().await;
+            }
+        }
+        self.try_outcome().unwrap_or(Outcome::Unknown)
+    }
+
+    /// The outcome, if there is one yet.
+    pub fn try_outcome(&self) -> Option<Outcome> {
+        match &self.0 {
+            Claim::Known(outcome) => Some(*outcome),
+            Claim::Pending(verdict, index) => {
+                let failures = verdict.get()?;
+                let at = failures.partition_point(|(messages, _)| messages.end <= *index);
+                let failure = failures.get(at).filter(|(messages, _)| messages.contains(index));
+                Some(failure.map_or(Outcome::Confirmed, |failure| failure.1))
+            }
+            Claim::All(parts) => parts.iter().try_fold(Outcome::Confirmed, |worst, part| {
+                let outcome = part.try_outcome()?;
+                Some(if worst == Outcome::Confirmed { outcome } else { worst })
+            }),
+        }
+    }
+}
+
+/// A receipt that is settled already, for a stand-in that implements [`Publish`](crate::Publish).
+impl From<Outcome> for Receipt {
+    fn from(outcome: Outcome) -> Self {
+        Self(Claim::Known(outcome))
+    }
+}
+
+/// A [`Receipt`] for each message of a batch, in its order.
+#[derive(Clone, Debug, Default)]
+pub struct Receipts(VecDeque<(Verdict, Range<usize>)>);
+
+impl Receipts {
+    #[inline]
+    pub(super) fn push(&mut self, verdict: &Verdict, messages: Range<usize>) {
+        match self.0.back_mut() {
+            Some((last, run)) if Arc::ptr_eq(last, verdict) => run.end = messages.end,
+            _ => self.0.push_back((verdict.clone(), messages)),
+        }
+    }
+
+    pub(super) fn push_refused(&mut self, code: ResponseCode) {
+        let verdict = Latch::new();
+        verdict.set(vec![(0..1, Outcome::Refused(code))]);
+        self.0.push_back((Arc::new(verdict), 0..1));
+    }
+}
+
+impl Iterator for Receipts {
+    type Item = Receipt;
+
+    fn next(&mut self) -> Option<Receipt> {
+        loop {
+            let (verdict, run) = self.0.front_mut()?;
+            match run.next() {
+                Some(index) => return Some(Receipt::new(verdict.clone(), index)),
+                None => self.0.pop_front(),
+            };
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.0.iter().map(|(_, run)| run.len()).sum();
+        (len, Some(len))
+    }
+}
+
+impl ExactSizeIterator for Receipts {}
+impl FusedIterator for Receipts {}
