@@ -13,6 +13,7 @@ mod completions;
 mod decode;
 mod escape;
 mod mock;
+mod streams;
 mod table;
 
 macro_rules! commands {
@@ -37,6 +38,8 @@ commands! {
     Ingest(table::ingest::Args),
     Insert(table::insert::Args),
     Mock(mock::Args),
+    Produce(streams::produce::Args),
+    Consume(streams::consume::Args),
     Completions(completions::Args),
 }
 

@@ -8,6 +8,7 @@ mod hex;
 mod mock;
 mod packets;
 mod secrets;
+mod streams;
 mod support;
 mod table;
 mod transcript;

@@ -91,7 +91,7 @@ impl Consumer {
     }
 
     /// The consumer as a [`Stream`] of chunks.
-    pub fn chunks(&mut self) -> impl Stream<Item = Result<Chunk>> + Send + Unpin {
+    pub fn by_chunk(&mut self) -> impl Stream<Item = Result<Chunk>> + Send + Unpin {
         futures_util::stream::poll_fn(|cx| self.poll_chunk(cx))
     }
 

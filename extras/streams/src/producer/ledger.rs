@@ -25,7 +25,7 @@ pub(super) struct Ledger {
     /// The block that is gathering, and the sub-entry that is gathering for it.
     open: Option<Block>,
     sub_entry: BatchBuilder,
-    scratch: BatchBuilder,
+    scratch: Vec<u8>,
     spares: Vec<Spare>,
 
     /// Sealed blocks, oldest first. The first `written` have gone to the present publisher.
@@ -59,7 +59,7 @@ impl Ledger {
             ids: PublishingIds::new(),
             open: None,
             sub_entry: BatchBuilder::new(compression),
-            scratch: BatchBuilder::default(),
+            scratch: Vec::new(),
             spares: Vec::new(),
             sealed: VecDeque::new(),
             written: 0,
@@ -365,7 +365,7 @@ impl Ledger {
                 self.spares.push(spare);
             }
         }
-        self.has_news |= self.is_closing;
+        self.has_news |= self.is_closing && self.waiting() == 0;
     }
 
     /// Reports the failures since the last report.
@@ -389,8 +389,8 @@ pub(super) fn closed() -> Error {
 }
 
 /// The bytes of a message.
-fn encode<'s>(scratch: &'s mut BatchBuilder, message: &impl Payload) -> Result<&'s [u8]> {
+fn encode<'s>(scratch: &'s mut Vec<u8>, message: &impl Payload) -> Result<&'s [u8]> {
     scratch.clear();
-    scratch.push(message)?;
-    Ok(&scratch.finish()?.stored[4..])
+    message.encode(scratch)?;
+    Ok(scratch)
 }

@@ -3,6 +3,7 @@
 pub(crate) mod amqprs;
 mod bunny;
 mod harewire;
+mod harewire_streams;
 mod lapin;
 pub(crate) mod stream_client;
 
@@ -18,6 +19,7 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     lapin::CONTENDER,
     stream_client::CONTENDER,
     harewire::CONTENDER,
+    harewire_streams::CONTENDER,
 ];
 
 pub(crate) struct Contender {

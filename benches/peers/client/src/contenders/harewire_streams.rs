@@ -1,0 +1,48 @@
+//! `harewire-streams`, which also keeps each message for a resend and each position for a resume.
+
+use harewire_streams::codec::message::Data;
+use harewire_streams::{Environment, Start};
+
+use super::Contender;
+use crate::Result;
+use crate::job::{HOST, Job, Protocol, STREAM_WINDOW, TARGET, body};
+
+pub(super) const CONTENDER: Contender = Contender {
+    name: "harewire-streams",
+    protocols: &[Protocol::Stream],
+    run: |job| Box::pin(run(job)),
+};
+
+async fn run(job: Job) -> Result {
+    let environment =
+        Environment::connect(&format!("rabbitmq-stream://{HOST}:{}", job.port)).await?;
+    if job.row.publishes() {
+        publish(&job, &environment).await?;
+    } else {
+        consume(&job, &environment).await?;
+    }
+    environment.close().await;
+    Ok(())
+}
+
+async fn publish(job: &Job, environment: &Environment) -> Result {
+    let producer =
+        environment.producer().max_unconfirmed(STREAM_WINDOW as usize).open(TARGET).await?;
+    let mut messages = Vec::new();
+    for burst in job.bursts(STREAM_WINDOW) {
+        messages.clear();
+        messages.extend(burst.map(|index| Data(body(index))));
+        producer.send_batch(&messages).await?;
+    }
+    Ok(producer.close().await?)
+}
+
+async fn consume(job: &Job, environment: &Environment) -> Result {
+    let mut consumer = environment.consumer().stream(TARGET, Start::First).open().await?;
+    let mut tally = job.tally();
+    while !tally.is_complete() {
+        let record = consumer.next().await.ok_or("the consumer ended early")??;
+        tally.receive(record.message().data()?.unwrap_or_default())?;
+    }
+    Ok(consumer.close().await?)
+}

@@ -1,0 +1,51 @@
+//! `produce` and `consume`.
+
+use harewire_testbed::{shared, unique_name};
+
+use crate::support::{Run, harewire};
+
+fn run(command: &str, args: &[&str], input: &[u8]) -> Run {
+    harewire(&[&[command, &shared().stream_uri()], args].concat(), input)
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_named_rerun_adds_nothing() {
+    let stream = unique_name("cli");
+    run("produce", &[&stream], b"a\n").says(1, "--create");
+    for input in ["a\nb\n", "\u{feff}a\r\nb\r\n", "a\nb\n\nd"] {
+        run("produce", &[&stream, "--create", "--name", "file"], input.as_bytes()).clean();
+    }
+    run("produce", &[&stream], b"end\n").clean();
+    assert_eq!(run("consume", &[&stream, "--count", "5"], b"").clean().stdout, "a\nb\n\nd\nend\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn each_stream_is_read_from_its_own_start() {
+    let (one, two) = (unique_name("cli"), unique_name("cli"));
+    run("produce", &[&one, "--create", "--compression", "zstd"], b"a\nb\n\xff\n").clean();
+    run("produce", &[&two, "--create", "--sub-batch", "2"], b"c\nd\n").clean();
+    let args =
+        [&format!("{one}@2"), &two, "--from", "2001-01-01T00:00:00Z", "--count", "3", "--json"];
+    let mut lines = run("consume", &args, b"").clean().json();
+    lines.sort_by_key(|line| line["offset"].as_u64());
+    assert_eq!((&lines[1]["stream"], &lines[1]["body"]), (&two.into(), &"d".into()));
+    assert_eq!((&lines[2]["stream"], &lines[2]["body_hex"]), (&one.into(), &"ff".into()));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_line_that_cannot_fit_stops_the_run_after_those_before_it() {
+    let (stream, input) = (unique_name("cli"), format!("a\n{}\nb\n", "x".repeat(2 << 20)));
+    run("produce", &[&stream, "--create"], input.as_bytes()).says(1, "stopped at line 2");
+    assert_eq!(run("consume", &[&stream, "--count", "1"], b"").clean().stdout, "a\n");
+}
+
+#[test]
+fn what_cannot_work_is_refused_before_connecting() {
+    harewire(&["produce", "uri", "s", "--name", "n", "--sub-batch", "9"], b"")
+        .says(2, "cannot be used");
+    harewire(&["consume", "uri", "s@yesterday"], b"").says(2, "a start is");
+    harewire(&["consume", "amqp://host", "s"], b"").says(1, "rabbitmq-stream://");
+}

@@ -1,0 +1,137 @@
+//! Managing streams, and reaching nodes.
+
+use std::time::Duration;
+
+use harewire_streams::codec::stream::ResponseCode;
+use harewire_streams::{Environment, ErrorKind, Start, StreamOptions, client};
+use harewire_testbed::{Relay, shared, unique_name};
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn streams_are_created_measured_and_deleted() {
+    let (environment, name) = (direct().await, unique_name("streams"));
+    let mut options = StreamOptions::default();
+    (options.max_age, options.max_length_bytes) = (Some(Duration::from_secs(3600)), Some(1 << 30));
+    assert!(environment.create_stream(&name, &options).await.unwrap());
+    assert!(!environment.create_stream(&name, &options).await.unwrap());
+    let other = environment.create_stream(&name, &StreamOptions::default()).await.unwrap_err();
+    assert_eq!(other.response_code(), Some(ResponseCode::PRECONDITION_FAILED));
+    if needs(3, 11) {
+        assert_eq!(environment.stats(&name).await.unwrap().committed_chunk_id, None);
+        write(&environment, &name, 0..5).await;
+        write(&environment, &name, 5..9).await;
+        let stats = environment.stats(&name).await.unwrap();
+        assert_eq!((stats.first_chunk_id, stats.committed_chunk_id), (Some(0), Some(5)));
+    }
+    assert!(environment.delete_stream(&name).await.unwrap());
+    assert!(!environment.delete_stream(&name).await.unwrap());
+
+    let producer = environment.producer().open(&name).await.unwrap_err();
+    let consumer = environment.consumer().stream(&name, Start::First).open().await.unwrap_err();
+    for error in [producer, consumer, environment.partitions(&name).await.unwrap_err()] {
+        assert_eq!((error.kind(), error.stream()), (ErrorKind::StreamNotFound, Some(&*name)));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn bad_settings_never_reach_the_broker() {
+    let (environment, relay) = relayed().await;
+    relay.refuse();
+    relay.cut();
+    let changes: [fn(&mut StreamOptions); 4] = [
+        |options| options.max_age = Some(Duration::from_millis(1500)),
+        |options| options.max_length_bytes = Some(0),
+        |options| options.filter_size_bytes = Some(15),
+        |options| options.max_segment_size_bytes = Some(u64::MAX),
+    ];
+    let (mut errors, plain) = (Vec::new(), StreamOptions::default());
+    for change in changes {
+        let mut options = plain.clone();
+        change(&mut options);
+        errors.push(environment.create_stream("s", &options).await.unwrap_err());
+    }
+    for name in ["", "amq.s", "a\nb", &"é".repeat(128)] {
+        errors.push(environment.create_stream(name, &plain).await.unwrap_err());
+    }
+    errors.extend([
+        environment.create_super_stream("s", 0..0, &plain).await.unwrap_err(),
+        environment.create_super_stream("s", ["a", "a"], &plain).await.unwrap_err(),
+        environment.deduplicating_producer("").open("s").await.unwrap_err(),
+        environment.sub_batch_producer(0, Default::default()).open("s").await.unwrap_err(),
+        environment.consumer().open().await.unwrap_err(),
+        environment
+            .consumer()
+            .stream("s", Start::stored_or(Start::First))
+            .open()
+            .await
+            .unwrap_err(),
+    ]);
+    for error in errors {
+        assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_dead_seed_is_passed_over_and_a_wrong_password_is_named() {
+    let dead = Relay::to(shared().stream_addr());
+    dead.refuse();
+    let builder = Environment::builder().seed(dead.stream_uri().parse().unwrap());
+    builder.seed(shared().stream_uri().parse().unwrap()).connect().await.unwrap();
+    assert_eq!(dead.refused(), 1);
+
+    let uri = shared().stream_uri().replace(":guest@", ":hunter2@");
+    let builder = Environment::builder().seed(uri.parse().unwrap()).timeout(Duration::MAX);
+    assert!(!format!("{builder:?}").contains("hunter2"));
+    let error = builder.connect().await.unwrap_err();
+    assert_eq!(error.connection_error().unwrap().kind(), client::ErrorKind::LoginRefused);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn connections_are_shared_and_end_with_their_last_user() {
+    let (environment, relay) = relayed().await;
+    let streams = [new_stream(&environment).await, new_stream(&environment).await];
+    let (mut producers, mut consumers) = (Vec::new(), Vec::new());
+    for stream in &streams {
+        producers.push(environment.producer().open(stream).await.unwrap());
+        consumers.push(environment.consumer().stream(stream, Start::First).open().await.unwrap());
+    }
+    assert_eq!(relay.connections(), 3, "one each to query, publish and consume");
+    for (producer, consumer) in producers.into_iter().zip(consumers) {
+        producer.close().await.unwrap();
+        consumer.close().await.unwrap();
+    }
+    environment.close().await;
+    let metrics = tokio::runtime::Handle::current().metrics();
+    until("all has ended", async || relay.open_connections() + metrics.num_alive_tasks() == 0)
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn ids_are_reused_and_running_out_opens_a_connection() {
+    let (environment, relay) = relayed().await;
+    let (busy, quiet) = (new_stream(&environment).await, new_stream(&environment).await);
+    write(&environment, &busy, 0..3).await;
+    write(&environment, &quiet, 7..8).await;
+    let open =
+        async |stream| environment.consumer().stream(stream, Start::First).open().await.unwrap();
+    let (mut held, before) = (vec![open(&quiet).await], relay.connections());
+    for _ in 0..500 {
+        // Its chunk is on its way as it leaves.
+        drop(open(&busy).await);
+        expect(&mut open(&quiet).await, [7]).await;
+    }
+    assert_eq!(relay.connections(), before);
+    for _ in 0..256 {
+        held.push(open(&quiet).await);
+    }
+    assert_eq!(relay.connections(), before + 1);
+    for consumer in &mut held {
+        expect(consumer, [7]).await;
+    }
+}

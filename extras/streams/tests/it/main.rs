@@ -1,0 +1,9 @@
+//! The producers and the consumer against real brokers.
+
+mod cluster;
+mod consuming;
+mod environment;
+mod groups;
+mod producing;
+mod recovery;
+mod support;

@@ -1,0 +1,210 @@
+//! The kinds of producer, on a healthy broker.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use harewire_streams::codec::stream::{Compression, ResponseCode};
+use harewire_streams::{
+    Error, ErrorKind, Outcome, Publish, Receipt, Routing, Start, StreamOptions,
+};
+use harewire_testbed::{Direction, unique_name};
+
+use crate::support::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn send_gathers_until_a_count_a_size_or_a_deadline() {
+    let environment = direct().await;
+    let stream = new_stream(&environment).await;
+    let patient = || environment.producer().linger(HOUR).confirm_timeout(2 * HOUR);
+    for builder in [patient().batch_size(2), patient().batch_bytes(40), environment.producer()] {
+        let producer = builder.open(&stream).await.unwrap();
+        let first = producer.send("1").await.unwrap();
+        producer.send("2").await.unwrap();
+        assert_eq!(soon("it is confirmed", first.outcome()).await, Outcome::Confirmed);
+        producer.close().await.unwrap();
+    }
+    let producer = patient().open(&stream).await.unwrap();
+    let mut receipts = producer.send_batch(&["3"]).await.unwrap();
+    assert_eq!(
+        soon("it is confirmed", receipts.next().unwrap().outcome()).await,
+        Outcome::Confirmed
+    );
+    let last = producer.send("4").await.unwrap();
+    drop(producer);
+    assert_eq!(soon("dropping drains", last.outcome()).await, Outcome::Confirmed);
+    assert_eq!(log(&environment, &stream).await, texts([1, 2, 1, 2, 1, 2, 3, 4]));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn batches_split_by_encoded_size_and_a_message_that_cannot_fit_fails_alone() {
+    use harewire_streams::codec::stream::{Frames, Side};
+    let relay = harewire_testbed::Relay::to(harewire_testbed::shared().stream_addr());
+    relay.record();
+    let (seed, addr) = (format!("{}?frame_max=8192", relay.stream_uri()), relay.addr());
+    let builder = harewire_streams::Environment::builder().seed(seed.parse().unwrap());
+    let builder = builder.timeout(HOUR).map_addresses(move |_| address(addr));
+    let environment = builder.connect().await.unwrap();
+    let stream = new_stream(&environment).await;
+    let mut messages = texts(0..4000);
+    messages.insert(2000, "x".repeat(8192));
+
+    let plain = environment.producer().open(&stream).await.unwrap();
+    let packed =
+        environment.sub_batch_producer(5000, Compression::NONE).open(&stream).await.unwrap();
+    for error in [plain.send(&messages[2000]).await, packed.send(&messages[2000]).await] {
+        assert_eq!(error.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    let first = (plain.send_batch(&messages).await.unwrap(), plain.close().await);
+    let second = (packed.send_batch(&messages).await.unwrap(), packed.close().await);
+    for (receipts, closed) in [first, second] {
+        let mut expected = vec![Some(Outcome::Confirmed); 4001];
+        expected[2000] = Some(Outcome::Refused(ResponseCode::FRAME_TOO_LARGE));
+        assert_eq!(Vec::from_iter(receipts.map(|receipt| receipt.try_outcome())), expected);
+        assert_eq!(closed.unwrap_err().kind(), ErrorKind::Unconfirmed);
+    }
+    assert_eq!(plain.send("late").await.unwrap_err().kind(), ErrorKind::Closed);
+    for wire in relay.recorded(Direction::ToServer) {
+        assert!(
+            Frames::new(&wire, Side::Client).all(|f| f.unwrap().encoded_len().unwrap() <= 8196)
+        );
+    }
+    assert_eq!(log(&environment, &stream).await, texts((0..4000).chain(0..4000)));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_name_deduplicates_across_producers() {
+    let environment = direct().await;
+    let stream = new_stream(&environment).await;
+    let open = async || environment.deduplicating_producer("p").open(&stream).await.unwrap();
+    for end in [5, 8] {
+        let producer = open().await;
+        for id in 1..=end {
+            producer.send_with_id(id, id.to_string()).await.unwrap();
+        }
+        for id in [0, end - 1, end] {
+            assert_eq!(
+                producer.send_with_id(id, "0").await.unwrap_err().kind(),
+                ErrorKind::InvalidInput
+            );
+        }
+        producer.close().await.unwrap();
+        assert_eq!(producer.last_confirmed_id(), Some(end));
+    }
+    let producer = open().await;
+    assert_eq!(
+        (producer.broker_sequence().await.unwrap(), producer.last_confirmed_id()),
+        (8, None)
+    );
+    producer.send("9").await.unwrap();
+    producer.close().await.unwrap();
+    assert_eq!(producer.last_confirmed_id(), Some(9));
+    assert_eq!(log(&environment, &stream).await, texts(1..=9));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn each_record_of_each_compression_has_its_own_offset() {
+    let environment = direct().await;
+    for compression in (0..=4).map(Compression) {
+        let stream = new_stream(&environment).await;
+        let producer = environment.sub_batch_producer(32, compression).open(&stream).await.unwrap();
+        producer.send_batch(&texts(0..70)).await.unwrap();
+        for text in texts(70..100) {
+            producer.send(text).await.unwrap();
+        }
+        producer.close().await.unwrap();
+        let mut consumer =
+            environment.consumer().stream(&stream, Start::Offset(45)).open().await.unwrap();
+        for expected in 45..100 {
+            let record = next(&mut consumer).await.detach();
+            assert_eq!((record.offset(), number(&record)), (expected, expected), "{compression}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_full_window_makes_the_sender_wait() {
+    let (environment, relay) = relayed().await;
+    let stream = new_stream(&environment).await;
+    let producer = environment.producer().max_unconfirmed(10).open(&stream).await.unwrap();
+    relay.stall(Direction::ToClient);
+    for text in texts(0..10) {
+        producer.send(text).await.unwrap();
+    }
+    assert!(producer.send("cancelled").now_or_never().is_none());
+    assert_eq!(producer.unconfirmed(), 10);
+    relay.resume(Direction::ToClient);
+    for text in texts(10..200) {
+        producer.send(text).await.unwrap();
+        assert!(producer.unconfirmed() <= 10);
+    }
+    producer.flush().await.unwrap();
+    assert_eq!(log(&environment, &stream).await, texts(0..200));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn keys_pick_partitions() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (environment, name) = (direct().await, unique_name("streams"));
+    environment
+        .create_super_stream(&name, ["eu", "us", "asia"], &StreamOptions::default())
+        .await
+        .unwrap();
+    let mut consumer =
+        environment.consumer().super_stream(&name, Start::First).open().await.unwrap();
+    let by_hash =
+        [("a", "us"), ("ab", "eu"), ("abc", "eu"), ("order-12345", "asia"), ("héllo", "asia")];
+    for (routing, cases, nowhere) in [
+        (Routing::hash(), &by_hash[..], None),
+        (Routing::binding_key(), &[("asia", "asia"), ("eu", "eu"), ("asia", "asia")], Some("mars")),
+        (Routing::custom(|key, _| key.len()), &[("", "eu"), ("ab", "asia")], Some("abc")),
+    ] {
+        let producer = environment.producer().open_super(&name, routing).await.unwrap();
+        for (key, partition) in cases {
+            producer.send(key, key).await.unwrap();
+            let record = next(&mut consumer).await;
+            assert_eq!(
+                (record.stream(), record.data()),
+                (&*format!("{name}-{partition}"), key.as_bytes())
+            );
+        }
+        if let Some(key) = nowhere {
+            assert_eq!(producer.send(key, "").await.unwrap_err().kind(), ErrorKind::Unroutable);
+        }
+        producer.close().await.unwrap();
+    }
+    assert!(environment.delete_super_stream(&name).await.unwrap());
+    for _ in 0..3 {
+        let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::StreamDeleted);
+    }
+    assert!(consumer.next().await.is_none());
+}
+
+#[tokio::test]
+async fn an_application_can_bring_a_stand_in() {
+    struct Recorder(Mutex<Vec<Vec<u8>>>);
+    impl Publish for Recorder {
+        async fn publish(&self, _: &str, record: &[u8]) -> Result<Receipt, Error> {
+            self.0.lock().unwrap().push(record.into());
+            Ok(Outcome::Unknown.into())
+        }
+
+        async fn flush(&self) -> Result<(), Error> {
+            Err(Error::new(ErrorKind::Unconfirmed, "as planned"))
+        }
+    }
+    let recorder = Recorder(Mutex::default());
+    assert_eq!(recorder.publish("", b"a").await.unwrap().outcome().await, Outcome::Unknown);
+    assert_eq!(recorder.flush().await.unwrap_err().to_string(), "as planned");
+}
