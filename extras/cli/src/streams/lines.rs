@@ -44,8 +44,8 @@ fn check_beginning(line: &[u8]) -> anyhow::Result<()> {
         [0xff, 0xfe, ..]
         | [0xfe, 0xff, ..]
         | [0, 0, 0xfe, 0xff, ..]
-        | [1.., 0, _, 0, ..]
-        | [0, 1.., 0, ..] => {
+        | [1..=0xff, 0, _, 0, ..]
+        | [0, 1..=0xff, 0, ..] => {
             bail!("the input is UTF-16 or UTF-32; convert it, as with `iconv -f utf-16 -t utf-8`")
         }
         [0x1f, 0x8b, ..] => bail!("the input is compressed with gzip; pass it through `zcat`"),
