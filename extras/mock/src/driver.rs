@@ -113,7 +113,13 @@ impl Driver {
                     self.watch.heartbeats.handle_sent(self.watch.now());
                 }
                 Ok(Event::Wrote(_)) => return,
-                Ok(Event::Read(Ok(1..))) => self.watch.heartbeats.handle_received(self.watch.now()),
+                Ok(Event::Read(Ok(1..))) => {
+                    self.watch.heartbeats.handle_received(self.watch.now());
+                    // Input that never pauses would otherwise keep our heartbeat from being sent.
+                    if interest.phase == Phase::Open && interest.timeout.is_zero() {
+                        self.watch.handle_timeout(self.shared.lock().link(self.id));
+                    }
+                }
                 Ok(Event::Read(_)) => {
                     let mut state = self.shared.lock();
                     state.disconnect(self.id, Phase::Ending);

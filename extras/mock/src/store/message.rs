@@ -1,6 +1,8 @@
 //! A message as classic queues hold it, and what dead-lettering does to it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use harewire_codec::amqp::{
@@ -11,6 +13,10 @@ use harewire_codec::{BStr, BString, EncodeError};
 use super::arguments::MAX_TTL;
 use crate::amqp::Fault;
 use crate::clock::Millis;
+
+/// How often the copies of one dead letter may die again with no client taking part. Queues that
+/// dead-letter to each other send a copy down every path among them, and `n` queues have `n!`.
+const MAX_FURTHER_DEATHS: u64 = 10_000;
 
 /// Headers as RabbitMQ delivers them: sorted, and each name once.
 pub(super) type Headers<'a> = BTreeMap<&'a BStr, Value<'a>>;
@@ -31,6 +37,8 @@ pub(super) struct Extras {
     bcc: Vec<BString>,
     /// The latest first.
     deaths: Vec<Death>,
+    /// Shared by all copies since the first death or the latest rejection.
+    further_deaths: Arc<AtomicU64>,
     /// The headers in the publisher's order, which only streams keep.
     unsorted: Option<TableBuf>,
 }
@@ -129,6 +137,9 @@ impl Message {
         let mut extras = self.extras.clone().unwrap_or_default();
         extras.unsorted = None;
         let is_first = extras.deaths.is_empty();
+        if is_first || cause == Cause::Rejected {
+            extras.further_deaths = Arc::default();
+        }
         let earlier = extras.deaths.iter().position(|d| d.queue == *queue && d.cause == cause);
         let mut death = earlier.map(|at| extras.deaths.remove(at)).unwrap_or_else(|| Death {
             queue: queue.clone(),
@@ -173,6 +184,12 @@ impl Message {
             ttl: None,
             extras: Some(extras),
         })
+    }
+
+    /// Counts a death in which no client takes part, and says whether it is within the limit.
+    pub(super) fn count_death(&self) -> bool {
+        let dead = self.extras.as_ref().filter(|extras| !extras.deaths.is_empty());
+        dead.is_none_or(|e| e.further_deaths.fetch_add(1, Ordering::Relaxed) < MAX_FURTHER_DEATHS)
     }
 
     /// Whether entering `queue` would close a circle in which no client took part.

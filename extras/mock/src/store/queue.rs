@@ -186,6 +186,9 @@ impl State {
     pub(crate) fn dead_letter(&mut self, id: QueueId, message: &Message, cause: Cause) {
         let Some(Queue { name, arguments, .. }) = self.queues.get(&id) else { return };
         let Some(exchange) = &arguments.dead_letter_exchange else { return };
+        if cause != Cause::Rejected && !message.count_death() {
+            return;
+        }
         let key = arguments.dead_letter_key.as_ref();
         let Ok(letter) = message.dead_letter(name, cause, self.now, exchange, key) else { return };
         let letter = Arc::new(letter);

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use harewire_codec::amqp::{
@@ -23,7 +24,7 @@ fn converse(addr: SocketAddr, bytes: &[u8]) -> Vec<u8> {
     answer
 }
 
-fn amqp_opening() -> Vec<u8> {
+fn amqp_opening(heartbeat: u16) -> Vec<u8> {
     let (mut wire, login) = (b"AMQP\0\0\x09\x01".to_vec(), Credentials::default());
     let start = connection::StartOk {
         mechanism: "PLAIN".into(),
@@ -32,10 +33,7 @@ fn amqp_opening() -> Vec<u8> {
     };
     for frame in [
         amqp::Frame::method(0, start),
-        amqp::Frame::method(
-            0,
-            connection::TuneOk { channel_max: 9, frame_max: 8192, heartbeat: 0 },
-        ),
+        amqp::Frame::method(0, connection::TuneOk { channel_max: 9, frame_max: 8192, heartbeat }),
         amqp::Frame::method(0, connection::Open { virtual_host: "/".into(), ..Default::default() }),
         amqp::Frame::method(1, channel::Open::default()),
     ] {
@@ -45,7 +43,7 @@ fn amqp_opening() -> Vec<u8> {
 }
 
 fn amqp_conversation() -> Vec<u8> {
-    let (mut wire, queue) = (amqp_opening(), "target".into());
+    let (mut wire, queue) = (amqp_opening(0), "target".into());
     let arguments = TableBuf::new().with("x-max-length", 2).unwrap();
     let arguments = arguments.with("x-dead-letter-exchange", "").unwrap();
     let declare = queue::Declare {
@@ -170,4 +168,40 @@ fn a_long_chain_of_dead_letter_queues_needs_no_stack() {
     }
     script.ask("declare q300; publish '' q0 m; await q300 1");
     assert_eq!(broker.queue("q300").unwrap().ready.len(), 1);
+}
+
+#[test]
+fn queues_that_dead_letter_to_each_other_come_to_rest() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    let full = "x-max-length=0 x-dead-letter-exchange=amq.fanout";
+    for n in 0..13 {
+        script.ask(&format!("declare q{n} {full}; bind q{n} amq.fanout"));
+    }
+    script.ask(&format!("declare entry {full}; declare witness; bind witness amq.fanout"));
+    assert_eq!(script.ask("publish '' entry m"), "ack 1");
+    assert_eq!(broker.queue("witness").unwrap().ready.len(), 1 + 10_000);
+}
+
+#[test]
+fn a_client_that_never_pauses_gets_heartbeats() {
+    const HEARTBEAT: &[u8] = b"\x08\0\0\0\0\0\0\xce";
+    let broker = Broker::start().unwrap();
+    let mut socket = TcpStream::connect(broker.amqp_addr()).unwrap();
+    socket.write_all(&amqp_opening(1)).unwrap();
+    let mut sender = socket.try_clone().unwrap();
+    let flood = thread::spawn(move || {
+        let (frames, start) = (HEARTBEAT.repeat(8192), Instant::now());
+        while sender.write_all(&frames).is_ok() && start.elapsed() < Duration::from_secs(60) {}
+        // The input ends with no pause in which a heartbeat could still be sent.
+        let _ = sender.shutdown(Shutdown::Write);
+    });
+    let (mut answer, mut buffer) = (Vec::<u8>::new(), [0; 1024]);
+    while !answer.windows(HEARTBEAT.len()).any(|frame| frame == HEARTBEAT) {
+        let len = socket.read(&mut buffer).unwrap();
+        assert_ne!(len, 0, "no heartbeat came");
+        answer.extend(&buffer[..len]);
+    }
+    drop(broker);
+    flood.join().unwrap();
 }
