@@ -1,11 +1,14 @@
 //! From an address to an open connection.
 
+use std::time::Duration;
+
 use bytes::BytesMut;
 use harewire_codec::Limits;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::error::Result;
+use crate::paced::Paced;
 use crate::{Error, ErrorKind, Options};
 
 /// No broker sends a larger frame during a handshake, while the first bytes of most other
@@ -70,7 +73,7 @@ pub(crate) async fn open<G: Greeting>(
     let attempt = async {
         let mut transport = match transport {
             Some(transport) => transport,
-            None => dial(host, *port).await?,
+            None => dial(host, *port, options.read_interval).await?,
         };
         if let Some(tls) = &options.tls {
             stage = Stage::Securing;
@@ -98,12 +101,16 @@ pub(crate) async fn open<G: Greeting>(
     outcome
 }
 
-async fn dial(host: &str, port: u16) -> Result<Transport> {
+async fn dial(host: &str, port: u16, read_interval: Duration) -> Result<Transport> {
     let failed = |error| Error::io(format_args!("cannot connect to {host}:{port}"), &error);
     let socket = TcpStream::connect((host, port)).await.map_err(failed)?;
     // Writes are gathered here already, so the kernel has nothing to gain by waiting.
     socket.set_nodelay(true).map_err(failed)?;
-    Ok(Box::new(socket))
+    Ok(if read_interval.is_zero() {
+        Box::new(socket)
+    } else {
+        Box::new(Paced::new(socket, read_interval))
+    })
 }
 
 #[cfg(feature = "tls")]

@@ -56,6 +56,7 @@ mod error;
 mod events;
 mod link;
 mod options;
+mod paced;
 mod shared;
 #[cfg(feature = "tls")]
 mod tls;

@@ -60,6 +60,13 @@ pub struct Options<H> {
     /// Replies cannot be read during a pause, so keep it above what prefetch or credit lets the
     /// broker send.
     pub event_buffer: usize,
+    /// How long to let bytes gather after a read that has emptied the socket. Default: zero.
+    ///
+    /// Waking for each of the broker's small writes is most of what a busy connection costs. A few
+    /// milliseconds here save much of that CPU, and delay events and replies by up to as long. Keep
+    /// prefetch or the unconfirmed window above what passes in that time. It applies to `connect`
+    /// and not to `connect_over`.
+    pub read_interval: Duration,
     /// Bounds on what the broker may send.
     pub limits: Limits,
 }
@@ -75,6 +82,7 @@ impl<H: Default> Options<H> {
             timeout: Duration::from_secs(30),
             write_buffer: 1 << 20,
             event_buffer: 32 << 20,
+            read_interval: Duration::ZERO,
             limits: Limits::default(),
         }
     }

@@ -157,6 +157,28 @@ async fn a_stalled_link_holds_the_sender_back_and_every_admitted_message_arrives
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn reading_at_intervals_gets_through_idleness_a_blocked_write_and_a_cut() {
+    let (relay, mut options) = amqp_relay();
+    options.read_interval = Duration::from_millis(5);
+    let (connection, channel, mut events) = open(&options).await;
+    let queue = new_queue(&channel).await;
+    channel.call(from(&queue)).await.unwrap();
+
+    // A message arrives while ours, which is more than the sockets hold, is stuck.
+    relay.stall(Direction::ToServer);
+    let large = vec![7; 15 << 20];
+    put(&channel, &queue, &large).await;
+    put(&open(&amqp_options()).await.1, &queue, "small").await;
+    assert_eq!(event!(events, amqp::Event::Delivery(delivery) => delivery).body(), "small");
+    relay.resume(Direction::ToServer);
+    assert!(*event!(events, amqp::Event::Delivery(delivery) => delivery).body() == large);
+
+    relay.cut();
+    assert_eq!(connection.closed().await.kind(), ErrorKind::Io);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn dropping_the_handles_delivers_what_was_sent_and_closes_the_sockets() {
     let ((amqp_relay, options), (stream_relay, stream_options)) = (amqp_relay(), stream_relay());
     let (connection, channel, events) = open(&options).await;

@@ -1,5 +1,7 @@
 //! `harewire-client`.
 
+use std::time::Duration;
+
 use harewire_client::codec::amqp::{ConfirmTracker, Properties, basic, confirm};
 use harewire_client::codec::message::{Data, Message};
 use harewire_client::codec::stream::{
@@ -11,20 +13,34 @@ use super::Contender;
 use crate::Result;
 use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, STREAM_WINDOW, TARGET, body};
 
+/// Every option at its default.
 pub(super) const CONTENDER: Contender = Contender {
     name: "harewire",
     protocols: &[Protocol::Amqp, Protocol::Stream],
-    run: |job| match job.row.protocol() {
-        Protocol::Amqp => Box::pin(run_amqp(job)),
-        Protocol::Stream => Box::pin(run_stream(job)),
-    },
+    run: |job| Box::pin(run(job, Duration::ZERO)),
+};
+
+/// With `read_interval`, which adds up to that much latency.
+pub(super) const PACED: Contender = Contender {
+    name: "harewire-paced",
+    run: |job| Box::pin(run(job, Duration::from_millis(4))),
+    ..CONTENDER
 };
 
 /// A chunk of these messages can be nearly 1 MiB, so a few keep the socket busy.
 const CREDIT: u16 = 4;
 
-async fn run_amqp(job: Job) -> Result {
-    let (connection, mut events) = amqp::Connection::connect(&job.amqp_uri().parse()?).await?;
+async fn run(job: Job, read_interval: Duration) -> Result {
+    match job.row.protocol() {
+        Protocol::Amqp => run_amqp(job, read_interval).await,
+        Protocol::Stream => run_stream(job, read_interval).await,
+    }
+}
+
+async fn run_amqp(job: Job, read_interval: Duration) -> Result {
+    let mut options: amqp::Options = job.amqp_uri().parse()?;
+    options.read_interval = read_interval;
+    let (connection, mut events) = amqp::Connection::connect(&options).await?;
     let channel = connection.open_channel().await?;
     if job.row.publishes() {
         publish_amqp(&job, &channel, &mut events).await?;
@@ -75,8 +91,9 @@ async fn consume_amqp(job: &Job, channel: &amqp::Channel, events: &mut amqp::Eve
     Ok(())
 }
 
-async fn run_stream(job: Job) -> Result {
-    let options = format!("rabbitmq-stream://{HOST}:{}", job.port).parse()?;
+async fn run_stream(job: Job, read_interval: Duration) -> Result {
+    let mut options: stream::Options = format!("rabbitmq-stream://{HOST}:{}", job.port).parse()?;
+    options.read_interval = read_interval;
     let (connection, mut events) = stream::Connection::connect(&options).await?;
     if job.row.publishes() {
         publish_stream(&job, &connection, &mut events).await?;

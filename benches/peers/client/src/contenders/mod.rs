@@ -19,6 +19,7 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     lapin::CONTENDER,
     stream_client::CONTENDER,
     harewire::CONTENDER,
+    harewire::PACED,
     harewire_streams::CONTENDER,
 ];
 
