@@ -201,6 +201,18 @@ impl Cluster {
         Ok(lease)
     }
 
+    /// Takes an id on a new connection that nobody else will use.
+    pub(crate) async fn lease_alone(
+        &self,
+        role: Role,
+        node: &Address,
+        stream: &Arc<str>,
+        tenant: Arc<dyn Tenant>,
+    ) -> Result<Lease> {
+        let (connection, events) = self.dial(node).await?;
+        Ok(Link::spawn(role, connection, events, stream, &tenant).1)
+    }
+
     async fn dial(&self, node: &Address) -> Result<(Connection, Events)> {
         let attempts = match &self.reach {
             Reach::Balanced { attempts } => *attempts,

@@ -118,13 +118,16 @@ impl Error {
         match self.kind() {
             ErrorKind::Unavailable | ErrorKind::TimedOut => true,
             ErrorKind::Refused => self.0.code == Some(ResponseCode::INTERNAL_ERROR),
-            ErrorKind::Connection => {
-                self.0.code != Some(ResponseCode::FRAME_TOO_LARGE)
-                    && self.raw_kind() != Some(Raw::Protocol)
-                    && !self.is_denied()
-            }
+            ErrorKind::Connection => !self.is_bad_frame() && !self.is_denied(),
             _ => false,
         }
+    }
+
+    /// Whether a connection ended over a frame that was too large or made no sense.
+    pub(crate) fn is_bad_frame(&self) -> bool {
+        self.kind() == ErrorKind::Connection
+            && (self.0.code == Some(ResponseCode::FRAME_TOO_LARGE)
+                || self.raw_kind() == Some(Raw::Protocol))
     }
 
     /// Whether a broker turned the connection away.

@@ -177,13 +177,9 @@ impl Link {
             Slot::Held { tenant, broken, .. } if broken.get().is_none() => {
                 tenant.handle_event(event).unwrap_or_else(|error| broken.set(error));
             }
-            // An update that nobody answers would cost everyone the connection.
             _ => {
-                if let Event::ConsumerUpdate(command::ConsumerUpdate { correlation_id, .. }) = event
-                {
-                    let answer =
-                        command::ConsumerUpdateResponse { correlation_id, ..Default::default() };
-                    self.connection.try_send(answer).ok();
+                if let Event::ConsumerUpdate(update) = event {
+                    decline(&self.connection, update);
                 }
             }
         }
@@ -200,6 +196,15 @@ impl Link {
     }
 }
 
+/// Answers for a subscription that is ending. An update that nobody answers would cost everyone the
+/// connection.
+pub(crate) fn decline(connection: &Connection, update: command::ConsumerUpdate) {
+    let correlation_id = update.correlation_id;
+    connection
+        .try_send(command::ConsumerUpdateResponse { correlation_id, ..Default::default() })
+        .ok();
+}
+
 /// A publisher or subscription id on a link. Once it is dropped, its tenant gets no more events.
 pub(crate) struct Lease {
     link: Arc<Link>,
@@ -210,6 +215,12 @@ pub(crate) struct Lease {
 impl Lease {
     pub(crate) fn connection(&self) -> &Connection {
         &self.link.connection
+    }
+
+    /// Once this returns, the tenant gets no more events.
+    pub(crate) fn stop_events(&self) {
+        let _slots = lock(&self.link.slots);
+        self.broken.set(Error::unavailable("it was given up"));
     }
 
     /// Waits until the id is of no more use, and says why.

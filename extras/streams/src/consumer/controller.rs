@@ -1,9 +1,10 @@
 //! The task that hands a consumer's partitions to brokers, takes them back, and stores offsets.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use harewire_codec::stream::{CreditWindow, MapBuf, OffsetSpec, ResponseCode, command};
+use tokio::time::Instant;
 
 use super::builder::{Settings, Source};
 use super::inbox::{Inbox, Subscription};
@@ -13,8 +14,8 @@ use crate::cluster::Placement;
 use crate::environment::unless;
 use crate::error::Result;
 use crate::event::Recovery;
-use crate::link::{Lease, Role};
-use crate::sync::{Latch, lock};
+use crate::link::{Lease, Role, decline};
+use crate::sync::{Backoff, Latch, lock};
 use crate::{Address, Environment, Error, ErrorKind, PartitionState, Start, Stats};
 
 pub(super) struct Controller {
@@ -39,20 +40,49 @@ impl Controller {
                 (partition.inbox.stream.clone(), self.settings.listener.clone());
             let recovery = Recovery::new(&self.environment.0, stream, listener);
             let (placement, lease, origin) = Default::default();
-            Assignment { controller: &self, partition, recovery, placement, lease, origin }.run()
+            let (controller, is_isolated) = (&*self, false);
+            Assignment { controller, partition, recovery, placement, lease, is_isolated, origin }
+                .run()
         });
         join_all(partitions).await.into_iter().collect()
     }
 
-    /// Stores what was marked since the last time. In a group, only the active member may.
+    /// Stores what was marked since the last time. It waits out a recovery, after which the stream
+    /// may turn out to be another one, or the partition another member's.
     pub(super) async fn store(&self, inbox: &Inbox) -> Result<()> {
-        let mut stored = inbox.stored.lock().await;
-        let processed = {
-            let state = lock(&inbox.state);
-            let is_ours = !state.has_ended && (state.is_active || !self.settings.is_group);
-            if is_ours { state.tenure.processed.load(Relaxed) } else { 0 }
-        };
-        self.store_up_to(inbox, processed, &mut stored).await
+        let Some(name) = &self.settings.name else { return Ok(()) };
+        if lock(&inbox.state).has_ended {
+            return Ok(());
+        }
+        let (deadline, mut backoff) =
+            (Instant::now() + self.environment.0.timeout, Backoff::default());
+        loop {
+            let mut stored = inbox.stored.lock().await;
+            let (processed, may_store, is_standby, has_ended) = {
+                let state = lock(&inbox.state);
+                let is_standby = state.subscription.is_some() && !state.is_active;
+                (state.processed(), state.may_store(), is_standby, state.has_ended)
+            };
+            if may_store || processed <= *stored {
+                return self.store_up_to(inbox, processed, &mut stored).await;
+            }
+            if has_ended || Instant::now() >= deadline {
+                if is_standby {
+                    // They are another member's to repeat, which is worth saying only once.
+                    *stored = processed;
+                }
+                let message = "its marks were not stored, as it is no longer being read";
+                return Err(Error::unavailable(message).about(&inbox.stream));
+            }
+            drop(stored);
+            // The member that took over may be past our marks.
+            if is_standby
+                && self.environment.stored_offset(name, &inbox.stream).await? >= Some(processed - 1)
+            {
+                return Ok(());
+            }
+            backoff.pause().await;
+        }
     }
 
     async fn store_up_to(&self, inbox: &Inbox, processed: u64, stored: &mut u64) -> Result<()> {
@@ -65,13 +95,12 @@ impl Controller {
         Ok(())
     }
 
-    /// It waits out a recovery, after which the stream may turn out to be another one.
     async fn store_periodically(&self, inbox: &Inbox) -> Error {
         let Some(interval) = self.settings.store_every else { return std::future::pending().await };
         loop {
             tokio::time::sleep(interval).await;
-            let is_active = lock(&inbox.state).is_active;
-            if is_active && let Err(error) = self.store(inbox).await {
+            let may_store = lock(&inbox.state).may_store();
+            if may_store && let Err(error) = self.store(inbox).await {
                 tracing::warn!(%error, "an offset was not stored, and will be tried again");
             }
         }
@@ -102,6 +131,8 @@ struct Assignment<'c> {
     recovery: Recovery,
     placement: Placement,
     lease: Option<Lease>,
+    /// Whether the next lease is on a connection of its own.
+    is_isolated: bool,
     /// The position that the start came to when the consumer was opened.
     origin: Option<Position>,
 }
@@ -109,18 +140,29 @@ struct Assignment<'c> {
 impl Assignment<'_> {
     async fn run(mut self) -> Result<()> {
         let (controller, inbox) = (self.controller, &self.partition.inbox);
-        let cause = tokio::select! {
-            cause = self.keep_subscribed() => cause,
-            never = controller.store_periodically(inbox) => never,
-            () = controller.stop.wait() => closed().about(&inbox.stream),
+        let stores = controller.settings.is_group || controller.settings.store_every.is_some();
+        // The partition is served until this is done, so a recovery or a handover can finish.
+        let close = async {
+            controller.stop.wait().await;
+            if stores { controller.store(inbox).await } else { Ok(()) }
         };
-        let Settings { store_every, is_group, .. } = controller.settings;
-        let stores = cause.kind() == ErrorKind::Closed && (is_group || store_every.is_some());
-        let stored = if stores { controller.store(inbox).await } else { Ok(()) };
+        let (cause, stored) = tokio::select! {
+            cause = self.keep_subscribed() => (cause, None),
+            never = controller.store_periodically(inbox) => (never, None),
+            stored = close => (closed().about(&inbox.stream), Some(stored)),
+        };
+        let stored = match stored {
+            Some(stored) => stored,
+            None if stores && controller.stop.get().is_some() => {
+                let stored = *inbox.stored.lock().await;
+                if lock(&inbox.state).processed() > stored { Err(cause.clone()) } else { Ok(()) }
+            }
+            None => Ok(()),
+        };
         self.recovery.report(&PartitionState::Ended(cause.clone()));
         self.partition.opened.set(Err(cause.clone()));
         inbox.end(cause);
-        if let Some(lease) = self.lease {
+        if let Some(lease) = self.detach() {
             lease.release(controller.environment.0.timeout).await;
         }
         stored
@@ -129,17 +171,31 @@ impl Assignment<'_> {
     async fn keep_subscribed(&mut self) -> Error {
         loop {
             let served = self.serve().await;
-            {
-                let mut state = lock(&self.partition.inbox.state);
-                (state.subscription, state.is_active) = (None, false);
-            }
-            self.lease = None;
+            let was_shared = self.detach().is_some() && !self.is_isolated;
+            // A frame that cannot be read ends the connection, whichever partition it was for.
+            // Alone on another, only that partition meets it again.
+            self.is_isolated = was_shared && served.as_ref().is_err_and(Error::is_bad_frame);
+            let served = if self.is_isolated { served.map_err(Error::unavailable) } else { served };
             if let Err(error) = served
                 && let Err(cause) = self.recovery.handle_failure(error).await
             {
                 return cause;
             }
         }
+    }
+
+    /// Takes the lease out of use, with no update left unanswered.
+    fn detach(&mut self) -> Option<Lease> {
+        let lease = self.lease.take()?;
+        lease.stop_events();
+        let mut state = lock(&self.partition.inbox.state);
+        (state.subscription, state.is_active) = (None, false);
+        if self.controller.settings.is_group {
+            // Another member may be reading these by now.
+            state.discard();
+        }
+        state.updates.drain(..).for_each(|update| decline(lease.connection(), update));
+        Some(lease)
     }
 
     /// Subscribes on some member and stays until that fails, or has to be done over.
@@ -152,7 +208,10 @@ impl Assignment<'_> {
         let node = members[turn.ok_or_else(|| Error::unavailable("it has no member"))?].clone();
         let is_leader = !is_stale && leader.as_ref() == Some(&node);
 
-        self.lease = Some(cluster.lease(Role::Consume, &node, &inbox.stream, inbox.clone()).await?);
+        self.lease = Some(match self.is_isolated {
+            true => cluster.lease_alone(Role::Consume, &node, &inbox.stream, inbox.clone()).await?,
+            false => cluster.lease(Role::Consume, &node, &inbox.stream, inbox.clone()).await?,
+        });
         self.find_position(is_leader).await?;
         self.subscribe().await?;
         let state = match self.controller.settings.is_group {
@@ -167,7 +226,7 @@ impl Assignment<'_> {
                 () = inbox.attention.notified() => {}
                 error = self.lease().broken() => return Err(error),
             }
-            while let Some(update) = { lock(&inbox.state).updates.pop_front() } {
+            while let Some(update) = { lock(&inbox.state).updates.front().copied() } {
                 self.answer(update, &node).await?;
             }
             if lock(&inbox.state).must_resubscribe {
@@ -224,14 +283,15 @@ impl Assignment<'_> {
             (&self.controller.settings, &self.partition.inbox, self.lease());
         let (properties, window) = (self.properties()?, CreditWindow::new(settings.credit));
         let credit = window.initial();
-        // A failover can lose an offset that was stored just before it.
-        if let Ok(mut stored) = inbox.stored.try_lock() {
+        // A failover can lose an offset that was stored just before it. A group asks on stepping up.
+        if !settings.is_group
+            && let Ok(mut stored) = inbox.stored.try_lock()
+        {
             *stored = 0;
         }
         let start = {
             let mut state = lock(&inbox.state);
             state.discard();
-            state.updates.clear();
             (state.must_resubscribe, state.is_active) = (false, !settings.is_group);
             let (connection, id) = (lease.connection().clone(), lease.id);
             state.subscription = Some(Subscription { connection, id, window });
@@ -268,6 +328,7 @@ impl Assignment<'_> {
         let answer =
             command::ConsumerUpdateResponse { correlation_id, offset, ..Default::default() };
         self.lease().connection().try_send(answer)?;
+        lock(&self.partition.inbox.state).updates.pop_front();
         start?;
         self.recovery.report(&match update.active {
             true => PartitionState::Active(node.clone()),
@@ -282,7 +343,7 @@ impl Assignment<'_> {
         *inbox.stored.lock().await = offset.map_or(0, |offset| offset.saturating_add(1));
         let mut state = lock(&inbox.state);
         state.discard();
-        state.is_active = true;
+        (state.is_active, state.orphaned) = (true, 0);
         Ok(state.position.as_mut().map_or(OffsetSpec::First, |position| {
             offset.into_iter().for_each(|offset| position.handle_stored(offset));
             position.begin()
@@ -291,23 +352,27 @@ impl Assignment<'_> {
 
     async fn step_down(&self) -> OffsetSpec {
         let inbox = &self.partition.inbox;
-        let (was_active, tenure) = {
+        let (may_store, processed) = {
             let mut state = lock(&inbox.state);
-            let was_active = state.is_active;
+            let may_store = state.may_store();
             state.revoke();
             state.position = self.origin.clone();
-            (was_active, std::mem::replace(&mut state.tenure, Tenure::new(&inbox.stream)))
+            (may_store, state.processed())
         };
         // The next owner starts only after our answer, and from what is stored by then.
         let store = async {
             let mut stored = inbox.stored.lock().await;
-            let processed = if was_active { tenure.processed.load(Relaxed) } else { 0 };
             self.controller.store_up_to(inbox, processed, &mut stored).await
         };
         let limit = self.controller.environment.0.timeout.min(std::time::Duration::from_secs(30));
-        if !matches!(tokio::time::timeout(limit, store).await, Ok(Ok(()))) {
+        let is_stored = may_store && matches!(tokio::time::timeout(limit, store).await, Ok(Ok(())));
+        if may_store && !is_stored {
             tracing::warn!(stream = &*inbox.stream, "handing over without storing the offset");
         }
+        // Only now, so that a close in the meantime sees the marks and waits.
+        let mut state = lock(&inbox.state);
+        state.tenure = Tenure::new(&inbox.stream);
+        state.orphaned = if is_stored { 0 } else { processed };
         OffsetSpec::None
     }
 }

@@ -46,8 +46,11 @@ pub(super) struct Inbox {
 pub(super) struct State {
     pub(super) position: Option<Position>,
     pub(super) tenure: Arc<Tenure>,
+    /// What the last tenure had processed, if it was handed over without storing that, or 0.
+    pub(super) orphaned: u64,
     pub(super) chunks: VecDeque<Deliver>,
     pub(super) subscription: Option<Subscription>,
+    /// Each stays here until it is answered.
     pub(super) updates: VecDeque<command::ConsumerUpdate>,
     pub(super) must_resubscribe: bool,
     /// Whether chunks are expected and offsets are ours to store.
@@ -75,6 +78,7 @@ impl Inbox {
         let state = Mutex::new(State {
             position: None,
             tenure: Tenure::new(&stream),
+            orphaned: 0,
             chunks: VecDeque::new(),
             subscription: None,
             updates: VecDeque::new(),
@@ -131,6 +135,16 @@ impl Inbox {
 }
 
 impl State {
+    /// The offset after the last that was marked, or 0.
+    pub(super) fn processed(&self) -> u64 {
+        self.tenure.processed.load(Relaxed).max(self.orphaned)
+    }
+
+    /// Whether the partition is ours, and in the stream that the marks were made in.
+    pub(super) fn may_store(&self) -> bool {
+        self.is_active && !self.position.as_ref().is_some_and(Position::is_in_doubt)
+    }
+
     /// Drops the chunks that are waiting. They lie after the position, so they will come again.
     pub(super) fn discard(&mut self) {
         while self.chunks.pop_front().is_some() {

@@ -127,6 +127,9 @@ impl Consumer {
     /// Stores the offsets that were [marked](Record::mark_processed), and waits until the broker
     /// has them. Partitions that have ended, or that are another group member's, are left out.
     ///
+    /// A partition that is recovering is waited for, up to the environment's timeout. It is an
+    /// error if its marks cannot be stored by then.
+    ///
     /// If cancelled, some offsets may still be stored.
     pub async fn store_offsets(&self) -> Result<()> {
         let controller = &self.controller;
@@ -137,7 +140,8 @@ impl Consumer {
     }
 
     /// Unsubscribes and ends the consumer's tasks. With periodic storage or in a group it stores
-    /// the marked offsets first, and fails if it could not.
+    /// the marked offsets first, like [`store_offsets`](Self::store_offsets), and fails if it could
+    /// not.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(mut self) -> Result<()> {

@@ -124,13 +124,19 @@ impl Position {
         }
     }
 
+    /// Whether the subscription has yet to show that the stream is the one that was read before.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.awaits_anchor && self.anchor_is_kept
+    }
+
     /// Where a new subscription starts.
     pub(super) fn begin(&mut self) -> OffsetSpec {
         self.awaits_anchor = self.anchor.is_some();
         match (self.anchor, self.origin) {
             (Some(anchor), _) => OffsetSpec::Offset(anchor.id),
             (None, Origin::Floor) if self.floor == 0 => OffsetSpec::First,
-            (None, Origin::Floor) => OffsetSpec::Offset(self.floor),
+            // One record early, so that there is a chunk to anchor on at the end of a quiet stream.
+            (None, Origin::Floor) => OffsetSpec::Offset(self.floor - 1),
             (None, Origin::After(id)) => OffsetSpec::Offset(id),
             (None, Origin::Last(_)) => OffsetSpec::Last,
             (None, Origin::Time(time)) => OffsetSpec::Timestamp(time),
@@ -268,6 +274,8 @@ mod tests {
         let mut position = Position::new(&Start::Last, Some(stats(0, 20))).unwrap();
         assert_eq!(position.begin(), OffsetSpec::Last);
         assert_eq!(position.handle_chunk(chunk(40, 1)).unwrap(), Verdict::Resubscribe);
-        assert_eq!(position.begin(), OffsetSpec::Offset(20));
+        assert_eq!(position.begin(), OffsetSpec::Offset(19));
+        assert_eq!(position.handle_chunk(chunk(10, 1)).unwrap(), Verdict::Skip);
+        assert_eq!(position.handle_chunk(chunk(20, 1)).unwrap(), Verdict::Keep);
     }
 }

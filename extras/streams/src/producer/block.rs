@@ -2,8 +2,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use harewire_codec::Output;
-use harewire_codec::stream::{Frame, Frames, PublishBuilder, ResponseCode, Side};
+use harewire_codec::stream::{
+    self, FilterValue, Frame, Frames, PublishBuilder, PublishEntry, ResponseCode, Side,
+};
+use harewire_codec::{EncodeError, Output};
 use tokio::time::Instant;
 
 use super::receipt::{Outcome, Verdict};
@@ -103,7 +105,7 @@ impl Block {
             let Ok(Frame::Publish(publish)) = frame else { continue };
             for entry in publish.entries().flatten() {
                 // It fails only if this node's frames are smaller than the first one's were.
-                if !self.entries[index].is_settled && out.push_entry(entry).is_err() {
+                if !self.entries[index].is_settled && push(out, entry).is_err() {
                     unfit.push(index);
                 }
                 index += 1;
@@ -133,5 +135,21 @@ impl Block {
         self.wire.clear();
         self.entries.clear();
         Spare(self.wire, self.entries)
+    }
+}
+
+/// Adds an entry by the quickest way that there is for its kind.
+#[inline]
+fn push(
+    out: &mut PublishBuilder<'_, impl Output>,
+    entry: PublishEntry<'_>,
+) -> Result<(), EncodeError> {
+    let id = entry.publishing_id;
+    match (entry.filter_value, entry.entry) {
+        (FilterValue::Absent, stream::Entry::Simple(message)) => out.push(id, message),
+        (FilterValue::Value(value), stream::Entry::Simple(message)) => {
+            out.push_filtered(id, value, message)
+        }
+        _ => out.push_entry(entry),
     }
 }

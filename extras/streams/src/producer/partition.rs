@@ -1,5 +1,6 @@
 //! One partition of a producer, and the task that keeps it attached to the stream's leader.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use harewire_client::stream::Event;
@@ -31,6 +32,9 @@ pub(super) struct Partition {
     for_timer: Notify,
     /// Signals that messages got their outcomes.
     progressed: Notify,
+    /// Senders that wait for room take this in turn. While there are any, others join them.
+    line: tokio::sync::Mutex<()>,
+    in_line: AtomicUsize,
     opened: Latch<Result<()>>,
     stopped: Latch<()>,
 }
@@ -49,6 +53,8 @@ impl Handle {
             for_writer: Notify::new(),
             for_timer: Notify::new(),
             progressed: Notify::new(),
+            line: tokio::sync::Mutex::new(()),
+            in_line: AtomicUsize::new(0),
             opened: Latch::new(),
             stopped: Latch::new(),
         }));
@@ -80,21 +86,29 @@ impl Partition {
         self.with_room(messages.len(), |ledger| Ok(ledger.push_all(messages))).await
     }
 
+    /// Room is given in order of arrival, so that small sends cannot keep a batch out.
     #[inline]
     async fn with_room<T>(
         &self,
         count: usize,
         mut take: impl FnMut(&mut Ledger) -> Result<T>,
     ) -> Result<T> {
-        self.when(move |ledger| match ledger.has_room(count) {
+        let mut attempt = move |ledger: &mut Ledger| match ledger.has_room(count) {
             Ok(true) => Some(take(ledger)),
             Ok(false) => {
                 ledger.handle_blocked();
                 None
             }
             Err(error) => Some(Err(error)),
-        })
-        .await
+        };
+        if self.in_line.load(Relaxed) == 0
+            && let Some(result) = self.change(&mut attempt)
+        {
+            return result.map_err(|error| error.about(&self.stream));
+        }
+        let _counted = Counted::new(&self.in_line);
+        let _first = self.line.lock().await;
+        self.when(attempt).await
     }
 
     pub(super) async fn flush(&self) -> Result<()> {
@@ -271,6 +285,22 @@ impl Partition {
                 () = until(silent_since.map(|since| since + limit)) => {}
             }
         }
+    }
+}
+
+/// Adds one to a count for as long as it lives.
+struct Counted<'c>(&'c AtomicUsize);
+
+impl<'c> Counted<'c> {
+    fn new(count: &'c AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 

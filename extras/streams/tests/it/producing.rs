@@ -151,6 +151,26 @@ async fn a_full_window_makes_the_sender_wait() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn a_waiting_batch_is_not_overtaken() {
+    let (environment, relay) = relayed().await;
+    let stream = new_stream(&environment).await;
+    let producer = environment.producer().max_unconfirmed(10).open(&stream).await.unwrap();
+    let large = texts(1..21);
+    relay.stall(Direction::ToClient);
+    producer.send("0").await.unwrap();
+    let mut batch = std::pin::pin!(producer.send_batch(&large));
+    assert!(batch.as_mut().now_or_never().is_none());
+    assert!(producer.send("cancelled").now_or_never().is_none());
+    relay.resume(Direction::ToClient);
+    let (batch, single) =
+        soon("both are taken", async { tokio::join!(batch, producer.send("21")) }).await;
+    assert!(batch.is_ok() && single.is_ok());
+    producer.flush().await.unwrap();
+    assert_eq!(log(&environment, &stream).await, texts(0..22));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn keys_pick_partitions() {
     if !needs(3, 13) {
         return;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use harewire_streams::codec::stream::ResponseCode;
 use harewire_streams::{Environment, ErrorKind, Outcome, PartitionState, Start, StreamOptions};
 use harewire_testbed::Direction::{ToClient, ToServer};
@@ -181,6 +182,70 @@ async fn a_stream_that_is_created_again_is_another_stream() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn a_consumer_that_starts_at_the_end_notices_another_stream() {
+    if !needs(3, 11) {
+        return;
+    }
+    let ((environment, relay), operator) = (relayed().await, direct().await);
+    let (stream, states) = (new_stream(&operator).await, States::default());
+    write(&operator, &stream, 0..3).await;
+    operator.store_offset("c", &stream, 2).await.unwrap();
+    relay.record();
+    let builder = environment.consumer().name("c").credit(1).on_state(states.listener());
+    let mut consumer =
+        builder.stream(&stream, Start::stored_or(Start::First)).open().await.unwrap();
+    // The credit for the chunk that it passes over.
+    passed(&relay, ToServer, &[0, 0, 0, 7, 0, 9, 0, 1]).await;
+
+    cut_off(&relay, &states, &stream).await;
+    create_again(&operator, &stream).await;
+    relay.accept();
+    let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::StreamDeleted);
+}
+
+/// Replaces a stream with one whose last chunk starts at offset 10.
+async fn create_again(operator: &Environment, stream: &str) {
+    operator.delete_stream(stream).await.unwrap();
+    operator.create_stream(stream, &StreamOptions::default()).await.unwrap();
+    write(operator, stream, 0..10).await;
+    write(operator, stream, 10..20).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_close_during_a_recovery_stores_its_marks_only_in_the_same_stream() {
+    if !needs(3, 11) {
+        return;
+    }
+    let run = async |(is_group, is_replaced): (bool, bool)| {
+        let ((environment, relay), operator) = (relayed().await, direct().await);
+        let (stream, states) = (new_stream(&operator).await, States::default());
+        write(&operator, &stream, 0..3).await;
+        let builder = environment.consumer().name("c").on_state(states.listener());
+        let builder =
+            if is_group { builder.single_active() } else { builder.store_every(Duration::MAX) };
+        let mut consumer = builder.stream(&stream, Start::First).open().await.unwrap();
+        next(&mut consumer).await.mark_processed();
+
+        cut_off(&relay, &states, &stream).await;
+        if is_replaced {
+            create_again(&operator, &stream).await;
+        }
+        let mut close = std::pin::pin!(consumer.close());
+        assert!(close.as_mut().now_or_never().is_none());
+        relay.accept();
+        let closed = soon("it is closed", close).await;
+        assert_eq!(closed.is_err(), is_replaced, "{closed:?}");
+        let stored = operator.stored_offset("c", &stream).await.unwrap();
+        assert_eq!(stored, (!is_replaced).then_some(0));
+    };
+    let cases = [(false, false), (false, true), (true, false), (true, true)];
+    futures_util::future::join_all(cases.map(run)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn a_chunk_over_the_receive_limit_is_reported_and_not_fetched_for_ever() {
     let writer = direct().await;
     let stream = new_stream(&writer).await;
@@ -190,10 +255,14 @@ async fn a_chunk_over_the_receive_limit_is_reported_and_not_fetched_for_ever() {
     let environment =
         Environment::builder().seed(seed).timeout(Duration::MAX).connect().await.unwrap();
     let mut consumer = environment.consumer().stream(&stream, Start::First).open().await.unwrap();
+    let other = new_stream(&writer).await;
+    let mut bystander = environment.consumer().stream(&other, Start::First).open().await.unwrap();
     write(&writer, &stream, 0..1000).await;
     let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Connection, "{error}");
     assert!(consumer.next().await.is_none());
+    write(&writer, &other, 0..3).await;
+    expect(&mut bystander, 0..3).await;
 }
 
 /// The cluster's proof calls this, since it takes nodes that differ.

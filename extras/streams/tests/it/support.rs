@@ -9,7 +9,7 @@ use harewire_streams::codec::message::Data;
 use harewire_streams::{
     Address, Consumer, Environment, PartitionState, Record, Start, StreamOptions,
 };
-use harewire_testbed::{Relay, shared, unique_name};
+use harewire_testbed::{Direction, Relay, shared, unique_name};
 
 /// Far more than anything takes, even on a machine that is busy.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -43,6 +43,20 @@ pub(crate) async fn relayed() -> (Environment, Relay) {
     let (builder, addr) = (Environment::builder().timeout(PATIENCE), relay.addr());
     let builder = builder.seed(relay.stream_uri().parse().unwrap());
     (builder.map_addresses(move |_| address(addr)).connect().await.unwrap(), relay)
+}
+
+/// Waits until these bytes have passed a relay that is recording.
+pub(crate) async fn passed(relay: &Relay, direction: Direction, pattern: &[u8]) {
+    let has_it = |bytes: &Vec<u8>| bytes.windows(pattern.len()).any(|window| window == pattern);
+    until("the bytes have passed", async || relay.recorded(direction).iter().any(has_it)).await;
+}
+
+/// Cuts a consumer off until the relay accepts again, and waits until it has noticed.
+pub(crate) async fn cut_off(relay: &Relay, states: &States, stream: &str) {
+    let setbacks = states.setbacks(stream);
+    relay.refuse();
+    relay.cut();
+    until("it is recovering", async || states.setbacks(stream) > setbacks).await;
 }
 
 pub(crate) async fn raw() -> (Connection, harewire_streams::client::stream::Events) {
