@@ -26,7 +26,7 @@ pub(crate) async fn secure(
         Ok(stream) => Ok(Box::new(stream)),
         Err(error) => Err(explain(&error).unwrap_or_else(|| {
             let message =
-                format_args!("the TLS handshake got no answer ({error}); does the port use TLS?");
+                format!("the TLS handshake got no answer ({error}); does the port use TLS?");
             Error::new(ErrorKind::NoGreeting, message)
         })),
     }

@@ -145,6 +145,9 @@ fn every_command_round_trips() {
 
             assert_eq!((frame.key(), frame.is_response()), (key, name.ends_with("-response")));
             assert_eq!(json!(frame.correlation_id()), fields["correlation_id"]);
+            let renumbered = frame.with_correlation_id(7);
+            assert_eq!(renumbered.correlation_id(), frame.correlation_id().map(|_| 7));
+            assert_eq!(renumbered.with_correlation_id(frame.correlation_id().unwrap_or(0)), frame);
             if frame.correlation_id().is_some() {
                 assert_eq!(json!(frame.response_code()), fields["response_code"]);
             }

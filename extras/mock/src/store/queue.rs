@@ -158,7 +158,8 @@ impl State {
                     _ => &[],
                 };
                 // RabbitMQ tracks a sequence for these too, which shows in sizes and offsets.
-                let sequence = Some((&BString::from(AMQP_WRITER), 0));
+                let writer = BString::from(AMQP_WRITER);
+                let sequence = Some((&writer, 0));
                 log.append(now, sequence, &[(Entry::Simple(&to_record(message)?), filter)])?;
             }
             Storage::Classic(backlog) => {
