@@ -1,6 +1,6 @@
 //! `harewire-streams`, which also keeps each message for a resend and each position for a resume.
 
-use harewire_streams::codec::message::Data;
+use harewire_streams::codec::message::{Data, Message};
 use harewire_streams::{Environment, Start};
 
 use super::Contender;
@@ -10,16 +10,20 @@ use crate::job::{HOST, Job, Protocol, STREAM_WINDOW, TARGET, body};
 pub(super) const CONTENDER: Contender = Contender {
     name: "harewire-streams",
     protocols: &[Protocol::Stream],
-    run: |job| Box::pin(run(job)),
+    run: |job| Box::pin(run(job, false)),
 };
 
-async fn run(job: Job) -> Result {
+/// The same producer, with a consumer that takes whole chunks instead of owned records.
+pub(super) const CHUNKS: Contender =
+    Contender { name: "harewire-streams-chunks", run: |job| Box::pin(run(job, true)), ..CONTENDER };
+
+async fn run(job: Job, by_chunk: bool) -> Result {
     let environment =
         Environment::connect(&format!("rabbitmq-stream://{HOST}:{}", job.port)).await?;
     if job.row.publishes() {
         publish(&job, &environment).await?;
     } else {
-        consume(&job, &environment).await?;
+        consume(&job, &environment, by_chunk).await?;
     }
     environment.close().await;
     Ok(())
@@ -37,9 +41,14 @@ async fn publish(job: &Job, environment: &Environment) -> Result {
     Ok(producer.close().await?)
 }
 
-async fn consume(job: &Job, environment: &Environment) -> Result {
+async fn consume(job: &Job, environment: &Environment, by_chunk: bool) -> Result {
     let mut consumer = environment.consumer().stream(TARGET, Start::First).open().await?;
     let mut tally = job.tally();
+    while by_chunk && !tally.is_complete() {
+        for record in consumer.next_chunk().await.ok_or("the consumer ended early")??.records() {
+            tally.receive(Message::new(record.data).data()?.unwrap_or_default())?;
+        }
+    }
     while !tally.is_complete() {
         let record = consumer.next().await.ok_or("the consumer ended early")??;
         tally.receive(record.message().data()?.unwrap_or_default())?;

@@ -21,6 +21,7 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     harewire::CONTENDER,
     harewire::PACED,
     harewire_streams::CONTENDER,
+    harewire_streams::CHUNKS,
 ];
 
 pub(crate) struct Contender {
