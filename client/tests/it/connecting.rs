@@ -6,7 +6,7 @@ use harewire_client::codec::Credentials;
 use harewire_client::codec::amqp::ReplyCode;
 use harewire_client::codec::stream::ResponseCode;
 use harewire_client::{Error, ErrorKind, amqp, stream};
-use harewire_testbed::{shared, unique_name};
+use harewire_testbed::{Cluster, shared, unique_name};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::script::Peer;
@@ -27,8 +27,13 @@ async fn stream_failure(change: impl FnOnce(&mut stream::Options)) -> Error {
 #[tokio::test]
 #[ignore = "needs a broker"]
 async fn defaults_connect_and_the_name_reaches_operators() {
+    // Listing Stream connections fails on, and ends, any that is in its handshake, so the node is
+    // not shared with other tests.
+    let cluster = Cluster::one_node().start();
+    let node = cluster.node(0);
     let name = unique_name("named");
-    let (mut amqp_options, mut stream_options) = (amqp_options(), stream_options());
+    let mut amqp_options: amqp::Options = node.amqp_uri().parse().unwrap();
+    let mut stream_options: stream::Options = node.stream_uri().parse().unwrap();
     amqp_options.handshake.connection_name = Some(name.clone());
     amqp_options.handshake.frame_max = 4096;
     stream_options.handshake.connection_name = Some(name.clone());
@@ -41,11 +46,11 @@ async fn defaults_connect_and_the_name_reaches_operators() {
     let agreed = stream.negotiated();
     assert_eq!(agreed.connection_properties.view().get("advertised_host").unwrap(), "127.0.0.1");
     assert_eq!((agreed.frame_max, agreed.heartbeat), (1 << 20, 60));
-    assert_eq!(agreed.commands.is_some(), shared().version().at_least(3, 11));
+    assert_eq!(agreed.commands.is_some(), node.version().at_least(3, 11));
 
-    assert!(shared().ctl(&["list_connections", "client_properties"]).contains(&name));
+    assert!(node.ctl(&["list_connections", "client_properties"]).contains(&name));
     assert!(
-        shared().tool("streams", &["list_stream_connections", "client_properties"]).contains(&name)
+        node.tool("streams", &["list_stream_connections", "client_properties"]).contains(&name)
     );
     amqp.close().await.unwrap();
     stream.close().await.unwrap();
