@@ -10,6 +10,8 @@ macro_rules! pages {
 
 pages! {
     readme "../README.md",
+    codec_readme "../codec/README.md",
+    client_readme "../client/README.md",
     client "client.md",
     ingest "ingest.md",
     mock "mock.md",
