@@ -1,6 +1,6 @@
 //! Why reading or inserting failed.
 
-use std::{error::Error as StdError, fmt};
+use std::{error::Error as StdError, fmt, sync::Arc};
 
 use harewire_client::ErrorKind as ClientKind;
 use harewire_client::codec::amqp::ReplyCode;
@@ -8,13 +8,13 @@ use harewire_client::codec::amqp::ReplyCode;
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
-/// Why reading or inserting failed. `Display` says it all in one line.
-#[derive(Debug)]
+/// Why reading or inserting failed. `Display` says it all in one line and never holds a secret.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     setting: Option<&'static str>,
-    cause: Option<BoxError>,
+    cause: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 /// The kinds of [`Error`].
@@ -28,8 +28,8 @@ pub enum ErrorKind {
     /// An exchange or queue exists already, and differs from what the settings ask for.
     Conflict,
     /// The broker could not be reached, was lost, or denied a request. The fate of rows that were
-    /// being inserted is unknown.
-    Broker,
+    /// being inserted is unknown. See [`Error::client_error`].
+    Connection,
     /// A message cannot be parsed, under [`OnUnparsable::Stop`](crate::OnUnparsable::Stop). It is
     /// still in its queue.
     Unparsable,
@@ -37,8 +37,8 @@ pub enum ErrorKind {
     Sink,
     /// A row to insert is not valid in the table's format.
     InvalidRow,
-    /// The input to insert could not be read.
-    Input,
+    /// The input to insert could not be read, or the system gave no randomness for message ids.
+    Io,
     /// A published message reached no queue.
     Unroutable,
     /// The broker would not take a published message, as when a queue is full.
@@ -57,12 +57,12 @@ impl Error {
 
     pub(crate) fn caused(kind: ErrorKind, what: impl fmt::Display, cause: BoxError) -> Self {
         let error = Self::new(kind, format_args!("{what}: {cause}"));
-        Self { cause: Some(cause), ..error }
+        Self { cause: Some(cause.into()), ..error }
     }
 
-    pub(crate) fn broker(cause: harewire_client::Error) -> Self {
-        let error = Self::new(ErrorKind::Broker, &cause);
-        Self { cause: Some(cause.into()), ..error }
+    pub(crate) fn connection(cause: harewire_client::Error) -> Self {
+        let error = Self::new(ErrorKind::Connection, &cause);
+        Self { cause: Some(Arc::new(cause)), ..error }
     }
 
     pub(crate) fn and(self, more: impl fmt::Display) -> Self {
@@ -85,13 +85,19 @@ impl Error {
         self.cause.as_deref()
     }
 
+    /// The raw client's error behind this one, which tells a refused login from a dead socket.
+    pub fn client_error(&self) -> Option<&harewire_client::Error> {
+        // A sink may use a client of its own.
+        let is_ours = self.kind != ErrorKind::Sink;
+        self.get_ref().filter(|_| is_ours)?.downcast_ref()
+    }
+
     /// Whether connecting and declaring again may help, with nobody changing anything.
     pub(crate) fn is_transient(&self) -> bool {
-        if self.kind != ErrorKind::Broker {
+        if self.kind != ErrorKind::Connection {
             return self.kind == ErrorKind::Unroutable;
         }
-        let cause = self.get_ref().and_then(|cause| cause.downcast_ref::<harewire_client::Error>());
-        let Some(cause) = cause else { return true };
+        let Some(cause) = self.client_error() else { return true };
         let is_lasting = matches!(
             cause.kind(),
             ClientKind::LoginRefused

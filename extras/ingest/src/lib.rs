@@ -47,6 +47,7 @@ mod topology;
 mod write;
 
 pub use error::{Error, ErrorKind};
+pub use harewire_client as client;
 pub use read::{Notice, Reader, Summary, Unparsable};
 pub use rows::Rows;
 pub use settings::{ExchangeType, Format, OnUnparsable, QueueType, Settings};

@@ -26,7 +26,7 @@ impl Publisher {
         is_transactional: bool,
         timeout: Duration,
     ) -> Result<Self> {
-        let channel = connection.open_channel().await.map_err(Error::broker)?;
+        let channel = connection.open_channel().await.map_err(Error::connection)?;
         let unconfirmed = if is_transactional {
             channel.call(tx::Select::default()).await.map(|_| None)
         } else {
@@ -82,7 +82,7 @@ impl Publisher {
     }
 
     pub(crate) async fn close(self) -> Result<()> {
-        self.connection.close().await.map_err(Error::broker)
+        self.connection.close().await.map_err(Error::connection)
     }
 
     async fn commit(&mut self) -> Result<()> {
@@ -119,15 +119,15 @@ impl Publisher {
             Some(Event::ChannelClosed { channel, cause, .. }) if channel == self.channel.id() => {
                 Err(explain(cause))
             }
-            Some(Event::Closed(cause)) => Err(Error::broker(cause)),
+            Some(Event::Closed(cause)) => Err(Error::connection(cause)),
             Some(_) => Ok(()),
-            None => Err(Error::new(ErrorKind::Broker, "the connection has ended")),
+            None => Err(Error::new(ErrorKind::Connection, "the connection has ended")),
         }
     }
 
     fn unanswered(&self) -> Error {
         let message = format!("the broker confirmed nothing for {:?}", self.timeout);
-        let error = Error::new(ErrorKind::Broker, message);
+        let error = Error::new(ErrorKind::Connection, message);
         match self.connection.blocked() {
             Some(reason) => error.and(format_args!("it is blocked: {reason}")),
             None => error,
@@ -143,6 +143,6 @@ fn explain(cause: harewire_client::Error) -> Error {
         Some(ReplyCode::PRECONDITION_FAILED) => {
             Error::caused(ErrorKind::Refused, "the broker refused a message", cause.into())
         }
-        _ => Error::broker(cause),
+        _ => Error::connection(cause),
     }
 }

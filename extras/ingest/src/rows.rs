@@ -5,7 +5,7 @@ use std::fmt;
 /// A batch of rows as bytes, each as it stood in its message and without its delimiter.
 ///
 /// The rows share one buffer of their own, so keeping a batch keeps nothing else alive.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Rows {
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -50,6 +50,15 @@ impl Rows {
     #[inline]
     fn start_of(&self, index: usize) -> usize {
         index.checked_sub(1).map_or(0, |before| self.ends[before])
+    }
+}
+
+/// Makes a batch to test a sink with.
+impl<R: AsRef<[u8]>> FromIterator<R> for Rows {
+    fn from_iter<I: IntoIterator<Item = R>>(rows: I) -> Self {
+        let mut batch = Self::default();
+        rows.into_iter().for_each(|row| batch.push(row.as_ref()));
+        batch
     }
 }
 

@@ -84,13 +84,13 @@ impl Topology {
     pub(crate) async fn connect(&self, role: &str) -> Result<(Connection, Events)> {
         let mut options: Options = self.settings.connection.clone();
         options.handshake.connection_name.get_or_insert_with(|| format!("{}{role}", self.stem));
-        Connection::connect(&options).await.map_err(Error::broker)
+        Connection::connect(&options).await.map_err(Error::connection)
     }
 
     /// Declares everything, and gives the number of shards to read: those of the settings, and any
     /// that an earlier run with more has left.
     pub(crate) async fn declare_for_reading(&self, connection: &Connection) -> Result<usize> {
-        let channel = connection.open_channel().await.map_err(Error::broker)?;
+        let channel = connection.open_channel().await.map_err(Error::connection)?;
         self.declare_shards(&channel, self.shards()).await?;
         self.subscribe(&channel).await?;
         let all = self.count_shards(connection, self.shards(), usize::MAX).await?;
@@ -103,7 +103,7 @@ impl Topology {
                 routing_key: key.as_str().into(),
                 ..Default::default()
             };
-            channel.call(unbind).await.map_err(Error::broker)?;
+            channel.call(unbind).await.map_err(Error::connection)?;
         }
         Ok(all)
     }
@@ -113,7 +113,7 @@ impl Topology {
     pub(crate) async fn declare_for_writing(&self, connection: &Connection) -> Result<usize> {
         let existing = self.count_shards(connection, 0, self.shards()).await?;
         let shards = if existing == 0 { self.shards() } else { existing };
-        let channel = connection.open_channel().await.map_err(Error::broker)?;
+        let channel = connection.open_channel().await.map_err(Error::connection)?;
         self.declare_shards(&channel, shards).await?;
         if existing == 0 {
             self.subscribe(&channel).await?;
@@ -166,7 +166,7 @@ impl Topology {
                 routing_key: key.as_str().into(),
                 ..Default::default()
             };
-            channel.call(bind).await.map_err(Error::broker)?;
+            channel.call(bind).await.map_err(Error::connection)?;
         }
         Ok(())
     }
@@ -181,7 +181,7 @@ impl Topology {
                 arguments: self.headers.view(),
                 ..Default::default()
             };
-            channel.call(bind).await.map_err(Error::broker)?;
+            channel.call(bind).await.map_err(Error::connection)?;
         }
         Ok(())
     }
@@ -194,7 +194,7 @@ impl Topology {
         known: usize,
         most: usize,
     ) -> Result<usize> {
-        let channel = connection.open_channel().await.map_err(Error::broker)?;
+        let channel = connection.open_channel().await.map_err(Error::connection)?;
         for found in known..most {
             let queue = self.shard(found + 1);
             let probe = queue::Declare {
@@ -206,7 +206,7 @@ impl Topology {
                 Ok(_) => {}
                 // A queue whose node is down gives the same code, with other words.
                 Err(error) if says(&error, "- no queue") => return Ok(found),
-                Err(error) => return Err(Error::broker(error)),
+                Err(error) => return Err(Error::connection(error)),
             }
         }
         Ok(most)
@@ -239,7 +239,7 @@ fn explain(error: harewire_client::Error, setting: &str) -> Error {
         let what = format!("what exists on the broker does not fit {setting}");
         Error::caused(ErrorKind::Conflict, what, error.into())
     } else {
-        Error::broker(error)
+        Error::connection(error)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 ///
 /// They are checked before anything is sent, because brokers accept some bad values silently and
 /// answer others by dropping every connection on the node.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct StreamOptions {
     /// Discards the oldest segments once the stream is larger than this.
@@ -29,7 +29,7 @@ pub struct StreamOptions {
 }
 
 /// Which node leads a new stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LeaderLocator {
     /// The node that takes the request.

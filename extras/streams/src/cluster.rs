@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
-use std::{fmt, time::Duration};
+use std::{fmt, net::SocketAddr, time::Duration};
 
 use harewire_client::stream::{Connection, Events, Options, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
@@ -13,13 +13,19 @@ use crate::link::{Lease, Link, Role, Tenant};
 use crate::sync::{Backoff, lock};
 use crate::{Error, ErrorKind};
 
-/// Where a node listens.
+/// Where a node listens. These two fields are all that it will ever have.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     /// A host name or IP address.
     pub host: String,
     /// The port.
     pub port: u16,
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port() }
+    }
 }
 
 impl fmt::Display for Address {

@@ -147,10 +147,10 @@ impl Environment {
     /// How far a stream reaches. It needs RabbitMQ 3.11.
     ///
     /// Safe to cancel.
-    pub async fn stats(&self, stream: &str) -> Result<Stats> {
+    pub async fn stats(&self, stream: &str) -> Result<StreamStats> {
         let request = command::StreamStats { correlation_id: 0, stream: stream.into() };
         let response = self.0.ask(request).await.map_err(|error| error.about(stream))?;
-        Ok(Stats::new(response.view().stats))
+        Ok(StreamStats::new(response.view().stats))
     }
 
     /// The offset stored under a consumer's name.
@@ -282,9 +282,9 @@ impl fmt::Debug for EnvironmentBuilder {
 }
 
 /// How far a stream reaches. A chunk's id is its first offset, and an empty stream has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub struct Stats {
+pub struct StreamStats {
     /// The oldest chunk that is kept.
     pub first_chunk_id: Option<u64>,
     /// The newest chunk that a quorum has. It may hold only stored offsets, and never be delivered.
@@ -293,7 +293,7 @@ pub struct Stats {
     pub last_chunk_id: Option<u64>,
 }
 
-impl Stats {
+impl StreamStats {
     pub(crate) fn new<'a>(stats: List<'a, command::Stat<'a>>) -> Self {
         let find = |name: &str| stats.iter().find(|stat| stat.key == name);
         let id = |stat: Option<command::Stat<'_>>| stat?.value.try_into().ok();

@@ -31,7 +31,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// The broker is too old for this. Nothing was sent.
     Unsupported,
-    /// A connection could not be opened, or ended. See [`Error::connection_error`].
+    /// A connection could not be opened, or ended. See [`Error::client_error`].
     Connection,
     /// The stream has no leader or member that can be reached at the moment.
     Unavailable,
@@ -54,7 +54,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An error of your own, for a stand-in that implements [`Publish`](crate::Publish).
+    /// An error of your own, for a stand-in that implements [`Produce`](crate::Produce).
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
         Self(Arc::new(Inner { kind, message, code: None, stream: None, connection: None }))
@@ -76,7 +76,7 @@ impl Error {
     }
 
     /// The raw client's error behind this one, which tells a refused login from a dead socket.
-    pub fn connection_error(&self) -> Option<&harewire_client::Error> {
+    pub fn client_error(&self) -> Option<&harewire_client::Error> {
         self.0.connection.as_ref()
     }
 
@@ -139,7 +139,7 @@ impl Error {
     }
 
     fn raw_kind(&self) -> Option<Raw> {
-        self.connection_error().map(harewire_client::Error::kind)
+        self.client_error().map(harewire_client::Error::kind)
     }
 }
 

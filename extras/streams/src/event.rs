@@ -14,14 +14,30 @@ use crate::{Address, Error, ErrorKind};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum PartitionState {
-    /// Attached to this node, as it advertises itself.
-    Active(Address),
+    /// Writing or reading.
+    #[non_exhaustive]
+    Active {
+        /// The node that it is attached to, as that advertises itself.
+        node: Address,
+    },
     /// Subscribed in a group whose active member is another one.
-    Standby,
-    /// Detached for this reason, and trying again. It is reported after each failed attempt.
-    Recovering(Error),
+    #[non_exhaustive]
+    Standby {
+        /// The node that it is attached to, as that advertises itself.
+        node: Address,
+    },
+    /// Detached, and trying again. It is reported after each failed attempt.
+    #[non_exhaustive]
+    Recovering {
+        /// What happened.
+        cause: Error,
+    },
     /// Over for good.
-    Ended(Error),
+    #[non_exhaustive]
+    Ended {
+        /// Why, which may be that it was closed.
+        cause: Error,
+    },
 }
 
 pub(crate) type Listener = Arc<dyn Fn(&str, &PartitionState) + Send + Sync>;
@@ -78,7 +94,7 @@ impl Recovery {
             Some(_) => {}
             None => self.failures += 1,
         }
-        self.report(&PartitionState::Recovering(error));
+        self.report(&PartitionState::Recovering { cause: error });
         self.backoff.pause().await;
         Ok(())
     }

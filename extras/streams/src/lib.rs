@@ -17,7 +17,7 @@
 //! let mut consumer = environment.consumer().stream("orders", Start::First).open().await?;
 //! while let Some(record) = consumer.next().await {
 //!     let record = record?;
-//!     println!("{} {}: {:?}", record.stream(), record.offset(), record.body());
+//!     println!("{} {}: {:?}", record.stream(), record.offset(), record.payload());
 //! }
 //! # Ok(())
 //! # }
@@ -28,7 +28,7 @@
 //! | at least once | [`Producer`] |
 //! | exactly once | [`DeduplicatingProducer`] |
 //! | at least once, packed and compressed | [`SubBatchProducer`] |
-//! | in a partition that its key picks | [`SuperProducer`], of any of those |
+//! | in a partition that its key picks | [`SuperStreamProducer`], of any of those |
 //!
 //! The features `tls`, `gzip`, `snappy`, `lz4` and `zstd` are on by default.
 
@@ -47,12 +47,12 @@ mod sync;
 pub use arguments::{LeaderLocator, StreamOptions};
 pub use cluster::Address;
 pub use consumer::{Chunk, Consumer, ConsumerBuilder, Record, Start};
-pub use environment::{Environment, EnvironmentBuilder, Stats};
+pub use environment::{Environment, EnvironmentBuilder, StreamStats};
 pub use error::{Error, ErrorKind};
 pub use event::PartitionState;
 pub use harewire_client as client;
 pub use harewire_codec as codec;
 pub use producer::{
-    DeduplicatingProducer, Outcome, Producer, ProducerBuilder, Publish, Receipt, Receipts, Routing,
-    SubBatchProducer, SuperProducer,
+    DeduplicatingProducer, Outcome, Produce, Producer, ProducerBuilder, Receipt, Receipts, Routing,
+    SubBatchProducer, SuperStreamProducer,
 };

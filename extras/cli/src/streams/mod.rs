@@ -23,14 +23,14 @@ fn narrator() -> impl Fn(&str, &PartitionState) + Send + Sync {
     move |stream, state| {
         let Ok(mut troubles) = troubles.lock() else { return };
         let line = match state {
-            PartitionState::Recovering(error) => {
+            PartitionState::Recovering { cause: error, .. } => {
                 let line = format!("warning: {error}; trying again");
                 if troubles.insert(stream.to_owned(), line.clone()).as_ref() == Some(&line) {
                     return;
                 }
                 line
             }
-            PartitionState::Active(node) if troubles.remove(stream).is_some() => {
+            PartitionState::Active { node, .. } if troubles.remove(stream).is_some() => {
                 format!("note: stream {stream:?} is back, on {node}")
             }
             _ => return,

@@ -60,7 +60,7 @@ impl Args {
         }
         let output = Arc::new(Mutex::new(output));
         let mut reader = Reader::open(&settings).await?.on_notice(|notice| match notice {
-            Notice::Resumed => say(notice),
+            Notice::Recovered { .. } => say(notice),
             _ => say(format_args!("warning: {notice}")),
         });
         if let Some(count) = self.count {

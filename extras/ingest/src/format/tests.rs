@@ -34,6 +34,7 @@ fn read_in_parts(format: Format, delimiter: u8, body: &[u8], step: usize) -> Opt
 fn splits(format: Format, delimiter: u8, body: &str, expected: &[&str]) {
     let rows: Rows = read(format, delimiter, body.as_bytes()).unwrap();
     assert_eq!(rows.iter().map(|row| str::from_utf8(row).unwrap()).collect::<Vec<_>>(), expected);
+    assert_eq!(rows, Rows::from_iter(expected));
     assert_eq!(read_in_parts(format, delimiter, body.as_bytes(), 1), Some(rows));
 }
 

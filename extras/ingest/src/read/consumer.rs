@@ -85,7 +85,7 @@ impl<S> Consumer<S> {
             }
             let pause = self.pause;
             self.pause = LONGEST_PAUSE.min(pause * 2);
-            run.notify(&Notice::Interrupted { cause, pause });
+            run.notify(&Notice::Recovering { cause, pause });
             tokio::select! {
                 () = run.stopped() => return Ok(()),
                 () = sleep(pause) => {}
@@ -117,7 +117,7 @@ impl<S> Consumer<S> {
             self.pause = FIRST_PAUSE;
         }
         // Only the answer to the channel's close shows that the acknowledgements have arrived.
-        let closed = session.channel.close().await.map_err(Error::broker);
+        let closed = session.channel.close().await.map_err(Error::connection);
         connection.close().await.ok();
         outcome.and(closed)
     }
@@ -179,9 +179,9 @@ impl<S> Consumer<S> {
                     Event::ChannelClosed { channel, cause, .. }
                         if channel == session.channel.id() =>
                     {
-                        return Err(Error::broker(cause));
+                        return Err(Error::connection(cause));
                     }
-                    Event::Closed(cause) => return Err(Error::broker(cause)),
+                    Event::Closed(cause) => return Err(Error::connection(cause)),
                     _ => {}
                 }
                 taken += 1;
@@ -230,7 +230,7 @@ impl<S> Consumer<S> {
             dead_letters.settle().await?;
         }
         let ack = basic::Ack { delivery_tag: last_tag, multiple: true };
-        session.channel.send(ack).await.map_err(Error::broker)?;
+        session.channel.send(ack).await.map_err(Error::connection)?;
         self.pause = FIRST_PAUSE;
         self.run.count(|summary| {
             summary.messages += messages as u64;
@@ -284,11 +284,11 @@ async fn connect(
         Some(shards) => shards,
         None => topology.declare_for_reading(&connection).await?,
     };
-    let channel = connection.open_channel().await.map_err(Error::broker)?;
+    let channel = connection.open_channel().await.map_err(Error::connection)?;
     // These tell of the channels that declared. If the connection has ended, the next call says so.
     while events.try_next().is_some() {}
     let qos = basic::Qos { prefetch_count: topology.settings.prefetch(), ..Default::default() };
-    channel.call(qos).await.map_err(Error::broker)?;
+    channel.call(qos).await.map_err(Error::connection)?;
     for number in (index + 1..=all).step_by(topology.settings.num_consumers) {
         let (queue, tag) = (topology.shard(number), number.to_string());
         // A reply could be stuck behind more of an earlier queue's backlog than is buffered.
@@ -298,10 +298,10 @@ async fn connect(
             nowait: true,
             ..Default::default()
         };
-        channel.send(consume).await.map_err(Error::broker)?;
+        channel.send(consume).await.map_err(Error::connection)?;
     }
     if shards.is_none() {
-        run.notify(&Notice::Resumed);
+        run.notify(&Notice::Recovered);
     }
     Ok((connection, channel, events))
 }
@@ -345,5 +345,5 @@ fn queue_of(run: &Run, consumer_tag: &[u8]) -> String {
 }
 
 fn lost(what: &str) -> Error {
-    Error::new(ErrorKind::Broker, what)
+    Error::new(ErrorKind::Connection, what)
 }

@@ -46,10 +46,10 @@ impl Reader {
         let (connection, _) = topology.connect("setup").await?;
         let shards = topology.declare_for_reading(&connection).await?;
         if settings.on_unparsable == OnUnparsable::DeadLetter {
-            let channel = connection.open_channel().await.map_err(Error::broker)?;
+            let channel = connection.open_channel().await.map_err(Error::connection)?;
             topology.declare_queue(&channel, &topology.dead_letters()).await?;
         }
-        connection.close().await.map_err(Error::broker)?;
+        connection.close().await.map_err(Error::connection)?;
         Ok(Self { topology, shards, max_rows: None, report: Box::new(|_| {}) })
     }
 

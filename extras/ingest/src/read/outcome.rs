@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use crate::Error;
 
 /// What a run has done. Rows and messages that came twice count twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Summary {
     /// The rows that the sink took.
@@ -20,10 +20,11 @@ pub struct Summary {
 
 /// Something that an operator should know, and that does not end the run. `Display` says it in one
 /// line.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Notice {
     /// A message has no `message_id`, and all such messages go to one shard. Given once in a run.
+    #[non_exhaustive]
     MissingMessageId,
     /// A message is being discarded.
     Skipped(Unparsable),
@@ -31,14 +32,15 @@ pub enum Notice {
     DeadLettered(Unparsable),
     /// A consumer lost its connection or a queue, or its sink failed. It will start over.
     #[non_exhaustive]
-    Interrupted {
+    Recovering {
         /// What happened.
         cause: Error,
         /// How long the consumer waits first.
         pause: Duration,
     },
-    /// A consumer that was interrupted has connected and declared the table again.
-    Resumed,
+    /// A consumer that was recovering has connected and declared the table again.
+    #[non_exhaustive]
+    Recovered,
     /// [`max_rows`](crate::Reader::max_rows) was reached inside a message, which stays in its queue.
     #[non_exhaustive]
     PartlyRead {
@@ -48,7 +50,7 @@ pub enum Notice {
 }
 
 /// A message that cannot be parsed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Unparsable {
     /// The queue that it came from.
@@ -69,8 +71,8 @@ impl fmt::Display for Notice {
             ),
             Self::Skipped(message) => write!(f, "skipping {message}"),
             Self::DeadLettered(message) => write!(f, "dead-lettering {message}"),
-            Self::Interrupted { cause, pause } => write!(f, "{cause}; trying again in {pause:?}"),
-            Self::Resumed => f.write_str("connected again"),
+            Self::Recovering { cause, pause } => write!(f, "{cause}; trying again in {pause:?}"),
+            Self::Recovered => f.write_str("connected again"),
             Self::PartlyRead { rows } => write!(
                 f,
                 "stopped inside a message, which stays queued: {rows} of its rows will come again"

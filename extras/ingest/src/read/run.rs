@@ -75,7 +75,7 @@ impl Run {
     pub(super) fn notify(&self, notice: &Notice) {
         let table = &self.topology.settings.table;
         match notice {
-            Notice::Resumed => tracing::info!(table, "{notice}"),
+            Notice::Recovered => tracing::info!(table, "{notice}"),
             _ => tracing::warn!(table, "{notice}"),
         }
         (self.report)(notice);

@@ -96,10 +96,11 @@ pub enum ExchangeType {
 }
 
 /// How rows are written. All but `Raw` are UTF-8.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// A JSON object for each row. Objects may span lines, or stand in an array.
+    #[default]
     JsonEachRow,
     /// Fields between commas, quoted as in RFC 4180.
     Csv,
@@ -111,20 +112,22 @@ pub enum Format {
 }
 
 /// The type of a table's queues. It cannot change once they exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum QueueType {
     /// Durable on one node.
+    #[default]
     Classic,
     /// Replicated across the cluster.
     Quorum,
 }
 
 /// What becomes of a message with a row that cannot be parsed. None of its rows reaches the sink.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnUnparsable {
     /// It stays in its queue, and the run ends with an error.
+    #[default]
     Stop,
     /// It moves to the table's dead-letter queue, with a notice.
     DeadLetter,
@@ -141,18 +144,18 @@ impl Settings {
             exchange_name: exchange_name.into(),
             exchange_type: None,
             routing_key_list: String::new(),
-            format: Format::JsonEachRow,
+            format: Format::default(),
             row_delimiter: Some(b'\n'),
             field_separator: None,
             num_columns: None,
             column_names: Vec::new(),
             num_consumers: 1,
             num_queues: 1,
-            queue_type: QueueType::Classic,
+            queue_type: QueueType::default(),
             batch_size: 4096,
             flush_interval: Duration::from_millis(500),
             prefetch: None,
-            on_unparsable: OnUnparsable::Stop,
+            on_unparsable: OnUnparsable::default(),
             sink_retries: 3,
             shutdown_timeout: Duration::from_secs(30),
             transactional_channel: false,

@@ -26,7 +26,7 @@ impl Link {
     pub(super) async fn open(topology: &Topology) -> Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| {
-            Error::new(ErrorKind::Input, format_args!("no randomness for message ids: {error}"))
+            Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
         })?;
         let settings = &topology.settings;
         let link = topology.connect("writer").await?;

@@ -97,11 +97,7 @@ impl Writer {
             let is_last = match fill(&mut input, &mut text).await {
                 Ok(is_last) => is_last,
                 Err(error) => {
-                    break Err(Error::caused(
-                        ErrorKind::Input,
-                        "cannot read the input",
-                        error.into(),
-                    ));
+                    break Err(Error::caused(ErrorKind::Io, "cannot read the input", error.into()));
                 }
             };
             let at = |line: u64, why: &str| {

@@ -108,7 +108,8 @@ async fn a_reader_that_cannot_connect_still_stops() {
     relay.cut();
     until("it has tried twice", async || relay.refused() >= 2).await;
     running.stop().await.unwrap();
-    assert_eq!(Reader::open(&settings).await.unwrap_err().kind(), ErrorKind::Broker);
+    let error = Reader::open(&settings).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Connection && error.client_error().is_some(), "{error}");
 }
 
 #[tokio::test]
@@ -118,7 +119,7 @@ async fn a_message_over_the_receive_limit_is_not_fetched_for_ever() {
     settings.connection.limits.body_size = 3;
     assert_eq!(
         Running::start(&settings).await.ended().await.unwrap_err().kind(),
-        ErrorKind::Broker
+        ErrorKind::Connection
     );
 }
 
@@ -152,7 +153,10 @@ async fn a_broker_without_plugins_serves_the_default_and_loses_nothing_in_a_rest
     until("five batches are written", async || running.batches().len() == 5).await;
     cluster.shutdown(0);
     permits.add_permits(1 << 20);
-    assert_eq!(writer.insert_serialized(rows(0..1)).await.unwrap_err().kind(), ErrorKind::Broker);
+    assert_eq!(
+        writer.insert_serialized(rows(0..1)).await.unwrap_err().kind(),
+        ErrorKind::Connection
+    );
     cluster.restart(0);
 
     writer.insert_serialized(rows(5000..6000)).await.unwrap();

@@ -1,5 +1,6 @@
 //! Tables on a real broker.
 
+mod api;
 mod faults;
 mod reading;
 mod routing;

@@ -180,7 +180,7 @@ async fn an_insert_whose_answer_is_lost_fails() {
         relay.cut_on(Direction::ToClient, answer);
         assert_eq!(
             writer.insert_serialized(rows(0..1)).await.unwrap_err().kind(),
-            ErrorKind::Broker
+            ErrorKind::Connection
         );
         assert_eq!(writer.insert_serialized(rows(0..1)).await.unwrap(), 1);
     }

@@ -158,7 +158,7 @@ impl ConsumerBuilder {
         if filter.as_ref().is_some_and(|f| f.values.is_empty() || f.values.contains(&[][..])) {
             return Err(Error::invalid("a filter needs values, and none of them empty"));
         }
-        let resumes = starts.any(|start| matches!(start, Start::Stored(_)));
+        let resumes = starts.any(|start| matches!(start, Start::Stored { .. }));
         match name {
             Some(name) => check_name("a consumer's name", name),
             None if resumes || *is_group || store_every.is_some() => Err(needs_name()),

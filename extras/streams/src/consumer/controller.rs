@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::event::Recovery;
 use crate::link::{Lease, Role, decline};
 use crate::sync::{Backoff, Latch, lock};
-use crate::{Address, Environment, Error, ErrorKind, PartitionState, Start, Stats};
+use crate::{Address, Environment, Error, ErrorKind, PartitionState, Start, StreamStats};
 
 pub(super) struct Controller {
     pub(super) environment: Environment,
@@ -159,7 +159,7 @@ impl Assignment<'_> {
             }
             None => Ok(()),
         };
-        self.recovery.report(&PartitionState::Ended(cause.clone()));
+        self.recovery.report(&PartitionState::Ended { cause: cause.clone() });
         self.partition.opened.set(Err(cause.clone()));
         inbox.end(cause);
         if let Some(lease) = self.detach() {
@@ -215,8 +215,8 @@ impl Assignment<'_> {
         self.find_position(is_leader).await?;
         self.subscribe().await?;
         let state = match self.controller.settings.is_group {
-            true => PartitionState::Standby,
-            false => PartitionState::Active(node.clone()),
+            true => PartitionState::Standby { node: node.clone() },
+            false => PartitionState::Active { node: node.clone() },
         };
         self.recovery.handle_attached(&state);
         self.partition.opened.set(Ok(()));
@@ -244,7 +244,7 @@ impl Assignment<'_> {
         let Partition { inbox, source, .. } = self.partition;
         let request = command::StreamStats { correlation_id: 0, stream: (&*inbox.stream).into() };
         let stats = match self.lease().call(request).await {
-            Ok(response) => Some(Stats::new(response.view().stats)),
+            Ok(response) => Some(StreamStats::new(response.view().stats)),
             Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
             // Groups came with the same release, and an older broker would ignore the request.
             Err(_) if self.controller.settings.is_group => {
@@ -256,7 +256,7 @@ impl Assignment<'_> {
             return stats.map_or(Ok(()), |stats| position.handle_stats(stats, is_leader));
         }
         let mut position = Position::new(&source.start, stats)?;
-        if matches!(source.start, Start::Stored(_))
+        if matches!(source.start, Start::Stored { .. })
             && let Some(offset) = self.stored_offset().await?
         {
             position.handle_stored(offset);
@@ -331,8 +331,8 @@ impl Assignment<'_> {
         lock(&self.partition.inbox.state).updates.pop_front();
         start?;
         self.recovery.report(&match update.active {
-            true => PartitionState::Active(node.clone()),
-            false => PartitionState::Standby,
+            true => PartitionState::Active { node: node.clone() },
+            false => PartitionState::Standby { node: node.clone() },
         });
         Ok(())
     }

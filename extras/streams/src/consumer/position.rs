@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use harewire_codec::stream::{ChunkHeader, OffsetSpec};
 
 use crate::error::Result;
-use crate::{Error, Stats};
+use crate::{Error, StreamStats};
 
 /// Where a partition starts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
     /// The oldest record that is kept.
@@ -21,14 +21,18 @@ pub enum Start {
     Offset(u64),
     /// The first chunk written at or after this time, in Unix milliseconds by the broker's clock.
     Timestamp(i64),
-    /// After the offset stored under the consumer's name, or here if there is none.
-    Stored(Box<Start>),
+    /// What [`stored_or`](Self::stored_or) makes.
+    #[non_exhaustive]
+    Stored {
+        /// The start if no offset is stored.
+        fallback: Box<Start>,
+    },
 }
 
 impl Start {
     /// After the offset stored under the consumer's name, or at `fallback` if there is none.
     pub fn stored_or(fallback: Self) -> Self {
-        Self::Stored(Box::new(fallback))
+        Self::Stored { fallback: Box::new(fallback) }
     }
 }
 
@@ -79,11 +83,11 @@ pub(super) struct Position {
 
 impl Position {
     /// `stats` is `None` if the broker has none.
-    pub(super) fn new(start: &Start, stats: Option<Stats>) -> Result<Self> {
+    pub(super) fn new(start: &Start, stats: Option<StreamStats>) -> Result<Self> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let highest = stats.and_then(|stats| stats.committed_chunk_id);
         let (origin, floor) = match (start, stats, highest) {
-            (Start::Stored(fallback), ..) => return Self::new(fallback, stats),
+            (Start::Stored { fallback }, ..) => return Self::new(fallback, stats),
             (Start::First, ..) => (Origin::Floor, 0),
             (Start::Offset(offset), ..) => (Origin::Floor, *offset),
             (Start::Timestamp(time), ..) => (Origin::Time(*time), 0),
@@ -91,7 +95,7 @@ impl Position {
             (Start::Last, None, _) => (Origin::Blind(OffsetSpec::Last, now), 0),
             (Start::Next, _, Some(id)) => (Origin::After(id), 0),
             (Start::Last, _, Some(id)) => (Origin::Last(id), 0),
-            (_, Some(Stats { last_chunk_id: None, .. }), None) => (Origin::Floor, 0),
+            (_, Some(StreamStats { last_chunk_id: None, .. }), None) => (Origin::Floor, 0),
             _ => return Err(Error::unavailable("its end is not committed yet")),
         };
         Ok(Self {
@@ -114,7 +118,7 @@ impl Position {
     }
 
     /// Checks that a member has what was seen before. A replica may only be behind.
-    pub(super) fn handle_stats(&mut self, stats: Stats, is_leader: bool) -> Result<()> {
+    pub(super) fn handle_stats(&mut self, stats: StreamStats, is_leader: bool) -> Result<()> {
         self.anchor_is_kept =
             self.anchor.zip(stats.first_chunk_id).is_some_and(|(anchor, first)| first <= anchor.id);
         match (stats.last_chunk_id < self.highest, is_leader) {
@@ -226,8 +230,8 @@ mod tests {
         chunk.view().header()
     }
 
-    fn stats(first: u64, last: u64) -> Stats {
-        Stats {
+    fn stats(first: u64, last: u64) -> StreamStats {
+        StreamStats {
             first_chunk_id: Some(first),
             committed_chunk_id: Some(last),
             last_chunk_id: Some(last),

@@ -121,9 +121,9 @@ impl Record {
         Message::new(self.data())
     }
 
-    /// The message's body, or all its bytes if it is not AMQP 1.0.
+    /// The message's body, or all its bytes if it is not AMQP 1.0: see [`Message::payload`].
     #[inline]
-    pub fn body(&self) -> Cow<'_, [u8]> {
+    pub fn payload(&self) -> Cow<'_, [u8]> {
         self.message().payload()
     }
 
@@ -176,7 +176,7 @@ impl Chunk {
     #[inline]
     pub fn records(
         &self,
-    ) -> impl ExactSizeIterator<Item = codec::Record<'_>> + DoubleEndedIterator {
+    ) -> impl ExactSizeIterator<Item = codec::Record<'_>> + DoubleEndedIterator + Clone {
         self.contents.spans[self.next..].iter().map(|&span| self.contents.record(span))
     }
 

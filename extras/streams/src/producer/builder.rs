@@ -11,7 +11,7 @@ use crate::arguments::check_name;
 use crate::error::Result;
 use crate::event::Listener;
 use crate::sync::bounded;
-use crate::{DeduplicatingProducer, Producer, Routing, SuperProducer};
+use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
 use crate::{Environment, Error, PartitionState};
 
 /// Finds a message's filter value.
@@ -125,16 +125,16 @@ impl<P> ProducerBuilder<P> {
     /// Opens a producer of this kind on each partition of a super stream.
     ///
     /// Safe to cancel.
-    pub async fn open_super(
+    pub async fn open_super_stream(
         self,
         super_stream: &str,
         routing: Routing,
-    ) -> Result<SuperProducer<P>> {
+    ) -> Result<SuperStreamProducer<P>> {
         let settings = self.checked()?;
         let names = self.environment.partitions(super_stream).await?;
         let opening = names.iter().map(|name| Handle::open(&self.environment.0, &settings, name));
         let handles = try_join_all(opening).await?;
-        Ok(SuperProducer::new(self.environment, super_stream, routing, handles, self.wrap))
+        Ok(SuperStreamProducer::new(self.environment, super_stream, routing, handles, self.wrap))
     }
 
     fn checked(&self) -> Result<Arc<Settings>> {
@@ -171,6 +171,12 @@ macro_rules! filtering {
 }
 
 filtering!(Producer, DeduplicatingProducer);
+
+impl<P> Clone for ProducerBuilder<P> {
+    fn clone(&self) -> Self {
+        Self { environment: self.environment.clone(), settings: self.settings.clone(), ..*self }
+    }
+}
 
 impl<P> fmt::Debug for ProducerBuilder<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -15,7 +15,7 @@ pub use self::builder::ProducerBuilder;
 pub(crate) use self::builder::{Extractor, Kind};
 use self::partition::Handle;
 pub use self::receipt::{Outcome, Receipt, Receipts};
-pub use self::routing::{Routing, SuperProducer};
+pub use self::routing::{Routing, SuperStreamProducer};
 use crate::Error;
 use crate::error::Result;
 
@@ -52,12 +52,14 @@ pub struct DeduplicatingProducer(pub(crate) Handle);
 pub struct SubBatchProducer(pub(crate) Handle);
 
 /// What every producer can do. Write against it to put a stand-in in a producer's place in tests.
-pub trait Publish: Send + Sync {
+///
+/// It is open to your own types: a method that is added later will have a default.
+pub trait Produce: Send + Sync {
     /// Sends the bytes of one record. `key` picks a super stream's partition, and means nothing to
     /// the producer of one stream.
     ///
     /// Cancelling does what it does to the producer's own `send`.
-    fn publish(&self, key: &str, record: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;
+    fn produce(&self, key: &str, data: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;
 
     /// Waits until everything sent so far has its outcome, and fails unless all are confirmed.
     ///
@@ -116,9 +118,9 @@ macro_rules! every_kind {
             }
         }
 
-        impl Publish for $kind {
-            async fn publish(&self, _: &str, record: &[u8]) -> Result<Receipt> {
-                self.send(record).await
+        impl Produce for $kind {
+            async fn produce(&self, _: &str, data: &[u8]) -> Result<Receipt> {
+                self.send(data).await
             }
 
             async fn flush(&self) -> Result<()> {

@@ -216,7 +216,7 @@ impl Partition {
             let error = match self.attach(&mut placement).await {
                 Ok((lease, node)) => {
                     let lease = held.insert(lease);
-                    recovery.handle_attached(&PartitionState::Active(node));
+                    recovery.handle_attached(&PartitionState::Active { node });
                     self.opened.set(Ok(()));
                     tokio::select! {
                         biased;
@@ -340,7 +340,7 @@ impl Task {
             cause = partition.keep_time() => cause,
             cause = partition.keep_writing(&mut lease, &mut recovery) => cause,
         };
-        recovery.report(&PartitionState::Ended(cause.clone().about(&partition.stream)));
+        recovery.report(&PartitionState::Ended { cause: cause.clone().about(&partition.stream) });
         partition.opened.set(Err(cause.clone()));
         partition.change(|ledger| ledger.end(cause));
         if let Some(lease) = lease {

@@ -7,7 +7,7 @@ use harewire_codec::stream::ResponseCode;
 use crate::sync::Latch;
 
 /// What became of a message. Each has exactly one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {
     /// A quorum has stored it, or had already under the same name and id.
@@ -80,7 +80,7 @@ impl Receipt {
     }
 }
 
-/// A receipt that is settled already, for a stand-in that implements [`Publish`](crate::Publish).
+/// A receipt that is settled already, for a stand-in that implements [`Produce`](crate::Produce).
 impl From<Outcome> for Receipt {
     fn from(outcome: Outcome) -> Self {
         Self(Claim::Known(outcome))

@@ -9,7 +9,7 @@ use harewire_codec::Payload;
 use harewire_codec::stream::{command, partition_for};
 
 use super::partition::{Handle, Partition};
-use super::{DeduplicatingProducer, Publish, Receipt, checked_id};
+use super::{DeduplicatingProducer, Produce, Receipt, checked_id};
 use crate::error::Result;
 use crate::sync::lock;
 use crate::{Environment, Error, ErrorKind};
@@ -58,7 +58,7 @@ impl fmt::Debug for Routing {
 ///
 /// Partitions recover, fill up and end each on its own. Dropping it drains and closes them all in
 /// the background.
-pub struct SuperProducer<P> {
+pub struct SuperStreamProducer<P> {
     environment: Environment,
     name: String,
     routing: Routing,
@@ -82,7 +82,7 @@ impl Route {
     }
 }
 
-impl<P> SuperProducer<P> {
+impl<P> SuperStreamProducer<P> {
     pub(super) fn new(
         environment: Environment,
         name: &str,
@@ -184,7 +184,7 @@ impl<P> SuperProducer<P> {
     }
 }
 
-impl SuperProducer<DeduplicatingProducer> {
+impl SuperStreamProducer<DeduplicatingProducer> {
     /// Like [`send`](Self::send), under an id that must rise within each partition.
     ///
     /// Cancelling does what it does to `send`.
@@ -193,9 +193,9 @@ impl SuperProducer<DeduplicatingProducer> {
     }
 }
 
-impl<P: Publish> Publish for SuperProducer<P> {
-    async fn publish(&self, key: &str, record: &[u8]) -> Result<Receipt> {
-        self.send(key, record).await
+impl<P: Produce> Produce for SuperStreamProducer<P> {
+    async fn produce(&self, key: &str, data: &[u8]) -> Result<Receipt> {
+        self.send(key, data).await
     }
 
     async fn flush(&self) -> Result<()> {
@@ -203,9 +203,9 @@ impl<P: Publish> Publish for SuperProducer<P> {
     }
 }
 
-impl<P> fmt::Debug for SuperProducer<P> {
+impl<P> fmt::Debug for SuperStreamProducer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SuperProducer")
+        f.debug_struct("SuperStreamProducer")
             .field("name", &self.name)
             .field("routing", &self.routing)
             .finish_non_exhaustive()

@@ -175,7 +175,7 @@ async fn a_wrong_checksum_is_an_error() {
     write(&writer, &stream, 5..6).await;
     let seed = harewire_testbed::shared().stream_uri().parse().unwrap();
     let builder = harewire_streams::Environment::builder().seed(seed).timeout(Duration::MAX);
-    let environment = builder.map_addresses(move |_| address(addr)).connect().await.unwrap();
+    let environment = builder.map_addresses(move |_| addr.into()).connect().await.unwrap();
     let mut consumer = environment.consumer().stream(&stream, Start::First).open().await.unwrap();
     assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
     expect(&mut consumer, [5]).await;

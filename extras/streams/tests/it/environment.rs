@@ -87,7 +87,7 @@ async fn a_dead_seed_is_passed_over_and_a_wrong_password_is_named() {
     let builder = Environment::builder().seed(uri.parse().unwrap()).timeout(Duration::MAX);
     assert!(!format!("{builder:?}").contains("hunter2"));
     let error = builder.connect().await.unwrap_err();
-    assert_eq!(error.connection_error().unwrap().kind(), client::ErrorKind::LoginRefused);
+    assert_eq!(error.client_error().unwrap().kind(), client::ErrorKind::LoginRefused);
 }
 
 #[tokio::test]

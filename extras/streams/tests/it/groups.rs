@@ -29,7 +29,7 @@ async fn members_share_partitions_and_go_on_from_the_stored_offset() {
 
     let mut second = member.open().await.unwrap();
     expect(&mut second, 4..11).await;
-    assert!(matches!(states.last(&shared), Some(PartitionState::Standby)));
+    assert!(matches!(states.last(&shared), Some(PartitionState::Standby { .. })));
     write(&environment, &kept, 100..101).await;
     expect(&mut first, [100]).await;
 

@@ -1,5 +1,6 @@
 //! The producers and the consumer against real brokers.
 
+mod api;
 mod cluster;
 mod consuming;
 mod environment;

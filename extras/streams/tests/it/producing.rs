@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use harewire_streams::codec::stream::{Compression, ResponseCode};
 use harewire_streams::{
-    Error, ErrorKind, Outcome, Publish, Receipt, Routing, Start, StreamOptions,
+    Error, ErrorKind, Outcome, Produce, Receipt, Routing, Start, StreamOptions,
 };
 use harewire_testbed::{Direction, unique_name};
 
@@ -47,7 +47,7 @@ async fn batches_split_by_encoded_size_and_a_message_that_cannot_fit_fails_alone
     relay.record();
     let (seed, addr) = (format!("{}?frame_max=8192", relay.stream_uri()), relay.addr());
     let builder = harewire_streams::Environment::builder().seed(seed.parse().unwrap());
-    let builder = builder.timeout(HOUR).map_addresses(move |_| address(addr));
+    let builder = builder.timeout(HOUR).map_addresses(move |_| addr.into());
     let environment = builder.connect().await.unwrap();
     let stream = new_stream(&environment).await;
     let mut messages = texts(0..4000);
@@ -189,7 +189,7 @@ async fn keys_pick_partitions() {
         (Routing::binding_key(), &[("asia", "asia"), ("eu", "eu"), ("asia", "asia")], Some("mars")),
         (Routing::custom(|key, _| key.len()), &[("", "eu"), ("ab", "asia")], Some("abc")),
     ] {
-        let producer = environment.producer().open_super(&name, routing).await.unwrap();
+        let producer = environment.producer().open_super_stream(&name, routing).await.unwrap();
         for (key, partition) in cases {
             producer.send(key, key).await.unwrap();
             let record = next(&mut consumer).await;
@@ -214,8 +214,8 @@ async fn keys_pick_partitions() {
 #[tokio::test]
 async fn an_application_can_bring_a_stand_in() {
     struct Recorder(Mutex<Vec<Vec<u8>>>);
-    impl Publish for Recorder {
-        async fn publish(&self, _: &str, record: &[u8]) -> Result<Receipt, Error> {
+    impl Produce for Recorder {
+        async fn produce(&self, _: &str, record: &[u8]) -> Result<Receipt, Error> {
             self.0.lock().unwrap().push(record.into());
             Ok(Outcome::Unknown.into())
         }
@@ -225,6 +225,6 @@ async fn an_application_can_bring_a_stand_in() {
         }
     }
     let recorder = Recorder(Mutex::default());
-    assert_eq!(recorder.publish("", b"a").await.unwrap().outcome().await, Outcome::Unknown);
+    assert_eq!(recorder.produce("", b"a").await.unwrap().outcome().await, Outcome::Unknown);
     assert_eq!(recorder.flush().await.unwrap_err().to_string(), "as planned");
 }

@@ -171,7 +171,7 @@ async fn a_stream_that_is_created_again_is_another_stream() {
 
         let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
         assert_eq!((error.kind(), error.stream()), (ErrorKind::StreamDeleted, Some(&*stream)));
-        assert!(matches!(states.last(&stream), Some(PartitionState::Ended(_))));
+        assert!(matches!(states.last(&stream), Some(PartitionState::Ended { .. })));
         assert_eq!(pending.outcome().await, Outcome::Refused(ResponseCode::STREAM_DOES_NOT_EXIST));
         assert_eq!(producer.send("4").await.unwrap_err().kind(), ErrorKind::StreamDeleted);
         write(&operator, &other, 9..10).await;
@@ -289,7 +289,7 @@ pub(crate) async fn a_balancer_is_redialled(
     balancer.cut();
     let expected = format!("did not reach {wanted}, only {}", cluster.relay(other).addr());
     until("it says who answered", async || {
-        matches!(states.last(&streams[0]), Some(PartitionState::Recovering(e)) if e.to_string().ends_with(&expected))
+        matches!(states.last(&streams[0]), Some(PartitionState::Recovering { cause: e, .. }) if e.to_string().ends_with(&expected))
     })
     .await;
 }

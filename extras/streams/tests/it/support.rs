@@ -28,10 +28,6 @@ pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) 
     .await;
 }
 
-pub(crate) fn address(addr: std::net::SocketAddr) -> Address {
-    Address { host: addr.ip().to_string(), port: addr.port() }
-}
-
 pub(crate) async fn direct() -> Environment {
     let builder = Environment::builder().seed(shared().stream_uri().parse().unwrap());
     builder.timeout(PATIENCE).connect().await.unwrap()
@@ -42,7 +38,7 @@ pub(crate) async fn relayed() -> (Environment, Relay) {
     let relay = Relay::to(shared().stream_addr());
     let (builder, addr) = (Environment::builder().timeout(PATIENCE), relay.addr());
     let builder = builder.seed(relay.stream_uri().parse().unwrap());
-    (builder.map_addresses(move |_| address(addr)).connect().await.unwrap(), relay)
+    (builder.map_addresses(move |_| addr.into()).connect().await.unwrap(), relay)
 }
 
 /// Waits until these bytes have passed a relay that is recording.
@@ -89,7 +85,7 @@ pub(crate) async fn write(environment: &Environment, stream: &str, numbers: Rang
 }
 
 pub(crate) fn number(record: &Record) -> u64 {
-    str::from_utf8(&record.body()).unwrap().parse().unwrap()
+    str::from_utf8(&record.payload()).unwrap().parse().unwrap()
 }
 
 pub(crate) async fn next(consumer: &mut Consumer) -> Record {
@@ -109,7 +105,7 @@ pub(crate) async fn log(environment: &Environment, stream: &str) -> Vec<String> 
     let mut consumer = environment.consumer().stream(stream, Start::First).open().await.unwrap();
     let mut bodies = Vec::new();
     loop {
-        match String::from_utf8(next(&mut consumer).await.body().into()).unwrap() {
+        match String::from_utf8(next(&mut consumer).await.payload().into()).unwrap() {
             end if end == (u64::MAX - 1).to_string() => return bodies,
             body => bodies.push(body),
         }
@@ -135,12 +131,17 @@ impl States {
     }
 
     pub(crate) fn node(&self, stream: &str) -> Option<Address> {
-        if let Some(PartitionState::Active(node)) = self.last(stream) { Some(node) } else { None }
+        if let Some(PartitionState::Active { node, .. }) = self.last(stream) {
+            Some(node)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn setbacks(&self, stream: &str) -> usize {
         let states = self.0.lock().unwrap();
-        let is_setback = |state: &PartitionState| matches!(state, PartitionState::Recovering(_));
+        let is_setback =
+            |state: &PartitionState| matches!(state, PartitionState::Recovering { .. });
         states.iter().filter(|(name, state)| name == stream && is_setback(state)).count()
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use harewire_streams::codec::stream::Compression;
 use harewire_streams::{
     DeduplicatingProducer, Environment, Outcome, Producer, ProducerBuilder, Receipt, Record,
-    Routing, SubBatchProducer, SuperProducer,
+    Routing, SubBatchProducer, SuperStreamProducer,
 };
 
 use crate::support::States;
@@ -22,9 +22,9 @@ pub(super) type Counts = [[u64; PARTITIONS]; KINDS.len()];
 
 /// All write to the same partitions. A message holds its kind and its number in its partition.
 pub(super) struct Load {
-    deduplicating: SuperProducer<DeduplicatingProducer>,
-    standard: SuperProducer<Producer>,
-    sub_batching: SuperProducer<SubBatchProducer>,
+    deduplicating: SuperStreamProducer<DeduplicatingProducer>,
+    standard: SuperStreamProducer<Producer>,
+    sub_batching: SuperStreamProducer<SubBatchProducer>,
     pub(super) states: [States; KINDS.len()],
     sent: [[AtomicU64; PARTITIONS]; KINDS.len()],
     pub(super) stop: AtomicBool,
@@ -32,10 +32,13 @@ pub(super) struct Load {
 
 impl Load {
     pub(super) async fn open(environment: &Environment) -> Self {
-        async fn open<P>(builder: ProducerBuilder<P>, states: &States) -> SuperProducer<P> {
+        async fn open<P>(builder: ProducerBuilder<P>, states: &States) -> SuperStreamProducer<P> {
             let builder = builder.confirm_timeout(Duration::MAX).on_state(states.listener());
             let builder = builder.linger(Duration::from_millis(20));
-            builder.open_super(NAME, Routing::custom(|key, _| key.parse().unwrap())).await.unwrap()
+            builder
+                .open_super_stream(NAME, Routing::custom(|key, _| key.parse().unwrap()))
+                .await
+                .unwrap()
         }
         let states: [States; 3] = Default::default();
         Self {

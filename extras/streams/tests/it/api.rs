@@ -1,0 +1,61 @@
+//! What the public types promise to the compiler.
+
+use std::{fmt::Debug, hash::Hash};
+
+use harewire_streams::*;
+
+fn shared<T: Debug + Send + Sync + Unpin + 'static>() {}
+fn cloned<T: Clone + Debug + Send + Sync + Unpin + 'static>() {}
+fn value<T: Clone + Debug + Eq + Hash + Send + Sync + 'static>() {}
+fn send(_: impl Future + Send) {}
+
+const _: &[fn()] = &[
+    shared::<(Producer, DeduplicatingProducer, SubBatchProducer, Consumer)>,
+    shared::<SuperStreamProducer<DeduplicatingProducer>>,
+    cloned::<(Environment, EnvironmentBuilder, ProducerBuilder<Producer>, ConsumerBuilder)>,
+    cloned::<(Chunk, Error, PartitionState, Receipt, Receipts, Record, Routing)>,
+    value::<(Address, ErrorKind, LeaderLocator, Outcome, Start, StreamOptions, StreamStats)>,
+];
+
+const _: fn(&Environment, &StreamOptions) = |environment, options| {
+    send(Environment::connect(""));
+    send(Environment::builder().connect());
+    send(environment.create_stream("", options));
+    send(environment.delete_stream(""));
+    send(environment.create_super_stream("", 0..1, options));
+    send(environment.delete_super_stream(""));
+    send(environment.partitions(""));
+    send(environment.stats(""));
+    send(environment.stored_offset("", ""));
+    send(environment.store_offset("", "", 0));
+    send(environment.close());
+    send(environment.producer().open(""));
+    send(environment.producer().open_super_stream("", Routing::hash()));
+    send(environment.consumer().open());
+};
+
+const _: fn(&Producer, &DeduplicatingProducer, &SubBatchProducer) = |plain, named, packed| {
+    send(async { (plain.send("").await, plain.send_batch(&[""]).await) });
+    send(async { (packed.send("").await, packed.send_batch(&[""]).await) });
+    send(async { (named.send("").await, named.send_with_id(1, "").await) });
+    send(async { (plain.flush().await, named.flush().await, packed.flush().await) });
+    send(async { (plain.close().await, named.close().await, packed.close().await) });
+    send(named.broker_sequence());
+    send(Receipt::from(Outcome::Unknown).outcome());
+};
+
+const _: fn(&SuperStreamProducer<DeduplicatingProducer>) = |producer| {
+    send(producer.route(""));
+    send(producer.send("", ""));
+    send(producer.send_with_id("", 1, ""));
+    send(producer.produce("", b""));
+    send(producer.flush());
+    send(producer.close());
+};
+
+const _: fn(Consumer) = |mut consumer| {
+    send(consumer.next());
+    send(consumer.next_chunk());
+    send(consumer.store_offsets());
+    send(consumer.close());
+};
