@@ -1,35 +1,31 @@
-//! The handle that a test holds.
+//! The handle that a test holds, and the options that it is started with.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use tokio::io::DuplexStream;
-use tokio::runtime::{self, Handle, Runtime};
-use tokio::sync::oneshot;
 
 use crate::clock::{self, Clock};
-use crate::driver::{self, Driver};
-use crate::link::Phase;
-use crate::state::{Shared, State};
-use crate::{Builder, Connection, ConnectionId, Protocol, Queue, Stream};
-
-/// What an in-memory connection holds in each direction, in place of a socket's buffers.
-const PIPE_SIZE: usize = 256 * 1024;
+use crate::engine::Shared;
+use crate::ids::ConnectionId;
+use crate::link::{Phase, Protocol};
+use crate::login::Login;
+use crate::server::{Server, listen};
+use crate::snapshot::{ConnectionSnapshot, QueueSnapshot, StreamSnapshot};
+use crate::state::State;
 
 /// A running mock broker. Dropping it closes its ports and connections and ends its thread.
 ///
 /// No method waits for a client, so all can be called from async code. They see what the broker
 /// has read so far: to be sure that it has read a publish, wait for the confirm or for the answer
 /// to a later request on the same connection.
+#[must_use = "dropping the broker stops it"]
 pub struct Broker {
     shared: Shared,
     /// For AMQP 0-9-1 and for the Stream protocol.
     addrs: Option<[SocketAddr; 2]>,
-    runtime: Handle,
-    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    server: Server,
 }
 
 /// Starting and connecting.
@@ -40,44 +36,15 @@ impl Broker {
     }
 
     /// The default options, to be changed.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
-    pub(crate) fn new(options: Builder) -> io::Result<Self> {
-        let (mut listeners, mut addrs) = (Vec::new(), None);
-        if !options.in_memory {
-            let (amqp, stream) = (listen(options.amqp_port)?, listen(options.stream_port)?);
-            addrs = Some([amqp.local_addr()?, stream.local_addr()?]);
-            listeners = vec![(amqp, Protocol::Amqp), (stream, Protocol::Stream)];
-        }
-        let stream_port = addrs.map_or(0, |[_, stream]| stream.port());
-        let clock = Clock::new(options.manual_clock);
-        let shared = Shared::new(State::new(options.login, clock, stream_port));
-
-        // The runtime is made and dropped on its own thread: neither may happen inside another.
-        let (report, started) = mpsc::channel();
-        let (stop, stopped) = oneshot::channel();
-        let state = shared.clone();
-        let thread =
-            thread::Builder::new().name("harewire-mock".into()).spawn(move || {
-                match launch(state, listeners) {
-                    Ok(runtime) => {
-                        let _ = report.send(Ok(runtime.handle().clone()));
-                        let _ = runtime.block_on(stopped);
-                    }
-                    Err(error) => drop(report.send(Err(error))),
-                }
-            })?;
-        let runtime = started.recv().map_err(io::Error::other)??;
-        Ok(Self { shared, addrs, runtime, thread: Some((stop, thread)) })
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::default()
     }
 
     /// The `amqp://` URI, with the credentials and the virtual host.
     ///
     /// # Panics
     ///
-    /// If the broker was started [`in_memory`](Builder::in_memory), as do the next three methods.
+    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn amqp_uri(&self) -> String {
         let addr = self.amqp_addr();
@@ -85,6 +52,10 @@ impl Broker {
     }
 
     /// The `rabbitmq-stream://` URI, with the credentials and the virtual host.
+    ///
+    /// # Panics
+    ///
+    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn stream_uri(&self) -> String {
         let addr = self.stream_addr();
@@ -92,12 +63,20 @@ impl Broker {
     }
 
     /// Where it listens for AMQP 0-9-1.
+    ///
+    /// # Panics
+    ///
+    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn amqp_addr(&self) -> SocketAddr {
         self.addrs.expect("an in-memory broker has no address")[0]
     }
 
     /// Where it listens for the Stream protocol.
+    ///
+    /// # Panics
+    ///
+    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn stream_addr(&self) -> SocketAddr {
         self.addrs.expect("an in-memory broker has no address")[1]
@@ -106,43 +85,53 @@ impl Broker {
     /// The client's end of a new in-memory AMQP 0-9-1 connection, ready for the handshake. Any
     /// executor can poll it.
     pub fn connect_amqp(&self) -> DuplexStream {
-        self.connect(Protocol::Amqp)
+        self.server.connect(&self.shared, Protocol::Amqp)
     }
 
     /// Like [`connect_amqp`](Self::connect_amqp), for the Stream protocol.
     pub fn connect_stream(&self) -> DuplexStream {
-        self.connect(Protocol::Stream)
-    }
-
-    fn connect(&self, protocol: Protocol) -> DuplexStream {
-        let (client, server) = tokio::io::duplex(PIPE_SIZE);
-        self.runtime.spawn(Driver::new(self.shared.clone(), protocol).run(server));
-        client
+        self.server.connect(&self.shared, Protocol::Stream)
     }
 }
 
 /// Looking inside. Each result is a copy, and looking changes nothing.
 impl Broker {
-    /// The names of the classic queues and streams, sorted.
+    /// The names of the classic queues, sorted.
     pub fn queue_names(&self) -> Vec<String> {
-        self.shared.lock().queue_ids.keys().map(ToString::to_string).collect()
+        self.names(false)
+    }
+
+    /// The names of the streams, sorted. A super stream shows as its partitions.
+    pub fn stream_names(&self) -> Vec<String> {
+        self.names(true)
+    }
+
+    fn names(&self, of_streams: bool) -> Vec<String> {
+        let state = self.shared.lock();
+        let wanted = |id| state.queues[id].arguments.is_stream == of_streams;
+        state
+            .queue_ids
+            .iter()
+            .filter(|(_, id)| wanted(*id))
+            .map(|(name, _)| name.to_string())
+            .collect()
     }
 
     /// The classic queue of this name, if there is one.
-    pub fn queue(&self, name: &str) -> Option<Queue> {
-        Queue::of(&self.shared.lock(), name)
+    pub fn queue(&self, name: &str) -> Option<QueueSnapshot> {
+        QueueSnapshot::of(&self.shared.lock(), name)
     }
 
     /// The stream of this name, if there is one, whichever protocol created it.
-    pub fn stream(&self, name: &str) -> Option<Stream> {
-        Stream::of(&self.shared.lock(), name)
+    pub fn stream(&self, name: &str) -> Option<StreamSnapshot> {
+        StreamSnapshot::of(&self.shared.lock(), name)
     }
 
     /// The open connections, oldest first.
-    pub fn connections(&self) -> Vec<Connection> {
+    pub fn connections(&self) -> Vec<ConnectionSnapshot> {
         let state = self.shared.lock();
         let open = state.links.iter().filter(|(_, link)| link.phase() == Phase::Open);
-        open.map(|(&id, link)| Connection::of(id, link)).collect()
+        open.map(|(&id, link)| ConnectionSnapshot::of(id, link)).collect()
     }
 }
 
@@ -222,36 +211,82 @@ impl Broker {
     }
 }
 
-impl Drop for Broker {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.thread.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
-    }
-}
-
 impl fmt::Debug for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Broker").field("addrs", &self.addrs).finish_non_exhaustive()
     }
 }
 
-fn listen(port: u16) -> io::Result<TcpListener> {
-    let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    let listener = TcpListener::bind(addr).map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot listen on {addr}: {error}"))
-    })?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+/// The options of a [`Broker`].
+///
+/// ```
+/// use std::time::SystemTime;
+///
+/// let broker = harewire_mock::Broker::builder()
+///     .credentials("app", "secret")
+///     .virtual_host("orders")
+///     .manual_clock(SystemTime::now())
+///     .start()?;
+/// assert!(broker.amqp_uri().ends_with("/orders"));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct BrokerBuilder {
+    login: Login,
+    amqp_port: u16,
+    stream_port: u16,
+    in_memory: bool,
+    manual_clock: Option<SystemTime>,
 }
 
-fn launch(shared: Shared, listeners: Vec<(TcpListener, Protocol)>) -> io::Result<Runtime> {
-    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-    let _context = runtime.enter();
-    for (listener, protocol) in listeners {
-        runtime.spawn(driver::accept(shared.clone(), listener.try_into()?, protocol));
+impl BrokerBuilder {
+    /// Sets the one user that may log in. Default: `guest` with the password `guest`.
+    pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        self.login.user = user.into();
+        self.login.password = password.into();
+        self
     }
-    runtime.spawn(driver::keep_time(shared));
-    Ok(runtime)
+
+    /// Sets the name of the one virtual host. Default: `/`.
+    pub fn virtual_host(mut self, name: impl Into<String>) -> Self {
+        self.login.virtual_host = name.into();
+        self
+    }
+
+    /// Sets the port for AMQP 0-9-1 on 127.0.0.1. Default: 0, which takes a free one.
+    pub fn amqp_port(self, amqp_port: u16) -> Self {
+        Self { amqp_port, ..self }
+    }
+
+    /// Sets the port for the Stream protocol on 127.0.0.1. Default: 0, which takes a free one.
+    pub fn stream_port(self, stream_port: u16) -> Self {
+        Self { stream_port, ..self }
+    }
+
+    /// Opens no port, so that only [`Broker::connect_amqp`] and [`Broker::connect_stream`] reach
+    /// the broker.
+    pub fn in_memory(self) -> Self {
+        Self { in_memory: true, ..self }
+    }
+
+    /// Stops the broker's clock at `start`, so that only [`Broker::advance`] moves it. By default
+    /// it also follows real time.
+    pub fn manual_clock(self, start: SystemTime) -> Self {
+        Self { manual_clock: Some(start), ..self }
+    }
+
+    /// Starts the broker. Fails if a port is taken or the system has no thread or socket to spare.
+    pub fn start(self) -> io::Result<Broker> {
+        let (mut listeners, mut addrs) = (Vec::new(), None);
+        if !self.in_memory {
+            let (amqp, stream) = (listen(self.amqp_port)?, listen(self.stream_port)?);
+            addrs = Some([amqp.local_addr()?, stream.local_addr()?]);
+            listeners = vec![(amqp, Protocol::Amqp), (stream, Protocol::Stream)];
+        }
+        let stream_port = addrs.map_or(0, |[_, stream]| stream.port());
+        let shared =
+            Shared::new(State::new(self.login, Clock::new(self.manual_clock), stream_port));
+        Ok(Broker { server: Server::start(shared.clone(), listeners)?, shared, addrs })
+    }
 }

@@ -1,54 +1,24 @@
-//! The tasks that move bytes between sockets and the [`State`], and that keep its time.
+//! The task that moves bytes between one socket and the [`State`].
 
 use std::io;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use harewire_codec::{HeartbeatAction, HeartbeatTimer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpListener;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
-use crate::link::{Link, Phase};
-use crate::state::{Shared, State};
-use crate::{ConnectionId, Protocol, amqp, stream};
+use crate::engine::Shared;
+use crate::ids::ConnectionId;
+use crate::link::{Phase, Protocol};
+use crate::session::Session;
+use crate::state::State;
+use crate::watch::Watch;
 
 const READ_SIZE: usize = 64 * 1024;
-
-/// How long a client may take to open a connection or to finish closing it.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How long input is discarded after our last byte, since unread input would turn the close into
 /// a reset that can overtake that byte.
 const LINGER: Duration = Duration::from_secs(3);
-
-pub(crate) async fn accept(shared: Shared, listener: TcpListener, protocol: Protocol) {
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                // It fails only on a socket that is dead already, which reading will show.
-                let _ = socket.set_nodelay(true);
-                tokio::spawn(Driver::new(shared.clone(), protocol).run(socket));
-            }
-            // Out of descriptors, most likely. The client waits in the backlog meanwhile.
-            Err(_) => sleep(Duration::from_millis(10)).await,
-        }
-    }
-}
-
-/// Takes the lock whenever a timer is due, which fires it.
-pub(crate) async fn keep_time(shared: Shared) {
-    let changed = shared.lock().timers_changed.clone();
-    loop {
-        let wait = shared.lock().next_timeout();
-        let _ = timeout(wait.unwrap_or(Duration::MAX), changed.notified()).await;
-    }
-}
-
-enum Session {
-    Amqp(Box<amqp::Session>),
-    Stream(stream::Session),
-}
 
 /// One connection. Dropping it frees whatever the connection held.
 pub(crate) struct Driver {
@@ -58,6 +28,7 @@ pub(crate) struct Driver {
     input: BytesMut,
     output: Vec<u8>,
     written: usize,
+    started: Instant,
     watch: Watch,
 }
 
@@ -77,12 +48,18 @@ enum Event {
 impl Driver {
     pub(crate) fn new(shared: Shared, protocol: Protocol) -> Self {
         let id = shared.lock().connect(protocol);
-        let session = match protocol {
-            Protocol::Amqp => Session::Amqp(Box::new(amqp::Session::new(id))),
-            Protocol::Stream => Session::Stream(stream::Session::new(id)),
-        };
+        let session = Session::new(id, protocol);
         let (input, output) = (BytesMut::new(), Vec::new());
-        Self { shared, id, session, input, output, written: 0, watch: Watch::new() }
+        Self {
+            shared,
+            id,
+            session,
+            input,
+            output,
+            written: 0,
+            started: Instant::now(),
+            watch: Watch::new(),
+        }
     }
 
     pub(crate) async fn run(mut self, socket: impl AsyncRead + AsyncWrite) {
@@ -110,14 +87,14 @@ impl Driver {
             match timeout(interest.timeout, event).await {
                 Ok(Event::Wrote(Ok(len @ 1..))) => {
                     self.written += len;
-                    self.watch.heartbeats.handle_sent(self.watch.now());
+                    self.watch.heartbeats.handle_sent(self.started.elapsed());
                 }
                 Ok(Event::Wrote(_)) => return,
                 Ok(Event::Read(Ok(1..))) => {
-                    self.watch.heartbeats.handle_received(self.watch.now());
+                    self.watch.heartbeats.handle_received(self.started.elapsed());
                     // Input that never pauses would otherwise keep our heartbeat from being sent.
                     if interest.phase == Phase::Open && interest.timeout.is_zero() {
-                        self.watch.handle_timeout(self.shared.lock().link(self.id));
+                        self.handle_timeout();
                     }
                 }
                 Ok(Event::Read(_)) => {
@@ -126,7 +103,7 @@ impl Driver {
                     state.settle();
                 }
                 Ok(Event::Woken) => {}
-                Err(_) => self.watch.handle_timeout(self.shared.lock().link(self.id)),
+                Err(_) => self.handle_timeout(),
             }
         }
         drop(self);
@@ -134,13 +111,14 @@ impl Driver {
         let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut tokio::io::sink())).await;
     }
 
+    fn handle_timeout(&mut self) {
+        self.watch.handle_timeout(self.shared.lock().link(self.id), self.started.elapsed());
+    }
+
     fn step(&mut self) -> Interest {
         let state: &mut State = &mut self.shared.lock();
         loop {
-            match &mut self.session {
-                Session::Amqp(session) => session.handle_input(state, &mut self.input),
-                Session::Stream(session) => session.handle_input(state, &mut self.input),
-            }
+            self.session.handle_input(state, &mut self.input);
             if self.written < self.output.len() {
                 break;
             }
@@ -154,7 +132,11 @@ impl Driver {
         }
         let link = state.link(self.id);
         let read = link.takes_input() && !link.blocked;
-        Interest { phase: link.phase(), read, timeout: self.watch.follow(link) }
+        Interest {
+            phase: link.phase(),
+            read,
+            timeout: self.watch.follow(link, self.started.elapsed()),
+        }
     }
 }
 
@@ -164,55 +146,5 @@ impl Drop for Driver {
         state.disconnect(self.id, Phase::Dropped);
         state.links.remove(&self.id);
         state.settle();
-    }
-}
-
-/// A connection's deadlines. They are in real time, because the client's are.
-struct Watch {
-    started: Instant,
-    heartbeats: HeartbeatTimer,
-    phase: Phase,
-    phase_began: Duration,
-}
-
-impl Watch {
-    fn new() -> Self {
-        Self {
-            started: Instant::now(),
-            heartbeats: HeartbeatTimer::new(Duration::ZERO, Duration::ZERO),
-            phase: Phase::Opening,
-            phase_began: Duration::ZERO,
-        }
-    }
-
-    fn now(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    /// Notes the link's condition, and gives the time until the next deadline.
-    fn follow(&mut self, link: &Link) -> Duration {
-        let now = self.now();
-        if self.phase != link.phase() {
-            (self.phase, self.phase_began) = (link.phase(), now);
-            self.heartbeats = HeartbeatTimer::new(link.heartbeat, now);
-        }
-        if link.blocked {
-            self.heartbeats.handle_paused(now);
-        } else {
-            self.heartbeats.handle_resumed(now);
-        }
-        let deadline = match self.phase {
-            Phase::Open => self.heartbeats.poll_timeout(),
-            _ => Some(self.phase_began + PATIENCE),
-        };
-        deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(now))
-    }
-
-    fn handle_timeout(&mut self, link: &mut Link) {
-        match (self.phase, self.heartbeats.poll(self.now())) {
-            (Phase::Open, None) => {}
-            (Phase::Open, Some(HeartbeatAction::Send)) => link.send_heartbeat(),
-            _ => link.enter(Phase::Dropped),
-        }
     }
 }

@@ -5,15 +5,26 @@
 //! one virtual host, all in memory. What it lacks, it refuses with an error that names the feature.
 //!
 //! ```
-//! let broker = harewire_mock::Broker::start()?;
+//! use harewire_client::amqp::Connection;
+//! use harewire_codec::amqp::{Properties, basic, queue};
+//! use harewire_mock::Broker;
 //!
-//! // Give one of these to the code under test,
-//! assert!(broker.amqp_uri().starts_with("amqp://guest:guest@127.0.0.1:"));
-//! assert!(broker.stream_uri().starts_with("rabbitmq-stream://"));
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::start()?;
 //!
-//! // and look at what it did.
-//! assert!(broker.queue("jobs").is_none());
-//! # Ok::<(), std::io::Error>(())
+//! // Give its URI to the code under test,
+//! let (connection, _events) = Connection::connect(&broker.amqp_uri().parse()?).await?;
+//! let channel = connection.open_channel().await?;
+//! channel.call(queue::Declare { queue: "jobs".into(), ..Default::default() }).await?;
+//! let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+//! channel.publish(publish, Properties::EMPTY, b"resize 42").await?;
+//! connection.close().await?;
+//!
+//! // and look at what that did.
+//! assert_eq!(broker.queue("jobs").unwrap().ready[0].body, "resize 42");
+//! # Ok(())
+//! # }
 //! ```
 //!
 //! The broker has a thread of its own, so it works from a plain `#[test]`, from any async runtime
@@ -21,16 +32,24 @@
 
 mod amqp;
 mod broker;
-mod builder;
+mod clients;
 mod clock;
 mod driver;
+mod engine;
+mod fault;
+mod flow;
+mod ids;
 mod link;
 mod login;
+mod server;
+mod session;
 mod snapshot;
 mod state;
 mod store;
 mod stream;
+mod watch;
 
-pub use broker::Broker;
-pub use builder::Builder;
-pub use snapshot::{Connection, ConnectionId, Message, Protocol, Queue, Record, Stream};
+pub use broker::{Broker, BrokerBuilder};
+pub use ids::ConnectionId;
+pub use link::Protocol;
+pub use snapshot::{ConnectionSnapshot, Message, QueueSnapshot, Record, StreamSnapshot};

@@ -7,14 +7,22 @@ use harewire_codec::amqp::{self, Content, ContentHeader, ContentMethod, Method};
 use harewire_codec::{EncodeError, stream};
 use tokio::sync::Notify;
 
-use crate::Protocol;
-
 /// Deliveries stay in their queues while this much waits to be written.
 const DELIVERY_BACKLOG: usize = 1 << 20;
 
 /// A client that has left this much unread is not read from. It is room for the confirms of a
 /// million publishes, so that a client may send those before it reads.
 const REPLY_BACKLOG: usize = 32 << 20;
+
+/// What a connection speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// AMQP 0-9-1.
+    Amqp,
+    /// The RabbitMQ Stream protocol.
+    Stream,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {

@@ -9,14 +9,15 @@ use harewire_codec::message;
 use harewire_codec::stream::{Entry, Scratch};
 
 use crate::clock;
-use crate::link::Link;
+use crate::ids::ConnectionId;
+use crate::link::{Link, Protocol};
 use crate::state::State;
 use crate::store::{self, Storage};
 
 /// A classic queue at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Queue {
+pub struct QueueSnapshot {
     /// The messages that wait for a consumer, the next one first.
     pub ready: Vec<Message>,
     /// The number of messages that were delivered and are not acknowledged yet.
@@ -25,7 +26,7 @@ pub struct Queue {
     pub consumers: usize,
 }
 
-/// A message in a [`Queue`].
+/// A message in a [`QueueSnapshot`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message {
@@ -44,7 +45,7 @@ pub struct Message {
 /// A stream at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Stream {
+pub struct StreamSnapshot {
     /// The records that retention has kept, oldest first.
     pub records: Vec<Record>,
     /// The number of sub-entry batches whose records are missing from `records`, because they are
@@ -56,29 +57,34 @@ pub struct Stream {
     pub consumers: usize,
 }
 
-/// A record in a [`Stream`].
+/// A record in a [`StreamSnapshot`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Record {
     /// Its place in the stream.
     pub offset: u64,
     /// When its chunk was written, by the broker's clock.
-    pub time: SystemTime,
-    /// The record as it is stored, which is usually an AMQP 1.0 [`message::Message`].
+    pub timestamp: SystemTime,
+    /// Its bytes as they are stored, which are usually an AMQP 1.0 message.
     pub data: Vec<u8>,
 }
 
 impl Record {
+    /// Its bytes, read as an AMQP 1.0 message on demand.
+    pub fn message(&self) -> message::Message<'_> {
+        message::Message::new(&self.data)
+    }
+
     /// The message's body, or the whole record if it is not AMQP 1.0.
     pub fn body(&self) -> BString {
-        message::Message::new(&self.data).payload().into_owned().into()
+        self.message().payload().into_owned().into()
     }
 }
 
 /// An open connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Connection {
+pub struct ConnectionSnapshot {
     /// What names it to [`Broker::drop_connection`](crate::Broker::drop_connection).
     pub id: ConnectionId,
     /// What it speaks.
@@ -89,21 +95,7 @@ pub struct Connection {
     pub blocked: bool,
 }
 
-/// Identifies a [`Connection`] for the life of its broker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(pub(crate) u64);
-
-/// What a [`Connection`] speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Protocol {
-    /// AMQP 0-9-1.
-    Amqp,
-    /// The RabbitMQ Stream protocol.
-    Stream,
-}
-
-impl Queue {
+impl QueueSnapshot {
     pub(crate) fn of(state: &State, name: &str) -> Option<Self> {
         let id = *state.queue_ids.get(name.as_bytes())?;
         let queue = &state.queues[&id];
@@ -128,14 +120,15 @@ impl Message {
     }
 }
 
-impl Stream {
+impl StreamSnapshot {
     pub(crate) fn of(state: &State, name: &str) -> Option<Self> {
         let queue = &state.queues[state.queue_ids.get(name.as_bytes())?];
         let Storage::Stream(log) = &queue.storage else { return None };
         let (mut records, mut unreadable_batches, mut scratch) = (Vec::new(), 0, Scratch::new());
         for stored in log.chunks().filter(|stored| stored.has_messages()) {
-            let time = clock::system_time(stored.time());
-            let record = |(data, offset): (&[u8], u64)| Record { offset, time, data: data.into() };
+            let timestamp = clock::system_time(stored.time());
+            let record =
+                |(data, offset): (&[u8], u64)| Record { offset, timestamp, data: data.into() };
             for (offset, entry) in stored.entries() {
                 match entry {
                     Entry::Simple(data) => records.push(record((data, offset))),
@@ -155,7 +148,7 @@ impl Stream {
     }
 }
 
-impl Connection {
+impl ConnectionSnapshot {
     pub(crate) fn of(id: ConnectionId, link: &Link) -> Self {
         Self { id, protocol: link.protocol, name: link.name.clone(), blocked: link.blocked }
     }

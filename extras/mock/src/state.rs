@@ -1,44 +1,29 @@
 //! Everything that the broker knows, with no I/O.
 //!
-//! A change that may let messages move marks their queue as dirty. [`State::settle`] then does the
-//! moving, in a loop and so with no recursion, before the lock is given up.
+//! What happens to it is in `flow`, then `amqp` and `stream`, then `engine`. Each of those adds
+//! methods to [`State`], and calls only its own and those of the layers before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::BString;
+use harewire_codec::amqp::Method;
+use harewire_codec::stream::ResponseCode;
+use harewire_codec::{BStr, BString};
 use tokio::sync::Notify;
 
-use crate::amqp::{Channel, ChannelId, Consumer, ConsumerId};
+use crate::clients::{Channel, Consumer, Group, Publisher, Subscription};
 use crate::clock::{Clock, Millis};
-use crate::link::{Link, Phase};
+use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId};
+use crate::link::{Link, Protocol};
 use crate::login::Login;
-use crate::store::{Exchanges, Message, Queue, QueueId};
-use crate::stream::{Endpoint, Group, GroupId, Publisher, Subscription};
-use crate::{ConnectionId, Protocol};
-
-#[derive(Clone)]
-pub(crate) struct Shared(Arc<Mutex<State>>);
-
-impl Shared {
-    pub(crate) fn new(state: State) -> Self {
-        Self(Arc::new(Mutex::new(state)))
-    }
-
-    /// Takes the lock, and brings the state up to the present.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        state.catch_up();
-        state
-    }
-}
+use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
 
 pub(crate) struct State {
     pub(crate) login: Login,
     pub(crate) stream_port: u16,
     pub(crate) now: Millis,
-    clock: Clock,
+    pub(crate) clock: Clock,
     last_id: u64,
 
     pub(crate) exchanges: Exchanges,
@@ -46,7 +31,7 @@ pub(crate) struct State {
     pub(crate) queue_ids: BTreeMap<BString, QueueId>,
     pub(crate) dirty: BTreeSet<QueueId>,
     pub(crate) dead_letters: VecDeque<(QueueId, Arc<Message>)>,
-    timers: BTreeSet<(Millis, QueueId)>,
+    pub(crate) timers: BTreeSet<(Millis, QueueId)>,
     pub(crate) timers_changed: Arc<Notify>,
 
     pub(crate) links: BTreeMap<ConnectionId, Link>,
@@ -109,22 +94,57 @@ impl State {
         self.links.get_mut(&id).expect("a link outlives everything that names it")
     }
 
-    /// Moves a connection on from being open, and frees all that it holds.
-    pub(crate) fn disconnect(&mut self, id: ConnectionId, phase: Phase) {
-        let link = self.link(id);
-        link.enter(phase);
-        match link.protocol {
-            Protocol::Amqp => self.release_amqp(id),
-            Protocol::Stream => self.release_stream(id),
+    pub(crate) fn channel(&mut self, id: ChannelId) -> &mut Channel {
+        self.channels.get_mut(&id).expect("a channel outlives its methods and consumers")
+    }
+
+    pub(crate) fn send<'a>(&mut self, id: ChannelId, method: impl Into<Method<'a>>) {
+        self.link(id.connection).send_method(id.number, method);
+    }
+
+    pub(crate) fn queue_mut(&mut self, id: QueueId) -> &mut Queue {
+        self.queues.get_mut(&id).expect("the queue was looked up under the same lock")
+    }
+
+    pub(crate) fn backlog_mut(&mut self, id: QueueId) -> Option<&mut Backlog> {
+        match &mut self.queues.get_mut(&id)?.storage {
+            Storage::Classic(backlog) => Some(backlog),
+            Storage::Stream(_) => None,
         }
     }
 
-    /// Resumes the deliveries that a connection's backlog had held up.
-    pub(crate) fn resume_deliveries(&mut self, id: ConnectionId) {
-        let tags = self.channels.range(ChannelId::all(id)).flat_map(|(_, open)| &open.consumers);
-        self.dirty.extend(tags.map(|(_, consumer)| self.consumers[consumer].queue));
-        self.dirty.extend(self.subscriptions.range(Endpoint::all(id)).map(|(_, sub)| sub.queue));
-        self.settle();
+    pub(crate) fn log_mut(&mut self, id: QueueId) -> Option<&mut Log> {
+        match &mut self.queues.get_mut(&id)?.storage {
+            Storage::Stream(log) => Some(log),
+            Storage::Classic(_) => None,
+        }
+    }
+
+    pub(crate) fn add_queue(&mut self, queue: Queue) -> QueueId {
+        let id = QueueId(self.next_id());
+        self.queue_ids.insert(queue.name.clone(), id);
+        self.queues.insert(id, queue);
+        self.dirty.insert(id);
+        id
+    }
+
+    /// The queues that a message reaches from the exchange that it names.
+    pub(crate) fn route(&self, message: &Message) -> BTreeSet<QueueId> {
+        self.exchanges.route(message, |name| self.queue_ids.get(name).copied())
+    }
+
+    /// How RabbitMQ's texts refer to a queue or an exchange.
+    pub(crate) fn label(&self, kind: &str, name: &[u8]) -> String {
+        format!("{kind} '{}' in vhost '{}'", BStr::new(name), self.login.virtual_host)
+    }
+
+    /// A stream that exists and is available.
+    pub(crate) fn find_stream(&self, name: &[u8]) -> Result<(QueueId, &Log), ResponseCode> {
+        match self.queue_ids.get(name).map(|id| (*id, &self.queues[id].storage)) {
+            Some((id, Storage::Stream(log))) if log.available => Ok((id, log)),
+            Some((_, Storage::Stream(_))) => Err(ResponseCode::STREAM_NOT_AVAILABLE),
+            _ => Err(ResponseCode::STREAM_DOES_NOT_EXIST),
+        }
     }
 
     /// Uses up one injected nack, if any is due.
@@ -132,19 +152,6 @@ impl State {
         let due = self.nacks_due > 0;
         self.nacks_due -= u64::from(due);
         due
-    }
-
-    pub(crate) fn settle(&mut self) {
-        loop {
-            if let Some((queue, message)) = self.dead_letters.pop_front() {
-                // As in RabbitMQ, a dead letter that its target cannot take is lost.
-                let _ = self.enqueue(queue, &message);
-            } else if let Some(queue) = self.dirty.pop_first() {
-                self.serve(queue);
-            } else {
-                return;
-            }
-        }
     }
 
     /// Has the queue served at `due`, in place of any time set before.
@@ -164,23 +171,5 @@ impl State {
     /// The real time until the next timer.
     pub(crate) fn next_timeout(&self) -> Option<Duration> {
         self.clock.until(self.timers.first()?.0)
-    }
-
-    pub(crate) fn advance(&mut self, span: Duration) {
-        self.clock.skip(span);
-        self.catch_up();
-        self.timers_changed.notify_one();
-    }
-
-    /// Fires each timer at its own time, so that one long step ends as many short ones would.
-    fn catch_up(&mut self) {
-        let present = self.clock.now();
-        while let Some(&(due, queue)) = self.timers.first().filter(|(due, _)| *due <= present) {
-            self.now = self.now.max(due);
-            self.set_timer(queue, None);
-            self.dirty.insert(queue);
-            self.settle();
-        }
-        self.now = present;
     }
 }

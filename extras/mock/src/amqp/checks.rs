@@ -3,7 +3,7 @@
 use harewire_codec::amqp::{Method, ReplyCode, Table, Value};
 use harewire_codec::{BStr, Limits};
 
-use super::Fault;
+use crate::fault::Fault;
 
 /// Checks that names are UTF-8 and that arguments can be read.
 pub(super) fn check_method(method: Method<'_>) -> Result<(), Fault> {

@@ -1,42 +1,15 @@
-//! Consumers of classic queues and of streams, and `basic.get`.
-
-use std::cmp::Reverse;
-use std::collections::VecDeque;
+//! Starting and ending consumers, and `basic.get`.
 
 use harewire_codec::BString;
-use harewire_codec::amqp::{ReplyCode, StreamOffset, Table, Value, basic};
-use harewire_codec::stream::{Compression, Entry, OffsetSpec, Scratch};
+use harewire_codec::amqp::{ReplyCode, StreamOffset, basic};
 
-use super::publish::{REPLY_TO, content, deliver};
-use super::settle::Delivery;
-use super::{ChannelId, Fault};
-use crate::clock::{Millis, millis};
+use super::declare::REPLY_TO;
+use crate::clients::{Consumer, Delivery, Reader};
+use crate::fault::Fault;
+use crate::flow::content;
+use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
-use crate::store::{Filter, Item, Log, Message, QueueId, Storage, from_record};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ConsumerId(u64);
-
-pub(crate) struct Consumer {
-    pub(crate) queue: QueueId,
-    pub(super) in_flight: usize,
-    channel: ChannelId,
-    tag: BString,
-    no_ack: bool,
-    exclusive: bool,
-    prefetch: u16,
-    priority: i64,
-    reader: Option<Reader>,
-}
-
-/// A consumer's place in a stream.
-struct Reader {
-    start: u64,
-    cursor: u64,
-    filter: Filter,
-    /// What is left of the last chunk: each record with its offset.
-    records: VecDeque<(u64, Vec<u8>)>,
-}
+use crate::store::Storage;
 
 impl State {
     /// Starts a consumer and gives its tag.
@@ -147,15 +120,6 @@ impl State {
         self.dirty.insert(consumer.queue);
     }
 
-    /// Ends a consumer whose queue is gone.
-    pub(crate) fn revoke_consumer(&mut self, id: ConsumerId) {
-        let Some(Consumer { channel, tag, .. }) = self.consumers.remove(&id) else { return };
-        self.channel(channel).consumers.remove(&tag);
-        if self.link(channel.connection).cancel_notify {
-            self.send(channel, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
-        }
-    }
-
     pub(super) fn get(&mut self, id: ChannelId, get: basic::Get<'_>) -> Result<(), Fault> {
         let queue = self.find_queue(id, &self.queue_name(id, get.queue)?)?;
         if self.queues[&queue].arguments.is_stream {
@@ -183,132 +147,4 @@ impl State {
         }
         Ok(())
     }
-
-    /// The consumer of a classic queue whose turn it is, among those that have room.
-    pub(crate) fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
-        let queue = &self.queues[&id];
-        if queue.arguments.single_active_consumer {
-            return queue.consumers.front().copied().filter(|&first| self.has_room(first));
-        }
-        let ready = queue.consumers.iter().enumerate().filter(|&(_, &id)| self.has_room(id));
-        let (turn, _) = ready.min_by_key(|(_, id)| Reverse(self.consumers[id].priority))?;
-        let consumers = &mut self.queue_mut(id).consumers;
-        let chosen = consumers.remove(turn)?;
-        consumers.push_back(chosen);
-        Some(chosen)
-    }
-
-    fn has_room(&self, id: ConsumerId) -> bool {
-        let Some(consumer) = self.consumers.get(&id) else { return false };
-        let channel = &self.channels[&consumer.channel];
-        let below = |in_flight, limit| limit == 0 || in_flight < usize::from(limit);
-        self.links[&consumer.channel.connection].takes_deliveries()
-            && (consumer.no_ack
-                || below(consumer.in_flight, consumer.prefetch)
-                    && below(channel.in_flight, channel.global_prefetch))
-    }
-
-    pub(crate) fn deliver(&mut self, id: ConsumerId, item: Item) {
-        self.send_delivery(id, &item.message.clone(), Some(item));
-    }
-
-    fn send_delivery(&mut self, id: ConsumerId, message: &Message, item: Option<Item>) {
-        let Some(consumer) = self.consumers.get_mut(&id) else { return };
-        let Some(channel) = self.channels.get_mut(&consumer.channel) else { return };
-        let Some(link) = self.links.get_mut(&consumer.channel.connection) else { return };
-        channel.last_delivery += 1;
-        let redelivered = item.as_ref().is_some_and(|item| item.redelivered);
-        let method = deliver(&consumer.tag, channel.last_delivery, redelivered, message);
-        link.send_content(content(consumer.channel, method, message));
-        if !consumer.no_ack {
-            consumer.in_flight += 1;
-            channel.in_flight += 1;
-            let delivery = Delivery { queue: consumer.queue, consumer: Some(id), item };
-            channel.unacked.insert(channel.last_delivery, delivery);
-        }
-    }
-
-    pub(crate) fn serve_stream_consumers(&mut self, queue: QueueId) {
-        for id in self.queues[&queue].consumers.clone() {
-            while self.has_room(id)
-                && let Some((offset, message)) = self.read_stream(id)
-            {
-                match message {
-                    Ok(message) => self.send_delivery(id, &message, None),
-                    Err(Fault { detail, .. }) => {
-                        let text =
-                            format!("cannot deliver the record at offset {offset}: {detail}");
-                        let connection = self.consumers[&id].channel.connection;
-                        self.close_connection(connection, &Fault::internal(text), (0, 0));
-                    }
-                }
-            }
-        }
-    }
-
-    fn read_stream(&mut self, id: ConsumerId) -> Option<(u64, Result<Message, Fault>)> {
-        let consumer = self.consumers.get_mut(&id)?;
-        let queue = &self.queues[&consumer.queue];
-        let Storage::Stream(log) = &queue.storage else { return None };
-        let (offset, record) = consumer.reader.as_mut()?.next(log)?;
-        Some((offset, from_record(&queue.name, offset, &record)))
-    }
-}
-
-impl Reader {
-    fn new(log: &Log, arguments: Table<'_>, now: Millis) -> Result<Self, Fault> {
-        let spec = match arguments.get(StreamOffset::KEY)?.map(stream_offset).transpose()? {
-            Some(StreamOffset::First) => OffsetSpec::First,
-            Some(StreamOffset::Last) => OffsetSpec::Last,
-            Some(StreamOffset::Offset(offset)) => OffsetSpec::Offset(offset),
-            Some(StreamOffset::Timestamp(seconds)) => {
-                OffsetSpec::Timestamp(seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX))
-            }
-            Some(StreamOffset::Interval(span)) => OffsetSpec::Timestamp(now - millis(span)),
-            _ => OffsetSpec::Next,
-        };
-        let values = match arguments.get("x-stream-filter")? {
-            Some(Value::Array(values)) => values.iter().flatten().collect(),
-            value => Vec::from_iter(value),
-        };
-        let filter = Filter {
-            values: values.iter().filter_map(Value::as_bytes).map(Into::into).collect(),
-            match_unfiltered: arguments.get("x-stream-match-unfiltered")? == Some(true.into()),
-        };
-        let cursor = log.resolve(spec);
-        let start = if let OffsetSpec::Offset(offset) = spec { offset } else { cursor };
-        Ok(Self { start, cursor, filter, records: VecDeque::new() })
-    }
-
-    fn next(&mut self, log: &Log) -> Option<(u64, Vec<u8>)> {
-        while self.records.is_empty() {
-            for (offset, entry) in log.read(&mut self.cursor, &self.filter)?.entries() {
-                match entry {
-                    Entry::Simple(record) => self.records.push_back((offset, record.into())),
-                    // RabbitMQ passes over a compressed batch without a word.
-                    Entry::Batch(batch) if batch.compression != Compression::NONE => {}
-                    Entry::Batch(batch) => match batch.records(&mut Scratch::new()) {
-                        Ok(records) => self.records.extend((offset..).zip(records.map(Vec::from))),
-                        // An empty record is no message, so it ends the connection when reached.
-                        Err(_) => self.records.push_back((offset, Vec::new())),
-                    },
-                }
-            }
-            self.records.retain(|&(offset, _)| offset >= self.start);
-        }
-        self.records.pop_front()
-    }
-}
-
-/// RabbitMQ closes the channel for a bad interval, and the connection for anything else.
-fn stream_offset(value: Value<'_>) -> Result<StreamOffset, Fault> {
-    StreamOffset::from_value(value).map_err(|error| {
-        let text = format!("invalid arg 'x-stream-offset': {error}");
-        match value {
-            Value::String(given) if given.first().is_some_and(u8::is_ascii_digit) => {
-                Fault::precondition(text)
-            }
-            _ => Fault::internal(text),
-        }
-    })
 }

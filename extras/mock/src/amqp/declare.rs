@@ -3,15 +3,13 @@
 use harewire_codec::amqp::{ReplyCode, Table, exchange, queue};
 use harewire_codec::{BStr, BString};
 
-use super::publish::REPLY_TO;
-use super::{ChannelId, Fault};
+use crate::fault::Fault;
+use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
-use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueId};
+use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name};
 
-/// RabbitMQ drops line breaks from the names that it is given.
-pub(crate) fn clean_name(name: &[u8]) -> BString {
-    name.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>().into()
-}
+/// The pseudo-queue of direct replies.
+pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
 impl State {
     pub(super) fn declare_exchange(&mut self, declare: exchange::Declare<'_>) -> Result<(), Fault> {
@@ -232,11 +230,6 @@ impl State {
             return Err(Fault::unsupported("the exchange amq.rabbitmq.trace"));
         }
         self.exchanges.get(name).ok_or_else(|| self.not_found("exchange", name))
-    }
-
-    /// How RabbitMQ's texts refer to a queue or an exchange.
-    pub(super) fn label(&self, kind: &str, name: &[u8]) -> String {
-        format!("{kind} '{}' in vhost '{}'", BStr::new(name), self.login.virtual_host)
     }
 
     fn not_found(&self, kind: &str, name: &[u8]) -> Fault {

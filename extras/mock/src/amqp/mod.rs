@@ -1,16 +1,10 @@
-//! The broker's side of AMQP 0-9-1.
+//! The broker's side of AMQP 0-9-1, once a channel is open.
 
-mod channel;
 mod checks;
+mod close;
 mod consume;
 mod declare;
-mod fault;
+mod methods;
 mod publish;
-mod session;
+mod replay;
 mod settle;
-
-pub(crate) use channel::{Channel, ChannelId};
-pub(crate) use consume::{Consumer, ConsumerId};
-pub(crate) use declare::clean_name;
-pub(crate) use fault::Fault;
-pub(crate) use session::Session;

@@ -1,31 +1,23 @@
 //! Publishing, with its confirms and returns.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use harewire_codec::amqp::{Content, Method, OwnedContent, ReplyCode, basic};
+use harewire_codec::amqp::{Method, OwnedContent, ReplyCode, basic};
 
-use super::channel::Mode;
 use super::checks::check_table;
-use super::{ChannelId, Fault};
+use super::declare::REPLY_TO;
+use crate::clients::{Mode, Publication};
+use crate::fault::Fault;
+use crate::flow::{content, deliver};
+use crate::ids::ChannelId;
 use crate::state::State;
-use crate::store::{Message, QueueId};
-
-/// The pseudo-queue of direct replies.
-pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
+use crate::store::Message;
 
 /// RabbitMQ's default `max_message_size`.
 const MAX_BODY: usize = 16 << 20;
 
-/// A message with the queues that it was routed to. A transaction holds it until the commit.
-pub(super) struct Publication {
-    message: Arc<Message>,
-    queues: BTreeSet<QueueId>,
-    mandatory: bool,
-}
-
 impl State {
-    pub(super) fn handle_content(
+    pub(crate) fn handle_content(
         &mut self,
         id: ChannelId,
         content: &OwnedContent,
@@ -128,29 +120,5 @@ impl State {
         let method = deliver(&tag, channel.last_delivery, false, message);
         self.link(id.connection).send_content(content(id, method, message));
         true
-    }
-}
-
-pub(super) fn deliver<'a>(
-    consumer_tag: &'a [u8],
-    delivery_tag: u64,
-    redelivered: bool,
-    message: &'a Message,
-) -> basic::Deliver<'a> {
-    basic::Deliver {
-        consumer_tag: consumer_tag.into(),
-        delivery_tag,
-        redelivered,
-        exchange: message.exchange.as_ref(),
-        routing_key: message.routing_key.as_ref(),
-    }
-}
-
-pub(super) fn content<M>(id: ChannelId, method: M, message: &Message) -> Content<'_, M> {
-    Content {
-        channel: id.number,
-        method,
-        properties: message.properties.view(),
-        body: &message.body,
     }
 }

@@ -4,32 +4,11 @@ use std::collections::BTreeMap;
 
 use harewire_codec::amqp::basic;
 
-use super::channel::Mode;
-use super::{ChannelId, ConsumerId, Fault};
+use crate::clients::{Delivery, Mode, Verdict};
+use crate::fault::Fault;
+use crate::ids::ChannelId;
 use crate::state::State;
-use crate::store::{Cause, Item, QueueId};
-
-/// A delivery that awaits its verdict.
-pub(super) struct Delivery {
-    pub(super) queue: QueueId,
-    /// `None` after `basic.get`.
-    pub(super) consumer: Option<ConsumerId>,
-    /// `None` from a stream, where every verdict only frees prefetch.
-    pub(super) item: Option<Item>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Verdict {
-    Ack,
-    Requeue,
-    Discard,
-}
-
-impl Verdict {
-    pub(super) fn refusal(requeue: bool) -> Self {
-        if requeue { Self::Requeue } else { Self::Discard }
-    }
-}
+use crate::store::Cause;
 
 impl State {
     pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: basic::Qos) -> Result<(), Fault> {

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use harewire_codec::amqp::{StreamOffset, Table, TableBuf, Value};
 use harewire_codec::{BStr, BString};
 
-use crate::amqp::Fault;
 use crate::clock::{Millis, millis};
+use crate::fault::Fault;
 
 /// Ten years, which is RabbitMQ's limit.
 pub(super) const MAX_TTL: Millis = 315_360_000_000;
@@ -46,7 +46,7 @@ const QUORUM: &[&str] = &[
 ];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Overflow {
+pub(crate) enum Overflow {
     #[default]
     DropHead,
     Reject,
@@ -57,14 +57,14 @@ pub(super) enum Overflow {
 pub(crate) struct Arguments {
     pub(crate) is_stream: bool,
     pub(crate) single_active_consumer: bool,
-    pub(super) message_ttl: Option<Millis>,
+    pub(crate) message_ttl: Option<Millis>,
     pub(super) expires: Option<Millis>,
     pub(super) max_length: Option<u64>,
     pub(super) max_bytes: Option<u64>,
     pub(super) max_priority: u8,
-    pub(super) overflow: Overflow,
-    pub(super) dead_letter_exchange: Option<BString>,
-    pub(super) dead_letter_key: Option<BString>,
+    pub(crate) overflow: Overflow,
+    pub(crate) dead_letter_exchange: Option<BString>,
+    pub(crate) dead_letter_key: Option<BString>,
     pub(super) max_age: Option<Millis>,
     pub(super) segment_size: Option<u64>,
     declared: TableBuf,

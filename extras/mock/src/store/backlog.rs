@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::Message;
+use super::message::Message;
 use crate::clock::Millis;
 
 /// A message's stay in one queue.
@@ -46,7 +46,7 @@ impl Backlog {
     }
 
     /// Gives a message its place in the order, without adding it.
-    pub(super) fn admit(&mut self, message: Arc<Message>, expires: Option<Millis>) -> Item {
+    pub(crate) fn admit(&mut self, message: Arc<Message>, expires: Option<Millis>) -> Item {
         self.last_sequence += 1;
         let priority = match (self.levels.len() - 1) as u8 {
             0 => 0,

@@ -9,8 +9,8 @@ use harewire_codec::message::{
 };
 use harewire_codec::{BStr, BString, Limits};
 
-use super::Message;
-use crate::amqp::Fault;
+use super::message::Message;
+use crate::fault::Fault;
 use crate::login::{escape, unescape};
 
 const QUEUE_ADDRESS: &str = "/queues/";
@@ -19,7 +19,7 @@ const UUID_URN: &str = "urn:uuid:";
 /// The `type` of a message whose body is AMQP 1.0 sections.
 const ENCODED_BODY: &str = "amqp-1.0";
 
-pub(super) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
+pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
     let fields = message.fields();
     if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
         return Err(Fault::unsupported("publishing a message of type amqp-1.0 to a stream"));

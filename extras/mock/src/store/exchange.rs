@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use harewire_codec::amqp::{Table, Value};
 use harewire_codec::{BStr, BString};
 
+use super::binding::{Binding, Destination};
 use super::matching::{self, HeaderMatch, Ring};
-use super::message::{headers_of, table_of};
-use super::{Message, QueueId};
-use crate::amqp::Fault;
+use super::message::{Message, headers_of};
+use crate::fault::Fault;
+use crate::ids::QueueId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -30,35 +31,6 @@ impl Kind {
             b"x-local-random" => return Err(Fault::unsupported("x-local-random exchanges")),
             _ => return Err(Fault::precondition(format!("unknown exchange type '{name}'"))),
         })
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Destination {
-    Exchange(BString),
-    Queue(QueueId),
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Binding {
-    pub(crate) key: BString,
-    pub(crate) destination: Destination,
-    /// A table in wire form, sorted so that the order does not tell bindings apart.
-    arguments: Vec<u8>,
-}
-
-impl Binding {
-    pub(crate) fn new(
-        key: &[u8],
-        destination: Destination,
-        table: Table<'_>,
-    ) -> Result<Self, Fault> {
-        let arguments = table_of(&headers_of(table))?.view().as_bytes().into();
-        Ok(Self { key: key.into(), destination, arguments })
-    }
-
-    pub(crate) fn arguments(&self) -> Table<'_> {
-        Table::from_bytes(&self.arguments)
     }
 }
 
@@ -226,7 +198,7 @@ impl Exchanges {
     }
 
     /// Visits each exchange at most once, so bindings may form circles.
-    pub(super) fn route(
+    pub(crate) fn route(
         &self,
         message: &Message,
         queue_named: impl Fn(&BString) -> Option<QueueId>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use harewire_codec::stream::{Chunk, ChunkBuf, ChunkHeader, ChunkType, Entry, OffsetSpec};
 use harewire_codec::{BString, EncodeError};
 
-use super::Arguments;
+use super::arguments::Arguments;
 use crate::clock::Millis;
 
 // The sizes on disk, by which RabbitMQ rolls segments and applies `max-length-bytes`.
@@ -166,7 +166,7 @@ impl Log {
     }
 
     /// Deletes the closed segments that are too old or too many.
-    pub(super) fn retain(&mut self, now: Millis) {
+    pub(crate) fn retain(&mut self, now: Millis) {
         self.reviewed = now;
         while let Some(&oldest) = self.closed.front()
             && (self.max_bytes.is_some_and(|max| self.closed_bytes + self.open.bytes > max)
@@ -179,7 +179,7 @@ impl Log {
     }
 
     /// The first of the hourly reviews that will find a segment too old.
-    pub(super) fn next_review(&self) -> Option<Millis> {
+    pub(crate) fn next_review(&self) -> Option<Millis> {
         let too_old = self.closed.front()?.last_write.checked_add(self.max_age?)?;
         let reviews = (too_old - self.reviewed).max(0) / REVIEW_INTERVAL + 1;
         self.reviewed.checked_add(reviews.checked_mul(REVIEW_INTERVAL)?)

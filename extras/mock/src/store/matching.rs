@@ -6,9 +6,9 @@ use harewire_codec::BString;
 use harewire_codec::amqp::{Table, Value};
 use harewire_codec::stream::routing_hash;
 
-use super::message::Headers;
-use super::{Binding, Destination, Message};
-use crate::amqp::Fault;
+use super::binding::{Binding, Destination};
+use super::message::{Headers, Message};
+use crate::fault::Fault;
 
 /// Whether `key` fits `pattern`, where `*` stands for one word and `#` for any number.
 pub(super) fn topic(pattern: &[u8], key: &[u8]) -> bool {

@@ -11,8 +11,8 @@ use harewire_codec::amqp::{
 use harewire_codec::{BStr, BString, EncodeError};
 
 use super::arguments::MAX_TTL;
-use crate::amqp::Fault;
 use crate::clock::Millis;
+use crate::fault::Fault;
 
 /// How often the copies of one dead letter may die again with no client taking part. Queues that
 /// dead-letter to each other send a copy down every path among them, and `n` queues have `n!`.
@@ -26,7 +26,7 @@ pub(crate) struct Message {
     pub(crate) routing_key: BString,
     pub(crate) properties: PropertiesBuf,
     pub(crate) body: Bytes,
-    pub(super) ttl: Option<Millis>,
+    pub(crate) ttl: Option<Millis>,
     /// What few messages have, kept apart so that the others stay small.
     pub(super) extras: Option<Box<Extras>>,
 }
@@ -115,7 +115,7 @@ impl Message {
         headers.iter().flatten().filter(|&(name, _)| name != "BCC")
     }
 
-    pub(super) fn header(&self, name: &[u8]) -> Option<Value<'_>> {
+    pub(crate) fn header(&self, name: &[u8]) -> Option<Value<'_>> {
         self.properties.view().headers().ok()??.get(name).ok()?
     }
 
@@ -126,7 +126,7 @@ impl Message {
     }
 
     /// The message that `queue` sends to its dead-letter exchange in place of this one.
-    pub(super) fn dead_letter(
+    pub(crate) fn dead_letter(
         &self,
         queue: &BString,
         cause: Cause,
@@ -187,13 +187,13 @@ impl Message {
     }
 
     /// Counts a death in which no client takes part, and says whether it is within the limit.
-    pub(super) fn count_death(&self) -> bool {
+    pub(crate) fn count_death(&self) -> bool {
         let dead = self.extras.as_ref().filter(|extras| !extras.deaths.is_empty());
         dead.is_none_or(|e| e.further_deaths.fetch_add(1, Ordering::Relaxed) < MAX_FURTHER_DEATHS)
     }
 
     /// Whether entering `queue` would close a circle in which no client took part.
-    pub(super) fn would_circle(&self, queue: &BString) -> bool {
+    pub(crate) fn would_circle(&self, queue: &BString) -> bool {
         let deaths = self.extras.iter().flat_map(|extras| &extras.deaths);
         deaths.take_while(|death| death.cause != Cause::Rejected).any(|death| death.queue == *queue)
     }

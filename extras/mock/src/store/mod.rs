@@ -2,6 +2,7 @@
 
 mod arguments;
 mod backlog;
+mod binding;
 mod convert;
 mod exchange;
 mod log;
@@ -9,10 +10,11 @@ mod matching;
 mod message;
 mod queue;
 
-pub(crate) use arguments::{Arguments, interval};
-pub(crate) use backlog::Item;
-pub(crate) use convert::from_record;
-pub(crate) use exchange::{Binding, Destination, Exchange, Exchanges, Kind};
+pub(crate) use arguments::{Arguments, Overflow, interval};
+pub(crate) use backlog::{Backlog, Item};
+pub(crate) use binding::{Binding, Destination};
+pub(crate) use convert::{from_record, to_record};
+pub(crate) use exchange::{Exchange, Exchanges, Kind};
 pub(crate) use log::{Filter, Log};
 pub(crate) use message::{Cause, Message};
-pub(crate) use queue::{Queue, QueueId, Storage};
+pub(crate) use queue::{Queue, Storage, clean_name};

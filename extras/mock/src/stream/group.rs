@@ -1,40 +1,14 @@
 //! Groups of subscriptions with a single active member.
 
-use harewire_codec::BString;
 use harewire_codec::stream::{Map, OffsetSpec, command};
 
-use super::Endpoint;
-use crate::ConnectionId;
+use crate::clients::{Group, Turn};
+use crate::ids::{ConnectionId, Endpoint, GroupId};
 use crate::state::State;
-use crate::store::QueueId;
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct GroupId {
-    pub(super) queue: QueueId,
-    pub(super) name: BString,
-}
-
-#[derive(Default)]
-pub(crate) struct Group {
-    /// In the order of joining.
-    members: Vec<Endpoint>,
-    /// The stream's place in its super stream, which picks the member. Without one it is 0.
-    partition: usize,
-    turn: Option<Turn>,
-}
-
-/// The member that is active, or is about to be, or has just been.
-#[derive(Clone, Copy)]
-struct Turn {
-    member: Endpoint,
-    active: bool,
-    /// The correlation id of the update that it has not answered yet.
-    unanswered: Option<u32>,
-}
 
 impl State {
     /// Adds a new subscription to its group, if it has one.
-    pub(super) fn join_group(&mut self, endpoint: Endpoint, properties: Map<'_>) {
+    pub(crate) fn join_group(&mut self, endpoint: Endpoint, properties: Map<'_>) {
         let Some(id) = self.subscriptions[&endpoint].group.clone() else { return };
         let partition = properties.get("super-stream").and_then(|name| {
             self.partitions(name).ok()?.iter().position(|&(queue, _)| queue == id.queue)
@@ -54,7 +28,7 @@ impl State {
         self.rebalance(id);
     }
 
-    pub(super) fn handle_update_response(
+    pub(crate) fn handle_update_response(
         &mut self,
         connection: ConnectionId,
         response: command::ConsumerUpdateResponse<'_>,

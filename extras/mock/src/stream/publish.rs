@@ -1,25 +1,18 @@
 //! Publishers, deduplication and confirms.
 
-use harewire_codec::BString;
 use harewire_codec::stream::command::{self, PublishFailure};
 use harewire_codec::stream::{Entry, FilterValue, ListBuf, PublishEntry, ResponseCode};
 
-use super::session::End;
-use super::{Endpoint, MAX_REFERENCE};
+use super::end::End;
+use crate::clients::{MAX_REFERENCE, Publisher};
+use crate::ids::Endpoint;
 use crate::state::State;
-use crate::store::QueueId;
 
 /// The most entries that RabbitMQ puts in a chunk. A longer Publish becomes several.
 const CHUNK_ENTRIES: usize = 8192;
 
-pub(crate) struct Publisher {
-    pub(super) queue: QueueId,
-    /// The name that turns deduplication on.
-    reference: Option<BString>,
-}
-
 impl State {
-    pub(super) fn declare_publisher(
+    pub(crate) fn declare_publisher(
         &mut self,
         endpoint: Endpoint,
         declare: command::DeclarePublisher<'_>,
@@ -38,11 +31,11 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn delete_publisher(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
+    pub(crate) fn delete_publisher(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
         self.publishers.remove(&endpoint).map(drop).ok_or(ResponseCode::PUBLISHER_DOES_NOT_EXIST)
     }
 
-    pub(super) fn query_sequence(
+    pub(crate) fn query_sequence(
         &self,
         query: command::QueryPublisherSequence<'_>,
     ) -> Result<u64, ResponseCode> {
@@ -50,7 +43,7 @@ impl State {
         Ok(log.sequences.get(query.reference).copied().unwrap_or(0))
     }
 
-    pub(super) fn publish(
+    pub(crate) fn publish(
         &mut self,
         endpoint: Endpoint,
         publish: command::Publish<'_>,

@@ -2,27 +2,14 @@
 
 use harewire_codec::stream::{OffsetSpec, ResponseCode, command};
 
-use super::session::End;
-use super::{Endpoint, GroupId, MAX_REFERENCE};
+use super::end::End;
+use crate::clients::{MAX_REFERENCE, Subscription};
+use crate::ids::{Endpoint, GroupId, QueueId};
 use crate::state::State;
-use crate::store::{Filter, QueueId, Storage};
-
-pub(crate) struct Subscription {
-    pub(crate) queue: QueueId,
-    pub(super) start: OffsetSpec,
-    /// `None` while it waits for its turn in a group.
-    pub(super) cursor: Option<u64>,
-    pub(super) group: Option<GroupId>,
-    filter: Filter,
-    credit: i64,
-    /// RabbitMQ starts to send only with more credit than this, which is half the initial credit.
-    threshold: i64,
-    /// Once started it goes on until the credit or the log ends.
-    sending: bool,
-}
+use crate::store::{Filter, Storage};
 
 impl State {
-    pub(super) fn subscribe(
+    pub(crate) fn subscribe(
         &mut self,
         endpoint: Endpoint,
         subscribe: command::Subscribe<'_>,
@@ -69,7 +56,7 @@ impl State {
         Ok(Ok(()))
     }
 
-    pub(super) fn unsubscribe(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
+    pub(crate) fn unsubscribe(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
         let subscription = self.subscriptions.remove(&endpoint);
         let subscription = subscription.ok_or(ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST)?;
         self.queue_mut(subscription.queue).subscriptions.remove(&endpoint);
@@ -79,7 +66,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn add_credit(&mut self, endpoint: Endpoint, credit: i16) {
+    pub(crate) fn add_credit(&mut self, endpoint: Endpoint, credit: i16) {
         let response_code = match self.subscriptions.get_mut(&endpoint) {
             None => ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST,
             Some(subscription) => {
@@ -120,7 +107,7 @@ impl State {
     }
 
     /// The command has no response, so one that fails is ignored.
-    pub(super) fn store_offset(&mut self, store: command::StoreOffset<'_>) -> Result<(), End> {
+    pub(crate) fn store_offset(&mut self, store: command::StoreOffset<'_>) -> Result<(), End> {
         let now = self.now;
         if store.reference.len() <= MAX_REFERENCE
             && let Ok((id, _)) = self.find_stream(store.stream)
@@ -132,7 +119,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn query_offset(
+    pub(crate) fn query_offset(
         &self,
         query: command::QueryOffset<'_>,
     ) -> Result<u64, ResponseCode> {

@@ -8,11 +8,10 @@ use harewire_codec::stream::command::{self, Broker, Stat, StreamMetadata};
 use harewire_codec::stream::{ListBuf, Map, ResponseCode, StringsBuf};
 use harewire_codec::{BStr, BString};
 
-use super::session::End;
-use crate::ConnectionId;
-use crate::amqp::clean_name;
+use super::end::End;
+use crate::ids::{ConnectionId, QueueId};
 use crate::state::State;
-use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueId, interval};
+use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name, interval};
 
 /// The binding argument that gives a partition's place in its super stream.
 const ORDER: &str = "x-stream-partition-order";
@@ -20,7 +19,7 @@ const ORDER: &str = "x-stream-partition-order";
 type Outcome = Result<(), ResponseCode>;
 
 impl State {
-    pub(super) fn create_stream(
+    pub(crate) fn create_stream(
         &mut self,
         name: &BStr,
         arguments: Map<'_>,
@@ -40,13 +39,13 @@ impl State {
         }
     }
 
-    pub(super) fn delete_stream(&mut self, name: &[u8]) -> Outcome {
+    pub(crate) fn delete_stream(&mut self, name: &[u8]) -> Outcome {
         let id = self.queue_ids.get(name).filter(|id| self.queues[id].arguments.is_stream);
         self.delete_queue(*id.ok_or(ResponseCode::STREAM_DOES_NOT_EXIST)?);
         Ok(())
     }
 
-    pub(super) fn send_metadata(
+    pub(crate) fn send_metadata(
         &mut self,
         id: ConnectionId,
         request: command::Metadata<'_>,
@@ -74,7 +73,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn send_stats(
+    pub(crate) fn send_stats(
         &mut self,
         id: ConnectionId,
         request: command::StreamStats<'_>,
@@ -99,7 +98,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn create_super_stream(
+    pub(crate) fn create_super_stream(
         &mut self,
         create: command::CreateSuperStream<'_>,
     ) -> Result<Outcome, End> {
@@ -147,7 +146,7 @@ impl State {
         Ok((name, partitions))
     }
 
-    pub(super) fn delete_super_stream(&mut self, name: &BStr) -> Outcome {
+    pub(crate) fn delete_super_stream(&mut self, name: &BStr) -> Outcome {
         let name = valid_name(name).map_err(|_| ResponseCode::STREAM_DOES_NOT_EXIST)?;
         let partitions: Vec<_> = self.partitions(&name)?.into_iter().map(|(id, _)| id).collect();
         self.exchanges.delete(&name);
@@ -172,7 +171,7 @@ impl State {
         Ok(streams.collect())
     }
 
-    pub(super) fn send_partitions(
+    pub(crate) fn send_partitions(
         &mut self,
         id: ConnectionId,
         request: command::Partitions<'_>,
@@ -187,7 +186,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn send_route(
+    pub(crate) fn send_route(
         &mut self,
         id: ConnectionId,
         request: command::Route<'_>,

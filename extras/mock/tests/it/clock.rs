@@ -68,7 +68,7 @@ fn a_stream_is_read_by_the_clock() {
     broker.advance(HOUR);
     let delivered = script.ask("qos 9; consume log c x-stream-offset=2h; quiet");
     assert_eq!(delivered, "#1 c: '' log new .delivery-mode=1 {x-stream-offset=1}");
-    assert_eq!(broker.stream("log").unwrap().records[0].time, SystemTime::UNIX_EPOCH + START);
+    assert_eq!(broker.stream("log").unwrap().records[0].timestamp, SystemTime::UNIX_EPOCH + START);
 }
 
 #[test]

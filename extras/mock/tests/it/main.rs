@@ -8,3 +8,4 @@ mod refusals;
 mod robustness;
 mod script;
 mod starting;
+mod traits;

@@ -6,9 +6,9 @@ use harewire_codec::amqp::{
     Method, Table, basic, channel, confirm, connection, exchange, queue, tx,
 };
 
-use super::line::{Line, hex};
-use super::peer::Peer;
-use super::{Outcome, Script};
+use super::amqp_peer::Peer;
+use super::context::Script;
+use super::line::{Line, Outcome, hex};
 
 impl Script<'_> {
     pub(super) fn run_amqp(&mut self, line: &Line<'_>) -> Outcome {
@@ -70,9 +70,10 @@ impl Script<'_> {
                     None => self.peer()?.receive()?,
                 }
             },
-            // Sends bytes, if any are given, and waits for the connection to end.
+            // Sends bytes, if any are given, and waits in silence for the connection to end.
             "end" => {
                 let peer = self.open_channel(true)?;
+                peer.wire.heartbeat.clear();
                 peer.wire.output.extend(hex(line.word(0)));
                 loop {
                     peer.receive()?;

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::str::FromStr;
 
+use harewire_codec::Credentials;
 use harewire_codec::amqp::{ArrayBuf, Decimal, PropertiesBuf, PropertyFields, TableBuf, Value};
 use harewire_codec::stream::MapBuf;
 use harewire_codec::{BStr, BString};
@@ -53,6 +54,14 @@ impl<'a> Line<'a> {
             _ => vec![item.to_owned()],
         };
         self.word(index).split(',').flat_map(expand).collect()
+    }
+
+    pub(super) fn credentials(&self) -> Credentials {
+        let [user, password] = ["user", "password"].map(|name| self.text(name).unwrap_or("guest"));
+        match self.flag("amqplain") {
+            true => Credentials::amqplain(user, password),
+            false => Credentials::plain(user, password),
+        }
     }
 
     pub(super) fn flag(&self, name: &str) -> bool {
@@ -155,3 +164,6 @@ pub(super) fn hex(text: &str) -> Vec<u8> {
         .map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())
         .collect()
 }
+
+/// The lines that a command gives, or the one line that says how the channel or connection ended.
+pub(super) type Outcome = Result<Vec<String>, String>;

@@ -2,12 +2,15 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 
 pub(crate) const TIMEOUT: &str = "TIMED OUT";
 pub(super) const DROPPED: &str = "connection dropped";
+
+/// How often a read that waits sends the heartbeat.
+const PULSE: Duration = Duration::from_millis(200);
 
 /// How long anything may take. Only a test that fails reaches it, so it can be shortened for work
 /// on a scenario by setting `HAREWIRE_PATIENCE` to some seconds.
@@ -19,14 +22,16 @@ pub(super) struct Wire {
     socket: TcpStream,
     input: BytesMut,
     pub(super) output: Vec<u8>,
+    /// Sent while waiting, so that a slow broker cannot make the client seem silent.
+    pub(super) heartbeat: Vec<u8>,
 }
 
 impl Wire {
     pub(super) fn connect(addr: SocketAddr) -> Self {
         let socket = TcpStream::connect(addr).unwrap();
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(patience())).unwrap();
-        Self { socket, input: BytesMut::new(), output: Vec::new() }
+        socket.set_read_timeout(Some(PULSE)).unwrap();
+        Self { socket, input: BytesMut::new(), output: Vec::new(), heartbeat: Vec::new() }
     }
 
     /// A failure is left for the next read to find, after whatever the broker said last.
@@ -40,15 +45,21 @@ impl Wire {
         decode: impl Fn(&mut BytesMut) -> Option<T>,
     ) -> Result<T, String> {
         self.flush();
-        let mut buffer = [0; 16 * 1024];
+        let (mut buffer, deadline) = ([0; 16 * 1024], Instant::now() + patience());
         loop {
             if let Some(item) = decode(&mut self.input) {
                 return Ok(item);
             }
+            if Instant::now() > deadline {
+                return Err(TIMEOUT.into());
+            }
             match self.socket.read(&mut buffer).map_err(|error| error.kind()) {
                 Ok(len @ 1..) => self.input.extend_from_slice(&buffer[..len]),
                 Err(ErrorKind::Interrupted) => {}
-                Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => return Err(TIMEOUT.into()),
+                Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                    self.output.extend(&self.heartbeat);
+                    self.flush();
+                }
                 _ => return Err(DROPPED.into()),
             }
         }

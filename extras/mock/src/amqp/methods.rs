@@ -1,7 +1,4 @@
-//! A channel, and where each of its methods goes.
-
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+//! Where each method on a channel goes.
 
 use harewire_codec::BString;
 use harewire_codec::amqp::{
@@ -9,96 +6,13 @@ use harewire_codec::amqp::{
 };
 
 use super::checks::check_method;
-use super::publish::Publication;
-use super::session::Blame;
-use super::settle::{Delivery, Verdict};
-use super::{ConsumerId, Fault};
-use crate::ConnectionId;
+use crate::clients::{Mode, Transaction, Verdict};
+use crate::fault::Fault;
+use crate::ids::ChannelId;
 use crate::state::State;
-use crate::store::QueueId;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ChannelId {
-    pub(super) connection: ConnectionId,
-    pub(super) number: u16,
-}
-
-impl ChannelId {
-    pub(crate) fn all(connection: ConnectionId) -> RangeInclusive<Self> {
-        Self { connection, number: 0 }..=Self { connection, number: u16::MAX }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Channel {
-    /// Whether we have sent a close and wait for its answer.
-    pub(super) closing: bool,
-    pub(crate) consumers: BTreeMap<BString, ConsumerId>,
-    /// The tag and the address of the consumer of direct replies.
-    pub(super) replies: Option<(BString, BString)>,
-    /// What an empty queue name stands for.
-    pub(super) last_queue: Option<BString>,
-    pub(super) prefetch: u16,
-    pub(super) global_prefetch: u16,
-    /// The deliveries that count against the global prefetch.
-    pub(super) in_flight: usize,
-    pub(super) last_delivery: u64,
-    pub(super) unacked: BTreeMap<u64, Delivery>,
-    pub(super) mode: Mode,
-}
-
-#[derive(Default)]
-pub(super) enum Mode {
-    #[default]
-    Plain,
-    Confirming {
-        last_publish: u64,
-    },
-    Transactional(Transaction),
-}
-
-#[derive(Default)]
-pub(super) struct Transaction {
-    pub(super) publications: Vec<Publication>,
-    pub(super) verdicts: Vec<(u64, Delivery, Verdict)>,
-}
-
-impl Channel {
-    /// The number of a queue's messages that are not settled yet.
-    pub(crate) fn holds_from(&self, queue: QueueId) -> usize {
-        let uncommitted = match &self.mode {
-            Mode::Transactional(transaction) => &transaction.verdicts[..],
-            _ => &[],
-        };
-        let held = self.unacked.values().chain(uncommitted.iter().map(|(_, delivery, _)| delivery));
-        held.filter(|delivery| delivery.queue == queue).count()
-    }
-
-    /// Forgets the open transaction. What it had settled is unacknowledged again.
-    fn roll_back(&mut self) -> Result<(), Fault> {
-        let verdicts = self.take_transaction()?.verdicts;
-        self.unacked.extend(verdicts.into_iter().map(|(tag, delivery, _)| (tag, delivery)));
-        Ok(())
-    }
-
-    fn take_transaction(&mut self) -> Result<Transaction, Fault> {
-        match &mut self.mode {
-            Mode::Transactional(transaction) => Ok(std::mem::take(transaction)),
-            _ => Err(Fault::precondition("channel is not transactional")),
-        }
-    }
-}
 
 impl State {
-    pub(super) fn channel(&mut self, id: ChannelId) -> &mut Channel {
-        self.channels.get_mut(&id).expect("a channel outlives its methods and consumers")
-    }
-
-    pub(super) fn send<'a>(&mut self, id: ChannelId, method: impl Into<Method<'a>>) {
-        self.link(id.connection).send_method(id.number, method);
-    }
-
-    pub(super) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<(), Fault> {
+    pub(crate) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<(), Fault> {
         check_method(method)?;
         let name: BString;
         let reply: Method<'_> = match method {
@@ -227,31 +141,5 @@ impl State {
             is_whole &= self.distribute(id, publication)?;
         }
         if is_whole { Ok(()) } else { Err(Fault::precondition("partial tx completion")) }
-    }
-
-    pub(super) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
-        self.release_channel(id);
-        self.channels.insert(id, Channel { closing: true, ..Channel::default() });
-        let text = fault.text();
-        let close = channel::Close {
-            reply_code: fault.code,
-            reply_text: text.as_str().into(),
-            class_id: blame.0,
-            method_id: blame.1,
-        };
-        self.send(id, close);
-    }
-
-    /// Ends a channel's consumers, requeues its deliveries and forgets it.
-    pub(super) fn release_channel(&mut self, id: ChannelId) {
-        let channel = self.channel(id);
-        // It fails only if there is no transaction to roll back.
-        let _ = channel.roll_back();
-        let replies = channel.replies.iter().map(|(tag, _)| tag);
-        for tag in channel.consumers.keys().chain(replies).cloned().collect::<Vec<_>>() {
-            self.cancel(id, &tag);
-        }
-        self.requeue_all(id);
-        self.channels.remove(&id);
     }
 }

@@ -1,19 +1,18 @@
-//! One connection: its handshake, where each command goes, and its end.
+//! One Stream connection: its handshake, where each command goes, and its end.
 
-use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use harewire_codec::Limits;
 use harewire_codec::stream::command::{self, CommandVersions};
 use harewire_codec::stream::{Frame, ListBuf, MapBuf, OwnedFrame, ResponseCode, Side, StringsBuf};
-use harewire_codec::{DecodeError, DecodeErrorKind, EncodeError, Limits};
 
-use super::Endpoint;
-use crate::ConnectionId;
+use crate::ids::{ConnectionId, Endpoint};
 use crate::link::Phase;
 use crate::login::{MECHANISMS, Refusal, SERVER_PROPERTIES};
 use crate::state::State;
+use crate::stream::End;
 
 const OFFER: command::Tune = command::Tune { frame_max: 1 << 20, heartbeat: 60 };
 
@@ -26,42 +25,6 @@ const LAST_KEY: u16 = 0x1e;
 
 /// The keys that RabbitMQ lists as taken from clients.
 const KEYS: [u16; 19] = [1, 2, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 22, 23, 24, 25, 28, 29, 30];
-
-/// Why a connection ends.
-pub(super) enum End {
-    /// The socket closes after what has been sent, with no further word.
-    Silently,
-    Close(ResponseCode, String),
-}
-
-impl End {
-    pub(super) fn unsupported(feature: impl Display) -> Self {
-        let reason = format!("harewire-mock does not support {feature}");
-        Self::Close(ResponseCode::PRECONDITION_FAILED, reason)
-    }
-
-    fn unknown_frame() -> Self {
-        Self::Close(ResponseCode::UNKNOWN_FRAME, "unknown frame".into())
-    }
-}
-
-impl From<EncodeError> for End {
-    fn from(error: EncodeError) -> Self {
-        Self::Close(ResponseCode::INTERNAL_ERROR, error.to_string())
-    }
-}
-
-impl From<DecodeError> for End {
-    fn from(error: DecodeError) -> Self {
-        match error.kind() {
-            DecodeErrorKind::TrailingBytes => Self::unknown_frame(),
-            DecodeErrorKind::LimitExceeded { .. } => {
-                Self::Close(ResponseCode::FRAME_TOO_LARGE, error.to_string())
-            }
-            _ => Self::Silently,
-        }
-    }
-}
 
 /// What the client has to send next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +53,6 @@ impl Session {
         Self { id, expect: Expect::PeerProperties, limits, mechanism: Vec::new(), held: None }
     }
 
-    /// Handles the complete frames at the start of `input`, for as long as it may.
     pub(crate) fn handle_input(&mut self, state: &mut State, input: &mut BytesMut) {
         while state.link(self.id).takes_input() {
             let frame = match self.held.take() {

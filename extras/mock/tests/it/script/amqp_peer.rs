@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
+use harewire_codec::Limits;
 use harewire_codec::amqp::{
     Assembled, Assembler, Content, Frame, Handshake, HandshakeError, HandshakeOptions, Method,
     OwnedContent, OwnedFrame, Properties, TableBuf, basic, channel, connection, exchange,
 };
-use harewire_codec::{Credentials, Limits};
 
 use super::line::Line;
 use super::show;
@@ -42,7 +42,7 @@ pub(super) struct Channel {
 impl Peer {
     pub(super) fn connect(addr: SocketAddr, line: &Line<'_>) -> Result<Self, String> {
         let mut options = HandshakeOptions::default();
-        options.credentials = credentials(line);
+        options.credentials = line.credentials();
         options.virtual_host = line.text("vhost").unwrap_or("/").into();
         options.connection_name = line.text("name").map(Into::into);
         options.heartbeat = Some(line.option("heartbeat").unwrap_or(0));
@@ -54,7 +54,13 @@ impl Peer {
         let mut wire = Wire::connect(addr);
         let mut handshake = Handshake::start(options, &mut wire.output).unwrap();
         let frame_max = loop {
-            match handshake.handle_frame(&read(&mut wire)?.view(), &mut wire.output) {
+            let frame = read(&mut wire)?;
+            if matches!(frame.view(), Frame::Method { method: Method::ConnectionTune(_), .. })
+                && line.text("heartbeat").is_some()
+            {
+                Frame::HEARTBEAT.encode(&mut wire.heartbeat).unwrap();
+            }
+            match handshake.handle_frame(&frame.view(), &mut wire.output) {
                 Ok(None) => {}
                 Ok(Some(negotiated)) => break negotiated.frame_max,
                 Err(
@@ -248,14 +254,6 @@ impl Peer {
             }
             other => panic!("a broker sent {}", other.name()),
         }
-    }
-}
-
-pub(super) fn credentials(line: &Line<'_>) -> Credentials {
-    let [user, password] = ["user", "password"].map(|name| line.text(name).unwrap_or("guest"));
-    match line.flag("amqplain") {
-        true => Credentials::amqplain(user, password),
-        false => Credentials::plain(user, password),
     }
 }
 

@@ -5,10 +5,13 @@ use std::fmt::Display;
 use harewire_codec::amqp::ReplyCode;
 use harewire_codec::{DecodeError, EncodeError};
 
+/// The class and id of the method that a fault is blamed on.
+pub(crate) type Blame = (u16, u16);
+
 #[derive(Debug)]
 pub(crate) struct Fault {
-    pub(super) code: ReplyCode,
-    pub(super) detail: String,
+    pub(crate) code: ReplyCode,
+    pub(crate) detail: String,
 }
 
 impl Fault {
@@ -34,12 +37,12 @@ impl Fault {
         Self::not_implemented(format_args!("harewire-mock does not support {feature}"))
     }
 
-    pub(super) fn ends_connection(&self) -> bool {
+    pub(crate) fn ends_connection(&self) -> bool {
         self.code.0 >= 500
     }
 
     /// The reply text in RabbitMQ's form, cut to fit a short string.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let name = self.code.name().unwrap_or_default().to_uppercase().replace('-', "_");
         let mut text = format!("{name} - {}", self.detail);
         while text.len() > 255 {

@@ -1,4 +1,4 @@
-//! One connection: its handshake, its frames and its end.
+//! One AMQP 0-9-1 connection: its handshake, its frames and its end.
 
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use harewire_codec::amqp::{
     channel, connection,
 };
 
-use super::{Channel, ChannelId, Fault};
-use crate::ConnectionId;
+use crate::clients::Channel;
+use crate::fault::{Blame, Fault};
+use crate::ids::{ChannelId, ConnectionId};
 use crate::link::Phase;
 use crate::login::{MECHANISMS, Refusal, SERVER_PROPERTIES};
 use crate::state::State;
@@ -31,8 +32,6 @@ const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
 ];
 
-/// The class and id of the method that a fault is blamed on.
-pub(super) type Blame = (u16, u16);
 const PUBLISH: Blame = (60, 40);
 
 /// What the client has to send next.
@@ -69,7 +68,6 @@ impl Session {
         }
     }
 
-    /// Handles the complete frames at the start of `input`, for as long as it may.
     pub(crate) fn handle_input(&mut self, state: &mut State, input: &mut BytesMut) {
         while state.link(self.id).takes_input() {
             let frame = match self.held.take() {
@@ -291,33 +289,6 @@ impl Session {
             Err(_) => link.enter(Phase::Ending),
         }
         Ok(())
-    }
-}
-
-impl State {
-    pub(super) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
-        let (link, text) = (self.link(id), fault.text());
-        if link.phase() < Phase::Closing {
-            let close = connection::Close {
-                reply_code: fault.code,
-                reply_text: text.as_str().into(),
-                class_id: blame.0,
-                method_id: blame.1,
-            };
-            link.send_method(0, close);
-        }
-        self.disconnect(id, Phase::Closing);
-    }
-
-    /// Frees a connection's channels and exclusive queues.
-    pub(crate) fn release_amqp(&mut self, id: ConnectionId) {
-        while let Some((&channel, _)) = self.channels.range(ChannelId::all(id)).next() {
-            self.release_channel(channel);
-        }
-        let owned = self.queues.iter().filter(|(_, queue)| queue.owner == Some(id));
-        for queue in owned.map(|(&queue, _)| queue).collect::<Vec<_>>() {
-            self.delete_queue(queue);
-        }
     }
 }
 

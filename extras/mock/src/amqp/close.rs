@@ -1,0 +1,63 @@
+//! Closing channels and connections, and freeing what they held.
+
+use harewire_codec::amqp::{channel, connection};
+
+use crate::clients::Channel;
+use crate::fault::{Blame, Fault};
+use crate::ids::{ChannelId, ConnectionId};
+use crate::link::Phase;
+use crate::state::State;
+
+impl State {
+    pub(crate) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
+        self.release_channel(id);
+        self.channels.insert(id, Channel { closing: true, ..Channel::default() });
+        let text = fault.text();
+        let close = channel::Close {
+            reply_code: fault.code,
+            reply_text: text.as_str().into(),
+            class_id: blame.0,
+            method_id: blame.1,
+        };
+        self.send(id, close);
+    }
+
+    /// Ends a channel's consumers, requeues its deliveries and forgets it.
+    pub(super) fn release_channel(&mut self, id: ChannelId) {
+        let channel = self.channel(id);
+        // It fails only if there is no transaction to roll back.
+        let _ = channel.roll_back();
+        let replies = channel.replies.iter().map(|(tag, _)| tag);
+        for tag in channel.consumers.keys().chain(replies).cloned().collect::<Vec<_>>() {
+            self.cancel(id, &tag);
+        }
+        self.requeue_all(id);
+        self.channels.remove(&id);
+    }
+
+    pub(crate) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
+        let (link, text) = (self.link(id), fault.text());
+        if link.phase() < Phase::Closing {
+            let close = connection::Close {
+                reply_code: fault.code,
+                reply_text: text.as_str().into(),
+                class_id: blame.0,
+                method_id: blame.1,
+            };
+            link.send_method(0, close);
+        }
+        link.enter(Phase::Closing);
+        self.release_amqp(id);
+    }
+
+    /// Frees a connection's channels and exclusive queues.
+    pub(crate) fn release_amqp(&mut self, id: ConnectionId) {
+        while let Some((&channel, _)) = self.channels.range(ChannelId::all(id)).next() {
+            self.release_channel(channel);
+        }
+        let owned = self.queues.iter().filter(|(_, queue)| queue.owner == Some(id));
+        for queue in owned.map(|(&queue, _)| queue).collect::<Vec<_>>() {
+            self.delete_queue(queue);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! An AMQP 0-9-1 consumer, and its place if it reads a stream.
+
+use std::collections::VecDeque;
+
+use harewire_codec::BString;
+use harewire_codec::amqp::{StreamOffset, Table, Value};
+use harewire_codec::stream::{Compression, Entry, OffsetSpec, Scratch};
+
+use crate::clock::{Millis, millis};
+use crate::fault::Fault;
+use crate::ids::{ChannelId, QueueId};
+use crate::store::{Filter, Log};
+
+pub(crate) struct Consumer {
+    pub(crate) queue: QueueId,
+    pub(crate) in_flight: usize,
+    pub(crate) channel: ChannelId,
+    pub(crate) tag: BString,
+    pub(crate) no_ack: bool,
+    pub(crate) exclusive: bool,
+    pub(crate) prefetch: u16,
+    pub(crate) priority: i64,
+    pub(crate) reader: Option<Reader>,
+}
+
+/// A consumer's place in a stream.
+pub(crate) struct Reader {
+    start: u64,
+    cursor: u64,
+    filter: Filter,
+    /// What is left of the last chunk: each record with its offset.
+    records: VecDeque<(u64, Vec<u8>)>,
+}
+
+impl Reader {
+    pub(crate) fn new(log: &Log, arguments: Table<'_>, now: Millis) -> Result<Self, Fault> {
+        let spec = match arguments.get(StreamOffset::KEY)?.map(stream_offset).transpose()? {
+            Some(StreamOffset::First) => OffsetSpec::First,
+            Some(StreamOffset::Last) => OffsetSpec::Last,
+            Some(StreamOffset::Offset(offset)) => OffsetSpec::Offset(offset),
+            Some(StreamOffset::Timestamp(seconds)) => {
+                OffsetSpec::Timestamp(seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX))
+            }
+            Some(StreamOffset::Interval(span)) => OffsetSpec::Timestamp(now - millis(span)),
+            _ => OffsetSpec::Next,
+        };
+        let values = match arguments.get("x-stream-filter")? {
+            Some(Value::Array(values)) => values.iter().flatten().collect(),
+            value => Vec::from_iter(value),
+        };
+        let filter = Filter {
+            values: values.iter().filter_map(Value::as_bytes).map(Into::into).collect(),
+            match_unfiltered: arguments.get("x-stream-match-unfiltered")? == Some(true.into()),
+        };
+        let cursor = log.resolve(spec);
+        let start = if let OffsetSpec::Offset(offset) = spec { offset } else { cursor };
+        Ok(Self { start, cursor, filter, records: VecDeque::new() })
+    }
+
+    pub(crate) fn next(&mut self, log: &Log) -> Option<(u64, Vec<u8>)> {
+        while self.records.is_empty() {
+            for (offset, entry) in log.read(&mut self.cursor, &self.filter)?.entries() {
+                match entry {
+                    Entry::Simple(record) => self.records.push_back((offset, record.into())),
+                    // RabbitMQ passes over a compressed batch without a word.
+                    Entry::Batch(batch) if batch.compression != Compression::NONE => {}
+                    Entry::Batch(batch) => match batch.records(&mut Scratch::new()) {
+                        Ok(records) => self.records.extend((offset..).zip(records.map(Vec::from))),
+                        // An empty record is no message, so it ends the connection when reached.
+                        Err(_) => self.records.push_back((offset, Vec::new())),
+                    },
+                }
+            }
+            self.records.retain(|&(offset, _)| offset >= self.start);
+        }
+        self.records.pop_front()
+    }
+}
+
+/// RabbitMQ closes the channel for a bad interval, and the connection for anything else.
+fn stream_offset(value: Value<'_>) -> Result<StreamOffset, Fault> {
+    StreamOffset::from_value(value).map_err(|error| {
+        let text = format!("invalid arg 'x-stream-offset': {error}");
+        match value {
+            Value::String(given) if given.first().is_some_and(u8::is_ascii_digit) => {
+                Fault::precondition(text)
+            }
+            _ => Fault::internal(text),
+        }
+    })
+}

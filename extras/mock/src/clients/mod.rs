@@ -1,0 +1,9 @@
+//! What the broker keeps for its clients.
+
+mod channel;
+mod consumer;
+mod endpoint;
+
+pub(crate) use channel::{Channel, Delivery, Mode, Publication, Transaction, Verdict};
+pub(crate) use consumer::{Consumer, Reader};
+pub(crate) use endpoint::{Group, MAX_REFERENCE, Publisher, Subscription, Turn};

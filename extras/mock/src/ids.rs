@@ -1,0 +1,47 @@
+//! What the parts of the state know each other by.
+
+use std::ops::RangeInclusive;
+
+use harewire_codec::BString;
+
+/// Identifies a connection for the life of its broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(pub(crate) u64);
+
+/// Tells a queue from an earlier one of the same name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueueId(pub(crate) u64);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ConsumerId(pub(crate) u64);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ChannelId {
+    pub(crate) connection: ConnectionId,
+    pub(crate) number: u16,
+}
+
+impl ChannelId {
+    pub(crate) fn all(connection: ConnectionId) -> RangeInclusive<Self> {
+        Self { connection, number: 0 }..=Self { connection, number: u16::MAX }
+    }
+}
+
+/// A publisher id or a subscription id, with the connection on which it counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Endpoint {
+    pub(crate) connection: ConnectionId,
+    pub(crate) number: u8,
+}
+
+impl Endpoint {
+    pub(crate) fn all(connection: ConnectionId) -> RangeInclusive<Self> {
+        Self { connection, number: 0 }..=Self { connection, number: u8::MAX }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GroupId {
+    pub(crate) queue: QueueId,
+    pub(crate) name: BString,
+}

@@ -1,0 +1,41 @@
+//! Why a Stream connection ends.
+
+use std::fmt::Display;
+
+use harewire_codec::stream::ResponseCode;
+use harewire_codec::{DecodeError, DecodeErrorKind, EncodeError};
+
+pub(crate) enum End {
+    /// The socket closes after what has been sent, with no further word.
+    Silently,
+    Close(ResponseCode, String),
+}
+
+impl End {
+    pub(crate) fn unsupported(feature: impl Display) -> Self {
+        let reason = format!("harewire-mock does not support {feature}");
+        Self::Close(ResponseCode::PRECONDITION_FAILED, reason)
+    }
+
+    pub(crate) fn unknown_frame() -> Self {
+        Self::Close(ResponseCode::UNKNOWN_FRAME, "unknown frame".into())
+    }
+}
+
+impl From<EncodeError> for End {
+    fn from(error: EncodeError) -> Self {
+        Self::Close(ResponseCode::INTERNAL_ERROR, error.to_string())
+    }
+}
+
+impl From<DecodeError> for End {
+    fn from(error: DecodeError) -> Self {
+        match error.kind() {
+            DecodeErrorKind::TrailingBytes => Self::unknown_frame(),
+            DecodeErrorKind::LimitExceeded { .. } => {
+                Self::Close(ResponseCode::FRAME_TOO_LARGE, error.to_string())
+            }
+            _ => Self::Silently,
+        }
+    }
+}
