@@ -29,6 +29,13 @@ pub fn check(data: &[u8]) {
     let Some((&size, rest)) = data.split_first() else { return };
     assert_eq!(read(rest, usize::from(size) + 1), read(rest, usize::MAX));
 
+    // Two escapes tell a string from other text.
+    let bytes = [&[0, 1], rest].concat();
+    let string = format!("b'{}'", bytes.escape_ascii());
+    if bytes.len() <= MAX_BYTES {
+        assert_eq!(read(string.as_bytes(), usize::MAX), (bytes, Ok(None)), "{string}");
+    }
+
     let bytes = &rest[..rest.len().min(100)];
     if !bytes.is_empty() {
         for text in

@@ -1,13 +1,12 @@
 //! The `harewire` command.
 //!
-//! A subcommand is a module with an `Args` that derives `clap::Args` and has
-//! `fn run(self) -> anyhow::Result<ExitCode>`, and one line in `commands!`. The comment on `Args` is
-//! its help.
+//! A subcommand is a module with an `Args` that derives `clap::Args` and has a `run`. The
+//! comment on `Args` is its help.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 mod completions;
 mod decode;
@@ -16,24 +15,8 @@ mod mock;
 mod streams;
 mod table;
 
-macro_rules! commands {
-    ($($name:ident($args:ty),)*) => {
-        #[derive(Subcommand)]
-        enum Command {
-            $($name($args),)*
-        }
-
-        impl Command {
-            fn run(self) -> anyhow::Result<ExitCode> {
-                match self {
-                    $(Self::$name(args) => args.run(),)*
-                }
-            }
-        }
-    };
-}
-
-commands! {
+#[derive(Subcommand)]
+enum Command {
     Decode(decode::Args),
     Ingest(table::ingest::Args),
     Insert(table::insert::Args),
@@ -59,7 +42,16 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let outcome = match Cli::parse().command {
+        Command::Decode(args) => args.run(),
+        Command::Produce(args) => args.run(),
+        Command::Consume(args) => args.run(),
+        Command::Insert(args) => args.run(),
+        Command::Ingest(args) => args.run(),
+        Command::Mock(args) => args.run(),
+        Command::Completions(args) => args.run(Cli::command()),
+    };
+    outcome.unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write this.
         let _ = writeln!(io::stderr(), "error: {}", escape::controls(&format!("{error:#}")));
         ExitCode::FAILURE

@@ -6,11 +6,12 @@ use anyhow::{anyhow, bail, ensure};
 use harewire_codec::Limits;
 
 use super::capture::{self, Capture};
+use super::detect;
 use super::frame::Protocol;
 use super::hex::{self, Event, Skipped};
+use super::hints::{Content, Hints};
 use super::output::Output;
 use super::raw::Raw;
-use super::{Content, Hints, detect};
 
 const EXPECTED: &str = "expected a pcap or pcapng capture or, as raw bytes or hex, AMQP 0-9-1 \
                         frames, RabbitMQ Stream frames or an AMQP 1.0 message";
@@ -49,15 +50,7 @@ impl Input {
                 Ok(())
             }
             Stage::Raw(raw) => raw.feed(bytes, output),
-            Stage::Message(message) => {
-                let limit = Limits::default().stream_frame_size;
-                ensure!(
-                    message.len() + bytes.len() <= limit,
-                    "the message is above the limit of {limit} bytes"
-                );
-                message.extend_from_slice(bytes);
-                Ok(())
-            }
+            Stage::Message(message) => extend_message(message, bytes),
             Stage::Hex(reader, inner) => {
                 let outcome = reader.feed(bytes, &mut |event| inner.handle(event, output));
                 outcome.map_err(|error| inner.explain(error))
@@ -152,19 +145,25 @@ impl Input {
     }
 }
 
+fn extend_message(message: &mut Vec<u8>, bytes: &[u8]) -> anyhow::Result<()> {
+    let limit = Limits::default().stream_frame_size;
+    ensure!(
+        message.len() + bytes.len() <= limit,
+        "the message is above the limit of {limit} bytes"
+    );
+    message.extend_from_slice(bytes);
+    Ok(())
+}
+
 /// The message that `text` spells in hex, or `None` if it is a record of plain text.
 fn unhex_message(text: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
     if !hex::is_text(text) {
         return Ok(None);
     }
     let (mut reader, mut bytes) = (hex::Reader::default(), Vec::new());
-    let mut collect = |event: Event<'_>| {
-        if let Event::Bytes(more) = event {
-            bytes.extend_from_slice(more);
-        }
-        let limit = Limits::default().stream_frame_size;
-        ensure!(bytes.len() <= limit, "the message is above the limit of {limit} bytes");
-        Ok(())
+    let mut collect = |event: Event<'_>| match event {
+        Event::Bytes(more) => extend_message(&mut bytes, more),
+        Event::Restart => Ok(()),
     };
     match reader.feed(text, &mut collect).and_then(|()| reader.finish(&mut collect)) {
         Ok(_) => Ok(Some(bytes)),

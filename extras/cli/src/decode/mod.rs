@@ -9,16 +9,18 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{ColorChoice, ValueEnum, ValueHint};
+use clap::{ValueEnum, ValueHint};
 use harewire_codec::stream::Side;
 
+use self::hints::{Content, Hints};
 use self::input::Input;
-use self::output::{ClosedPipe, Output};
+use self::output::{ClosedPipe, Options, Output};
 
 mod capture;
 mod detect;
 mod frame;
 mod hex;
+mod hints;
 mod input;
 mod output;
 mod raw;
@@ -61,53 +63,14 @@ pub(crate) struct Args {
     #[arg(long, value_enum, value_name = "SIDE")]
     from: Option<Sender>,
 
-    /// Print a JSON object on each line
-    #[arg(long)]
-    json: bool,
-
-    /// Show the AMQP 1.0 sections of every stream record
-    #[arg(long, conflicts_with = "summary")]
-    messages: bool,
-
-    /// Count frames, messages and bytes by kind and connection, instead of showing frames
-    #[arg(long)]
-    summary: bool,
-
-    /// Do not shorten long bodies and lists in the transcript
-    #[arg(long)]
-    full: bool,
-
-    /// Show passwords and tokens, and the bytes of frames that might hold them
-    #[arg(long)]
-    show_secrets: bool,
-
-    /// When to colour the transcript
-    #[arg(long, value_name = "WHEN", default_value_t = ColorChoice::Auto)]
-    color: ColorChoice,
-}
-
-/// What raw bytes can hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Content {
-    /// AMQP 0-9-1
-    Amqp,
-    /// The RabbitMQ Stream protocol
-    Stream,
-    /// One AMQP 1.0 message, as a stream record holds it
-    Message,
+    #[command(flatten)]
+    output: Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Sender {
     Client,
     Server,
-}
-
-/// What the user has said about the input.
-#[derive(Clone, Copy)]
-struct Hints {
-    content: Option<Content>,
-    from: Option<Side>,
 }
 
 impl Args {
@@ -123,7 +86,7 @@ impl Args {
             None => (Box::new(io::stdin().lock()), None),
         };
 
-        let mut output = Output::new(&self, len);
+        let mut output = Output::new(&self.output, len);
         if path.is_none() && io::IsTerminal::is_terminal(&io::stdin()) {
             output.note("reading standard input: paste hex, then press Ctrl-D")?;
         }

@@ -54,6 +54,19 @@ fn forms(bytes: &[u8]) -> Vec<String> {
         groups(bytes, 4, "", " "),
         format!("[{}]", joined(bytes, ", ", |byte| format!("{byte:#x}"))),
         format!("\"{}\"", joined(bytes, "", |byte| format!("\\x{byte:02x}"))),
+        joined(bytes, " ", |byte| format!("\\x{byte:02x}")),
+        format!("\\x{plain}"),
+        format!("b'{}'", bytes.escape_ascii()),
+        format!(
+            "12:00:01 DEBUG peer's id=\"a\" sent: b'{}' ({} bytes)",
+            bytes.escape_ascii(),
+            bytes.len()
+        ),
+        format!("{{'n': 1, 'data': b'{}', 'tag': 'x'}}", bytes.escape_ascii()),
+        format!("12:00:01 DEBUG data={}", bytes.escape_ascii()),
+        bytes.escape_ascii().to_string(),
+        bytes.chunks(9).map(|part| format!("  \"{}\" \\\n", part.escape_ascii())).collect(),
+        format!("write(3, \"{}\", 9) = 9", joined(bytes, "", |byte| format!("\\{byte:o}"))),
         format!(
             "char peer[] = {{ /* 4 */\n{} }};",
             joined(bytes, ",\n", |byte| format!("0X{byte:02X}"))
@@ -112,6 +125,25 @@ fn a_row_whose_text_looks_like_c_is_still_read() {
     for text in forms(&encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }])) {
         assert_eq!(decode(JSON, &text).clean().json()[0]["fields"]["payload"], payload, "{text}");
     }
+}
+
+#[test]
+fn letters_and_digits_in_an_escaped_string_are_bytes() {
+    for (text, payload) in [
+        (r#""\x03\x00\x01\x00\x00\x00\x03\x01ab\xce""#, "\x01ab"),
+        (r"\x03\x00\x01\x00\x00\x00\x03\x01ab\xce", "\x01ab"),
+        (r#"b'\x03\x00\x01\x00\x00\x00\t# "\'\\/*\n?\xce'"#, "# \"'\\/*\n?"),
+        (r#"b"\x03\0\x01\0\0\0\x02\01\xce""#, "\x001"),
+        (r#""\3\0\1\0\0\0\3\0011\b\316""#, "\x011\x08"),
+        ("(b'\\x03\\x00\\x01\\x00\\x00\\x00\\x04'\n b'ab'\n b', '\n b'\\xce')", "ab, "),
+    ] {
+        assert_eq!(decode(JSON, text).clean().json()[0]["fields"]["payload"], payload, "{text}");
+    }
+    let payload = "ab\x01".repeat(40_000);
+    let wire = encode(&[Frame::Body { channel: 1, payload: payload.as_bytes() }]);
+    let long = format!("b'{}'", wire.escape_ascii());
+    assert_eq!(decode(JSON, long).clean().json()[0]["fields"]["payload"], payload);
+    decode(&[], r#"08 00 00 00 00 00 00 ce # "\x08\x00""#).clean().shows("heartbeat");
 }
 
 #[test]
@@ -200,6 +232,7 @@ fn a_title_is_skipped_with_a_note() {
     decode(&[], format!("What the broker sent\n||\n{dump}"))
         .says(0, "skipped line 1")
         .shows("heartbeat");
+    decode(&[], format!("From C:\\logs\\2030\\01\n{dump}")).says(0, "skipped line 1");
 }
 
 #[test]
@@ -219,6 +252,11 @@ fn what_cannot_be_read_is_placed_and_not_quoted() {
         (&dump.replacen("5150", "51s0", 1), "line 1, column 16"),
         ("0000000 4d41 5051 0000 0109\n0000008\n", "use `hexdump -C`"),
         ("00000000: 50514d41 01090000    AMQP....", "little-endian"),
+        (r"b'\x08\x0hunter\x00'", "line 1, column 7: this escape is incomplete"),
+        (r"\x08 \x00 \x00ab", "column 13: \\x takes two digits"),
+        (r#""\x03\x00hunteré""#, "column 16: a character outside ASCII"),
+        ("b'\\x03\\x00hunter\n\\xce'", "line 1: its quote is not closed"),
+        (r#"write(3, "\3\0\1hunter"..., 99)"#, "bytes were left out"),
         (&both, "other direction"),
         ("my password is hunter2", "no line of it is hex; expected a pcap"),
         ("de ad be ef de ad be ef", "read as hex, no known frame"),

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::bail;
 
-use super::conversation::{Conversation, Shared};
+use super::conversation::Conversation;
 use super::packet::{Contents, Packet};
 use super::reassembly::{Event, Reassembly, Segment};
-use crate::decode::Hints;
+use super::turn::{Shared, Turn};
+use crate::decode::hints::Hints;
 use crate::decode::output::Output;
 
 /// The most open connections of either protocol.
@@ -155,7 +156,7 @@ impl Connections {
         let Connection { reassembly, conversation, .. } = connection;
         if !conversation.is_ignored() {
             reassembly.push(from, segment, &mut |from, time, event: Event<'_>| {
-                conversation.handle(from, time, event, shared, output)
+                Turn { conversation, from, time, shared, output }.handle(event)
             })?;
             if reassembly.is_closed() {
                 connection.finish("it was closed", shared, output)?;
@@ -179,7 +180,7 @@ impl Connections {
         for connection in waiting {
             let Connection { reassembly, conversation, .. } = &mut **connection;
             reassembly.expire(now, &mut |from, time, event: Event<'_>| {
-                conversation.handle(from, time, event, &mut self.shared, output)
+                Turn { conversation, from, time, shared: &mut self.shared, output }.handle(event)
             })?;
         }
         Ok(())
@@ -235,7 +236,7 @@ impl Connection {
     ) -> anyhow::Result<()> {
         let Self { reassembly, conversation, .. } = self;
         reassembly.finish(&mut |from, time, event: Event<'_>| {
-            conversation.handle(from, time, event, shared, output)
+            Turn { conversation, from, time, shared, output }.handle(event)
         })?;
         conversation.finish(why, output)
     }

@@ -1,82 +1,37 @@
-//! The frames in the ordered bytes of one TCP connection.
+//! What is known of one TCP connection: its ends, its protocol and whether it is shown.
 
-use std::fmt::Display;
-use std::mem;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use harewire_codec::stream::Side;
 
-use super::reassembly::{End, Event};
-use super::search::{Outcome, Search};
-use crate::decode::frame::{Frame, Protocol, side_name};
-use crate::decode::output::{Moment, Output, Peers, Place};
-use crate::decode::splitter::Splitter;
-use crate::decode::{Content, Hints, detect};
+use super::direction::{Direction, MAX_REPORTS, Reader};
+use crate::decode::frame::{Protocol, side_name};
+use crate::decode::output::{Output, Peers};
 
-/// How many gaps, and how many broken frames, are reported for one direction.
-const MAX_REPORTS: u64 = 10;
-const BROKER_PORTS: [u16; 4] = [5672, 5671, 5552, 5551];
-
-/// What the conversations of a capture share.
-pub(super) struct Shared {
-    pub(super) hints: Hints,
-    /// The time of the first packet.
-    pub(super) start: Option<Duration>,
-    /// How many connections have been found to speak either protocol, and how many are shown.
-    pub(super) found: u64,
-    pub(super) shown: u64,
-    pub(super) encrypted: u64,
-}
+pub(super) const BROKER_PORTS: [u16; 4] = [5672, 5671, 5552, 5551];
 
 pub(super) struct Conversation {
     /// The sender of each direction.
-    addresses: [SocketAddr; 2],
-    directions: [Direction; 2],
+    pub(super) addresses: [SocketAddr; 2],
+    pub(super) directions: [Direction; 2],
     /// Which direction is the client's, once more than its port says so.
-    client: Option<usize>,
-    state: State,
-    is_late_start_noted: bool,
+    pub(super) client: Option<usize>,
+    pub(super) state: State,
+    pub(super) is_late_start_noted: bool,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+pub(super) enum State {
     Unknown,
     Shown { connection: u64, protocol: Protocol },
     Ignored,
 }
 
-struct Direction {
-    reader: Reader,
-    /// Whether offset 0 is the first byte that was sent.
-    has_syn: bool,
-    /// The offset of the next byte.
-    at: u64,
-    gaps: u64,
-    broken: u64,
-}
-
-enum Reader {
-    Searching(Search),
-    Splitting(Splitter),
-    /// It did not start with a frame.
-    Foreign,
-    Stopped,
-}
-
 impl Conversation {
     pub(super) fn new(addresses: [SocketAddr; 2]) -> Self {
-        let direction = |_| Direction {
-            reader: Reader::Searching(Search::new(0)),
-            has_syn: false,
-            at: 0,
-            gaps: 0,
-            broken: 0,
-        };
-        let directions = [0, 1].map(direction);
         Self {
             addresses,
-            directions,
+            directions: [Direction::new(), Direction::new()],
             client: None,
             state: State::Unknown,
             is_late_start_noted: false,
@@ -105,25 +60,6 @@ impl Conversation {
         self.client.get_or_insert(if is_answer { 1 - from } else { from });
     }
 
-    pub(super) fn handle(
-        &mut self,
-        from: usize,
-        time: Duration,
-        event: Event<'_>,
-        shared: &mut Shared,
-        output: &mut Output,
-    ) -> anyhow::Result<()> {
-        let mut turn = Turn { conversation: self, from, time, shared, output };
-        match event {
-            Event::Data(bytes) => turn.data(bytes),
-            Event::Gap(len) => turn.loss(len, "a gap", "are in no packet of the capture"),
-            Event::CutOff(len) => {
-                turn.loss(len, "a cut-off packet", "were not captured (use tcpdump -s 0)")
-            }
-            Event::End(how) => turn.end(how),
-        }
-    }
-
     /// Reports what is left over. `why` says why no more bytes are read.
     pub(super) fn finish(&mut self, why: &str, output: &mut Output) -> anyhow::Result<()> {
         let Some(peers) = self.peers() else { return Ok(()) };
@@ -143,7 +79,7 @@ impl Conversation {
         output.close(&peers)
     }
 
-    fn ignore(&mut self) {
+    pub(super) fn ignore(&mut self) {
         self.state = State::Ignored;
         self.directions.iter_mut().for_each(|direction| direction.reader = Reader::Stopped);
     }
@@ -154,11 +90,11 @@ impl Conversation {
         self.client.unwrap_or(usize::from(a < b))
     }
 
-    fn side(&self, from: usize) -> Side {
+    pub(super) fn side(&self, from: usize) -> Side {
         if from == self.client() { Side::Client } else { Side::Server }
     }
 
-    fn peers(&self) -> Option<Peers> {
+    pub(super) fn peers(&self) -> Option<Peers> {
         let State::Shown { connection, .. } = self.state else { return None };
         let client = self.client();
         Some(Peers {
@@ -168,276 +104,12 @@ impl Conversation {
         })
     }
 
-    fn label(&self, from: usize) -> String {
+    pub(super) fn label(&self, from: usize) -> String {
         let connection = self.peers().map_or(0, |peers| peers.connection);
         format!("connection {connection}, from the {}", side_name(self.side(from)))
     }
 
-    fn route(&self) -> String {
+    pub(super) fn route(&self) -> String {
         format!("{} → {}", self.addresses[self.client()], self.addresses[1 - self.client()])
     }
-}
-
-impl Direction {
-    /// Describes the bytes that have been read but are in no frame yet.
-    fn leftover(&self) -> Option<String> {
-        match &self.reader {
-            Reader::Splitting(splitter) => splitter.unfinished().map(|fault| fault.to_string()),
-            Reader::Searching(search) if search.origin() < self.at => {
-                Some(format!("no whole frame is in the bytes from {} on", search.origin()))
-            }
-            _ => None,
-        }
-    }
-}
-
-/// The handling of one event.
-struct Turn<'a> {
-    conversation: &'a mut Conversation,
-    from: usize,
-    time: Duration,
-    shared: &'a mut Shared,
-    output: &'a mut Output,
-}
-
-impl Turn<'_> {
-    fn direction(&mut self) -> &mut Direction {
-        &mut self.conversation.directions[self.from]
-    }
-
-    fn data(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
-        let Direction { has_syn, at, .. } = *self.direction();
-        self.direction().at += bytes.len() as u64;
-        let is_first = has_syn && at == 0;
-        match self.conversation.state {
-            State::Ignored => return Ok(()),
-            State::Unknown if detect::is_tls(bytes) && (is_first || bytes[..3] == [23, 3, 3]) => {
-                return self.encrypted();
-            }
-            State::Shown { protocol, .. } if is_first => {
-                let side = self.conversation.side(self.from);
-                self.direction().reader = Reader::Splitting(Splitter::new(protocol, Some(side), 0));
-            }
-            _ => {}
-        }
-        let mut again = self.read(bytes)?;
-        while let Some(bytes) = again {
-            again = self.read(&bytes)?;
-        }
-        Ok(())
-    }
-
-    /// Returns the bytes to read again, if the direction has changed its reader.
-    fn read(&mut self, bytes: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        match mem::replace(&mut self.direction().reader, Reader::Stopped) {
-            Reader::Splitting(splitter) => self.split(splitter, bytes),
-            Reader::Searching(search) => self.search(search, bytes),
-            idle => {
-                self.direction().reader = idle;
-                Ok(None)
-            }
-        }
-    }
-
-    fn search(&mut self, mut search: Search, bytes: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let known = match self.conversation.state {
-            State::Shown { protocol, .. } => Some(protocol),
-            _ => None,
-        };
-        let is_first_search = search.origin() == 0;
-        let from_start = is_first_search && self.direction().has_syn;
-        let (protocol, at, bytes) = match search.feed(bytes, known, from_start) {
-            Outcome::Found { protocol, at, bytes } => (protocol, at, bytes),
-            Outcome::Pending => {
-                self.direction().reader = Reader::Searching(search);
-                return Ok(None);
-            }
-            Outcome::Foreign => return self.foreign().map(|()| None),
-        };
-
-        let is_greeting = at == 0 && is_greeting(&bytes, protocol);
-        if self.conversation.client.is_none() {
-            let is_header = bytes.starts_with(b"AMQP").then_some(Side::Client);
-            let sender = is_header.or_else(|| detect::sender(&bytes, protocol));
-            self.conversation.client = sender.map(|side| self.client_if(side));
-        }
-        self.identify(protocol)?;
-        if !self.conversation.is_shown() {
-            return Ok(None);
-        }
-        let skipped = at - search.origin();
-        if is_first_search && !from_start && !is_greeting {
-            let is_noted = mem::replace(&mut self.conversation.is_late_start_noted, true);
-            if skipped > 0 || !is_noted {
-                self.note(format_args!(
-                    "the capture starts in mid-connection; picked up at the frame at byte {at}"
-                ))?;
-            }
-        } else if from_start && skipped > 0 {
-            self.note(format_args!("skipped a PROXY header of {skipped} bytes"))?;
-        } else if !is_first_search && self.direction().gaps <= MAX_REPORTS {
-            self.note(format_args!("picked up again at the frame at byte {at}"))?;
-        }
-        let side = self.conversation.client.map(|_| self.conversation.side(self.from));
-        self.direction().reader = Reader::Splitting(Splitter::new(protocol, side, at));
-        Ok(Some(bytes))
-    }
-
-    fn split(&mut self, mut splitter: Splitter, bytes: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let Some(fault) = splitter.feed(bytes, |at, len, frame| self.frame(at, len, frame))? else {
-            self.direction().reader = Reader::Splitting(splitter);
-            return Ok(None);
-        };
-        let fault = fault.revealing(self.output.shows_secrets());
-        if fault.is_other_version() {
-            return self.note(fault).map(|()| None);
-        }
-        self.fault(fault)?;
-        self.direction().broken += 1;
-        if self.direction().broken == MAX_REPORTS {
-            return self.fault("too many broken frames, so the rest is not read").map(|()| None);
-        }
-        let (at, mut rest) = splitter.into_rest();
-        rest.remove(0);
-        self.direction().reader = Reader::Searching(Search::new(at + 1));
-        Ok(Some(rest))
-    }
-
-    fn frame(&mut self, at: u64, len: usize, frame: &Frame<'_>) -> anyhow::Result<()> {
-        if self.conversation.client.is_none()
-            && let Some(sender) = frame.sender()
-        {
-            let was_wrong = self.conversation.side(self.from) != sender;
-            self.conversation.client = Some(self.client_if(sender));
-            if was_wrong {
-                let route = self.conversation.route();
-                self.note(format_args!("the sides were guessed wrongly so far: it is {route}"))?;
-            }
-        }
-        let Some(from) = self.shown_side() else { return Ok(()) };
-        self.output.frame(&Place { at, len, from: Some(from), moment: self.moment() }, frame)
-    }
-
-    fn loss(&mut self, len: u64, what: &str, why: &str) -> anyhow::Result<()> {
-        // A client's first frame names the protocol, even if it is not all there.
-        if let Reader::Searching(search) = &self.direction().reader {
-            match search.start() {
-                [b'A', b'M', b'Q', b'P'] | [b'A', b'M', b'Q', b'P', 0, ..] => {
-                    self.identify(Protocol::Amqp)?
-                }
-                [0, 0, _, _, 0, 0x11, 0, 1, ..] => self.identify(Protocol::Stream)?,
-                _ => {}
-            }
-        }
-        let direction = self.direction();
-        let at = direction.at;
-        direction.at += len;
-        if matches!(direction.reader, Reader::Foreign | Reader::Stopped) {
-            return Ok(());
-        }
-        direction.reader = Reader::Searching(Search::new(direction.at));
-        direction.gaps += 1;
-        if direction.gaps <= MAX_REPORTS {
-            self.fault(format_args!("{what}: {len} bytes from byte {at} on {why}"))?;
-        }
-        Ok(())
-    }
-
-    fn end(&mut self, how: End) -> anyhow::Result<()> {
-        let (Some(from), Some(moment)) = (self.shown_side(), self.moment()) else { return Ok(()) };
-        let leftover = self.direction().leftover();
-        match (mem::replace(&mut self.direction().reader, Reader::Stopped), leftover) {
-            (Reader::Splitting(_), Some(leftover)) => self.fault(leftover)?,
-            (_, Some(leftover)) => self.note(leftover)?,
-            (_, None) => {}
-        }
-        self.output.hang_up(moment, from, how == End::Reset)
-    }
-
-    /// Starts showing the connection, unless that has been decided.
-    fn identify(&mut self, protocol: Protocol) -> anyhow::Result<()> {
-        if !matches!(self.conversation.state, State::Unknown) {
-            return Ok(());
-        }
-        self.shared.found += 1;
-        let content = if protocol == Protocol::Amqp { Content::Amqp } else { Content::Stream };
-        if self.shared.hints.content.is_some_and(|wanted| wanted != content) {
-            self.conversation.ignore();
-            return Ok(());
-        }
-        self.shared.shown += 1;
-        self.conversation.state = State::Shown { connection: self.shared.found, protocol };
-        if let Some(peers) = self.conversation.peers() {
-            self.output.open(&peers, protocol, self.time)?;
-        }
-        for from in [0, 1] {
-            let (label, direction) =
-                (self.conversation.label(from), &self.conversation.directions[from]);
-            if matches!(direction.reader, Reader::Foreign) {
-                self.output.fault(&format!("{label}: no known frame starts at byte 0"))?;
-            } else if direction.gaps > 0 {
-                self.output
-                    .fault(&format!("{label}: a gap or a cut-off packet hides its start"))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn foreign(&mut self) -> anyhow::Result<()> {
-        self.direction().reader = Reader::Foreign;
-        if self.conversation.directions.iter().all(|it| matches!(it.reader, Reader::Foreign)) {
-            self.conversation.ignore();
-        }
-        self.fault("no known frame starts at byte 0")
-    }
-
-    fn encrypted(&mut self) -> anyhow::Result<()> {
-        self.conversation.ignore();
-        self.shared.encrypted += 1;
-        let is_broker =
-            self.conversation.addresses.iter().any(|it| BROKER_PORTS.contains(&it.port()));
-        if is_broker || self.shared.encrypted <= MAX_REPORTS {
-            self.output
-                .note(&format!("{} is TLS, which cannot be read", self.conversation.route()))?;
-        }
-        Ok(())
-    }
-
-    /// The client's direction, given the sender of this one.
-    fn client_if(&self, sender: Side) -> usize {
-        if sender == Side::Client { self.from } else { 1 - self.from }
-    }
-
-    /// The sender of this direction, if the user wants to see it.
-    fn shown_side(&self) -> Option<Side> {
-        let side = self.conversation.side(self.from);
-        let is_wanted = self.shared.hints.from.is_none_or(|wanted| wanted == side);
-        (is_wanted && self.conversation.is_shown()).then_some(side)
-    }
-
-    fn moment(&self) -> Option<Moment> {
-        let State::Shown { connection, .. } = self.conversation.state else { return None };
-        Some(Moment { connection, elapsed: self.time.saturating_sub(self.shared.start?) })
-    }
-
-    fn note(&mut self, text: impl Display) -> anyhow::Result<()> {
-        let label = self.conversation.label(self.from);
-        self.shown_side().map_or(Ok(()), |_| self.output.note(&format!("{label}: {text}")))
-    }
-
-    fn fault(&mut self, text: impl Display) -> anyhow::Result<()> {
-        let label = self.conversation.label(self.from);
-        self.shown_side().map_or(Ok(()), |_| self.output.fault(&format!("{label}: {text}")))
-    }
-}
-
-/// Whether `bytes` start with the frame that a side sends first.
-fn is_greeting(bytes: &[u8], protocol: Protocol) -> bool {
-    let name = Frame::skim(bytes, protocol, None).ok().flatten().map(|(frame, _)| frame.name());
-    matches!(
-        name,
-        Some(
-            "protocol-header" | "connection.start" | "peer-properties" | "peer-properties-response"
-        )
-    )
 }

@@ -10,15 +10,17 @@ use self::file::File;
 pub(super) use self::file::is_capture;
 use self::packet::Packet;
 pub(super) use self::packet::guess_link;
-use super::Hints;
+use super::hints::Hints;
 use super::output::Output;
 
 mod connections;
 mod conversation;
+mod direction;
 mod file;
 mod packet;
 mod reassembly;
 mod search;
+mod turn;
 
 /// The largest packet in a hex dump.
 const MAX_PACKET: usize = 1 << 20;

@@ -1,12 +1,17 @@
 //! Rows of an offset, hex and perhaps the same bytes as text: `xxd`, `hexdump -C`, `od`, Wireshark,
 //! Netty and `tcpdump -X`.
 
-use super::{Error, Event, Problem};
+use super::error::{Error, MAX_REPEAT, Problem};
+use super::lines::OTHER;
 
-/// The most bytes that one `*` may stand for: the largest frame.
-pub(super) const MAX_REPEAT: u64 = 256 << 20;
 /// The most groups in a row, as in `xxd -c 256 -g 1`.
 const MAX_GROUPS: usize = 256;
+
+pub(crate) enum Event<'a> {
+    Bytes(&'a [u8]),
+    /// The offsets start again from 0, as they do for each packet of a packet dump.
+    Restart,
+}
 
 /// Whether a line starts with an offset, and not with the first of its bytes.
 pub(super) fn is_first_row(line: &str) -> bool {
@@ -153,7 +158,7 @@ fn spells(text: &str, bytes: &[u8]) -> bool {
         let mut shown = text.bytes().filter(|&shown| shown != b' ');
         let mut is_next = |&byte: &u8| match shown.next() {
             Some(shown) if byte.is_ascii_graphic() => shown == byte,
-            shown => matches!(shown, Some(b'.' | b'?')),
+            shown => matches!(shown, Some(b'.' | b'?' | OTHER)),
         };
         bytes.iter().filter(|&&byte| byte != b' ').all(&mut is_next) && shown.next().is_none()
     };

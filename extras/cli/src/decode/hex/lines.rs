@@ -3,8 +3,11 @@
 /// A longer line is handed on in pieces, so that memory does not follow its length.
 const MAX_PIECE: usize = 64 * 1024;
 
+/// Stands for a character that is neither printable ASCII nor a space.
+pub(super) const OTHER: u8 = 0x7f;
+
 pub(super) struct Piece<'a> {
-    /// ASCII, with `?` for any other character that is not a space.
+    /// ASCII, with [`OTHER`] for any other character that is not a space.
     pub(super) text: &'a str,
     /// Counted from 1.
     pub(super) line: u64,
@@ -64,7 +67,7 @@ impl Lines {
     ) -> Result<(), E> {
         self.decode(emit)?;
         if !self.undecoded.is_empty() {
-            self.push('?', emit)?;
+            self.push(OTHER.into(), emit)?;
         }
         self.flush(true, emit)
     }
@@ -102,7 +105,7 @@ impl Lines {
             '‘' | '’' => '\'',
             '“' | '”' => '"',
             _ if c.is_whitespace() => ' ',
-            _ => '?',
+            _ => OTHER.into(),
         });
         if self.text.len() < MAX_PIECE { Ok(()) } else { self.flush(false, emit) }
     }
@@ -142,5 +145,5 @@ fn next_char(bytes: &[u8], encoding: Encoding) -> Option<(char, usize)> {
             };
         }
     };
-    Some((char::from_u32(unit.into()).unwrap_or('?'), 2))
+    Some((char::from_u32(unit.into()).unwrap_or(OTHER.into()), 2))
 }

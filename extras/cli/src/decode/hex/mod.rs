@@ -2,24 +2,22 @@
 //!
 //! The fuzz targets include this module by its path, so it uses nothing else from the crate.
 
-use std::fmt;
-
 use self::dump::Dump;
+pub(crate) use self::dump::Event;
+pub(crate) use self::error::Error;
+use self::error::Problem;
+use self::escaped::Escaped;
 use self::lines::{Lines, Piece};
 use self::plain::Plain;
 
 mod dump;
+mod error;
+mod escaped;
 mod lines;
 mod plain;
 
 /// How many lines of other text may come before the first hex.
 const MAX_PREAMBLE: u64 = 100;
-
-pub(crate) enum Event<'a> {
-    Bytes(&'a [u8]),
-    /// The offsets start again from 0, as they do for each packet of a packet dump.
-    Restart,
-}
 
 #[derive(Default)]
 pub(crate) struct Reader {
@@ -40,6 +38,7 @@ struct Parser {
 enum Form {
     Plain(Plain),
     Dump(Dump),
+    Escaped(Escaped),
 }
 
 /// Lines that were taken for titles or remarks.
@@ -79,6 +78,7 @@ impl Reader {
             None => Err(Error { line: 1, problem: Problem::NoHex }),
             Some(Form::Plain(plain)) => plain.finish(),
             Some(Form::Dump(dump)) => dump.finish(),
+            Some(Form::Escaped(_)) => Ok(()),
         }?;
         Ok(self.parser.skipped)
     }
@@ -93,12 +93,22 @@ impl Parser {
         let line = piece.line;
         let error = |problem| Error { line, problem };
         let is_whole = piece.column == 0 && piece.ends_line;
-        let is_plain = is_whole
-            && !matches!(self.form, Some(Form::Dump(_)))
-            && !dump::is_first_row(piece.text);
+        let is_row = is_whole && dump::is_first_row(piece.text);
+        if self.form.is_none()
+            && !is_row
+            && escaped::is_first_line(piece.text)
+            && !is_comment(piece.text)
+        {
+            self.form = Some(Form::Escaped(Escaped::new(piece.text)));
+        }
+        let is_plain = is_whole && !is_row && matches!(self.form, None | Some(Form::Plain(_)));
         let code = is_plain.then(|| plain::without_comments(piece.text));
         let mut piece = Piece { text: code.as_deref().unwrap_or(piece.text), ..piece };
-        if is_whole && is_decoration(piece.text) {
+        // A string may look like anything, and a part of one may be all punctuation.
+        let is_string = matches!(self.form, Some(Form::Escaped(_)))
+            && !is_comment(piece.text)
+            && piece.text.contains(['"', '\'', '\\']);
+        if is_whole && !is_string && is_decoration(piece.text) {
             if let Some(peer) = plain::peer(piece.text)
                 && *self.peer.get_or_insert(peer) != peer
             {
@@ -128,6 +138,15 @@ impl Parser {
                 emit(Event::Bytes(&self.bytes))?;
                 Ok(outcome?)
             }
+            Form::Escaped(escaped) => {
+                self.bytes.clear();
+                let outcome = escaped.read(&piece, &mut self.bytes);
+                emit(Event::Bytes(&self.bytes))?;
+                if !outcome? {
+                    self.skip(line);
+                }
+                Ok(())
+            }
             Form::Dump(_) if !is_whole => Err(error(Problem::LongRow).into()),
             Form::Dump(dump) => {
                 // The offsets show up a row that is mistaken for a remark.
@@ -146,69 +165,19 @@ impl Parser {
     }
 }
 
-/// Whether a line is blank, a comment, a Markdown fence, a shell prompt, the C around an array, or
-/// the border or ruler of a table.
+/// Whether a line is a comment, a Markdown fence or a shell prompt.
+fn is_comment(line: &str) -> bool {
+    ["#", "//", "```", "~~~", "$ "].iter().any(|start| line.trim_ascii().starts_with(start))
+}
+
+/// Whether a line is blank, a comment, the C around an array, or the border or ruler of a table.
 fn is_decoration(line: &str) -> bool {
     let line = line.trim_ascii();
     let code = line.split_once("/*").map_or(line, |(code, _)| code.trim_ascii());
     let first_word = code.split(' ').next().unwrap_or_default();
     !code.contains(|c: char| c.is_ascii_alphanumeric() || c == '*')
-        || ["#", "//", "```", "~~~", "$ ", "unsigned int "].iter().any(|it| line.starts_with(it))
+        || is_comment(line)
+        || line.starts_with("unsigned int ")
         || (code.ends_with("= {") && first_word.contains(plain::is_foreign_letter))
         || line.trim_start_matches('|').split_ascii_whitespace().take(4).eq(["0", "1", "2", "3"])
 }
-
-/// Text that cannot be read. It never quotes the text, which may spell a password.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Error {
-    line: u64,
-    problem: Problem,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Problem {
-    NoHex,
-    NotHex { column: usize },
-    OddDigits { column: usize },
-    Offset { expected: u64 },
-    OpenRepeat,
-    LongRepeat,
-    LongRow,
-    Words,
-    TwoDirections,
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.problem != Problem::NoHex {
-            write!(f, "cannot read the hex in line {}", self.line)?;
-        }
-        match self.problem {
-            Problem::NoHex => f.write_str("the input is text, but no line of it is hex"),
-            Problem::NotHex { column } => write!(f, ", column {column}: this is not a hex digit"),
-            Problem::OddDigits { column } => {
-                write!(f, ", column {column}: an odd number of digits, where each byte needs two")
-            }
-            Problem::Offset { expected } => write!(
-                f,
-                ": its offset should be {expected:#x}, so a row is missing, repeated or damaged"
-            ),
-            Problem::OpenRepeat => {
-                f.write_str(": a * needs a row before it and an offset after it")
-            }
-            Problem::LongRepeat => {
-                write!(f, ": a * stands for more than the limit of {} bytes", dump::MAX_REPEAT)
-            }
-            Problem::LongRow => f.write_str(": it is too long to be a row of a dump"),
-            Problem::Words => f.write_str(
-                ": it shows little-endian words instead of bytes; use `hexdump -C` or plain `xxd`",
-            ),
-            Problem::TwoDirections => f.write_str(
-                ": it is the other direction of the connection; show one direction in Wireshark's \
-                 Follow window, or save the capture itself",
-            ),
-        }
-    }
-}
-
-impl std::error::Error for Error {}

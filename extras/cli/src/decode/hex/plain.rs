@@ -1,9 +1,9 @@
-//! Hex without offsets: `0a1b`, `0a 1b`, `0a:1b`, `0xa, 0x1b`, `\x0a\x1b`.
+//! Hex without offsets: `0a1b`, `0a 1b`, `0a:1b`, `0xa, 0x1b`, `\x0a \x1b`.
 
 use std::borrow::Cow;
 
+use super::error::{Error, Problem};
 use super::lines::Piece;
-use super::{Error, Problem};
 
 const SEPARATORS: &[u8] = b" ,:;-_|\\\"'`[]{}()<>";
 
@@ -68,6 +68,8 @@ pub(super) struct Plain {
     start: (u64, usize),
     /// Whether the run came after `0x`, so that one digit is a byte.
     is_prefixed: bool,
+    /// Whether the run came after `\x`.
+    is_escaped: bool,
     /// How many runs have ended in this line.
     runs: usize,
     previous: u8,
@@ -94,6 +96,7 @@ impl Plain {
                 && (previous == b'\\' || (previous, self.high) == (b'0', Some(0)))
             {
                 (self.high, self.digits, self.is_prefixed) = (None, 0, true);
+                self.is_escaped = previous == b'\\';
             } else if byte == b'#' || piece.text[column - piece.column - 1..].starts_with("//") {
                 self.in_comment = true;
             } else if piece.text == "*" {
@@ -119,6 +122,14 @@ impl Plain {
     }
 
     fn end_run(&mut self, out: &mut Vec<u8>) -> Result<(), Error> {
+        // PostgreSQL puts one `\x` before all the digits. Elsewhere a third one may well be text.
+        let is_bytea = self.runs == 0 && self.digits >= 16;
+        if std::mem::take(&mut self.is_escaped) && self.digits > 2 && !is_bytea {
+            return Err(Error {
+                line: self.start.0,
+                problem: Problem::Mixed { column: self.start.1 },
+            });
+        }
         match self.high.take() {
             Some(digit) if self.is_prefixed && self.digits == 1 => out.push(digit),
             Some(_) => return Err(self.odd()),

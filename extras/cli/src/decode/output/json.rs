@@ -6,8 +6,8 @@ use harewire_codec::message::Message;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use super::Place;
 use super::console::Console;
+use super::place::Place;
 use crate::decode::frame::{Frame, side_name};
 use crate::escape;
 

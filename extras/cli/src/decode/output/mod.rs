@@ -1,6 +1,5 @@
 //! Everything that `decode` prints.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use harewire_codec::Limits;
@@ -9,13 +8,16 @@ use harewire_codec::stream::Side;
 
 pub(super) use self::console::ClosedPipe;
 use self::console::Console;
+pub(super) use self::options::Options;
+pub(super) use self::place::{Moment, Peers, Place};
 use self::summary::Summary;
 use self::transcript::Transcript;
-use super::Args;
 use super::frame::{Frame, Protocol};
 
 mod console;
 mod json;
+mod options;
+mod place;
 mod summary;
 mod transcript;
 
@@ -32,43 +34,18 @@ enum Format {
     Summary(Summary),
 }
 
-/// Where a frame was found.
-pub(super) struct Place {
-    /// Its offset in its direction of the connection.
-    pub(super) at: u64,
-    pub(super) len: usize,
-    pub(super) from: Option<Side>,
-    pub(super) moment: Option<Moment>,
-}
-
-/// Where something lies in a capture.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub(super) connection: u64,
-    /// Counted from the capture's first packet.
-    pub(super) elapsed: Duration,
-}
-
-/// A connection in a capture.
-#[derive(Clone, Copy)]
-pub(super) struct Peers {
-    pub(super) connection: u64,
-    pub(super) client: SocketAddr,
-    pub(super) server: SocketAddr,
-}
-
 impl Output {
     /// `len` is the size of the input, if that is known.
-    pub(super) fn new(args: &Args, len: Option<u64>) -> Self {
-        let console = Console::new(args.color, len);
-        let format = if args.summary {
-            Format::Summary(Summary::new(args.json))
-        } else if args.json {
-            Format::Json { messages: args.messages }
+    pub(super) fn new(options: &Options, len: Option<u64>) -> Self {
+        let console = Console::new(options.color, len);
+        let format = if options.summary {
+            Format::Summary(Summary::new(options.json))
+        } else if options.json {
+            Format::Json { messages: options.messages }
         } else {
-            Format::Transcript(Transcript::new(&console, args.full, args.messages))
+            Format::Transcript(Transcript::new(&console, options.full, options.messages))
         };
-        Self { console, format, show_secrets: args.show_secrets, has_faults: false }
+        Self { console, format, show_secrets: options.show_secrets, has_faults: false }
     }
 
     pub(super) fn shows_secrets(&self) -> bool {

@@ -7,7 +7,8 @@ use std::net::SocketAddr;
 use serde::Serialize;
 
 use super::console::Console;
-use super::{Peers, Place, json};
+use super::json;
+use super::place::{Peers, Place};
 use crate::decode::frame::{Frame, Protocol, side_name};
 
 /// A connection's table is printed and dropped when it ends, so memory follows the open ones.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use self::line::{Line, Style};
 use super::console::Console;
-use super::{Moment, Peers, Place};
+use super::place::{Moment, Peers, Place};
 use crate::decode::frame::{Frame, Protocol, side_name};
 
 mod amqp;

@@ -1,0 +1,21 @@
+//! What the user has said about the input.
+
+use clap::ValueEnum;
+use harewire_codec::stream::Side;
+
+#[derive(Clone, Copy)]
+pub(super) struct Hints {
+    pub(super) content: Option<Content>,
+    pub(super) from: Option<Side>,
+}
+
+/// What raw bytes can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Content {
+    /// AMQP 0-9-1
+    Amqp,
+    /// The RabbitMQ Stream protocol
+    Stream,
+    /// One AMQP 1.0 message, as a stream record holds it
+    Message,
+}
