@@ -7,9 +7,12 @@ use clap_complete::Shell;
 
 const EXAMPLES: &str = "\
 Examples:
-  source <(harewire completions bash)
-  harewire completions zsh > ~/.zfunc/_harewire
-  harewire completions fish > ~/.config/fish/completions/harewire.fish";
+  In ~/.bashrc
+    source <(harewire completions bash)
+  In ~/.zshrc, after compinit
+    source <(harewire completions zsh)
+  In ~/.config/fish/config.fish
+    harewire completions fish | source";
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]

@@ -1,6 +1,9 @@
 //! Making other people's text safe to show on a terminal.
 
 use std::fmt::Write;
+use std::io;
+
+use serde::Serialize;
 
 /// Whether a character can command a terminal, reorder a line, or hide in one.
 pub(crate) fn is_hidden(c: char) -> bool {
@@ -63,4 +66,34 @@ fn push_char(out: &mut String, c: char) {
         _ if is_hidden(c) => write!(out, "{}", c.escape_unicode()),
         _ => out.write_char(c),
     };
+}
+
+/// Writes `value` as JSON, with hidden characters as `\u` escapes.
+pub(crate) fn write_json(out: impl io::Write, value: &impl Serialize) -> serde_json::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(out, Escaping))
+}
+
+/// Also escapes the characters that JSON allows in a string but a terminal would act on.
+struct Escaping;
+
+impl serde_json::ser::Formatter for Escaping {
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() && !text.as_bytes().contains(&0x7f) {
+            return out.write_all(text.as_bytes());
+        }
+        for c in text.chars() {
+            if is_hidden(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    write!(out, "\\u{unit:04x}")?;
+                }
+            } else {
+                out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes())?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -3,7 +3,6 @@
 //! A subcommand is a module with an `Args` that derives `clap::Args` and has a `run`. The
 //! comment on `Args` is its help.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -12,26 +11,37 @@ mod completions;
 mod decode;
 mod escape;
 mod mock;
+mod offer;
+mod report;
 mod streams;
 mod table;
 
 #[derive(Subcommand)]
 enum Command {
     Decode(decode::Args),
-    Ingest(table::ingest::Args),
-    Insert(table::insert::Args),
-    Mock(mock::Args),
     Produce(streams::produce::Args),
     Consume(streams::consume::Args),
+    Insert(table::insert::Args),
+    Ingest(table::ingest::Args),
+    Mock(mock::Args),
     Completions(completions::Args),
 }
 
 const EXAMPLES: &str = "\
 Examples:
-  harewire decode capture.pcap
-  tcpdump -i any -U -w - port 5672 | harewire decode
-  echo '08 00 00 00 00 00 00 ce' | harewire decode
-  harewire help decode";
+  See what was said on the wire
+    harewire decode capture.pcap
+    tcpdump -i any -U -w - port 5672 | harewire decode
+    echo '08 00 00 00 00 00 00 ce' | harewire decode
+  Start a broker to try the rest on, if none is running
+    harewire mock --amqp-port 5672 --stream-port 5552 &
+  Write a stream, and read it
+    echo hello | harewire produce rabbitmq-stream://localhost events --create
+    harewire consume rabbitmq-stream://localhost events --count 1
+  Each command has more examples
+    harewire help decode
+
+The exit status is 0 for success, 1 for a failure and 2 for a wrong option.";
 
 /// Tools for AMQP 0-9-1 and the RabbitMQ Stream protocol
 #[derive(Parser)]
@@ -51,9 +61,5 @@ fn main() -> ExitCode {
         Command::Mock(args) => args.run(),
         Command::Completions(args) => args.run(Cli::command()),
     };
-    outcome.unwrap_or_else(|error| {
-        // There is nowhere left to report a failure to write this.
-        let _ = writeln!(io::stderr(), "error: {}", escape::controls(&format!("{error:#}")));
-        ExitCode::FAILURE
-    })
+    outcome.unwrap_or_else(report::failure)
 }

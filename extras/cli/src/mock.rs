@@ -11,8 +11,10 @@ It listens on 127.0.0.1 for guest with the password guest, prints the AMQP 0-9-1
 Stream URI on a line each, and runs until it is interrupted. Everything is kept in memory.
 
 Examples:
-  harewire mock
-  harewire mock --amqp-port 5672 --stream-port 5552";
+  On two free ports
+    harewire mock
+  On RabbitMQ's own ports
+    harewire mock --amqp-port 5672 --stream-port 5552";
 
 /// Run a mock broker for tests
 #[derive(clap::Args)]

@@ -36,6 +36,8 @@ Examples:
     tcpdump -i any -U -w - port 5672 or port 5552 | harewire decode
   Hex from a log
     echo '01 00 01 00 00 00 0d 00 3c 00 50 00 00 00 00 00 00 00 07 01 ce' | harewire decode
+  Bytes as a program prints them
+    printf '%s' 'b\"AMQP\\x00\\x00\\t\\x01\"' | harewire decode
   What is in the records of a stream
     harewire decode --messages capture.pcap
   Why channels were closed

@@ -3,25 +3,45 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
+use clap::builder::TypedValueParser;
 use harewire_codec::message::Message;
 use harewire_codec::stream::Record;
 use harewire_streams::{Chunk, Consumer, Environment, Start};
 
+use super::narrator::narrator;
+use super::node;
 use crate::escape;
+use crate::offer::Offer;
+use crate::report::{WrongOption, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  The first message of a stream
+    harewire consume rabbitmq-stream://localhost events --count 1
+  What arrives from now on, with its offset
+    harewire consume rabbitmq-stream://localhost events --from next --json
+  Two streams, each from a start of its own
+    harewire consume rabbitmq-stream://localhost events@1500 audit@2030-01-31T12:00:00Z
+
+The exit status is 1 after a failure, an unreadable record or the deletion of a stream, and 2 for a
+wrong option.";
 
 /// Print the messages of streams, a body on each line
 ///
 /// It waits for new messages until it is stopped or has printed --count of them. When a node fails
 /// it goes on from another, with nothing skipped or repeated.
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES, override_usage = "harewire consume [OPTIONS] [URI] <STREAM>...")]
+#[command(arg_required_else_help = true)]
 pub(crate) struct Args {
-    /// A node, as in rabbitmq-stream://user:password@host:5552/vhost
-    uri: String,
+    /// A node: rabbitmq-stream://USER:PASSWORD@HOST:PORT/VHOST [env: HAREWIRE_STREAM_URI]
+    uri: Option<String>,
     /// The streams to read. STREAM@START gives one a start of its own
-    #[arg(required = true, value_name = "STREAM", value_parser = source)]
-    streams: Vec<(String, Option<Start>)>,
+    #[arg(value_name = "STREAM")]
+    streams: Vec<String>,
     /// Where to start: first, last, next, an offset, or a time such as 2030-01-31T12:00:00Z
-    #[arg(long, value_name = "START", default_value = "first", value_parser = start)]
+    #[arg(long, value_name = "START", default_value = "first", hide_possible_values = true)]
+    #[arg(value_parser = Offer(&["first", "last", "next"]).try_map(|text| start(&text)))]
     from: Start,
     /// Stop after N messages
     #[arg(long, value_name = "N")]
@@ -29,7 +49,7 @@ pub(crate) struct Args {
     /// The names are super streams: read all their partitions
     #[arg(long = "super")]
     is_super: bool,
-    /// Print an object for each message: stream, offset, timestamp, and body, or body_hex if it is
+    /// Print a JSON object on each line: stream, offset, timestamp, and body, or body_hex if it is
     /// not UTF-8
     #[arg(long)]
     json: bool,
@@ -52,36 +72,43 @@ fn start(text: &str) -> Result<Start, String> {
     }
 }
 
-fn source(text: &str) -> Result<(String, Option<Start>), String> {
-    let Some((stream, from)) = text.rsplit_once('@') else { return Ok((text.into(), None)) };
-    let from =
-        start(from).map_err(|why| format!("{why}; if the name holds an `@`, add `@first`"))?;
-    Ok((stream.into(), Some(from)))
-}
-
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        super::runtime()?.block_on(async {
-            let environment = Environment::connect(&self.uri).await?;
-            let mut builder = environment.consumer().on_state(super::narrator());
-            for (name, start) in &self.streams {
-                let start = start.as_ref().unwrap_or(&self.from).clone();
-                builder = match self.is_super {
-                    true => builder.super_stream(name, start),
-                    false => builder.stream(name, start),
-                };
-            }
-            let (mut consumer, mut status) = (builder.open().await?, ExitCode::SUCCESS);
-            let printed = self.print_all(&mut consumer, &mut status).await;
-            consumer.close().await?;
-            environment.close().await;
-            match printed {
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                    Err(anyhow::Error::new(error).context("cannot write to standard output"))
-                }
-                _ => Ok(status),
-            }
+        let (uri, streams) = node::split(self.uri.iter().chain(&self.streams))?;
+        let sources = streams.iter().map(|text| self.source(text)).collect::<Result<_, _>>()?;
+        node::run(&uri, async |environment| self.consume(environment, sources).await)
+    }
+
+    fn source<'a>(&self, text: &'a str) -> Result<(&'a str, Start), WrongOption> {
+        let Some((stream, from)) = text.rsplit_once('@') else {
+            return Ok((text, self.from.clone()));
+        };
+        start(from).map(|from| (stream, from)).map_err(|why| {
+            WrongOption::new("STREAM@START", why + "; if the name holds an `@`, add `@first`")
         })
+    }
+
+    async fn consume(
+        &self,
+        environment: &Environment,
+        sources: Vec<(&str, Start)>,
+    ) -> anyhow::Result<ExitCode> {
+        let mut builder = environment.consumer().on_state(narrator());
+        for (name, start) in sources {
+            builder = match self.is_super {
+                true => builder.super_stream(name, start),
+                false => builder.stream(name, start),
+            };
+        }
+        let (mut consumer, mut status) = (builder.open().await?, ExitCode::SUCCESS);
+        let printed = self.print_all(&mut consumer, &mut status).await;
+        consumer.close().await?;
+        match printed {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(anyhow::Error::new(error).context("cannot write the output"))
+            }
+            _ => Ok(status),
+        }
     }
 
     async fn print_all(&self, consumer: &mut Consumer, status: &mut ExitCode) -> io::Result<()> {
@@ -101,7 +128,7 @@ impl Args {
                 }
                 Err(error) => {
                     *status = ExitCode::FAILURE;
-                    writeln!(io::stderr(), "error: {}", escape::controls(&error.to_string()))?;
+                    say(format_args!("error: {error}"));
                 }
             }
         }
@@ -127,7 +154,7 @@ impl Args {
                     .is_none()
                     .then(|| body.iter().map(|byte| format!("{byte:02x}")).collect()),
             };
-            serde_json::to_writer(&mut *out, &line)?;
+            escape::write_json(&mut *out, &line)?;
         } else if is_terminal {
             out.write_all(escape::controls(&String::from_utf8_lossy(&body)).as_bytes())?;
         } else {

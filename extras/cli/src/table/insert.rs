@@ -4,14 +4,15 @@ use std::process::ExitCode;
 
 use harewire_ingest::Writer;
 
-use super::Flags;
+use super::flags::Flags;
 
 const EXAMPLES: &str = "\
 Examples:
-  echo '{\"page\":\"/\"}' | harewire insert amqp://localhost --table visits --exchange-name events
+  One row
+    echo '{\"page\":\"/\"}' | harewire insert amqp://localhost --table visits --exchange-name events
   All of a file or none of it, without its header row
-    harewire insert amqp://localhost --table visits --exchange-name events --format CSV \\
-      --column-names page,time --transactional-channel < visits.csv
+    harewire insert amqp://localhost --table pages --exchange-name site --format CSV \\
+      --column-names page,time --transactional-channel < pages.csv
 
 The exit status is 0 once the broker has every row, 1 if not, and 2 for a wrong option.";
 
@@ -28,8 +29,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        super::block_on(async {
-            let mut writer = Writer::open(&self.flags.settings()?).await?;
+        self.flags.run(async |settings| {
+            let mut writer = Writer::open(&settings).await?;
             writer.insert_from(tokio::io::stdin()).await?;
             writer.close().await;
             Ok(())

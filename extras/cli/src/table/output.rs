@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::de::IgnoredAny;
 
-use super::say;
+use crate::report::say;
 
 pub(super) struct Output {
     /// `None` for standard output.
@@ -26,6 +26,7 @@ impl Output {
         let file = File::options().create(true).append(true).open(path)?;
         let can_sync = file.metadata()?.is_file();
         if can_sync {
+            lock(&file, path)?;
             mend_last_line(path)?;
             // A new file outlives a power cut only once its directory has been synced.
             if let (true, Some(directory)) = (cfg!(unix), fs::canonicalize(path)?.parent()) {
@@ -60,6 +61,29 @@ impl Output {
         };
         written.map_err(|error| io::Error::other(self.failure.insert(explain(&error)).clone()))
     }
+}
+
+/// Keeps other runs out until the file is closed. Mending its last line and taking a write back
+/// both cut the file short, which would remove rows that another run has acknowledged.
+#[cfg(unix)]
+fn lock(file: &File, path: &Path) -> io::Result<()> {
+    use rustix::fs::{FlockOperation, flock};
+
+    match flock(file, FlockOperation::NonBlockingLockExclusive).map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            return Err(io::Error::other("another process is writing it; give each its own file"));
+        }
+        // Some network file systems have no locks, and one run at a time is safe on them too.
+        Err(error) => say(format_args!("warning: cannot lock {}: {error}", path.display())),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+/// A lock on Windows would shut out the file's readers too.
+#[cfg(not(unix))]
+fn lock(_: &File, _: &Path) -> io::Result<()> {
+    Ok(())
 }
 
 fn explain(error: &io::Error) -> String {

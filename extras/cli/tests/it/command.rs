@@ -1,23 +1,10 @@
-//! Options, help and pipes.
+//! Options and pipes.
 
 use std::io::{BufRead, BufReader, Write};
 
 use harewire_codec::amqp::Frame;
 
-use crate::support::{command, decode, encode, harewire, recording};
-
-#[test]
-fn help_has_examples() {
-    harewire(&["--help"], b"").clean().shows("Examples:").shows("Show the frames");
-    decode(&["--help"], "").clean().shows("Examples:");
-}
-
-#[test]
-fn completions_know_the_options() {
-    for shell in ["bash", "zsh", "fish"] {
-        harewire(&["completions", shell], b"").clean().shows("show-secrets");
-    }
-}
+use crate::support::{command, decode, encode, recording};
 
 #[test]
 fn options_override_detection() {

@@ -1,8 +1,9 @@
 //! `produce` and `consume`.
 
+use harewire_mock::Broker;
 use harewire_testbed::{shared, unique_name};
 
-use crate::support::{Run, harewire};
+use crate::support::{self, Run, command, harewire};
 
 fn run(command: &str, args: &[&str], input: &[u8]) -> Run {
     harewire(&[&[command, &shared().stream_uri()], args].concat(), input)
@@ -47,5 +48,39 @@ fn what_cannot_work_is_refused_before_connecting() {
     harewire(&["produce", "uri", "s", "--name", "n", "--sub-batch", "9"], b"")
         .says(2, "cannot be used");
     harewire(&["consume", "uri", "s@yesterday"], b"").says(2, "a start is");
-    harewire(&["consume", "amqp://host", "s"], b"").says(1, "rabbitmq-stream://");
+    harewire(&["consume", "amqp://host", "s"], b"").says(2, "rabbitmq-stream://");
+    for time in ["30", "0s"] {
+        harewire(&["produce", "uri", "s", "--confirm-timeout", time], b"").says(2, "has a unit");
+    }
+    for name in ["produce", "consume"] {
+        harewire(&[name, "s"], b"").says(2, "HAREWIRE_STREAM_URI");
+        for args in
+            [&[name, "rabbitmq-stream://me:hunter2@host"][..], &[name, "me:hunter2@host", "s"]]
+        {
+            assert!(!harewire(args, b"").says(2, "URI").stderr.contains("hunter2"));
+        }
+    }
+}
+
+#[test]
+fn the_environment_names_the_node_unless_the_command_does() {
+    let (usual, other) = (Broker::start().unwrap(), Broker::start().unwrap());
+    let run = |args: &[&str], input: &[u8]| {
+        support::run(command(args).env("HAREWIRE_STREAM_URI", usual.stream_uri()), input)
+    };
+    run(&["produce", "a", "--create"], b"").clean();
+    run(&["produce", "b", "--create", "--confirm-timeout", "1.5m"], b"1\n").clean();
+    run(&["produce", &other.stream_uri(), "--create", "c"], b"2\n").clean();
+    run(&["produce", "a", "b"], b"").says(2, "name one stream");
+    assert_eq!(run(&["consume", "a", "b", "--count", "1"], b"").clean().stdout, "1\n");
+    assert_eq!(usual.stream_names(), ["a", "b"]);
+    assert_eq!(other.stream_names(), ["c"]);
+}
+
+#[test]
+fn a_line_that_is_not_confirmed_in_time_is_a_failure() {
+    let broker = Broker::start().unwrap();
+    broker.block_publishers();
+    let args = ["produce", &broker.stream_uri(), "s", "--create", "--confirm-timeout", "50ms"];
+    harewire(&args, b"a\n").says(1, "1 message was not confirmed");
 }

@@ -44,12 +44,17 @@ impl Run {
 pub(crate) fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_harewire"));
     command.args(args).env_remove("CLICOLOR_FORCE");
+    command.env_remove("HAREWIRE_AMQP_URI").env_remove("HAREWIRE_STREAM_URI");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
 pub(crate) fn harewire(args: &[&str], input: &[u8]) -> Run {
-    let mut child = command(args).spawn().unwrap();
+    run(&mut command(args), input)
+}
+
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> Run {
+    let mut child = command.spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {
         // The command may stop reading at a fault.

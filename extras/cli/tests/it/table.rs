@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, ops::Range};
 
+use harewire_mock::Broker;
 use harewire_testbed::{shared, unique_name, wait_until};
 
 use crate::support::{Run, command, harewire};
@@ -13,7 +14,11 @@ struct Table(Vec<String>);
 
 impl Table {
     fn new(flags: &str) -> Self {
-        let (uri, exchange) = (shared().amqp_uri(), unique_name("cli"));
+        Self::on(&shared().amqp_uri(), flags)
+    }
+
+    fn on(uri: &str, flags: &str) -> Self {
+        let exchange = unique_name("cli");
         let all =
             format!("{uri} --table t --exchange-name {exchange} --flush-interval 20ms {flags}");
         Self(all.split_whitespace().map(Into::into).collect())
@@ -52,8 +57,49 @@ fn a_wrong_setting_is_a_wrong_option() {
         assert!(
             !run("app:hunter2@host", "--format", "CSV").says(2, "URI").stderr.contains("hunter2")
         );
-        harewire(&[name, "--help"], b"").clean().shows("Examples:");
+        harewire(&[name, "--table", "t", "--exchange-name", "x"], b"").says(2, "HAREWIRE_AMQP_URI");
     }
+}
+
+#[test]
+fn the_uri_may_follow_a_flag_whose_value_is_optional() {
+    let broker = Broker::start().unwrap();
+    let flags = ["--table", "t", "--exchange-name", "x", "--transactional-channel"];
+    let uri = broker.amqp_uri();
+    let args = [&["insert"], &flags[..], &[&uri]].concat();
+    harewire(&args, b"{}\n").clean();
+    harewire(&args, b"{}\noops\n").says(1, "line 2");
+    let queued = |name: &String| broker.queue(name).unwrap().ready.len();
+    assert_eq!(broker.queue_names().iter().map(queued).sum::<usize>(), 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_file_has_one_writer_at_a_time() {
+    let (broker, path) = (Broker::start().unwrap(), scratch());
+    let table = Table::on(&broker.amqp_uri(), "");
+    let (file, written) =
+        (path.to_str().unwrap(), || fs::read_to_string(&path).unwrap_or_default());
+    table.insert(lines(0..1)).clean();
+    let mut first = command(&table.args("ingest", &["--output", file])).spawn().unwrap();
+    let is_empty = |name: &String| {
+        broker.queue(name).is_some_and(|queue| queue.ready.is_empty() && queue.unacknowledged == 0)
+    };
+    wait_until("the row is acknowledged", || broker.queue_names().iter().all(is_empty));
+
+    // This is how the file looks while the first run is in the middle of a write.
+    let torn = lines(0..1) + "{\"n\":";
+    fs::write(&path, &torn).unwrap();
+    let second = table.ingest(&["--output", file, "--count", "0"]);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    second.says(1, "another process is writing it");
+    assert_eq!(written(), torn);
+
+    table.insert(lines(1..2)).clean();
+    table.ingest(&["--output", file, "--count", "1"]).says(0, "unfinished row");
+    assert_eq!(written(), lines(0..2));
+    fs::remove_file(path).unwrap();
 }
 
 #[test]

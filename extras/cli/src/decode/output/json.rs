@@ -1,7 +1,5 @@
 //! One JSON object on each line.
 
-use std::io::{self, Write};
-
 use harewire_codec::message::Message;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -41,7 +39,7 @@ pub(super) fn frame(
 }
 
 pub(super) fn line(console: &mut Console, value: &impl Serialize) -> anyhow::Result<()> {
-    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *console, Escaping))?;
+    escape::write_json(&mut *console, value)?;
     console.put(b"\n");
     Ok(())
 }
@@ -57,30 +55,5 @@ impl Serialize for Messages<'_> {
         };
         self.0.for_each_record(u64::MAX, add).map_err(S::Error::custom)?;
         list.end()
-    }
-}
-
-/// Also escapes the characters that JSON allows in a string but a terminal would act on.
-struct Escaping;
-
-impl serde_json::ser::Formatter for Escaping {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> io::Result<()> {
-        if text.is_ascii() && !text.as_bytes().contains(&0x7f) {
-            return out.write_all(text.as_bytes());
-        }
-        for c in text.chars() {
-            if escape::is_hidden(c) {
-                for unit in c.encode_utf16(&mut [0; 2]) {
-                    write!(out, "\\u{unit:04x}")?;
-                }
-            } else {
-                out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes())?;
-            }
-        }
-        Ok(())
     }
 }
