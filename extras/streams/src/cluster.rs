@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
-use std::{fmt, net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use harewire_client::stream::{Connection, Events, Options, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
@@ -11,29 +11,7 @@ use tokio::time::{Instant, timeout};
 use crate::error::Result;
 use crate::link::{Lease, Link, Role, Tenant};
 use crate::sync::{Backoff, lock};
-use crate::{Error, ErrorKind};
-
-/// Where a node listens. These two fields are all that it will ever have.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Address {
-    /// A host name or IP address.
-    pub host: String,
-    /// The port.
-    pub port: u16,
-}
-
-impl From<SocketAddr> for Address {
-    fn from(address: SocketAddr) -> Self {
-        Self { host: address.ip().to_string(), port: address.port() }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
-        write!(f, "{open}{}{close}:{}", self.host, self.port)
-    }
-}
+use crate::{Address, Error, ErrorKind};
 
 /// How to get to a node that Metadata names.
 #[derive(Clone)]
@@ -187,14 +165,19 @@ impl Cluster {
     }
 
     /// Takes a publisher or subscription id on the node's connection, opening one if need be.
+    /// With `is_alone`, that is a new connection which nobody else will use.
     pub(crate) async fn lease(
         &self,
         role: Role,
         node: &Address,
         stream: &Arc<str>,
         tenant: Arc<dyn Tenant>,
+        is_alone: bool,
     ) -> Result<Lease> {
-        let links = lock(&self.links).entry((role, node.clone())).or_default().clone();
+        let links = match is_alone {
+            true => Links::default(),
+            false => lock(&self.links).entry((role, node.clone())).or_default().clone(),
+        };
         let what = format!("connecting to {node}");
         let mut links = self.within(&what, async { Ok(links.lock().await) }).await?;
         links.retain(|link| !link.is_retired());
@@ -205,18 +188,6 @@ impl Cluster {
         let (link, lease) = Link::spawn(role, connection, events, stream, &tenant);
         links.push(link);
         Ok(lease)
-    }
-
-    /// Takes an id on a new connection that nobody else will use.
-    pub(crate) async fn lease_alone(
-        &self,
-        role: Role,
-        node: &Address,
-        stream: &Arc<str>,
-        tenant: Arc<dyn Tenant>,
-    ) -> Result<Lease> {
-        let (connection, events) = self.dial(node).await?;
-        Ok(Link::spawn(role, connection, events, stream, &tenant).1)
     }
 
     async fn dial(&self, node: &Address) -> Result<(Connection, Events)> {

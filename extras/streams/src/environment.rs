@@ -3,14 +3,14 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::stream::Options;
-use harewire_codec::stream::{Compression, List, ResponseCode, StringsBuf, command};
+use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::{Cluster, Reach};
-use crate::error::Result;
+use crate::error::{Result, unless};
 use crate::producer::Kind;
-use crate::sync::{Backoff, bounded};
-use crate::{Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions};
+use crate::sync::bounded;
+use crate::{Address, ConsumerBuilder, Error, ProducerBuilder, StreamOptions, StreamStats};
 use crate::{DeduplicatingProducer, Producer, SubBatchProducer};
 
 /// A consumer notices a frozen node only by its silence, so the brokers' minute is too long.
@@ -22,7 +22,7 @@ const HEARTBEAT_SECONDS: u32 = 10;
 /// to consume. A method that meets a failing node tries others, for three times the
 /// [timeout](EnvironmentBuilder::timeout).
 #[derive(Clone)]
-pub struct Environment(pub(crate) Arc<Cluster>);
+pub struct Environment(Arc<Cluster>);
 
 impl Environment {
     /// Connects with one seed URI and the default settings.
@@ -40,13 +40,13 @@ impl Environment {
 
     /// Describes a producer that stores each message at least once.
     pub fn producer(&self) -> ProducerBuilder<Producer> {
-        ProducerBuilder::new(self, Kind::Standard, Producer)
+        ProducerBuilder::new(&self.0, Kind::Standard, Producer)
     }
 
     /// Describes a producer that stores each message exactly once. Only one may be live for each
     /// name and partition: the broker would silently discard the slower one's messages.
     pub fn deduplicating_producer(&self, name: &str) -> ProducerBuilder<DeduplicatingProducer> {
-        ProducerBuilder::new(self, Kind::Named(name.into()), DeduplicatingProducer)
+        ProducerBuilder::new(&self.0, Kind::Named(name.into()), DeduplicatingProducer)
     }
 
     /// Describes a producer that packs up to `size` messages into each entry, and stores each
@@ -56,12 +56,12 @@ impl Environment {
         size: u16,
         compression: Compression,
     ) -> ProducerBuilder<SubBatchProducer> {
-        ProducerBuilder::new(self, Kind::SubBatch { size, compression }, SubBatchProducer)
+        ProducerBuilder::new(&self.0, Kind::SubBatch { size, compression }, SubBatchProducer)
     }
 
     /// Describes a consumer.
     pub fn consumer(&self) -> ConsumerBuilder {
-        ConsumerBuilder::new(self)
+        ConsumerBuilder::new(&self.0)
     }
 
     /// Creates a stream, or gives `false` if it exists with the same settings.
@@ -133,15 +133,7 @@ impl Environment {
     ///
     /// Safe to cancel.
     pub async fn partitions(&self, super_stream: &str) -> Result<Vec<String>> {
-        let request = command::Partitions { correlation_id: 0, super_stream: super_stream.into() };
-        let response = self.0.ask(request).await.map_err(|error| error.about(super_stream))?;
-        match response.view().streams {
-            none if none.is_empty() => {
-                Err(Error::new(ErrorKind::StreamNotFound, "it has no partitions")
-                    .about(super_stream))
-            }
-            streams => Ok(streams.iter().map(ToString::to_string).collect()),
-        }
+        self.0.partitions(super_stream).await
     }
 
     /// How far a stream reaches. It needs RabbitMQ 3.11.
@@ -158,13 +150,7 @@ impl Environment {
     /// Safe to cancel.
     pub async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
         check_name("a consumer's name", name)?;
-        let request = command::QueryOffset {
-            correlation_id: 0,
-            reference: name.into(),
-            stream: stream.into(),
-        };
-        let response = unless(ResponseCode::NO_OFFSET, stream, self.0.ask(request).await)?;
-        Ok(response.map(|response| response.view().offset))
+        self.0.stored_offset(name, stream).await
     }
 
     /// Stores the last processed offset under a consumer's name, and waits until it can be read
@@ -173,27 +159,7 @@ impl Environment {
     /// If cancelled, the offset may still be stored.
     pub async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
         check_name("a consumer's name", name)?;
-        let stored = self.0.persist(|| self.store_once(name, stream, offset)).await;
-        stored.map_err(|error| error.about(stream))
-    }
-
-    async fn store_once(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
-        let (reference, connection) = (name.into(), self.0.locator().await?);
-        let store = command::StoreOffset { reference, stream: stream.into(), offset };
-        let query = command::QueryOffset { correlation_id: 0, reference, stream: stream.into() };
-        let mut backoff = Backoff::default();
-        if connection.send(store).await.is_ok() {
-            for _ in 0..5 {
-                let stored = unless(ResponseCode::NO_OFFSET, stream, self.0.ask_once(query).await)?;
-                if stored.is_some_and(|stored| stored.view().offset == offset) {
-                    return Ok(());
-                }
-                backoff.pause().await;
-            }
-        }
-        // A connection remembers a stream's leader, and goes on storing there after it has gone.
-        self.0.distrust(&connection);
-        Err(Error::unavailable("the offset did not read back as it was stored"))
+        self.0.store_offset(name, stream, offset).await
     }
 
     /// Closes the connection for queries. Producers and consumers are closed on their own, and any
@@ -202,15 +168,6 @@ impl Environment {
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) {
         self.0.close().await;
-    }
-}
-
-/// Turns the refusal with `code` into `None`.
-pub(crate) fn unless<T>(code: ResponseCode, stream: &str, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if error.response_code() == Some(code) => Ok(None),
-        Err(error) => Err(error.about(stream)),
     }
 }
 
@@ -278,30 +235,5 @@ impl EnvironmentBuilder {
 impl fmt::Debug for EnvironmentBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EnvironmentBuilder").field("seeds", &self.seeds).finish_non_exhaustive()
-    }
-}
-
-/// How far a stream reaches. A chunk's id is its first offset, and an empty stream has none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct StreamStats {
-    /// The oldest chunk that is kept.
-    pub first_chunk_id: Option<u64>,
-    /// The newest chunk that a quorum has. It may hold only stored offsets, and never be delivered.
-    pub committed_chunk_id: Option<u64>,
-    /// The newest chunk that was written.
-    pub last_chunk_id: Option<u64>,
-}
-
-impl StreamStats {
-    pub(crate) fn new<'a>(stats: List<'a, command::Stat<'a>>) -> Self {
-        let find = |name: &str| stats.iter().find(|stat| stat.key == name);
-        let id = |stat: Option<command::Stat<'_>>| stat?.value.try_into().ok();
-        let committed = find("committed_chunk_id");
-        Self {
-            first_chunk_id: id(find("first_chunk_id")),
-            committed_chunk_id: id(committed),
-            last_chunk_id: id(find("last_chunk_id").or(committed)),
-        }
     }
 }

@@ -143,6 +143,15 @@ impl Error {
     }
 }
 
+/// Turns the refusal with `code` into `None`.
+pub(crate) fn unless<T>(code: ResponseCode, stream: &str, result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.response_code() == Some(code) => Ok(None),
+        Err(error) => Err(error.about(stream)),
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(stream) = self.stream() {

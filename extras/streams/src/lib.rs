@@ -34,25 +34,31 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod arguments;
 mod cluster;
 mod consumer;
 mod environment;
 mod error;
-mod event;
+mod filter;
 mod link;
 mod producer;
+mod queries;
+mod recovery;
+mod state;
+mod stats;
 mod sync;
 
+pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};
-pub use cluster::Address;
 pub use consumer::{Chunk, Consumer, ConsumerBuilder, Record, Start};
-pub use environment::{Environment, EnvironmentBuilder, StreamStats};
+pub use environment::{Environment, EnvironmentBuilder};
 pub use error::{Error, ErrorKind};
-pub use event::PartitionState;
 pub use harewire_client as client;
 pub use harewire_codec as codec;
 pub use producer::{
     DeduplicatingProducer, Outcome, Produce, Producer, ProducerBuilder, Receipt, Receipts, Routing,
     SubBatchProducer, SuperStreamProducer,
 };
+pub use state::PartitionState;
+pub use stats::StreamStats;

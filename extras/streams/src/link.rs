@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use harewire_client::stream::{Connection, Event, Events, Received};
 use harewire_codec::stream::{Frame, Request, command};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
@@ -47,6 +47,8 @@ struct Slots {
     by_id: Vec<Slot>,
     /// Ids are taken in rotation, so that reuse comes as late as it can.
     next: usize,
+    /// Requests whose place among the events somebody waits for.
+    awaited: Vec<(u32, oneshot::Sender<()>)>,
     is_retired: bool,
     has_ended: bool,
 }
@@ -73,7 +75,13 @@ impl Link {
         tenant: &Arc<dyn Tenant>,
     ) -> (Arc<Self>, Lease) {
         let by_id = (0..IDS).map(|_| Slot::Free).collect();
-        let slots = Mutex::new(Slots { by_id, next: 0, is_retired: false, has_ended: false });
+        let slots = Mutex::new(Slots {
+            by_id,
+            next: 0,
+            awaited: Vec::new(),
+            is_retired: false,
+            has_ended: false,
+        });
         let (released, freed) = Default::default();
         let link = Arc::new(Self { role, connection, slots, released, freed });
         let lease = link.lease(stream, tenant).expect("a new link has free ids");
@@ -164,7 +172,11 @@ impl Link {
             }
             Event::Frame(frame) => {
                 let answered = frame.view().correlation_id();
-                for slot in &mut lock(&self.slots).by_id {
+                let mut slots = lock(&self.slots);
+                for (_, seen) in slots.awaited.extract_if(.., |(id, _)| Some(*id) == answered) {
+                    seen.send(()).ok();
+                }
+                for slot in &mut slots.by_id {
                     if matches!(slot, Slot::Releasing(request) if Some(*request) == answered) {
                         *slot = Slot::Free;
                     }
@@ -244,6 +256,27 @@ impl Lease {
             }
             error => error,
         })
+    }
+
+    /// Ends the subscription and keeps its id. On success the tenant has had its every chunk.
+    pub(crate) async fn unsubscribe(&self, limit: Duration) -> Result<()> {
+        let (sender, seen) = oneshot::channel();
+        {
+            // Under the lock, so that the response cannot be dispatched before it is awaited.
+            let mut slots = lock(&self.link.slots);
+            let request = command::Unsubscribe { correlation_id: 0, subscription_id: self.id };
+            slots.awaited.extend(self.connection().try_send(request)?.map(|id| (id, sender)));
+        }
+        tokio::select! {
+            biased;
+            error = self.broken() => Err(error),
+            Ok(()) = seen => Ok(()),
+            () = sleep(limit) => {
+                let error = Error::new(ErrorKind::TimedOut, "unsubscribing timed out");
+                self.link.retire(&error);
+                Err(error)
+            }
+        }
     }
 
     /// Gives the id back and waits for the broker to agree, and for the task if it ends with that.

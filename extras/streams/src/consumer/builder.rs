@@ -5,35 +5,19 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_codec::message::Message;
 
-use super::record::Filter;
+use super::settings::{Settings, Source, needs_name};
 use crate::arguments::check_name;
+use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::event::Listener;
+use crate::filter::Filter;
 use crate::sync::bounded;
-use crate::{Consumer, Environment, Error, PartitionState, Start};
-
-#[derive(Clone, Debug)]
-pub(super) struct Source {
-    pub(super) stream: String,
-    pub(super) super_stream: Option<String>,
-    pub(super) start: Start,
-}
-
-#[derive(Clone)]
-pub(super) struct Settings {
-    pub(super) name: Option<String>,
-    pub(super) is_group: bool,
-    pub(super) store_every: Option<Duration>,
-    pub(super) credit: u16,
-    pub(super) filter: Option<Filter>,
-    pub(super) listener: Option<Listener>,
-}
+use crate::{Consumer, Error, PartitionState, Start};
 
 /// Describes a [`Consumer`].
 #[derive(Clone)]
 #[must_use]
 pub struct ConsumerBuilder {
-    environment: Environment,
+    cluster: Arc<Cluster>,
     streams: Vec<(String, Start)>,
     super_streams: Vec<(String, Start)>,
     match_unfiltered: bool,
@@ -41,10 +25,10 @@ pub struct ConsumerBuilder {
 }
 
 impl ConsumerBuilder {
-    pub(crate) fn new(environment: &Environment) -> Self {
+    pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
         let (name, store_every, filter, listener) = Default::default();
         Self {
-            environment: environment.clone(),
+            cluster: cluster.clone(),
             streams: Vec::new(),
             super_streams: Vec::new(),
             match_unfiltered: false,
@@ -134,7 +118,7 @@ impl ConsumerBuilder {
         }
         let mut sources = Vec::new();
         for (name, start) in self.super_streams {
-            for stream in self.environment.partitions(&name).await? {
+            for stream in self.cluster.partitions(&name).await? {
                 let own = self.streams.iter().position(|(own, _)| *own == stream);
                 let start = own.map_or_else(|| start.clone(), |own| self.streams.remove(own).1);
                 sources.push(Source { stream, super_stream: Some(name.clone()), start });
@@ -146,7 +130,7 @@ impl ConsumerBuilder {
         if let Some(again) = sources.iter().find(|source| !seen.insert(&source.stream)) {
             return Err(Error::invalid("it is given twice").about(&again.stream));
         }
-        Consumer::open(self.environment, self.settings, sources).await
+        Consumer::open(self.cluster, self.settings, sources).await
     }
 
     fn check(&self) -> Result<()> {
@@ -165,10 +149,6 @@ impl ConsumerBuilder {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn needs_name() -> Error {
-    Error::invalid("stored offsets and groups need the consumer to have a name")
 }
 
 impl fmt::Debug for ConsumerBuilder {

@@ -8,6 +8,7 @@ use harewire_client::stream::{Connection, Event};
 use harewire_codec::stream::{CreditWindow, command};
 use tokio::sync::Notify;
 
+use super::identity::Anchor;
 use super::position::{Position, Verdict};
 use super::record::{Deliver, Tenure};
 use crate::Error;
@@ -50,6 +51,8 @@ pub(super) struct State {
     pub(super) orphaned: u64,
     pub(super) chunks: VecDeque<Deliver>,
     pub(super) subscription: Option<Subscription>,
+    /// The chunk that a probe was sent.
+    pub(super) probed: Option<Anchor>,
     /// Each stays here until it is answered.
     pub(super) updates: VecDeque<command::ConsumerUpdate>,
     pub(super) must_resubscribe: bool,
@@ -81,6 +84,7 @@ impl Inbox {
             orphaned: 0,
             chunks: VecDeque::new(),
             subscription: None,
+            probed: None,
             updates: VecDeque::new(),
             must_resubscribe: false,
             is_active: false,
@@ -176,6 +180,9 @@ impl Tenant for Inbox {
             Event::ConsumerUpdate(update) => {
                 state.updates.push_back(update);
                 self.attention.notify_one();
+            }
+            Event::Deliver(deliver) if state.subscription.is_none() => {
+                state.probed.get_or_insert(deliver.view().chunk().header().into());
             }
             Event::Deliver(deliver) if !state.must_resubscribe => {
                 state.credit(CreditWindow::handle_delivered);

@@ -4,37 +4,10 @@ use std::time::SystemTime;
 
 use harewire_codec::stream::{ChunkHeader, OffsetSpec};
 
+use super::identity::{Anchor, Doubts, Likeness};
+use super::start::Start;
 use crate::error::Result;
 use crate::{Error, StreamStats};
-
-/// Where a partition starts.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Start {
-    /// The oldest record that is kept.
-    First,
-    /// The last chunk, which may hold many records.
-    Last,
-    /// Whatever is written once the consumer is open.
-    Next,
-    /// This offset, or the first record after it.
-    Offset(u64),
-    /// The first chunk written at or after this time, in Unix milliseconds by the broker's clock.
-    Timestamp(i64),
-    /// What [`stored_or`](Self::stored_or) makes.
-    #[non_exhaustive]
-    Stored {
-        /// The start if no offset is stored.
-        fallback: Box<Start>,
-    },
-}
-
-impl Start {
-    /// After the offset stored under the consumer's name, or at `fallback` if there is none.
-    pub fn stored_or(fallback: Self) -> Self {
-        Self::Stored { fallback: Box::new(fallback) }
-    }
-}
 
 /// A start that means the same whenever it is used.
 #[derive(Clone, Copy, Debug)]
@@ -51,22 +24,7 @@ enum Origin {
     Blind(OffsetSpec, i64),
 }
 
-/// What tells a chunk from that at the same offset in another stream of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Anchor {
-    id: u64,
-    timestamp: i64,
-    crc: u32,
-}
-
-impl From<ChunkHeader> for Anchor {
-    fn from(chunk: ChunkHeader) -> Self {
-        Self { id: chunk.first_offset(), timestamp: chunk.timestamp(), crc: chunk.crc() }
-    }
-}
-
-/// The protocol gives a stream no identity, and announces a deletion just as it does a restart. So
-/// each new subscription begins with a chunk that was seen before, and checks that it is the same.
+/// Each new subscription begins with the anchor, to check that the stream is still the same.
 #[derive(Clone, Debug)]
 pub(super) struct Position {
     origin: Origin,
@@ -77,8 +35,7 @@ pub(super) struct Position {
     highest: Option<u64>,
     awaits_anchor: bool,
     anchor_is_kept: bool,
-    /// Signs of a replaced stream that a race could also explain, in a row.
-    doubts: u8,
+    doubts: Doubts,
 }
 
 impl Position {
@@ -105,7 +62,7 @@ impl Position {
             highest,
             awaits_anchor: false,
             anchor_is_kept: false,
-            doubts: 0,
+            doubts: Doubts::default(),
         })
     }
 
@@ -119,10 +76,9 @@ impl Position {
 
     /// Checks that a member has what was seen before. A replica may only be behind.
     pub(super) fn handle_stats(&mut self, stats: StreamStats, is_leader: bool) -> Result<()> {
-        self.anchor_is_kept =
-            self.anchor.zip(stats.first_chunk_id).is_some_and(|(anchor, first)| first <= anchor.id);
+        self.anchor_is_kept = self.anchor.is_some_and(|anchor| anchor.is_kept(stats));
         match (stats.last_chunk_id < self.highest, is_leader) {
-            (true, true) => Err(self.doubt()),
+            (true, true) => Err(self.doubts.raise()),
             (true, false) => Err(Error::unavailable("the replica is behind")),
             (false, _) => Ok(()),
         }
@@ -131,6 +87,17 @@ impl Position {
     /// Whether the subscription has yet to show that the stream is the one that was read before.
     pub(super) fn is_in_doubt(&self) -> bool {
         self.awaits_anchor && self.anchor_is_kept
+    }
+
+    /// Notes that a witness has shown the stream to be the same.
+    pub(super) fn handle_vouched(&mut self) {
+        self.doubts = Doubts::default();
+    }
+
+    /// Whether a plain subscription is sure to be sent a chunk, if the stream has a message.
+    pub(super) fn expects_a_chunk(&self) -> bool {
+        self.anchor.is_some()
+            || matches!((self.origin, self.floor), (Origin::Floor, 0) | (Origin::Last(_), _))
     }
 
     /// Where a new subscription starts.
@@ -154,17 +121,14 @@ impl Position {
     pub(super) fn handle_chunk(&mut self, chunk: ChunkHeader) -> Result<Verdict> {
         let this = Anchor::from(chunk);
         if let Some(anchor) = self.anchor.filter(|_| self.awaits_anchor) {
-            if this.id < anchor.id && this.timestamp <= anchor.timestamp {
-                // A replica that is catching up.
-                return Ok(Verdict::Skip);
-            } else if this.id <= anchor.id && this != anchor {
-                return Err(replaced());
-            } else if this.id > anchor.id && self.anchor_is_kept {
-                return Err(self.doubt());
+            match anchor.compare(this)? {
+                Likeness::Earlier => return Ok(Verdict::Skip),
+                Likeness::Later if self.anchor_is_kept => return Err(self.doubts.raise()),
+                Likeness::Same | Likeness::Later => {}
             }
             self.awaits_anchor = false;
         }
-        (self.doubts, self.highest) = (0, self.highest.max(Some(this.id)));
+        (self.doubts, self.highest) = (Doubts::default(), self.highest.max(Some(this.id)));
         match self.origin {
             Origin::After(id) if this.id <= id => self.floor = end(chunk),
             Origin::Time(time) if this.timestamp < time => self.floor = end(chunk),
@@ -189,15 +153,6 @@ impl Position {
         self.floor = floor.max(end(chunk));
         floor
     }
-
-    fn doubt(&mut self) -> Error {
-        self.doubts += 1;
-        if self.doubts < 4 {
-            Error::unavailable("it lacks what was read from it")
-        } else {
-            replaced()
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -212,16 +167,13 @@ fn end(chunk: ChunkHeader) -> u64 {
     chunk.first_offset().saturating_add(chunk.num_records().into())
 }
 
-fn replaced() -> Error {
-    Error::deleted("it was deleted and created again")
-}
-
 #[cfg(test)]
 mod tests {
     use harewire_codec::stream::ChunkBuf;
 
     use super::*;
     use crate::ErrorKind;
+    use crate::consumer::identity::Witness;
 
     /// A chunk of ten records.
     fn chunk(id: u64, timestamp: i64) -> ChunkHeader {
@@ -271,6 +223,22 @@ mod tests {
         position.handle_stats(stats(50, 90), true).unwrap();
         position.begin();
         assert_eq!(position.handle_chunk(chunk(50, 900)).unwrap(), Verdict::Keep);
+    }
+
+    #[test]
+    fn a_witness_waits_for_a_node_and_gives_way_to_retention() {
+        let (mut witness, anchor) = (Witness::default(), Some(chunk(20, 500).into()));
+        assert_eq!(witness.begin(StreamStats::default()), None);
+        assert_eq!(witness.begin(stats(0, 20)), Some(OffsetSpec::Last));
+        assert!(!witness.handle_probe(anchor, stats(0, 20)).unwrap());
+        for _ in 0..10 {
+            assert_eq!(witness.begin(stats(0, 10)), Some(OffsetSpec::Offset(20)));
+            assert!(witness.handle_probe(None, stats(0, 10)).unwrap_err().is_transient());
+        }
+        assert!(witness.handle_probe(anchor, stats(0, 20)).unwrap());
+        let kinds = [(); 4].map(|()| witness.handle_probe(None, stats(0, 20)).unwrap_err().kind());
+        assert_eq!(kinds[2..], [ErrorKind::Unavailable, ErrorKind::StreamDeleted]);
+        assert_eq!(witness.begin(stats(30, 90)), Some(OffsetSpec::Last));
     }
 
     #[test]

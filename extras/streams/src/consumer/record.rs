@@ -1,7 +1,7 @@
 //! What a consumer yields.
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{borrow::Cow, fmt, mem, sync::Arc};
 
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use harewire_codec::message::Message;
 use harewire_codec::stream::{self as codec, Scratch, command};
 
 use crate::error::Result;
-use crate::producer::Extractor;
+use crate::filter::Filter;
 use crate::{Error, ErrorKind};
 
 pub(super) type Deliver = Received<command::Deliver<'static>>;
@@ -21,28 +21,12 @@ pub(super) struct Tenure {
     pub(super) stream: Arc<str>,
     /// The offset after the last that was marked, or 0.
     pub(super) processed: AtomicU64,
-    pub(super) is_revoked: std::sync::atomic::AtomicBool,
+    pub(super) is_revoked: AtomicBool,
 }
 
 impl Tenure {
     pub(super) fn new(stream: &Arc<str>) -> Arc<Self> {
         Arc::new(Self { stream: stream.clone(), processed: 0.into(), is_revoked: false.into() })
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Filter {
-    pub(super) values: HashSet<Vec<u8>>,
-    pub(super) match_unfiltered: bool,
-    pub(super) extract: Extractor,
-}
-
-impl Filter {
-    fn accepts(&self, record: &[u8]) -> bool {
-        match (self.extract)(Message::new(record)) {
-            None | Some([]) => self.match_unfiltered,
-            Some(value) => self.values.contains(value),
-        }
     }
 }
 
@@ -72,12 +56,17 @@ impl Contents {
             None => &self.wire[span.start..],
             Some(start) => &self.unpacked[start..],
         };
-        let offset = self.first_offset.wrapping_add(span.delta.into());
-        codec::Record { offset, data: &data[..span.len as usize] }
+        codec::Record { offset: self.offset(span), data: &data[..span.len as usize] }
     }
 
+    #[inline]
+    fn offset(&self, span: Span) -> u64 {
+        self.first_offset.wrapping_add(span.delta.into())
+    }
+
+    #[inline]
     fn mark(&self, span: Span) {
-        self.tenure.processed.fetch_max(self.record(span).offset.saturating_add(1), Relaxed);
+        self.tenure.processed.fetch_max(self.offset(span).saturating_add(1), Relaxed);
     }
 }
 
@@ -101,7 +90,7 @@ impl Record {
     /// Its place in the stream. Offsets rise, with gaps.
     #[inline]
     pub fn offset(&self) -> u64 {
-        self.contents.record(self.span).offset
+        self.contents.offset(self.span)
     }
 
     /// When the broker wrote its chunk, in Unix milliseconds.
@@ -129,6 +118,7 @@ impl Record {
 
     /// Says that this record and all before it in its stream are done with, so that its offset may
     /// be stored. Nothing else is ever stored.
+    #[inline]
     pub fn mark_processed(&self) {
         self.contents.mark(self.span);
     }
@@ -193,9 +183,13 @@ impl Chunk {
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Record {
+    pub(super) fn pop(&mut self) -> Option<Record> {
+        let span = *self.contents.spans.get(self.next)?;
+        if self.contents.tenure.is_revoked.load(Relaxed) {
+            return None;
+        }
         self.next += 1;
-        Record { contents: self.contents.clone(), span: self.contents.spans[self.next - 1] }
+        Some(Record { contents: self.contents.clone(), span })
     }
 }
 

@@ -4,67 +4,28 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use harewire_codec::message::Message;
-use harewire_codec::stream::{BatchBuilder, Compression};
+use harewire_codec::stream::BatchBuilder;
 
-use super::partition::Handle;
+use super::handle::Handle;
+use super::settings::{Kind, Settings};
 use crate::arguments::check_name;
+use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::event::Listener;
 use crate::sync::bounded;
 use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
-use crate::{Environment, Error, PartitionState};
-
-/// Finds a message's filter value.
-pub(crate) type Extractor = Arc<dyn for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync>;
-
-#[derive(Clone, Debug)]
-pub(crate) enum Kind {
-    Standard,
-    Named(String),
-    SubBatch { size: u16, compression: Compression },
-}
-
-#[derive(Clone)]
-pub(super) struct Settings {
-    pub(super) kind: Kind,
-    pub(super) batch_size: usize,
-    pub(super) batch_bytes: usize,
-    pub(super) linger: Duration,
-    pub(super) max_unconfirmed: usize,
-    pub(super) max_unconfirmed_bytes: usize,
-    pub(super) confirm_timeout: Duration,
-    pub(super) filter: Option<Extractor>,
-    pub(super) listener: Option<Listener>,
-}
-
-impl Settings {
-    pub(super) fn new(kind: Kind) -> Self {
-        let entry = if let Kind::SubBatch { size, .. } = kind { usize::from(size) } else { 1 };
-        Self {
-            kind,
-            batch_size: 1000_usize.next_multiple_of(entry.max(1)),
-            batch_bytes: 256 << 10,
-            linger: Duration::from_millis(1),
-            max_unconfirmed: 10_000.max(4 * entry),
-            max_unconfirmed_bytes: 32 << 20,
-            confirm_timeout: Duration::from_secs(120),
-            filter: None,
-            listener: None,
-        }
-    }
-}
+use crate::{Error, PartitionState};
 
 /// Describes a producer of the kind `P`. On a super stream, each bound applies to each partition.
 #[must_use]
 pub struct ProducerBuilder<P> {
-    environment: Environment,
+    cluster: Arc<Cluster>,
     settings: Settings,
     wrap: fn(Handle) -> P,
 }
 
 impl<P> ProducerBuilder<P> {
-    pub(crate) fn new(environment: &Environment, kind: Kind, wrap: fn(Handle) -> P) -> Self {
-        Self { environment: environment.clone(), settings: Settings::new(kind), wrap }
+    pub(crate) fn new(cluster: &Arc<Cluster>, kind: Kind, wrap: fn(Handle) -> P) -> Self {
+        Self { cluster: cluster.clone(), settings: Settings::new(kind), wrap }
     }
 
     /// `send` gathers up to this many messages. Default: 1000, rounded up to whole sub-entries.
@@ -119,7 +80,7 @@ impl<P> ProducerBuilder<P> {
     ///
     /// Safe to cancel.
     pub async fn open(self, stream: &str) -> Result<P> {
-        Handle::open(&self.environment.0, &self.checked()?, stream).await.map(self.wrap)
+        Handle::open(&self.cluster, &self.checked()?, stream).await.map(self.wrap)
     }
 
     /// Opens a producer of this kind on each partition of a super stream.
@@ -131,10 +92,10 @@ impl<P> ProducerBuilder<P> {
         routing: Routing,
     ) -> Result<SuperStreamProducer<P>> {
         let settings = self.checked()?;
-        let names = self.environment.partitions(super_stream).await?;
-        let opening = names.iter().map(|name| Handle::open(&self.environment.0, &settings, name));
+        let names = self.cluster.partitions(super_stream).await?;
+        let opening = names.iter().map(|name| Handle::open(&self.cluster, &settings, name));
         let handles = try_join_all(opening).await?;
-        Ok(SuperStreamProducer::new(self.environment, super_stream, routing, handles, self.wrap))
+        Ok(SuperStreamProducer::new(self.cluster, super_stream, routing, handles, self.wrap))
     }
 
     fn checked(&self) -> Result<Arc<Settings>> {
@@ -174,7 +135,7 @@ filtering!(Producer, DeduplicatingProducer);
 
 impl<P> Clone for ProducerBuilder<P> {
     fn clone(&self) -> Self {
-        Self { environment: self.environment.clone(), settings: self.settings.clone(), ..*self }
+        Self { cluster: self.cluster.clone(), settings: self.settings.clone(), ..*self }
     }
 }
 

@@ -3,30 +3,20 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use harewire_codec::message::Message;
-use harewire_codec::stream::{BatchBuilder, PublishBuilder, PublishingIds, ResponseCode};
+use harewire_codec::stream::{PublishBuilder, ResponseCode};
 use harewire_codec::{Output, Payload};
 use tokio::time::Instant;
 
-use super::block::{Block, Spare};
-use super::builder::{Kind, Settings};
+use super::block::Block;
+use super::packer::Packer;
 use super::receipt::{Outcome, Receipt, Receipts};
+use super::settings::{Kind, Settings};
 use crate::error::Result;
 use crate::{Error, ErrorKind};
 
-/// How many finished blocks keep their memory for the next ones.
-const SPARES: usize = 4;
-
 pub(super) struct Ledger {
     settings: Arc<Settings>,
-    frame_max: u32,
-    ids: PublishingIds,
-
-    /// The block that is gathering, and the sub-entry that is gathering for it.
-    open: Option<Block>,
-    sub_entry: BatchBuilder,
-    scratch: Vec<u8>,
-    spares: Vec<Spare>,
+    packer: Packer,
 
     /// Sealed blocks, oldest first. The first `written` have gone to the present publisher.
     sealed: VecDeque<Block>,
@@ -49,18 +39,9 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub(super) fn new(settings: Arc<Settings>) -> Self {
-        let compression = match settings.kind {
-            Kind::SubBatch { compression, .. } => compression,
-            _ => Default::default(),
-        };
         Self {
+            packer: Packer::new(settings.clone()),
             settings,
-            frame_max: 0,
-            ids: PublishingIds::new(),
-            open: None,
-            sub_entry: BatchBuilder::new(compression),
-            scratch: Vec::new(),
-            spares: Vec::new(),
             sealed: VecDeque::new(),
             written: 0,
             heard: Instant::now(),
@@ -77,10 +58,7 @@ impl Ledger {
 
     /// Starts over on a new publisher, with everything that is not settled.
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
-        if self.frame_max == 0 {
-            self.frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
-            self.ids = PublishingIds::resume(sequence);
-        }
+        self.packer.handle_attached(frame_max, sequence);
         self.written = 0;
     }
 
@@ -104,9 +82,12 @@ impl Ledger {
     /// Takes one message, under the caller's id or the next one.
     #[inline]
     pub(super) fn push(&mut self, id: Option<u64>, message: &impl Payload) -> Result<Receipt> {
-        let index = self.add(id, message)?;
-        let receipt = Receipt::new(self.block().verdict.clone(), index);
-        if index + 1 >= self.settings.batch_size || self.is_block_full() {
+        // A new block starts the linger's timer.
+        self.has_news |= self.packer.opened().is_none();
+        let index = self.packer.add(id, message)?;
+        self.taken += 1;
+        let receipt = Receipt::new(self.packer.block().verdict.clone(), index);
+        if index + 1 >= self.settings.batch_size || self.packer.is_full() {
             self.seal();
         }
         Ok(receipt)
@@ -115,22 +96,18 @@ impl Ledger {
     /// Takes messages and seals them. One that can never fit is refused alone.
     pub(super) fn push_all(&mut self, mut messages: &[impl Payload]) -> Receipts {
         let mut receipts = Receipts::default();
-        let is_plain =
-            matches!(self.settings.kind, Kind::Standard) && self.settings.filter.is_none();
-        while let Some(first) = messages.first() {
-            let added = match is_plain {
-                true => self.add_run(messages),
-                false => self.add(None, first).map_or(0..0, |index| index..index + 1),
-            };
+        while !messages.is_empty() {
+            let added = self.packer.add_some(messages);
+            self.taken += added.len() as u64;
             messages = &messages[added.len().max(1)..];
             if added.is_empty() {
                 let code = ResponseCode::FRAME_TOO_LARGE;
                 self.unreported.get_or_insert((0, Outcome::Refused(code))).0 += 1;
                 receipts.push_refused(code);
             } else {
-                receipts.push(&self.block().verdict, added);
+                receipts.push(&self.packer.block().verdict, added);
             }
-            if self.is_block_full() {
+            if self.packer.is_full() {
                 self.seal();
             }
         }
@@ -138,121 +115,16 @@ impl Ledger {
         receipts
     }
 
-    /// Adds plain messages, up to one that does not fit, and gives their places in the open block.
-    fn add_run(&mut self, messages: &[impl Payload]) -> std::ops::Range<usize> {
-        /// Few enough that the block's size is looked at now and then.
-        const RUN: usize = 64;
-        let (frame_max, first) = (self.frame_max, self.ids.last().unwrap_or(0) + 1);
-        let (block, mut id) = (self.block(), first);
-        let mut frames = PublishBuilder::new(&mut block.wire, 0, frame_max);
-        for message in messages.iter().take(RUN) {
-            if frames.push(id, message).is_err() {
-                break;
-            }
-            id += 1;
-        }
-        drop(frames);
-        let start = block.messages();
-        block.note_run(first..id);
-        let end = block.messages();
-        if id > first {
-            self.ids.claim(id - 1).ok();
-        }
-        self.taken += id - first;
-        start..end
-    }
-
-    /// Gives the message's place in the open block. After an error, no id has been used.
-    #[inline]
-    fn add(&mut self, id: Option<u64>, message: &impl Payload) -> Result<usize> {
-        if let Kind::SubBatch { size, .. } = self.settings.kind {
-            return self.add_to_sub_entry(size.into(), message);
-        }
-        let mut ids = self.ids.clone();
-        let id = id.map_or(Ok(0), |id| ids.claim(id).map(|()| id));
-        let id = id.and_then(|id| if id == 0 { ids.next_id() } else { Ok(id) });
-        let id = id.map_err(Error::invalid)?;
-        self.block();
-        let Some(block) = &mut self.open else { unreachable!("a block was just opened") };
-        let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
-        match &self.settings.filter {
-            None => frames.push(id, message)?,
-            Some(filter) => {
-                let record = encode(&mut self.scratch, message)?;
-                let value = filter(Message::new(record)).unwrap_or_default();
-                frames.push_filtered(id, value, record)?;
-            }
-        }
-        drop(frames);
-        block.note(id, 1);
-        (self.ids, self.taken) = (ids, self.taken + 1);
-        Ok(block.messages() - 1)
-    }
-
-    fn add_to_sub_entry(&mut self, size: usize, message: &impl Payload) -> Result<usize> {
-        // Up to here a sub-entry fits in a frame even if compressing makes it larger, and is well
-        // within what readers will unpack.
-        let safe = (self.frame_max as usize / 8 * 7).saturating_sub(256).min(16 << 20);
-        let mut scratch = std::mem::take(&mut self.scratch);
-        let record = encode(&mut scratch, message)?;
-        if self.sub_entry.uncompressed_length() + 4 + record.len() > safe {
-            self.close_sub_entry()?;
-        }
-        let index = self.block().messages() + self.sub_entry.len();
-        self.sub_entry.push(record)?;
-        if self.sub_entry.len() >= size || self.sub_entry.uncompressed_length() > safe {
-            self.close_sub_entry()?;
-        }
-        (self.scratch, self.taken) = (scratch, self.taken + 1);
-        Ok(index)
-    }
-
-    /// It fails only for a sub-entry of one message that is too large, which is then dropped.
-    fn close_sub_entry(&mut self) -> Result<()> {
-        let Some(block) = self.open.as_mut().filter(|_| !self.sub_entry.is_empty()) else {
-            return Ok(());
-        };
-        let id = self.ids.next_id().map_err(Error::invalid)?;
-        let most = harewire_codec::Limits::default().decompressed_batch_size;
-        let closed = if self.sub_entry.uncompressed_length() > most {
-            Err(Error::invalid(format!("a message is over the {most} bytes that readers unpack")))
-        } else {
-            let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
-            self.sub_entry
-                .finish()
-                .and_then(|batch| frames.push_batch(id, batch))
-                .map_err(Error::from)
-        };
-        if closed.is_ok() {
-            block.note(id, self.sub_entry.len());
-        }
-        self.sub_entry.clear();
-        closed
-    }
-
-    #[inline]
-    fn block(&mut self) -> &mut Block {
-        self.open.get_or_insert_with(|| {
-            self.has_news = true;
-            Block::new(self.spares.pop().unwrap_or_default())
-        })
-    }
-
-    #[inline]
-    fn is_block_full(&self) -> bool {
-        let bytes = self.open.as_ref().map_or(0, |block| block.wire.len());
-        bytes + self.sub_entry.uncompressed_length() >= self.settings.batch_bytes
-    }
-
     /// Stops gathering, so that what there is gets written.
     pub(super) fn seal(&mut self) {
-        if let Err(error) = self.close_sub_entry() {
-            return self.end(error);
-        }
-        if let Some(block) = self.open.take().filter(|block| !block.entries.is_empty()) {
-            self.sealed_bytes += block.wire.len();
-            self.sealed.push_back(block);
-            self.has_news = true;
+        match self.packer.take() {
+            Ok(Some(block)) => {
+                self.sealed_bytes += block.wire.len();
+                self.sealed.push_back(block);
+                self.has_news = true;
+            }
+            Ok(None) => {}
+            Err(error) => self.end(error),
         }
     }
 
@@ -307,7 +179,7 @@ impl Ledger {
     /// Seals and expires what is due, and says when to call again.
     pub(super) fn handle_time(&mut self, now: Instant) -> Option<Instant> {
         let (linger, limit) = (self.settings.linger, self.settings.confirm_timeout);
-        if self.open.as_ref().is_some_and(|block| block.opened + linger <= now) {
+        if self.packer.opened().is_some_and(|opened| opened + linger <= now) {
             self.seal();
         }
         for block in self.sealed.iter_mut().take_while(|block| block.opened + limit <= now) {
@@ -315,7 +187,7 @@ impl Ledger {
         }
         self.finish_settled();
         let expiry = self.sealed.front().map(|block| block.opened + limit);
-        self.open.iter().map(|block| block.opened + linger).chain(expiry).min()
+        self.packer.opened().map(|opened| opened + linger).into_iter().chain(expiry).min()
     }
 
     /// Settles everything, and refuses more.
@@ -359,11 +231,7 @@ impl Ledger {
             self.finished += messages as u64;
             self.sealed_bytes -= block.wire.len();
             self.written = self.written.saturating_sub(1);
-            let is_small = block.wire.capacity() / 4 <= self.settings.batch_bytes;
-            let spare = block.finish();
-            if is_small && self.spares.len() < SPARES {
-                self.spares.push(spare);
-            }
+            self.packer.recycle(block);
         }
         self.has_news |= self.is_closing && self.waiting() == 0;
     }
@@ -386,11 +254,4 @@ impl Ledger {
 
 pub(super) fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the producer was closed")
-}
-
-/// The bytes of a message.
-fn encode<'s>(scratch: &'s mut Vec<u8>, message: &impl Payload) -> Result<&'s [u8]> {
-    scratch.clear();
-    message.encode(scratch)?;
-    Ok(scratch)
 }

@@ -1,178 +1,26 @@
-//! The kinds of producer.
+//! The producers.
+//!
+//! Each kind wraps a `Handle` on a `Partition`. Sending puts messages into its `Ledger`, whose
+//! `Packer` encodes them into `Block`s, and its task writes those until each has an outcome.
 
 mod block;
 mod builder;
+mod handle;
+mod kinds;
 mod ledger;
+mod packer;
 mod partition;
 mod receipt;
 mod routing;
+mod settings;
+mod super_stream;
+mod task;
 #[cfg(test)]
 mod tests;
 
-use harewire_codec::Payload;
-
 pub use self::builder::ProducerBuilder;
-pub(crate) use self::builder::{Extractor, Kind};
-use self::partition::Handle;
+pub use self::kinds::{DeduplicatingProducer, Produce, Producer, SubBatchProducer};
 pub use self::receipt::{Outcome, Receipt, Receipts};
-pub use self::routing::{Routing, SuperStreamProducer};
-use crate::Error;
-use crate::error::Result;
-
-/// Stores each message at least once: what is unconfirmed at a fault is sent again.
-///
-/// Share it between tasks by reference. Dropping it drains and closes it in the background.
-#[derive(Debug)]
-pub struct Producer(pub(crate) Handle);
-
-/// Stores each message exactly once, since the broker discards an id that it has already.
-///
-/// It ends at the first message that is not confirmed, because a later id would make the broker
-/// discard that message for ever. To go on, open another and send again from
-/// [`last_confirmed_id`](Self::last_confirmed_id), with the same ids.
-///
-/// Share it between tasks by reference. Dropping it drains and closes it in the background.
-#[derive(Debug)]
-pub struct DeduplicatingProducer(pub(crate) Handle);
-
-/// Packs messages into sub-entries, perhaps compressed, and stores each at least once.
-///
-/// It has no name, since other boundaries after a restart would defeat deduplication, and no filter
-/// values, which the protocol does not allow on sub-entries:
-///
-/// ```compile_fail,E0599
-/// # use harewire_streams::{Environment, codec::stream::Compression};
-/// # fn describe(environment: Environment) {
-/// environment.sub_batch_producer(100, Compression::NONE).filter_value(|_| None);
-/// # }
-/// ```
-///
-/// Share it between tasks by reference. Dropping it drains and closes it in the background.
-#[derive(Debug)]
-pub struct SubBatchProducer(pub(crate) Handle);
-
-/// What every producer can do. Write against it to put a stand-in in a producer's place in tests.
-///
-/// It is open to your own types: a method that is added later will have a default.
-pub trait Produce: Send + Sync {
-    /// Sends the bytes of one record. `key` picks a super stream's partition, and means nothing to
-    /// the producer of one stream.
-    ///
-    /// Cancelling does what it does to the producer's own `send`.
-    fn produce(&self, key: &str, data: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;
-
-    /// Waits until everything sent so far has its outcome, and fails unless all are confirmed.
-    ///
-    /// Safe to cancel.
-    fn flush(&self) -> impl Future<Output = Result<()>> + Send;
-}
-
-macro_rules! every_kind {
-    ($($kind:ty),*) => {$(
-        impl $kind {
-            /// Takes a message under the next id, and gathers it with others until a count, a size
-            /// or a deadline. It waits only while too much is unconfirmed.
-            ///
-            /// Bytes and strings are stored as they are; [`Data`](harewire_codec::message::Data) or
-            /// a [`MessageBuilder`](harewire_codec::message::MessageBuilder) makes an AMQP 1.0
-            /// message. After an error nothing was taken.
-            ///
-            /// Safe to cancel: if the future has not completed, the message was not taken.
-            #[inline]
-            pub async fn send(&self, message: impl Payload) -> Result<Receipt> {
-                self.0.0.send(None, message).await
-            }
-
-            /// Sends what has gathered and waits until everything sent so far has its outcome. It
-            /// fails if any message was not confirmed that no flush has reported yet.
-            ///
-            /// Safe to cancel.
-            pub async fn flush(&self) -> Result<()> {
-                self.0.0.flush().await
-            }
-
-            /// Refuses further messages, flushes, and ends the producer's task.
-            ///
-            /// Safe to cancel: the close goes on in the background.
-            pub async fn close(&self) -> Result<()> {
-                self.0.0.close().await
-            }
-
-            /// The stream's name.
-            pub fn stream(&self) -> &str {
-                &self.0.0.stream
-            }
-
-            /// How many messages have no outcome yet.
-            pub fn unconfirmed(&self) -> usize {
-                self.0.0.unconfirmed()
-            }
-
-            /// The highest confirmed id below which every id has its outcome. Ids that the producer
-            /// picks count entries, from 1 or from above the broker's sequence for its name.
-            ///
-            /// For a [`DeduplicatingProducer`] all of those are confirmed, so it is safe to resume
-            /// after it.
-            pub fn last_confirmed_id(&self) -> Option<u64> {
-                self.0.0.last_confirmed_id()
-            }
-        }
-
-        impl Produce for $kind {
-            async fn produce(&self, _: &str, data: &[u8]) -> Result<Receipt> {
-                self.send(data).await
-            }
-
-            async fn flush(&self) -> Result<()> {
-                self.0.0.flush().await
-            }
-        }
-    )*};
-}
-
-every_kind!(Producer, DeduplicatingProducer, SubBatchProducer);
-
-macro_rules! batching {
-    ($($kind:ty),*) => {$(
-        impl $kind {
-            /// Waits until there is room for all of `messages`, and sends them at once. One that
-            /// can never fit in a frame is refused alone, in its receipt.
-            ///
-            /// Safe to cancel: if the future has not completed, none was taken.
-            pub async fn send_batch(&self, messages: &[impl Payload]) -> Result<Receipts> {
-                self.0.0.send_batch(messages).await
-            }
-        }
-    )*};
-}
-
-batching!(Producer, SubBatchProducer);
-
-impl DeduplicatingProducer {
-    /// Like [`send`](Self::send), under an id of the caller's, from 1 up.
-    ///
-    /// An id that is not above this producer's earlier ones is an error. One that the broker has
-    /// from an earlier producer of this name is confirmed, and not stored again.
-    ///
-    /// Safe to cancel: if the future has not completed, the message was not taken.
-    #[inline]
-    pub async fn send_with_id(&self, id: u64, message: impl Payload) -> Result<Receipt> {
-        self.0.0.send(Some(checked_id(id)?), message).await
-    }
-
-    /// The highest id that the leader has written under this name, or 0.
-    ///
-    /// **It is not safe to resume from.** It counts writes that no quorum has yet, and that a
-    /// failover can lose. Use [`last_confirmed_id`](Self::last_confirmed_id), or send again.
-    ///
-    /// Safe to cancel.
-    pub async fn broker_sequence(&self) -> Result<u64> {
-        self.0.0.broker_sequence().await
-    }
-}
-
-/// A broker's sequence of 0 means that it has nothing, so 0 cannot be told from no id.
-#[inline]
-fn checked_id(id: u64) -> Result<u64> {
-    if id == 0 { Err(Error::invalid("publishing ids start at 1")) } else { Ok(id) }
-}
+pub use self::routing::Routing;
+pub(crate) use self::settings::Kind;
+pub use self::super_stream::SuperStreamProducer;

@@ -1,4 +1,4 @@
-//! One partition of a producer, and the task that keeps it attached to the stream's leader.
+//! One partition of a producer: what senders, the broker's answers and its task share.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -7,45 +7,36 @@ use harewire_client::stream::Event;
 use harewire_codec::Payload;
 use harewire_codec::stream::{ResponseCode, command};
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
-use super::builder::{Kind, Settings};
-use super::ledger::{Ledger, closed};
+use super::ledger::Ledger;
 use super::receipt::{Outcome, Receipt, Receipts};
-use crate::cluster::{Cluster, Placement};
+use super::settings::{Kind, Settings};
+use crate::Error;
+use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::event::Recovery;
-use crate::link::{Lease, Role, Tenant};
-use crate::sync::{Latch, lock, until};
-use crate::{Address, Error, ErrorKind, PartitionState};
-
-/// The application's hold on a partition. Dropping it closes the partition in the background.
-pub(crate) struct Handle(pub(super) Arc<Partition>);
+use crate::link::Tenant;
+use crate::sync::{Latch, lock};
 
 pub(super) struct Partition {
     pub(super) stream: Arc<str>,
-    cluster: Arc<Cluster>,
-    settings: Arc<Settings>,
-    ledger: Mutex<Ledger>,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) ledger: Mutex<Ledger>,
     /// Wake the task's two halves.
-    for_writer: Notify,
-    for_timer: Notify,
+    pub(super) for_writer: Notify,
+    pub(super) for_timer: Notify,
     /// Signals that messages got their outcomes.
     progressed: Notify,
     /// Senders that wait for room take this in turn. While there are any, others join them.
     line: tokio::sync::Mutex<()>,
     in_line: AtomicUsize,
-    opened: Latch<Result<()>>,
-    stopped: Latch<()>,
+    pub(super) opened: Latch<Result<()>>,
+    pub(super) stopped: Latch<()>,
 }
 
-impl Handle {
-    pub(super) async fn open(
-        cluster: &Arc<Cluster>,
-        settings: &Arc<Settings>,
-        stream: &str,
-    ) -> Result<Self> {
-        let handle = Self(Arc::new(Partition {
+impl Partition {
+    pub(super) fn new(cluster: &Arc<Cluster>, settings: &Arc<Settings>, stream: &str) -> Self {
+        Self {
             stream: stream.into(),
             cluster: cluster.clone(),
             settings: settings.clone(),
@@ -57,26 +48,9 @@ impl Handle {
             in_line: AtomicUsize::new(0),
             opened: Latch::new(),
             stopped: Latch::new(),
-        }));
-        tokio::spawn(Task(handle.0.clone()).run());
-        handle.0.opened.wait().await.clone()?;
-        Ok(handle)
+        }
     }
-}
 
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.0.begin_close();
-    }
-}
-
-impl std::fmt::Debug for Handle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.stream.fmt(f)
-    }
-}
-
-impl Partition {
     #[inline]
     pub(super) async fn send(&self, id: Option<u64>, message: impl Payload) -> Result<Receipt> {
         self.with_room(1, move |ledger| ledger.push(id, &message)).await
@@ -125,7 +99,7 @@ impl Partition {
         self.flush().await
     }
 
-    fn begin_close(&self) {
+    pub(super) fn begin_close(&self) {
         self.change(|ledger| {
             ledger.seal();
             (ledger.is_closing, ledger.has_news) = (true, true);
@@ -145,7 +119,7 @@ impl Partition {
         Ok(response.map_err(|error| error.about(&self.stream))?.view().sequence)
     }
 
-    fn sequence_query(&self) -> command::QueryPublisherSequence<'_> {
+    pub(super) fn sequence_query(&self) -> command::QueryPublisherSequence<'_> {
         let name = if let Kind::Named(name) = &self.settings.kind { name.as_str() } else { "" };
         let (reference, stream) = (name.into(), (&*self.stream).into());
         command::QueryPublisherSequence { correlation_id: 0, reference, stream }
@@ -168,7 +142,7 @@ impl Partition {
 
     /// Changes the ledger, and wakes those whom that concerns.
     #[inline]
-    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = lock(&self.ledger);
         let finished = ledger.finished;
         let result = change(&mut ledger);
@@ -183,108 +157,6 @@ impl Partition {
             self.progressed.notify_waiters();
         }
         result
-    }
-
-    /// Seals and expires on time, whatever the connection does. It returns when nothing is left to
-    /// do, with the reason.
-    async fn keep_time(&self) -> Error {
-        loop {
-            let next =
-                self.change(|ledger| match (ledger.handle_time(Instant::now()), &ledger.ended) {
-                    (_, Some(cause)) => Err(cause.clone()),
-                    _ if ledger.is_closing && ledger.waiting() == 0 => Err(closed()),
-                    (next, None) => Ok(next),
-                });
-            match next {
-                Ok(next) => tokio::select! {
-                    () = self.for_timer.notified() => {}
-                    () = until(next) => {}
-                },
-                Err(cause) => return cause,
-            }
-        }
-    }
-
-    /// Attaches and writes, again and again, until there is a reason not to.
-    async fn keep_writing(
-        self: &Arc<Self>,
-        held: &mut Option<Lease>,
-        recovery: &mut Recovery,
-    ) -> Error {
-        let mut placement = Placement::default();
-        loop {
-            let error = match self.attach(&mut placement).await {
-                Ok((lease, node)) => {
-                    let lease = held.insert(lease);
-                    recovery.handle_attached(&PartitionState::Active { node });
-                    self.opened.set(Ok(()));
-                    tokio::select! {
-                        biased;
-                        error = lease.broken() => error,
-                        error = self.write(lease) => error,
-                    }
-                }
-                Err(error) => error,
-            };
-            *held = None;
-            if let Err(cause) = recovery.handle_failure(error).await {
-                return cause;
-            }
-        }
-    }
-
-    async fn attach(self: &Arc<Self>, placement: &mut Placement) -> Result<(Lease, Address)> {
-        self.cluster.locate(&self.stream, placement).await?;
-        let leader =
-            placement.leader.clone().ok_or_else(|| Error::unavailable("it has no leader"))?;
-        let lease = self.cluster.lease(Role::Publish, &leader, &self.stream, self.clone()).await?;
-        let negotiated = lease.connection().negotiated();
-        if self.settings.filter.is_some() && !negotiated.supports_filtering() {
-            return Err(Error::new(ErrorKind::Unsupported, "filter values need RabbitMQ 3.13"));
-        }
-        let query @ command::QueryPublisherSequence { reference, stream, .. } =
-            self.sequence_query();
-        let publisher_id = lease.id;
-        lease
-            .call(command::DeclarePublisher { correlation_id: 0, publisher_id, reference, stream })
-            .await?;
-        let mut sequence = 0;
-        if !reference.is_empty() {
-            sequence = lease.call(query).await?.view().sequence;
-            if self.last_confirmed_id().is_some_and(|confirmed| sequence < confirmed) {
-                return Err(Error::deleted(
-                    "it no longer has what it confirmed, so it was replaced",
-                ));
-            }
-        }
-        self.change(|ledger| ledger.handle_attached(negotiated.frame_max, sequence));
-        Ok((lease, leader))
-    }
-
-    /// Writes blocks as they are sealed, until the connection fails or the broker falls silent.
-    async fn write(&self, lease: &Lease) -> Error {
-        let limit = self.cluster.timeout;
-        loop {
-            let (has_unwritten, silent_since) =
-                self.change(|ledger| (ledger.has_unwritten(), ledger.silent_since()));
-            if silent_since.is_some_and(|since| since.elapsed() >= limit) {
-                return Error::new(ErrorKind::TimedOut, format!("no confirm came for {limit:?}"));
-            }
-            if has_unwritten {
-                let written = lease.connection().publish(lease.id, |frames| {
-                    lock(&self.ledger).write(frames);
-                    Ok(())
-                });
-                if let Err(error) = written.await {
-                    return error.into();
-                }
-                continue;
-            }
-            tokio::select! {
-                () = self.for_writer.notified() => {}
-                () = until(silent_since.map(|since| since + limit)) => {}
-            }
-        }
     }
 }
 
@@ -324,36 +196,5 @@ impl Tenant for Partition {
             _ => {}
         }
         Ok(())
-    }
-}
-
-/// However the task ends, its runtime's shutdown included, nobody is left waiting.
-struct Task(Arc<Partition>);
-
-impl Task {
-    async fn run(self) {
-        let partition = &self.0;
-        let listener = partition.settings.listener.clone();
-        let mut recovery = Recovery::new(&partition.cluster, partition.stream.clone(), listener);
-        let mut lease = None;
-        let cause = tokio::select! {
-            cause = partition.keep_time() => cause,
-            cause = partition.keep_writing(&mut lease, &mut recovery) => cause,
-        };
-        recovery.report(&PartitionState::Ended { cause: cause.clone().about(&partition.stream) });
-        partition.opened.set(Err(cause.clone()));
-        partition.change(|ledger| ledger.end(cause));
-        if let Some(lease) = lease {
-            lease.release(partition.cluster.timeout).await;
-        }
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        let cause = Error::new(ErrorKind::Closed, "the producer's task was stopped");
-        self.0.opened.set(Err(cause.clone()));
-        self.0.change(|ledger| ledger.end(cause.about(&self.0.stream)));
-        self.0.stopped.set(());
     }
 }

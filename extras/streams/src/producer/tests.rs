@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use harewire_codec::stream::{Compression, Frame, Frames, PublishBuilder, ResponseCode, Side};
 
-use super::builder::{Kind, Settings};
 use super::ledger::Ledger;
+use super::settings::{Kind, Settings};
 use super::{Outcome, Receipt};
 
 const REFUSED: Outcome = Outcome::Refused(ResponseCode::INTERNAL_ERROR);

@@ -5,6 +5,9 @@ mod cluster;
 mod consuming;
 mod environment;
 mod groups;
+mod identity;
 mod producing;
 mod recovery;
 mod support;
+#[cfg(feature = "tls")]
+mod tls;

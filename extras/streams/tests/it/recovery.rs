@@ -1,18 +1,31 @@
 //! Faults that a relay in front of one node can make.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use harewire_streams::codec::stream::ResponseCode;
-use harewire_streams::{Environment, ErrorKind, Outcome, PartitionState, Start, StreamOptions};
+use harewire_streams::{Environment, ErrorKind, Outcome, PartitionState, Start};
 use harewire_testbed::Direction::{ToClient, ToServer};
 use harewire_testbed::{Relay, shared};
 
 use crate::support::*;
 
-/// The key and version that a frame starts with.
-const fn frame(key: u16, version: u8) -> [u8; 4] {
-    [(key >> 8) as u8, key as u8, 0, version]
+/// The property that a consumer's own subscription has, and the probe before it lacks.
+const NAMED: &[u8] = b"\0\x04name\0\x01c";
+
+/// Like `cut_on`, for what the broker sends once the consumer's own subscription has been made.
+fn cut_past_the_probe(relay: &Relay, pattern: &[u8]) {
+    let end =
+        |read: &[u8], of: &[u8]| Some(read.windows(of.len()).position(|w| w == of)? + of.len());
+    let (is_past, pattern) = (Arc::new(AtomicBool::new(false)), pattern.to_vec());
+    let seen = is_past.clone();
+    relay.cut_when(ToServer, move |read| {
+        seen.fetch_or(end(read, NAMED).is_some(), SeqCst);
+        None
+    });
+    relay.cut_when(ToClient, move |read| {
+        Some(end(read, &pattern).filter(|_| is_past.load(SeqCst))? - 1)
+    });
 }
 
 #[tokio::test]
@@ -21,16 +34,22 @@ async fn a_cut_at_any_stage_of_a_subscription_skips_and_repeats_nothing() {
     if !needs(3, 11) {
         return;
     }
-    let stages = [
-        (ToClient, &frame(0x800f, 1)[..]), // metadata
-        (ToServer, &frame(0x0011, 1)),     // the greeting
-        (ToClient, &frame(0x8015, 1)),     // open
-        (ToClient, &frame(0x801c, 1)),     // stats
-        (ToServer, &frame(0x0007, 1)),     // subscribe
-        (ToClient, &frame(0x8007, 1)),     // its response
-        (ToClient, &frame(0x0008, 2)),     // the first chunk
-        (ToClient, b"\xa0\x0235"),         // the middle of a later one
-        (ToServer, &frame(0x0009, 1)),     // credit
+    type Cut = fn(&Relay, &[u8]);
+    let to_server: Cut = |relay, pattern| relay.cut_on(ToServer, pattern);
+    let to_client: Cut = |relay, pattern| relay.cut_on(ToClient, pattern);
+    let stages: [(Cut, &[u8]); 12] = [
+        (to_client, &frame(0x800f, 1)),          // metadata
+        (to_server, &frame(0x0011, 1)),          // the greeting
+        (to_client, &frame(0x8015, 1)),          // open
+        (to_client, &frame(0x801c, 1)),          // stats
+        (to_server, &frame(0x0007, 1)),          // subscribe, for the starts that probe first
+        (to_client, &frame(0x8007, 1)),          // its response
+        (to_client, &frame(0x0008, 2)),          // its chunk
+        (to_server, NAMED),                      // the subscription itself
+        (cut_past_the_probe, &frame(0x8007, 1)), // its response
+        (cut_past_the_probe, &frame(0x0008, 2)), // its first chunk
+        (to_client, b"\xa0\x0235"),              // the middle of a later one
+        (to_server, &frame(0x0009, 1)),          // credit
     ];
     let writer = direct().await;
     let run = async |kind: usize| {
@@ -53,9 +72,9 @@ async fn a_cut_at_any_stage_of_a_subscription_skips_and_repeats_nothing() {
 
         // Each is cut once while it opens or reads, and again while it resubscribes.
         let mut subjects = Vec::new();
-        for (direction, pattern) in stages {
+        for (cut, pattern) in stages {
             let (environment, relay) = relayed().await;
-            relay.cut_on(direction, pattern);
+            cut(&relay, pattern);
             let builder = environment.consumer().name("c").credit(2).stream(&stream, start.clone());
             subjects.push((builder.open().await.unwrap(), relay));
         }
@@ -66,9 +85,9 @@ async fn a_cut_at_any_stage_of_a_subscription_skips_and_repeats_nothing() {
         for chunk in [20..30, 30..40, 40..50] {
             write(&writer, &stream, chunk).await;
         }
-        for ((mut consumer, relay), (direction, pattern)) in subjects.into_iter().zip(stages) {
+        for ((mut consumer, relay), (cut, pattern)) in subjects.into_iter().zip(stages) {
             let cuts = relay.cuts();
-            relay.cut_on(direction, pattern);
+            cut(&relay, pattern);
             relay.accept();
             expect(&mut consumer, first..50).await;
             until("the cut was made", async || relay.cuts() > cuts).await;
@@ -136,112 +155,6 @@ async fn silence_ends_in_unknown_and_stops_a_deduplicating_producer() {
     assert_eq!(exact.last_confirmed_id(), None);
     assert_eq!(plain.flush().await.unwrap_err().kind(), ErrorKind::Unconfirmed);
     plain.send("2").await.unwrap();
-}
-
-#[tokio::test]
-#[ignore = "needs a broker"]
-async fn a_stream_that_is_created_again_is_another_stream() {
-    if !needs(3, 13) {
-        return;
-    }
-    let run = async |refill: u64| {
-        let ((environment, relay), operator) = (relayed().await, direct().await);
-        let (stream, other) = (new_stream(&operator).await, new_stream(&operator).await);
-        let producer = environment.deduplicating_producer("p").open(&stream).await.unwrap();
-        let states = States::default();
-        let builder =
-            environment.consumer().stream(&stream, Start::First).stream(&other, Start::First);
-        let mut consumer = builder.on_state(states.listener()).open().await.unwrap();
-        for number in 0..3 {
-            producer.send(number.to_string()).await.unwrap();
-            producer.flush().await.unwrap();
-            expect(&mut consumer, [number]).await;
-        }
-
-        // They never see the moment in which it does not exist.
-        relay.refuse();
-        relay.cut();
-        let pending = producer.send("3").await.unwrap();
-        operator.delete_stream(&stream).await.unwrap();
-        operator.create_stream(&stream, &StreamOptions::default()).await.unwrap();
-        for number in 0..refill {
-            write(&operator, &stream, number..number + 1).await;
-        }
-        relay.accept();
-
-        let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
-        assert_eq!((error.kind(), error.stream()), (ErrorKind::StreamDeleted, Some(&*stream)));
-        assert!(matches!(states.last(&stream), Some(PartitionState::Ended { .. })));
-        assert_eq!(pending.outcome().await, Outcome::Refused(ResponseCode::STREAM_DOES_NOT_EXIST));
-        assert_eq!(producer.send("4").await.unwrap_err().kind(), ErrorKind::StreamDeleted);
-        write(&operator, &other, 9..10).await;
-        expect(&mut consumer, [9]).await;
-    };
-    futures_util::future::join_all([0, 1, 6].map(run)).await;
-}
-
-#[tokio::test]
-#[ignore = "needs a broker"]
-async fn a_consumer_that_starts_at_the_end_notices_another_stream() {
-    if !needs(3, 11) {
-        return;
-    }
-    let ((environment, relay), operator) = (relayed().await, direct().await);
-    let (stream, states) = (new_stream(&operator).await, States::default());
-    write(&operator, &stream, 0..3).await;
-    operator.store_offset("c", &stream, 2).await.unwrap();
-    relay.record();
-    let builder = environment.consumer().name("c").credit(1).on_state(states.listener());
-    let mut consumer =
-        builder.stream(&stream, Start::stored_or(Start::First)).open().await.unwrap();
-    // The credit for the chunk that it passes over.
-    passed(&relay, ToServer, &[0, 0, 0, 7, 0, 9, 0, 1]).await;
-
-    cut_off(&relay, &states, &stream).await;
-    create_again(&operator, &stream).await;
-    relay.accept();
-    let error = soon("it ends", consumer.next()).await.unwrap().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::StreamDeleted);
-}
-
-/// Replaces a stream with one whose last chunk starts at offset 10.
-async fn create_again(operator: &Environment, stream: &str) {
-    operator.delete_stream(stream).await.unwrap();
-    operator.create_stream(stream, &StreamOptions::default()).await.unwrap();
-    write(operator, stream, 0..10).await;
-    write(operator, stream, 10..20).await;
-}
-
-#[tokio::test]
-#[ignore = "needs a broker"]
-async fn a_close_during_a_recovery_stores_its_marks_only_in_the_same_stream() {
-    if !needs(3, 11) {
-        return;
-    }
-    let run = async |(is_group, is_replaced): (bool, bool)| {
-        let ((environment, relay), operator) = (relayed().await, direct().await);
-        let (stream, states) = (new_stream(&operator).await, States::default());
-        write(&operator, &stream, 0..3).await;
-        let builder = environment.consumer().name("c").on_state(states.listener());
-        let builder =
-            if is_group { builder.single_active() } else { builder.store_every(Duration::MAX) };
-        let mut consumer = builder.stream(&stream, Start::First).open().await.unwrap();
-        next(&mut consumer).await.mark_processed();
-
-        cut_off(&relay, &states, &stream).await;
-        if is_replaced {
-            create_again(&operator, &stream).await;
-        }
-        let mut close = std::pin::pin!(consumer.close());
-        assert!(close.as_mut().now_or_never().is_none());
-        relay.accept();
-        let closed = soon("it is closed", close).await;
-        assert_eq!(closed.is_err(), is_replaced, "{closed:?}");
-        let stored = operator.stored_offset("c", &stream).await.unwrap();
-        assert_eq!(stored, (!is_replaced).then_some(0));
-    };
-    let cases = [(false, false), (false, true), (true, false), (true, true)];
-    futures_util::future::join_all(cases.map(run)).await;
 }
 
 #[tokio::test]

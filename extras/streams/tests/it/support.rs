@@ -12,7 +12,7 @@ use harewire_streams::{
 use harewire_testbed::{Direction, Relay, shared, unique_name};
 
 /// Far more than anything takes, even on a machine that is busy.
-const PATIENCE: Duration = Duration::from_secs(240);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
 
 pub(crate) async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
     let result = tokio::time::timeout(PATIENCE, future).await;
@@ -39,6 +39,11 @@ pub(crate) async fn relayed() -> (Environment, Relay) {
     let (builder, addr) = (Environment::builder().timeout(PATIENCE), relay.addr());
     let builder = builder.seed(relay.stream_uri().parse().unwrap());
     (builder.map_addresses(move |_| addr.into()).connect().await.unwrap(), relay)
+}
+
+/// The key and version that a frame starts with.
+pub(crate) const fn frame(key: u16, version: u8) -> [u8; 4] {
+    [(key >> 8) as u8, key as u8, 0, version]
 }
 
 /// Waits until these bytes have passed a relay that is recording.
@@ -136,6 +141,13 @@ impl States {
         } else {
             None
         }
+    }
+
+    pub(crate) fn is_attached(&self, stream: &str) -> bool {
+        matches!(
+            self.last(stream),
+            Some(PartitionState::Active { .. } | PartitionState::Standby { .. })
+        )
     }
 
     pub(crate) fn setbacks(&self, stream: &str) -> usize {

@@ -1,4 +1,4 @@
-//! What happens to a partition, and what follows from a failure.
+//! What follows from a partition's failure.
 
 use std::sync::Arc;
 
@@ -7,40 +7,9 @@ use tokio::time::Instant;
 
 use crate::cluster::Cluster;
 use crate::error::Result;
+use crate::state::Listener;
 use crate::sync::Backoff;
-use crate::{Address, Error, ErrorKind};
-
-/// The state of one stream or partition of a producer or consumer.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum PartitionState {
-    /// Writing or reading.
-    #[non_exhaustive]
-    Active {
-        /// The node that it is attached to, as that advertises itself.
-        node: Address,
-    },
-    /// Subscribed in a group whose active member is another one.
-    #[non_exhaustive]
-    Standby {
-        /// The node that it is attached to, as that advertises itself.
-        node: Address,
-    },
-    /// Detached, and trying again. It is reported after each failed attempt.
-    #[non_exhaustive]
-    Recovering {
-        /// What happened.
-        cause: Error,
-    },
-    /// Over for good.
-    #[non_exhaustive]
-    Ended {
-        /// Why, which may be that it was closed.
-        cause: Error,
-    },
-}
-
-pub(crate) type Listener = Arc<dyn Fn(&str, &PartitionState) + Send + Sync>;
+use crate::{Error, ErrorKind, PartitionState};
 
 /// Reports a partition's states, and decides whether and when it tries again.
 pub(crate) struct Recovery {

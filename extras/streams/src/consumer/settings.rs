@@ -1,0 +1,55 @@
+//! What a consumer was asked to read, and how.
+
+use std::time::Duration;
+
+use harewire_codec::stream::MapBuf;
+
+use super::start::Start;
+use crate::Error;
+use crate::error::Result;
+use crate::filter::Filter;
+use crate::state::Listener;
+
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    pub(super) stream: String,
+    pub(super) super_stream: Option<String>,
+    pub(super) start: Start,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) name: Option<String>,
+    pub(super) is_group: bool,
+    pub(super) store_every: Option<Duration>,
+    pub(super) credit: u16,
+    pub(super) filter: Option<Filter>,
+    pub(super) listener: Option<Listener>,
+}
+
+impl Settings {
+    /// The properties of a subscription to `source`.
+    pub(super) fn properties(&self, source: &Source) -> Result<MapBuf> {
+        let mut properties = MapBuf::new();
+        if let Some(name) = &self.name {
+            properties.push(("name", name))?;
+        }
+        if self.is_group {
+            properties.push(("single-active-consumer", "true"))?;
+            if let Some(super_stream) = &source.super_stream {
+                properties.push(("super-stream", super_stream))?;
+            }
+        }
+        if let Some(filter) = &self.filter {
+            for (index, value) in filter.values.iter().enumerate() {
+                properties.push((&format!("filter.{index}"), value))?;
+            }
+            properties.push(("match-unfiltered", &filter.match_unfiltered.to_string()))?;
+        }
+        Ok(properties)
+    }
+}
+
+pub(super) fn needs_name() -> Error {
+    Error::invalid("stored offsets and groups need the consumer to have a name")
+}

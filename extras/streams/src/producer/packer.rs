@@ -1,0 +1,195 @@
+//! Numbering messages and encoding them into the block that is gathering. There is no I/O here.
+
+use std::{ops::Range, sync::Arc};
+
+use harewire_codec::Payload;
+use harewire_codec::message::Message;
+use harewire_codec::stream::{BatchBuilder, PublishBuilder, PublishingIds};
+use tokio::time::Instant;
+
+use super::block::{Block, Spare};
+use super::settings::{Kind, Settings};
+use crate::Error;
+use crate::error::Result;
+
+/// How many finished blocks keep their memory for the next ones.
+const SPARES: usize = 4;
+
+pub(super) struct Packer {
+    settings: Arc<Settings>,
+    frame_max: u32,
+    ids: PublishingIds,
+
+    /// The block that is gathering, and the sub-entry that is gathering for it.
+    open: Option<Block>,
+    sub_entry: BatchBuilder,
+    scratch: Vec<u8>,
+    spares: Vec<Spare>,
+}
+
+impl Packer {
+    pub(super) fn new(settings: Arc<Settings>) -> Self {
+        let compression = match settings.kind {
+            Kind::SubBatch { compression, .. } => compression,
+            _ => Default::default(),
+        };
+        Self {
+            settings,
+            frame_max: 0,
+            ids: PublishingIds::new(),
+            open: None,
+            sub_entry: BatchBuilder::new(compression),
+            scratch: Vec::new(),
+            spares: Vec::new(),
+        }
+    }
+
+    /// Only the first attachment counts: later ones must find the same ids and frames.
+    pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
+        if self.frame_max == 0 {
+            self.frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
+            self.ids = PublishingIds::resume(sequence);
+        }
+    }
+
+    /// When the open block was begun, if there is one.
+    #[inline]
+    pub(super) fn opened(&self) -> Option<Instant> {
+        self.open.as_ref().map(|block| block.opened)
+    }
+
+    /// Adds at least the first of `messages`, if that fits, and gives their places in the open block.
+    pub(super) fn add_some(&mut self, messages: &[impl Payload]) -> Range<usize> {
+        if matches!(self.settings.kind, Kind::Standard) && self.settings.filter.is_none() {
+            return self.add_run(messages);
+        }
+        let added = messages.first().and_then(|first| self.add(None, first).ok());
+        added.map_or(0..0, |index| index..index + 1)
+    }
+
+    /// Adds plain messages, up to one that does not fit, and gives their places in the open block.
+    fn add_run(&mut self, messages: &[impl Payload]) -> Range<usize> {
+        /// Few enough that the block's size is looked at now and then.
+        const RUN: usize = 64;
+        let (frame_max, first) = (self.frame_max, self.ids.last().unwrap_or(0) + 1);
+        let (block, mut id) = (self.block(), first);
+        let mut frames = PublishBuilder::new(&mut block.wire, 0, frame_max);
+        for message in messages.iter().take(RUN) {
+            if frames.push(id, message).is_err() {
+                break;
+            }
+            id += 1;
+        }
+        drop(frames);
+        let start = block.messages();
+        block.note_run(first..id);
+        let end = block.messages();
+        if id > first {
+            self.ids.claim(id - 1).ok();
+        }
+        start..end
+    }
+
+    /// Gives the message's place in the open block. After an error, no id has been used.
+    #[inline]
+    pub(super) fn add(&mut self, id: Option<u64>, message: &impl Payload) -> Result<usize> {
+        if let Kind::SubBatch { size, .. } = self.settings.kind {
+            return self.add_to_sub_entry(size.into(), message);
+        }
+        let mut ids = self.ids.clone();
+        let id = match id {
+            Some(id) => ids.claim(id).map(|()| id),
+            None => ids.next_id(),
+        };
+        let id = id.map_err(Error::invalid)?;
+        self.block();
+        let Some(block) = &mut self.open else { unreachable!("a block was just opened") };
+        let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
+        match &self.settings.filter {
+            None => frames.push(id, message)?,
+            Some(filter) => {
+                let record = encode(&mut self.scratch, message)?;
+                let value = filter(Message::new(record)).unwrap_or_default();
+                frames.push_filtered(id, value, record)?;
+            }
+        }
+        drop(frames);
+        block.note(id, 1);
+        self.ids = ids;
+        Ok(block.messages() - 1)
+    }
+
+    fn add_to_sub_entry(&mut self, size: usize, message: &impl Payload) -> Result<usize> {
+        // Up to here a sub-entry fits in a frame even if compressing makes it larger, and is well
+        // within what readers will unpack.
+        let safe = (self.frame_max as usize / 8 * 7).saturating_sub(256).min(16 << 20);
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let record = encode(&mut scratch, message)?;
+        if self.sub_entry.uncompressed_length() + 4 + record.len() > safe {
+            self.close_sub_entry()?;
+        }
+        let index = self.block().messages() + self.sub_entry.len();
+        self.sub_entry.push(record)?;
+        if self.sub_entry.len() >= size || self.sub_entry.uncompressed_length() > safe {
+            self.close_sub_entry()?;
+        }
+        self.scratch = scratch;
+        Ok(index)
+    }
+
+    /// It fails only for a sub-entry of one message that is too large, which is then dropped.
+    fn close_sub_entry(&mut self) -> Result<()> {
+        let Some(block) = self.open.as_mut().filter(|_| !self.sub_entry.is_empty()) else {
+            return Ok(());
+        };
+        let id = self.ids.next_id().map_err(Error::invalid)?;
+        let most = harewire_codec::Limits::default().decompressed_batch_size;
+        let closed = if self.sub_entry.uncompressed_length() > most {
+            Err(Error::invalid(format!("a message is over the {most} bytes that readers unpack")))
+        } else {
+            let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
+            self.sub_entry
+                .finish()
+                .and_then(|batch| frames.push_batch(id, batch))
+                .map_err(Error::from)
+        };
+        if closed.is_ok() {
+            block.note(id, self.sub_entry.len());
+        }
+        self.sub_entry.clear();
+        closed
+    }
+
+    #[inline]
+    pub(super) fn block(&mut self) -> &mut Block {
+        self.open.get_or_insert_with(|| Block::new(self.spares.pop().unwrap_or_default()))
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        let bytes = self.open.as_ref().map_or(0, |block| block.wire.len());
+        bytes + self.sub_entry.uncompressed_length() >= self.settings.batch_bytes
+    }
+
+    /// Ends the open block, and gives it unless it is empty. After an error it is still open.
+    pub(super) fn take(&mut self) -> Result<Option<Block>> {
+        self.close_sub_entry()?;
+        Ok(self.open.take().filter(|block| !block.entries.is_empty()))
+    }
+
+    /// Finishes a settled block, and keeps its memory unless a large message has swollen it.
+    pub(super) fn recycle(&mut self, block: Block) {
+        let is_small = block.wire.capacity() / 4 <= self.settings.batch_bytes;
+        let spare = block.finish();
+        if is_small && self.spares.len() < SPARES {
+            self.spares.push(spare);
+        }
+    }
+}
+
+/// The bytes of a message.
+fn encode<'s>(scratch: &'s mut Vec<u8>, message: &impl Payload) -> Result<&'s [u8]> {
+    scratch.clear();
+    message.encode(scratch)?;
+    Ok(scratch)
+}

@@ -1,0 +1,177 @@
+//! Producing to a super stream.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use harewire_codec::Payload;
+use harewire_codec::stream::{command, partition_for};
+
+use super::handle::Handle;
+use super::kinds::{DeduplicatingProducer, Produce, checked_id};
+use super::partition::Partition;
+use super::receipt::Receipt;
+use super::routing::{Routing, Rule};
+use crate::cluster::Cluster;
+use crate::error::Result;
+use crate::sync::lock;
+use crate::{Error, ErrorKind};
+
+/// A producer of the kind `P` on each partition of a super stream.
+///
+/// Partitions recover, fill up and end each on its own. Dropping it drains and closes them all in
+/// the background.
+pub struct SuperStreamProducer<P> {
+    cluster: Arc<Cluster>,
+    name: String,
+    routing: Routing,
+    producers: Vec<P>,
+    partitions: Vec<Arc<Partition>>,
+    /// Only keys that are bound are kept, so it cannot outgrow the bindings.
+    bindings: Mutex<HashMap<String, Arc<[usize]>>>,
+}
+
+enum Route {
+    One([usize; 1]),
+    Bound(Arc<[usize]>),
+}
+
+impl Route {
+    fn indexes(&self) -> &[usize] {
+        match self {
+            Self::One(index) => index,
+            Self::Bound(indexes) => indexes,
+        }
+    }
+}
+
+impl<P> SuperStreamProducer<P> {
+    pub(super) fn new(
+        cluster: Arc<Cluster>,
+        name: &str,
+        routing: Routing,
+        handles: Vec<Handle>,
+        wrap: fn(Handle) -> P,
+    ) -> Self {
+        let partitions = handles.iter().map(|handle| handle.0.clone()).collect();
+        let producers = handles.into_iter().map(wrap).collect();
+        let (name, bindings) = (name.into(), Mutex::default());
+        Self { cluster, name, routing, producers, partitions, bindings }
+    }
+
+    /// Each partition's producer, in the broker's order. Ids and sequences are theirs.
+    pub fn partitions(&self) -> &[P] {
+        &self.producers
+    }
+
+    /// The producers that `key` leads to, for instance to give one a batch. Only a binding key can
+    /// lead to several.
+    ///
+    /// Safe to cancel.
+    pub async fn route(&self, key: &str) -> Result<Vec<&P>> {
+        Ok(self.find(key).await?.indexes().iter().map(|&index| &self.producers[index]).collect())
+    }
+
+    /// Sends a message to the partition that `key` leads to. If there are several, it counts as
+    /// confirmed once all have confirmed it.
+    ///
+    /// Safe to cancel if there is one partition. Of several, some may have taken the message after
+    /// a cancellation or an error.
+    pub async fn send(&self, key: &str, message: impl Payload) -> Result<Receipt> {
+        self.send_as(key, None, message).await
+    }
+
+    /// Flushes every partition, and gives the first one's error.
+    ///
+    /// If cancelled, a failure may go unreported except in its receipt.
+    pub async fn flush(&self) -> Result<()> {
+        join_all(self.partitions.iter().map(|partition| partition.flush()))
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    /// Closes every partition, and gives the first one's error.
+    ///
+    /// If cancelled, the close goes on in the background.
+    pub async fn close(&self) -> Result<()> {
+        join_all(self.partitions.iter().map(|partition| partition.close()))
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    async fn send_as(&self, key: &str, id: Option<u64>, message: impl Payload) -> Result<Receipt> {
+        let route = self.find(key).await?;
+        if let &[index] = route.indexes() {
+            return self.partitions[index].send(id, message).await;
+        }
+        let mut receipts = Vec::new();
+        for &index in route.indexes() {
+            receipts.push(self.partitions[index].send(id, &message).await?);
+        }
+        Ok(Receipt::all(receipts))
+    }
+
+    async fn find(&self, key: &str) -> Result<Route> {
+        let count = self.partitions.len();
+        let route = match &self.routing.0 {
+            Rule::Hash => partition_for(key, count).map(|index| Route::One([index])),
+            Rule::Custom(pick) => {
+                Some(pick(key, count)).filter(|&i| i < count).map(|i| Route::One([i]))
+            }
+            Rule::BindingKey => {
+                let known = lock(&self.bindings).get(key).cloned();
+                match known {
+                    Some(indexes) => Some(Route::Bound(indexes)),
+                    None => Box::pin(self.ask(key)).await?.map(Route::Bound),
+                }
+            }
+        };
+        route.ok_or_else(|| {
+            let message = format!("the key {key:?} leads to none of its {count} partitions");
+            Error::new(ErrorKind::Unroutable, message).about(&self.name)
+        })
+    }
+
+    async fn ask(&self, key: &str) -> Result<Option<Arc<[usize]>>> {
+        let (routing_key, super_stream) = (key.into(), self.name.as_str().into());
+        let request = command::Route { correlation_id: 0, routing_key, super_stream };
+        let response = self.cluster.ask(request).await.map_err(|e| e.about(&self.name))?;
+        let indexes: Option<Arc<[usize]>> = (response.view().streams.iter())
+            .map(|stream| self.partitions.iter().position(|partition| stream == &*partition.stream))
+            .collect();
+        let indexes = indexes.filter(|indexes| !indexes.is_empty());
+        lock(&self.bindings).extend(indexes.clone().map(|indexes| (key.into(), indexes)));
+        Ok(indexes)
+    }
+}
+
+impl SuperStreamProducer<DeduplicatingProducer> {
+    /// Like [`send`](Self::send), under an id that must rise within each partition.
+    ///
+    /// Cancelling does what it does to `send`.
+    pub async fn send_with_id(&self, key: &str, id: u64, message: impl Payload) -> Result<Receipt> {
+        self.send_as(key, Some(checked_id(id)?), message).await
+    }
+}
+
+impl<P: Produce> Produce for SuperStreamProducer<P> {
+    async fn produce(&self, key: &str, data: &[u8]) -> Result<Receipt> {
+        self.send(key, data).await
+    }
+
+    async fn flush(&self) -> Result<()> {
+        Self::flush(self).await
+    }
+}
+
+impl<P> fmt::Debug for SuperStreamProducer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SuperStreamProducer")
+            .field("name", &self.name)
+            .field("routing", &self.routing)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! The task that keeps a partition attached to its stream's leader, and its clocks running.
+
+use std::sync::Arc;
+
+use harewire_codec::stream::command;
+use tokio::time::Instant;
+
+use super::ledger::closed;
+use super::partition::Partition;
+use crate::cluster::Placement;
+use crate::error::Result;
+use crate::link::{Lease, Role};
+use crate::recovery::Recovery;
+use crate::sync::{lock, until};
+use crate::{Address, Error, ErrorKind, PartitionState};
+
+/// However the task ends, its runtime's shutdown included, nobody is left waiting.
+pub(super) struct Task(pub(super) Arc<Partition>);
+
+impl Task {
+    pub(super) async fn run(self) {
+        let partition = &self.0;
+        let listener = partition.settings.listener.clone();
+        let mut recovery = Recovery::new(&partition.cluster, partition.stream.clone(), listener);
+        let mut lease = None;
+        let cause = tokio::select! {
+            cause = partition.keep_time() => cause,
+            cause = partition.keep_writing(&mut lease, &mut recovery) => cause,
+        };
+        recovery.report(&PartitionState::Ended { cause: cause.clone().about(&partition.stream) });
+        partition.opened.set(Err(cause.clone()));
+        partition.change(|ledger| ledger.end(cause));
+        if let Some(lease) = lease {
+            lease.release(partition.cluster.timeout).await;
+        }
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let cause = Error::new(ErrorKind::Closed, "the producer's task was stopped");
+        self.0.opened.set(Err(cause.clone()));
+        self.0.change(|ledger| ledger.end(cause.about(&self.0.stream)));
+        self.0.stopped.set(());
+    }
+}
+
+impl Partition {
+    /// Seals and expires on time, whatever the connection does. It returns when nothing is left to
+    /// do, with the reason.
+    async fn keep_time(&self) -> Error {
+        loop {
+            let next =
+                self.change(|ledger| match (ledger.handle_time(Instant::now()), &ledger.ended) {
+                    (_, Some(cause)) => Err(cause.clone()),
+                    _ if ledger.is_closing && ledger.waiting() == 0 => Err(closed()),
+                    (next, None) => Ok(next),
+                });
+            match next {
+                Ok(next) => tokio::select! {
+                    () = self.for_timer.notified() => {}
+                    () = until(next) => {}
+                },
+                Err(cause) => return cause,
+            }
+        }
+    }
+
+    /// Attaches and writes, again and again, until there is a reason not to.
+    async fn keep_writing(
+        self: &Arc<Self>,
+        held: &mut Option<Lease>,
+        recovery: &mut Recovery,
+    ) -> Error {
+        let mut placement = Placement::default();
+        loop {
+            let error = match self.attach(&mut placement).await {
+                Ok((lease, node)) => {
+                    let lease = held.insert(lease);
+                    recovery.handle_attached(&PartitionState::Active { node });
+                    self.opened.set(Ok(()));
+                    tokio::select! {
+                        biased;
+                        error = lease.broken() => error,
+                        error = self.write(lease) => error,
+                    }
+                }
+                Err(error) => error,
+            };
+            *held = None;
+            if let Err(cause) = recovery.handle_failure(error).await {
+                return cause;
+            }
+        }
+    }
+
+    async fn attach(self: &Arc<Self>, placement: &mut Placement) -> Result<(Lease, Address)> {
+        self.cluster.locate(&self.stream, placement).await?;
+        let leader =
+            placement.leader.clone().ok_or_else(|| Error::unavailable("it has no leader"))?;
+        let lease =
+            self.cluster.lease(Role::Publish, &leader, &self.stream, self.clone(), false).await?;
+        let negotiated = lease.connection().negotiated();
+        if self.settings.filter.is_some() && !negotiated.supports_filtering() {
+            return Err(Error::new(ErrorKind::Unsupported, "filter values need RabbitMQ 3.13"));
+        }
+        let query @ command::QueryPublisherSequence { reference, stream, .. } =
+            self.sequence_query();
+        let publisher_id = lease.id;
+        lease
+            .call(command::DeclarePublisher { correlation_id: 0, publisher_id, reference, stream })
+            .await?;
+        let mut sequence = 0;
+        if !reference.is_empty() {
+            sequence = lease.call(query).await?.view().sequence;
+            if self.last_confirmed_id().is_some_and(|confirmed| sequence < confirmed) {
+                return Err(Error::deleted(
+                    "it no longer has what it confirmed, so it was replaced",
+                ));
+            }
+        }
+        self.change(|ledger| ledger.handle_attached(negotiated.frame_max, sequence));
+        Ok((lease, leader))
+    }
+
+    /// Writes blocks as they are sealed, until the connection fails or the broker falls silent.
+    async fn write(&self, lease: &Lease) -> Error {
+        let limit = self.cluster.timeout;
+        loop {
+            let (has_unwritten, silent_since) =
+                self.change(|ledger| (ledger.has_unwritten(), ledger.silent_since()));
+            if silent_since.is_some_and(|since| since.elapsed() >= limit) {
+                return Error::new(ErrorKind::TimedOut, format!("no confirm came for {limit:?}"));
+            }
+            if has_unwritten {
+                let written = lease.connection().publish(lease.id, |frames| {
+                    lock(&self.ledger).write(frames);
+                    Ok(())
+                });
+                if let Err(error) = written.await {
+                    return error.into();
+                }
+                continue;
+            }
+            tokio::select! {
+                () = self.for_writer.notified() => {}
+                () = until(silent_since.map(|since| since + limit)) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The questions to a cluster that producers and consumers share with the environment.
+
+use harewire_codec::stream::{ResponseCode, command};
+
+use crate::cluster::Cluster;
+use crate::error::{Result, unless};
+use crate::sync::Backoff;
+use crate::{Error, ErrorKind};
+
+impl Cluster {
+    pub(crate) async fn partitions(&self, super_stream: &str) -> Result<Vec<String>> {
+        let request = command::Partitions { correlation_id: 0, super_stream: super_stream.into() };
+        let response = self.ask(request).await.map_err(|error| error.about(super_stream))?;
+        match response.view().streams {
+            none if none.is_empty() => {
+                Err(Error::new(ErrorKind::StreamNotFound, "it has no partitions")
+                    .about(super_stream))
+            }
+            streams => Ok(streams.iter().map(ToString::to_string).collect()),
+        }
+    }
+
+    pub(crate) async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
+        let response = self.ask(offset_query(name, stream)).await;
+        let response = unless(ResponseCode::NO_OFFSET, stream, response)?;
+        Ok(response.map(|response| response.view().offset))
+    }
+
+    /// The broker does not answer a store, so the offset is read back.
+    pub(crate) async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
+        let stored = self.persist(|| self.store_once(name, stream, offset)).await;
+        stored.map_err(|error| error.about(stream))
+    }
+
+    async fn store_once(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
+        let (reference, connection) = (name.into(), self.locator().await?);
+        let store = command::StoreOffset { reference, stream: stream.into(), offset };
+        let query = offset_query(name, stream);
+        let mut backoff = Backoff::default();
+        if connection.send(store).await.is_ok() {
+            for _ in 0..5 {
+                let stored = unless(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
+                if stored.is_some_and(|stored| stored.view().offset == offset) {
+                    return Ok(());
+                }
+                backoff.pause().await;
+            }
+        }
+        // A connection remembers a stream's leader, and goes on storing there after it has gone.
+        self.distrust(&connection);
+        Err(Error::unavailable("the offset did not read back as it was stored"))
+    }
+}
+
+pub(crate) fn offset_query<'a>(name: &'a str, stream: &'a str) -> command::QueryOffset<'a> {
+    command::QueryOffset { correlation_id: 0, reference: name.into(), stream: stream.into() }
+}
