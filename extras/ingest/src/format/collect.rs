@@ -3,7 +3,7 @@
 use serde::de::value::{BytesDeserializer, Error as ValueError, StrDeserializer};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::Fields;
+use super::convert::Converter;
 use crate::Rows;
 
 pub(crate) trait Collect: Default + Send + 'static {
@@ -17,7 +17,7 @@ pub(crate) trait Collect: Default + Send + 'static {
     /// Adds the object that `text` starts with, and gives its length.
     fn push_json(&mut self, text: &str) -> serde_json::Result<usize>;
 
-    fn push_fields(&mut self, row: &str, fields: &mut Fields) -> Result<(), String>;
+    fn push_fields(&mut self, row: &str, converter: &mut Converter) -> Result<(), String>;
 
     fn push_raw(&mut self, row: &[u8]) -> Result<(), String>;
 }
@@ -43,7 +43,7 @@ impl Collect for Rows {
     }
 
     #[inline]
-    fn push_fields(&mut self, row: &str, _: &mut Fields) -> Result<(), String> {
+    fn push_fields(&mut self, row: &str, _: &mut Converter) -> Result<(), String> {
         self.push_raw(row.as_bytes())
     }
 
@@ -74,8 +74,8 @@ impl<T: DeserializeOwned + Send + 'static> Collect for Vec<T> {
         Ok(len)
     }
 
-    fn push_fields(&mut self, row: &str, fields: &mut Fields) -> Result<(), String> {
-        fields.deserialize(row).map(|value| self.push(value))
+    fn push_fields(&mut self, row: &str, converter: &mut Converter) -> Result<(), String> {
+        converter.deserialize(row).map(|value| self.push(value))
     }
 
     fn push_raw(&mut self, row: &[u8]) -> Result<(), String> {

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use memchr::{memchr2, memchr3};
 
+use crate::{Format, Settings};
+
 pub(crate) const NULL: &str = r"\N";
 const BOM: char = '\u{feff}';
 const UNKNOWN: &str = "a backslash starts no known escape; double it, or for text that is quoted \
@@ -19,6 +21,12 @@ pub(crate) struct Escapes {
 }
 
 impl Escapes {
+    /// `None` unless the format is TSV.
+    pub(crate) fn of(settings: &Settings) -> Option<Self> {
+        let (separator, delimiter) = (settings.separator()?, settings.row_delimiter?);
+        (settings.format == Format::Tsv).then_some(Self { separator, delimiter })
+    }
+
     /// The length of the row that `text` starts with, or `None` if it may go on.
     pub(super) fn row_len(
         self,

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::*;
 use crate::Format::{Csv, JsonEachRow, Raw, Tsv};
-use crate::Rows;
+use crate::{Format, Rows, Settings};
 
 fn splitter(format: Format, delimiter: u8) -> Splitter {
     Splitter::new(&Settings { format, row_delimiter: Some(delimiter), ..Settings::new("t", "x") })

@@ -6,7 +6,7 @@ use serde::de::value::{CowStrDeserializer, Error};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
 
 use super::escapes::{Escapes, NULL};
-use super::fields::TOO_MANY;
+use super::fault::TOO_MANY;
 
 pub(super) fn deserialize<T: DeserializeOwned>(row: &str, escapes: Escapes) -> Result<T, String> {
     let mut row = Row { fields: escapes.fields(row).peekable(), escapes, taken: 0 };

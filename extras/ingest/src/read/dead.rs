@@ -6,7 +6,7 @@
 use harewire_client::amqp::Delivery;
 use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields, TableBuf};
 
-use super::Unparsable;
+use super::outcome::Unparsable;
 use crate::error::Result;
 use crate::publisher::Publisher;
 use crate::topology::Topology;

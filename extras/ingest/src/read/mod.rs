@@ -4,6 +4,8 @@ mod consumer;
 mod dead;
 mod outcome;
 mod run;
+mod session;
+mod sink;
 
 use std::{error::Error as StdError, fmt, sync::Arc};
 
@@ -13,7 +15,8 @@ use tokio::task::JoinSet;
 use self::consumer::Consumer;
 pub use self::outcome::{Notice, Summary, Unparsable};
 use self::run::{Report, Run};
-use crate::error::{BoxError, Result};
+use self::sink::Sink;
+use crate::error::Result;
 use crate::format::Collect;
 use crate::topology::Topology;
 use crate::{Error, ErrorKind, OnUnparsable, Rows, Settings};
@@ -154,26 +157,5 @@ impl Reader {
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader").field("settings", &self.topology.settings).finish_non_exhaustive()
-    }
-}
-
-/// A name for the bounds of a sink.
-trait Sink<B>: Send + 'static {
-    fn write(&mut self, batch: B)
-    -> impl Future<Output = std::result::Result<(), BoxError>> + Send;
-}
-
-impl<B, S, F, E> Sink<B> for S
-where
-    S: FnMut(B) -> F + Send + 'static,
-    F: Future<Output = std::result::Result<(), E>> + Send + 'static,
-    E: Into<BoxError> + 'static,
-{
-    fn write(
-        &mut self,
-        batch: B,
-    ) -> impl Future<Output = std::result::Result<(), BoxError>> + Send {
-        let written = self(batch);
-        async { written.await.map_err(Into::into) }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::watch;
 
-use super::{Notice, Summary};
+use super::outcome::{Notice, Summary};
 use crate::topology::Topology;
 
 pub(super) type Report = Box<dyn Fn(&Notice) + Send + Sync>;

@@ -1,19 +1,14 @@
 //! What describes a table.
 
+mod check;
+mod choices;
 mod text;
 
 use std::time::Duration;
 
 use harewire_client::amqp::Options;
 
-use crate::Error;
-use crate::error::Result;
-use crate::format::Escapes;
-
-const MAX_CONSUMERS: usize = 256;
-const MAX_SHARDS: usize = 1024;
-/// By default the broker takes back a delivery that has gone unacknowledged for twice this.
-const MAX_FLUSH_INTERVAL: Duration = Duration::from_secs(15 * 60);
+pub use self::choices::{ExchangeType, Format, OnUnparsable, QueueType};
 
 /// The settings of a table. Start from [`new`](Self::new), then assign fields or [`set`](Self::set)
 /// them from text. They are checked when a reader or writer opens, before anything is declared.
@@ -31,6 +26,9 @@ pub struct Settings {
     pub exchange_type: Option<ExchangeType>,
     /// Which messages the table gets, as each [`ExchangeType`] describes. Commas separate the
     /// items, and spaces around an item are ignored.
+    ///
+    /// A table only ever gains bindings. An item that is taken out of the list **stays in force**
+    /// until it is unbound on the broker, since AMQP cannot list what is bound.
     pub routing_key_list: String,
     /// How rows are written. Default: [`Format::JsonEachRow`].
     pub format: Format,
@@ -49,6 +47,8 @@ pub struct Settings {
     /// How many consumers read at once, each with a connection and a task. Default: 1.
     pub num_consumers: usize,
     /// How many queues each consumer reads. The broker gives a queue one core. Default: 1.
+    ///
+    /// Queues that an earlier run with more has left are read too, and never deleted.
     pub num_queues: usize,
     /// The type of the queues. Default: [`QueueType::Classic`].
     pub queue_type: QueueType,
@@ -72,67 +72,6 @@ pub struct Settings {
     pub transactional_channel: bool,
     /// The most rows that an insert packs into one message. Default: 100.
     pub rows_per_message: usize,
-}
-
-/// The type of the exchange that publishers send to.
-///
-/// With any of these, a message's shard follows from its `message_id`, and the broker needs the
-/// plugin `rabbitmq_consistent_hash_exchange`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ExchangeType {
-    /// The table gets messages whose routing key is in the key list.
-    Direct,
-    /// The table gets every message, whatever the key list says.
-    Fanout,
-    /// The table gets messages whose routing key matches a pattern in the key list.
-    Topic,
-    /// The table gets messages whose headers match the key list, such as
-    /// `x-match=all,format=logs,year=2020`. The values match strings only.
-    Headers,
-    /// The tables on the exchange divide its messages by routing key. The key list is this table's
-    /// weight, 1 if it is empty.
-    ConsistentHash,
-}
-
-/// How rows are written. All but `Raw` are UTF-8.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Format {
-    /// A JSON object for each row. Objects may span lines, or stand in an array.
-    #[default]
-    JsonEachRow,
-    /// Fields between commas, quoted as in RFC 4180.
-    Csv,
-    /// Fields between tabs, as ClickHouse and PostgreSQL write them: backslash escapes, `\N` for
-    /// null, and no quoting. What spreadsheets write is `Csv` with a tab as `field_separator`.
-    Tsv,
-    /// Any bytes between delimiters.
-    Raw,
-}
-
-/// The type of a table's queues. It cannot change once they exist.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum QueueType {
-    /// Durable on one node.
-    #[default]
-    Classic,
-    /// Replicated across the cluster.
-    Quorum,
-}
-
-/// What becomes of a message with a row that cannot be parsed. None of its rows reaches the sink.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum OnUnparsable {
-    /// It stays in its queue, and the run ends with an error.
-    #[default]
-    Stop,
-    /// It moves to the table's dead-letter queue, with a notice.
-    DeadLetter,
-    /// It is discarded, with a notice.
-    Skip,
 }
 
 impl Settings {
@@ -176,91 +115,7 @@ impl Settings {
         }
     }
 
-    pub(crate) fn escapes(&self) -> Option<Escapes> {
-        let (separator, delimiter) = (self.separator()?, self.row_delimiter?);
-        (self.format == Format::Tsv).then_some(Escapes { separator, delimiter })
-    }
-
     pub(crate) fn columns(&self) -> Option<usize> {
         self.num_columns.or(Some(self.column_names.len()).filter(|&count| count > 0))
-    }
-
-    /// Checks all but the names and the key list, which the topology reads.
-    pub(crate) fn check(&self) -> Result<()> {
-        let counts = [
-            ("num_consumers", self.num_consumers),
-            ("num_queues", self.num_queues),
-            ("num_columns", self.num_columns.unwrap_or(1)),
-            ("batch_size", self.batch_size),
-            ("prefetch", self.prefetch().into()),
-            ("rows_per_message", self.rows_per_message),
-        ];
-        if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == 0) {
-            return Err(Error::invalid(name, "it must be at least 1"));
-        }
-        if self.num_consumers > MAX_CONSUMERS {
-            return Err(Error::invalid("num_consumers", format!("the most is {MAX_CONSUMERS}")));
-        }
-        if self.num_consumers.saturating_mul(self.num_queues) > MAX_SHARDS {
-            let why = format!("num_consumers times num_queues may be {MAX_SHARDS} at most");
-            return Err(Error::invalid("num_queues", why));
-        }
-        if self.flush_interval > MAX_FLUSH_INTERVAL {
-            let why =
-                "the most is 15 minutes, as brokers take back messages that are held for long";
-            return Err(Error::invalid("flush_interval", why));
-        }
-        if self.separator().is_none() && self.field_separator.is_some() {
-            return Err(Error::invalid("field_separator", "only CSV and TSV have fields"));
-        }
-        if self.separator().is_none() && self.num_columns.is_some() {
-            return Err(Error::invalid("num_columns", "only CSV and TSV have fields"));
-        }
-        if self.field_separator.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
-            let why = "it must be an ASCII character other than a quote or a line break";
-            return Err(Error::invalid("field_separator", why));
-        }
-        let is_escape = |byte: u8| byte == b'\\' || byte.is_ascii_alphanumeric();
-        for (name, byte) in
-            [("field_separator", self.field_separator), ("row_delimiter", self.row_delimiter)]
-        {
-            if self.format == Format::Tsv && byte.is_some_and(is_escape) {
-                return Err(Error::invalid(name, "TSV keeps letters, digits and \\ for escapes"));
-            }
-        }
-        self.check_names().map_err(|why| Error::invalid("column_names", why))?;
-        self.check_delimiter().map_err(|why| Error::invalid("row_delimiter", why))
-    }
-
-    fn check_names(&self) -> std::result::Result<(), &'static str> {
-        if self.column_names.is_empty() {
-            return Ok(());
-        }
-        let separator = self.separator().ok_or("only CSV and TSV have fields")?;
-        let is_unfit =
-            |name: &String| name.trim() != name || name.contains(['"', '\\', separator.into()]);
-        if self.column_names.iter().any(is_unfit) {
-            return Err(
-                "put commas between the names, and no quote, backslash or separator in one",
-            );
-        }
-        if self.columns() != Some(self.column_names.len()) {
-            return Err("their number is not num_columns");
-        }
-        Ok(())
-    }
-
-    fn check_delimiter(&self) -> std::result::Result<(), &'static str> {
-        let taken: &[u8] = match self.format {
-            Format::JsonEachRow => b"{}[]\"",
-            Format::Csv | Format::Tsv => &[b'"', self.separator().unwrap_or(b'"')],
-            Format::Raw => b"",
-        };
-        match self.row_delimiter {
-            None if self.format != Format::Raw => Err("only the raw format can do without one"),
-            Some(byte) if !byte.is_ascii() => Err("it must be an ASCII character"),
-            Some(byte) if taken.contains(&byte) => Err("the format uses that character itself"),
-            _ => Ok(()),
-        }
     }
 }

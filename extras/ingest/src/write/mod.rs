@@ -1,26 +1,20 @@
 //! Publishing rows to one table.
 
+mod input;
 mod link;
 mod row;
 mod tsv;
 
-use std::time::Duration;
-
 use serde::Serialize;
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::time::{Instant, timeout_at};
+use tokio::io::AsyncRead;
 
+use self::input::fill;
 use self::link::Link;
+use self::row::MAX_ROW;
 use crate::error::Result;
 use crate::format::{self, Splitter};
 use crate::topology::Topology;
 use crate::{Error, ErrorKind, Rows, Settings};
-
-/// How much input is gathered before its rows are published, and for how long at most.
-const READ_SIZE: usize = 1 << 20;
-const READ_TIME: Duration = Duration::from_millis(50);
-/// No broker takes a larger message by default, and no reader does.
-const MAX_ROW: usize = (128 << 20) - 1;
 
 /// Inserts rows into one table, whichever others share its exchange.
 ///
@@ -170,26 +164,6 @@ impl Writer {
             None => Link::open(&self.topology).await,
         }
     }
-}
-
-/// Waits for input, then takes what follows soon after. Says whether the input has ended.
-async fn fill(input: &mut (impl AsyncRead + Unpin), text: &mut Vec<u8>) -> std::io::Result<bool> {
-    // What is left of a long row is scanned again, and doubling keeps the sum of that linear.
-    let enough = READ_SIZE.max(text.len() * 2).min(MAX_ROW + READ_SIZE);
-    let rounds = 1 + (text.len() / READ_SIZE) as u32;
-    text.reserve(enough - text.len());
-    if input.read_buf(text).await? == 0 {
-        return Ok(true);
-    }
-    let deadline = Instant::now() + READ_TIME * rounds;
-    while text.len() < enough
-        && let Ok(read) = timeout_at(deadline, input.read_buf(text)).await
-    {
-        if read? == 0 {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 fn so_far(error: Error, inserted: u64) -> Error {

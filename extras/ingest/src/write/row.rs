@@ -3,10 +3,12 @@
 use csv::{QuoteStyle, Terminator};
 use serde::Serialize;
 
-use super::{MAX_ROW, tsv};
-use crate::format::Splitter;
+use super::tsv;
+use crate::format::{Escapes, Splitter};
 use crate::{Format, Rows, Settings};
 
+/// No broker takes a larger message by default, and no reader does.
+pub(super) const MAX_ROW: usize = (128 << 20) - 1;
 pub(super) const TOO_LONG: &str = "the row is over 128 MiB";
 
 /// Adds `row` to `rows` if a reader would see it as one row.
@@ -39,7 +41,7 @@ pub(super) fn serialize(
     let mut rows = Rows::default();
     let mut text = Vec::new();
     let delimiter = settings.row_delimiter.unwrap_or(b'\n');
-    let escapes = settings.escapes();
+    let escapes = Escapes::of(settings);
     let mut fields = settings.separator().filter(|_| escapes.is_none()).map(|separator| {
         csv::WriterBuilder::new()
             .has_headers(false)

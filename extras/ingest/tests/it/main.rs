@@ -5,5 +5,6 @@ mod faults;
 mod reading;
 mod routing;
 mod settings;
+mod stored;
 mod support;
 mod writing;

@@ -1,0 +1,40 @@
+//! Rows that are any bytes between delimiters.
+
+use memchr::memchr;
+
+use super::collect::Collect;
+use super::encoding::BOM;
+use super::fault::Fault;
+
+pub(super) fn split(
+    part: &[u8],
+    delimiter: Option<u8>,
+    is_last: bool,
+    rows: &mut impl Collect,
+) -> Result<usize, Fault> {
+    let Some(delimiter) = delimiter else {
+        if !is_last {
+            return Ok(0);
+        }
+        return rows.push_raw(part).map(|()| part.len()).map_err(|why| Fault::new(0, why));
+    };
+    let mut start = 0;
+    while start < part.len() {
+        let rest = &part[start..];
+        let Some(len) = memchr(delimiter, rest).or(is_last.then_some(rest.len())) else {
+            return Ok(start);
+        };
+        let mut row = &rest[..len];
+        while let Some(after) = row.strip_prefix(BOM.as_bytes()) {
+            row = after;
+        }
+        while let (b'\n', [before @ .., b'\r']) = (delimiter, row) {
+            row = before;
+        }
+        if !row.iter().all(|byte| matches!(byte, b'\r' | b'\n')) {
+            rows.push_raw(row).map_err(|why| Fault::new(start, why))?;
+        }
+        start += len + 1;
+    }
+    Ok(part.len())
+}

@@ -1,0 +1,132 @@
+//! The exchanges, queues and bindings of a table.
+//!
+//! Their names and arguments are stored in brokers, so every later release must keep them.
+
+mod declare;
+mod key_list;
+
+use harewire_client::codec::amqp::TableBuf;
+
+use self::key_list::{MAX_NAME, bindings};
+use crate::error::Result;
+use crate::{Error, ExchangeType, Settings};
+
+const PREFIX: &str = "harewire:";
+
+/// A table whose settings have been checked.
+#[derive(Debug)]
+pub(crate) struct Topology {
+    pub(crate) settings: Settings,
+    /// The private exchange that spreads messages over the shards.
+    pub(crate) sharder: String,
+    stem: String,
+    /// The keys that bind the sharder to the public exchange, each with `headers`.
+    keys: Vec<String>,
+    headers: TableBuf,
+}
+
+impl Topology {
+    pub(crate) fn new(settings: &Settings) -> Result<Self> {
+        settings.check()?;
+        let (exchange, table) = (&settings.exchange_name, &settings.table);
+        let stem =
+            format!("{PREFIX}{}:{}:", part("exchange_name", exchange)?, part("table", table)?);
+        if exchange.starts_with(PREFIX) {
+            let why = format!("names that start with {PREFIX} are private to tables");
+            return Err(Error::invalid("exchange_name", why));
+        }
+        let sharder = format!("{stem}shards");
+        if sharder.len() > MAX_NAME {
+            let longer = if table.len() > exchange.len() { "table" } else { "exchange_name" };
+            let over = sharder.len() - MAX_NAME;
+            let why = format!("table and exchange_name together are {over} bytes too long");
+            return Err(Error::invalid(longer, why));
+        }
+        let (keys, headers) =
+            bindings(settings).map_err(|why| Error::invalid("routing_key_list", why))?;
+        Ok(Self { settings: settings.clone(), sharder, stem, keys, headers })
+    }
+
+    /// The number of shards that the settings ask for.
+    pub(crate) fn shards(&self) -> usize {
+        self.settings.num_consumers * self.settings.num_queues
+    }
+
+    /// The queue of a shard. They count from 1.
+    pub(crate) fn shard(&self, number: usize) -> String {
+        format!("{}{number}", self.stem)
+    }
+
+    /// What binds a shard to the sharder: its number, or its weight in the hash.
+    fn shard_key(&self, number: usize) -> String {
+        match self.settings.exchange_type {
+            None => number.to_string(),
+            // Where a publisher's key is also its id, both exchanges hash one value, and some of
+            // the lowest buckets get nothing. With many buckets each, no shard has only those.
+            Some(ExchangeType::ConsistentHash) => "16".into(),
+            Some(_) => "1".into(),
+        }
+    }
+
+    pub(crate) fn dead_letters(&self) -> String {
+        format!("{}dead", self.stem)
+    }
+
+    /// Whether a message's shard follows from its id, and not from its routing key.
+    pub(crate) fn is_hashed(&self) -> bool {
+        self.settings.exchange_type.is_some()
+    }
+}
+
+/// A name as a part of a longer one, with no `:` left in it.
+fn part(setting: &'static str, name: &str) -> Result<String> {
+    if name.trim().is_empty() {
+        return Err(Error::invalid(setting, "it is empty"));
+    }
+    // The broker strips line breaks from names, which would make two tables one.
+    if name.contains(char::is_control) {
+        return Err(Error::invalid(setting, format_args!("{name:?} has a control character")));
+    }
+    Ok(name.replace('%', "%25").replace(':', "%3A"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(table: &str, exchange: &str) -> Topology {
+        Topology::new(&Settings::new(table, exchange)).unwrap()
+    }
+
+    /// Brokers hold queues under these names. A change would strand their messages.
+    #[test]
+    fn names_never_change() {
+        let topology = of("db.visits", "events");
+        assert_eq!(topology.sharder, "harewire:events:db.visits:shards");
+        assert_eq!(topology.shard(12), "harewire:events:db.visits:12");
+        assert_eq!(topology.dead_letters(), "harewire:events:db.visits:dead");
+        assert_eq!(of("é 100%", "a:b").shard(1), "harewire:a%3Ab:é 100%25:1");
+    }
+
+    /// A binding is removed by its key, and a second weight would upset the first.
+    #[test]
+    fn the_keys_of_shards_never_change() {
+        for (kind, key) in [("", "3"), ("fanout", "1"), ("consistent_hash", "16")] {
+            let mut topology = of("t", "x");
+            topology.settings.set("exchange_type", kind).unwrap();
+            assert_eq!(topology.shard_key(3), key);
+        }
+    }
+
+    #[test]
+    fn no_two_tables_share_a_name() {
+        let parts = ["a", "A", "a:", ":a", "a:a", "a%3A", "a%253A", "a:1", "a1", "a:dead", "1"];
+        let mut seen = std::collections::HashSet::new();
+        for (table, exchange) in parts.iter().flat_map(|a| parts.iter().map(move |b| (a, b))) {
+            let it = of(table, exchange);
+            for name in [it.shard(1), it.shard(11), it.dead_letters(), it.sharder] {
+                assert!(seen.insert(name), "{table} on {exchange}");
+            }
+        }
+    }
+}
