@@ -1,7 +1,8 @@
 //! `produce` and `consume`.
 
 use harewire_mock::Broker;
-use harewire_testbed::{shared, unique_name};
+use harewire_streams::Environment;
+use harewire_testbed::{shared, unique_name, wait_until};
 
 use crate::support::{self, Run, command, harewire};
 
@@ -83,4 +84,29 @@ fn a_line_that_is_not_confirmed_in_time_is_a_failure() {
     broker.block_publishers();
     let args = ["produce", &broker.stream_uri(), "s", "--create", "--confirm-timeout", "50ms"];
     harewire(&args, b"a\n").says(1, "1 message was not confirmed");
+}
+
+#[tokio::test]
+async fn consume_fails_when_its_stream_is_deleted_and_not_when_its_pipe_is_closed() {
+    let broker = Broker::start().unwrap();
+    let uri = broker.stream_uri();
+    harewire(&["produce", &uri, "s", "--create"], b"").clean();
+    let start = || command(&["consume", &uri, "s"]).spawn().unwrap();
+    let (mut unread, read) = (start(), start());
+    drop(unread.stdout.take());
+    wait_until("both have subscribed", || broker.stream("s").unwrap().consumers == 2);
+
+    // A process that another test is starting may hold the pipe open for a moment.
+    wait_until("a write meets the closed pipe", || {
+        harewire(&["produce", &uri, "s"], b"a\n").clean();
+        unread.try_wait().unwrap().is_some()
+    });
+    let output = unread.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+
+    Environment::connect(&uri).await.unwrap().delete_stream("s").await.unwrap();
+    let output = read.wait_with_output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1), "{stderr}");
+    assert!(stderr.contains("deleted"), "{stderr}");
 }
