@@ -189,6 +189,7 @@ pub struct EnvironmentBuilder {
 impl EnvironmentBuilder {
     /// Adds a node to make first contact with; parse one from a URI. The first seed's login, TLS
     /// and limits also serve for the nodes that are discovered. Heartbeats default to 10 seconds.
+    /// The environment's [`timeout`](Self::timeout) replaces the seed's.
     pub fn seed(mut self, seed: Options) -> Self {
         self.seeds.push(seed);
         self

@@ -92,8 +92,7 @@ impl Consumer {
         reason = "it is that of `StreamExt`, without the import"
     )]
     pub fn next(&mut self) -> impl Future<Output = Option<Result<Record>>> + Send {
-        // An `async fn` would add a state machine to every record.
-        poll_fn(|cx| self.poll_record(cx))
+        Next(self)
     }
 
     /// The next chunk, or what [`next`](Self::next) has left of one. This is the cheapest way to
@@ -168,21 +167,25 @@ impl Consumer {
     }
 
     /// A record is made in one place only, so that it can stay in the caller's registers.
-    #[inline]
+    #[inline(always)]
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
         loop {
             if let Some(record) = self.open.as_mut().and_then(Chunk::pop) {
                 return Poll::Ready(Some(Ok(record)));
             }
-            match ready!(self.poll_chunk(cx)) {
-                Some(Ok(chunk)) => self.open = Some(chunk),
+            match ready!(self.poll_open(cx)) {
+                Some(Ok(())) => {}
                 Some(Err(error)) => return Poll::Ready(Some(Err(error))),
                 None => return Poll::Ready(None),
             }
         }
     }
 
-    #[inline(never)]
+    #[cold]
+    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<()>>> {
+        self.poll_chunk(cx).map_ok(|chunk| self.open = Some(chunk))
+    }
+
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
         loop {
             match self.open.take().map(Ok).or_else(|| self.in_hand.pop_front()) {
@@ -219,6 +222,18 @@ impl Consumer {
                 None => {}
             }
         }
+    }
+}
+
+/// With an `async fn` or `poll_fn` in its place, each record costs a call that is not inlined.
+struct Next<'c>(&'c mut Consumer);
+
+impl Future for Next<'_> {
+    type Output = Option<Result<Record>>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().0.poll_record(cx)
     }
 }
 

@@ -177,7 +177,6 @@ impl Chunk {
         }
     }
 
-    #[inline]
     pub(super) fn is_spent(&self) -> bool {
         self.next == self.contents.spans.len() || self.contents.tenure.is_revoked.load(Relaxed)
     }
