@@ -19,7 +19,7 @@ pub struct DecodeError {
 impl DecodeError {
     #[inline(always)]
     pub(crate) fn new(kind: DecodeErrorKind, what: &'static str, at: &[u8]) -> Self {
-        crate::wire::cold();
+        crate::hint::cold();
         Self { kind, what, offset: 0, address: at.as_ptr().addr() }
     }
 
@@ -150,7 +150,7 @@ pub struct EncodeError {
 impl EncodeError {
     #[inline(always)]
     pub(crate) fn new(kind: EncodeErrorKind, what: &'static str) -> Self {
-        crate::wire::cold();
+        crate::hint::cold();
         Self { kind, what }
     }
 

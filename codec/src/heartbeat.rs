@@ -74,7 +74,7 @@ impl HeartbeatTimer {
 }
 
 /// What a [`HeartbeatTimer`] asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HeartbeatAction {
     /// Send a heartbeat frame.
     Send,

@@ -63,6 +63,7 @@ pub mod stream;
 
 mod error;
 mod heartbeat;
+mod hint;
 mod limits;
 mod login;
 mod pending;

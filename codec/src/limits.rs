@@ -12,7 +12,7 @@ const MIB: usize = 1 << 20;
 /// let mut limits = harewire_codec::Limits::default();
 /// limits.amqp_frame_size = 8192;
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Limits {
     /// The largest AMQP 0-9-1 frame, envelope included. Default: 16 MiB.

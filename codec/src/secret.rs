@@ -5,7 +5,7 @@ use core::fmt;
 /// A password, token or SASL response inside a frame. `Debug` does not show it.
 ///
 /// `Serialize` does, since a recording must be exact: call `redacted` on the frame first.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Secret<'a>(&'a [u8]);
 
 impl<'a> Secret<'a> {

@@ -5,10 +5,10 @@ use bstr::BStr;
 use crate::wire::format::{Bit, LastBit, Len8};
 
 methods! {
-    class 30;
+    class access = 30;
 
     /// Asks for a ticket (client).
-    Request<'a> = 10 "access.request" -> RequestOk {
+    Request<'a> as AccessRequest = 10 "access.request" -> RequestOk {
         /// The realm's name.
         pub realm: &'a BStr as Len8,
         /// Asks for exclusive access.
@@ -24,7 +24,7 @@ methods! {
     }
 
     /// Grants a ticket (server).
-    RequestOk = 11 "access.request-ok" {
+    RequestOk as AccessRequestOk = 11 "access.request-ok" {
         /// Always 1.
         pub ticket: u16,
     }

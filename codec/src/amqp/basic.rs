@@ -2,14 +2,15 @@
 
 use bstr::BStr;
 
-use super::{GetReply, ReplyCode, Table};
+use super::kind::Identity;
+use super::{ReplyCode, Table};
 use crate::wire::format::{Bit, LastBit, Len8};
 
 methods! {
-    class 60;
+    class basic = 60;
 
     /// Limits unacknowledged deliveries (client).
-    Qos = 10 "basic.qos" -> QosOk {
+    Qos as BasicQos = 10 "basic.qos" -> QosOk {
         /// A limit in bytes. RabbitMQ accepts only 0.
         pub prefetch_size: u32,
         /// A limit in messages, or 0 for none.
@@ -19,10 +20,10 @@ methods! {
     }
 
     /// Confirms a limit (server).
-    QosOk = 11 "basic.qos-ok" {}
+    QosOk as BasicQosOk = 11 "basic.qos-ok" {}
 
     /// Starts a consumer (client).
-    Consume<'a> = 20 "basic.consume" -> ConsumeOk<'static> {
+    Consume<'a> as BasicConsume = 20 "basic.consume" -> ConsumeOk<'static> unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -42,13 +43,13 @@ methods! {
     }
 
     /// Confirms that a consumer has started (server).
-    ConsumeOk<'a> = 21 "basic.consume-ok" {
+    ConsumeOk<'a> as BasicConsumeOk = 21 "basic.consume-ok" {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
     }
 
     /// Ends a consumer (either side). The server sends it with `nowait` when the queue goes away.
-    Cancel<'a> = 30 "basic.cancel" -> CancelOk<'static> {
+    Cancel<'a> as BasicCancel = 30 "basic.cancel" -> CancelOk<'static> unless nowait {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
         /// Asks for no reply. An error still closes the channel.
@@ -56,13 +57,13 @@ methods! {
     }
 
     /// Confirms that a consumer has ended (either side).
-    CancelOk<'a> = 31 "basic.cancel-ok" {
+    CancelOk<'a> as BasicCancelOk = 31 "basic.cancel-ok" {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
     }
 
     /// Publishes the content that follows (client).
-    Publish<'a> = 40 "basic.publish" {
+    Publish<'a> as BasicPublish = 40 "basic.publish" {
         /// Reserved: 0.
         pub ticket: u16,
         /// The exchange's name. The default exchange's is empty.
@@ -76,7 +77,7 @@ methods! {
     }
 
     /// Gives back a message that could not be routed, ahead of its confirm (server). Content follows.
-    Return<'a> = 50 "basic.return" {
+    Return<'a> as BasicReturn = 50 "basic.return" {
         /// Why it was returned.
         pub reply_code: ReplyCode,
         /// The reason in words, which differ between broker versions.
@@ -88,7 +89,7 @@ methods! {
     }
 
     /// Hands a consumer the content that follows (server).
-    Deliver<'a> = 60 "basic.deliver" {
+    Deliver<'a> as BasicDeliver = 60 "basic.deliver" {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
         /// The delivery's number on its channel, from 1.
@@ -102,7 +103,7 @@ methods! {
     }
 
     /// Fetches one message (client).
-    Get<'a> = 70 "basic.get" -> GetReply<'static> {
+    Get<'a> as BasicGet = 70 "basic.get" -> GetReply<'static> {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -112,7 +113,7 @@ methods! {
     }
 
     /// Answers a [`Get`] with the content that follows (server).
-    GetOk<'a> = 71 "basic.get-ok" {
+    GetOk<'a> as BasicGetOk = 71 "basic.get-ok" {
         /// The delivery's number on its channel, from 1.
         pub delivery_tag: u64,
         /// Whether the message may have been delivered before.
@@ -126,13 +127,13 @@ methods! {
     }
 
     /// Answers a [`Get`] on an empty queue (server).
-    GetEmpty<'a> = 72 "basic.get-empty" {
+    GetEmpty<'a> as BasicGetEmpty = 72 "basic.get-empty" {
         /// Reserved: empty.
         pub cluster_id: &'a BStr as Len8,
     }
 
     /// Acknowledges deliveries (client) or confirms publishes (server).
-    Ack = 80 "basic.ack" {
+    Ack as BasicAck = 80 "basic.ack" {
         /// The number of the delivery or publish.
         pub delivery_tag: u64,
         /// Also covers every unsettled one below it. With tag 0 it covers all.
@@ -140,7 +141,7 @@ methods! {
     }
 
     /// Refuses one delivery (client).
-    Reject = 90 "basic.reject" {
+    Reject as BasicReject = 90 "basic.reject" {
         /// The delivery's number on its channel, from 1.
         pub delivery_tag: u64,
         /// Puts the message back in its queue instead of discarding it.
@@ -148,22 +149,22 @@ methods! {
     }
 
     /// Like [`Recover`], with no reply (client). Deprecated by the protocol.
-    RecoverAsync = 100 "basic.recover-async" {
-        /// RabbitMQ accepts only true.
-        pub requeue: bool as LastBit<0>,
+    RecoverAsync as BasicRecoverAsync = 100 "basic.recover-async" {
+        /// RabbitMQ accepts only true, which is the default.
+        pub requeue: bool as LastBit<0> = true,
     }
 
     /// Asks for every unacknowledged delivery again (client).
-    Recover = 110 "basic.recover" -> RecoverOk {
-        /// RabbitMQ accepts only true.
-        pub requeue: bool as LastBit<0>,
+    Recover as BasicRecover = 110 "basic.recover" -> RecoverOk {
+        /// RabbitMQ accepts only true, which is the default.
+        pub requeue: bool as LastBit<0> = true,
     }
 
     /// Confirms a recovery (server).
-    RecoverOk = 111 "basic.recover-ok" {}
+    RecoverOk as BasicRecoverOk = 111 "basic.recover-ok" {}
 
     /// Refuses deliveries (client) or publishes (server).
-    Nack = 120 "basic.nack" {
+    Nack as BasicNack = 120 "basic.nack" {
         /// The number of the delivery or publish.
         pub delivery_tag: u64,
         /// Also covers every unsettled one below it. With tag 0 it covers all.
@@ -173,7 +174,7 @@ methods! {
     }
 
     /// Grants a consumer credit (client). Only 3.x brokers know it.
-    Credit<'a> = 200 "basic.credit" -> CreditOk {
+    Credit<'a> as BasicCredit = 200 "basic.credit" -> CreditOk {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
         /// How many messages may be delivered.
@@ -183,16 +184,30 @@ methods! {
     }
 
     /// Confirms a grant (server).
-    CreditOk = 201 "basic.credit-ok" {
+    CreditOk as BasicCreditOk = 201 "basic.credit-ok" {
         /// The messages that are ready for delivery.
         pub available: u32,
     }
 
     /// Says that unused credit was drained (server). Only 3.x brokers send it.
-    CreditDrained<'a> = 202 "basic.credit-drained" {
+    CreditDrained<'a> as BasicCreditDrained = 202 "basic.credit-drained" {
         /// The consumer's name on its channel.
         pub consumer_tag: &'a BStr as Len8,
         /// How much was drained.
         pub credit_drained: u32,
     }
+}
+
+/// The two answers to [`Get`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GetReply<'a> {
+    /// A message follows.
+    Ok(GetOk<'a>),
+    /// The queue is empty.
+    Empty(GetEmpty<'a>),
+}
+
+impl Identity for GetReply<'_> {
+    const ID: u32 = GetOk::ID;
+    const NAME: &'static str = GetOk::NAME;
 }

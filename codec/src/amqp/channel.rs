@@ -6,34 +6,34 @@ use super::ReplyCode;
 use crate::wire::format::{LastBit, Len8, Len32};
 
 methods! {
-    class 20;
+    class channel = 20;
 
     /// Opens the channel that it is sent on (client).
-    Open<'a> = 10 "channel.open" -> OpenOk<'static> {
+    Open<'a> as ChannelOpen = 10 "channel.open" -> OpenOk<'static> {
         /// Reserved: empty.
         pub out_of_band: &'a BStr as Len8,
     }
 
     /// Confirms that the channel is open (server).
-    OpenOk<'a> = 11 "channel.open-ok" {
+    OpenOk<'a> as ChannelOpenOk = 11 "channel.open-ok" {
         /// Reserved: empty.
         pub channel_id: &'a BStr as Len32,
     }
 
     /// Pauses or resumes content from the peer (either side). RabbitMQ refuses a pause.
-    Flow = 20 "channel.flow" -> FlowOk {
+    Flow as ChannelFlow = 20 "channel.flow" -> FlowOk {
         /// Whether content may flow.
         pub active: bool as LastBit<0>,
     }
 
     /// Confirms a pause or resumption (either side).
-    FlowOk = 21 "channel.flow-ok" {
+    FlowOk as ChannelFlowOk = 21 "channel.flow-ok" {
         /// Whether content now flows.
         pub active: bool as LastBit<0>,
     }
 
     /// Closes the channel (either side).
-    Close<'a> = 40 "channel.close" -> CloseOk {
+    Close<'a> as ChannelClose = 40 "channel.close" -> CloseOk {
         /// Why it is closing.
         pub reply_code: ReplyCode,
         /// The reason in words, which differ between broker versions.
@@ -45,5 +45,5 @@ methods! {
     }
 
     /// Confirms a close (either side).
-    CloseOk = 41 "channel.close-ok" {}
+    CloseOk as ChannelCloseOk = 41 "channel.close-ok" {}
 }

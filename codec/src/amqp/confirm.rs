@@ -4,14 +4,14 @@
 use crate::wire::format::LastBit;
 
 methods! {
-    class 85;
+    class confirm = 85;
 
     /// Turns confirms on, and numbers the channel's publishes from 1 (client).
-    Select = 10 "confirm.select" -> SelectOk {
+    Select as ConfirmSelect = 10 "confirm.select" -> SelectOk unless nowait {
         /// Asks for no reply. An error still closes the channel.
         pub nowait: bool as LastBit<0>,
     }
 
     /// Confirms that they are on (server).
-    SelectOk = 11 "confirm.select-ok" {}
+    SelectOk as ConfirmSelectOk = 11 "confirm.select-ok" {}
 }

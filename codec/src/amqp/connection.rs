@@ -7,14 +7,14 @@ use crate::Secret;
 use crate::wire::format::{LastBit, Len8, Len32};
 
 methods! {
-    class 10;
+    class connection = 10;
 
     /// Opens the handshake (server).
-    Start<'a> = 10 "connection.start" -> StartOk<'static> {
+    Start<'a> as ConnectionStart = 10 "connection.start" -> StartOk<'static> {
         /// The protocol's major version: 0.
         pub version_major: u8,
         /// The protocol's minor version: 9.
-        pub version_minor: u8,
+        pub version_minor: u8 = 9,
         /// The product, its version and its `capabilities`.
         pub server_properties: Table<'a>,
         /// The SASL mechanisms on offer, separated by spaces.
@@ -24,7 +24,7 @@ methods! {
     }
 
     /// Picks a mechanism and logs in (client).
-    StartOk<'a> = 11 "connection.start-ok" {
+    StartOk<'a> as ConnectionStartOk = 11 "connection.start-ok" {
         /// The product, its `capabilities` and the `connection_name`.
         pub client_properties: Table<'a>,
         /// The SASL mechanism.
@@ -36,19 +36,19 @@ methods! {
     }
 
     /// Asks for more proof of identity (server).
-    Secure<'a> = 20 "connection.secure" -> SecureOk<'static> {
+    Secure<'a> as ConnectionSecure = 20 "connection.secure" -> SecureOk<'static> {
         /// The SASL challenge.
         pub challenge: &'a BStr as Len32,
     }
 
     /// Answers a challenge (client).
-    SecureOk<'a> = 21 "connection.secure-ok" {
+    SecureOk<'a> as ConnectionSecureOk = 21 "connection.secure-ok" {
         /// The SASL response.
         pub response: Secret<'a> as Len32,
     }
 
     /// Offers limits (server).
-    Tune = 30 "connection.tune" -> TuneOk {
+    Tune as ConnectionTune = 30 "connection.tune" -> TuneOk {
         /// The most channels that may be open, or 0 for no limit.
         pub channel_max: u16,
         /// The largest frame in bytes, envelope included, or 0 for no limit.
@@ -58,7 +58,7 @@ methods! {
     }
 
     /// Settles the limits (client). A maximum above the offer gets the socket closed.
-    TuneOk = 31 "connection.tune-ok" {
+    TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" {
         /// The most channels that may be open, or 0 for no limit.
         pub channel_max: u16,
         /// The largest frame in bytes, envelope included, or 0 for no limit.
@@ -68,9 +68,9 @@ methods! {
     }
 
     /// Enters a virtual host (client).
-    Open<'a> = 40 "connection.open" -> OpenOk<'static> {
-        /// The virtual host's name.
-        pub virtual_host: &'a BStr as Len8,
+    Open<'a> as ConnectionOpen = 40 "connection.open" -> OpenOk<'static> {
+        /// The virtual host's name. The default is `/`.
+        pub virtual_host: &'a BStr as Len8 = BStr::new("/"),
         /// Reserved: empty.
         pub capabilities: &'a BStr as Len8,
         /// Reserved: false.
@@ -78,13 +78,13 @@ methods! {
     }
 
     /// Ends the handshake (server).
-    OpenOk<'a> = 41 "connection.open-ok" {
+    OpenOk<'a> as ConnectionOpenOk = 41 "connection.open-ok" {
         /// Reserved: empty.
         pub known_hosts: &'a BStr as Len8,
     }
 
     /// Closes the connection (either side).
-    Close<'a> = 50 "connection.close" -> CloseOk {
+    Close<'a> as ConnectionClose = 50 "connection.close" -> CloseOk {
         /// Why it is closing.
         pub reply_code: ReplyCode,
         /// The reason in words, which differ between broker versions.
@@ -96,19 +96,19 @@ methods! {
     }
 
     /// Confirms a close (either side).
-    CloseOk = 51 "connection.close-ok" {}
+    CloseOk as ConnectionCloseOk = 51 "connection.close-ok" {}
 
     /// Says that a resource alarm has stopped the server reading from this connection.
-    Blocked<'a> = 60 "connection.blocked" {
+    Blocked<'a> as ConnectionBlocked = 60 "connection.blocked" {
         /// The resource that is low.
         pub reason: &'a BStr as Len8,
     }
 
     /// Says that the server is reading again.
-    Unblocked = 61 "connection.unblocked" {}
+    Unblocked as ConnectionUnblocked = 61 "connection.unblocked" {}
 
     /// Renews the credential, such as a token, of an open connection (client).
-    UpdateSecret<'a> = 70 "connection.update-secret" -> UpdateSecretOk {
+    UpdateSecret<'a> as ConnectionUpdateSecret = 70 "connection.update-secret" -> UpdateSecretOk {
         /// The new credential.
         pub new_secret: Secret<'a> as Len32,
         /// Why, for the broker's log.
@@ -116,5 +116,5 @@ methods! {
     }
 
     /// Confirms a renewal (server).
-    UpdateSecretOk = 71 "connection.update-secret-ok" {}
+    UpdateSecretOk as ConnectionUpdateSecretOk = 71 "connection.update-secret-ok" {}
 }

@@ -26,7 +26,7 @@ use crate::{EncodeError, Output};
 /// assert_eq!(Frames::new(&wire).count(), 4);
 /// # Ok::<(), harewire_codec::EncodeError>(())
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Content<'a, M> {
     /// The channel.
     pub channel: u16,

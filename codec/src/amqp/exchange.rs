@@ -6,10 +6,10 @@ use super::Table;
 use crate::wire::format::{Bit, LastBit, Len8};
 
 methods! {
-    class 40;
+    class exchange = 40;
 
     /// Creates an exchange, or checks that the one that exists is the same.
-    Declare<'a> = 10 "exchange.declare" -> DeclareOk {
+    Declare<'a> as ExchangeDeclare = 10 "exchange.declare" -> DeclareOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The exchange's name. The default exchange's is empty.
@@ -31,10 +31,10 @@ methods! {
     }
 
     /// Confirms a declaration.
-    DeclareOk = 11 "exchange.declare-ok" {}
+    DeclareOk as ExchangeDeclareOk = 11 "exchange.declare-ok" {}
 
     /// Deletes an exchange and its bindings.
-    Delete<'a> = 20 "exchange.delete" -> DeleteOk {
+    Delete<'a> as ExchangeDelete = 20 "exchange.delete" -> DeleteOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The exchange's name. The default exchange's is empty.
@@ -46,10 +46,10 @@ methods! {
     }
 
     /// Confirms a deletion.
-    DeleteOk = 21 "exchange.delete-ok" {}
+    DeleteOk as ExchangeDeleteOk = 21 "exchange.delete-ok" {}
 
     /// Routes messages from one exchange to another.
-    Bind<'a> = 30 "exchange.bind" -> BindOk {
+    Bind<'a> as ExchangeBind = 30 "exchange.bind" -> BindOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The exchange that receives the messages.
@@ -65,10 +65,10 @@ methods! {
     }
 
     /// Confirms a binding.
-    BindOk = 31 "exchange.bind-ok" {}
+    BindOk as ExchangeBindOk = 31 "exchange.bind-ok" {}
 
     /// Removes a binding between exchanges.
-    Unbind<'a> = 40 "exchange.unbind" -> UnbindOk {
+    Unbind<'a> as ExchangeUnbind = 40 "exchange.unbind" -> UnbindOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The exchange that receives the messages.
@@ -84,5 +84,5 @@ methods! {
     }
 
     /// Confirms that the binding is gone.
-    UnbindOk = 51 "exchange.unbind-ok" {}
+    UnbindOk as ExchangeUnbindOk = 51 "exchange.unbind-ok" {}
 }

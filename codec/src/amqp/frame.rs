@@ -16,7 +16,7 @@ pub(super) const END: u8 = 0xce;
 pub(super) const ENVELOPE: usize = 8;
 
 /// One unit on an AMQP 0-9-1 connection, borrowing from the bytes that it was decoded from.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Frame<'a> {
     /// The first eight bytes from a client, or the only eight from a server that refuses it.
     ProtocolHeader(ProtocolHeader),
@@ -187,16 +187,16 @@ impl fmt::Debug for Frame<'_> {
 }
 
 record! {
-    /// The four bytes after `AMQP` that name a protocol version.
+    /// The four bytes after `AMQP` that name a protocol version. The default is AMQP 0-9-1.
     ProtocolHeader "the protocol header's" {
         /// 0 for AMQP 0-9-1.
         pub protocol_id: u8,
         /// 0 for AMQP 0-9-1.
         pub major: u8,
         /// 9 for AMQP 0-9-1.
-        pub minor: u8,
+        pub minor: u8 = 9,
         /// 1 for AMQP 0-9-1.
-        pub revision: u8,
+        pub revision: u8 = 1,
     }
 }
 
@@ -209,7 +209,7 @@ record! {
     /// The payload of a header frame.
     ContentHeader<'a> "content-header" {
         /// The class of the method before it: 60.
-        pub class_id: u16,
+        pub class_id: u16 = 60,
         /// Reserved: 0.
         pub weight: u16,
         /// The size of the whole body. It is the peer's claim: do not allocate by it.

@@ -1,6 +1,5 @@
-//! The roles that a method can have.
+//! What tells one method from another.
 
-use super::Method;
 use crate::wire::Record;
 
 /// A method's place in the protocol. It seals the public traits.
@@ -11,23 +10,12 @@ pub trait Identity {
     #[doc(hidden)]
     const NAME: &'static str;
     #[doc(hidden)]
-    const IS_REQUEST: bool;
-}
+    const REPLY_ID: Option<u32> = None;
 
-/// A method that the peer answers, unless its `nowait` is set. This trait is sealed.
-pub trait Request: Identity {
-    /// The answer.
-    type Reply: Reply;
-}
-
-/// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
-/// an owner of bytes can promise to lend it. This trait is sealed.
-pub trait Reply: Identity + 'static {
-    /// The method when it borrows for `'a`.
-    type View<'a>: Copy + core::fmt::Debug;
-
-    /// Gives the arguments of `method` if it is this one.
-    fn select(method: Method<'_>) -> Option<Self::View<'_>>;
+    #[doc(hidden)]
+    fn is_answered(&self) -> bool {
+        false
+    }
 }
 
 /// A method that a header and a body follow: `basic.publish`, `basic.return`, `basic.deliver` or

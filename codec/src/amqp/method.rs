@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::kind::{ContentMethod, Identity, Reply};
+use super::kind::{ContentMethod, Identity};
 use super::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::wire::read::{self, Step};
 use crate::wire::write::Writer;
@@ -10,9 +10,9 @@ use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, EncodeError, Limits, Secret};
 
 macro_rules! method_enum {
-    ($($variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?),)*) => {
+    ($($variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?) $(-> $reply:ty)?,)*) => {
         /// Any method. Each variant holds the struct of the same name from its class's module.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Method<'a> {
             $(
@@ -40,10 +40,18 @@ macro_rules! method_enum {
                 }
             }
 
-            fn is_request(&self) -> bool {
+            /// Whether the peer will answer: this is a [`Request`](super::Request) without `nowait`.
+            pub fn expects_reply(&self) -> bool {
                 match self {
-                    $(Self::$variant(_) => <$class::$name as Identity>::IS_REQUEST,)*
+                    $(Self::$variant(method) => method.is_answered(),)*
                     Self::Unknown(_) => false,
+                }
+            }
+
+            fn reply_id(request: u32) -> Option<u32> {
+                match request {
+                    $(<$class::$name as Identity>::ID => <$class::$name as Identity>::REPLY_ID,)*
+                    _ => None,
                 }
             }
 
@@ -101,93 +109,11 @@ macro_rules! method_enum {
                     Self::$variant(method)
                 }
             }
-
-            impl Reply for with_lifetime!(['static] $class::$name $(<$lt>)?) {
-                type View<'a> = $class::$name $(<$lt>)?;
-
-                #[inline]
-                fn select(method: Method<'_>) -> Option<Self::View<'_>> {
-                    match method {
-                        Method::$variant(method) => Some(method),
-                        _ => None,
-                    }
-                }
-            }
         )*
     };
 }
 
-method_enum! {
-    ConnectionStart(connection::Start<'a>),
-    ConnectionStartOk(connection::StartOk<'a>),
-    ConnectionSecure(connection::Secure<'a>),
-    ConnectionSecureOk(connection::SecureOk<'a>),
-    ConnectionTune(connection::Tune),
-    ConnectionTuneOk(connection::TuneOk),
-    ConnectionOpen(connection::Open<'a>),
-    ConnectionOpenOk(connection::OpenOk<'a>),
-    ConnectionClose(connection::Close<'a>),
-    ConnectionCloseOk(connection::CloseOk),
-    ConnectionBlocked(connection::Blocked<'a>),
-    ConnectionUnblocked(connection::Unblocked),
-    ConnectionUpdateSecret(connection::UpdateSecret<'a>),
-    ConnectionUpdateSecretOk(connection::UpdateSecretOk),
-    ChannelOpen(channel::Open<'a>),
-    ChannelOpenOk(channel::OpenOk<'a>),
-    ChannelFlow(channel::Flow),
-    ChannelFlowOk(channel::FlowOk),
-    ChannelClose(channel::Close<'a>),
-    ChannelCloseOk(channel::CloseOk),
-    AccessRequest(access::Request<'a>),
-    AccessRequestOk(access::RequestOk),
-    ExchangeDeclare(exchange::Declare<'a>),
-    ExchangeDeclareOk(exchange::DeclareOk),
-    ExchangeDelete(exchange::Delete<'a>),
-    ExchangeDeleteOk(exchange::DeleteOk),
-    ExchangeBind(exchange::Bind<'a>),
-    ExchangeBindOk(exchange::BindOk),
-    ExchangeUnbind(exchange::Unbind<'a>),
-    ExchangeUnbindOk(exchange::UnbindOk),
-    QueueDeclare(queue::Declare<'a>),
-    QueueDeclareOk(queue::DeclareOk<'a>),
-    QueueBind(queue::Bind<'a>),
-    QueueBindOk(queue::BindOk),
-    QueuePurge(queue::Purge<'a>),
-    QueuePurgeOk(queue::PurgeOk),
-    QueueDelete(queue::Delete<'a>),
-    QueueDeleteOk(queue::DeleteOk),
-    QueueUnbind(queue::Unbind<'a>),
-    QueueUnbindOk(queue::UnbindOk),
-    BasicQos(basic::Qos),
-    BasicQosOk(basic::QosOk),
-    BasicConsume(basic::Consume<'a>),
-    BasicConsumeOk(basic::ConsumeOk<'a>),
-    BasicCancel(basic::Cancel<'a>),
-    BasicCancelOk(basic::CancelOk<'a>),
-    BasicPublish(basic::Publish<'a>),
-    BasicReturn(basic::Return<'a>),
-    BasicDeliver(basic::Deliver<'a>),
-    BasicGet(basic::Get<'a>),
-    BasicGetOk(basic::GetOk<'a>),
-    BasicGetEmpty(basic::GetEmpty<'a>),
-    BasicAck(basic::Ack),
-    BasicReject(basic::Reject),
-    BasicRecoverAsync(basic::RecoverAsync),
-    BasicRecover(basic::Recover),
-    BasicRecoverOk(basic::RecoverOk),
-    BasicNack(basic::Nack),
-    BasicCredit(basic::Credit<'a>),
-    BasicCreditOk(basic::CreditOk),
-    BasicCreditDrained(basic::CreditDrained<'a>),
-    ConfirmSelect(confirm::Select),
-    ConfirmSelectOk(confirm::SelectOk),
-    TxSelect(tx::Select),
-    TxSelectOk(tx::SelectOk),
-    TxCommit(tx::Commit),
-    TxCommitOk(tx::CommitOk),
-    TxRollback(tx::Rollback),
-    TxRollbackOk(tx::RollbackOk),
-}
+each_method!(method_enum);
 
 impl<'a> ContentMethod<'a> for basic::Publish<'a> {}
 impl<'a> ContentMethod<'a> for basic::Return<'a> {}
@@ -217,35 +143,14 @@ impl<'a> Method<'a> {
         )
     }
 
-    /// Whether the peer will answer: this is a [`Request`](super::Request) without `nowait`.
-    pub fn expects_reply(&self) -> bool {
-        match *self {
-            Self::ExchangeDeclare(exchange::Declare { nowait, .. })
-            | Self::ExchangeDelete(exchange::Delete { nowait, .. })
-            | Self::ExchangeBind(exchange::Bind { nowait, .. })
-            | Self::ExchangeUnbind(exchange::Unbind { nowait, .. })
-            | Self::QueueDeclare(queue::Declare { nowait, .. })
-            | Self::QueueBind(queue::Bind { nowait, .. })
-            | Self::QueuePurge(queue::Purge { nowait, .. })
-            | Self::QueueDelete(queue::Delete { nowait, .. })
-            | Self::BasicConsume(basic::Consume { nowait, .. })
-            | Self::BasicCancel(basic::Cancel { nowait, .. })
-            | Self::ConfirmSelect(confirm::Select { nowait }) => !nowait,
-            _ => self.is_request(),
-        }
-    }
-
     /// Whether this is a reply to the request with these ids.
     pub fn answers(&self, class_id: u16, method_id: u16) -> bool {
-        // A reply's id is one above its request's, with two exceptions.
-        let distance = match self {
-            Self::ExchangeUnbindOk(_) => 11,
-            Self::BasicGetEmpty(_) => 2,
-            Self::ConnectionUnblocked(_) | Self::Unknown(_) => return false,
-            _ if self.method_id() % 10 == 1 => 1,
-            _ => return false,
+        let id = match self {
+            Self::BasicGetEmpty(_) => basic::GetReply::ID,
+            Self::Unknown(_) => return false,
+            _ => self.id(),
         };
-        (self.class_id(), self.method_id() - distance) == (class_id, method_id)
+        Self::reply_id(u32::from(class_id) << 16 | u32::from(method_id)) == Some(id)
     }
 
     pub(super) fn redacted(mut self) -> Self {
@@ -283,7 +188,7 @@ fn parse_all<'a, M: Identity + Record<'a>>(arguments: &'a [u8]) -> Step<M> {
 }
 
 /// A method with ids that this version does not know. It can be forwarded.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct UnknownMethod<'a> {
     /// The id of its class.
     pub class_id: u16,
@@ -306,32 +211,5 @@ impl fmt::Debug for UnknownMethod<'_> {
             .field("method_id", &self.method_id)
             .field("arguments", &ByteCount(self.arguments.len()))
             .finish()
-    }
-}
-
-/// The two answers to [`basic::Get`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GetReply<'a> {
-    /// A message follows.
-    Ok(basic::GetOk<'a>),
-    /// The queue is empty.
-    Empty(basic::GetEmpty<'a>),
-}
-
-impl Identity for GetReply<'_> {
-    const ID: u32 = basic::GetOk::ID;
-    const NAME: &'static str = basic::GetOk::NAME;
-    const IS_REQUEST: bool = false;
-}
-
-impl Reply for GetReply<'static> {
-    type View<'a> = GetReply<'a>;
-
-    fn select(method: Method<'_>) -> Option<GetReply<'_>> {
-        match method {
-            Method::BasicGetOk(ok) => Some(GetReply::Ok(ok)),
-            Method::BasicGetEmpty(empty) => Some(GetReply::Empty(empty)),
-            _ => None,
-        }
     }
 }

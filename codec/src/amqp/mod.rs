@@ -30,34 +30,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-/// Derives the methods of one class: for each its struct, reader, writer, name and reply type.
-macro_rules! methods {
-    (
-        class $class:literal;
-        $(
-            $(#[$meta:meta])*
-            $name:ident $(<$lt:lifetime>)? = $id:literal $label:literal $(-> $reply:ty)? { $($fields:tt)* }
-        )*
-    ) => {$(
-        record! { $(#[$meta])* $name $(<$lt>)? $label { $($fields)* } }
-
-        impl<'a> super::kind::Identity for $name $(<$lt>)? {
-            const ID: u32 = $class << 16 | $id;
-            const NAME: &'static str = $label;
-            const IS_REQUEST: bool = methods!(@is_some $($reply)?);
-        }
-
-        methods!(@request [$name $(<$lt>)?] $($reply)?);
-    )*};
-    (@is_some) => { false };
-    (@is_some $reply:ty) => { true };
-    (@request [$ty:ty]) => {};
-    (@request [$ty:ty] $reply:ty) => {
-        impl<'a> super::kind::Request for $ty {
-            type Reply = $reply;
-        }
-    };
-}
+#[macro_use]
+mod class;
 
 pub mod access;
 pub mod basic;
@@ -82,6 +56,7 @@ mod kind;
 mod method;
 mod offset;
 mod properties;
+mod request;
 mod table;
 mod tracker;
 mod value;
@@ -94,10 +69,11 @@ pub use content::{Content, ContentSlices};
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
 pub use framing::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
-pub use kind::{ContentMethod, Reply, Request};
-pub use method::{GetReply, Method, UnknownMethod};
+pub use kind::ContentMethod;
+pub use method::{Method, UnknownMethod};
 pub use offset::{StreamOffset, StreamOffsetError};
 pub use properties::{Properties, PropertiesBuf, PropertyFields};
-pub use table::{Array, ArrayBuf, ArrayIter, Table, TableBuf, TableIter};
+pub use request::{Reply, Request};
+pub use table::{ArrayBuf, ArrayIter, TableBuf, TableIter};
 pub use tracker::{ConfirmTracker, Settled};
-pub use value::{Decimal, Value};
+pub use value::{Array, Decimal, Table, Value};

@@ -55,7 +55,7 @@ macro_rules! properties {
         /// Every property as a field, for building [`Properties`] or changing some.
         ///
         /// An absent property and an empty one differ.
-        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct PropertyFields<'a> {
             $($(#[$meta])* pub $field: Option<$ty>,)*
         }

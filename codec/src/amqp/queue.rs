@@ -6,10 +6,10 @@ use super::Table;
 use crate::wire::format::{Bit, LastBit, Len8};
 
 methods! {
-    class 50;
+    class queue = 50;
 
     /// Creates a queue, or checks that the one that exists is the same.
-    Declare<'a> = 10 "queue.declare" -> DeclareOk<'static> {
+    Declare<'a> as QueueDeclare = 10 "queue.declare" -> DeclareOk<'static> unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name. If it is empty the broker makes one up.
@@ -29,7 +29,7 @@ methods! {
     }
 
     /// Confirms a declaration.
-    DeclareOk<'a> = 11 "queue.declare-ok" {
+    DeclareOk<'a> as QueueDeclareOk = 11 "queue.declare-ok" {
         /// The queue's name.
         pub queue: &'a BStr as Len8,
         /// The messages that are ready for delivery.
@@ -39,7 +39,7 @@ methods! {
     }
 
     /// Routes messages from an exchange to a queue.
-    Bind<'a> = 20 "queue.bind" -> BindOk {
+    Bind<'a> as QueueBind = 20 "queue.bind" -> BindOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -55,10 +55,10 @@ methods! {
     }
 
     /// Confirms a binding.
-    BindOk = 21 "queue.bind-ok" {}
+    BindOk as QueueBindOk = 21 "queue.bind-ok" {}
 
     /// Discards the messages that are ready for delivery.
-    Purge<'a> = 30 "queue.purge" -> PurgeOk {
+    Purge<'a> as QueuePurge = 30 "queue.purge" -> PurgeOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -68,13 +68,13 @@ methods! {
     }
 
     /// Confirms a purge.
-    PurgeOk = 31 "queue.purge-ok" {
+    PurgeOk as QueuePurgeOk = 31 "queue.purge-ok" {
         /// The messages that were discarded.
         pub message_count: u32,
     }
 
     /// Deletes a queue.
-    Delete<'a> = 40 "queue.delete" -> DeleteOk {
+    Delete<'a> as QueueDelete = 40 "queue.delete" -> DeleteOk unless nowait {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -88,13 +88,13 @@ methods! {
     }
 
     /// Confirms a deletion.
-    DeleteOk = 41 "queue.delete-ok" {
+    DeleteOk as QueueDeleteOk = 41 "queue.delete-ok" {
         /// The messages that were discarded.
         pub message_count: u32,
     }
 
     /// Removes a binding. Unlike its neighbours it has no `nowait`.
-    Unbind<'a> = 50 "queue.unbind" -> UnbindOk {
+    Unbind<'a> as QueueUnbind = 50 "queue.unbind" -> UnbindOk {
         /// Reserved: 0.
         pub ticket: u16,
         /// The queue's name.
@@ -108,5 +108,5 @@ methods! {
     }
 
     /// Confirms that the binding is gone.
-    UnbindOk = 51 "queue.unbind-ok" {}
+    UnbindOk as QueueUnbindOk = 51 "queue.unbind-ok" {}
 }

@@ -1,11 +1,11 @@
-//! Field tables and arrays, in wire form.
+//! Walking and building field tables and arrays.
 
 use alloc::vec::Vec;
 use core::{fmt, iter::FusedIterator};
 
 use bstr::BStr;
 
-use super::Value;
+use super::{Array, Table, Value};
 use crate::wire::format::{Format, Plain};
 use crate::wire::read::{self, Depth, Locate, Parsed, Step, apart};
 use crate::wire::write::{Buffer, Writer, fit};
@@ -13,40 +13,14 @@ use crate::{DecodeError, EncodeError, Limits};
 
 const KEY: &str = "a table key";
 
-/// Derives what a table and an array have in common: the view, its iterator and its owned twin.
+/// Derives what a table and an array have in common: the walk over it and its owned twin.
 macro_rules! container {
     (
-        $(#[$view_meta:meta])* $view:ident,
+        $view:ident,
         $(#[$buf_meta:meta])* $buf:ident,
         $(#[$iter_meta:meta])* $iter:ident: $item:ty = $common:path, $parse:path
     ) => {
-        $(#[$view_meta])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-        pub struct $view<'a>(&'a [u8]);
-
         impl<'a> $view<'a> {
-            /// Has no entries.
-            pub const EMPTY: Self = Self(&[]);
-
-            /// Views entries in wire form, without the length before them. Nothing is checked
-            /// until they are read.
-            #[inline]
-            pub const fn from_bytes(bytes: &'a [u8]) -> Self {
-                Self(bytes)
-            }
-
-            /// The entries in wire form, without the length before them.
-            #[inline]
-            pub const fn as_bytes(&self) -> &'a [u8] {
-                self.0
-            }
-
-            /// Whether there are no entries.
-            #[inline]
-            pub const fn is_empty(&self) -> bool {
-                self.0.is_empty()
-            }
-
             /// The entries in wire order. An entry that cannot be read is the last item.
             #[inline]
             pub fn iter(&self) -> $iter<'a> {
@@ -153,9 +127,6 @@ macro_rules! container {
 }
 
 container! {
-    /// A field table: a sequence of keys and [`Value`]s, read on demand.
-    ///
-    /// Order and repeated keys are kept, and sending it on copies its bytes. `==` compares bytes.
     Table,
     /// An owned [`Table`], and the way to build one.
     ///
@@ -172,12 +143,17 @@ container! {
 }
 
 container! {
-    /// A field array: a sequence of [`Value`]s of any types, read on demand.
     Array,
     /// An owned [`Array`], and the way to build one.
     ArrayBuf,
     /// The values of an [`Array`].
     ArrayIter: Value<'a> = Value::common, Value::parse
+}
+
+conversions! {
+    Value:
+    &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),
+    &'a TableBuf => |table| Self::Table(TableBuf::view(table)),
 }
 
 /// Reads an item of any type out of line, and gives what is left: nothing after an error.

@@ -5,7 +5,6 @@ use alloc::string::String;
 use bstr::BStr;
 use nom::Parser;
 
-use super::{Array, ArrayBuf, Table, TableBuf};
 use crate::wire::read::{self, Parsed, fail, map, named};
 use crate::wire::write::{Writer, fit};
 use crate::{DecodeErrorKind as Kind, EncodeError};
@@ -66,6 +65,48 @@ pub struct Decimal {
     pub scale: u8,
     /// The digits.
     pub value: i32,
+}
+
+/// Derives the containers that a value can be. `table.rs` walks and builds them.
+macro_rules! views {
+    ($($(#[$meta:meta])* $view:ident,)*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        pub struct $view<'a>(pub(super) &'a [u8]);
+
+        impl<'a> $view<'a> {
+            /// Has no entries.
+            pub const EMPTY: Self = Self(&[]);
+
+            /// Views entries in wire form, without the length before them. Nothing is checked
+            /// until they are read.
+            #[inline]
+            pub const fn from_bytes(bytes: &'a [u8]) -> Self {
+                Self(bytes)
+            }
+
+            /// The entries in wire form, without the length before them.
+            #[inline]
+            pub const fn as_bytes(&self) -> &'a [u8] {
+                self.0
+            }
+
+            /// Whether there are no entries.
+            #[inline]
+            pub const fn is_empty(&self) -> bool {
+                self.0.is_empty()
+            }
+        }
+    )*};
+}
+
+views! {
+    /// A field table: a sequence of keys and [`Value`]s, read on demand.
+    ///
+    /// Order and repeated keys are kept, and sending it on copies its bytes. `==` compares bytes.
+    Table,
+    /// A field array: a sequence of [`Value`]s of any types, read on demand.
+    Array,
 }
 
 impl<'a> Value<'a> {
@@ -283,7 +324,5 @@ conversions! {
     &'a String => |text| Self::String(BStr::new(text)),
     &'a [u8] => Self::Bytes,
     Array<'a> => Self::Array,
-    &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),
     Table<'a> => Self::Table,
-    &'a TableBuf => |table| Self::Table(TableBuf::view(table)),
 }

@@ -1,40 +1,17 @@
-//! Arrays, in wire form.
+//! Walking and building arrays.
 
 use alloc::vec::Vec;
 use core::iter::FusedIterator;
 
 use super::read as parse;
-use super::{List, ListIter, Type, Value, code};
-use crate::wire::read::{self, Locate, Step, fail};
+use super::{Array, List, ListIter, Type, Value, code};
+use crate::wire::read::{Locate, fail};
 use crate::wire::write::{Buffer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, Limits};
 
 pub(super) const ZERO_WIDTH: &str = "array elements of no width";
 
-/// Values of one type that share a format code, read on demand.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Array<'a> {
-    pub(super) count: u32,
-    /// Where the elements' format code is: after any descriptors.
-    code_at: u32,
-    /// The descriptors, the format code and the elements.
-    pub(super) contents: &'a [u8],
-}
-
 impl<'a> Array<'a> {
-    #[inline(never)]
-    pub(super) fn parse(count: u32, contents: &'a [u8]) -> Step<Self> {
-        let mut coded = contents;
-        while let [code::DESCRIBED, descriptor @ ..] = coded {
-            coded = parse::skip(descriptor)?.0;
-        }
-        let (_, code) = read::u8(coded, "an array's type")?;
-        if Type::of_code(code).is_none() {
-            return fail(Kind::Unexpected(code.into()), "an array's type", coded);
-        }
-        Ok(Self { count, code_at: (contents.len() - coded.len()) as u32, contents })
-    }
-
     /// The number of elements that the array declares. Do not allocate or loop by it.
     #[inline]
     pub fn len(&self) -> usize {
@@ -128,7 +105,7 @@ impl FusedIterator for ArrayIter<'_> {}
 /// An owned [`Array`], and the way to build one.
 ///
 /// Elements are written at full width, because brokers cannot read the compact forms in an array.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ArrayBuf {
     count: u32,
     code_at: u32,
@@ -193,3 +170,5 @@ impl From<Array<'_>> for ArrayBuf {
         Self { count: array.count, code_at: array.code_at, contents: array.contents.into() }
     }
 }
+
+conversions!(Value: &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),);

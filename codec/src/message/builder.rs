@@ -14,7 +14,7 @@ const PREFIX_LEN: usize = 3;
 
 /// A message that is only a body: one data section. Every broker and client can read it, and it
 /// is the cheapest [`Payload`](crate::Payload) to write.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Data<'a>(pub &'a [u8]);
 
 impl Append for Data<'_> {

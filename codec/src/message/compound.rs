@@ -1,27 +1,15 @@
-//! Lists and maps, in wire form.
+//! Walking and building lists and maps.
 
 use alloc::vec::Vec;
 use core::iter::FusedIterator;
 
 use super::read as parse;
-use super::{Value, code};
+use super::{List, Map, Value, code};
 use crate::wire::read::{self, Locate, Parsed, Step, fail};
 use crate::wire::write::{Buffer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError};
 
-/// A list of [`Value`]s of any types, read on demand.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct List<'a> {
-    pub(super) count: u32,
-    pub(super) items: &'a [u8],
-}
-
 impl<'a> List<'a> {
-    #[inline(always)]
-    pub(super) fn new(count: u32, items: &'a [u8]) -> Self {
-        Self { count, items }
-    }
-
     /// The number of values that the list declares. Do not allocate by it.
     #[inline]
     pub fn len(&self) -> usize {
@@ -96,7 +84,7 @@ impl core::fmt::Debug for ListIter<'_> {
 }
 
 /// An owned [`List`], and the way to build one.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ListBuf {
     count: u32,
     items: Vec<u8>,
@@ -151,17 +139,7 @@ impl From<List<'_>> for ListBuf {
     }
 }
 
-/// A map of [`Value`]s in wire order, read on demand.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Map<'a>(pub(super) List<'a>);
-
 impl<'a> Map<'a> {
-    /// `count` is of keys and values together, and is even.
-    #[inline(always)]
-    pub(super) fn new(count: u32, items: &'a [u8]) -> Self {
-        Self(List::new(count, items))
-    }
-
     /// The number of entries that the map declares. Do not allocate by it.
     #[inline]
     pub fn len(&self) -> usize {
@@ -254,7 +232,7 @@ impl FusedIterator for MapIter<'_> {}
 ///
 /// For every broker to pass a message on, the keys of application properties must be strings with
 /// plain values, and the keys of annotations must be [symbols](Value::symbol) that start with `x-`.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct MapBuf(ListBuf);
 
 impl MapBuf {
@@ -300,4 +278,10 @@ impl From<Map<'_>> for MapBuf {
     fn from(map: Map<'_>) -> Self {
         Self(map.0.into())
     }
+}
+
+conversions! {
+    Value:
+    &'a ListBuf => |list| Self::List(ListBuf::view(list)),
+    &'a MapBuf => |map| Self::Map(MapBuf::view(map)),
 }

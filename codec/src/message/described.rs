@@ -1,24 +1,12 @@
-//! Described values, in wire form.
+//! Reading and building described values.
 
 use alloc::vec::Vec;
 
-use super::{Value, read};
+use super::{Described, Value, read};
 use crate::wire::read::Locate;
 use crate::{DecodeError, EncodeError};
 
-/// A value with a descriptor that says what it means, both read on demand.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Described<'a> {
-    /// The descriptor and then the value.
-    pub(super) bytes: &'a [u8],
-    value_at: usize,
-}
-
 impl<'a> Described<'a> {
-    pub(super) fn new(bytes: &'a [u8], value_at: usize) -> Self {
-        Self { bytes, value_at }
-    }
-
     /// The descriptor, which is usually a `ulong` or a symbol.
     pub fn descriptor(&self) -> Result<Value<'a>, DecodeError> {
         self.read_at(0)
@@ -35,7 +23,7 @@ impl<'a> Described<'a> {
 }
 
 /// An owned [`Described`], and the way to build one.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct DescribedBuf {
     bytes: Vec<u8>,
     value_at: usize,
@@ -66,3 +54,5 @@ impl From<Described<'_>> for DescribedBuf {
         Self { bytes: described.bytes.into(), value_at: described.value_at }
     }
 }
+
+conversions!(Value: &'a DescribedBuf => |value| Self::Described(DescribedBuf::view(value)),);

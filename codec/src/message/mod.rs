@@ -27,6 +27,7 @@ mod array;
 mod builder;
 mod code;
 mod compound;
+mod container;
 mod described;
 mod fields;
 #[cfg(feature = "serde")]
@@ -38,10 +39,11 @@ mod value;
 mod view;
 mod write;
 
-pub use array::{Array, ArrayBuf, ArrayIter};
+pub use array::{ArrayBuf, ArrayIter};
 pub use builder::{Data, MessageBuilder};
-pub use compound::{List, ListBuf, ListIter, Map, MapBuf, MapIter};
-pub use described::{Described, DescribedBuf};
+pub use compound::{ListBuf, ListIter, MapBuf, MapIter};
+pub use container::{Array, Described, List, Map};
+pub use described::DescribedBuf;
 pub use fields::{Header, Properties};
 pub use section::{Section, SectionKind, Sections};
 pub use value::{Type, Value};

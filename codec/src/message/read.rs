@@ -2,7 +2,7 @@
 
 use bstr::BStr;
 
-use super::{Array, Described, List, Map, Value, code};
+use super::{Array, Described, List, Map, Type, Value, code};
 use crate::DecodeErrorKind as Kind;
 use crate::wire::read::{self, Parsed, Step, fail, map};
 
@@ -60,7 +60,7 @@ pub(super) fn data<'a>(code: u8, input: &'a [u8], coded: &[u8]) -> Parsed<'a, Va
         code::MAP_8 | code::MAP => map(map_data(code, input), Value::Map),
         code::ARRAY_8 | code::ARRAY => {
             let (rest, (count, contents)) = compound(code, input)?;
-            Ok((rest, Value::Array(Array::parse(count, contents)?)))
+            Ok((rest, Value::Array(array(count, contents)?)))
         }
         code::DESCRIBED => map(described(input), Value::Described),
         _ => fail(Kind::Unexpected(code.into()), TYPE, coded),
@@ -89,6 +89,19 @@ pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
         return fail(Kind::Unexpected(count), "a map's count of keys and values", input);
     }
     Ok((rest, Map::new(count, items)))
+}
+
+#[inline(never)]
+fn array(count: u32, contents: &[u8]) -> Step<Array<'_>> {
+    let mut coded = contents;
+    while let [code::DESCRIBED, descriptor @ ..] = coded {
+        coded = skip(descriptor)?.0;
+    }
+    let (_, code) = read::u8(coded, "an array's type")?;
+    if Type::of_code(code).is_none() {
+        return fail(Kind::Unexpected(code.into()), "an array's type", coded);
+    }
+    Ok(Array { count, code_at: (contents.len() - coded.len()) as u32, contents })
 }
 
 #[inline(never)]
@@ -123,7 +136,7 @@ fn skip_plain(coded: &[u8]) -> Step<&[u8]> {
 /// A described value is two values, so a count stands in for recursion.
 #[inline(always)]
 fn skip_described(mut rest: &[u8]) -> Step<&[u8]> {
-    crate::wire::cold();
+    crate::hint::cold();
     let mut due = 1usize;
     while due > 0 {
         (rest, due) = match rest {

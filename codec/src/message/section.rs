@@ -86,7 +86,7 @@ impl SectionKind {
         {
             return Ok((rest, kind));
         }
-        crate::wire::cold();
+        crate::hint::cold();
         read::map(parse_descriptor(input), |(kind, _)| kind)
     }
 

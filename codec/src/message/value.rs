@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use bstr::BStr;
 
-use super::{Array, ArrayBuf, Described, DescribedBuf, List, ListBuf, Map, MapBuf, code};
+use super::{Array, Described, List, Map, code};
 
 /// Derives the two enums, which have the same variants, and what maps one to the other.
 macro_rules! types {
@@ -196,11 +196,7 @@ conversions! {
     &'a str => |text| Self::String(BStr::new(text)),
     &'a String => |text| Self::String(BStr::new(text)),
     List<'a> => Self::List,
-    &'a ListBuf => |list| Self::List(ListBuf::view(list)),
     Map<'a> => Self::Map,
-    &'a MapBuf => |map| Self::Map(MapBuf::view(map)),
     Array<'a> => Self::Array,
-    &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),
     Described<'a> => Self::Described,
-    &'a DescribedBuf => |described| Self::Described(DescribedBuf::view(described)),
 }

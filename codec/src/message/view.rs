@@ -14,7 +14,7 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 /// Each accessor steps over the sections before its own by their sizes. Sections are accepted in
 /// any order, since some clients write them so. The offset of an error counts from the start of
 /// the message, and of an error from a map or list from the start of that.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Message<'a>(&'a [u8]);
 
 impl<'a> Message<'a> {

@@ -6,7 +6,7 @@ use core::{fmt, iter::FusedIterator};
 use nom::Parser;
 
 use super::compression::compress;
-use super::entry::{BATCH_BIT, append_message, message_len, wrong_count};
+use super::prefix::{BATCH_BIT, append_message, message_len, wrong_count};
 use super::{Compression, Scratch};
 use crate::wire::ByteCount;
 use crate::wire::read::{self, Locate, Parsed, Step, named};
@@ -17,7 +17,7 @@ const WHAT: &str = "a batch";
 const HEADER_LEN: usize = 11;
 
 /// A sub-entry batch as it is stored. Brokers check none of it, so every field is a claim.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Batch<'a> {
     /// How `stored` is compressed.
     pub compression: Compression,

@@ -2,9 +2,10 @@
 
 use core::fmt;
 
-use super::entry::{NULL_FILTER, append_message, message_len};
+use super::entry::NULL_FILTER;
 use super::frame::{IDENTITY, SIZE_FIELD};
 use super::kind::Identity;
+use super::prefix::{append_message, message_len};
 use super::{Batch, FilterValue, PublishEntry, command};
 use crate::wire::write::{fit, fit_frame};
 use crate::{EncodeError, Output, Payload};

@@ -3,23 +3,19 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::entry::{append_message, message_len};
-use super::{ChunkType, Entries, Entry, Records, Scratch};
-use crate::wire::format::Format;
-use crate::wire::read::{self, Locate, Parsed, Step, fail};
+use super::header::{HEADER_LEN, MAGIC_VERSION};
+use super::prefix::{append_message, message_len};
+use super::{ChunkHeader, ChunkType, Entries, Entry, Records, Scratch};
+use crate::wire::read::{self, Locate, Step, fail};
 use crate::wire::write::{Writer, fit};
 use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, Payload};
-
-const HEADER_LEN: usize = 48;
-/// Magic 5 and version 0.
-const MAGIC_VERSION: u8 = 0x50;
 
 /// A run of entries that the broker wrote together, read on demand.
 ///
 /// An error from reading it belongs to this chunk, or to one batch in it, and not to the
 /// connection. Its offset counts from the start of [`data`](Self::data).
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Chunk<'a> {
     header: ChunkHeader,
     data: &'a [u8],
@@ -131,102 +127,9 @@ impl fmt::Debug for Chunk<'_> {
     }
 }
 
-record! {
-    /// What the broker records about a [`Chunk`].
-    ChunkHeader "the chunk's" {
-        magic_version: u8,
-        chunk_type: ChunkType,
-        num_entries: u16,
-        num_records: u32,
-        timestamp: i64,
-        epoch: u64,
-        first_offset: u64,
-        crc: u32,
-        data_length: u32,
-        trailer_length: u32,
-        bloom_size: u8,
-        reserved: u32 as U24,
-    }
-}
-
-impl ChunkHeader {
-    /// The header of a chunk of messages in epoch 1. A [`ChunkBuf`] fills in the counts and CRC.
-    pub fn new(first_offset: u64, timestamp: i64) -> Self {
-        Self { magic_version: MAGIC_VERSION, epoch: 1, first_offset, timestamp, ..Self::default() }
-    }
-
-    /// Sets what the chunk holds.
-    #[must_use]
-    pub const fn with_chunk_type(self, chunk_type: ChunkType) -> Self {
-        Self { chunk_type, ..self }
-    }
-
-    /// Sets the leader's term.
-    #[must_use]
-    pub const fn with_epoch(self, epoch: u64) -> Self {
-        Self { epoch, ..self }
-    }
-
-    /// Announces a trailer that is not sent, as brokers do.
-    #[must_use]
-    pub const fn with_trailer_length(self, trailer_length: u32) -> Self {
-        Self { trailer_length, ..self }
-    }
-
-    /// Announces a bloom filter, which is never sent.
-    #[must_use]
-    pub const fn with_bloom_size(self, bloom_size: u8) -> Self {
-        Self { bloom_size, ..self }
-    }
-
-    getters! {
-        /// The format's magic number and version, a nibble each: 0x50.
-        magic_version: u8,
-        /// What the chunk holds.
-        chunk_type: ChunkType,
-        /// The number of entries, where a batch counts as one.
-        num_entries: u16,
-        /// The number of records, and so of offsets that the chunk takes.
-        num_records: u32,
-        /// When the broker wrote it, in Unix milliseconds.
-        timestamp: i64,
-        /// The term of the leader that wrote it.
-        epoch: u64,
-        /// The offset of its first record, which is also the chunk's id.
-        first_offset: u64,
-        /// The CRC-32 of its data.
-        crc: u32,
-        /// The size of its data.
-        data_length: u32,
-        /// The size of its trailer on disk.
-        trailer_length: u32,
-        /// The size of its bloom filter on disk.
-        bloom_size: u8,
-    }
-}
-
-/// A number in three bytes.
-struct U24;
-
-impl<'a> Format<'a, u32> for U24 {
-    #[inline(always)]
-    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, u32> {
-        read::map(read::array(input, what), |[a, b, c]| u32::from_be_bytes([0, a, b, c]))
-    }
-
-    fn size(_: &u32, _: &'static str) -> Result<usize, EncodeError> {
-        Ok(3)
-    }
-
-    fn write(value: &u32, out: &mut Writer<'_>) {
-        let [_, bytes @ ..] = value.to_be_bytes();
-        out.array(bytes);
-    }
-}
-
 /// An owned [`Chunk`], and the way to build one. Its counts and CRC follow what is added, so
 /// lending it costs nothing.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ChunkBuf {
     header: ChunkHeader,
     data: Vec<u8>,

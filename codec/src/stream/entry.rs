@@ -5,18 +5,16 @@ use core::{fmt, iter::FusedIterator};
 use bstr::BStr;
 
 use super::Batch;
+use super::prefix::{BATCH_BIT, append_message, message_len, wrong_count};
 use crate::wire::ByteCount;
-use crate::wire::read::{self, Locate, Parsed, Step, fail};
-use crate::wire::write::fit;
-use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, Output, Payload};
+use crate::wire::read::{self, Locate, Parsed};
+use crate::{DecodeError, EncodeError, Output};
 
-/// The bit of an entry's first byte that marks a batch.
-pub(super) const BATCH_BIT: u8 = 0x80;
 /// The filter length that stands for null.
 pub(super) const NULL_FILTER: u16 = u16::MAX;
 
 /// One message, or a batch of them.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Entry<'a> {
     /// One message.
     Simple(&'a [u8]),
@@ -74,20 +72,8 @@ impl fmt::Debug for Entry<'_> {
     }
 }
 
-/// The length of a message, which must leave the batch bit of its prefix clear.
-#[inline(always)]
-pub(super) fn message_len(message: &impl Payload) -> Result<usize, EncodeError> {
-    fit(message.payload_len()?, i32::MAX as u32, "a message")
-}
-
-#[inline(always)]
-pub(super) fn append_message(out: &mut impl Output, message: &impl Payload, len: usize) {
-    out.add(&(len as u32).to_be_bytes());
-    message.append_to(out, len);
-}
-
 /// An entry of a Publish frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PublishEntry<'a> {
     /// The id that its confirm or error will name.
     pub publishing_id: u64,
@@ -98,7 +84,7 @@ pub struct PublishEntry<'a> {
 }
 
 /// The filter value of a [`PublishEntry`]. Absent, null and empty all mean that there is none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum FilterValue<'a> {
     /// The frame is version 1, which has no such field.
     #[default]
@@ -151,17 +137,6 @@ impl fmt::Debug for Counted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} read", self.seen, self.declared)
     }
-}
-
-/// A count that disagrees with `entries`, which shows at their end.
-#[inline(always)]
-pub(super) fn wrong_count<T>(
-    what: &'static str,
-    declared: u32,
-    actual: u64,
-    entries: &[u8],
-) -> Step<T> {
-    fail(Kind::Mismatch { declared: declared.into(), actual }, what, &entries[entries.len()..])
 }
 
 /// The entries of a [`Chunk`](super::Chunk).

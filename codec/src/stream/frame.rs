@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::command::{self, SaslData};
-use super::kind::{Identity, Reply};
+use super::kind::Identity;
 use super::{ResponseCode, Side};
 use crate::wire::read::{self, Parsed, Step};
 use crate::wire::write::{Writer, fit, fit_frame};
@@ -17,9 +17,9 @@ pub(super) const IDENTITY: usize = 4;
 const RESPONSE_BIT: u16 = 0x8000;
 
 macro_rules! frame_enum {
-    ($($name:ident $(<$lt:lifetime>)?,)*) => {
+    ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ty)?,)*) => {
         /// One command or response, borrowing from the bytes that it was decoded from.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Frame<'a> {
             $(
@@ -133,79 +133,11 @@ macro_rules! frame_enum {
                     Self::$name(command)
                 }
             }
-
-            impl Reply for with_lifetime!(['static] command::$name $(<$lt>)?) {
-                type View<'a> = command::$name $(<$lt>)?;
-
-                #[inline]
-                fn select(frame: Frame<'_>) -> Option<Self::View<'_>> {
-                    match frame {
-                        Frame::$name(command) => Some(command),
-                        _ => None,
-                    }
-                }
-            }
         )*
     };
 }
 
-frame_enum! {
-    PeerProperties<'a>,
-    PeerPropertiesResponse<'a>,
-    SaslHandshake,
-    SaslHandshakeResponse<'a>,
-    SaslAuthenticate<'a>,
-    SaslAuthenticateResponse<'a>,
-    Tune,
-    TuneResponse,
-    Open<'a>,
-    OpenResponse<'a>,
-    Close<'a>,
-    CloseResponse,
-    Heartbeat,
-    ExchangeCommandVersions<'a>,
-    ExchangeCommandVersionsResponse<'a>,
-    DeclarePublisher<'a>,
-    DeclarePublisherResponse,
-    Publish<'a>,
-    PublishConfirm<'a>,
-    PublishError<'a>,
-    QueryPublisherSequence<'a>,
-    QueryPublisherSequenceResponse,
-    DeletePublisher,
-    DeletePublisherResponse,
-    Subscribe<'a>,
-    SubscribeResponse,
-    Deliver<'a>,
-    Credit,
-    CreditResponse,
-    StoreOffset<'a>,
-    QueryOffset<'a>,
-    QueryOffsetResponse,
-    Unsubscribe,
-    UnsubscribeResponse,
-    ConsumerUpdate,
-    ConsumerUpdateResponse<'a>,
-    ResolveOffsetSpec<'a>,
-    ResolveOffsetSpecResponse,
-    Create<'a>,
-    CreateResponse,
-    Delete<'a>,
-    DeleteResponse,
-    Metadata<'a>,
-    MetadataResponse<'a>,
-    MetadataUpdate<'a>,
-    StreamStats<'a>,
-    StreamStatsResponse<'a>,
-    Route<'a>,
-    RouteResponse<'a>,
-    Partitions<'a>,
-    PartitionsResponse<'a>,
-    CreateSuperStream<'a>,
-    CreateSuperStreamResponse,
-    DeleteSuperStream<'a>,
-    DeleteSuperStreamResponse,
-}
+each_command!(frame_enum);
 
 impl<'a> Frame<'a> {
     /// A heartbeat.
@@ -215,6 +147,11 @@ impl<'a> Frame<'a> {
     pub fn is_response(&self) -> bool {
         self.key() & RESPONSE_BIT != 0
             || matches!(self, Self::RouteResponse(_) | Self::PartitionsResponse(_))
+    }
+
+    /// Whether the peer will answer: this is a [`Request`](super::Request).
+    pub fn expects_reply(&self) -> bool {
+        self.correlation_id().is_some() && !self.is_response()
     }
 
     /// Whether this is the kind of response that answers the request with this key.
@@ -296,7 +233,7 @@ fn whole<'a, C: Identity + Into<Frame<'a>>>(parsed: Parsed<'a, C>) -> Step<Frame
 }
 
 /// A command with a key or version that this version does not know. It can be forwarded.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct UnknownCommand<'a> {
     /// Its key.
     pub key: u16,

@@ -1,22 +1,11 @@
 //! Finding frames in a run of bytes.
 
-use super::Frame;
 use super::frame::{IDENTITY, SIZE_FIELD};
+use super::{Frame, Side};
 use crate::wire::read::{Locate, Step, fail};
 use crate::{DecodeErrorKind as Kind, Limits};
 
 framing_types!(from: Side);
-
-/// The end of a connection that sent some bytes.
-///
-/// The decoder has to be told, because old brokers answer some requests under the request's key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
-    /// The end that connected.
-    Client,
-    /// The broker.
-    Server,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Framing {

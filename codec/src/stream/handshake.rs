@@ -6,7 +6,7 @@ use bstr::{BStr, ByteSlice};
 
 use super::command::{self, CommandVersions};
 use super::kind::Identity;
-use super::{Frame, ListBuf, MapBuf, Request, ResponseCode, Strings};
+use super::{Frame, ListBuf, MapBuf, ResponseCode, Strings};
 use crate::login::agree;
 use crate::{Credentials, EncodeError, Output, Secret};
 
@@ -297,11 +297,11 @@ fn open(options: &HandshakeOptions) -> command::Open<'_> {
 
 fn send<'a>(
     id: &mut u32,
-    request: impl Request + Into<Frame<'a>>,
+    request: impl Into<Frame<'a>>,
     out: &mut impl Output,
 ) -> Result<(), EncodeError> {
     *id = id.wrapping_add(1);
-    request.with_correlation_id(*id).into().encode(out)
+    request.into().with_correlation_id(*id).encode(out)
 }
 
 /// Why a connection did not open.

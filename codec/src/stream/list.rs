@@ -88,7 +88,7 @@ where
 }
 
 /// A list whose items are read on demand. It was checked with its frame, so reading cannot fail.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct List<'a, T> {
     len: usize,
     bytes: &'a [u8],
@@ -229,7 +229,7 @@ impl<'a, T: Item<'a>> fmt::Debug for ListIter<'a, T> {
 /// assert_eq!(ids.view().iter().sum::<u64>(), 6);
 /// # Ok::<(), harewire_codec::EncodeError>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ListBuf<T> {
     len: usize,
     bytes: Vec<u8>,

@@ -32,6 +32,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[macro_use]
+mod family;
+
 pub mod command;
 
 mod batch;
@@ -46,19 +49,23 @@ mod entry;
 mod frame;
 mod framing;
 mod handshake;
+mod header;
 mod ids;
 #[cfg(feature = "serde")]
 mod json;
 mod kind;
 mod list;
 mod offset;
+mod prefix;
 mod records;
+mod request;
 mod routing;
+mod side;
 mod tracker;
 
 pub use batch::{Batch, BatchBuilder, BatchRecords};
 pub use builder::PublishBuilder;
-pub use chunk::{Chunk, ChunkBuf, ChunkHeader};
+pub use chunk::{Chunk, ChunkBuf};
 pub use code::{ChunkType, Compression, ResponseCode};
 #[cfg(feature = "tokio-util")]
 pub use codec::{BatchCodec, FrameCodec};
@@ -66,12 +73,14 @@ pub use compression::Scratch;
 pub use credit::CreditWindow;
 pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
 pub use frame::{Frame, UnknownCommand};
-pub use framing::{FrameBatch, Frames, OwnedFrame, Side};
+pub use framing::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
+pub use header::ChunkHeader;
 pub use ids::{PublishingIdError, PublishingIds};
-pub use kind::{Reply, Request};
 pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
 pub use offset::OffsetSpec;
 pub use records::{Record, Records};
+pub use request::{Reply, Request};
 pub use routing::{partition_for, routing_hash};
+pub use side::Side;
 pub use tracker::ConfirmTracker;

@@ -3,14 +3,14 @@
 use core::{fmt, mem, ops::Range};
 
 use super::batch::BatchRecords;
-use super::entry::wrong_count;
+use super::prefix::wrong_count;
 use super::{Batch, ChunkHeader, Compression, Entry, Scratch};
 use crate::DecodeError;
 use crate::wire::ByteCount;
 use crate::wire::read::Locate;
 
 /// One message of a stream.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Record<'a> {
     /// Its place in the stream. Offsets rise, with gaps between chunks.
     pub offset: u64,

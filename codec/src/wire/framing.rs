@@ -108,7 +108,7 @@ macro_rules! framing_types {
                     self.rest = rest;
                     return Some(Ok(frame));
                 }
-                $crate::wire::cold();
+                $crate::hint::cold();
                 // The other path neither borrows the iterator nor writes to the item's own place,
                 // either of which would keep it in memory on this path too.
                 let (item, len) = Self::next_of_any_kind(self.framing, self.input, self.rest);

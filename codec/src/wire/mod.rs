@@ -5,6 +5,8 @@ mod code;
 #[macro_use]
 mod framing;
 #[macro_use]
+mod gather;
+#[macro_use]
 mod record;
 #[cfg(feature = "tokio-util")]
 #[macro_use]
@@ -34,11 +36,6 @@ pub(crate) use framing::share;
 pub use payload::Payload;
 pub(crate) use record::Record;
 pub use write::Output;
-
-/// Tells the optimiser that the path calling this is rarely taken.
-#[cold]
-#[inline]
-pub(crate) fn cold() {}
 
 /// Stands in for a payload in `Debug` output.
 pub(crate) struct ByteCount(pub(crate) usize);

@@ -29,21 +29,29 @@ pub trait Record<'a>: Sized {
 /// Derives a struct with its reader, writer and `Serialize` from a list of fields in wire order.
 ///
 /// A field is `name: Type`, followed by `as Format` unless the type has only one layout. Its name
-/// in errors and JSON is its own, or the one in brackets after it.
+/// in errors and JSON is its own, or the one in brackets after it. A last `= value` replaces the
+/// type's default.
 macro_rules! record {
     (
         $(#[$meta:meta])*
         $name:ident $(<$lt:lifetime>)? $label:literal {
             $(
                 $(#[$field_meta:meta])*
-                $vis:vis $field:ident $([$key:literal])? : $ty:ty $(as $format:ty)?,
+                $vis:vis $field:ident $([$key:literal])? : $ty:ty $(as $format:ty)? $(= $default:expr)?,
             )*
         }
     ) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub struct $name $(<$lt>)? {
             $($(#[$field_meta])* $vis $field: $ty,)*
+        }
+
+        impl $(<$lt>)? Default for $name $(<$lt>)? {
+            #[inline]
+            fn default() -> Self {
+                Self { $($field: default_of!($($default)?),)* }
+            }
         }
 
         #[allow(unused_variables, reason = "some records have no fields")]
@@ -108,6 +116,15 @@ macro_rules! record {
     };
 }
 
+macro_rules! default_of {
+    () => {
+        Default::default()
+    };
+    ($default:expr) => {
+        $default
+    };
+}
+
 macro_rules! format_of {
     () => {
         $crate::wire::format::Plain
@@ -154,4 +171,14 @@ macro_rules! conversions {
             }
         }
     )*};
+}
+
+/// Implements the `Request` in scope for a type, if a reply is named.
+macro_rules! request {
+    ($request:ty) => {};
+    ($request:ty => $reply:ty) => {
+        impl<'a> Request for $request {
+            type Reply = $reply;
+        }
+    };
 }

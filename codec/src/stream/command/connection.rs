@@ -63,8 +63,8 @@ commands! {
 
     /// Enters a virtual host.
     request Open<'a> = 0x0015 "open" -> OpenResponse<'static> {
-        /// The virtual host's name.
-        pub virtual_host: &'a BStr as Len16,
+        /// The virtual host's name. The default is `/`.
+        pub virtual_host: &'a BStr as Len16 = BStr::new("/"),
     }
 
     /// Answers [`Open`].
@@ -118,7 +118,7 @@ record! {
 items!(CommandVersions);
 
 /// The response in a [`SaslAuthenticate`], where `None` is the wire's null.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SaslData<'a>(pub Option<Secret<'a>>);
 
 impl<'a> From<Secret<'a>> for SaslData<'a> {
@@ -148,7 +148,7 @@ impl<'a> Format<'a, SaslData<'a>> for Plain {
 }
 
 /// A SASL challenge.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Challenge<'a> {
     /// The challenge itself.
     pub data: &'a BStr,

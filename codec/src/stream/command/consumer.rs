@@ -98,7 +98,7 @@ commands! {
     /// Answers [`ResolveOffsetSpec`].
     response ResolveOffsetSpecResponse = 0x801f "resolve-offset-spec-response" {
         /// Always 4, the type of [`OffsetSpec::Offset`].
-        pub offset_type: u16,
+        pub offset_type: u16 = 4,
         /// The offset.
         pub offset: u64,
     }

@@ -12,7 +12,7 @@ use crate::{DecodeError, EncodeError, Limits};
 /// Hands a subscription one chunk, which uses one credit (server).
 ///
 /// A chunk is never split, so this frame can be far above the agreed frame maximum.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Deliver<'a> {
     subscription_id: u8,
     committed_chunk_id: Option<u64>,

@@ -13,7 +13,7 @@ use crate::{DecodeError, EncodeError, Limits};
 ///
 /// This is the view that decoding gives. Write them with a
 /// [`PublishBuilder`](crate::stream::PublishBuilder), which keeps to the frame maximum.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Publish<'a> {
     version: u16,
     publisher_id: u8,

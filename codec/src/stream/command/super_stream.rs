@@ -51,7 +51,7 @@ commands! {
 }
 
 /// How a broker lays out a [`RouteResponse`] or a [`PartitionsResponse`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ResponseLayout {
     /// Like any other response.
@@ -67,7 +67,7 @@ pub enum ResponseLayout {
 macro_rules! stream_responses {
     ($($(#[$meta:meta])* $name:ident = $key:literal $label:literal;)*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         pub struct $name<'a> {
             /// The request's correlation id.
             pub correlation_id: u32,

@@ -1,0 +1,56 @@
+//! Pairing each request with the type of its reply.
+
+use super::basic::GetReply;
+use super::kind::Identity;
+use super::{Method, access, basic, channel, confirm, connection, exchange, queue, tx};
+
+/// A method that the peer answers, unless its `nowait` is set. This trait is sealed.
+pub trait Request: Identity {
+    /// The answer.
+    type Reply: Reply;
+}
+
+/// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
+/// an owner of bytes can promise to lend it. This trait is sealed.
+pub trait Reply: Identity + 'static {
+    /// The method when it borrows for `'a`.
+    type View<'a>: Copy + core::fmt::Debug;
+
+    /// Gives the arguments of `method` if it is this one.
+    fn select(method: Method<'_>) -> Option<Self::View<'_>>;
+}
+
+macro_rules! roles {
+    ($(
+        $variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?)
+        $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,
+    )*) => {$(
+        request!($class::$name $(<$lt>)? $(=> $class::$reply $(<$reply_lt>)?)?);
+
+        impl Reply for with_lifetime!(['static] $class::$name $(<$lt>)?) {
+            type View<'a> = $class::$name $(<$lt>)?;
+
+            #[inline]
+            fn select(method: Method<'_>) -> Option<Self::View<'_>> {
+                match method {
+                    Method::$variant(method) => Some(method),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+each_method!(roles);
+
+impl Reply for GetReply<'static> {
+    type View<'a> = GetReply<'a>;
+
+    fn select(method: Method<'_>) -> Option<GetReply<'_>> {
+        match method {
+            Method::BasicGetOk(ok) => Some(GetReply::Ok(ok)),
+            Method::BasicGetEmpty(empty) => Some(GetReply::Empty(empty)),
+            _ => None,
+        }
+    }
+}

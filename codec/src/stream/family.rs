@@ -1,0 +1,80 @@
+//! The macros from which every regular command is made.
+
+/// Derives commands: for each its struct, reader, writer, name, reply type and variant of `Frame`.
+///
+/// A `request` starts with a correlation id, a `response` with that and a response code, a
+/// `bare_response` with the id alone, and a `notice` with neither.
+macro_rules! commands {
+    ($(
+        $(#[$meta:meta])*
+        $role:ident $name:ident $(<$lt:lifetime>)? = $key:literal $label:literal
+        $(-> $reply:ident $(<$reply_lt:lifetime>)?)? { $($fields:tt)* }
+    )*) => {
+        $(command!($role [$(#[$meta])*] $name [$($lt)?] $key $label { $($fields)* });)*
+        enlist!($($name $(<$lt>)? $(-> $reply $(<$reply_lt>)?)?,)*);
+    };
+}
+
+macro_rules! command {
+    (request $meta:tt $name:ident $lt:tt $key:tt $label:tt { $($fields:tt)* }) => {
+        command!(@define $meta $name $lt $key $label {
+            /// Chosen by the requester, and echoed in the response.
+            pub correlation_id: u32,
+            $($fields)*
+        } [correlation_id] []);
+    };
+    (response $meta:tt $name:ident $lt:tt $key:tt $label:tt { $($fields:tt)* }) => {
+        command!(@define $meta $name $lt $key $label {
+            /// The request's correlation id.
+            pub correlation_id: u32,
+            /// The outcome.
+            pub response_code: $crate::stream::ResponseCode,
+            $($fields)*
+        } [correlation_id] [response_code]);
+    };
+    (bare_response $meta:tt $name:ident $lt:tt $key:tt $label:tt { $($fields:tt)* }) => {
+        command!(@define $meta $name $lt $key $label {
+            /// The request's correlation id.
+            pub correlation_id: u32,
+            $($fields)*
+        } [correlation_id] []);
+    };
+    (notice $meta:tt $name:ident $lt:tt $key:tt $label:tt $fields:tt) => {
+        command!(@define $meta $name $lt $key $label $fields [] []);
+    };
+    (
+        @define [$($meta:tt)*] $name:ident [$($lt:lifetime)?] $key:tt $label:tt $fields:tt
+        [$($id:ident)?] [$($code:ident)?]
+    ) => {
+        record! { $($meta)* $name $(<$lt>)? $label $fields }
+
+        impl<'a> $crate::stream::kind::Identity for $name $(<$lt>)? {
+            const KEY: u16 = $key;
+            const NAME: &'static str = $label;
+
+            $(
+                fn correlation(&self) -> Option<u32> {
+                    Some(self.$id)
+                }
+
+                fn set_correlation(&mut self, id: u32) {
+                    self.$id = id;
+                }
+            )?
+
+            $(fn outcome(&self) -> Option<$crate::stream::ResponseCode> {
+                Some(self.$code)
+            })?
+        }
+    };
+}
+
+/// Calls `$then!` with `Struct -> Reply,` for each command. Those named here are handwritten.
+macro_rules! each_command {
+    ($then:ident) => {
+        gather!($then [
+            (command::connection) (command::publisher) (command::consumer)
+            (command::topology) (command::super_stream)
+        ] [Publish<'a>, Deliver<'a>, RouteResponse<'a>, PartitionsResponse<'a>,]);
+    };
+}
