@@ -33,7 +33,7 @@ async fn run(uri: &str) -> Result<Vec<u64>> {
         .await?;
     let (mut offsets, mut scratch) = (Vec::new(), Scratch::new());
     while offsets.last() != Some(&(END - 1)) {
-        let Some(Event::Deliver(deliver)) = events.next().await else {
+        let Some(Event::Delivery(deliver)) = events.next().await else {
             return Err("the subscription ended".into());
         };
         window.handle_delivered();
@@ -65,7 +65,7 @@ async fn fill(connection: &Connection, events: &mut Events, stream: &str) -> Res
             .await?;
         let mut confirmed = 0;
         while confirmed < 10 {
-            let Some(Event::PublishConfirm(confirm)) = events.next().await else {
+            let Some(Event::Confirm(confirm)) = events.next().await else {
                 return Err("a message was not confirmed".into());
             };
             confirmed += confirm.view().publishing_ids.len();

@@ -30,12 +30,14 @@ async fn run(uri: &str) -> Result<Vec<String>> {
     connection.call(command::Subscribe::new(0, stream, OffsetSpec::First, 100)).await?;
     let (mut stored, mut scratch) = (Vec::new(), Scratch::new());
     while stored.last().is_none_or(|last| last != "eel") {
-        let Some(Event::Deliver(deliver)) = events.next().await else {
+        let Some(Event::Delivery(deliver)) = events.next().await else {
             return Err("the subscription ended".into());
         };
         let mut records = deliver.view().chunk().records(&mut scratch)?;
         while let Some(record) = records.next_record()? {
-            stored.push(String::from_utf8_lossy(&Message::new(record.data).payload()).into_owned());
+            stored.push(
+                String::from_utf8_lossy(&Message::from_bytes(record.data).payload()).into_owned(),
+            );
         }
     }
     connection.call(command::Delete { stream, ..Default::default() }).await?;
@@ -64,7 +66,7 @@ async fn publish(uri: &str, stream: &str, lines: &[&str]) -> Result {
     // A duplicate is confirmed like any other message.
     while !unconfirmed.is_empty() {
         match events.next().await {
-            Some(Event::PublishConfirm(confirm)) => {
+            Some(Event::Confirm(confirm)) => {
                 for id in confirm.view().publishing_ids {
                     unconfirmed.handle_confirm(id);
                 }

@@ -7,7 +7,7 @@ mod support;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use harewire_client::amqp::{Channel, Connection, Event, Events};
-use harewire_client::codec::amqp::{Properties, StreamOffset, TableBuf, basic, confirm, queue};
+use harewire_client::codec::amqp::{OffsetSpec, Properties, TableBuf, basic, confirm, queue};
 use support::Result;
 
 #[tokio::main(flavor = "current_thread")]
@@ -36,11 +36,11 @@ async fn run(uri: &str) -> Result<Vec<(&'static str, u64)>> {
     let a_minute_ago = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() - 60;
     let mut begins = Vec::new();
     for (label, start) in [
-        ("first", StreamOffset::First),
-        ("last", StreamOffset::Last),
-        ("time", StreamOffset::Timestamp(a_minute_ago)),
+        ("first", OffsetSpec::First),
+        ("last", OffsetSpec::Last),
+        ("time", OffsetSpec::TimestampSecs(a_minute_ago)),
         ("interval", "1D 20h 15m 22s".parse()?),
-        ("offset", StreamOffset::Offset(2)),
+        ("offset", OffsetSpec::Offset(2)),
     ] {
         begins.push((label, Reader::start(uri, &name, start).await?.read().await?));
     }
@@ -49,10 +49,10 @@ async fn run(uri: &str) -> Result<Vec<(&'static str, u64)>> {
     let finished = begins.last().map_or(0, |begin| begin.1);
     begins.push((
         "resumed",
-        Reader::start(uri, &name, StreamOffset::Offset(finished + 1)).await?.read().await?,
+        Reader::start(uri, &name, OffsetSpec::Offset(finished + 1)).await?.read().await?,
     ));
 
-    let mut reader = Reader::start(uri, &name, StreamOffset::Next).await?;
+    let mut reader = Reader::start(uri, &name, OffsetSpec::Next).await?;
     append(&publisher, &mut confirms, &name).await?;
     begins.push(("next", reader.read().await?));
 
@@ -77,7 +77,7 @@ struct Reader {
 }
 
 impl Reader {
-    async fn start(uri: &str, queue: &str, start: StreamOffset) -> Result<Self> {
+    async fn start(uri: &str, queue: &str, start: OffsetSpec) -> Result<Self> {
         let (connection, events) = Connection::connect(&uri.parse()?).await?;
         let channel = connection.open_channel().await?;
         // A stream refuses a consumer that has no prefetch, or that does not acknowledge.
@@ -103,7 +103,7 @@ impl Reader {
         self.channel
             .send(basic::Ack { delivery_tag: delivery.view().delivery_tag, multiple: false })
             .await?;
-        Ok(StreamOffset::of_delivery(delivery.properties())?.ok_or("the delivery has no offset")?)
+        Ok(OffsetSpec::of_delivery(delivery.properties())?.ok_or("the delivery has no offset")?)
     }
 }
 

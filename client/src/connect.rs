@@ -1,25 +1,18 @@
 //! From an address to an open connection.
 
-use std::time::Duration;
-
 use bytes::BytesMut;
 use harewire_codec::Limits;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::error::Result;
-use crate::paced::Paced;
+#[cfg(feature = "tls")]
+use crate::tls::secure;
+use crate::transport::{Transport, dial};
 use crate::{Error, ErrorKind, Options};
 
 /// No broker sends a larger frame during a handshake, while the first bytes of most other
 /// protocols read as a larger size. So they are refused at once instead of being waited on.
 const HANDSHAKE_FRAME_SIZE: usize = 1 << 20;
-
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-
-pub(crate) type Transport = Box<dyn Io>;
 
 /// A protocol's handshake, as the codec has it.
 pub(crate) trait Greeting: Sized {
@@ -39,6 +32,37 @@ pub(crate) trait Greeting: Sized {
 
     /// What it means that the broker closed the socket.
     fn dropped(&self) -> Error;
+}
+
+/// Implements [`Greeting`] from the handshake's types and the `explain` in scope.
+macro_rules! greeting {
+    ($protocol:literal $(, $side:expr)?) => {
+        impl Greeting for Handshake {
+            const PROTOCOL: &str = $protocol;
+            type Options = HandshakeOptions;
+            type Negotiated = Negotiated;
+
+            fn begin(options: &HandshakeOptions, out: &mut Vec<u8>) -> Result<Self> {
+                Self::start(options.clone(), out).map_err(explain)
+            }
+
+            fn advance(
+                &mut self,
+                input: &mut BytesMut,
+                limits: &Limits,
+                out: &mut Vec<u8>,
+            ) -> Result<Progress<Self>> {
+                let frame = OwnedFrame::decode(input, $($side,)? limits).map_err(Error::broken)?;
+                let Some(frame) = frame else { return Ok(Progress::NeedsBytes) };
+                let negotiated = self.handle_frame(&frame.view(), out).map_err(explain)?;
+                Ok(negotiated.map_or(Progress::Stepped, Progress::Open))
+            }
+
+            fn dropped(&self) -> Error {
+                explain(self.handle_eof())
+            }
+        }
+    };
 }
 
 pub(crate) enum Progress<G: Greeting> {
@@ -100,21 +124,6 @@ pub(crate) async fn open<G: Greeting>(
     }
     outcome
 }
-
-async fn dial(host: &str, port: u16, read_interval: Duration) -> Result<Transport> {
-    let failed = |error| Error::io(format_args!("cannot connect to {host}:{port}"), &error);
-    let socket = TcpStream::connect((host, port)).await.map_err(failed)?;
-    // Writes are gathered here already, so the kernel has nothing to gain by waiting.
-    socket.set_nodelay(true).map_err(failed)?;
-    Ok(if read_interval.is_zero() {
-        Box::new(socket)
-    } else {
-        Box::new(Paced::new(socket, read_interval))
-    })
-}
-
-#[cfg(feature = "tls")]
-use crate::tls::secure;
 
 #[cfg(not(feature = "tls"))]
 async fn secure(_: Transport, _: &str, _: &crate::TlsOptions) -> Result<Transport> {

@@ -10,10 +10,10 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Instrument;
 
-use crate::connect::Transport;
 use crate::error::Result;
 use crate::link::{Link, after};
 use crate::shared::{Handle, Protocol, Shared};
+use crate::transport::Transport;
 use crate::{Error, ErrorKind, Events, Options};
 
 const READ_SIZE: usize = 64 * 1024;
@@ -78,7 +78,7 @@ impl<P: Protocol> Driver<P> {
         self.shared.end(&cause);
         if matches!(
             cause.kind(),
-            ErrorKind::Closed | ErrorKind::ConnectionClosed | ErrorKind::Protocol
+            ErrorKind::ClosedLocally | ErrorKind::ConnectionClosed | ErrorKind::Protocol
         ) {
             tokio::time::timeout(LINGER, self.say_goodbye(&cause)).await.ok();
         }

@@ -4,7 +4,7 @@ use std::{error::Error as StdError, fmt, io, sync::Arc};
 
 use harewire_codec::amqp::ReplyCode;
 use harewire_codec::stream::ResponseCode;
-use harewire_codec::{DecodeError, EncodeError};
+use harewire_codec::{DecodeError, EncodeError, PublishingIdError};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -50,6 +50,9 @@ pub enum ErrorKind {
     VirtualHostRefused,
     /// The broker sent something that the protocol or the limits forbid. The connection has ended.
     Protocol,
+    /// One message, table or batch cannot be read. Nothing has ended. The client never gives this
+    /// itself: it is what `?` makes of a [`DecodeError`].
+    Unreadable,
     /// The broker was silent for two heartbeat intervals. The connection has ended.
     HeartbeatMissed,
     /// The broker closed the connection, with a code and a text.
@@ -57,7 +60,7 @@ pub enum ErrorKind {
     /// The broker closed the channel, with a code and a text. The connection lives on.
     ChannelClosed,
     /// The channel or connection was closed from this side.
-    Closed,
+    ClosedLocally,
     /// The broker answered a Stream request with a code other than success. Nothing has ended.
     Refused,
     /// The deadline passed. A request that was already written may still take effect.
@@ -66,7 +69,7 @@ pub enum ErrorKind {
     Full,
     /// The broker is too old for the command. Nothing was sent.
     Unsupported,
-    /// A value is too long, or the frame cannot be sent this way. Nothing of it was sent.
+    /// A value is too long, or the frame cannot be sent this way. Nothing of that frame or entry was sent.
     InvalidInput,
 }
 
@@ -94,6 +97,14 @@ impl Error {
             text: None,
             io: Some(error.kind()),
         }))
+    }
+
+    /// A frame that cannot be read, which ends the connection.
+    pub(crate) fn broken(error: DecodeError) -> Self {
+        Self::new(
+            ErrorKind::Protocol,
+            format_args!("the broker sent something unreadable: {error}"),
+        )
     }
 
     /// What kind of failure it is.
@@ -153,9 +164,12 @@ impl From<EncodeError> for Error {
 
 impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
-        Self::new(
-            ErrorKind::Protocol,
-            format_args!("the broker sent something unreadable: {error}"),
-        )
+        Self::new(ErrorKind::Unreadable, error)
+    }
+}
+
+impl From<PublishingIdError> for Error {
+    fn from(error: PublishingIdError) -> Self {
+        Self::new(ErrorKind::InvalidInput, error)
     }
 }

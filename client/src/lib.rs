@@ -36,21 +36,29 @@
 //!   credit and closes never wait.
 //! - **Reading is bounded** by [`Options::event_buffer`]: beyond it, reading pauses until
 //!   [`Events`] is read or dropped.
-//! - **Nothing waits for ever.** A call, publish or close fails after [`Options::timeout`] and names
+//! - **Nothing waits for ever.** An operation fails after [`Options::timeout`] and names
 //!   the likely cause. When a connection ends, every waiter gets the reason.
 //! - **Every future can be dropped.** What it was sending is on the wire whole or not at all.
 //! - **Dropping the last handle** closes the channel or connection in the background.
 //!
 //! Connections log through `tracing`, at times while they are locked, so a subscriber must not send
-//! its output through the same connection. The `tls` feature, on by default, adds TLS
-//! through rustls.
+//! its output through the same connection.
+//!
+//! Connecting spawns that task, so it panics outside a tokio runtime with I/O and time enabled.
+//!
+//! # Features
+//!
+//! `tls`, on by default, adds TLS through rustls. `gzip`, `snappy`, `lz4`, `zstd` and `serde` turn
+//! on the codec's features of those names.
 
 #![forbid(unsafe_code)]
+
+#[macro_use]
+mod connect;
 
 pub mod amqp;
 pub mod stream;
 
-mod connect;
 mod driver;
 mod error;
 mod events;
@@ -60,6 +68,7 @@ mod paced;
 mod shared;
 #[cfg(feature = "tls")]
 mod tls;
+mod transport;
 mod uri;
 
 pub use error::{Error, ErrorKind};

@@ -111,7 +111,7 @@ impl<E> Link<E> {
 
     pub(crate) fn end(&mut self, cause: Error) {
         self.ended = Some(match cause.kind() {
-            kind @ ErrorKind::Closed if self.overflowed => {
+            kind @ ErrorKind::ClosedLocally if self.overflowed => {
                 Error::new(kind, format_args!("{cause}, and events beyond the budget were dropped"))
             }
             _ => cause,
@@ -170,7 +170,7 @@ impl<E> Link<E> {
 
 /// The cause of a channel's or connection's end when it was closed from this side.
 pub(crate) fn closed_here(what: &str) -> Error {
-    Error::new(ErrorKind::Closed, format_args!("the {what} was closed from this side"))
+    Error::new(ErrorKind::ClosedLocally, format_args!("the {what} was closed from this side"))
 }
 
 /// The time `timeout` from now, where any timeout over a year means a year.

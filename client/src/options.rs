@@ -41,14 +41,15 @@ pub struct Options<H> {
     pub host: String,
     /// The port. Default: the protocol's usual one without TLS.
     pub port: u16,
-    /// TLS, if it is wanted. Default: none.
+    /// TLS, if it is wanted. Default: none. Setting it leaves the port as it is. Without the `tls`
+    /// feature, connecting then fails.
     pub tls: Option<TlsOptions>,
     /// The credentials, virtual host, connection name and tuning.
     pub handshake: H,
     /// How long connecting may take, TLS and login included. Default: 30 seconds. Keep it above
     /// the three seconds for which brokers hold back a refusal.
     pub connect_timeout: Duration,
-    /// How long a call, publish, flush or close may wait. Default: 30 seconds.
+    /// How long any operation on an open connection may wait. Default: 30 seconds.
     pub timeout: Duration,
     /// How many bytes may wait to be written before callers have to wait. Default: 1 MiB.
     ///

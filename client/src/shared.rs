@@ -55,7 +55,7 @@ impl<P: Protocol> State<P> {
     pub(crate) fn end(&mut self, cause: &Error) {
         if self.link.ended.is_none() {
             match cause.kind() {
-                ErrorKind::Closed => tracing::debug!("connection closed"),
+                ErrorKind::ClosedLocally => tracing::debug!("connection closed"),
                 _ => tracing::warn!(%cause, "connection ended"),
             }
             self.protocol.abandon(cause);
@@ -206,7 +206,7 @@ impl<P: Protocol> Shared<P> {
 
 /// What `close` gives for something that ended with `cause`.
 pub(crate) fn closed_well(cause: Error) -> Result<()> {
-    if cause.kind() == ErrorKind::Closed { Ok(()) } else { Err(cause) }
+    if cause.kind() == ErrorKind::ClosedLocally { Ok(()) } else { Err(cause) }
 }
 
 /// What `try_send` gives when `send` would wait.

@@ -5,9 +5,9 @@ use std::{borrow::Cow, fmt, io, sync::Arc};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{AlertDescription as Alert, ClientConfig, RootCertStore};
 
-use crate::connect::Transport;
 use crate::error::Result;
 use crate::options::Material;
+use crate::transport::Transport;
 use crate::{Error, ErrorKind, TlsOptions};
 
 pub(crate) async fn secure(

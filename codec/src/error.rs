@@ -77,7 +77,7 @@ impl PartialEq for DecodeError {
 impl Eq for DecodeError {}
 
 /// The cause of a [`DecodeError`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeErrorKind {
     /// The enclosing frame or container ends before the value does.
@@ -166,7 +166,7 @@ impl EncodeError {
 }
 
 /// The cause of an [`EncodeError`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum EncodeErrorKind {
     /// A length or count does not fit its field on the wire.
@@ -188,6 +188,9 @@ pub enum EncodeErrorKind {
     /// A value is of a type that is not allowed in its place.
     #[error("it has the wrong type")]
     WrongType,
+    /// A container that was to be changed was copied from one that cannot be read.
+    #[error("what it holds cannot be read")]
+    Unreadable,
     /// The compression id is not one that this crate can write.
     #[error("unknown compression {0}")]
     UnknownCompression(u8),
@@ -199,7 +202,37 @@ pub enum EncodeErrorKind {
     CompressionFailed,
 }
 
-/// The error of the `tokio_util` codecs.
+/// A publishing id, or over AMQP 0-9-1 the number of a publish, that cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PublishingIdError {
+    /// The id is not above the one before it. A Stream broker would confirm it and discard it.
+    #[error("publishing id {id} is not above the previous one, {last}")]
+    #[non_exhaustive]
+    NotRising {
+        /// The id that was refused.
+        id: u64,
+        /// The id before it.
+        last: u64,
+    },
+    /// The highest possible id has been used.
+    #[error("the publishing ids are used up")]
+    Exhausted,
+}
+
+impl PublishingIdError {
+    /// Makes `id` the `last`, if it is above it.
+    #[inline]
+    pub(crate) fn rise(last: &mut Option<u64>, id: u64) -> Result<(), Self> {
+        if let Some(last) = last.filter(|&last| id <= last) {
+            return Err(Self::NotRising { id, last });
+        }
+        *last = Some(id);
+        Ok(())
+    }
+}
+
+/// The error of the `tokio_util` codecs. It needs the `tokio-util` feature.
 #[cfg(feature = "tokio-util")]
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

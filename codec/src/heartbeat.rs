@@ -73,7 +73,7 @@ impl HeartbeatTimer {
     }
 }
 
-/// What a [`HeartbeatTimer`] asks for.
+/// What a [`HeartbeatTimer`] asks for. There will never be more, since none can be ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HeartbeatAction {
     /// Send a heartbeat frame.

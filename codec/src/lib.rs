@@ -35,7 +35,7 @@
 //!   reading a view belongs to that one message, whose raw bytes stay reachable. Running out of
 //!   input between or inside frames is not an error.
 //! - **Strings are bytes** ([`BStr`]), because brokers deliver text that is not UTF-8. Write
-//!   `"name".into()` to make one, and compare it with a `&str` directly.
+//!   `"name".into()` or `string.as_str().into()` to make one, and compare it with a `&str` directly.
 //! - **Encoding is all or nothing.** After an error the buffer is as it was.
 //!
 //! # Features
@@ -43,9 +43,12 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `std` | yes | CPU detection for the CRC. Without it the crate is `no_std` and needs `alloc`. |
-//! | `tokio-util` | yes | `FrameCodec` and `BatchCodec` for each protocol |
+//! | `tokio-util` | yes | `FrameCodec` and `FrameBatchCodec` for each protocol |
 //! | `serde` | no | `Serialize` for frames and messages |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | no | that compression for sub-entry batches |
+//!
+//! What `Serialize` writes is stable: keys may be added, and none changes or goes. Text that is not
+//! UTF-8 becomes `{"hex": ..}`.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -57,6 +60,9 @@ extern crate std;
 #[macro_use]
 mod wire;
 
+#[macro_use]
+mod pending;
+
 pub mod amqp;
 pub mod message;
 pub mod stream;
@@ -66,14 +72,13 @@ mod heartbeat;
 mod hint;
 mod limits;
 mod login;
-mod pending;
 mod secret;
 
 #[doc(no_inline)]
 pub use bstr::{BStr, BString};
 #[cfg(feature = "tokio-util")]
 pub use error::CodecError;
-pub use error::{DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind};
+pub use error::{DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError};
 pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
 pub use limits::Limits;
 pub use login::Credentials;

@@ -68,7 +68,7 @@ impl Credentials {
     /// The same user and mechanism with another secret, for renewing it on a live connection.
     /// For a mechanism with no user name, `secret` is the whole response.
     #[must_use]
-    pub fn with_secret(&self, secret: impl AsRef<[u8]>) -> Self {
+    pub fn renewed(&self, secret: impl AsRef<[u8]>) -> Self {
         let response = match (&self.user, self.mechanism()) {
             (Some(user), "PLAIN") => Self::plain(user, secret).response,
             (Some(user), _) => Self::amqplain(user, secret).response,

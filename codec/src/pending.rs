@@ -2,6 +2,56 @@
 
 use alloc::collections::VecDeque;
 
+use crate::PublishingIdError;
+
+/// Derives a `ConfirmTracker` with all but its `handle_confirm`.
+macro_rules! confirm_tracker {
+    ($(#[$meta:meta])*) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug)]
+        pub struct ConfirmTracker<T = ()>($crate::pending::Pending<T>);
+
+        impl<T> ConfirmTracker<T> {
+            /// A tracker with nothing unconfirmed.
+            pub const fn new() -> Self {
+                Self($crate::pending::Pending::new())
+            }
+
+            /// Notes a publish under the id that its confirm will have, which must be above those
+            /// before it.
+            pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), $crate::PublishingIdError> {
+                self.0.push(id, value)
+            }
+
+            /// Settles every publish, oldest first, for when their fate will stay unknown.
+            pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
+                self.0.drain()
+            }
+
+            /// The unconfirmed publishes, oldest first. Every id below the first is settled.
+            pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
+                self.0.iter()
+            }
+
+            /// The number of unconfirmed publishes.
+            pub fn len(&self) -> usize {
+                self.0.len()
+            }
+
+            /// Whether every publish is settled.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+        }
+
+        impl<T> Default for ConfirmTracker<T> {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
 /// Values under rising ids that leave in any order.
 ///
 /// A value that leaves from the middle becomes a hole. The front is never a hole, and holes are
@@ -10,17 +60,25 @@ use alloc::collections::VecDeque;
 pub(crate) struct Pending<T> {
     slots: VecDeque<(u64, Option<T>)>,
     len: usize,
+    last: Option<u64>,
 }
 
 impl<T> Pending<T> {
     pub(crate) const fn new() -> Self {
-        Self { slots: VecDeque::new(), len: 0 }
+        Self { slots: VecDeque::new(), len: 0, last: None }
     }
 
     /// Adds `value` under `id`, which must be above every id added before.
-    pub(crate) fn push(&mut self, id: u64, value: T) {
+    pub(crate) fn push(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
+        PublishingIdError::rise(&mut self.last, id)?;
         self.slots.push_back((id, Some(value)));
         self.len += 1;
+        Ok(())
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
+        self.len = 0;
+        core::mem::take(&mut self.slots).into_iter().filter_map(|(id, value)| Some((id, value?)))
     }
 
     pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
@@ -65,9 +123,9 @@ mod tests {
     #[test]
     fn one_stuck_value_does_not_keep_the_holes_behind_it() {
         let mut pending = Pending::new();
-        pending.push(0, ());
+        pending.push(0, ()).unwrap();
         for id in 1..10_000 {
-            pending.push(id, ());
+            pending.push(id, ()).unwrap();
             assert_eq!(pending.remove(id), Some(()));
             assert!(pending.slots.len() <= 4);
         }

@@ -35,7 +35,7 @@ pub fn check(data: &[u8]) {
 /// Walks the entries and opens each batch by itself. The chunk's cursor must give the same records
 /// and errors from the offset `start` on. Says whether everything could be read.
 pub(crate) fn walk(chunk: Chunk<'_>, start: u64) -> bool {
-    let (header, mut scratch) = (chunk.header(), Scratch::with_limits(&limits()));
+    let (header, mut scratch) = (chunk.header(), Scratch::new().with_limits(&limits()));
     let (entries, cursor) = match (chunk.entries(), chunk.records_from(start, &mut scratch)) {
         (Ok(entries), Ok(cursor)) => (entries, cursor),
         (Err(a), Err(b)) if a == b => return false,
@@ -114,7 +114,7 @@ pub(crate) struct Batches {
 
 impl Batches {
     pub(crate) fn new() -> Self {
-        Self { scratch: Scratch::with_limits(&limits()), unpacked: 0 }
+        Self { scratch: Scratch::new().with_limits(&limits()), unpacked: 0 }
     }
 
     /// The records, which must be as many and as long as the batch declares.

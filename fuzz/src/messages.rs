@@ -8,7 +8,7 @@ use crate::{limits, report, serializes, show};
 
 /// Reads `data` as a message and as one value.
 pub fn check(data: &[u8]) {
-    let message = Message::new(data);
+    let message = Message::from_bytes(data);
     let mut walk = Walk::default();
     let sound = message.sections().all(|section| walk.item(section.map(|s| s.value()), 0));
     let validated = message.validate(&limits());
@@ -67,15 +67,15 @@ fn check_accessors(message: Message<'_>) {
     let mut rewritten = Vec::new();
     sections.iter().for_each(|section| section.encode(&mut rewritten).unwrap());
     let parts = |s: Section<'_>| (s.kind(), encode(s.descriptor()), encode(s.value()));
-    let again = Message::new(&rewritten).sections().map(|section| parts(section.unwrap()));
+    let again = Message::from_bytes(&rewritten).sections().map(|section| parts(section.unwrap()));
     assert!(again.eq(sections.iter().copied().map(parts)));
 
     if let (Ok(header), Ok(properties)) = (header, properties) {
         let (header, properties) = (header.unwrap_or_default(), properties.unwrap_or_default());
         let bytes = MessageBuilder::new().header(header).properties(properties).to_vec().unwrap();
-        assert_eq!(Message::new(&bytes).header(), Ok(Some(header)));
+        assert_eq!(Message::from_bytes(&bytes).header(), Ok(Some(header)));
         // Compared as text, by which a NaN is itself.
-        let again = Message::new(&bytes).properties().unwrap().unwrap();
+        let again = Message::from_bytes(&bytes).properties().unwrap().unwrap();
         assert_eq!(format!("{again:?}"), format!("{properties:?}"));
     }
 }

@@ -23,7 +23,7 @@ pub fn check(data: &[u8]) {
 }
 
 fn assembly(events: &[[u8; 2]]) {
-    let (mut assembler, mut model) = (Assembler::with_limits(&limits()), Model::default());
+    let (mut assembler, mut model) = (Assembler::new().with_limits(&limits()), Model::default());
     for (index, &[event, number]) in events.iter().enumerate() {
         let (channel, payload) = (u16::from(event >> 4), vec![index as u8; number.into()]);
         let (key, delivery_tag) = (payload[..].into(), index as u64);

@@ -62,16 +62,16 @@ pub fn check(data: &[u8]) {
     }
 
     match mode % 3 {
-        0 => compare!(amqp::Frames::new(input), amqp::FrameCodec::new(), amqp::BatchCodec::new()),
+        0 => compare!(amqp::Frames::new(input), amqp::FrameCodec::new(), amqp::FrameBatchCodec::new()),
         1 => compare!(
             stream::Frames::new(input, Side::Client),
             stream::FrameCodec::server(),
-            stream::BatchCodec::server()
+            stream::FrameBatchCodec::server()
         ),
         _ => compare!(
             stream::Frames::new(input, Side::Server),
             stream::FrameCodec::client(),
-            stream::BatchCodec::client()
+            stream::FrameBatchCodec::client()
         ),
     }
 }

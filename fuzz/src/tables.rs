@@ -1,7 +1,7 @@
 //! AMQP 0-9-1 tables, arrays and properties.
 
 use harewire_codec::amqp::{Array, ArrayBuf, Properties, PropertiesBuf, PropertyFields};
-use harewire_codec::amqp::{StreamOffset, Table, TableBuf, Value};
+use harewire_codec::amqp::{OffsetSpec, Table, TableBuf, Value};
 use harewire_codec::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 use crate::{limits, serializes, show};
@@ -58,7 +58,7 @@ pub(crate) fn walk_properties(properties: Properties<'_>) -> Result<(), Kind> {
         content_type content_encoding headers delivery_mode priority correlation_id reply_to
         expiration message_id timestamp kind user_id app_id cluster_id
     );
-    let offset = StreamOffset::of_delivery(properties);
+    let offset = OffsetSpec::of_delivery(properties);
     let fields = properties.fields().map_err(kind)?;
     assert_eq!(singly, Ok(fields));
 
@@ -136,11 +136,11 @@ pub(crate) fn build_array(values: &[Value<'_>]) -> ArrayBuf {
 /// An offset that is read from a value or from text must survive being sent.
 fn check_offset(value: Value<'_>) {
     let parsed = value.as_str().and_then(|text| text.parse().ok());
-    for offset in [StreamOffset::from_value(value).ok(), parsed].into_iter().flatten() {
+    for offset in [OffsetSpec::from_value(value).ok(), parsed].into_iter().flatten() {
         let mut arguments = TableBuf::new();
         if offset.push_to(&mut arguments).is_ok() {
-            let sent = arguments.view().get(StreamOffset::KEY).unwrap().unwrap();
-            assert_eq!(StreamOffset::from_value(sent), Ok(offset));
+            let sent = arguments.view().get(OffsetSpec::KEY).unwrap().unwrap();
+            assert_eq!(OffsetSpec::from_value(sent), Ok(offset));
         }
     }
 }

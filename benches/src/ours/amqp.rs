@@ -1,7 +1,7 @@
 //! The AMQP 0-9-1 rows.
 
 use harewire_codec::amqp::{
-    BatchCodec, Content, Frame, FrameCodec, Frames, Method, Properties, PropertiesBuf,
+    Content, Frame, FrameBatchCodec, FrameCodec, Frames, Method, Properties, PropertiesBuf,
 };
 use harewire_codec::amqp::{PropertyFields, Table, TableBuf, Value, basic};
 use harewire_codec::{DecodeError, EncodeError};
@@ -44,7 +44,7 @@ pub(super) fn contenders() -> Vec<Contender> {
 
 fn framed<const RICH: bool>(row: Row) -> [Contender; 2] {
     [
-        Contender::framed(row, HAREWIRE, BatchCodec::new(), |batch, sum| {
+        Contender::framed(row, HAREWIRE, FrameBatchCodec::new(), |batch, sum| {
             add_all::<RICH>(batch.iter(), sum).expect("valid frames");
         }),
         Contender::framed(row, "harewire-frames", FrameCodec::new(), |frame, sum| {

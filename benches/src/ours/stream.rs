@@ -48,7 +48,7 @@ fn chunks<const RICH: bool>(input: &[u8], scratch: &mut Scratch) -> Result<Check
         let Frame::Deliver(deliver) = frame? else { continue };
         let mut records = deliver.chunk().records(scratch)?;
         while let Some(record) = records.next_record()? {
-            let message = Message::new(record.data);
+            let message = Message::from_bytes(record.data);
             if RICH
                 && let Some(properties) = message.application_properties()?
                 && let Some(Value::String(tenant)) = properties.get("tenant")?

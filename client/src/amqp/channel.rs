@@ -2,14 +2,14 @@
 
 use std::{fmt, sync::Arc};
 
-use harewire_codec::amqp::{Assembled, Content, Method, Properties, Request, basic};
+use harewire_codec::amqp::{Content, Method, Properties, Request, basic};
 use tokio::sync::{Mutex, oneshot};
 
-use super::session::{Ending, Session, hand_over, is_close};
-use super::{Connection, Received};
+use super::Received;
+use super::lane::Lane;
+use super::session::{Ending, Session};
 use crate::error::Result;
-use crate::link::closed_here;
-use crate::shared::{Deadline, Shared, State, closed_well, would_wait};
+use crate::shared::{Deadline, Handle, State, closed_well, would_wait};
 
 /// An open channel, which keeps its connection open.
 ///
@@ -19,20 +19,20 @@ use crate::shared::{Deadline, Shared, State, closed_well, would_wait};
 pub struct Channel(Arc<Inner>);
 
 struct Inner {
-    connection: Connection,
+    connection: Arc<Handle<Session>>,
     id: u16,
     ending: Ending,
     turn: Mutex<()>,
 }
 
 impl Channel {
-    pub(super) async fn open(connection: &Connection) -> Result<Self> {
+    pub(super) async fn open(connection: &Arc<Handle<Session>>) -> Result<Self> {
         let (caller, reply) = oneshot::channel();
         let (mut caller, mut deadline) = (Some(caller), Deadline::new("channel.open"));
         let open = |State { link, protocol }: &mut State<Session>| {
             protocol.open_channel(link, &mut caller)
         };
-        let (id, ending) = connection.handle().admit(&mut deadline, open).await?;
+        let (id, ending) = connection.admit(&mut deadline, open).await?;
         let channel = Self(Arc::new(Inner {
             connection: connection.clone(),
             id,
@@ -123,7 +123,7 @@ impl Channel {
     #[inline]
     fn lane(&self) -> Lane<'_> {
         Lane {
-            shared: self.0.connection.handle(),
+            shared: &self.0.connection,
             id: self.0.id,
             ending: &self.0.ending,
             turn: &self.0.turn,
@@ -133,7 +133,7 @@ impl Channel {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        let State { link, protocol } = &mut *self.connection.handle().lock();
+        let State { link, protocol } = &mut *self.connection.lock();
         protocol.close_channel(link, self.id, &self.ending);
     }
 }
@@ -144,73 +144,5 @@ impl fmt::Debug for Channel {
             .field("id", &self.0.id)
             .field("ended", &self.0.ending.get())
             .finish()
-    }
-}
-
-/// Somewhere to send methods: a channel, or the connection's own channel 0.
-#[derive(Clone, Copy)]
-pub(super) struct Lane<'c> {
-    pub(super) shared: &'c Shared<Session>,
-    pub(super) id: u16,
-    pub(super) ending: &'c Ending,
-    /// Held by the request that is to be written next. The others queue for it.
-    pub(super) turn: &'c Mutex<()>,
-}
-
-impl Lane<'_> {
-    pub(super) async fn send(self, method: Method<'_>) -> Result<()> {
-        self.write(&mut Deadline::new(method.name()), method, None).await
-    }
-
-    pub(super) async fn call(self, request: Method<'_>) -> Result<Assembled> {
-        let (caller, reply) = oneshot::channel();
-        let mut deadline = Deadline::new(request.name());
-        self.write(&mut deadline, request, Some(caller)).await?;
-        self.await_reply(&mut deadline, reply).await
-    }
-
-    async fn write(
-        self,
-        deadline: &mut Deadline,
-        method: Method<'_>,
-        mut caller: Option<oneshot::Sender<Assembled>>,
-    ) -> Result<()> {
-        let mut _turn = None;
-        if method.expects_reply() && !is_close(&method) {
-            _turn = Some(self.shared.within(deadline, self.turn.lock()).await?);
-            let is_idle = |state: &mut State<Session>| {
-                Ok(state.protocol.is_idle(self.id, self.ending).then_some(()))
-            };
-            self.shared.when(deadline, is_idle).await?;
-        }
-        let send = |State { link, protocol }: &mut State<Session>| {
-            protocol.send(link, self.id, self.ending, method, &mut caller)
-        };
-        self.shared.admit(deadline, send).await
-    }
-
-    async fn await_reply(
-        self,
-        deadline: &mut Deadline,
-        reply: oneshot::Receiver<Assembled>,
-    ) -> Result<Assembled> {
-        let mut waiting = Waiting { shared: self.shared, reply };
-        let reply = self.shared.reply(deadline, &mut waiting.reply).await?;
-        reply.ok_or_else(|| self.ending.get().cloned().unwrap_or_else(|| closed_here("channel")))
-    }
-}
-
-/// Catches a fetched message that arrived just as its caller gave up.
-struct Waiting<'c> {
-    shared: &'c Shared<Session>,
-    reply: oneshot::Receiver<Assembled>,
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.reply.close();
-        if let Ok(reply) = self.reply.try_recv() {
-            hand_over(Some(reply), &mut self.shared.lock().link);
-        }
     }
 }

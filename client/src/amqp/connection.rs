@@ -6,12 +6,13 @@ use harewire_codec::amqp::{Handshake, Method, Negotiated, Request, connection};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
-use super::channel::Lane;
+use super::lane::Lane;
 use super::session::{Ending, Session};
 use super::{Channel, Events, Options, Received};
-use crate::connect::{self, Opened, Transport};
+use crate::connect::{self, Opened};
 use crate::error::Result;
 use crate::shared::{Handle, Protocol};
+use crate::transport::Transport;
 use crate::{Error, driver};
 
 /// An open AMQP 0-9-1 connection.
@@ -22,7 +23,7 @@ use crate::{Error, driver};
 pub struct Connection(Arc<Inner>);
 
 struct Inner {
-    handle: Handle<Session>,
+    handle: Arc<Handle<Session>>,
     ending: Ending,
     turn: Mutex<()>,
     negotiated: Negotiated,
@@ -54,6 +55,7 @@ impl Connection {
         let session = Session::new(&negotiated, options.limits, ending.clone());
         let heartbeat = Duration::from_secs(negotiated.heartbeat.into());
         let (handle, events) = driver::spawn(transport, input, session, heartbeat, options);
+        let handle = Arc::new(handle);
         Ok((Self(Arc::new(Inner { handle, ending, turn: Mutex::new(()), negotiated })), events))
     }
 
@@ -71,7 +73,7 @@ impl Connection {
     ///
     /// Safe to cancel: a channel that was opened meanwhile is closed again.
     pub async fn open_channel(&self) -> Result<Channel> {
-        Channel::open(self).await
+        Channel::open(&self.0.handle).await
     }
 
     /// Like [`Channel::call`], for the methods of the `connection` class.
@@ -128,7 +130,7 @@ impl Connection {
         self.handle().closed().await
     }
 
-    pub(super) fn handle(&self) -> &Handle<Session> {
+    fn handle(&self) -> &Handle<Session> {
         &self.0.handle
     }
 

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData};
 use bytes::Bytes;
 use harewire_codec::BString;
 use harewire_codec::amqp::{
-    Assembled, Frame, GetReply, Method, OwnedContent, OwnedFrame, Properties, Reply, basic,
+    Assembled, Frame, Lend, Method, OwnedContent, OwnedFrame, Properties, basic,
 };
 
 use crate::Error;
@@ -52,7 +52,8 @@ pub enum Event {
         cause: Error,
     },
     /// Any other method, such as `channel.flow` or the reply to a request that was given to
-    /// [`send`](super::Channel::send).
+    /// [`send`](super::Channel::send). A later version may give a frame that is unknown today a
+    /// variant of its own.
     Frame(OwnedFrame),
     /// The connection ended, and every channel with it. This is the last event.
     Closed(Error),
@@ -101,7 +102,7 @@ impl<M> Message<M> {
     #[inline]
     pub fn view(&self) -> M::View<'_>
     where
-        M: Reply,
+        M: Lend,
     {
         select::<M>(self.content.method())
     }
@@ -122,6 +123,12 @@ impl<M> Message<M> {
     #[inline]
     pub fn into_body(self) -> Bytes {
         self.content.into_body()
+    }
+
+    /// The message without its type, as a proxy would send it on.
+    #[inline]
+    pub fn content(&self) -> &OwnedContent {
+        &self.content
     }
 
     /// A copy that does not keep the read buffer alive.
@@ -152,13 +159,13 @@ impl<M> Received<M> {
     /// The reply's arguments.
     pub fn view(&self) -> M::View<'_>
     where
-        M: Reply,
+        M: Lend,
     {
         select::<M>(method_of(&self.reply))
     }
 }
 
-impl Received<GetReply<'static>> {
+impl Received<basic::GetReply<'static>> {
     /// The message that `basic.get` fetched, unless the queue was empty.
     pub fn into_message(self) -> Option<Message<basic::GetOk<'static>>> {
         match self.reply {
@@ -185,6 +192,6 @@ fn method_of(reply: &Assembled) -> Method<'_> {
 }
 
 #[inline]
-fn select<M: Reply>(method: Method<'_>) -> M::View<'_> {
+fn select<M: Lend>(method: Method<'_>) -> M::View<'_> {
     M::select(method).expect("a method is matched before it is given a type")
 }

@@ -34,34 +34,7 @@ impl FromStr for Options {
     }
 }
 
-impl Greeting for Handshake {
-    const PROTOCOL: &str = "AMQP 0-9-1";
-    type Options = HandshakeOptions;
-    type Negotiated = Negotiated;
-
-    fn begin(options: &HandshakeOptions, out: &mut Vec<u8>) -> Result<Self> {
-        Self::start(options.clone(), out).map_err(explain)
-    }
-
-    fn advance(
-        &mut self,
-        input: &mut BytesMut,
-        limits: &Limits,
-        out: &mut Vec<u8>,
-    ) -> Result<Progress<Self>> {
-        let Some(frame) = OwnedFrame::decode(input, limits)? else {
-            return Ok(Progress::NeedsBytes);
-        };
-        Ok(self
-            .handle_frame(&frame.view(), out)
-            .map_err(explain)?
-            .map_or(Progress::Stepped, Progress::Open))
-    }
-
-    fn dropped(&self) -> Error {
-        explain(self.handle_eof())
-    }
-}
+greeting!("AMQP 0-9-1");
 
 fn explain(error: HandshakeError) -> Error {
     use HandshakeError as H;
@@ -71,15 +44,15 @@ fn explain(error: HandshakeError) -> Error {
             ErrorKind::LoginRefused
         }
         H::VirtualHostRefused { .. } => ErrorKind::VirtualHostRefused,
-        H::Closed { .. } => ErrorKind::ConnectionClosed,
+        H::ConnectionClosed { .. } => ErrorKind::ConnectionClosed,
         H::Dropped { .. } => ErrorKind::Io,
         H::Encode(_) => ErrorKind::InvalidInput,
         _ => ErrorKind::Protocol,
     };
     match &error {
-        H::LoginRefused { code, text }
-        | H::VirtualHostRefused { code, text }
-        | H::Closed { code, text } => {
+        H::LoginRefused { code, text, .. }
+        | H::VirtualHostRefused { code, text, .. }
+        | H::ConnectionClosed { code, text, .. } => {
             Error::from_broker(kind, &error, Code::Amqp(*code), Some(text.clone()))
         }
         _ => Error::new(kind, error),

@@ -17,8 +17,8 @@
 //!
 //! let mut unconfirmed = ConfirmTracker::new();
 //! let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
-//! channel.publish(publish, Properties::EMPTY, b"hello").await?;
-//! unconfirmed.handle_publish("hello");
+//! let number = channel.publish(publish, Properties::EMPTY, b"hello").await?;
+//! unconfirmed.handle_publish(number.expect("the channel is in confirm mode"), "hello")?;
 //!
 //! while !unconfirmed.is_empty() {
 //!     match events.next().await {
@@ -39,6 +39,8 @@ mod channel;
 mod connection;
 mod event;
 mod greeting;
+mod inbound;
+mod lane;
 mod session;
 
 pub use channel::Channel;
@@ -46,6 +48,8 @@ pub use connection::Connection;
 pub use event::{Confirm, Delivery, Event, Message, Received};
 
 /// How to connect over AMQP 0-9-1. It parses from an `amqp://` or `amqps://` URI.
+///
+/// [`crate::Options`] describes the fields and the URIs.
 pub type Options = crate::Options<harewire_codec::amqp::HandshakeOptions>;
-/// The receiver of a connection's [`Event`]s.
+/// The receiver of a connection's [`Event`]s. [`crate::Events`] has its methods.
 pub type Events = crate::Events<Event>;

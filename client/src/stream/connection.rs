@@ -7,15 +7,16 @@ use harewire_codec::stream::{
     Frame, Frames, Handshake, Negotiated, OwnedFrame, PublishBuilder, Request,
 };
 use harewire_codec::stream::{ResponseCode, Side, command};
-use harewire_codec::{Credentials, EncodeError, Secret};
+use harewire_codec::{Credentials, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 
 use super::session::{Caller, Session};
 use super::{Events, Options, Received};
-use crate::connect::{self, Opened, Transport};
+use crate::connect::{self, Opened};
 use crate::error::{Code, Result};
 use crate::shared::{Deadline, Handle, State, would_wait};
+use crate::transport::Transport;
 use crate::{Error, ErrorKind, driver};
 
 /// The longest publisher or consumer name. Older brokers accept more, and fail later.
@@ -73,7 +74,8 @@ impl Connection {
     /// Any number of calls can be in flight.
     ///
     /// A response code other than success or a SASL challenge is an [`ErrorKind::Refused`] with
-    /// that [`response_code`](Error::response_code). A command that the broker is too old for is an
+    /// that [`response_code`](Error::response_code). Two are routine: `NO_OFFSET` for `QueryOffset`
+    /// and `STREAM_ALREADY_EXISTS` for `Create`. A command that the broker is too old for is an
     /// [`ErrorKind::Unsupported`] and is not sent, since it would cost the connection.
     ///
     /// The response overtakes events that are still unread. Where its place among them matters, as
@@ -109,8 +111,10 @@ impl Connection {
     /// Waits for room in the write buffer, then lets `fill` encode entries straight into it. They
     /// are split into frames by their encoded size.
     ///
-    /// An entry that can never fit fails alone: whatever else `fill` added is sent, even if it gives
-    /// an error. Only filter values for a broker before 3.13 fail the whole call, with nothing sent.
+    /// It gives what `fill` gave, so it is usually followed by `??`. An entry that can never fit
+    /// fails alone, inside `fill`, and whatever else was added is sent. The outer error means that
+    /// nothing was sent: the connection has ended or stayed full, or there were filter values for a
+    /// broker before 3.13.
     ///
     /// `fill` runs while the connection is locked. It must be quick, so compress batches beforehand,
     /// and it must not use or drop a handle of this connection, which would deadlock.
@@ -120,7 +124,7 @@ impl Connection {
     pub async fn publish<T>(
         &self,
         publisher_id: u8,
-        fill: impl FnOnce(&mut PublishBuilder<'_, BytesMut>) -> std::result::Result<T, EncodeError>,
+        fill: impl FnOnce(&mut PublishBuilder<'_, BytesMut>) -> T,
     ) -> Result<T> {
         let (negotiated, mut fill) = (&self.0.negotiated, Some(fill));
         let publish = |State { link, .. }: &mut State<Session>| {
@@ -136,7 +140,7 @@ impl Connection {
                 out.truncate(start);
                 return Err(unsupported("filter values"));
             }
-            Ok(Some(filled?))
+            Ok(Some(filled))
         };
         self.0.handle.admit(&mut Deadline::new("publish"), publish).await
     }
@@ -146,7 +150,7 @@ impl Connection {
     ///
     /// Safe to cancel: the renewal may still take effect.
     pub async fn update_secret(&self, secret: impl AsRef<[u8]>) -> Result<()> {
-        let credentials = self.0.credentials.with_secret(secret);
+        let credentials = self.0.credentials.renewed(secret);
         let mut answer = credentials.response().expose().to_vec();
         loop {
             let (mechanism, data) = (credentials.mechanism().into(), Secret::new(&answer).into());

@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData};
 
 use bytes::Bytes;
-use harewire_codec::stream::{OwnedFrame, Reply, command};
+use harewire_codec::stream::{Lend, OwnedFrame, command};
 
 use crate::Error;
 
@@ -12,21 +12,22 @@ use crate::Error;
 #[non_exhaustive]
 pub enum Event {
     /// A chunk for a subscription. It has used one credit, which the caller must return.
-    Deliver(Received<command::Deliver<'static>>),
+    Delivery(Received<command::Deliver<'static>>),
     /// Entries were stored, or discarded as duplicates.
-    PublishConfirm(Received<command::PublishConfirm<'static>>),
+    Confirm(Received<command::PublishConfirm<'static>>),
     /// Entries were refused.
     PublishError(Received<command::PublishError<'static>>),
     /// A stream moved, failed or was deleted. The broker has dropped this connection's publishers
     /// and subscriptions on it, and entries in flight get neither confirm nor error.
     MetadataUpdate(Received<command::MetadataUpdate<'static>>),
-    /// A subscription in a group became active or inactive. Answer by sending a
-    /// [`ConsumerUpdateResponse`](command::ConsumerUpdateResponse) with the same correlation id.
+    /// A subscription in a group became active or inactive. Answer by sending what
+    /// [`respond`](command::ConsumerUpdate::respond) gives.
     ConsumerUpdate(command::ConsumerUpdate),
     /// Credit was sent for a subscription that is gone or inactive, which is usually harmless.
     CreditResponse(command::CreditResponse),
     /// Any other frame, such as the response to a request that was given to
-    /// [`send`](super::Connection::send).
+    /// [`send`](super::Connection::send). A later version may give a frame that is unknown today a
+    /// variant of its own.
     Frame(OwnedFrame),
     /// The connection ended. This is the last event.
     Closed(Error),
@@ -51,7 +52,7 @@ impl<C> Received<C> {
     #[inline]
     pub fn view(&self) -> C::View<'_>
     where
-        C: Reply,
+        C: Lend,
     {
         C::select(self.frame.view()).expect("a frame is matched before it is given a type")
     }

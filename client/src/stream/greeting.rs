@@ -35,34 +35,7 @@ impl FromStr for Options {
     }
 }
 
-impl Greeting for Handshake {
-    const PROTOCOL: &str = "the Stream protocol";
-    type Options = HandshakeOptions;
-    type Negotiated = Negotiated;
-
-    fn begin(options: &HandshakeOptions, out: &mut Vec<u8>) -> Result<Self> {
-        Self::start(options.clone(), out).map_err(explain)
-    }
-
-    fn advance(
-        &mut self,
-        input: &mut BytesMut,
-        limits: &Limits,
-        out: &mut Vec<u8>,
-    ) -> Result<Progress<Self>> {
-        let Some(frame) = OwnedFrame::decode(input, Side::Server, limits)? else {
-            return Ok(Progress::NeedsBytes);
-        };
-        Ok(self
-            .handle_frame(&frame.view(), out)
-            .map_err(explain)?
-            .map_or(Progress::Stepped, Progress::Open))
-    }
-
-    fn dropped(&self) -> Error {
-        explain(self.handle_eof())
-    }
-}
+greeting!("the Stream protocol", Side::Server);
 
 fn explain(error: HandshakeError) -> Error {
     use HandshakeError as H;
@@ -71,10 +44,12 @@ fn explain(error: HandshakeError) -> Error {
         H::MechanismNotOffered { .. } | H::UnansweredChallenge => {
             Error::new(ErrorKind::LoginRefused, &error)
         }
-        H::LoginRefused { code } => coded(ErrorKind::LoginRefused, *code, None),
-        H::VirtualHostRefused { code } => coded(ErrorKind::VirtualHostRefused, *code, None),
+        H::LoginRefused { code, .. } => coded(ErrorKind::LoginRefused, *code, None),
+        H::VirtualHostRefused { code, .. } => coded(ErrorKind::VirtualHostRefused, *code, None),
         H::Refused { code, .. } => coded(ErrorKind::Refused, *code, None),
-        H::Closed { code, text } => coded(ErrorKind::ConnectionClosed, *code, Some(text.clone())),
+        H::ConnectionClosed { code, text, .. } => {
+            coded(ErrorKind::ConnectionClosed, *code, Some(text.clone()))
+        }
         H::Dropped { .. } => Error::new(ErrorKind::Io, &error),
         H::Encode(_) => Error::new(ErrorKind::InvalidInput, &error),
         _ => Error::new(ErrorKind::Protocol, &error),

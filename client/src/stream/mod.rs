@@ -11,21 +11,31 @@
 //! use harewire_client::stream::{Connection, Event};
 //!
 //! # async fn run() -> Result<(), harewire_client::Error> {
-//! let (connection, mut events) = Connection::connect(&"rabbitmq-stream://localhost".parse()?).await?;
+//! let options = "rabbitmq-stream://localhost".parse()?;
 //! let stream = "orders".into();
-//! connection.call(command::Create { stream, ..Default::default() }).await?;
-//! connection.call(command::DeclarePublisher { publisher_id: 0, stream, ..Default::default() }).await?;
-//! connection.publish(0, |frames| frames.push(1, Data(b"hello"))).await?;
 //!
-//! connection.call(command::Subscribe::new(0, stream, OffsetSpec::First, 10)).await?;
+//! let (publisher, _) = Connection::connect(&options).await?;
+//! publisher.call(command::DeclarePublisher { publisher_id: 0, stream, ..Default::default() }).await?;
+//! publisher.publish(0, |frames| frames.push(1, Data(b"hello"))).await??;
+//!
+//! let (consumer, mut events) = Connection::connect(&options).await?;
+//! consumer.call(command::Subscribe::new(0, stream, OffsetSpec::First, 10)).await?;
 //! let mut scratch = Scratch::new();
 //! while let Some(event) = events.next().await {
-//!     let Event::Deliver(deliver) = event else { continue };
-//!     let mut records = deliver.view().chunk().records(&mut scratch)?;
-//!     while let Some(record) = records.next_record()? {
-//!         println!("{}: {:?}", record.offset, Message::new(record.data).payload());
+//!     let delivery = match event {
+//!         Event::Delivery(delivery) => delivery,
+//!         Event::MetadataUpdate(_) => break,
+//!         Event::Closed(cause) => return Err(cause),
+//!         _ => continue,
+//!     };
+//!     let mut records = delivery.view().chunk().records(&mut scratch)?;
+//!     while let Some(record) = records.next_record().transpose() {
+//!         match record {
+//!             Ok(record) => println!("{:?}", Message::from_bytes(record.data).payload()),
+//!             Err(error) => eprintln!("skipping a batch: {error}"),
+//!         }
 //!     }
-//!     connection.send(command::Credit { subscription_id: 0, credit: 1 }).await?;
+//!     consumer.send(command::Credit { subscription_id: 0, credit: 1 }).await?;
 //! }
 //! # Ok(())
 //! # }
@@ -44,6 +54,8 @@ pub use event::{Event, Received};
 
 /// How to connect over the Stream protocol. It parses from a `rabbitmq-stream://` or
 /// `rabbitmq-stream+tls://` URI.
+///
+/// [`crate::Options`] describes the fields and the URIs.
 pub type Options = crate::Options<harewire_codec::stream::HandshakeOptions>;
-/// The receiver of a connection's [`Event`]s.
+/// The receiver of a connection's [`Event`]s. [`crate::Events`] has its methods.
 pub type Events = crate::Events<Event>;

@@ -50,7 +50,7 @@ impl Session {
         if !is_urgent && !link.has_room() {
             return Ok(None);
         }
-        let id = (frame.correlation_id().is_some() && !frame.is_response()).then(|| self.next_id());
+        let id = frame.expects_reply().then(|| self.next_id());
         id.map_or(frame, |id| frame.with_correlation_id(id))
             .encode_within(link.out(), self.frame_max)?;
         tracing::trace!(command = frame.name(), correlation_id = id, "sent");
@@ -80,15 +80,16 @@ impl Session {
     fn handle_frame(&mut self, frame: OwnedFrame, link: &mut Link) -> Result<()> {
         let size = frame.as_bytes().len();
         let event = match frame.view() {
-            Frame::Deliver(_) => Event::Deliver(Received::new(frame)),
-            Frame::PublishConfirm(_) => Event::PublishConfirm(Received::new(frame)),
+            Frame::Deliver(_) => Event::Delivery(Received::new(frame)),
+            Frame::PublishConfirm(_) => Event::Confirm(Received::new(frame)),
             Frame::PublishError(_) => Event::PublishError(Received::new(frame)),
             Frame::MetadataUpdate(_) => Event::MetadataUpdate(Received::new(frame.detach())),
             Frame::ConsumerUpdate(update) => Event::ConsumerUpdate(update),
             Frame::CreditResponse(response) => Event::CreditResponse(response),
             Frame::Heartbeat(_) => return Ok(()),
             Frame::Close(close) => {
-                let (correlation_id, code, text) = (close.correlation_id, close.code, close.reason);
+                let (correlation_id, code, text) =
+                    (close.correlation_id, close.response_code, close.reason);
                 Frame::from(command::CloseResponse { correlation_id, ..Default::default() })
                     .encode(link.out())?;
                 let message = format!("the broker closed the connection with {code}: {text}");
@@ -143,7 +144,9 @@ impl Protocol for Session {
     type Event = Event;
 
     fn receive(&mut self, input: &mut BytesMut, link: &mut Link) -> Result<()> {
-        while let Some(frame) = OwnedFrame::decode(input, Side::Server, &self.limits)? {
+        while let Some(frame) =
+            OwnedFrame::decode(input, Side::Server, &self.limits).map_err(Error::broken)?
+        {
             self.handle_frame(frame, link)?;
         }
         Ok(())
@@ -155,9 +158,13 @@ impl Protocol for Session {
 
     fn write_close(&mut self, out: &mut BytesMut, fault: Option<&Error>) {
         let reason = fault.map_or_else(|| "OK".into(), Error::to_string);
-        let code = if fault.is_some() { ResponseCode::UNKNOWN_FRAME } else { ResponseCode::OK };
-        let close =
-            command::Close { correlation_id: self.next_id(), code, reason: reason.as_str().into() };
+        let response_code =
+            if fault.is_some() { ResponseCode::UNKNOWN_FRAME } else { ResponseCode::OK };
+        let close = command::Close {
+            correlation_id: self.next_id(),
+            response_code,
+            reason: reason.as_str().into(),
+        };
         Frame::from(close).encode(out).ok();
     }
 

@@ -62,9 +62,9 @@ async fn every_request_gets_its_typed_reply() {
     );
 
     channel.call(channel::Close::default()).await.unwrap();
-    assert_eq!(channel.call(tx::Select {}).await.unwrap_err().kind(), ErrorKind::Closed);
+    assert_eq!(channel.call(tx::Select {}).await.unwrap_err().kind(), ErrorKind::ClosedLocally);
     connection.call(connection::Close::default()).await.unwrap();
-    assert_eq!(connection.open_channel().await.unwrap_err().kind(), ErrorKind::Closed);
+    assert_eq!(connection.open_channel().await.unwrap_err().kind(), ErrorKind::ClosedLocally);
 }
 
 #[tokio::test]
@@ -105,9 +105,9 @@ async fn state_follows_what_is_sent_and_wrong_routes_are_refused() {
     assert_eq!(put(&channel, "nowhere", "").await, Some(1));
     event!(events, Event::Confirm(confirm) if confirm.delivery_tag == 1 && confirm.ack => ());
     channel.send(channel::Close::default()).await.unwrap();
-    event!(events, Event::ChannelClosed { cause, .. } if cause.kind() == ErrorKind::Closed => ());
+    event!(events, Event::ChannelClosed { cause, .. } if cause.kind() == ErrorKind::ClosedLocally => ());
     connection.send(connection::Close::default()).await.unwrap();
-    event!(events, Event::Closed(cause) if cause.kind() == ErrorKind::Closed => ());
+    event!(events, Event::Closed(cause) if cause.kind() == ErrorKind::ClosedLocally => ());
 }
 
 #[tokio::test]

@@ -56,7 +56,7 @@ async fn defaults_connect_and_the_name_reaches_operators() {
     stream.close().await.unwrap();
     assert_eq!(
         (amqp.closed().await.kind(), stream.closed().await.kind()),
-        (ErrorKind::Closed, ErrorKind::Closed)
+        (ErrorKind::ClosedLocally, ErrorKind::ClosedLocally)
     );
 }
 

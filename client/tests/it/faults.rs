@@ -41,7 +41,7 @@ async fn traffic_split_into_single_bytes_reads_the_same() {
     confirmed(&mut events, 1).await;
     connection.call(command::Subscribe::new(0, &name, OffsetSpec::First, 1)).await.unwrap();
     assert!(
-        event!(events, stream::Event::Deliver(deliver) => deliver)
+        event!(events, stream::Event::Delivery(deliver) => deliver)
             .view()
             .chunk()
             .data()

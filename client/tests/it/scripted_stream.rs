@@ -76,7 +76,7 @@ async fn a_chunk_in_the_same_read_as_the_subscribe_response_is_delivered() {
     tokio::join!(connection.call(command::Subscribe::new(1, "s", OffsetSpec::First, 1)), script)
         .0
         .unwrap();
-    assert_eq!(event!(events, Event::Deliver(deliver) => deliver).view().chunk(), chunk.view());
+    assert_eq!(event!(events, Event::Delivery(deliver) => deliver).view().chunk(), chunk.view());
 }
 
 #[tokio::test(start_paused = true)]

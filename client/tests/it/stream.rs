@@ -19,12 +19,12 @@ async fn connect() -> (Connection, Events) {
 async fn read(connection: &Connection, events: &mut Events, count: usize) -> Vec<(u64, String)> {
     let (mut found, mut scratch) = (Vec::new(), Scratch::new());
     while found.len() < count {
-        let deliver = event!(*events, Event::Deliver(deliver) => deliver);
+        let deliver = event!(*events, Event::Delivery(deliver) => deliver);
         let mut records = deliver.view().chunk().records(&mut scratch).unwrap();
         while let Some(record) = records.next_record().unwrap() {
             found.push((
                 record.offset,
-                String::from_utf8(Message::new(record.data).payload().into()).unwrap(),
+                String::from_utf8(Message::from_bytes(record.data).payload().into()).unwrap(),
             ));
         }
         connection
@@ -249,7 +249,7 @@ async fn a_group_member_starts_where_it_answers_or_at_once_on_an_old_broker() {
             .await
             .unwrap();
     }
-    let deliver = event!(events, Event::Deliver(deliver) => deliver);
+    let deliver = event!(events, Event::Delivery(deliver) => deliver);
     assert_eq!(deliver.view().chunk().header().first_offset(), if has_groups { 2 } else { 0 });
     assert_eq!(deliver.view().committed_chunk_id().is_some(), has_groups);
 }

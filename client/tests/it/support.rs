@@ -116,9 +116,7 @@ pub(crate) async fn confirmed(events: &mut stream::Events, count: usize) -> Vec<
     let mut ids = Vec::new();
     while ids.len() < count {
         ids.extend(
-            event!(*events, stream::Event::PublishConfirm(confirm) => confirm)
-                .view()
-                .publishing_ids,
+            event!(*events, stream::Event::Confirm(confirm) => confirm).view().publishing_ids,
         );
     }
     ids.sort();

@@ -5,7 +5,7 @@ use core::fmt;
 
 use bytes::Bytes;
 
-use super::{ContentHeader, Frame, Method, OwnedFrame, Properties, ReplyCode};
+use super::{ContentHeader, Frame, OwnedContent, OwnedFrame, ReplyCode};
 use crate::Limits;
 use crate::wire::ByteCount;
 
@@ -23,7 +23,7 @@ use crate::wire::ByteCount;
 /// Content { channel: 1, method, properties: Properties::EMPTY, body: b"hello" }.encode(&mut wire, 0)?;
 ///
 /// let limits = Limits::default();
-/// let mut assembler = Assembler::with_limits(&limits);
+/// let mut assembler = Assembler::new().with_limits(&limits);
 /// while let Some(frame) = OwnedFrame::decode(&mut wire, &limits)? {
 ///     if let Some(Assembled::Content(content)) = assembler.handle_frame(frame)? {
 ///         assert_eq!(content.body(), "hello");
@@ -47,9 +47,10 @@ impl Assembler {
         Self::default()
     }
 
-    /// An assembler with other limits.
-    pub fn with_limits(limits: &Limits) -> Self {
-        Self { limits: *limits, ..Self::default() }
+    /// Uses other limits.
+    #[must_use]
+    pub fn with_limits(self, limits: &Limits) -> Self {
+        Self { limits: *limits, ..self }
     }
 
     /// Takes the next frame, and gives whatever it completes.
@@ -170,7 +171,7 @@ impl Assembler {
 
     fn check_room(&self, channel: u16, len: usize) -> Result<(), AssemblyError> {
         let limit = self.limits.assembly_size;
-        if len > limit - self.held {
+        if len > limit.saturating_sub(self.held) {
             Err(AssemblyError::TooMuchHeld { channel, limit })
         } else {
             Ok(())
@@ -214,7 +215,7 @@ impl fmt::Debug for Partial {
     }
 }
 
-/// What an [`Assembler`] gives.
+/// What an [`Assembler`] gives. Every frame ends up in one of the two, so there will be no third.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Assembled {
     /// A frame that is not part of a message.
@@ -223,90 +224,13 @@ pub enum Assembled {
     Content(OwnedContent),
 }
 
-/// A whole publish, delivery or return that owns its bytes.
-///
-/// It shares the buffers that it was read into and keeps all of them alive. To keep a small
-/// message for long, [`detach`](Self::detach) it.
-#[derive(Clone, PartialEq, Eq)]
-pub struct OwnedContent {
-    channel: u16,
-    method: OwnedFrame,
-    header: OwnedFrame,
-    body: Bytes,
-}
-
-impl OwnedContent {
-    /// The channel that it came on.
-    #[inline]
-    pub fn channel(&self) -> u16 {
-        self.channel
-    }
-
-    /// The method that announced it.
-    #[inline]
-    pub fn method(&self) -> Method<'_> {
-        match self.method.view() {
-            Frame::Method { method, .. } => method,
-            _ => unreachable!("content begins with a method frame"),
-        }
-    }
-
-    /// Its properties.
-    #[inline]
-    pub fn properties(&self) -> Properties<'_> {
-        match self.header.view() {
-            Frame::Header { header, .. } => header.properties,
-            _ => unreachable!("content has a header frame"),
-        }
-    }
-
-    /// Its whole body.
-    #[inline]
-    pub fn body(&self) -> &Bytes {
-        &self.body
-    }
-
-    /// Its whole body, without the rest.
-    #[inline]
-    pub fn into_body(self) -> Bytes {
-        self.body
-    }
-
-    /// The size of its method frame, header frame and body together.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.method.as_bytes().len() + self.header.as_bytes().len() + self.body.len()
-    }
-
-    /// A copy that does not keep the read buffers alive.
-    #[must_use]
-    pub fn detach(&self) -> Self {
-        Self {
-            channel: self.channel,
-            method: self.method.detach(),
-            header: self.header.detach(),
-            body: Bytes::copy_from_slice(&self.body),
-        }
-    }
-}
-
-impl fmt::Debug for OwnedContent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OwnedContent")
-            .field("channel", &self.channel)
-            .field("method", &self.method())
-            .field("properties", &self.properties())
-            .field("body", &ByteCount(self.body.len()))
-            .finish()
-    }
-}
-
 /// Frames that do not make a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AssemblyError {
     /// A frame came out of order, or a header has a class or weight that content cannot have.
     #[error("unexpected {frame} on channel {channel}")]
+    #[non_exhaustive]
     UnexpectedFrame {
         /// The frame's channel.
         channel: u16,
@@ -317,6 +241,7 @@ pub enum AssemblyError {
     #[error(
         "the body on channel {channel} is longer than the {size} bytes that its header declared"
     )]
+    #[non_exhaustive]
     BodyOverrun {
         /// The message's channel.
         channel: u16,
@@ -325,6 +250,7 @@ pub enum AssemblyError {
     },
     /// A header declares a body above [`Limits::body_size`].
     #[error("the body of {size} bytes on channel {channel} is above the limit of {limit}")]
+    #[non_exhaustive]
     BodyTooLarge {
         /// The message's channel.
         channel: u16,
@@ -337,6 +263,7 @@ pub enum AssemblyError {
     #[error(
         "a frame on channel {channel} takes unfinished messages above the limit of {limit} bytes"
     )]
+    #[non_exhaustive]
     TooMuchHeld {
         /// The channel of the frame that did not fit.
         channel: u16,

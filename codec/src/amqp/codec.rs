@@ -10,7 +10,8 @@ use crate::CodecError;
 tokio_codec! {
     /// A `tokio_util` codec whose item is one [`OwnedFrame`].
     ///
-    /// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`].
+    /// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`], such as an
+    /// [`OwnedContent`](super::OwnedContent) lends.
     FrameCodec -> OwnedFrame
 }
 
@@ -18,7 +19,7 @@ tokio_codec! {
     /// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
     ///
     /// It costs much less per frame than [`FrameCodec`], and encodes the same things.
-    BatchCodec -> FrameBatch
+    FrameBatchCodec -> FrameBatch
 }
 
 macro_rules! amqp_codecs {
@@ -36,14 +37,14 @@ macro_rules! amqp_codecs {
             }
         }
 
-        impl<'a, M: ContentMethod<'a>> Encoder<Content<'a, M>> for $codec {
+        impl<M: ContentMethod> Encoder<Content<'_, M>> for $codec {
             type Error = CodecError;
 
-            fn encode(&mut self, content: Content<'a, M>, dst: &mut BytesMut) -> Result<(), CodecError> {
+            fn encode(&mut self, content: Content<'_, M>, dst: &mut BytesMut) -> Result<(), CodecError> {
                 Ok(content.encode(dst, self.frame_max)?)
             }
         }
     )*};
 }
 
-amqp_codecs!(FrameCodec, BatchCodec);
+amqp_codecs!(FrameCodec, FrameBatchCodec);

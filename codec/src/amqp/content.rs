@@ -1,6 +1,6 @@
 //! Writing a whole message: method, header and body frames.
 
-use core::{fmt, slice};
+use core::{fmt, iter::FusedIterator, slice};
 
 use super::frame::{BODY, END, ENVELOPE, HEADER, METHOD, opening};
 use super::{ContentHeader, ContentMethod, Properties};
@@ -47,7 +47,7 @@ struct Plan {
     piece: usize,
 }
 
-impl<'a, M: ContentMethod<'a>> Content<'a, M> {
+impl<'a, M: ContentMethod> Content<'a, M> {
     /// Appends every frame to `out`. A `frame_max` of 0 means no maximum.
     #[inline(always)]
     pub fn encode(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
@@ -110,9 +110,9 @@ impl<'a, M: ContentMethod<'a>> Content<'a, M> {
 
     #[inline(always)]
     fn plan(&self, frame_max: u32) -> Result<Plan, EncodeError> {
-        let method = ENVELOPE + 4 + self.method.size_fields()?;
+        let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
-        fit_frame(method, frame_max, M::NAME)?;
+        fit_frame(method, frame_max, self.method.label())?;
         fit_frame(header, frame_max, "content-header")?;
         // A maximum that holds a header frame also leaves room for some of the body.
         let piece = if frame_max == 0 { u32::MAX } else { frame_max } as usize - ENVELOPE;
@@ -137,8 +137,8 @@ impl<'a, M: ContentMethod<'a>> Content<'a, M> {
         let mut head = out.grow(plan.method + HEADER_START + short.len());
         let mut start = head.block::<{ ENVELOPE - 1 + 4 }>();
         start.array(opening(METHOD, self.channel, plan.method));
-        start.u32(M::ID);
-        self.method.write_fields(&mut head);
+        start.u32(self.method.wire_id());
+        self.method.write_arguments(&mut head);
         let mut seam = head.block::<{ 1 + HEADER_START }>();
         seam.u8(END);
         seam.array(opening(HEADER, self.channel, plan.header));
@@ -207,6 +207,8 @@ impl<'a> Iterator for ContentSlices<'a> {
         })
     }
 }
+
+impl FusedIterator for ContentSlices<'_> {}
 
 impl fmt::Debug for ContentSlices<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -130,7 +130,10 @@ impl<'a> Frame<'a> {
                 header.write_fields(&mut out);
             }
             Self::Method { channel, ref method } => {
-                enclose(&mut out.grow(len), METHOD, channel, len, |out| method.write(out));
+                enclose(&mut out.grow(len), METHOD, channel, len, |out| {
+                    out.u32(method.id());
+                    method.write(out);
+                });
             }
             Self::Header { channel, header } => {
                 enclose(&mut out.grow(len), HEADER, channel, len, |out| header.write_fields(out));

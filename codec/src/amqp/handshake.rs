@@ -161,7 +161,7 @@ impl Handshake {
                         | ReplyCode::ACCESS_REFUSED
                         | ReplyCode::INVALID_PATH,
                     ) => HandshakeError::VirtualHostRefused { code, text },
-                    _ => HandshakeError::Closed { code, text },
+                    _ => HandshakeError::ConnectionClosed { code, text },
                 });
             }
             _ => return Err(unexpected),
@@ -258,12 +258,14 @@ pub enum HandshakeError {
         "the server does not speak AMQP 0-9-1; it offers AMQP {} {} {} {}",
         offered.protocol_id, offered.major, offered.minor, offered.revision
     )]
+    #[non_exhaustive]
     ProtocolRefused {
         /// A version that it does speak.
         offered: ProtocolHeader,
     },
     /// The broker does not offer the credentials' mechanism.
     #[error("the broker does not offer the mechanism {wanted}, only {offered:?}")]
+    #[non_exhaustive]
     MechanismNotOffered {
         /// The credentials' mechanism.
         wanted: String,
@@ -275,6 +277,7 @@ pub enum HandshakeError {
     UnansweredChallenge,
     /// The credentials are wrong.
     #[error("the broker refused the login with {code}: {text}")]
+    #[non_exhaustive]
     LoginRefused {
         /// The broker's code.
         code: ReplyCode,
@@ -283,6 +286,7 @@ pub enum HandshakeError {
     },
     /// The virtual host does not exist, or the user may not enter it.
     #[error("the broker refused the virtual host with {code}: {text}")]
+    #[non_exhaustive]
     VirtualHostRefused {
         /// The broker's code.
         code: ReplyCode,
@@ -291,7 +295,8 @@ pub enum HandshakeError {
     },
     /// The broker closed the connection for another reason.
     #[error("the broker closed the connection with {code}: {text}")]
-    Closed {
+    #[non_exhaustive]
+    ConnectionClosed {
         /// The broker's code.
         code: ReplyCode,
         /// The broker's words.
@@ -299,18 +304,21 @@ pub enum HandshakeError {
     },
     /// The broker closed the socket without saying why.
     #[error("the broker closed the socket {stage}")]
+    #[non_exhaustive]
     Dropped {
         /// How far the handshake had come, and the likely cause.
         stage: &'static str,
     },
     /// The broker offered a frame maximum below the protocol's minimum of 4096.
     #[error("the broker offered a frame maximum of {offered}, below the minimum of 4096")]
+    #[non_exhaustive]
     FrameMaxTooSmall {
         /// The offer.
         offered: u32,
     },
     /// A frame came out of order.
     #[error("unexpected {frame} during the handshake")]
+    #[non_exhaustive]
     UnexpectedFrame {
         /// The frame's name.
         frame: &'static str,

@@ -70,6 +70,13 @@ impl Serialize for Array<'_> {
     }
 }
 
+/// Serializes `{"type", "value"}`.
+impl Serialize for Value<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Entry(None, Nested(*self, Depth::DEFAULT)).serialize(serializer)
+    }
+}
+
 struct Entry<'a>(Option<&'a BStr>, Nested<'a>);
 
 impl Serialize for Entry<'_> {
@@ -95,7 +102,7 @@ impl Serialize for Nested<'_> {
                 object!(serializer, { "scale": scale, "value": value })
             }
             Value::String(text) => Text(text).serialize(serializer),
-            Value::Bytes(bytes) => Text(bytes).serialize(serializer),
+            Value::Binary(bytes) => Text(bytes).serialize(serializer),
             Value::Timestamp(value) => value.serialize(serializer),
             Value::Array(array) => {
                 let depth = deeper()?;

@@ -2,12 +2,12 @@
 
 use core::fmt;
 
-use super::kind::{ContentMethod, Identity};
+use super::kind::{Announce, ContentMethod, Identity};
 use super::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::wire::read::{self, Step};
 use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
-use crate::{DecodeError, EncodeError, Limits, Secret};
+use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits, Secret};
 
 macro_rules! method_enum {
     ($($variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?) $(-> $reply:ty)?,)*) => {
@@ -33,7 +33,7 @@ macro_rules! method_enum {
             }
 
             #[inline]
-            fn id(&self) -> u32 {
+            pub(super) fn id(&self) -> u32 {
                 match self {
                     $(Self::$variant(_) => <$class::$name as Identity>::ID,)*
                     Self::Unknown(method) => u32::from(method.class_id) << 16 | u32::from(method.method_id),
@@ -75,8 +75,8 @@ macro_rules! method_enum {
                 })
             }
 
+            /// Writes what follows the id.
             pub(super) fn write(&self, out: &mut Writer<'_>) {
-                out.u32(self.id());
                 match self {
                     $(Self::$variant(method) => method.write_fields(out),)*
                     Self::Unknown(method) => out.bytes(method.arguments),
@@ -115,10 +115,73 @@ macro_rules! method_enum {
 
 each_method!(method_enum);
 
-impl<'a> ContentMethod<'a> for basic::Publish<'a> {}
-impl<'a> ContentMethod<'a> for basic::Return<'a> {}
-impl<'a> ContentMethod<'a> for basic::Deliver<'a> {}
-impl<'a> ContentMethod<'a> for basic::GetOk<'a> {}
+macro_rules! content_methods {
+    ($($variant:ident($name:ident)),*) => {
+        impl Method<'_> {
+            /// Whether a header and a body follow.
+            #[inline]
+            pub fn has_content(&self) -> bool {
+                matches!(self, $(Self::$variant(_))|*)
+            }
+        }
+
+        $(
+            impl ContentMethod for basic::$name<'_> {}
+
+            impl Announce for basic::$name<'_> {
+                #[inline(always)]
+                fn label(&self) -> &'static str {
+                    Self::NAME
+                }
+
+                #[inline(always)]
+                fn wire_id(&self) -> u32 {
+                    Self::ID
+                }
+
+                #[inline(always)]
+                fn size_arguments(&self) -> Result<usize, EncodeError> {
+                    self.size_fields()
+                }
+
+                #[inline(always)]
+                fn write_arguments(&self, out: &mut Writer<'_>) {
+                    self.write_fields(out);
+                }
+            }
+        )*
+    };
+}
+
+content_methods!(
+    BasicPublish(Publish),
+    BasicReturn(Return),
+    BasicDeliver(Deliver),
+    BasicGetOk(GetOk)
+);
+
+impl ContentMethod for Method<'_> {}
+
+impl Announce for Method<'_> {
+    fn label(&self) -> &'static str {
+        self.name()
+    }
+
+    fn wire_id(&self) -> u32 {
+        self.id()
+    }
+
+    fn size_arguments(&self) -> Result<usize, EncodeError> {
+        if !self.has_content() {
+            return Err(EncodeError::new(EncodeErrorKind::WrongType, "a message's method"));
+        }
+        Ok(self.size()? - 4)
+    }
+
+    fn write_arguments(&self, out: &mut Writer<'_>) {
+        self.write(out);
+    }
+}
 
 impl<'a> Method<'a> {
     /// The id of the method's class.
@@ -129,18 +192,6 @@ impl<'a> Method<'a> {
     /// The method's id within its class.
     pub fn method_id(&self) -> u16 {
         self.id() as u16
-    }
-
-    /// Whether a header and a body follow.
-    #[inline]
-    pub fn has_content(&self) -> bool {
-        matches!(
-            self,
-            Self::BasicPublish(_)
-                | Self::BasicReturn(_)
-                | Self::BasicDeliver(_)
-                | Self::BasicGetOk(_)
-        )
     }
 
     /// Whether this is a reply to the request with these ids.

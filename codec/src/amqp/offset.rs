@@ -1,7 +1,7 @@
 //! Where a consumer of a stream queue starts.
 
-use alloc::format;
-use core::{str::FromStr, time::Duration};
+use alloc::string::ToString;
+use core::{fmt, str::FromStr, time::Duration};
 
 use super::{Properties, TableBuf, Value};
 use crate::{DecodeError, EncodeError, EncodeErrorKind};
@@ -17,16 +17,16 @@ const UNITS: [(char, u64); 6] =
 /// `@1700000000`, or an interval in the units `Y M D h m s`, such as `1D 20h 15m 22s`.
 ///
 /// ```
-/// use harewire_codec::amqp::{StreamOffset, TableBuf};
+/// use harewire_codec::amqp::{OffsetSpec, TableBuf};
 ///
 /// let mut arguments = TableBuf::new();
-/// "1D 20h 15m 22s".parse::<StreamOffset>()?.push_to(&mut arguments)?;
-/// assert_eq!(arguments.view().get(StreamOffset::KEY)?, Some("159322s".into()));
+/// "1D 20h 15m 22s".parse::<OffsetSpec>()?.push_to(&mut arguments)?;
+/// assert_eq!(arguments.view().get(OffsetSpec::KEY)?, Some("159322s".into()));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum StreamOffset {
+pub enum OffsetSpec {
     /// The oldest message that is kept.
     First,
     /// The start of the last chunk, which may be many messages before the last one.
@@ -37,13 +37,13 @@ pub enum StreamOffset {
     /// Exactly this offset, waiting for it if need be.
     Offset(u64),
     /// The first chunk written at or after this time, in Unix seconds.
-    Timestamp(u64),
+    TimestampSecs(u64),
     /// The first chunk written within this long before now. It is sent as whole seconds, rounded
     /// up and at least one, because the broker refuses compound and zero intervals.
     Interval(Duration),
 }
 
-impl StreamOffset {
+impl OffsetSpec {
     /// The name of the consume argument, and of the header that each delivery has.
     pub const KEY: &'static str = "x-stream-offset";
 
@@ -51,40 +51,33 @@ impl StreamOffset {
     /// read as negative and take for the first.
     pub fn push_to(&self, arguments: &mut TableBuf) -> Result<(), EncodeError> {
         match *self {
-            Self::First => arguments.push(Self::KEY, "first"),
-            Self::Last => arguments.push(Self::KEY, "last"),
-            Self::Next => arguments.push(Self::KEY, "next"),
             Self::Offset(offset) => {
                 let too_long = EncodeErrorKind::TooLong { limit: i64::MAX as u64, actual: offset };
                 let offset =
                     i64::try_from(offset).map_err(|_| EncodeError::new(too_long, Self::KEY))?;
                 arguments.push(Self::KEY, offset)
             }
-            Self::Timestamp(seconds) => arguments.push(Self::KEY, Value::Timestamp(seconds)),
-            Self::Interval(interval) => {
-                let seconds =
-                    interval.as_secs().saturating_add((interval.subsec_nanos() > 0).into());
-                arguments.push(Self::KEY, &format!("{}s", seconds.max(1)))
-            }
+            Self::TimestampSecs(seconds) => arguments.push(Self::KEY, Value::Timestamp(seconds)),
+            _ => arguments.push(Self::KEY, &self.to_string()),
         }
     }
 
     /// Reads the argument as a broker does: an interval has one unit, and a negative offset is
     /// the first.
-    pub fn from_value(value: Value<'_>) -> Result<Self, StreamOffsetError> {
+    pub fn from_value(value: Value<'_>) -> Result<Self, OffsetSpecError> {
         if let Some(offset) = value.as_i64() {
             return Ok(u64::try_from(offset).map_or(Self::First, Self::Offset));
         }
         match (value, value.as_str()) {
-            (Value::Timestamp(seconds), _) => Ok(Self::Timestamp(seconds)),
+            (Value::Timestamp(seconds), _) => Ok(Self::TimestampSecs(seconds)),
             (Value::String(_), Some(text)) => Self::named(text).map_or_else(
                 || match term(text)? {
                     (seconds, "") => interval(seconds),
-                    _ => Err(StreamOffsetError("an interval must have exactly one unit")),
+                    _ => Err(OffsetSpecError("an interval must have exactly one unit")),
                 },
                 Ok,
             ),
-            _ => Err(StreamOffsetError("expected a string, an integer or a timestamp")),
+            _ => Err(OffsetSpecError("expected a string, an integer or a timestamp")),
         }
     }
 
@@ -104,8 +97,8 @@ impl StreamOffset {
     }
 }
 
-impl FromStr for StreamOffset {
-    type Err = StreamOffsetError;
+impl FromStr for OffsetSpec {
+    type Err = OffsetSpecError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut text = text.trim();
@@ -115,8 +108,8 @@ impl FromStr for StreamOffset {
         if let Some(time) = text.strip_prefix('@') {
             return time
                 .parse()
-                .map(Self::Timestamp)
-                .map_err(|_| StreamOffsetError("expected Unix seconds after `@`"));
+                .map(Self::TimestampSecs)
+                .map_err(|_| OffsetSpecError("expected Unix seconds after `@`"));
         }
         if let (offset, "") = number(text)? {
             return Ok(Self::Offset(offset));
@@ -131,12 +124,30 @@ impl FromStr for StreamOffset {
     }
 }
 
-const TOO_LARGE: StreamOffsetError = StreamOffsetError("the number is too large");
+/// Writes the text that parses back, with an interval in whole seconds.
+impl fmt::Display for OffsetSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::First => f.write_str("first"),
+            Self::Last => f.write_str("last"),
+            Self::Next => f.write_str("next"),
+            Self::Offset(offset) => write!(f, "{offset}"),
+            Self::TimestampSecs(seconds) => write!(f, "@{seconds}"),
+            Self::Interval(interval) => {
+                let seconds =
+                    interval.as_secs().saturating_add((interval.subsec_nanos() > 0).into());
+                write!(f, "{}s", seconds.max(1))
+            }
+        }
+    }
+}
 
-fn number(text: &str) -> Result<(u64, &str), StreamOffsetError> {
+const TOO_LARGE: OffsetSpecError = OffsetSpecError("the number is too large");
+
+fn number(text: &str) -> Result<(u64, &str), OffsetSpecError> {
     let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     if digits.is_empty() {
-        return Err(StreamOffsetError(
+        return Err(OffsetSpecError(
             "expected first, last, next, an offset, @TIME or an interval such as `1D 20h`",
         ));
     }
@@ -144,24 +155,24 @@ fn number(text: &str) -> Result<(u64, &str), StreamOffsetError> {
 }
 
 /// A number and its unit, as seconds.
-fn term(text: &str) -> Result<(u64, &str), StreamOffsetError> {
+fn term(text: &str) -> Result<(u64, &str), OffsetSpecError> {
     let (count, rest) = number(text)?;
     let (rest, unit) = UNITS
         .iter()
         .find_map(|&(name, seconds)| Some((rest.strip_prefix(name)?, seconds)))
         .filter(|(rest, _)| !rest.starts_with(char::is_alphabetic))
-        .ok_or(StreamOffsetError("the units are Y, M, D, h, m and s, and case matters"))?;
+        .ok_or(OffsetSpecError("the units are Y, M, D, h, m and s, and case matters"))?;
     Ok((count.checked_mul(unit).ok_or(TOO_LARGE)?, rest))
 }
 
-fn interval(seconds: u64) -> Result<StreamOffset, StreamOffsetError> {
+fn interval(seconds: u64) -> Result<OffsetSpec, OffsetSpecError> {
     match seconds {
-        0 => Err(StreamOffsetError("an interval must be above zero")),
-        _ => Ok(StreamOffset::Interval(Duration::from_secs(seconds))),
+        0 => Err(OffsetSpecError("an interval must be above zero")),
+        _ => Ok(OffsetSpec::Interval(Duration::from_secs(seconds))),
     }
 }
 
-/// Text or a value that is not a [`StreamOffset`].
+/// Text or a value that is not a [`OffsetSpec`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid stream offset: {0}")]
-pub struct StreamOffsetError(&'static str);
+pub struct OffsetSpecError(&'static str);

@@ -5,14 +5,16 @@ use super::kind::Identity;
 use super::{Method, access, basic, channel, confirm, connection, exchange, queue, tx};
 
 /// A method that the peer answers, unless its `nowait` is set. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Request: Identity {
     /// The answer.
-    type Reply: Reply;
+    type Reply: Lend;
 }
 
 /// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
 /// an owner of bytes can promise to lend it. This trait is sealed.
-pub trait Reply: Identity + 'static {
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait Lend: Identity + 'static {
     /// The method when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
@@ -27,7 +29,7 @@ macro_rules! roles {
     )*) => {$(
         request!($class::$name $(<$lt>)? $(=> $class::$reply $(<$reply_lt>)?)?);
 
-        impl Reply for with_lifetime!(['static] $class::$name $(<$lt>)?) {
+        impl Lend for with_lifetime!(['static] $class::$name $(<$lt>)?) {
             type View<'a> = $class::$name $(<$lt>)?;
 
             #[inline]
@@ -43,7 +45,7 @@ macro_rules! roles {
 
 each_method!(roles);
 
-impl Reply for GetReply<'static> {
+impl Lend for GetReply<'static> {
     type View<'a> = GetReply<'a>;
 
     fn select(method: Method<'_>) -> Option<GetReply<'_>> {

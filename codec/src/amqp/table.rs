@@ -9,7 +9,7 @@ use super::{Array, Table, Value};
 use crate::wire::format::{Format, Plain};
 use crate::wire::read::{self, Depth, Locate, Parsed, Step, apart};
 use crate::wire::write::{Buffer, Writer, fit};
-use crate::{DecodeError, EncodeError, Limits};
+use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits};
 
 const KEY: &str = "a table key";
 
@@ -111,12 +111,7 @@ macro_rules! container {
             }
         }
 
-        impl<'a> From<&'a $buf> for $view<'a> {
-            #[inline]
-            fn from(buf: &'a $buf) -> Self {
-                buf.view()
-            }
-        }
+        lending!($buf => $view);
 
         impl fmt::Debug for $buf {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -148,12 +143,6 @@ container! {
     ArrayBuf,
     /// The values of an [`Array`].
     ArrayIter: Value<'a> = Value::common, Value::parse
-}
-
-conversions! {
-    Value:
-    &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),
-    &'a TableBuf => |table| Self::Table(TableBuf::view(table)),
 }
 
 /// Reads an item of any type out of line, and gives what is left: nothing after an error.
@@ -238,22 +227,57 @@ impl TableBuf {
         Ok(self)
     }
 
+    /// Gives `key` this value: in the place of its first entry, or else at the end. Later entries
+    /// under `key` are removed, and the others stay byte for byte as they were.
+    ///
+    /// Fails, and changes nothing, if the key is over 255 bytes or the table cannot be read.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{Properties, PropertiesBuf, PropertyFields, TableBuf};
+    ///
+    /// # let received = Properties::EMPTY;
+    /// let fields = received.fields()?;
+    /// let mut headers = TableBuf::from(fields.headers.unwrap_or_default());
+    /// headers.set("tenant", "acme")?;
+    /// let rewritten = PropertiesBuf::new(&PropertyFields { headers: Some(headers.view()), ..fields })?;
+    /// assert_eq!(rewritten.view().headers()?, Some(headers.view()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn set<'v>(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl Into<Value<'v>>,
+    ) -> Result<(), EncodeError> {
+        let entry = Self::new().with(&key, value)?;
+        let unreadable = |_| EncodeError::new(EncodeErrorKind::Unreadable, "a table");
+        let at = self.take_out(key.as_ref()).map_err(unreadable)?;
+        self.0.splice(at..at, entry.0);
+        Ok(())
+    }
+
     /// Removes every entry under `key`, and leaves the others byte for byte as they were.
     ///
     /// Fails, and changes nothing, if the table was copied from one that cannot be read.
     pub fn remove(&mut self, key: impl AsRef<[u8]>) -> Result<(), DecodeError> {
+        self.take_out(key.as_ref()).map(drop)
+    }
+
+    /// Removes every entry under `key`, and gives the place of the first, or else the end.
+    fn take_out(&mut self, key: &[u8]) -> Result<usize, DecodeError> {
         self.view().iter().try_for_each(|entry| entry.map(drop))?;
-        let (mut at, mut kept) = (0, 0);
+        let (mut at, mut kept, mut first) = (0, 0, None);
         while let Ok((rest, (found, _))) = parse_entry(&self.0[at..]) {
             let end = self.0.len() - rest.len();
-            if found != key.as_ref() {
+            if found == key {
+                first.get_or_insert(kept);
+            } else {
                 self.0.copy_within(at..end, kept);
                 kept += end - at;
             }
             at = end;
         }
         self.0.truncate(kept);
-        Ok(())
+        Ok(first.unwrap_or(kept))
     }
 }
 

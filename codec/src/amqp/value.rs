@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use bstr::BStr;
+use bstr::{BStr, BString};
 use nom::Parser;
 
 use crate::wire::read::{self, Parsed, fail, map, named};
@@ -46,16 +46,16 @@ pub enum Value<'a> {
     Decimal(Decimal),
     /// `S`: text by convention, but any bytes.
     String(&'a BStr),
-    /// `x`
-    Bytes(&'a [u8]),
+    /// `x`, which brokers call a byte array.
+    Binary(&'a [u8]),
     /// `T`: the raw 64 bits, which should be Unix seconds and are sometimes not.
     Timestamp(u64),
     /// `A`
     Array(Array<'a>),
     /// `F`
     Table(Table<'a>),
-    /// `V`
-    Void,
+    /// `V`, which the grammar calls void.
+    Null,
 }
 
 /// The number `value / 10^scale`.
@@ -128,11 +128,11 @@ impl<'a> Value<'a> {
             Self::F64(_) => b'd',
             Self::Decimal(_) => b'D',
             Self::String(_) => b'S',
-            Self::Bytes(_) => b'x',
+            Self::Binary(_) => b'x',
             Self::Timestamp(_) => b'T',
             Self::Array(_) => b'A',
             Self::Table(_) => b'F',
-            Self::Void => b'V',
+            Self::Null => b'V',
         }
     }
 
@@ -157,17 +157,17 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// The bytes, if it is a string or a byte array. Brokers turn one into the other.
+    /// The bytes, if it is a string or a binary. Brokers turn one into the other.
     #[inline]
     pub fn as_bytes(&self) -> Option<&'a [u8]> {
         match *self {
             Self::String(text) => Some(text),
-            Self::Bytes(bytes) => Some(bytes),
+            Self::Binary(bytes) => Some(bytes),
             _ => None,
         }
     }
 
-    /// The text, if it is a string or a byte array and valid UTF-8.
+    /// The text, if it is a string or a binary and valid UTF-8.
     #[inline]
     pub fn as_str(&self) -> Option<&'a str> {
         core::str::from_utf8(self.as_bytes()?).ok()
@@ -219,11 +219,11 @@ impl<'a> Value<'a> {
                 .map(|(scale, value)| Self::Decimal(Decimal { scale, value }))
                 .parse(input),
             b'S' => map(read::bytes32(input, WHAT), |text| Self::String(BStr::new(text))),
-            b'x' => map(read::bytes32(input, WHAT), Self::Bytes),
+            b'x' => map(read::bytes32(input, WHAT), Self::Binary),
             b'T' => map(read::u64(input, WHAT), Self::Timestamp),
             b'A' => map(read::bytes32(input, WHAT), |bytes| Self::Array(Array::from_bytes(bytes))),
             b'F' => map(read::bytes32(input, WHAT), |bytes| Self::Table(Table::from_bytes(bytes))),
-            b'V' => Ok((input, Self::Void)),
+            b'V' => Ok((input, Self::Null)),
             _ => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
         }
     }
@@ -265,14 +265,14 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub(super) fn size(&self) -> Result<usize, EncodeError> {
         Ok(1 + match self {
-            Self::Void => 0,
+            Self::Null => 0,
             Self::Bool(_) | Self::I8(_) | Self::U8(_) => 1,
             Self::I16(_) | Self::U16(_) | Self::SpecI16(_) => 2,
             Self::I32(_) | Self::U32(_) | Self::F32(_) => 4,
             Self::Decimal(_) => 5,
             Self::I64(_) | Self::SpecI64(_) | Self::F64(_) | Self::Timestamp(_) => 8,
             Self::String(text) => 4 + fit(text.len(), u32::MAX, WHAT)?,
-            Self::Bytes(bytes) => 4 + fit(bytes.len(), u32::MAX, WHAT)?,
+            Self::Binary(bytes) => 4 + fit(bytes.len(), u32::MAX, WHAT)?,
             Self::Array(array) => 4 + fit(array.as_bytes().len(), u32::MAX, WHAT)?,
             Self::Table(table) => 4 + fit(table.as_bytes().len(), u32::MAX, WHAT)?,
         })
@@ -282,7 +282,7 @@ impl<'a> Value<'a> {
     pub(super) fn write(&self, out: &mut Writer<'_>) {
         out.u8(self.tag());
         match *self {
-            Self::Void => {}
+            Self::Null => {}
             Self::Bool(value) => out.u8(value.into()),
             Self::I8(value) => out.array(value.to_be_bytes()),
             Self::U8(value) => out.u8(value),
@@ -299,7 +299,7 @@ impl<'a> Value<'a> {
             }
             Self::Timestamp(value) => out.u64(value),
             Self::String(text) => out.bytes32(text),
-            Self::Bytes(bytes) => out.bytes32(bytes),
+            Self::Binary(bytes) => out.bytes32(bytes),
             Self::Array(array) => out.bytes32(array.as_bytes()),
             Self::Table(table) => out.bytes32(table.as_bytes()),
         }
@@ -320,9 +320,16 @@ conversions! {
     f64 => Self::F64,
     Decimal => Self::Decimal,
     &'a BStr => Self::String,
+    &'a BString => |text| Self::String(BStr::new(text)),
     &'a str => |text| Self::String(BStr::new(text)),
     &'a String => |text| Self::String(BStr::new(text)),
-    &'a [u8] => Self::Bytes,
+    &'a [u8] => Self::Binary,
     Array<'a> => Self::Array,
     Table<'a> => Self::Table,
+}
+
+impl<'a, const N: usize> From<&'a [u8; N]> for Value<'a> {
+    fn from(bytes: &'a [u8; N]) -> Self {
+        Self::Binary(bytes)
+    }
 }

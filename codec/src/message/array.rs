@@ -171,4 +171,4 @@ impl From<Array<'_>> for ArrayBuf {
     }
 }
 
-conversions!(Value: &'a ArrayBuf => |array| Self::Array(ArrayBuf::view(array)),);
+lending!(ArrayBuf => Array);

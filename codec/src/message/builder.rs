@@ -19,7 +19,7 @@ pub struct Data<'a>(pub &'a [u8]);
 
 impl Append for Data<'_> {
     #[inline(always)]
-    fn payload_len(&self) -> Result<usize, EncodeError> {
+    fn measure(&self) -> Result<usize, EncodeError> {
         let len = fit(self.0.len(), u32::MAX, "a data section")?;
         Ok(PREFIX_LEN + if len <= 255 { 2 } else { 5 } + len)
     }
@@ -46,8 +46,8 @@ impl fmt::Debug for Data<'_> {
 
 impl Append for Message<'_> {
     #[inline]
-    fn payload_len(&self) -> Result<usize, EncodeError> {
-        self.as_bytes().payload_len()
+    fn measure(&self) -> Result<usize, EncodeError> {
+        self.as_bytes().measure()
     }
 
     #[inline]
@@ -201,7 +201,7 @@ impl<'a> MessageBuilder<'a> {
 }
 
 impl Append for MessageBuilder<'_> {
-    fn payload_len(&self) -> Result<usize, EncodeError> {
+    fn measure(&self) -> Result<usize, EncodeError> {
         self.encoded_len()
     }
 
@@ -226,7 +226,7 @@ impl<'p, 'a> Part<'p, 'a> {
 
     fn len(&self) -> Result<usize, EncodeError> {
         match self {
-            Self::Data(data) => data.payload_len(),
+            Self::Data(data) => data.measure(),
             Self::Value(_, value) => Ok(PREFIX_LEN + value.encoded_len()?),
             Self::Fields(_, values) => {
                 let (code, count, len) = list_layout(values)?;

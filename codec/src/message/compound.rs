@@ -280,8 +280,4 @@ impl From<Map<'_>> for MapBuf {
     }
 }
 
-conversions! {
-    Value:
-    &'a ListBuf => |list| Self::List(ListBuf::view(list)),
-    &'a MapBuf => |map| Self::Map(MapBuf::view(map)),
-}
+lending!(ListBuf => List, MapBuf => Map);

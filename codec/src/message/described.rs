@@ -55,4 +55,4 @@ impl From<Described<'_>> for DescribedBuf {
     }
 }
 
-conversions!(Value: &'a DescribedBuf => |value| Self::Described(DescribedBuf::view(value)),);
+lending!(DescribedBuf => Described);

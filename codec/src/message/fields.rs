@@ -48,6 +48,7 @@ fields! {
     /// How a message is to be delivered.
     ///
     /// Leave it out unless it is needed: a 3.10 broker cannot pass it on over AMQP 0-9-1.
+    #[derive(Eq, Hash)]
     Header [5] {
         /// Whether it must survive a restart. Absent means no.
         durable: bool = boolean, Value::Bool;

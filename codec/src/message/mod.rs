@@ -13,13 +13,13 @@
 //!     .data(b"hello")
 //!     .to_vec()?;
 //!
-//! let message = Message::new(&bytes);
+//! let message = Message::from_bytes(&bytes);
 //! assert_eq!(message.data()?, Some(&b"hello"[..]));
 //! assert_eq!(message.application_properties()?.unwrap_or_default().get("tenant")?, Some("acme".into()));
 //!
 //! // A record that is not AMQP 1.0 stays usable.
-//! assert!(Message::new(b"plain text").data().is_err());
-//! assert_eq!(Message::new(b"plain text").payload(), &b"plain text"[..]);
+//! assert!(Message::from_bytes(b"plain text").data().is_err());
+//! assert_eq!(Message::from_bytes(b"plain text").payload(), &b"plain text"[..]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

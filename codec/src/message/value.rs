@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use bstr::BStr;
+use bstr::{BStr, BString};
 
 use super::{Array, Described, List, Map, code};
 
@@ -193,10 +193,17 @@ conversions! {
     char => |c| Self::Char(u32::from(c)),
     &'a [u8] => Self::Binary,
     &'a BStr => Self::String,
+    &'a BString => |text| Self::String(BStr::new(text)),
     &'a str => |text| Self::String(BStr::new(text)),
     &'a String => |text| Self::String(BStr::new(text)),
     List<'a> => Self::List,
     Map<'a> => Self::Map,
     Array<'a> => Self::Array,
     Described<'a> => Self::Described,
+}
+
+impl<'a, const N: usize> From<&'a [u8; N]> for Value<'a> {
+    fn from(bytes: &'a [u8; N]) -> Self {
+        Self::Binary(bytes)
+    }
 }

@@ -20,7 +20,7 @@ pub struct Message<'a>(&'a [u8]);
 impl<'a> Message<'a> {
     /// Views `bytes`. Nothing is checked until it is read.
     #[inline]
-    pub const fn new(bytes: &'a [u8]) -> Self {
+    pub const fn from_bytes(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
 

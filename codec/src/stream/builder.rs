@@ -86,11 +86,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
 
     /// Adds a sub-entry batch, which is confirmed and deduplicated as one.
     pub fn push_batch(&mut self, publishing_id: u64, batch: Batch<'_>) -> Result<(), EncodeError> {
-        self.push_entry(PublishEntry {
-            publishing_id,
-            filter_value: FilterValue::Absent,
-            entry: batch.into(),
-        })
+        self.push_entry(PublishEntry::new(publishing_id, batch.into()))
     }
 
     /// Adds any entry, such as one that was decoded.

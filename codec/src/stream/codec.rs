@@ -15,7 +15,7 @@ tokio_codec! {
     /// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
     ///
     /// It costs much less per frame than [`FrameCodec`], and encodes the same things.
-    BatchCodec -> FrameBatch
+    FrameBatchCodec -> FrameBatch
 }
 
 macro_rules! stream_codecs {
@@ -34,4 +34,4 @@ macro_rules! stream_codecs {
     )*};
 }
 
-stream_codecs!(FrameCodec, BatchCodec);
+stream_codecs!(FrameCodec, FrameBatchCodec);

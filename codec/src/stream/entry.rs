@@ -74,6 +74,7 @@ impl fmt::Debug for Entry<'_> {
 
 /// An entry of a Publish frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct PublishEntry<'a> {
     /// The id that its confirm or error will name.
     pub publishing_id: u64,
@@ -81,6 +82,19 @@ pub struct PublishEntry<'a> {
     pub filter_value: FilterValue<'a>,
     /// The message or batch. Brokers drop a connection that sends a batch in version 2.
     pub entry: Entry<'a>,
+}
+
+impl<'a> PublishEntry<'a> {
+    /// An entry for a version 1 frame.
+    pub const fn new(publishing_id: u64, entry: Entry<'a>) -> Self {
+        Self { publishing_id, filter_value: FilterValue::Absent, entry }
+    }
+
+    /// The same entry with another filter value.
+    #[must_use]
+    pub const fn with_filter_value(self, filter_value: FilterValue<'a>) -> Self {
+        Self { filter_value, ..self }
+    }
 }
 
 /// The filter value of a [`PublishEntry`]. Absent, null and empty all mean that there is none.

@@ -192,7 +192,10 @@ impl Handshake {
                     response_code: code,
                 })
                 .encode(out)?;
-                Err(HandshakeError::Closed { code: close.code, text: close.reason.to_string() })
+                Err(HandshakeError::ConnectionClosed {
+                    code: close.response_code,
+                    text: close.reason.to_string(),
+                })
             }
             (State::Properties, Frame::PeerPropertiesResponse(response), ResponseCode::OK) => {
                 self.negotiated.server_properties = response.properties.into();
@@ -310,6 +313,7 @@ fn send<'a>(
 pub enum HandshakeError {
     /// The broker does not offer the credentials' mechanism.
     #[error("the broker does not offer the mechanism {wanted}, only {offered:?}")]
+    #[non_exhaustive]
     MechanismNotOffered {
         /// The credentials' mechanism.
         wanted: String,
@@ -321,18 +325,21 @@ pub enum HandshakeError {
     UnansweredChallenge,
     /// The credentials are wrong.
     #[error("the broker refused the login with {code}")]
+    #[non_exhaustive]
     LoginRefused {
         /// The broker's code.
         code: ResponseCode,
     },
     /// The virtual host does not exist, or the user may not enter it.
     #[error("the broker refused the virtual host with {code}")]
+    #[non_exhaustive]
     VirtualHostRefused {
         /// The broker's code.
         code: ResponseCode,
     },
     /// Another step failed.
     #[error("the broker sent {frame} with {code}")]
+    #[non_exhaustive]
     Refused {
         /// The response's name.
         frame: &'static str,
@@ -341,7 +348,8 @@ pub enum HandshakeError {
     },
     /// The broker closed the connection.
     #[error("the broker closed the connection with {code}: {text}")]
-    Closed {
+    #[non_exhaustive]
+    ConnectionClosed {
         /// The broker's code.
         code: ResponseCode,
         /// The broker's words.
@@ -349,12 +357,14 @@ pub enum HandshakeError {
     },
     /// The broker closed the socket without saying why.
     #[error("the broker closed the socket {stage}")]
+    #[non_exhaustive]
     Dropped {
         /// How far the handshake had come, and the likely cause.
         stage: &'static str,
     },
     /// A frame came out of order.
     #[error("unexpected {frame} during the handshake")]
+    #[non_exhaustive]
     UnexpectedFrame {
         /// The frame's name.
         frame: &'static str,

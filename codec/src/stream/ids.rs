@@ -1,5 +1,7 @@
 //! Publishing ids for deduplication.
 
+use crate::PublishingIdError;
+
 /// The ids of one publisher, which must rise in the order that they are written.
 ///
 /// A broker confirms and discards a named publisher's entry whose id is at or below the highest
@@ -40,32 +42,11 @@ impl PublishingIds {
 
     /// Takes an id of the caller's, which must be above every id taken before.
     pub fn claim(&mut self, id: u64) -> Result<(), PublishingIdError> {
-        if let Some(last) = self.last.filter(|&last| id <= last) {
-            return Err(PublishingIdError::NotRising { id, last });
-        }
-        self.last = Some(id);
-        Ok(())
+        PublishingIdError::rise(&mut self.last, id)
     }
 
     /// The id taken last.
     pub fn last(&self) -> Option<u64> {
         self.last
     }
-}
-
-/// A publishing id that cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PublishingIdError {
-    /// The id is not above the one before it, so a broker would confirm it and discard it.
-    #[error("publishing id {id} is not above the previous one, {last}")]
-    NotRising {
-        /// The id that was refused.
-        id: u64,
-        /// The id before it.
-        last: u64,
-    },
-    /// The highest possible id has been used.
-    #[error("the publishing ids are used up")]
-    Exhausted,
 }

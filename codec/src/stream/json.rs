@@ -77,7 +77,7 @@ impl Serialize for OffsetSpec {
             Self::Last => object!(serializer, { "type": "last" }),
             Self::Next => object!(serializer, { "type": "next" }),
             Self::Offset(offset) => object!(serializer, { "type": "offset", "value": offset }),
-            Self::Timestamp(time) => object!(serializer, { "type": "timestamp", "value": time }),
+            Self::TimestampMillis(time) => object!(serializer, { "type": "timestamp", "value": time }),
         }
     }
 }

@@ -21,6 +21,7 @@ pub type Map<'a> = List<'a, Pair<'a>>;
 pub type MapBuf = ListBuf<Pair<'static>>;
 
 /// What a [`List`] can hold. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Item<'a>: Record<'a> + Copy + fmt::Debug {
     /// The same type when it borrows for `'b`.
     type Borrowed<'b>: Item<'b>;
@@ -287,6 +288,13 @@ impl<T: Item<'static>> Default for ListBuf<T> {
 impl<'a, T: Item<'a>> From<List<'a, T>> for ListBuf<T::Borrowed<'static>> {
     fn from(list: List<'a, T>) -> Self {
         Self { len: list.len, bytes: list.bytes.into(), item: PhantomData }
+    }
+}
+
+impl<'a, T: Item<'static>> From<&'a ListBuf<T>> for List<'a, T::Borrowed<'a>> {
+    #[inline]
+    fn from(list: &'a ListBuf<T>) -> Self {
+        list.view()
     }
 }
 

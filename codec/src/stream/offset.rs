@@ -22,7 +22,15 @@ pub enum OffsetSpec {
     /// [`Chunk::records_from`](super::Chunk::records_from) to drop the records before it.
     Offset(u64),
     /// The first chunk written at or after this time, in Unix milliseconds.
-    Timestamp(i64),
+    TimestampMillis(i64),
+}
+
+impl OffsetSpec {
+    /// What to give [`Chunk::records_from`](super::Chunk::records_from) for a subscription that
+    /// started here: the offset if this is one, and otherwise 0.
+    pub const fn first_offset(self) -> u64 {
+        if let Self::Offset(offset) = self { offset } else { 0 }
+    }
 }
 
 impl<'a> Format<'a, OffsetSpec> for Plain {
@@ -34,13 +42,17 @@ impl<'a> Format<'a, OffsetSpec> for Plain {
             2 => Ok((rest, OffsetSpec::Last)),
             3 => Ok((rest, OffsetSpec::Next)),
             4 => read::map(read::u64(rest, what), OffsetSpec::Offset),
-            5 => read::map(read::i64(rest, what), OffsetSpec::Timestamp),
+            5 => read::map(read::i64(rest, what), OffsetSpec::TimestampMillis),
             _ => fail(Kind::Unexpected(kind.into()), what, input),
         }
     }
 
     fn size(spec: &OffsetSpec, _: &'static str) -> Result<usize, EncodeError> {
-        Ok(if matches!(spec, OffsetSpec::Offset(_) | OffsetSpec::Timestamp(_)) { 10 } else { 2 })
+        Ok(if matches!(spec, OffsetSpec::Offset(_) | OffsetSpec::TimestampMillis(_)) {
+            10
+        } else {
+            2
+        })
     }
 
     fn write(spec: &OffsetSpec, out: &mut Writer<'_>) {
@@ -53,7 +65,7 @@ impl<'a> Format<'a, OffsetSpec> for Plain {
                 out.u16(4);
                 out.u64(offset);
             }
-            OffsetSpec::Timestamp(time) => {
+            OffsetSpec::TimestampMillis(time) => {
                 out.u16(5);
                 out.array(time.to_be_bytes());
             }

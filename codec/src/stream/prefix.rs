@@ -10,7 +10,7 @@ pub(super) const BATCH_BIT: u8 = 0x80;
 /// The length of a message, which must leave the batch bit of its prefix clear.
 #[inline(always)]
 pub(super) fn message_len(message: &impl Payload) -> Result<usize, EncodeError> {
-    fit(message.payload_len()?, i32::MAX as u32, "a message")
+    fit(message.measure()?, i32::MAX as u32, "a message")
 }
 
 #[inline(always)]

@@ -4,14 +4,16 @@ use super::kind::Identity;
 use super::{Frame, command};
 
 /// A command that the peer answers under the same correlation id. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Request: Identity {
     /// The answer.
-    type Reply: Reply;
+    type Reply: Lend;
 }
 
 /// Names a command apart from the bytes that it borrows, as in `command::OpenResponse<'static>`,
 /// so that an owner of bytes can promise to lend it. This trait is sealed.
-pub trait Reply: Identity + 'static {
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait Lend: Identity + 'static {
     /// The command when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
@@ -23,7 +25,7 @@ macro_rules! roles {
     ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,)*) => {$(
         request!(command::$name $(<$lt>)? $(=> command::$reply $(<$reply_lt>)?)?);
 
-        impl Reply for with_lifetime!(['static] command::$name $(<$lt>)?) {
+        impl Lend for with_lifetime!(['static] command::$name $(<$lt>)?) {
             type View<'a> = command::$name $(<$lt>)?;
 
             #[inline]

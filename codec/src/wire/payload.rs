@@ -1,36 +1,39 @@
 //! What can be the content of a stream record.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{borrow::Cow, string::String, vec::Vec};
 
-use bytes::Bytes;
+use bstr::{BStr, BString};
+use bytes::{Bytes, BytesMut};
 
 use crate::{EncodeError, Output};
 
 /// The content of one stream record. This trait is sealed.
 ///
-/// Byte slices, strings, `Vec<u8>` and [`Bytes`] are written as they are. For a record that other
-/// protocols and clients can read, wrap a body in [`Data`](crate::message::Data) or use a
+/// Bytes and strings in their usual types, and a [`Message`](crate::message::Message), are written
+/// as they are. For a record that other protocols and clients can read,
+/// wrap a body in [`Data`](crate::message::Data) or use a
 /// [`MessageBuilder`](crate::message::MessageBuilder); both encode straight into the frame.
 ///
 /// ```
 /// use harewire_codec::{Payload, message::Data};
 ///
 /// let mut record = Vec::new();
-/// Data(b"hi").encode(&mut record)?;
-/// assert_eq!((Data(b"hi").encoded_len()?, &record[..]), (7, &b"\x00\x53\x75\xa0\x02hi"[..]));
+/// Data(b"hi").encode_payload(&mut record)?;
+/// assert_eq!((Data(b"hi").payload_len()?, &record[..]), (7, &b"\x00\x53\x75\xa0\x02hi"[..]));
 /// # Ok::<(), harewire_codec::EncodeError>(())
 /// ```
+#[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Payload: Append {
     /// The number of bytes that encoding appends, or the error that it gives.
     #[inline]
-    fn encoded_len(&self) -> Result<usize, EncodeError> {
-        self.payload_len()
+    fn payload_len(&self) -> Result<usize, EncodeError> {
+        self.measure()
     }
 
     /// Appends the record's bytes to `out`.
     #[inline]
-    fn encode(&self, out: &mut impl Output) -> Result<(), EncodeError> {
-        self.append_to(out, self.payload_len()?);
+    fn encode_payload(&self, out: &mut impl Output) -> Result<(), EncodeError> {
+        self.append_to(out, self.measure()?);
         Ok(())
     }
 }
@@ -38,11 +41,9 @@ pub trait Payload: Append {
 impl<T: Append + ?Sized> Payload for T {}
 
 /// The operations behind [`Payload`].
-pub trait Append {
-    #[doc(hidden)]
-    fn payload_len(&self) -> Result<usize, EncodeError>;
-    /// Appends the `len` bytes that `payload_len` announced.
-    #[doc(hidden)]
+pub(crate) trait Append {
+    fn measure(&self) -> Result<usize, EncodeError>;
+    /// Appends the `len` bytes that `measure` announced.
     fn append_to(&self, out: &mut impl Output, len: usize);
 }
 
@@ -50,7 +51,7 @@ macro_rules! verbatim {
     ($([$($generics:tt)*] $ty:ty),*) => {$(
         impl<$($generics)*> Append for $ty {
             #[inline(always)]
-            fn payload_len(&self) -> Result<usize, EncodeError> {
+            fn measure(&self) -> Result<usize, EncodeError> {
                 Ok(self.len())
             }
 
@@ -62,12 +63,13 @@ macro_rules! verbatim {
     )*};
 }
 
-verbatim!([] [u8], [const N: usize] [u8; N], [] str, [] String, [] Vec<u8>, [] Bytes);
+verbatim!([] [u8], [const N: usize] [u8; N], [] str, [] String, [] Vec<u8>, [] Cow<'_, [u8]>);
+verbatim!([] Bytes, [] BytesMut, [] BStr, [] BString);
 
 impl<T: Append + ?Sized> Append for &T {
     #[inline(always)]
-    fn payload_len(&self) -> Result<usize, EncodeError> {
-        T::payload_len(self)
+    fn measure(&self) -> Result<usize, EncodeError> {
+        T::measure(self)
     }
 
     #[inline(always)]

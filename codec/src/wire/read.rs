@@ -15,7 +15,7 @@ pub(crate) type Step<T> = Result<T, nom::Err<Fault>>;
 
 /// A [`DecodeError`] on its way out of the parsers, whose offset is not known yet.
 #[derive(Debug)]
-pub struct Fault(DecodeError);
+pub(crate) struct Fault(DecodeError);
 
 impl ParseError<&[u8]> for Fault {
     fn from_error_kind(input: &[u8], _: ErrorKind) -> Self {

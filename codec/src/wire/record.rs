@@ -5,22 +5,17 @@ use super::write::Writer;
 use crate::{DecodeError, EncodeError, Limits};
 
 /// A struct that is read and written field by field.
-pub trait Record<'a>: Sized {
-    #[doc(hidden)]
+pub(crate) trait Record<'a>: Sized {
     const FIXED_SIZE: Option<usize> = None;
 
-    #[doc(hidden)]
     fn parse_fields(input: &'a [u8]) -> Parsed<'a, Self>;
 
     /// The encoded size. If this succeeds, so does `write_fields`.
-    #[doc(hidden)]
     fn size_fields(&self) -> Result<usize, EncodeError>;
 
-    #[doc(hidden)]
     fn write_fields(&self, out: &mut Writer<'_>);
 
     /// Checks whatever `parse_fields` left unread.
-    #[doc(hidden)]
     fn validate_fields(&self, _: &Limits) -> Result<(), DecodeError> {
         Ok(())
     }
@@ -181,4 +176,18 @@ macro_rules! request {
             type Reply = $reply;
         }
     };
+}
+
+/// Derives the conversions from a reference to an owned container: to its view, and to a `Value`.
+macro_rules! lending {
+    ($($buf:ident => $view:ident),*) => {$(
+        impl<'a> From<&'a $buf> for $view<'a> {
+            #[inline]
+            fn from(buf: &'a $buf) -> Self {
+                buf.view()
+            }
+        }
+
+        conversions!(Value: &'a $buf => |buf| Self::$view($buf::view(buf)),);
+    )*};
 }

@@ -4,6 +4,9 @@
 macro_rules! tokio_codec {
     ($(#[$meta:meta])* $name:ident -> $item:ident) => {
         $(#[$meta])*
+        ///
+        /// It needs the `tokio-util` feature. Since it encodes several types, flushing or closing
+        /// a sink has to name one: `SinkExt::<Frame>::flush(&mut framed)`.
         #[derive(Clone, Debug)]
         pub struct $name {
             framing: Framing,
@@ -11,7 +14,14 @@ macro_rules! tokio_codec {
         }
 
         impl $name {
-            /// Changes the limits on what is received.
+            /// Uses other limits on what is received.
+            #[must_use]
+            pub fn with_limits(mut self, limits: &$crate::Limits) -> Self {
+                self.set_limits(limits);
+                self
+            }
+
+            /// Changes the limits on what is received, as a server may after login.
             pub fn set_limits(&mut self, limits: &$crate::Limits) {
                 self.framing = self.framing.limited(limits);
             }

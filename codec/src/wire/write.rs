@@ -13,21 +13,18 @@ use crate::{EncodeError, EncodeErrorKind};
 pub(crate) const SHORT: usize = 32;
 
 /// A buffer that encoders append to: `Vec<u8>` or [`BytesMut`]. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Output: Buffer {}
 
 impl Output for Vec<u8> {}
 impl Output for BytesMut {}
 
 /// The operations behind [`Output`].
-pub trait Buffer {
-    #[doc(hidden)]
+pub(crate) trait Buffer {
     fn filled(&mut self) -> &mut [u8];
-    #[doc(hidden)]
     fn make_room(&mut self, additional: usize);
-    #[doc(hidden)]
     fn add(&mut self, bytes: &[u8]);
     /// Appends `len` zeros and lends them for writing.
-    #[doc(hidden)]
     fn grow(&mut self, len: usize) -> Writer<'_>;
 }
 
@@ -70,7 +67,7 @@ buffers!(Vec<u8>, BytesMut);
 
 /// A cursor over zeroed bytes that were sized for what is written.
 #[derive(Debug)]
-pub struct Writer<'b>(&'b mut [u8]);
+pub(crate) struct Writer<'b>(&'b mut [u8]);
 
 impl<'b> Writer<'b> {
     #[inline(always)]

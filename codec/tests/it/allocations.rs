@@ -71,7 +71,7 @@ fn stream_frames_are_decoded_checked_and_encoded_without_allocating() {
 #[test]
 fn messages_are_read_without_allocating_even_when_that_fails() {
     for (bytes, line) in MESSAGES.iter() {
-        let message = Message::new(bytes);
+        let message = Message::from_bytes(bytes);
         let bytes = allocated(|| {
             let _ =
                 black_box((message.validate(&Limits::default()), message.data(), message.value()));
@@ -145,7 +145,7 @@ fn deliveries_are_owned_assembled_and_confirmed_without_allocating() {
 
 #[test]
 fn a_declared_frame_size_reserves_nothing() {
-    let (mut amqp, mut stream) = (amqp::FrameCodec::new(), stream::BatchCodec::client());
+    let (mut amqp, mut stream) = (amqp::FrameCodec::new(), stream::FrameBatchCodec::client());
     let [mut frame, mut command] =
         ["03 0001 00f00000 00", "0f000000 00"].map(|h| BytesMut::from(&hex(h)[..]));
     let bytes = allocated(|| {
@@ -187,7 +187,7 @@ fn a_declared_count_or_length_allocates_nothing() {
             let frame = stream::Frame::decode(bytes, Side::Server, &limits);
             assert!(frame.and_then(|frame| frame.unwrap().0.validate(&limits)).is_err());
         }
-        assert!(messages.iter().all(|bytes| Message::new(bytes).validate(&limits).is_err()));
+        assert!(messages.iter().all(|bytes| Message::from_bytes(bytes).validate(&limits).is_err()));
         assert!(amqp::Table::from_bytes(b"\0A\xff\xff\xff\xff").validate(&limits).is_err());
     });
     assert_eq!(bytes, 0);

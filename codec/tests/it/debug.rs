@@ -138,7 +138,7 @@ fn a_message_shows_its_sections_and_the_size_of_its_body() {
     let builder = MessageBuilder::new().application_properties(properties.view()).data(SECRET);
     assert_hidden(&[&builder, &Data(SECRET.as_bytes())]);
     assert_eq!(
-        format!("{:?}", Message::new(&builder.to_vec().unwrap())),
+        format!("{:?}", Message::from_bytes(&builder.to_vec().unwrap())),
         r#"Message([Ok(application-properties(Map({String("k"): I32(1)}))), Ok(data(<7 bytes>))])"#
     );
 }

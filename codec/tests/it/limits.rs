@@ -36,7 +36,7 @@ fn amqp_frame_size() {
         assert_one_past(amqp::Frames::new(declared).with_limits(&limits).next().unwrap(), limit);
         assert_one_past(amqp::OwnedFrame::decode(&mut declared.into(), &limits), limit);
         assert_one_past(amqp::FrameBatch::decode(&mut declared.into(), &limits), limit);
-        let mut codec = amqp::BatchCodec::new();
+        let mut codec = amqp::FrameBatchCodec::new();
         codec.set_limits(&limits);
         assert!(codec.decode(&mut declared.into()).is_err());
     }
@@ -65,7 +65,7 @@ fn body_size() {
     let small = limits(|limits| limits.body_size = 100);
     for (limits, limit) in [(small, 100), (Limits::default(), 128 * MIB)] {
         let declare =
-            |size| feed(&mut Assembler::with_limits(&limits), &[deliver(1), header(1, size)]);
+            |size| feed(&mut Assembler::new().with_limits(&limits), &[deliver(1), header(1, size)]);
         assert_eq!(declare(limit as u64), Ok(()));
         for size in [limit as u64 + 1, u64::MAX] {
             assert_eq!(declare(size), Err(AssemblyError::BodyTooLarge { channel: 1, size, limit }));
@@ -80,13 +80,15 @@ fn assembly_size_counts_every_channel() {
     let body = |channel, len| wire::amqp(3, channel, &vec![0; len]);
     let full = [deliver(1), header(1, 99), body(1, 4), deliver(2), header(2, 99), body(2, 6)];
     for (more, channel) in [(body(1, 1), 1), (body(2, 1), 2), (deliver(3), 3)] {
-        let mut assembler = Assembler::with_limits(&limits(|limits| limits.assembly_size = limit));
+        let mut assembler =
+            Assembler::new().with_limits(&limits(|limits| limits.assembly_size = limit));
         assert_eq!((feed(&mut assembler, &full), assembler.held()), (Ok(()), limit));
         let error = feed(&mut assembler, &[more]).unwrap_err();
         assert_eq!(error, AssemblyError::TooMuchHeld { channel, limit });
         assert_eq!(error.reply_code(), ReplyCode::RESOURCE_ERROR);
     }
-    let mut assembler = Assembler::with_limits(&limits(|limits| limits.assembly_size = 24 + 21));
+    let mut assembler =
+        Assembler::new().with_limits(&limits(|limits| limits.assembly_size = 24 + 21));
     assert!(feed(&mut assembler, &[deliver(1), header(1, 1)]).is_err());
     assert_eq!(Limits::default().assembly_size, 256 * MIB);
 }
@@ -170,7 +172,7 @@ fn zero_width_elements() {
         // A message counts them across its sections.
         let validate = |last| {
             let sections = [hex("005377"), nulls(limit - 1), hex("005377"), nulls(last)].concat();
-            Message::new(&sections).validate(&limits)
+            Message::from_bytes(&sections).validate(&limits)
         };
         assert_eq!(validate(1), Ok(()));
         assert_one_past(validate(2), limit);
@@ -188,7 +190,8 @@ fn four_billion_nulls_in_ten_bytes_are_not_walked() {
 
 #[test]
 fn decompressed_batch_size() {
-    let mut scratch = Scratch::with_limits(&limits(|limits| limits.decompressed_batch_size = 100));
+    let mut scratch =
+        Scratch::new().with_limits(&limits(|limits| limits.decompressed_batch_size = 100));
     for compression in COMPRESSIONS {
         let [at, past] =
             [96, 97].map(|len| delivery(1, 1, &wire::batch_of(compression, &[vec![0; len]])));
@@ -208,7 +211,7 @@ fn decompressed_batch_size() {
 #[test]
 fn decompressed_chunk_size_counts_each_frame_anew() {
     let limits = limits(|limits| limits.decompressed_chunk_size = 100);
-    let mut scratch = Scratch::with_limits(&limits);
+    let mut scratch = Scratch::new().with_limits(&limits);
     let batches = |last| [46, last].map(|len| wire::batch_of(Compression::LZ4, &[vec![0; len]]));
 
     let [at, past] = [46, 47].map(|last| delivery(2, 2, &batches(last).concat()));

@@ -111,7 +111,7 @@ impl Field<'_> {
 
 fn field<'a>(u: &mut Unstructured<'a>, depth: u8) -> Result<Field<'a>> {
     Ok(Field::Scalar(match u.int_in_range(0..=if depth == 0 { 16 } else { 18 })? {
-        0 => Value::Void,
+        0 => Value::Null,
         1 => Value::Bool(u.arbitrary()?),
         2 => Value::I8(u.arbitrary()?),
         3 => Value::U8(u.arbitrary()?),
@@ -126,7 +126,7 @@ fn field<'a>(u: &mut Unstructured<'a>, depth: u8) -> Result<Field<'a>> {
         12 => Value::F64(u.arbitrary()?),
         13 => Value::Decimal(Decimal { scale: u.arbitrary()?, value: u.arbitrary()? }),
         14 => Value::String(bytes(u)?.into()),
-        15 => Value::Bytes(bytes(u)?),
+        15 => Value::Binary(bytes(u)?),
         16 => Value::Timestamp(u.arbitrary()?),
         17 => return table(u, depth - 1).map(Field::Table),
         _ => {

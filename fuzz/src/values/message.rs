@@ -61,7 +61,7 @@ pub(super) fn message<'a>(u: &mut Unstructured<'a>) -> Result<()> {
 
     let wire = builder.to_vec().unwrap();
     assert_eq!(builder.encoded_len(), Ok(wire.len()));
-    let read = Message::new(&wire);
+    let read = Message::from_bytes(&wire);
     assert_eq!(read.validate(&Limits::default()), Ok(()));
     assert_eq!((read.header(), read.properties()), (Ok(Some(header)), Ok(Some(properties))));
     let read_maps = [

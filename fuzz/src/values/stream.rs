@@ -83,7 +83,7 @@ pub(super) fn commands(u: &mut Unstructured<'_>) -> Result<()> {
         2 => OffsetSpec::Last,
         3 => OffsetSpec::Next,
         4 => OffsetSpec::Offset(u.arbitrary()?),
-        _ => OffsetSpec::Timestamp(u.arbitrary()?),
+        _ => OffsetSpec::TimestampMillis(u.arbitrary()?),
     };
     let subscribe = command::Subscribe::new(u.arbitrary()?, bytes(u)?, offset, u.arbitrary()?);
     encode(subscribe.into(), Side::Client);

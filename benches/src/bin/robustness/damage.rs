@@ -112,7 +112,7 @@ fn read(source: Source, wire: &[u8]) -> Result<bool, DecodeError> {
     let Some((frame, _)) = stream::Frame::decode(wire, from, &limits)? else { return Ok(false) };
     // Some recorded messages are not AMQP 1.0 to begin with, so that is no refusal of the frame.
     let message = |bytes: &[u8]| {
-        let _ = std::hint::black_box(Message::new(bytes).validate(&limits));
+        let _ = std::hint::black_box(Message::from_bytes(bytes).validate(&limits));
     };
     let mut scratch = Scratch::new();
     match frame {

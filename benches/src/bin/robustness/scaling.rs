@@ -149,7 +149,7 @@ fn read_stream(wire: &[u8], read_size: usize) -> usize {
         stream::Frame::Deliver(deliver) => {
             let mut records = deliver.chunk().records(&mut scratch).unwrap();
             while let Some(record) = records.next_record().unwrap() {
-                Message::new(record.data).validate(&Limits::default()).unwrap();
+                Message::from_bytes(record.data).validate(&Limits::default()).unwrap();
                 messages += 1;
             }
         }

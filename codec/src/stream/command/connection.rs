@@ -76,7 +76,7 @@ commands! {
     /// Closes the connection (either side).
     request Close<'a> = 0x0016 "close" -> CloseResponse {
         /// Why it is closing.
-        pub code: ResponseCode,
+        pub response_code ["code"]: ResponseCode,
         /// The reason in words.
         pub reason: &'a BStr as Len16,
     }

@@ -79,8 +79,8 @@ commands! {
 
     /// Answers [`ConsumerUpdate`] (client).
     response ConsumerUpdateResponse<'a> = 0x801a "consumer-update-response" {
-        /// Where delivery starts.
-        pub offset ["offset_specification"]: OffsetSpec,
+        /// Where delivery starts. The default keeps the start given when subscribing.
+        pub offset ["offset_specification"]: OffsetSpec = OffsetSpec::None,
         /// Padding that some clients add and brokers ignore. Leave it empty.
         pub extra ["extra_hex"]: &'a [u8] as Rest,
     }
@@ -101,6 +101,13 @@ commands! {
         pub offset_type: u16 = 4,
         /// The offset.
         pub offset: u64,
+    }
+}
+
+impl ConsumerUpdate {
+    /// The answer that starts delivery at `offset`.
+    pub fn respond(&self, offset: OffsetSpec) -> ConsumerUpdateResponse<'static> {
+        ConsumerUpdateResponse { correlation_id: self.correlation_id, offset, ..Default::default() }
     }
 }
 

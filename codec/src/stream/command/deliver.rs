@@ -85,6 +85,6 @@ impl<'a> Record<'a> for Deliver<'a> {
     }
 
     fn validate_fields(&self, limits: &Limits) -> Result<(), DecodeError> {
-        self.chunk.validate(&mut Scratch::with_limits(limits))
+        self.chunk.validate(&mut Scratch::new().with_limits(limits))
     }
 }

@@ -97,7 +97,7 @@ impl<'a> Record<'a> for Publish<'a> {
     }
 
     fn validate_fields(&self, limits: &Limits) -> Result<(), DecodeError> {
-        self.validate(&mut Scratch::with_limits(limits))
+        self.validate(&mut Scratch::new().with_limits(limits))
     }
 }
 

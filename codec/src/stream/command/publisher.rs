@@ -66,8 +66,8 @@ record! {
     PublishFailure "a publish error's" {
         /// The entry's id.
         pub publishing_id: u64,
-        /// Why it was refused.
-        pub code: ResponseCode,
+        /// Why it was refused. The default is [`ResponseCode::INTERNAL_ERROR`].
+        pub response_code ["code"]: ResponseCode = ResponseCode::INTERNAL_ERROR,
     }
 }
 

@@ -46,7 +46,7 @@ commands! {
     /// connection's publishers and subscriptions on it (server).
     notice MetadataUpdate<'a> = 0x0010 "metadata-update" {
         /// [`ResponseCode::STREAM_NOT_AVAILABLE`], whatever happened.
-        pub code: ResponseCode,
+        pub response_code ["code"]: ResponseCode = ResponseCode::STREAM_NOT_AVAILABLE,
         /// The stream's name.
         pub stream: &'a BStr as Len16,
     }

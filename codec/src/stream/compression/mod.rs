@@ -30,9 +30,10 @@ impl Scratch {
         Self::default()
     }
 
-    /// A buffer with other limits.
-    pub fn with_limits(limits: &Limits) -> Self {
-        Self { limits: *limits, ..Self::default() }
+    /// Uses other limits.
+    #[must_use]
+    pub fn with_limits(self, limits: &Limits) -> Self {
+        Self { limits: *limits, ..self }
     }
 
     pub(super) fn contents(&self) -> &[u8] {

@@ -1,7 +1,9 @@
 //! Writing a whole message.
 
 use bytes::BytesMut;
-use harewire_codec::amqp::{BatchCodec, Content, ContentHeader, Frame, FrameCodec, Properties};
+use harewire_codec::amqp::{
+    Content, ContentHeader, Frame, FrameBatchCodec, FrameCodec, Properties,
+};
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf, basic};
 use harewire_codec::{CodecError, EncodeErrorKind};
 use tokio_util::codec::Encoder;
@@ -86,7 +88,7 @@ fn a_frame_maximum_too_small_for_the_method_is_an_error() {
 
 #[test]
 fn the_frame_maximum_counts_the_whole_frame() {
-    let (mut codec, mut out) = (BatchCodec::new(), BytesMut::new());
+    let (mut codec, mut out) = (FrameBatchCodec::new(), BytesMut::new());
     codec.set_frame_max(4096);
     assert!(codec.encode(Frame::Body { channel: 1, payload: &[0; 4089] }, &mut out).is_err());
     codec.encode(Frame::Body { channel: 1, payload: &[0; 4088] }, &mut out).unwrap();

@@ -59,12 +59,12 @@ fn each_mechanism_sends_its_own_response() {
     let cases: [(_, _, &[u8]); 8] = [
         (Credentials::default(), "PLAIN", b"\0guest\0guest"),
         (Credentials::plain("me", b"\xff"), "PLAIN", b"\0me\0\xff"),
-        (Credentials::plain("me", "old").with_secret("new"), "PLAIN", b"\0me\0new"),
+        (Credentials::plain("me", "old").renewed("new"), "PLAIN", b"\0me\0new"),
         (Credentials::amqplain("me", "new"), "AMQPLAIN", amqplain),
-        (Credentials::amqplain("me", "old").with_secret("new"), "AMQPLAIN", amqplain),
+        (Credentials::amqplain("me", "old").renewed("new"), "AMQPLAIN", amqplain),
         (Credentials::external(), "EXTERNAL", b""),
         (Credentials::anonymous(), "ANONYMOUS", b""),
-        (Credentials::custom("CR", "old").with_secret("new"), "CR", b"new"),
+        (Credentials::custom("CR", "old").renewed("new"), "CR", b"new"),
     ];
     for (credentials, mechanism, response) in cases {
         let mut client = Client::new(|options| options.credentials = credentials);

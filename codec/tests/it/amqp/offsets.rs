@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use harewire_codec::amqp::{
-    Properties, PropertiesBuf, PropertyFields, StreamOffset, TableBuf, Value,
+    OffsetSpec, Properties, PropertiesBuf, PropertyFields, TableBuf, Value,
 };
 
 #[track_caller]
-fn assert_sent_as(offset: StreamOffset, value: Value<'_>) {
+fn assert_sent_as(offset: OffsetSpec, value: Value<'_>) {
     let mut arguments = TableBuf::new();
     offset.push_to(&mut arguments).unwrap();
     assert_eq!(arguments, TableBuf::new().with("x-stream-offset", value).unwrap());
@@ -28,9 +28,9 @@ fn text_becomes_what_the_broker_accepts() {
         ("1h30m", "5400s".into()),
         ("1D 20h 15m 22s", "159322s".into()),
     ] {
-        let offset: StreamOffset = text.parse().unwrap();
+        let offset: OffsetSpec = text.parse().unwrap();
         assert_sent_as(offset, value);
-        assert_eq!(StreamOffset::from_value(value), Ok(offset));
+        assert_eq!(OffsetSpec::from_value(value), Ok(offset));
     }
 }
 
@@ -44,7 +44,7 @@ fn other_text_is_refused_with_the_cause() {
         ("too large", &["18446744073709551616", "999999999999999Y", "18446744073709551615s 1s"]),
     ] {
         for text in texts {
-            let error = text.parse::<StreamOffset>().unwrap_err().to_string();
+            let error = text.parse::<OffsetSpec>().unwrap_err().to_string();
             assert!(error.contains(cause), "{text}: {error}");
         }
     }
@@ -53,24 +53,24 @@ fn other_text_is_refused_with_the_cause() {
 #[test]
 fn an_interval_is_rounded_up_to_whole_seconds() {
     for (millis, sent) in [(0, "1s"), (1, "1s"), (1000, "1s"), (1001, "2s")] {
-        assert_sent_as(StreamOffset::Interval(Duration::from_millis(millis)), sent.into());
+        assert_sent_as(OffsetSpec::Interval(Duration::from_millis(millis)), sent.into());
     }
 }
 
 #[test]
 fn an_offset_that_would_read_as_negative_is_not_sent() {
     let mut arguments = TableBuf::new();
-    assert!(StreamOffset::Offset(1 << 63).push_to(&mut arguments).is_err());
+    assert!(OffsetSpec::Offset(1 << 63).push_to(&mut arguments).is_err());
     assert!(arguments.view().is_empty());
 }
 
 #[test]
 fn values_are_read_as_a_broker_reads_them() {
-    assert_eq!(StreamOffset::from_value(Value::U8(5)), Ok(StreamOffset::Offset(5)));
-    assert_eq!(StreamOffset::from_value(Value::I64(-1)), Ok(StreamOffset::First));
+    assert_eq!(OffsetSpec::from_value(Value::U8(5)), Ok(OffsetSpec::Offset(5)));
+    assert_eq!(OffsetSpec::from_value(Value::I64(-1)), Ok(OffsetSpec::First));
     let texts = ["1d", "1w", "500ms", "1h30m", "0s", "1", "FIRST", "h"].map(Value::from);
-    for value in texts.into_iter().chain([Value::F64(1.0), Value::Void]) {
-        assert!(StreamOffset::from_value(value).is_err(), "{value:?}");
+    for value in texts.into_iter().chain([Value::F64(1.0), Value::Null]) {
+        assert!(OffsetSpec::from_value(value).is_err(), "{value:?}");
     }
 }
 
@@ -79,11 +79,11 @@ fn a_delivery_tells_its_offset() {
     for (value, expected) in
         [(Value::I64(45), Some(45)), (Value::I64(-1), None), ("45".into(), None)]
     {
-        let headers = TableBuf::new().with(StreamOffset::KEY, value).unwrap();
+        let headers = TableBuf::new().with(OffsetSpec::KEY, value).unwrap();
         let fields = PropertyFields { headers: Some(headers.view()), ..Default::default() };
         let properties = PropertiesBuf::new(&fields).unwrap();
-        assert_eq!(StreamOffset::of_delivery(properties.view()), Ok(expected));
+        assert_eq!(OffsetSpec::of_delivery(properties.view()), Ok(expected));
     }
-    assert_eq!(StreamOffset::of_delivery(Properties::EMPTY), Ok(None));
-    assert!(StreamOffset::of_delivery(Properties::from_bytes(&[0x20, 0])).is_err());
+    assert_eq!(OffsetSpec::of_delivery(Properties::EMPTY), Ok(None));
+    assert!(OffsetSpec::of_delivery(Properties::from_bytes(&[0x20, 0])).is_err());
 }

@@ -44,13 +44,13 @@ fn every_tag_has_rabbitmqs_meaning_at_both_ends_of_its_range() {
         ('T', "0000000000000000", Value::Timestamp(0)),
         ('A', "00000000", Array::EMPTY.into()),
         ('F', "00000000", Table::EMPTY.into()),
-        ('V', "", Value::Void),
+        ('V', "", Value::Null),
     ];
     for (tag, data, value) in cases {
         let bytes = [vec![1, b'k', tag as u8], hex(data), hex("01 7a 56")].concat();
         assert_eq!(Table::from_bytes(&bytes).get("k"), Ok(Some(value)));
-        assert_eq!(Table::from_bytes(&bytes).get("z"), Ok(Some(Value::Void)), "after {tag}");
-        let built = TableBuf::new().with("k", value).unwrap().with("z", Value::Void).unwrap();
+        assert_eq!(Table::from_bytes(&bytes).get("z"), Ok(Some(Value::Null)), "after {tag}");
+        let built = TableBuf::new().with("k", value).unwrap().with("z", Value::Null).unwrap();
         assert_eq!(built.view().as_bytes(), bytes);
     }
 }
@@ -118,7 +118,7 @@ fn values_convert_only_to_their_own_kind() {
         to_value(array.view()).unwrap(),
         json!([{"type": "B", "value": 1}, {"type": "S", "value": "two"}])
     );
-    let (array, text, bytes) = (Value::from(&array), Value::from("é"), Value::Bytes(b"\xff"));
+    let (array, text, bytes) = (Value::from(&array), Value::from("é"), Value::Binary(b"\xff"));
     assert_eq!(array.as_array().unwrap().iter().count(), 2);
     assert_eq!((text.as_str(), bytes.as_str()), (Some("é"), None));
     assert_eq!((bytes.as_bytes(), array.as_bytes()), (Some(&b"\xff"[..]), None));

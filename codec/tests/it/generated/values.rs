@@ -148,7 +148,8 @@ fn every_value_round_trips() {
     check(512, value(), |(bytes, expected)| {
         assert_eq!(to_value(Value::decode(&bytes).unwrap()).unwrap(), expected);
 
-        let rebuilt = rebuild::message(Message::new(&[&[0, 0x53, 0x77][..], &bytes].concat()));
+        let rebuilt =
+            rebuild::message(Message::from_bytes(&[&[0, 0x53, 0x77][..], &bytes].concat()));
         assert_eq!(to_value(Value::decode(&rebuilt[3..]).unwrap()).unwrap(), expected);
     });
 }
@@ -165,9 +166,9 @@ fn a_value_that_is_cut_short_is_an_error() {
 #[test]
 fn messages_round_trip() {
     check(128, vec(section(), 0..4).prop_map(join), |(bytes, sections)| {
-        let (message, expected) = (Message::new(&bytes), json!({"sections": sections}));
+        let (message, expected) = (Message::from_bytes(&bytes), json!({"sections": sections}));
         assert_eq!(message.validate(&Limits::default()), Ok(()));
         assert_eq!(to_value(message).unwrap(), expected);
-        assert_eq!(to_value(Message::new(&rebuild::message(message))).unwrap(), expected);
+        assert_eq!(to_value(Message::from_bytes(&rebuild::message(message))).unwrap(), expected);
     });
 }

@@ -28,8 +28,8 @@ fn the_default_form_is_one_data_section() {
         let expected = [hex(start), body.clone()].concat();
         assert_eq!(record(Data(&body)), expected);
         assert_eq!(record(MessageBuilder::new().data(&body)), expected);
-        assert_eq!(record(Message::new(&expected)), expected);
-        assert_eq!(Message::new(&expected).data(), Ok(Some(&body[..])));
+        assert_eq!(record(Message::from_bytes(&expected)), expected);
+        assert_eq!(Message::from_bytes(&expected).data(), Ok(Some(&body[..])));
     }
 }
 
@@ -79,8 +79,8 @@ fn every_field_has_its_place_and_type() {
         005373 c032 0d 5301 a00161 a10162 a10163 a10164 a10165 a30166 a30167
         830000000000000002 83ffffffffffffffff a10168 5203 a10169  005375 a000");
     assert_eq!(record(MessageBuilder::new().header(header).properties(properties)), bytes);
-    assert_eq!(Message::new(&bytes).header(), Ok(Some(header)));
-    assert_eq!(Message::new(&bytes).properties(), Ok(Some(properties)));
+    assert_eq!(Message::from_bytes(&bytes).header(), Ok(Some(header)));
+    assert_eq!(Message::from_bytes(&bytes).properties(), Ok(Some(properties)));
 }
 
 #[test]
@@ -90,10 +90,10 @@ fn fields_of_a_neighbouring_type_are_read_and_extra_ones_ignored() {
     let header = Header { priority: Some(4), ttl: Some(5), ..Default::default() };
     let properties =
         Properties { user_id: Some("a".into()), creation_time: Some(7), ..Default::default() };
-    assert_eq!(Message::new(&bytes).header(), Ok(Some(header)));
-    assert_eq!(Message::new(&bytes).properties(), Ok(Some(properties)));
+    assert_eq!(Message::from_bytes(&bytes).header(), Ok(Some(header)));
+    assert_eq!(Message::from_bytes(&bytes).properties(), Ok(Some(properties)));
 
-    let error = Message::new(&hex("005370 c004 02 40 54ff")).header().unwrap_err();
+    let error = Message::from_bytes(&hex("005370 c004 02 40 54ff")).header().unwrap_err();
     assert_eq!((error.kind(), error.what()), (Kind::WrongType, "priority"));
 }
 
@@ -112,7 +112,7 @@ fn any_kind_of_body_has_a_payload() {
         (hex("005375 40"), Some("")),
         (hex(""), Some("")),
     ] {
-        let message = Message::new(&bytes);
+        let message = Message::from_bytes(&bytes);
         assert_eq!((message.validate(&Limits::default()), message.data()), (Ok(()), Ok(None)));
         assert_eq!(message.payload(), payload.map_or(message.as_bytes(), str::as_bytes));
     }
@@ -120,7 +120,7 @@ fn any_kind_of_body_has_a_payload() {
         record(builder.sequences(&lists)),
         hex("005370 45 005376 c003015401 005376 c003015401")
     );
-    assert_eq!(Message::new(&record(builder.value(5))).value(), Ok(Some(Value::I32(5))));
+    assert_eq!(Message::from_bytes(&record(builder.value(5))).value(), Ok(Some(Value::I32(5))));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_record_that_is_not_a_message_gives_errors_and_its_bytes() {
         ("005375 a000 ff", "the start of an AMQP 1.0 section at byte 5: unexpected value 0xff"),
     ] {
         let bytes = hex(encoded);
-        let message = Message::new(&bytes);
+        let message = Message::from_bytes(&bytes);
         assert_eq!(message.data().unwrap_err().to_string(), format!("cannot read {text}"));
         assert!(message.validate(&Limits::default()).is_err());
         assert!(message.sections().last().unwrap().is_err());
@@ -147,7 +147,7 @@ fn a_record_that_is_not_a_message_gives_errors_and_its_bytes() {
 #[test]
 fn a_bad_section_does_not_hide_the_body_behind_it() {
     let bytes = hex("005372 40  005374 45  005378 c103 02 57 57  005375 a0026869");
-    let message = Message::new(&bytes);
+    let message = Message::from_bytes(&bytes);
     assert_eq!(message.message_annotations(), Ok(None));
     assert_eq!(message.application_properties().unwrap_err().kind(), Kind::WrongType);
     assert!(message.footer().unwrap().unwrap().iter().all(|entry| entry.is_err()));
@@ -170,12 +170,12 @@ fn every_section_may_have_a_symbolic_descriptor_of_either_width() {
         let symbol = format!("amqp:{name}:{holds}");
         for (code, width) in [(0xa3, 1), (0xb3, 4)] {
             let bytes = [vec![0, code], sized(width, symbol.as_bytes()), hex(value)].concat();
-            let section = Message::new(&bytes).sections().next().unwrap().unwrap();
+            let section = Message::from_bytes(&bytes).sections().next().unwrap().unwrap();
             assert_eq!(
                 (section.kind().name(), section.descriptor()),
                 (name, Value::symbol(&symbol))
             );
-            assert_eq!(Message::new(&bytes).data(), Ok((name == "data").then_some(&[][..])));
+            assert_eq!(Message::from_bytes(&bytes).data(), Ok((name == "data").then_some(&[][..])));
         }
     }
 }

@@ -8,13 +8,13 @@ use crate::support::rebuild;
 
 fn readable() -> impl Iterator<Item = (Message<'static>, &'static Value)> {
     let lines = MESSAGES.iter().filter(|(_, line)| !line["sections"].is_null());
-    lines.map(|(bytes, line)| (Message::new(bytes), line))
+    lines.map(|(bytes, line)| (Message::from_bytes(bytes), line))
 }
 
 #[test]
 fn each_decodes_to_the_expected_json() {
     for (bytes, line) in MESSAGES.iter() {
-        let actual = to_value(Message::new(bytes)).unwrap();
+        let actual = to_value(Message::from_bytes(bytes)).unwrap();
         assert_eq!(actual["sections"], line["sections"], "{}", line["source"]);
     }
 }
@@ -30,7 +30,7 @@ fn each_means_the_same_once_rebuilt_from_its_values() {
     };
     for (message, line) in readable() {
         let rebuilt = rebuild::message(message);
-        let actual = to_value(Message::new(&rebuilt)).unwrap()["sections"].take();
+        let actual = to_value(Message::from_bytes(&rebuilt)).unwrap()["sections"].take();
         assert_eq!(meaning(actual), meaning(line["sections"].clone()), "{}", line["source"]);
     }
 }
@@ -76,6 +76,6 @@ fn what_is_not_amqp_stays_usable_as_bytes() {
     let foreign: Vec<_> = MESSAGES.iter().filter(|(_, line)| line["sections"].is_null()).collect();
     assert!(!foreign.is_empty());
     for (bytes, _) in foreign {
-        assert_eq!(Message::new(bytes).payload(), &bytes[..]);
+        assert_eq!(Message::from_bytes(bytes).payload(), &bytes[..]);
     }
 }

@@ -90,7 +90,7 @@ macro_rules! tests {
             #[test]
             fn batch_codec() {
                 for $r in $corpus.iter() {
-                    let mut codec = $new!($protocol::BatchCodec, $r);
+                    let mut codec = $new!($protocol::FrameBatchCodec, $r);
                     check($r, |input, output| {
                         if let Some(batch) = codec.decode(input).unwrap() {
                             codec.encode(batch, output).unwrap();

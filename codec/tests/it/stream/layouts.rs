@@ -114,7 +114,7 @@ fn an_absent_map_differs_from_an_empty_one() {
     let with_map = subscribe.with_properties(Map::default());
     assert_same(7, &format!("{body} 00000000"), Side::Client, with_map);
 
-    let (stream, offset) = ("s".into(), OffsetSpec::Timestamp(-1));
+    let (stream, offset) = ("s".into(), OffsetSpec::TimestampMillis(-1));
     let resolve = command::ResolveOffsetSpec { stream, offset, ..Default::default() };
     let body = "00000000 000173 0005 ffffffffffffffff";
     assert_same(0x1f, body, Side::Client, resolve);

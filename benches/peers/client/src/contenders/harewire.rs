@@ -120,7 +120,7 @@ async fn publish_stream(
             .await?;
         while unconfirmed.len() > most {
             match events.next().await {
-                Some(stream::Event::PublishConfirm(confirm)) => {
+                Some(stream::Event::Confirm(confirm)) => {
                     for id in confirm.view().publishing_ids {
                         unconfirmed.handle_confirm(id);
                     }
@@ -143,7 +143,7 @@ async fn consume_stream(
         .call(command::Subscribe::new(0, TARGET, OffsetSpec::First, window.initial()))
         .await?;
     while !tally.is_complete() {
-        let Some(stream::Event::Deliver(deliver)) = events.next().await else {
+        let Some(stream::Event::Delivery(deliver)) = events.next().await else {
             return Err("the consumer ended early".into());
         };
         window.handle_delivered();

@@ -296,7 +296,7 @@ fn build_table(table: &FieldTable) -> TableBuf {
 
 fn with_ours(value: &AMQPValue, take: &mut dyn FnMut(Value<'_>)) {
     let ours = match value {
-        AMQPValue::Void => Value::Void,
+        AMQPValue::Void => Value::Null,
         AMQPValue::Boolean(value) => Value::Bool(*value),
         AMQPValue::ShortShortInt(value) => Value::I8(*value),
         AMQPValue::ShortShortUInt(value) => Value::U8(*value),
@@ -312,7 +312,7 @@ fn with_ours(value: &AMQPValue, take: &mut dyn FnMut(Value<'_>)) {
             Value::Decimal(Decimal { scale: *scale, value: *value as i32 })
         }
         AMQPValue::LongString(text) => Value::String(text.as_bytes().into()),
-        AMQPValue::ByteArray(bytes) => Value::Bytes(bytes.as_slice()),
+        AMQPValue::ByteArray(bytes) => Value::Binary(bytes.as_slice()),
         AMQPValue::Timestamp(value) => Value::Timestamp(*value),
         AMQPValue::FieldTable(table) => return take((&build_table(table)).into()),
         AMQPValue::FieldArray(values) => {
@@ -337,7 +337,7 @@ fn read_table(table: Table<'_>) -> FieldTable {
 
 fn read(value: Value<'_>) -> AMQPValue {
     match value {
-        Value::Void => AMQPValue::Void,
+        Value::Null => AMQPValue::Void,
         Value::Bool(value) => AMQPValue::Boolean(value),
         Value::I8(value) => AMQPValue::ShortShortInt(value),
         Value::U8(value) => AMQPValue::ShortShortUInt(value),
@@ -352,7 +352,7 @@ fn read(value: Value<'_>) -> AMQPValue {
             AMQPValue::DecimalValue(DecimalValue { scale, value: value as u32 })
         }
         Value::String(text) => AMQPValue::LongString(text.to_vec().into()),
-        Value::Bytes(bytes) => AMQPValue::ByteArray(bytes.to_vec().into()),
+        Value::Binary(bytes) => AMQPValue::ByteArray(bytes.to_vec().into()),
         Value::Timestamp(value) => AMQPValue::Timestamp(value),
         Value::Table(table) => AMQPValue::FieldTable(read_table(table)),
         Value::Array(array) => AMQPValue::FieldArray(

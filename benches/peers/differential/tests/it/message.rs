@@ -73,7 +73,7 @@ fn whole_messages() {
         );
 
         let wire = serde_amqp::to_vec(&Serializable(&theirs)).unwrap();
-        let ours = Message::new(&wire);
+        let ours = Message::from_bytes(&wire);
         assert_eq!(ours.validate(&Limits::default()), Ok(()));
         assert_eq!(ours.header().unwrap().map(with_defaults), header);
         assert_eq!(ours.properties(), Ok(properties));
