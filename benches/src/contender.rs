@@ -13,7 +13,13 @@ use tokio_util::codec::{Decoder, FramedRead};
 use crate::framed::Source;
 use crate::values::Message;
 use crate::wire::stream;
-use crate::{Checksum, FLOOR, Recording, Row, Workload, allocations, corpus};
+use crate::{Checksum, Recording, Row, Workload, allocations, corpus};
+
+/// The name of harewire's main contender in each row. Its other forms add `-` and a suffix.
+pub const HAREWIRE: &str = "harewire";
+
+/// The name of the contender that does only the unavoidable part of a row's work.
+pub const FLOOR: &str = "floor";
 
 /// A named closure that does one iteration of a row.
 ///

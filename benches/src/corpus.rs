@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::{Checksum, Workload};
+use crate::Checksum;
 
 /// One direction of one connection, from its first byte.
 #[derive(Debug)]
@@ -60,7 +60,8 @@ pub(crate) fn recordings() -> &'static [Recording] {
 }
 
 /// The workload, with its checksum taken from the decodings stored beside the recordings.
-pub(crate) fn workload() -> Workload {
+/// Every recording's bytes, the number of their frames, and their checksum.
+pub(crate) fn totals() -> (Vec<u8>, usize, Checksum) {
     let (mut wire, mut count, mut sum) = (Vec::new(), 0, Checksum::default());
     for recording in recordings() {
         wire.extend_from_slice(&recording.bytes);
@@ -70,7 +71,7 @@ pub(crate) fn workload() -> Workload {
             count += 1;
         }
     }
-    Workload { wire, messages: Vec::new(), count, checksum: Some(sum) }
+    (wire, count, sum)
 }
 
 fn add(sum: &mut Checksum, frame: &Value) {

@@ -23,16 +23,10 @@ mod workload;
 
 pub use checksum::Checksum;
 pub use compression::Compression;
-pub use contender::{Buffer, Contender, Mismatch};
+pub use contender::{Buffer, Contender, FLOOR, HAREWIRE, Mismatch};
 pub use corpus::{Protocol, Recording, Side};
 pub use row::{Row, Target};
 pub use workload::Workload;
-
-/// The name of harewire's main contender in each row. Its other forms add `-` and a suffix.
-pub const HAREWIRE: &str = "harewire";
-
-/// The name of the contender that does only the unavoidable part of a row's work.
-pub const FLOOR: &str = "floor";
 
 /// harewire's contenders and the floors, in the order of the rows.
 pub fn contenders() -> Vec<Contender> {

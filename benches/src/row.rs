@@ -2,9 +2,8 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::OnceLock;
 
-use crate::{Compression, Workload};
+use crate::Compression;
 
 macro_rules! rows {
     ($($name:ident $id:literal $work:literal,)*) => {
@@ -66,13 +65,6 @@ rows! {
 }
 
 impl Row {
-    /// The row's data, built on first use.
-    pub fn workload(self) -> &'static Workload {
-        static BUILT: [OnceLock<Workload>; Row::ALL.len()] =
-            [const { OnceLock::new() }; Row::ALL.len()];
-        BUILT[self as usize].get_or_init(|| Workload::build(self))
-    }
-
     /// How far ahead of the fastest Rust peer harewire is meant to be, where that is set.
     pub fn target(self) -> Option<Target> {
         let (must, aim) = match self {

@@ -1,6 +1,7 @@
 //! The bytes, values and right answer of each row.
 
 use std::slice;
+use std::sync::OnceLock;
 
 use crate::values::{HEADERS, Message};
 use crate::wire::{amqp, stream};
@@ -21,8 +22,17 @@ pub struct Workload {
     pub checksum: Option<Checksum>,
 }
 
+impl Row {
+    /// The row's data, built on first use.
+    pub fn workload(self) -> &'static Workload {
+        static BUILT: [OnceLock<Workload>; Row::ALL.len()] =
+            [const { OnceLock::new() }; Row::ALL.len()];
+        BUILT[self as usize].get_or_init(|| Workload::build(self))
+    }
+}
+
 impl Workload {
-    pub(crate) fn build(row: Row) -> Self {
+    fn build(row: Row) -> Self {
         let small = |message: &Message| amqp::delivery(message, &amqp::small_properties());
         let rich = |message: &Message| {
             amqp::delivery(message, &amqp::rich_properties(&message.message_id, HEADERS))
@@ -68,7 +78,10 @@ impl Workload {
             Row::S3Gzip | Row::S3Snappy | Row::S3Lz4 | Row::S3Zstd => {
                 Self::compressed(row, stream::publish_batch)
             }
-            Row::Corpus => corpus::workload(),
+            Row::Corpus => {
+                let (wire, count, sum) = corpus::totals();
+                Self { wire, messages: Vec::new(), count, checksum: Some(sum) }
+            }
         }
     }
 

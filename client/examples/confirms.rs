@@ -31,8 +31,8 @@ async fn run(uri: &str) -> Result<Vec<String>> {
     let mut unconfirmed = ConfirmTracker::new();
     for body in ["one", "two", "three"] {
         let publish = basic::Publish { routing_key: queue, mandatory: true, ..Default::default() };
-        channel.publish(publish, &properties, body.as_bytes()).await?;
-        unconfirmed.handle_publish(body);
+        let number = channel.publish(publish, &properties, body.as_bytes()).await?;
+        unconfirmed.handle_publish(number.ok_or("not in confirm mode")?, body)?;
     }
     while !unconfirmed.is_empty() {
         match events.next().await {

@@ -62,7 +62,7 @@ async fn fill(connection: &Connection, events: &mut Events, stream: &str) -> Res
             .publish(0, |frames| {
                 (first..first + 10).try_for_each(|id| frames.push(id, Data(b"tick")))
             })
-            .await?;
+            .await??;
         let mut confirmed = 0;
         while confirmed < 10 {
             let Some(Event::Confirm(confirm)) = events.next().await else {

@@ -60,7 +60,7 @@ async fn publish(uri: &str, stream: &str, lines: &[&str]) -> Result {
 
     let mut unconfirmed = ConfirmTracker::new();
     for (id, line) in (1..).zip(lines) {
-        connection.publish(0, |frames| frames.push(id, Data(line.as_bytes()))).await?;
+        connection.publish(0, |frames| frames.push(id, Data(line.as_bytes()))).await??;
         unconfirmed.handle_publish(id, ())?;
     }
     // A duplicate is confirmed like any other message.

@@ -11,7 +11,7 @@ use harewire_codec::Limits;
 use harewire_codec::amqp::{
     Assembled, Assembler, Content, Frame, Handshake, HandshakeOptions, Method,
 };
-use harewire_codec::amqp::{OwnedFrame, Properties, Reply, basic, channel, connection, queue};
+use harewire_codec::amqp::{Lend, OwnedFrame, Properties, basic, channel, connection, queue};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 

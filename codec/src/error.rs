@@ -208,7 +208,6 @@ pub enum EncodeErrorKind {
 pub enum PublishingIdError {
     /// The id is not above the one before it. A Stream broker would confirm it and discard it.
     #[error("publishing id {id} is not above the previous one, {last}")]
-    #[non_exhaustive]
     NotRising {
         /// The id that was refused.
         id: u64,

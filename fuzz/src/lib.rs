@@ -10,9 +10,11 @@ pub mod sessions;
 pub mod splits;
 pub mod stream;
 pub mod tables;
+pub mod uris;
 pub mod values;
 
 mod framing;
+mod records;
 
 use std::alloc::System;
 use std::fmt::{self, Write};

@@ -155,7 +155,7 @@ fn amqp_confirms(events: &[[u8; 2]]) {
         if event & 1 == 0 {
             for _ in 0..=number % 4 {
                 last += 1;
-                assert_eq!(tracker.handle_publish(!last), last);
+                assert_eq!(tracker.handle_publish(last, !last), Ok(()));
                 model.insert(last);
             }
         } else {

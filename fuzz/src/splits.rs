@@ -62,7 +62,11 @@ pub fn check(data: &[u8]) {
     }
 
     match mode % 3 {
-        0 => compare!(amqp::Frames::new(input), amqp::FrameCodec::new(), amqp::FrameBatchCodec::new()),
+        0 => compare!(
+            amqp::Frames::new(input),
+            amqp::FrameCodec::new(),
+            amqp::FrameBatchCodec::new()
+        ),
         1 => compare!(
             stream::Frames::new(input, Side::Client),
             stream::FrameCodec::server(),

@@ -3,7 +3,7 @@
 use harewire_codec::stream::command::Publish;
 use harewire_codec::stream::{Entry, Frame, Frames, Item, List, Map, PublishBuilder, Side};
 
-use crate::chunks::{self, Batches};
+use crate::records::{self, Batches};
 use crate::{limits, serializes, show};
 
 crate::framing::framing_checks!(from: Side);
@@ -47,7 +47,7 @@ pub(crate) fn check_frame(frame: Frame<'_>, wire: &[u8], from: Side) {
 fn walk(frame: Frame<'_>) -> bool {
     match frame {
         Frame::Publish(publish) => return walk_publish(publish),
-        Frame::Deliver(deliver) => return chunks::walk(deliver.chunk(), 0),
+        Frame::Deliver(deliver) => return records::walk(deliver.chunk(), 0),
         Frame::PeerProperties(c) => map(c.properties),
         Frame::PeerPropertiesResponse(c) => map(c.properties),
         Frame::SaslHandshakeResponse(c) => list(c.mechanisms),

@@ -6,7 +6,7 @@ use harewire_codec::amqp::{
 use harewire_codec::amqp::{PropertyFields, Table, TableBuf, Value, basic};
 use harewire_codec::{DecodeError, EncodeError};
 
-use super::decoder;
+use super::decoder::decoder;
 use crate::values::{self, Message};
 use crate::{Checksum, Contender, HAREWIRE, Row};
 

@@ -1,13 +1,14 @@
 //! harewire's contenders, written against the codec's public API as any other crate would be.
 
 mod amqp;
+mod decoder;
 mod stream;
 
 use std::hint::black_box;
 
 use harewire_codec::DecodeError;
 
-use crate::{Checksum, Contender, HAREWIRE, Protocol, Recording, Row, Side};
+use crate::{Checksum, Contender, HAREWIRE, Protocol, Recording, Side};
 
 pub(crate) fn contenders() -> Vec<Contender> {
     let mut all = amqp::contenders();
@@ -16,13 +17,6 @@ pub(crate) fn contenders() -> Vec<Contender> {
         replay(recording, sum).expect("valid frames")
     }));
     all
-}
-
-fn decoder(
-    row: Row,
-    mut decode: impl FnMut(&[u8]) -> Result<Checksum, DecodeError> + 'static,
-) -> Contender {
-    Contender::decoder(row, HAREWIRE, move |input| decode(input).expect("valid frames"))
 }
 
 fn replay(recording: &Recording, sum: &mut Checksum) -> Result<(), DecodeError> {

@@ -6,7 +6,7 @@ use harewire_codec::stream::{
 };
 use harewire_codec::{DecodeError, EncodeError};
 
-use super::decoder;
+use super::decoder::decoder;
 use crate::{Checksum, Contender, HAREWIRE, Row, values};
 
 const FRAME_MAX: u32 = 1 << 20;

@@ -2,7 +2,7 @@
 
 use harewire_client::ErrorKind;
 use harewire_client::amqp::Event;
-use harewire_client::codec::amqp::{GetReply, PropertiesBuf, PropertyFields, ReplyCode, TableBuf};
+use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields, ReplyCode, TableBuf};
 use harewire_client::codec::amqp::{
     access, basic, channel, confirm, connection, exchange, queue, tx,
 };
@@ -50,7 +50,7 @@ async fn every_request_gets_its_typed_reply() {
     let cancelled = channel.call(basic::Cancel { consumer_tag, nowait: false }).await.unwrap();
     assert_eq!(cancelled.view().consumer_tag, consumer_tag);
     let empty = channel.call(basic::Get { queue, ..Default::default() }).await.unwrap();
-    assert!(matches!(empty.view(), GetReply::Empty(_)) && empty.into_message().is_none());
+    assert!(matches!(empty.view(), basic::GetReply::Empty(_)) && empty.into_message().is_none());
     assert_eq!(
         channel
             .call(queue::Delete { queue, ..Default::default() })

@@ -37,7 +37,7 @@ async fn traffic_split_into_single_bytes_reads_the_same() {
 
     let (connection, mut events) = stream::Connection::connect(&stream_options).await.unwrap();
     let name = new_stream(&connection, "").await;
-    connection.publish(0, |frames| frames.push(1, "in pieces")).await.unwrap();
+    connection.publish(0, |frames| frames.push(1, "in pieces")).await.unwrap().unwrap();
     confirmed(&mut events, 1).await;
     connection.call(command::Subscribe::new(0, &name, OffsetSpec::First, 1)).await.unwrap();
     assert!(
@@ -59,7 +59,7 @@ async fn a_cut_in_mid_frame_wakes_every_amqp_waiter_and_leaves_publishes_unknown
     relay.cut_after(Direction::ToClient, 3);
     let mut unconfirmed = ConfirmTracker::new();
     put(&channel, &queue, "fate unknown").await;
-    unconfirmed.handle_publish(());
+    unconfirmed.handle_publish(1, ()).unwrap();
 
     let (first, queued, opening, closed) = tokio::join!(
         channel.call(inspect(&queue)),

@@ -1,6 +1,7 @@
 //! The client against a real broker, and against a scripted one where a race must be exact.
 
 mod amqp;
+mod api;
 mod blocked;
 mod connecting;
 mod faults;

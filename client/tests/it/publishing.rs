@@ -28,9 +28,11 @@ async fn every_publish_gets_exactly_one_outcome() {
         PropertiesBuf::new(&PropertyFields { delivery_mode: Some(2), ..Default::default() })
             .unwrap();
     let mut unconfirmed = ConfirmTracker::new();
-    for (queue, accepted) in [(&*durable, true), ("nowhere", true), (&*full, false)].repeat(300) {
+    let targets = [(&*durable, true), ("nowhere", true), (&*full, false)].repeat(300);
+    for (expected, (queue, accepted)) in (1..).zip(targets) {
         let number = channel.publish(to(queue), &persistent, b"x").await.unwrap();
-        assert_eq!(number, Some(unconfirmed.handle_publish(accepted)));
+        assert_eq!(number, Some(expected));
+        unconfirmed.handle_publish(expected, accepted).unwrap();
     }
     let mut order = Vec::new();
     while !unconfirmed.is_empty() {
@@ -55,8 +57,8 @@ async fn a_return_comes_whole_before_its_confirm_and_for_no_other_publish() {
     let mut unconfirmed = ConfirmTracker::new();
     for (queue, body) in [(&*queue, "a"), ("nowhere", "b"), (&*queue, "c")] {
         let publish = basic::Publish { mandatory: true, ..to(queue) };
-        channel.publish(publish, Properties::EMPTY, body.as_bytes()).await.unwrap();
-        unconfirmed.handle_publish(body);
+        let number = channel.publish(publish, Properties::EMPTY, body.as_bytes()).await.unwrap();
+        unconfirmed.handle_publish(number.unwrap(), body).unwrap();
     }
 
     let (mut returned, mut routed) = (Vec::new(), Vec::new());

@@ -56,11 +56,11 @@ impl Peer {
         self.write(&encoded(|out| a::Frame::method(channel, method).encode(out).unwrap())).await;
     }
 
-    pub(crate) async fn content<'a>(
+    pub(crate) async fn content(
         &mut self,
         channel: u16,
-        method: impl a::ContentMethod<'a>,
-        body: &'a [u8],
+        method: impl a::ContentMethod,
+        body: &[u8],
     ) {
         let content = a::Content { channel, method, properties: a::Properties::EMPTY, body };
         self.write(&encoded(|out| content.encode(out, 0).unwrap())).await;

@@ -109,11 +109,8 @@ async fn credit_and_answers_pass_a_full_write_buffer() {
     let mut options = quiet();
     options.write_buffer = 1000;
     let (_peer, connection, _events) = script::stream(&options).await;
-    connection.publish(0, |frames| frames.push(1, [0; 8000])).await.unwrap();
-    let error = connection
-        .publish(0, |_| -> Result<(), _> { panic!("there is no room") })
-        .await
-        .unwrap_err();
+    connection.publish(0, |frames| frames.push(1, [0; 8000])).await.unwrap().unwrap();
+    let error = connection.publish(0, |_| -> u8 { panic!("there is no room") }).await.unwrap_err();
     assert_eq!(error.to_string(), "publish timed out after 30s: the broker is not reading");
     assert_eq!(
         connection.try_send(command::StoreOffset::default()).unwrap_err().kind(),
@@ -128,7 +125,7 @@ async fn a_close_from_the_broker_is_answered_and_reaches_every_waiter() {
     let script = async {
         peer.expect_stream("query-offset").await;
         let (code, reason) = (ResponseCode::FRAME_TOO_LARGE, "frame too large".into());
-        peer.command(command::Close { correlation_id: 1, code, reason }).await;
+        peer.command(command::Close { correlation_id: 1, response_code: code, reason }).await;
         assert_eq!(peer.expect_stream("close-response").await, 1);
         assert_eq!(peer.stream_frame().await, None);
     };

@@ -121,6 +121,7 @@ async fn sub_entries_arrive_in_every_compression() {
         connection
             .publish(0, |frames| frames.push_batch(compression.0.into(), batch))
             .await
+            .unwrap()
             .unwrap();
     }
     assert_eq!(confirmed(&mut events, 5).await, [0, 1, 2, 3, 4]);
@@ -140,7 +141,7 @@ async fn tiny_messages_are_split_by_encoded_size_and_one_too_large_fails_alone()
         (1..=2000).try_for_each(|id| frames.push(id, "x"))?;
         frames.push(2001, [0; 4096])
     });
-    assert_eq!(filled.await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(filled.await.unwrap().unwrap_err().what(), "a message");
     assert_eq!(confirmed(&mut events, 2000).await, Vec::from_iter(1..=2000));
     assert_eq!(read_all(&connection, &mut events, &stream, 2000).await, ["x"; 2000]);
 
@@ -161,7 +162,7 @@ async fn a_named_publisher_resumes_above_the_stored_id_and_an_unnamed_one_is_nev
     let name = new_stream(&connection, "writer").await;
     let (reference, stream) = ("writer".into(), name.as_str().into());
     for (id, body) in [(1, "a"), (2, "b"), (2, "resent")] {
-        connection.publish(0, |frames| frames.push(id, body)).await.unwrap();
+        connection.publish(0, |frames| frames.push(id, body)).await.unwrap().unwrap();
         assert_eq!(confirmed(&mut events, 1).await, [id]);
     }
     let stored = connection
@@ -169,14 +170,18 @@ async fn a_named_publisher_resumes_above_the_stored_id_and_an_unnamed_one_is_nev
         .await
         .unwrap();
     let id = PublishingIds::resume(stored.view().sequence).next_id().unwrap();
-    connection.publish(0, |frames| frames.push(id, "c")).await.unwrap();
+    connection.publish(0, |frames| frames.push(id, "c")).await.unwrap().unwrap();
     assert_eq!(confirmed(&mut events, 1).await, [3]);
 
     connection
         .call(command::DeclarePublisher { publisher_id: 1, stream, ..Default::default() })
         .await
         .unwrap();
-    connection.publish(1, |frames| frames.push(1, "d").and(frames.push(1, "e"))).await.unwrap();
+    connection
+        .publish(1, |frames| frames.push(1, "d").and(frames.push(1, "e")))
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(confirmed(&mut events, 2).await, [1, 1]);
     assert_eq!(read_all(&connection, &mut events, &name, 5).await, ["a", "b", "c", "d", "e"]);
 }
@@ -193,9 +198,11 @@ async fn deleting_a_stream_is_announced_and_later_publishes_are_refused() {
         .await
         .unwrap();
     assert_eq!(event!(events, Event::MetadataUpdate(update) => update).view().stream, name);
-    connection.publish(0, |frames| frames.push(7, "late")).await.unwrap();
-    let failure =
-        command::PublishFailure { publishing_id: 7, code: ResponseCode::PUBLISHER_DOES_NOT_EXIST };
+    connection.publish(0, |frames| frames.push(7, "late")).await.unwrap().unwrap();
+    let failure = command::PublishFailure {
+        publishing_id: 7,
+        response_code: ResponseCode::PUBLISHER_DOES_NOT_EXIST,
+    };
     assert!(event!(events, Event::PublishError(error) => error).view().errors.iter().eq([failure]));
 }
 
@@ -229,7 +236,7 @@ async fn a_group_member_starts_where_it_answers_or_at_once_on_an_old_broker() {
     let (connection, mut events) = connect().await;
     let stream = new_stream(&connection, "").await;
     for id in 0..3 {
-        connection.publish(0, |frames| frames.push(id, "x")).await.unwrap();
+        connection.publish(0, |frames| frames.push(id, "x")).await.unwrap().unwrap();
         confirmed(&mut events, 1).await;
     }
     let group =

@@ -77,7 +77,9 @@ impl Serialize for OffsetSpec {
             Self::Last => object!(serializer, { "type": "last" }),
             Self::Next => object!(serializer, { "type": "next" }),
             Self::Offset(offset) => object!(serializer, { "type": "offset", "value": offset }),
-            Self::TimestampMillis(time) => object!(serializer, { "type": "timestamp", "value": time }),
+            Self::TimestampMillis(time) => {
+                object!(serializer, { "type": "timestamp", "value": time })
+            }
         }
     }
 }

@@ -132,11 +132,13 @@ fn deliveries_are_owned_assembled_and_confirmed_without_allocating() {
     let message = [wire::deliver(1), wire::header(1, 5), wire::amqp(3, 1, b"hello")].concat();
     let (mut codec, mut buffer) = (amqp::FrameCodec::new(), BytesMut::new());
     let (mut assembler, mut tracker) = (Assembler::new(), amqp::ConfirmTracker::new());
+    let mut number = 0;
     let mut round = || {
         buffer.extend_from_slice(&message);
         let frames = std::iter::from_fn(|| codec.decode(&mut buffer).unwrap());
         assert_eq!(frames.filter_map(|frame| assembler.handle_frame(frame).unwrap()).count(), 1);
-        let number = tracker.handle_publish(());
+        number += 1;
+        tracker.handle_publish(number, ()).unwrap();
         assert_eq!(tracker.handle_confirm(number, false).count(), 1);
     };
     // Each run takes the read buffer round several times.

@@ -68,7 +68,12 @@ fn body_size() {
             |size| feed(&mut Assembler::new().with_limits(&limits), &[deliver(1), header(1, size)]);
         assert_eq!(declare(limit as u64), Ok(()));
         for size in [limit as u64 + 1, u64::MAX] {
-            assert_eq!(declare(size), Err(AssemblyError::BodyTooLarge { channel: 1, size, limit }));
+            let Err(AssemblyError::BodyTooLarge { channel, size: declared, limit: kept, .. }) =
+                declare(size)
+            else {
+                panic!("{size} was not refused as too large")
+            };
+            assert_eq!((channel, declared, kept), (1, size, limit));
         }
     }
 }
@@ -84,7 +89,10 @@ fn assembly_size_counts_every_channel() {
             Assembler::new().with_limits(&limits(|limits| limits.assembly_size = limit));
         assert_eq!((feed(&mut assembler, &full), assembler.held()), (Ok(()), limit));
         let error = feed(&mut assembler, &[more]).unwrap_err();
-        assert_eq!(error, AssemblyError::TooMuchHeld { channel, limit });
+        let AssemblyError::TooMuchHeld { channel: blamed, limit: kept, .. } = error else {
+            panic!("{error}")
+        };
+        assert_eq!((blamed, kept), (channel, limit));
         assert_eq!(error.reply_code(), ReplyCode::RESOURCE_ERROR);
     }
     let mut assembler =

@@ -3,6 +3,7 @@
 mod allocations;
 mod amqp;
 mod debug;
+mod defaults;
 mod errors;
 mod generated;
 mod heartbeat;

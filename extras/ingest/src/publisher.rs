@@ -54,9 +54,9 @@ impl Publisher {
             mandatory: true,
             ..Default::default()
         };
-        self.channel.publish(publish, properties, body).await.map_err(explain)?;
-        if let Some(unconfirmed) = &mut self.unconfirmed {
-            unconfirmed.handle_publish(());
+        let number = self.channel.publish(publish, properties, body).await.map_err(explain)?;
+        if let (Some(unconfirmed), Some(number)) = (&mut self.unconfirmed, number) {
+            unconfirmed.handle_publish(number, ()).map_err(|error| explain(error.into()))?;
         }
         self.check()
     }

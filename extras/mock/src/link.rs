@@ -109,7 +109,7 @@ impl Link {
 
     pub(crate) fn send_content<'a, M>(&mut self, content: Content<'a, M>)
     where
-        M: ContentMethod<'a> + Into<Method<'a>>,
+        M: ContentMethod + Into<Method<'a>>,
     {
         let frame_max = self.frame_max;
         self.write(|output| {

@@ -72,7 +72,7 @@ pub struct Record {
 impl Record {
     /// Its bytes, read as an AMQP 1.0 message on demand.
     pub fn message(&self) -> message::Message<'_> {
-        message::Message::new(&self.data)
+        message::Message::from_bytes(&self.data)
     }
 
     /// The message's body, or the whole record if it is not AMQP 1.0.

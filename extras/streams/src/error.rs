@@ -50,7 +50,7 @@ pub enum ErrorKind {
     /// A chunk or a sub-entry in it cannot be read. The partition goes on after it.
     Unreadable,
     /// The producer or consumer was closed.
-    Closed,
+    ClosedLocally,
 }
 
 impl Error {

@@ -17,7 +17,7 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub(crate) fn accepts(&self, record: &[u8]) -> bool {
-        match (self.extract)(Message::new(record)) {
+        match (self.extract)(Message::from_bytes(record)) {
             None | Some([]) => self.match_unfiltered,
             Some(value) => self.values.contains(value),
         }

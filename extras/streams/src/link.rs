@@ -155,9 +155,9 @@ impl Link {
 
     fn dispatch(&self, event: Event) {
         let id = match &event {
-            Event::Deliver(deliver) => deliver.view().subscription_id(),
+            Event::Delivery(deliver) => deliver.view().subscription_id(),
             Event::ConsumerUpdate(update) => update.subscription_id,
-            Event::PublishConfirm(confirm) => confirm.view().publisher_id,
+            Event::Confirm(confirm) => confirm.view().publisher_id,
             Event::PublishError(error) => error.view().publisher_id,
             Event::Closed(cause) => return self.retire(&cause.clone().into()),
             Event::MetadataUpdate(update) => {

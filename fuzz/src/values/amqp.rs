@@ -6,7 +6,7 @@ use harewire_codec::amqp::{ArrayBuf, Assembled, Assembler, Content, Decimal, Own
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf, Value, basic};
 use harewire_codec::{BStr, Limits};
 
-use super::{bytes, several};
+use super::choices::{bytes, several};
 use crate::tables;
 
 pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use harewire_codec::message::{ArrayBuf, Data, DescribedBuf, Header, ListBuf, Map
 use harewire_codec::message::{MessageBuilder, Properties, SectionKind, Value};
 use harewire_codec::{BStr, Limits};
 
-use super::{bytes, several};
+use super::choices::{bytes, several};
 use crate::messages::{build_array, build_list, build_map, encode};
 
 /// The kinds of value below this one hold no others.

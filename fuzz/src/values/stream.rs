@@ -6,7 +6,7 @@ use harewire_codec::stream::{BatchBuilder, ChunkBuf, ChunkHeader, Compression, E
 use harewire_codec::stream::{FilterValue, Frame, Frames, ListBuf, MapBuf, OffsetSpec};
 use harewire_codec::stream::{PublishBuilder, PublishEntry, Record, ResponseCode, Scratch, Side};
 
-use super::{bytes, several};
+use super::choices::{bytes, several};
 use crate::stream::encode;
 
 /// Publishes some entries and then delivers them, as a broker would.
@@ -36,7 +36,9 @@ pub(super) fn entries(u: &mut Unstructured<'_>) -> Result<()> {
                 builder.push_filtered(publishing_id, value, message)
             }
             (Entry::Batch(batch), FilterValue::Absent) => builder.push_batch(publishing_id, batch),
-            _ => builder.push_entry(PublishEntry { publishing_id, filter_value, entry }),
+            _ => builder.push_entry(
+                PublishEntry::new(publishing_id, entry).with_filter_value(filter_value),
+            ),
         };
         assert_eq!(pushed.is_ok(), frame_max == 0 || 17 + filter_len + len <= frame_max as usize);
         if pushed.is_ok() {

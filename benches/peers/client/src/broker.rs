@@ -3,10 +3,9 @@
 use amqprs::channel::{QueueDeclareArguments, QueueDeleteArguments};
 use tokio::runtime::Runtime;
 
-use crate::Result;
 use crate::contenders::amqprs::{close, open};
 use crate::contenders::stream_client::environment;
-use crate::job::{Job, Protocol, TARGET};
+use crate::job::{Job, Protocol, Result, TARGET};
 
 pub(crate) fn create(job: &Job) -> Result {
     Runtime::new()?.block_on(async {

@@ -8,9 +8,9 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use tokio::runtime::Builder;
 
-use crate::Result;
-use crate::contenders::{CONTENDERS, Contender};
-use crate::job::Job;
+use crate::contender::Contender;
+use crate::contenders::CONTENDERS;
+use crate::job::{Job, Result};
 
 /// The first argument of a child.
 pub(crate) const FLAG: &str = "--child";

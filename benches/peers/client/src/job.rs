@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use crate::Result;
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub(crate) const HOST: &str = "127.0.0.1";
 /// The queue or stream, which exists before a contender starts. AMQP publishes reach it through

@@ -6,6 +6,7 @@
 
 mod broker;
 mod child;
+mod contender;
 mod contenders;
 mod job;
 mod report;
@@ -16,11 +17,10 @@ use std::process::ExitCode;
 use lexopt::prelude::*;
 
 use crate::child::{Flavor, Usage};
-use crate::contenders::{CONTENDERS, Contender};
-use crate::job::{Job, Row};
+use crate::contender::Contender;
+use crate::contenders::CONTENDERS;
+use crate::job::{Job, Result, Row};
 use crate::report::Figure;
-
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();

@@ -94,7 +94,7 @@ fn more_bytes_than_declared_are_an_error() {
     for pieces in [vec![body(1, b"abc")], vec![body(1, b"a"), body(1, b"bc")]] {
         let frames = [vec![deliver(1), header(1, 2)], pieces].concat();
         let error = feed(&mut Assembler::new(), &frames).unwrap_err();
-        assert_eq!(error, AssemblyError::BodyOverrun { channel: 1, size: 2 });
+        assert!(matches!(error, AssemblyError::BodyOverrun { channel: 1, size: 2, .. }), "{error}");
         assert_eq!(error.reply_code(), ReplyCode::FRAME_ERROR);
     }
 }

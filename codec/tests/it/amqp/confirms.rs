@@ -11,7 +11,8 @@ use crate::support::check;
 #[test]
 fn a_brokers_unordered_acks_settle_each_publish_once() {
     let mut tracker = ConfirmTracker::default();
-    assert!((1..=14).all(|number| tracker.handle_publish(()) == number));
+    assert!((1..=14).all(|number| tracker.handle_publish(number, ()).is_ok()));
+    assert!(tracker.handle_publish(14, ()).is_err());
     let mut ack = |tag, multiple| -> Vec<_> {
         tracker.handle_confirm(tag, multiple).map(|(number, ())| number).collect()
     };
@@ -35,7 +36,7 @@ fn the_tracker_behaves_like_a_set() {
                 model.retain(|n| !covered(n));
             } else {
                 last += 1;
-                assert_eq!(tracker.handle_publish(!last), last);
+                assert_eq!(tracker.handle_publish(last, !last), Ok(()));
                 model.insert(last);
             }
             assert_eq!(tracker.len(), model.len());

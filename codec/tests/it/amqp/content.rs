@@ -1,11 +1,12 @@
 //! Writing a whole message.
 
 use bytes::BytesMut;
+use harewire_codec::amqp::{Assembled, Assembler, Method, OwnedFrame};
 use harewire_codec::amqp::{
     Content, ContentHeader, Frame, FrameBatchCodec, FrameCodec, Properties,
 };
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf, basic};
-use harewire_codec::{CodecError, EncodeErrorKind};
+use harewire_codec::{CodecError, EncodeErrorKind, Limits};
 use tokio_util::codec::Encoder;
 
 use crate::support::amqp_frames;
@@ -93,4 +94,22 @@ fn the_frame_maximum_counts_the_whole_frame() {
     assert!(codec.encode(Frame::Body { channel: 1, payload: &[0; 4089] }, &mut out).is_err());
     codec.encode(Frame::Body { channel: 1, payload: &[0; 4088] }, &mut out).unwrap();
     assert_eq!(out.len(), 4096);
+}
+
+#[test]
+fn an_assembled_message_is_sent_on_as_it_came() {
+    let mut wire = BytesMut::new();
+    publish(Properties::EMPTY, &[7; 10_000]).encode(&mut wire, 4096).unwrap();
+    let (sent, mut assembler) = (wire.clone(), Assembler::new());
+    let assembled =
+        std::iter::from_fn(|| OwnedFrame::decode(&mut wire, &Limits::default()).unwrap())
+            .find_map(|frame| assembler.handle_frame(frame).unwrap());
+    let Some(Assembled::Content(content)) = assembled else { panic!("{assembled:?}") };
+
+    content.view().encode(&mut wire, 4096).unwrap();
+    assert_eq!(wire, sent);
+
+    let no_content = Content { method: Method::from(basic::Ack::default()), ..content.view() };
+    assert_eq!(no_content.encode(&mut wire, 0).unwrap_err().kind(), EncodeErrorKind::WrongType);
+    assert_eq!(wire, sent);
 }

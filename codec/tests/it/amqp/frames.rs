@@ -1,8 +1,8 @@
 //! Single frames that the corpus lacks, and owning them.
 
 use bytes::BytesMut;
-use harewire_codec::amqp::{Frame, FrameBatch, Frames, GetReply, Method, OwnedFrame};
-use harewire_codec::amqp::{Reply, ReplyCode, Request, UnknownMethod, basic, channel, queue};
+use harewire_codec::amqp::{Frame, FrameBatch, Frames, Method, OwnedFrame};
+use harewire_codec::amqp::{Lend, ReplyCode, Request, UnknownMethod, basic, channel, queue};
 use harewire_codec::{DecodeErrorKind, Limits};
 use serde_json::{json, to_value};
 
@@ -48,15 +48,15 @@ fn a_reply_code_without_a_name_survives() {
 
 #[test]
 fn a_request_selects_its_own_reply() {
-    fn reply<R: Request>(_: R, method: Method<'_>) -> Option<<R::Reply as Reply>::View<'_>> {
+    fn reply<R: Request>(_: R, method: Method<'_>) -> Option<<R::Reply as Lend>::View<'_>> {
         R::Reply::select(method)
     }
     let declared = queue::DeclareOk { queue: "q".into(), ..Default::default() };
     let (ok, empty) = (basic::GetOk::default(), basic::GetEmpty::default());
     assert_eq!(reply(queue::Declare::default(), declared.into()), Some(declared));
     assert_eq!(reply(queue::Declare::default(), ok.into()), None);
-    assert_eq!(reply(basic::Get::default(), ok.into()), Some(GetReply::Ok(ok)));
-    assert_eq!(reply(basic::Get::default(), empty.into()), Some(GetReply::Empty(empty)));
+    assert_eq!(reply(basic::Get::default(), ok.into()), Some(basic::GetReply::Ok(ok)));
+    assert_eq!(reply(basic::Get::default(), empty.into()), Some(basic::GetReply::Empty(empty)));
     assert_eq!(reply(basic::Get::default(), declared.into()), None);
 }
 

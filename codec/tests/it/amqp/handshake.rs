@@ -151,7 +151,7 @@ fn tuning_stays_within_what_brokers_accept() {
 #[test]
 fn a_frame_maximum_below_the_protocols_minimum_is_refused() {
     let outcome = Client::after(1).hear(connection::Tune { frame_max: 4095, ..TUNE });
-    assert_eq!(outcome, Err(HandshakeError::FrameMaxTooSmall { offered: 4095 }));
+    assert!(matches!(outcome, Err(HandshakeError::FrameMaxTooSmall { offered: 4095, .. })));
 }
 
 #[test]
@@ -180,18 +180,21 @@ fn a_closed_socket_names_the_likely_cause() {
 
 #[test]
 fn only_heartbeats_may_come_out_of_turn() {
-    let unexpected = |frame| Err(HandshakeError::UnexpectedFrame { frame });
+    let unexpected = |outcome| match outcome {
+        Err(HandshakeError::UnexpectedFrame { frame, .. }) => frame,
+        other => panic!("{other:?}"),
+    };
     let Client { mut handshake, mut out } = Client::after(0);
     assert_eq!(handshake.handle_frame(&Frame::HEARTBEAT, &mut out), Ok(None));
     let elsewhere = Frame::method(1, start());
-    assert_eq!(handshake.handle_frame(&elsewhere, &mut out), unexpected("connection.start"));
-    assert_eq!(handshake.handle_frame(&Frame::HEARTBEAT, &mut out), unexpected("heartbeat"));
+    assert_eq!(unexpected(handshake.handle_frame(&elsewhere, &mut out)), "connection.start");
+    assert_eq!(unexpected(handshake.handle_frame(&Frame::HEARTBEAT, &mut out)), "heartbeat");
 
-    assert_eq!(Client::after(0).hear(TUNE), unexpected("connection.tune"));
-    assert_eq!(Client::after(1).hear(start()), unexpected("connection.start"));
+    assert_eq!(unexpected(Client::after(0).hear(TUNE)), "connection.tune");
+    assert_eq!(unexpected(Client::after(1).hear(start())), "connection.start");
     assert_eq!(
-        Client::after(3).hear(connection::OpenOk::default()),
-        unexpected("connection.open-ok")
+        unexpected(Client::after(3).hear(connection::OpenOk::default())),
+        "connection.open-ok"
     );
 }
 

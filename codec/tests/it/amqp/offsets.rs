@@ -87,3 +87,16 @@ fn a_delivery_tells_its_offset() {
     assert_eq!(OffsetSpec::of_delivery(Properties::EMPTY), Ok(None));
     assert!(OffsetSpec::of_delivery(Properties::from_bytes(&[0x20, 0])).is_err());
 }
+
+#[test]
+fn what_is_shown_parses_back() {
+    for text in ["first", "last", "next", "0", "@1700000000", "90s"] {
+        assert_eq!(text.parse::<OffsetSpec>().unwrap().to_string(), text);
+    }
+}
+
+#[test]
+fn only_an_offset_makes_a_stream_consumer_skip_records() {
+    use harewire_codec::stream::OffsetSpec::{First, Offset, TimestampMillis};
+    assert_eq!([Offset(9), First, TimestampMillis(9)].map(|spec| spec.first_offset()), [9, 0, 0]);
+}

@@ -147,3 +147,28 @@ fn the_two_lowest_property_flags_are_ignored() {
     let expected = PropertyFields { timestamp: Some(u64::MAX), ..Default::default() };
     assert_eq!(Properties::from_bytes(&hex("0043 ffffffffffffffff")).fields(), Ok(expected));
 }
+
+#[test]
+fn setting_a_key_keeps_its_place_and_drops_its_repeats() {
+    let table = |entries: &[(&str, Value<'_>)]| {
+        entries.iter().fold(TableBuf::new(), |table, &(key, value)| table.with(key, value).unwrap())
+    };
+    let (one, long) = (Value::from(1), Value::from("a longer value"));
+    let mut headers = table(&[("a", one), ("b", one), ("c", one), ("b", one)]);
+    headers.set("b", long).unwrap();
+    headers.set("d", b"new").unwrap();
+    let expected = table(&[("a", one), ("b", long), ("c", one), ("d", Value::Binary(b"new"))]);
+    assert_eq!(headers, expected);
+
+    assert!(headers.set("k".repeat(256), one).is_err());
+    assert_eq!(headers, expected);
+    let mut unreadable = TableBuf::from(Table::from_bytes(b"\x01a?"));
+    let error = unreadable.set("a", one).unwrap_err();
+    assert_eq!(error.to_string(), "cannot write a table: what it holds cannot be read");
+    assert_eq!(unreadable.view().as_bytes(), b"\x01a?");
+}
+
+#[test]
+fn a_value_alone_serializes_with_its_type() {
+    assert_eq!(to_value(Value::from("x")).unwrap(), json!({"type": "S", "value": "x"}));
+}

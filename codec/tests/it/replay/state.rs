@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use harewire_codec::amqp::{self, Assembled, Assembler, AssemblyError, ReplyCode};
-use harewire_codec::stream::{self, Request, ResponseCode, Side, command};
+use harewire_codec::stream::{self, ResponseCode, Side, command};
 use harewire_codec::{Credentials, Limits};
 use serde_json::to_value;
 
@@ -39,7 +39,7 @@ fn brokers_drive_the_amqp_handshake() {
             ("pika-bad-login", Err(E::LoginRefused { code: ReplyCode::ACCESS_REFUSED, .. })) => {}
             ("pika-bad-vhost", Err(E::VirtualHostRefused { code: ReplyCode::NOT_ALLOWED, .. })) => {
             }
-            ("raw-bad-header" | "raw-bad-header-old", Err(E::ProtocolRefused { offered })) => {
+            ("raw-bad-header" | "raw-bad-header-old", Err(E::ProtocolRefused { offered, .. })) => {
                 assert_eq!(&to_value(offered).unwrap(), server.fields_of("protocol-header")[0]);
             }
             (name, Ok(agreed)) if !name.contains("-bad-") => {
@@ -101,13 +101,9 @@ fn brokers_drive_the_stream_handshake() {
         let name = server.name.trim_end_matches(".server");
         let outcome = play_stream(server);
         let refusal = match name {
-            "rstream-bad-login" => E::LoginRefused { code: ResponseCode::AUTHENTICATION_FAILURE },
-            "raw-bad-mechanism" => {
-                E::LoginRefused { code: ResponseCode::SASL_MECHANISM_NOT_SUPPORTED }
-            }
-            "rstream-bad-vhost" => {
-                E::VirtualHostRefused { code: ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE }
-            }
+            "rstream-bad-login" => ("login", ResponseCode::AUTHENTICATION_FAILURE),
+            "raw-bad-mechanism" => ("login", ResponseCode::SASL_MECHANISM_NOT_SUPPORTED),
+            "rstream-bad-vhost" => ("host", ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE),
             _ => {
                 let agreed = outcome.unwrap_or_else(|error| panic!("{name}: {error}"));
                 let offer = server.fields_of("tune")[0];
@@ -120,12 +116,16 @@ fn brokers_drive_the_stream_handshake() {
                 let is_new = agreed.server_properties.view().get("version").unwrap() != "3.10.8";
                 assert_eq!(is_new, !name.contains("-old"));
                 assert_eq!(agreed.supports_filtering(), is_new);
-                let stats = command::StreamStats::default().with_correlation_id(1);
+                let stats = command::StreamStats::default();
                 assert_eq!(agreed.supports(&stats.into()), is_new);
                 continue;
             }
         };
-        assert_eq!(outcome, Err(refusal));
+        match outcome {
+            Err(E::LoginRefused { code, .. }) => assert_eq!(("login", code), refusal),
+            Err(E::VirtualHostRefused { code, .. }) => assert_eq!(("host", code), refusal),
+            other => panic!("{name}: {other:?}"),
+        }
     }
 }
 
@@ -149,8 +149,12 @@ fn the_assembler_joins_every_recorded_message() {
                 (amqp::Frame::Body { payload, .. }, Some((_, _, body))) => body.extend(payload),
                 (amqp::Frame::Body { .. }, None) => {
                     assert_eq!(recording.name, "raw-unexpected-frame.client");
-                    let error = AssemblyError::UnexpectedFrame { channel, frame: "content-body" };
-                    assert_eq!(outcome, Err(error));
+                    let Err(AssemblyError::UnexpectedFrame { channel: blamed, frame, .. }) =
+                        outcome
+                    else {
+                        panic!("{outcome:?}")
+                    };
+                    assert_eq!((blamed, frame), (channel, "content-body"));
                     continue;
                 }
                 _ => {

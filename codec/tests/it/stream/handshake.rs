@@ -247,7 +247,8 @@ fn a_refusal_is_told_apart_by_its_step() {
 fn a_close_is_answered_and_reported() {
     let mut client = Client::after(4);
     let (code, reason) = (ResponseCode::FRAME_TOO_LARGE, "no".into());
-    let error = client.hear(command::Close { correlation_id: 1, code, reason }).unwrap_err();
+    let error =
+        client.hear(command::Close { correlation_id: 1, response_code: code, reason }).unwrap_err();
     assert_eq!(error.to_string(), "the broker closed the connection with 14 (frame-too-large): no");
     let answer = command::CloseResponse { correlation_id: 1, response_code: ResponseCode::OK };
     assert_eq!(client.sent().last(), Some(&answer.into()));

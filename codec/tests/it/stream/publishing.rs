@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use harewire_codec::PublishingIdError;
 use harewire_codec::stream::{Batch, ConfirmTracker, Entry, FilterValue, Frame, PublishBuilder};
-use harewire_codec::stream::{PublishEntry, PublishingIdError, PublishingIds, Side};
+use harewire_codec::stream::{PublishEntry, PublishingIds, Side};
 use harewire_codec::stream::{partition_for, routing_hash};
 use harewire_codec::{EncodeErrorKind, Limits};
 use proptest::collection::vec;
@@ -76,8 +77,7 @@ fn a_batch_in_version_2_is_read_although_brokers_refuse_it() {
     let stored = b"\0\0\0\x01a";
     let entry =
         Entry::Batch(Batch { num_records: 1, uncompressed_length: 5, stored, ..Batch::default() });
-    let expected =
-        PublishEntry { publishing_id: 9, filter_value: FilterValue::Value("f".into()), entry };
+    let expected = PublishEntry::new(9, entry).with_filter_value(FilterValue::Value("f".into()));
     assert!(publish.entries().eq([Ok(expected)]));
     assert_eq!((publish.version(), publish.data()), (2, &entries[..]));
 }

@@ -142,7 +142,7 @@ impl Args {
         record: Record<'_>,
         is_terminal: bool,
     ) -> io::Result<()> {
-        let body = Message::new(record.data).payload();
+        let body = Message::from_bytes(record.data).payload();
         if self.json {
             let text = str::from_utf8(&body).ok();
             let line = Line {

@@ -85,8 +85,8 @@ impl Client {
         let publish =
             basic::Publish { exchange: to.into(), routing_key: key.into(), ..Default::default() };
         let properties = PropertiesBuf::new(&fields).unwrap();
-        self.channel.publish(publish, &properties, body.as_bytes()).await.unwrap();
-        self.unconfirmed.handle_publish(());
+        let number = self.channel.publish(publish, &properties, body.as_bytes()).await.unwrap();
+        self.unconfirmed.handle_publish(number.unwrap(), ()).unwrap();
     }
 
     pub(crate) async fn publish_row(&mut self, to: &str, key: &str, headers: Table<'_>, n: u32) {

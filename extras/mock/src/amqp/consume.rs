@@ -1,7 +1,7 @@
 //! Starting and ending consumers, and `basic.get`.
 
 use harewire_codec::BString;
-use harewire_codec::amqp::{ReplyCode, StreamOffset, basic};
+use harewire_codec::amqp::{OffsetSpec, ReplyCode, basic};
 
 use super::declare::REPLY_TO;
 use crate::clients::{Consumer, Delivery, Reader};
@@ -54,7 +54,7 @@ impl State {
                 return Err(Fault::precondition("invalid arg 'x-priority' for a stream"));
             }
             Storage::Stream(log) => Some(Reader::new(log, arguments, self.now)?),
-            Storage::Classic(_) if arguments.get(StreamOffset::KEY)?.is_some() => {
+            Storage::Classic(_) if arguments.get(OffsetSpec::KEY)?.is_some() => {
                 return Err(Fault::precondition(
                     "invalid arg 'x-stream-offset' for a classic queue",
                 ));

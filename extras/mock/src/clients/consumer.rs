@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use harewire_codec::BString;
-use harewire_codec::amqp::{StreamOffset, Table, Value};
+use harewire_codec::amqp::{self, Table, Value};
 use harewire_codec::stream::{Compression, Entry, OffsetSpec, Scratch};
 
 use crate::clock::{Millis, millis};
@@ -34,14 +34,16 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(log: &Log, arguments: Table<'_>, now: Millis) -> Result<Self, Fault> {
-        let spec = match arguments.get(StreamOffset::KEY)?.map(stream_offset).transpose()? {
-            Some(StreamOffset::First) => OffsetSpec::First,
-            Some(StreamOffset::Last) => OffsetSpec::Last,
-            Some(StreamOffset::Offset(offset)) => OffsetSpec::Offset(offset),
-            Some(StreamOffset::Timestamp(seconds)) => {
-                OffsetSpec::Timestamp(seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX))
+        let spec = match arguments.get(amqp::OffsetSpec::KEY)?.map(stream_offset).transpose()? {
+            Some(amqp::OffsetSpec::First) => OffsetSpec::First,
+            Some(amqp::OffsetSpec::Last) => OffsetSpec::Last,
+            Some(amqp::OffsetSpec::Offset(offset)) => OffsetSpec::Offset(offset),
+            Some(amqp::OffsetSpec::TimestampSecs(seconds)) => OffsetSpec::TimestampMillis(
+                seconds.saturating_mul(1000).try_into().unwrap_or(i64::MAX),
+            ),
+            Some(amqp::OffsetSpec::Interval(span)) => {
+                OffsetSpec::TimestampMillis(now - millis(span))
             }
-            Some(StreamOffset::Interval(span)) => OffsetSpec::Timestamp(now - millis(span)),
             _ => OffsetSpec::Next,
         };
         let values = match arguments.get("x-stream-filter")? {
@@ -78,8 +80,8 @@ impl Reader {
 }
 
 /// RabbitMQ closes the channel for a bad interval, and the connection for anything else.
-fn stream_offset(value: Value<'_>) -> Result<StreamOffset, Fault> {
-    StreamOffset::from_value(value).map_err(|error| {
+fn stream_offset(value: Value<'_>) -> Result<amqp::OffsetSpec, Fault> {
+    amqp::OffsetSpec::from_value(value).map_err(|error| {
         let text = format!("invalid arg 'x-stream-offset': {error}");
         match value {
             Value::String(given) if given.first().is_some_and(u8::is_ascii_digit) => {

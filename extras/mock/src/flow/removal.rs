@@ -48,7 +48,10 @@ impl State {
         });
         for client in clients {
             let code = ResponseCode::STREAM_NOT_AVAILABLE;
-            self.link(client).send_command(command::MetadataUpdate { code, stream: name.as_ref() });
+            self.link(client).send_command(command::MetadataUpdate {
+                response_code: code,
+                stream: name.as_ref(),
+            });
         }
     }
 }

@@ -88,7 +88,11 @@ impl Session {
         match end {
             End::Close(code, reason) if link.phase() == Phase::Open => {
                 let reason = reason.as_str().into();
-                link.send_command(command::Close { correlation_id: 1, code, reason });
+                link.send_command(command::Close {
+                    correlation_id: 1,
+                    response_code: code,
+                    reason,
+                });
                 state.disconnect(self.id, Phase::Closing);
             }
             _ => state.disconnect(self.id, Phase::Ending),

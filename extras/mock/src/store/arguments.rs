@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use harewire_codec::amqp::{StreamOffset, Table, TableBuf, Value};
+use harewire_codec::amqp::{OffsetSpec, Table, TableBuf, Value};
 use harewire_codec::{BStr, BString};
 
 use crate::clock::{Millis, millis};
@@ -142,8 +142,8 @@ impl Arguments {
 
 /// Reads a span such as `7D`.
 pub(crate) fn interval(value: Value<'_>) -> Option<Millis> {
-    match StreamOffset::from_value(value) {
-        Ok(StreamOffset::Interval(span)) => Some(millis(span)),
+    match OffsetSpec::from_value(value) {
+        Ok(OffsetSpec::Interval(span)) => Some(millis(span)),
         _ => None,
     }
 }

@@ -74,7 +74,7 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
 
 /// What an AMQP 0-9-1 consumer of `stream` gets for a record.
 pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Result<Message, Fault> {
-    let record = message::Message::new(record);
+    let record = message::Message::from_bytes(record);
     record.validate(&Limits::default())?;
     let (body, is_encoded) = body_of(record)?;
     let header = record.header()?.unwrap_or_default();
@@ -89,7 +89,7 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
             Ok(())
         })
     };
-    add(amqp::StreamOffset::KEY.as_bytes(), Value::U64(offset))?;
+    add(amqp::OffsetSpec::KEY.as_bytes(), Value::U64(offset))?;
     let (mut exchange, mut routing_key, mut kind) = (&b""[..], &stream[..], None);
     for entry in record.message_annotations()?.unwrap_or_default() {
         let (name, value) = match entry? {
@@ -116,7 +116,7 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
     let [message_id, correlation_id] = ids.map(narrow_id);
     for (name, id) in ["x-message-id", "x-correlation-id"].into_iter().zip(ids) {
         let value = match id {
-            Some(Value::Binary(bytes)) => amqp::Value::Bytes(bytes),
+            Some(Value::Binary(bytes)) => amqp::Value::Binary(bytes),
             Some(Value::String(text)) if text.len() > 255 => amqp::Value::String(text),
             _ => continue,
         };
@@ -179,7 +179,7 @@ fn widen(
 ) -> Result<(), Fault> {
     let (mut list, mut map) = (ListBuf::new(), MapBuf::new());
     take(match value {
-        amqp::Value::Void => Value::Null,
+        amqp::Value::Null => Value::Null,
         amqp::Value::Bool(value) => value.into(),
         amqp::Value::I8(value) => value.into(),
         amqp::Value::U8(value) => value.into(),
@@ -193,7 +193,7 @@ fn widen(
         amqp::Value::Timestamp(seconds) => Value::Timestamp(seconds.wrapping_mul(1000) as i64),
         amqp::Value::String(text) if is_text(text) => Value::String(text),
         amqp::Value::String(bytes) => Value::Binary(bytes),
-        amqp::Value::Bytes(bytes) => Value::Binary(bytes),
+        amqp::Value::Binary(bytes) => Value::Binary(bytes),
         amqp::Value::Array(values) => {
             for value in values {
                 widen(value?, &mut |value| Ok(list.push(value)?))?;
@@ -219,7 +219,7 @@ fn narrow(
     let (mut array, mut table) = (ArrayBuf::new(), TableBuf::new());
     let mut push = |value| narrow(value, &mut |value| Ok(array.push(value)?));
     take(match value {
-        Value::Null => amqp::Value::Void,
+        Value::Null => amqp::Value::Null,
         Value::Bool(value) => value.into(),
         Value::I8(value) => value.into(),
         Value::U8(value) => value.into(),

@@ -104,7 +104,7 @@ impl Log {
             OffsetSpec::First => self.chunks.front(),
             OffsetSpec::Last => self.chunks.iter().rfind(|stored| stored.has_messages()),
             OffsetSpec::Offset(offset) => return offset.min(self.next_offset),
-            OffsetSpec::Timestamp(time) => {
+            OffsetSpec::TimestampMillis(time) => {
                 self.chunks.get(self.chunks.partition_point(|stored| stored.time() < time))
             }
             _ => None,

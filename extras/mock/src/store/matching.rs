@@ -64,7 +64,7 @@ impl<'a> HeaderMatch<'a> {
         let counts = |name: &[u8]| name != b"x-match" && (self.with_x || !name.starts_with(b"x-"));
         let conditions = self.arguments.iter().flatten().filter(|(name, _)| counts(name));
         let mut met = conditions.map(|(name, wanted)| {
-            headers.get(name).is_some_and(|&found| wanted == Value::Void || same(wanted, found))
+            headers.get(name).is_some_and(|&found| wanted == Value::Null || same(wanted, found))
         });
         if self.any { met.any(|met| met) } else { met.all(|met| met) }
     }

@@ -64,7 +64,7 @@ impl State {
                 .as_ref()
                 .and_then(|name| self.log_mut(queue)?.sequences.get(name).copied());
             let mut kept = Vec::new();
-            for &PublishEntry { publishing_id, filter_value, entry } in entries {
+            for &PublishEntry { publishing_id, filter_value, entry, .. } in entries {
                 let filter: &[u8] = match (filter_value, entry) {
                     (FilterValue::Absent, _) => &[],
                     (_, Entry::Batch(_)) => return Err(End::Silently),
@@ -74,7 +74,7 @@ impl State {
                 if self.take_nack() {
                     failed.push(PublishFailure {
                         publishing_id,
-                        code: ResponseCode::INTERNAL_ERROR,
+                        response_code: ResponseCode::INTERNAL_ERROR,
                     })?;
                     continue;
                 }
@@ -93,7 +93,7 @@ impl State {
         } else {
             let code = ResponseCode::PUBLISHER_DOES_NOT_EXIST;
             for &PublishEntry { publishing_id, .. } in entries {
-                failed.push(PublishFailure { publishing_id, code })?;
+                failed.push(PublishFailure { publishing_id, response_code: code })?;
             }
         }
         let (link, publisher_id) = (self.link(endpoint.connection), endpoint.number);

@@ -60,7 +60,7 @@ impl Consumer {
                 source,
                 opened: Latch::new(),
             }));
-        let scratch = Scratch::with_limits(&cluster.seeds[0].limits);
+        let scratch = Scratch::new().with_limits(&cluster.seeds[0].limits);
         let controller = Arc::new(Controller { partitions, stop: Latch::new() });
         let task = tokio::spawn(controller.clone().run());
         let (open, in_hand, paused, resumed) = Default::default();

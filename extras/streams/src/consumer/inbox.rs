@@ -181,10 +181,10 @@ impl Tenant for Inbox {
                 state.updates.push_back(update);
                 self.attention.notify_one();
             }
-            Event::Deliver(deliver) if state.subscription.is_none() => {
+            Event::Delivery(deliver) if state.subscription.is_none() => {
                 state.probed.get_or_insert(deliver.view().chunk().header().into());
             }
-            Event::Deliver(deliver) if !state.must_resubscribe => {
+            Event::Delivery(deliver) if !state.must_resubscribe => {
                 state.credit(CreditWindow::handle_delivered);
                 let verdict = match &mut state.position {
                     Some(position) if state.is_active => {

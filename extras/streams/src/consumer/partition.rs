@@ -26,5 +26,5 @@ impl Partition {
 }
 
 pub(super) fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the consumer was closed")
+    Error::new(ErrorKind::ClosedLocally, "the consumer was closed")
 }

@@ -110,9 +110,9 @@ impl Position {
             (None, Origin::Floor) => OffsetSpec::Offset(self.floor - 1),
             (None, Origin::After(id)) => OffsetSpec::Offset(id),
             (None, Origin::Last(_)) => OffsetSpec::Last,
-            (None, Origin::Time(time)) => OffsetSpec::Timestamp(time),
+            (None, Origin::Time(time)) => OffsetSpec::TimestampMillis(time),
             (None, Origin::Blind(spec, since)) => {
-                self.origin = Origin::Blind(OffsetSpec::Timestamp(since), since);
+                self.origin = Origin::Blind(OffsetSpec::TimestampMillis(since), since);
                 spec
             }
         }

@@ -107,7 +107,7 @@ impl Record {
     /// Its bytes, read as an AMQP 1.0 message on demand.
     #[inline]
     pub fn message(&self) -> Message<'_> {
-        Message::new(self.data())
+        Message::from_bytes(self.data())
     }
 
     /// The message's body, or all its bytes if it is not AMQP 1.0: see [`Message::payload`].

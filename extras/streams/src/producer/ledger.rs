@@ -253,5 +253,5 @@ impl Ledger {
 }
 
 pub(super) fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the producer was closed")
+    Error::new(ErrorKind::ClosedLocally, "the producer was closed")
 }

@@ -109,7 +109,7 @@ impl Packer {
             None => frames.push(id, message)?,
             Some(filter) => {
                 let record = encode(&mut self.scratch, message)?;
-                let value = filter(Message::new(record)).unwrap_or_default();
+                let value = filter(Message::from_bytes(record)).unwrap_or_default();
                 frames.push_filtered(id, value, record)?;
             }
         }
@@ -190,6 +190,6 @@ impl Packer {
 /// The bytes of a message.
 fn encode<'s>(scratch: &'s mut Vec<u8>, message: &impl Payload) -> Result<&'s [u8]> {
     scratch.clear();
-    message.encode(scratch)?;
+    message.encode_payload(scratch)?;
     Ok(scratch)
 }

@@ -179,7 +179,7 @@ impl Drop for Counted<'_> {
 impl Tenant for Partition {
     fn handle_event(&self, event: Event) -> Result<()> {
         match event {
-            Event::PublishConfirm(confirm) => {
+            Event::Confirm(confirm) => {
                 let ids = confirm.view().publishing_ids.iter();
                 self.change(|ledger| ledger.handle_answers(ids.map(|id| (id, Outcome::Confirmed))));
             }
@@ -187,10 +187,11 @@ impl Tenant for Partition {
                 let errors = refusal.view().errors;
                 let gone =
                     [ResponseCode::PUBLISHER_DOES_NOT_EXIST, ResponseCode::STREAM_NOT_AVAILABLE];
-                if errors.iter().any(|error| gone.contains(&error.code)) {
+                if errors.iter().any(|error| gone.contains(&error.response_code)) {
                     return Err(Error::unavailable("the broker dropped its publisher"));
                 }
-                let refused = errors.iter().map(|e| (e.publishing_id, Outcome::Refused(e.code)));
+                let refused =
+                    errors.iter().map(|e| (e.publishing_id, Outcome::Refused(e.response_code)));
                 self.change(|ledger| ledger.handle_answers(refused));
             }
             _ => {}

@@ -38,7 +38,7 @@ impl Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        let cause = Error::new(ErrorKind::Closed, "the producer's task was stopped");
+        let cause = Error::new(ErrorKind::ClosedLocally, "the producer's task was stopped");
         self.0.opened.set(Err(cause.clone()));
         self.0.change(|ledger| ledger.end(cause.about(&self.0.stream)));
         self.0.stopped.set(());
@@ -133,10 +133,8 @@ impl Partition {
                 return Error::new(ErrorKind::TimedOut, format!("no confirm came for {limit:?}"));
             }
             if has_unwritten {
-                let written = lease.connection().publish(lease.id, |frames| {
-                    lock(&self.ledger).write(frames);
-                    Ok(())
-                });
+                let written =
+                    lease.connection().publish(lease.id, |frames| lock(&self.ledger).write(frames));
                 if let Err(error) = written.await {
                     return error.into();
                 }

@@ -139,8 +139,8 @@ async fn an_unknown_compression_is_an_error_in_its_place() {
     let published = connection.publish(0, |frames| {
         frames.push(1, "0").and(frames.push_batch(2, batch)).and(frames.push(3, "3"))
     });
-    published.await.unwrap();
-    assert!(matches!(events.next().await, Some(Event::PublishConfirm(_))));
+    published.await.unwrap().unwrap();
+    assert!(matches!(events.next().await, Some(Event::Confirm(_))));
 
     let mut consumer = environment.consumer().stream(&stream, Start::First).open().await.unwrap();
     expect(&mut consumer, [0]).await;

@@ -67,7 +67,7 @@ async fn batches_split_by_encoded_size_and_a_message_that_cannot_fit_fails_alone
         assert_eq!(Vec::from_iter(receipts.map(|receipt| receipt.try_outcome())), expected);
         assert_eq!(closed.unwrap_err().kind(), ErrorKind::Unconfirmed);
     }
-    assert_eq!(plain.send("late").await.unwrap_err().kind(), ErrorKind::Closed);
+    assert_eq!(plain.send("late").await.unwrap_err().kind(), ErrorKind::ClosedLocally);
     for wire in relay.recorded(Direction::ToServer) {
         assert!(
             Frames::new(&wire, Side::Client).all(|f| f.unwrap().encoded_len().unwrap() <= 8196)

@@ -7,17 +7,9 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+pub use self::link::Direction;
 use self::link::{Flow, Shared, Trigger};
 use crate::uri;
-
-/// Which way bytes travel through a [`Relay`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From the client to the server.
-    ToServer,
-    /// From the server to the client.
-    ToClient,
-}
 
 /// Forwards connections from a free loopback port to a server, and misbehaves on request.
 ///

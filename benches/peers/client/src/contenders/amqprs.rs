@@ -13,9 +13,8 @@ use amqprs::error::Error;
 use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, Nack, Return};
 use tokio::sync::Semaphore;
 
-use super::Contender;
-use crate::Result;
-use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, Result, TARGET, body};
 
 pub(super) const CONTENDER: Contender =
     Contender { name: "amqprs", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };

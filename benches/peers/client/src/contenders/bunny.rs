@@ -4,9 +4,8 @@ use std::mem;
 
 use bunny_rs::{Channel, Connection, ConsumeOptions, PublishConfirm, PublishOptions};
 
-use super::Contender;
-use crate::Result;
-use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, Result, TARGET, body};
 
 pub(super) const CONTENDER: Contender =
     Contender { name: "bunny-rs", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };

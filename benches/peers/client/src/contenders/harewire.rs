@@ -9,9 +9,8 @@ use harewire_client::codec::stream::{
 };
 use harewire_client::{amqp, stream};
 
-use super::Contender;
-use crate::Result;
-use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, STREAM_WINDOW, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, Result, STREAM_WINDOW, TARGET, body};
 
 /// Every option at its default.
 pub(super) const CONTENDER: Contender = Contender {
@@ -57,8 +56,8 @@ async fn publish_amqp(job: &Job, channel: &amqp::Channel, events: &mut amqp::Eve
     for burst in job.bursts(AMQP_WINDOW) {
         let most = if burst.end == job.messages { 0 } else { AMQP_WINDOW as usize / 2 };
         for index in burst {
-            channel.publish(method, Properties::EMPTY, body(index)).await?;
-            unconfirmed.handle_publish(());
+            let number = channel.publish(method, Properties::EMPTY, body(index)).await?;
+            unconfirmed.handle_publish(number.ok_or("not in confirm mode")?, ())?;
         }
         while unconfirmed.len() > most {
             match events.next().await {
@@ -117,7 +116,7 @@ async fn publish_stream(
         burst.clone().try_for_each(|index| unconfirmed.handle_publish(index, ()))?;
         connection
             .publish(0, |frames| burst.try_for_each(|index| frames.push(index, Data(body(index)))))
-            .await?;
+            .await??;
         while unconfirmed.len() > most {
             match events.next().await {
                 Some(stream::Event::Confirm(confirm)) => {

@@ -3,9 +3,8 @@
 use harewire_streams::codec::message::{Data, Message};
 use harewire_streams::{Environment, Start};
 
-use super::Contender;
-use crate::Result;
-use crate::job::{HOST, Job, Protocol, STREAM_WINDOW, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{HOST, Job, Protocol, Result, STREAM_WINDOW, TARGET, body};
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "harewire-streams",

@@ -5,9 +5,8 @@ use futures_util::future::try_join_all;
 use lapin::options::BasicAckOptions;
 use lapin::{Channel, Connection, PublisherConfirm};
 
-use super::Contender;
-use crate::Result;
-use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, Result, TARGET, body};
 
 pub(super) const CONTENDER: Contender =
     Contender { name: "lapin", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };

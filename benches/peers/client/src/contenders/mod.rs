@@ -7,10 +7,7 @@ mod harewire_streams;
 mod lapin;
 pub(crate) mod stream_client;
 
-use futures_util::future::BoxFuture;
-
-use crate::Result;
-use crate::job::{Job, Protocol};
+use crate::contender::Contender;
 
 /// The first of each protocol is also the unmeasured partner of every run.
 pub(crate) const CONTENDERS: &[Contender] = &[
@@ -23,11 +20,3 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     harewire_streams::CONTENDER,
     harewire_streams::CHUNKS,
 ];
-
-pub(crate) struct Contender {
-    pub(crate) name: &'static str,
-    pub(crate) protocols: &'static [Protocol],
-    /// Connects, does the job and closes. A publisher returns once the broker has confirmed every
-    /// message, and a consumer once its [`Tally`](crate::job::Tally) is complete.
-    pub(crate) run: fn(Job) -> BoxFuture<'static, Result>,
-}

@@ -8,9 +8,8 @@ use rabbitmq_stream_client::Environment;
 use rabbitmq_stream_client::types::{Message, OffsetSpecification};
 use tokio::sync::Semaphore;
 
-use super::Contender;
-use crate::Result;
-use crate::job::{HOST, Job, Protocol, STREAM_WINDOW, TARGET, body};
+use crate::contender::Contender;
+use crate::job::{HOST, Job, Protocol, Result, STREAM_WINDOW, TARGET, body};
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "rabbitmq-stream-client",

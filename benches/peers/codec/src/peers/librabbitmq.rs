@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use harewire_benches::values::Message;
 use harewire_benches::{Checksum, Contender, Row};
 
-use super::LIBRABBITMQ;
+use super::names::LIBRABBITMQ;
 use super::slab::Slab;
 
 pub(super) fn contenders() -> Vec<Contender> {

@@ -7,13 +7,13 @@ mod amq_protocol;
 mod bunny;
 #[cfg(librabbitmq)]
 mod librabbitmq;
+mod names;
 mod slab;
 mod stream_protocol;
 
 use harewire_benches::Contender;
 
-/// The C reference, which ratios leave out.
-pub(crate) const LIBRABBITMQ: &str = "librabbitmq";
+pub(crate) use self::names::LIBRABBITMQ;
 
 pub(crate) fn contenders() -> Vec<Contender> {
     let mut all = bunny::contenders();

@@ -51,7 +51,8 @@ impl Serialize for Messages<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(None)?;
         let add = |_, data: &[u8]| {
-            list.serialize_element(&Message::new(data)).map_err(|error| anyhow::anyhow!("{error}"))
+            list.serialize_element(&Message::from_bytes(data))
+                .map_err(|error| anyhow::anyhow!("{error}"))
         };
         self.0.for_each_record(u64::MAX, add).map_err(S::Error::custom)?;
         list.end()

@@ -70,7 +70,7 @@ impl Output {
     /// Prints an input that is one message. A record may hold any bytes, but what was only
     /// detected as a message has to be one.
     pub(super) fn message(&mut self, bytes: &[u8], is_record: bool) -> anyhow::Result<()> {
-        let message = Message::new(bytes);
+        let message = Message::from_bytes(bytes);
         let checked = message.validate(&Limits::default());
         match &mut self.format {
             Format::Transcript(transcript) if checked.is_ok() => {

@@ -152,7 +152,7 @@ fn value(text: &str, take: &mut dyn FnMut(Value<'_>)) {
         (_, Some(("T", n))) => Value::Timestamp(n.parse().unwrap()),
         (_, Some(("D", n))) => Decimal { scale: 2, value: n.parse().unwrap() }.into(),
         ("true" | "false", _) => (text == "true").into(),
-        ("void", _) => Value::Void,
+        ("void", _) => Value::Null,
         _ => text.parse::<i64>().map_or(text.into(), Value::I64),
     });
 }

@@ -55,10 +55,10 @@ fn value(shown: Value<'_>) -> String {
     match shown {
         Value::String(text) if text.first().is_some_and(u8::is_ascii_digit) => format!("S:{text}"),
         Value::String(text) => bytes(text),
-        Value::Bytes(data) => format!("x:{}", bytes(data)),
+        Value::Binary(data) => format!("x:{}", bytes(data)),
         Value::I64(number) => number.to_string(),
         Value::Bool(flag) => flag.to_string(),
-        Value::Void => "void".into(),
+        Value::Null => "void".into(),
         Value::Timestamp(time) if time.abs_diff(now) < 3600 => "T:now".into(),
         Value::Timestamp(time) => format!("T:{time}"),
         Value::Table(inner) => table(inner),

@@ -45,8 +45,8 @@ impl Peer {
                 Ok(None) => {}
                 Ok(Some(agreed)) => break agreed,
                 Err(
-                    HandshakeError::LoginRefused { code }
-                    | HandshakeError::VirtualHostRefused { code },
+                    HandshakeError::LoginRefused { code, .. }
+                    | HandshakeError::VirtualHostRefused { code, .. },
                 ) => return Err(format!("connection refused {}", code.name().unwrap())),
                 Err(other) => return Err(format!("connection failed: {other}")),
             }
@@ -244,7 +244,7 @@ impl Peer {
         Ok(match event.view() {
             Frame::Deliver(deliver) => chunk(deliver, line),
             Frame::MetadataUpdate(m) => {
-                format!("metadata-update {} {}", m.code.name().unwrap(), m.stream)
+                format!("metadata-update {} {}", m.response_code.name().unwrap(), m.stream)
             }
             Frame::CreditResponse(m) => {
                 format!("credit-response {} {}", m.subscription_id, m.response_code.name().unwrap())
@@ -269,15 +269,17 @@ impl Peer {
                 Frame::from(response).encode(&mut self.wire.output).unwrap();
                 self.wire.flush();
                 self.reason = close.reason.to_string();
-                return Err(format!("connection closed {}", close.code.name().unwrap()));
+                return Err(format!("connection closed {}", close.response_code.name().unwrap()));
             }
             Frame::PublishConfirm(m) => {
                 self.receipts.extend(m.publishing_ids.iter().map(|id| (id, "confirm".into())));
                 return Ok(());
             }
             Frame::PublishError(m) => {
-                let errors =
-                    m.errors.iter().map(|e| (e.publishing_id, e.code.name().unwrap().into()));
+                let errors = m
+                    .errors
+                    .iter()
+                    .map(|e| (e.publishing_id, e.response_code.name().unwrap().into()));
                 self.receipts.extend(errors);
                 return Ok(());
             }
@@ -340,7 +342,7 @@ fn chunk(deliver: command::Deliver<'_>, line: &Line<'_>) -> String {
     }
     text.push(':');
     for (offset, record) in (header.first_offset()..).zip(&records) {
-        let message = Message::new(record);
+        let message = Message::from_bytes(record);
         text += &match line.flag("sections") {
             true => format!(" {offset}={:?}", message.sections().flatten().collect::<Vec<_>>()),
             false => format!(" {offset}={}", show::bytes(&message.payload())),
@@ -355,7 +357,7 @@ fn spec(text: &str) -> OffsetSpec {
         ("first", _) => OffsetSpec::First,
         ("last", _) => OffsetSpec::Last,
         ("next", _) => OffsetSpec::Next,
-        (_, Some(time)) => OffsetSpec::Timestamp(time.parse().unwrap()),
+        (_, Some(time)) => OffsetSpec::TimestampMillis(time.parse().unwrap()),
         _ => OffsetSpec::Offset(text.parse().unwrap()),
     }
 }

@@ -106,7 +106,7 @@ fn value(line: &mut Line, item: Value<'_>) {
         Value::F64(number) => line.display(Style::Number, format_args!("{number:?}")),
         Value::Decimal(number) => line.styled(Style::Number, &decimal(number)),
         Value::String(text) => line.string(text),
-        Value::Bytes(bytes) => line.body(bytes),
+        Value::Binary(bytes) => line.body(bytes),
         Value::Timestamp(raw) => {
             let time = i64::try_from(raw).ok().and_then(|raw| Timestamp::from_second(raw).ok());
             line.time(time, raw);

@@ -141,7 +141,7 @@ impl Transcript {
         label: &str,
         data: &[u8],
     ) -> anyhow::Result<()> {
-        let message = Message::new(data);
+        let message = Message::from_bytes(data);
         let is_valid = message.validate(&Default::default()).is_ok();
         self.line.pad(indent);
         self.line.styled(Style::Heading, label);

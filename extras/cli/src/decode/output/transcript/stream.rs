@@ -100,7 +100,7 @@ fn preview(line: &mut Line, frame: &frame::Frame<'_>) -> anyhow::Result<()> {
     let limit = if line.is_full() { u64::MAX } else { PREVIEW };
     frame.for_each_record(limit, |_, data| {
         line.space();
-        line.body(&Message::new(data).payload());
+        line.body(&Message::from_bytes(data).payload());
         Ok(())
     })?;
     if let Some(more @ 1..) = frame.messages().checked_sub(limit) {
@@ -220,7 +220,7 @@ fn offset(line: &mut Line, spec: OffsetSpec) {
         OffsetSpec::Last => line.styled(Style::Number, "last"),
         OffsetSpec::Next => line.styled(Style::Number, "next"),
         OffsetSpec::Offset(offset) => line.number(offset),
-        OffsetSpec::Timestamp(time) => {
+        OffsetSpec::TimestampMillis(time) => {
             line.styled(Style::Number, "timestamp ");
             line.milliseconds(time);
         }
