@@ -22,14 +22,14 @@ methods! {
 
     /// Pauses or resumes content from the peer (either side). RabbitMQ refuses a pause.
     Flow as ChannelFlow = 20 "channel.flow" -> FlowOk {
-        /// Whether content may flow.
-        pub active: bool as LastBit<0>,
+        /// Whether content may flow. The default is true.
+        pub active: bool as LastBit<0> = true,
     }
 
     /// Confirms a pause or resumption (either side).
     FlowOk as ChannelFlowOk = 21 "channel.flow-ok" {
-        /// Whether content now flows.
-        pub active: bool as LastBit<0>,
+        /// Whether content now flows. The default is true.
+        pub active: bool as LastBit<0> = true,
     }
 
     /// Closes the channel (either side).

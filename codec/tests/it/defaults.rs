@@ -1,6 +1,6 @@
 //! A `Default` is a value that can be sent, wherever the protocol fixes a field.
 
-use harewire_codec::amqp::{ContentHeader, Properties, ProtocolHeader, basic, connection};
+use harewire_codec::amqp::{ContentHeader, Properties, ProtocolHeader, basic, channel, connection};
 use harewire_codec::stream::{ChunkHeader, OffsetSpec, ResponseCode, command};
 
 #[test]
@@ -10,6 +10,7 @@ fn amqp_defaults_are_what_a_broker_accepts() {
     let start = connection::Start::default();
     assert_eq!((start.version_major, start.version_minor), (0, 9));
     assert_eq!(connection::Open::default().virtual_host, "/");
+    assert!(channel::Flow::default().active && channel::FlowOk::default().active);
     assert!(basic::Recover::default().requeue && basic::RecoverAsync::default().requeue);
 }
 

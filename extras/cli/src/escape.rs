@@ -97,3 +97,18 @@ impl serde_json::ser::Formatter for Escaping {
         Ok(())
     }
 }
+
+/// Bytes in JSON: a string if they are UTF-8, and `{"hex": ..}` if not.
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+pub(crate) enum Text<'a> {
+    Utf8(&'a str),
+    Other { hex: String },
+}
+
+impl<'a> Text<'a> {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        let hex = || bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        str::from_utf8(bytes).map_or_else(|_| Self::Other { hex: hex() }, Self::Utf8)
+    }
+}

@@ -50,6 +50,7 @@ mod stream;
 mod watch;
 
 pub use broker::{Broker, BrokerBuilder};
+pub use harewire_codec as codec;
 pub use ids::ConnectionId;
 pub use link::Protocol;
 pub use snapshot::{ConnectionSnapshot, Message, QueueSnapshot, Record, StreamSnapshot};

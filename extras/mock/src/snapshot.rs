@@ -76,7 +76,7 @@ impl Record {
     }
 
     /// The message's body, or the whole record if it is not AMQP 1.0.
-    pub fn body(&self) -> BString {
+    pub fn payload(&self) -> BString {
         self.message().payload().into_owned().into()
     }
 }

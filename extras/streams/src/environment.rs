@@ -163,7 +163,7 @@ impl Environment {
     }
 
     /// Closes the connection for queries. Producers and consumers are closed on their own, and any
-    /// later query opens it again.
+    /// later query opens it again. Nothing is pending on it, so there is no failure to report.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) {

@@ -3,8 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use harewire_client::ErrorKind as Raw;
-use harewire_codec::EncodeError;
 use harewire_codec::stream::ResponseCode;
+use harewire_codec::{DecodeError, EncodeError};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -183,10 +183,17 @@ impl From<harewire_client::Error> for Error {
             (Raw::Refused, _) => ErrorKind::Refused,
             (Raw::InvalidUri | Raw::InvalidInput, _) => ErrorKind::InvalidInput,
             (Raw::Unsupported, _) => ErrorKind::Unsupported,
+            (Raw::Unreadable, _) => ErrorKind::Unreadable,
             (Raw::TimedOut, _) => ErrorKind::TimedOut,
             _ => ErrorKind::Connection,
         };
         Self::new(kind, &error).with(|inner| (inner.code, inner.connection) = (code, Some(error)))
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        Self::new(ErrorKind::Unreadable, error)
     }
 }
 

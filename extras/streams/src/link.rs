@@ -211,10 +211,7 @@ impl Link {
 /// Answers for a subscription that is ending. An update that nobody answers would cost everyone the
 /// connection.
 pub(crate) fn decline(connection: &Connection, update: command::ConsumerUpdate) {
-    let correlation_id = update.correlation_id;
-    connection
-        .try_send(command::ConsumerUpdateResponse { correlation_id, ..Default::default() })
-        .ok();
+    connection.try_send(update.respond(harewire_codec::stream::OffsetSpec::Next)).ok();
 }
 
 /// A publisher or subscription id on a link. Once it is dropped, its tenant gets no more events.

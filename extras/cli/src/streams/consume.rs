@@ -10,7 +10,7 @@ use harewire_streams::{Chunk, Consumer, Environment, Start};
 
 use super::narrator::narrator;
 use super::node;
-use crate::escape;
+use crate::escape::{self, Text};
 use crate::offer::Offer;
 use crate::report::{WrongOption, say};
 
@@ -49,8 +49,8 @@ pub(crate) struct Args {
     /// The names are super streams: read all their partitions
     #[arg(long = "super")]
     is_super: bool,
-    /// Print a JSON object on each line: stream, offset, timestamp, and body, or body_hex if it is
-    /// not UTF-8
+    /// Print a JSON object on each line: stream, offset, timestamp, and body, which is
+    /// {"hex": ..} if it is not UTF-8
     #[arg(long)]
     json: bool,
 }
@@ -62,7 +62,7 @@ fn start(text: &str) -> Result<Start, String> {
         "next" => Ok(Start::Next),
         _ => (text.parse().map(Start::Offset).ok())
             .or_else(|| {
-                Some(Start::Timestamp(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
+                Some(Start::TimestampMillis(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
             })
             .ok_or_else(|| {
                 "a start is first, last, next, an offset, or a time with its zone such as \
@@ -144,15 +144,11 @@ impl Args {
     ) -> io::Result<()> {
         let body = Message::from_bytes(record.data).payload();
         if self.json {
-            let text = str::from_utf8(&body).ok();
             let line = Line {
                 stream: chunk.stream(),
                 offset: record.offset,
                 timestamp: chunk.timestamp(),
-                body: text,
-                body_hex: text
-                    .is_none()
-                    .then(|| body.iter().map(|byte| format!("{byte:02x}")).collect()),
+                body: Text::of(&body),
             };
             escape::write_json(&mut *out, &line)?;
         } else if is_terminal {
@@ -169,8 +165,5 @@ struct Line<'a> {
     stream: &'a str,
     offset: u64,
     timestamp: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body_hex: Option<String>,
+    body: Text<'a>,
 }

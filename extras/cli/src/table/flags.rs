@@ -97,9 +97,8 @@ pub(super) struct Flags {
     shutdown_timeout: Option<String>,
 
     /// Publish all the input in one transaction, instead of under confirms
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    #[arg(help_heading = INSERTING)]
-    transactional_channel: Option<String>,
+    #[arg(long, help_heading = INSERTING)]
+    transactional_channel: bool,
 
     /// The most rows in one message [default: 100]
     #[arg(long, value_name = "N", help_heading = INSERTING)]
@@ -112,13 +111,9 @@ const INSERTING: &str = "Settings that only insert uses";
 impl Flags {
     /// Does `work` on a runtime. A wrong setting is a wrong option, whenever it comes to light.
     pub(super) fn run(
-        mut self,
+        self,
         work: impl AsyncFnOnce(Settings) -> anyhow::Result<()>,
     ) -> anyhow::Result<ExitCode> {
-        // This flag's value is optional, so it takes a URI that follows it.
-        if let Some(value) = self.transactional_channel.as_mut().filter(|it| it.contains(':')) {
-            self.uri = Some(std::mem::replace(value, "true".into()));
-        }
         if self.uri.is_none() && self.host_port.is_none() {
             let why = "give one, or --host-port, or set HAREWIRE_AMQP_URI";
             return Err(WrongOption::new("URI", why).into());
@@ -150,9 +145,10 @@ impl Flags {
         set! {
             host_port exchange_type routing_key_list format row_delimiter num_consumers num_queues
             queue_type batch_size flush_interval prefetch on_unparsable shutdown_timeout
-            transactional_channel rows_per_message field_separator num_columns column_names
+            rows_per_message field_separator num_columns column_names
             sink_retries
         }
+        settings.transactional_channel = self.transactional_channel;
         Ok(settings)
     }
 }

@@ -63,7 +63,7 @@ fn of_a_consumed_message() {
         concat!(
             r#"{"stream":"s","offset":0,"timestamp":1234,"body":"a\u009b"}"#,
             "\n",
-            r#"{"stream":"s","offset":1,"timestamp":1234,"body_hex":"ff"}"#,
+            r#"{"stream":"s","offset":1,"timestamp":1234,"body":{"hex":"ff"}}"#,
             "\n",
         )
     );

@@ -33,7 +33,7 @@ fn each_stream_is_read_from_its_own_start() {
     let mut lines = run("consume", &args, b"").clean().json();
     lines.sort_by_key(|line| line["offset"].as_u64());
     assert_eq!((&lines[1]["stream"], &lines[1]["body"]), (&two.into(), &"d".into()));
-    assert_eq!((&lines[2]["stream"], &lines[2]["body_hex"]), (&one.into(), &"ff".into()));
+    assert_eq!((&lines[2]["stream"], &lines[2]["body"]["hex"]), (&one.into(), &"ff".into()));
 }
 
 #[test]

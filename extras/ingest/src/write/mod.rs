@@ -135,8 +135,8 @@ impl Writer {
         Ok(inserted)
     }
 
-    /// Closes the connection and waits for the broker to agree. Dropping a writer closes it in the
-    /// background, and loses nothing either.
+    /// Closes the connection. Every insert has had its outcome, so there is no failure to report.
+    /// Dropping a writer closes it in the background, and loses nothing either.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(self) {

@@ -32,7 +32,7 @@ fn a_stream_shows_the_records_of_both_protocols() {
 
     let stream = broker.stream("log").unwrap();
     let records: Vec<_> =
-        stream.records.iter().map(|r| format!("{}={}", r.offset, r.body())).collect();
+        stream.records.iter().map(|r| format!("{}={}", r.offset, r.payload())).collect();
     assert_eq!(records, ["0=a", "2=b", "3=c", "6=d"]);
     assert_eq!((stream.unreadable_batches, stream.consumers), (1, 2));
     assert_eq!(*stream.records[1].message().payload(), *b"b");

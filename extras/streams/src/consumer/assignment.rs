@@ -221,9 +221,7 @@ impl<'c> Assignment<'c> {
             true => self.partition.step_up(self.lease()).await,
             false => Ok(self.partition.step_down(self.origin.clone()).await),
         };
-        let (correlation_id, offset) = (update.correlation_id, start.clone().unwrap_or_default());
-        let answer =
-            command::ConsumerUpdateResponse { correlation_id, offset, ..Default::default() };
+        let answer = update.respond(start.clone().unwrap_or_default());
         self.lease().connection().try_send(answer)?;
         lock(&self.partition.inbox.state).updates.pop_front();
         start?;

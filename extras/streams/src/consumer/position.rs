@@ -47,7 +47,7 @@ impl Position {
             (Start::Stored { fallback }, ..) => return Self::new(fallback, stats),
             (Start::First, ..) => (Origin::Floor, 0),
             (Start::Offset(offset), ..) => (Origin::Floor, *offset),
-            (Start::Timestamp(time), ..) => (Origin::Time(*time), 0),
+            (Start::TimestampMillis(time), ..) => (Origin::Time(*time), 0),
             (Start::Next, None, _) => (Origin::Blind(OffsetSpec::Next, now), 0),
             (Start::Last, None, _) => (Origin::Blind(OffsetSpec::Last, now), 0),
             (Start::Next, _, Some(id)) => (Origin::After(id), 0),

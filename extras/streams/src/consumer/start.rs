@@ -13,7 +13,7 @@ pub enum Start {
     /// This offset, or the first record after it.
     Offset(u64),
     /// The first chunk written at or after this time, in Unix milliseconds by the broker's clock.
-    Timestamp(i64),
+    TimestampMillis(i64),
     /// What [`stored_or`](Self::stored_or) makes.
     #[non_exhaustive]
     Stored {

@@ -59,3 +59,11 @@ const _: fn(Consumer) = |mut consumer| {
     send(consumer.store_offsets());
     send(consumer.close());
 };
+
+#[test]
+fn a_record_that_cannot_be_read_is_not_a_failed_connection() {
+    use harewire_streams::{Error, ErrorKind, codec::message::Message};
+    let error = Message::from_bytes(b"plain text").data().unwrap_err();
+    assert_eq!(Error::from(error).kind(), ErrorKind::Unreadable);
+    assert_eq!(Error::from(harewire_client::Error::from(error)).kind(), ErrorKind::Unreadable);
+}

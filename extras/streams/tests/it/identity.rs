@@ -146,7 +146,7 @@ async fn a_consumer_that_was_sent_no_chunk_tells_its_stream_from_another() {
         let mut active = None;
         let builder = match quiet {
             LaterOffset => builder.stream(&stream, Start::Offset(1000)),
-            LaterTime => builder.stream(&stream, Start::Timestamp(4_000_000_000_000)),
+            LaterTime => builder.stream(&stream, Start::TimestampMillis(4_000_000_000_000)),
             AfterStoredOffsets => {
                 operator.store_offset("other", &stream, 0).await.unwrap();
                 let committed = async || operator.stats(&stream).await.unwrap().committed_chunk_id;

@@ -66,7 +66,7 @@ async fn a_cut_at_any_stage_of_a_subscription_skips_and_repeats_nothing() {
             1 => (Start::Last, 10),
             2 => (Start::Next, 20),
             3 => (Start::Offset(7), 7),
-            4 => (Start::Timestamp(after_first), 10),
+            4 => (Start::TimestampMillis(after_first), 10),
             _ => (Start::stored_or(Start::Next), 4),
         };
 

@@ -148,7 +148,7 @@ async fn consume_stream(
         window.handle_delivered();
         let mut records = deliver.view().chunk().records(&mut scratch)?;
         while let Some(record) = records.next_record()? {
-            tally.receive(Message::new(record.data).data()?.unwrap_or_default())?;
+            tally.receive(Message::from_bytes(record.data).data()?.unwrap_or_default())?;
         }
         window.handle_finished();
         if let Some(credit) = window.poll_credit() {

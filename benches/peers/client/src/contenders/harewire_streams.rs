@@ -45,7 +45,7 @@ async fn consume(job: &Job, environment: &Environment, by_chunk: bool) -> Result
     let mut tally = job.tally();
     while by_chunk && !tally.is_complete() {
         for record in consumer.next_chunk().await.ok_or("the consumer ended early")??.records() {
-            tally.receive(Message::new(record.data).data()?.unwrap_or_default())?;
+            tally.receive(Message::from_bytes(record.data).data()?.unwrap_or_default())?;
         }
     }
     while !tally.is_complete() {
