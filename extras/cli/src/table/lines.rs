@@ -1,8 +1,10 @@
 //! The JSON line that a row of each format becomes.
 
-use std::io::{self, Write};
+use std::io;
 
 use harewire_ingest::Rows;
+
+use crate::escape::Text;
 
 /// Objects stay as they were sent, so that no number is rounded and no key moves.
 pub(super) fn object_lines(rows: Rows, text: &mut Vec<u8>) -> io::Result<()> {
@@ -32,13 +34,7 @@ pub(super) fn field_lines<T: serde::Serialize>(
 
 pub(super) fn raw_lines(rows: Rows, text: &mut Vec<u8>) -> io::Result<()> {
     for row in rows.iter() {
-        if let Ok(string) = std::str::from_utf8(row) {
-            serde_json::to_writer(&mut *text, string)?;
-        } else {
-            text.extend_from_slice(br#"{"hex":""#);
-            row.iter().try_for_each(|byte| write!(text, "{byte:02x}"))?;
-            text.extend_from_slice(br#""}"#);
-        }
+        serde_json::to_writer(&mut *text, &Text::of(row))?;
         text.push(b'\n');
     }
     Ok(())
