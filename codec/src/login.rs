@@ -1,6 +1,6 @@
-//! What the two client handshakes have in common: credentials and tuning.
+//! What the handshakes have in common: credentials and tuning.
 
-use alloc::{string::String, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
 use core::fmt;
 
 use crate::Secret;
@@ -16,6 +16,7 @@ pub struct Credentials {
     user: Option<Vec<u8>>,
     response: Vec<u8>,
     responder: Option<Responder>,
+    fallback: Option<Box<Self>>,
 }
 
 impl Credentials {
@@ -51,7 +52,33 @@ impl Credentials {
 
     /// Any other mechanism, with the response that opens it.
     pub fn custom(mechanism: impl Into<String>, response: impl Into<Vec<u8>>) -> Self {
-        Self { mechanism: mechanism.into(), user: None, response: response.into(), responder: None }
+        let (mechanism, response) = (mechanism.into(), response.into());
+        Self { mechanism, user: None, response, responder: None, fallback: None }
+    }
+
+    /// Falls back on other credentials if the broker does not offer this mechanism. A login that
+    /// is refused is not tried again with them.
+    ///
+    /// ```
+    /// # use harewire_codec::Credentials;
+    /// let credentials = Credentials::external().or(Credentials::plain("app", "secret"));
+    /// ```
+    #[must_use]
+    pub fn or(mut self, fallback: Self) -> Self {
+        self.fallback = Some(Box::new(match self.fallback {
+            Some(earlier) => earlier.or(fallback),
+            None => fallback,
+        }));
+        self
+    }
+
+    /// The first choice whose mechanism is offered, or else the names of all that were wanted.
+    pub(crate) fn choose(&self, is_offered: impl Fn(&str) -> bool) -> Result<Self, String> {
+        let choices = || core::iter::successors(Some(self), |choice| choice.fallback.as_deref());
+        match choices().find(|choice| is_offered(&choice.mechanism)) {
+            Some(choice) => Ok(Self { fallback: None, ..choice.clone() }),
+            None => Err(choices().map(Self::mechanism).collect::<Vec<_>>().join(" or ")),
+        }
     }
 
     /// Answers the broker's challenges with `responder`, which returns `None` to give up.

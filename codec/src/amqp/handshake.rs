@@ -174,21 +174,21 @@ impl Handshake {
         start: connection::Start<'_>,
         out: &mut impl Output,
     ) -> Result<(), HandshakeError> {
-        let credentials = &self.options.credentials;
-        let mechanism = credentials.mechanism();
-        if !start.mechanisms.split_str(" ").any(|offered| offered == mechanism.as_bytes()) {
-            let (wanted, offered) = (mechanism.into(), start.mechanisms.to_string());
-            return Err(HandshakeError::MechanismNotOffered { wanted, offered });
-        }
+        let is_offered =
+            |wanted: &str| start.mechanisms.split_str(" ").any(|name| name == wanted.as_bytes());
+        let credentials = self.options.credentials.choose(is_offered).map_err(|wanted| {
+            HandshakeError::MechanismNotOffered { wanted, offered: start.mechanisms.to_string() }
+        })?;
         let start_ok = connection::StartOk {
             client_properties: super::Table::EMPTY,
-            mechanism: mechanism.into(),
+            mechanism: credentials.mechanism().into(),
             response: credentials.response(),
             locale: "en_US".into(),
         };
         let properties = self.client_properties()?;
         Frame::method(0, connection::StartOk { client_properties: properties.view(), ..start_ok })
             .encode(out)?;
+        self.options.credentials = credentials;
         self.negotiated.server_properties = start.server_properties.into();
         self.state = State::Tune;
         Ok(())

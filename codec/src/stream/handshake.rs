@@ -203,7 +203,7 @@ impl Handshake {
                 Ok(State::Mechanisms)
             }
             (State::Mechanisms, Frame::SaslHandshakeResponse(response), ResponseCode::OK) => {
-                self.check_mechanism(response.mechanisms)?;
+                self.choose_mechanism(response.mechanisms)?;
                 self.log_in(None, out)
             }
             (
@@ -241,13 +241,14 @@ impl Handshake {
         }
     }
 
-    fn check_mechanism(&self, offered: Strings<'_>) -> Result<(), HandshakeError> {
-        let wanted = self.options.credentials.mechanism();
-        if offered.iter().any(|mechanism| mechanism == wanted) {
-            return Ok(());
-        }
-        let offered = BStr::new(&bstr::join(" ", offered)).to_string();
-        Err(HandshakeError::MechanismNotOffered { wanted: wanted.into(), offered })
+    fn choose_mechanism(&mut self, offered: Strings<'_>) -> Result<(), HandshakeError> {
+        let is_offered = |wanted: &str| offered.iter().any(|name| name == wanted);
+        self.options.credentials =
+            self.options.credentials.choose(is_offered).map_err(|wanted| {
+                let offered = BStr::new(&bstr::join(" ", offered)).to_string();
+                HandshakeError::MechanismNotOffered { wanted, offered }
+            })?;
+        Ok(())
     }
 
     fn log_in(
