@@ -65,6 +65,7 @@ mod events;
 mod link;
 mod options;
 mod paced;
+mod pacer;
 mod shared;
 #[cfg(feature = "tls")]
 mod tls;
@@ -75,3 +76,4 @@ pub use error::{Error, ErrorKind};
 pub use events::Events;
 pub use harewire_codec as codec;
 pub use options::{Options, TlsOptions};
+pub use pacer::Pacer;
