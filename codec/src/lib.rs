@@ -73,6 +73,8 @@ mod hint;
 mod limits;
 mod login;
 mod secret;
+mod side;
+mod value_error;
 
 #[doc(no_inline)]
 pub use bstr::{BStr, BString};
@@ -83,4 +85,5 @@ pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
 pub use limits::Limits;
 pub use login::Credentials;
 pub use secret::Secret;
+pub use value_error::ValueError;
 pub use wire::{Output, Payload};

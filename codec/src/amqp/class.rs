@@ -15,8 +15,16 @@ macro_rules! methods {
             { $($fields:tt)* }
         )*
     ) => {
+        /// The id of this class, as in [`Method::class_id`](super::Method::class_id).
+        pub const CLASS_ID: u16 = $class_id;
+
         $(
             record! { $(#[$meta])* $name $(<$lt>)? $label { $($fields)* } }
+
+            impl $(<$lt>)? $name $(<$lt>)? {
+                /// The id of this method within its [class](CLASS_ID).
+                pub const METHOD_ID: u16 = $id;
+            }
 
             impl<'a> super::kind::Identity for $name $(<$lt>)? {
                 const ID: u32 = $class_id << 16 | $id;

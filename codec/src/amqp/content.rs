@@ -51,14 +51,31 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     /// Appends every frame to `out`. A `frame_max` of 0 means no maximum.
     #[inline(always)]
     pub fn encode(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
-        let plan = self.plan(frame_max)?;
-        self.write_head(out, plan);
-        if self.body.len() > plan.piece {
-            write_pieces(out, self.channel, self.body, plan.piece);
-        } else if !self.body.is_empty() {
-            out.add(self.body);
-            out.add(&[END]);
-        }
+        self.write(out, self.plan(frame_max)?);
+        Ok(())
+    }
+
+    /// Like [`encode`](Self::encode), but a header frame above `frame_max` is written all the same.
+    ///
+    /// This is for servers and proxies. RabbitMQ delivers such a header when the publisher had a
+    /// higher maximum than the consumer, since the message could otherwise never leave its queue.
+    /// It refuses one from a client.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{Content, PropertiesBuf, PropertyFields, TableBuf, basic};
+    ///
+    /// let headers = TableBuf::new().with("trace", &[0; 10_000])?;
+    /// let properties = PropertiesBuf::new(&PropertyFields { headers: Some(headers.view()), ..Default::default() })?;
+    /// let content = Content { channel: 1, method: basic::Deliver::default(), properties: properties.view(), body: b"hi" };
+    ///
+    /// let mut wire = Vec::new();
+    /// assert!(content.encode(&mut wire, 8192).is_err());
+    /// content.encode_relayed(&mut wire, 8192)?;
+    /// # Ok::<(), harewire_codec::EncodeError>(())
+    /// ```
+    #[inline]
+    pub fn encode_relayed(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
+        self.write(out, self.plan_with(frame_max, 0)?);
         Ok(())
     }
 
@@ -110,11 +127,16 @@ impl<'a, M: ContentMethod> Content<'a, M> {
 
     #[inline(always)]
     fn plan(&self, frame_max: u32) -> Result<Plan, EncodeError> {
+        self.plan_with(frame_max, frame_max)
+    }
+
+    #[inline(always)]
+    fn plan_with(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
         let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
         fit_frame(method, frame_max, self.method.label())?;
-        fit_frame(header, frame_max, "content-header")?;
-        // A maximum that holds a header frame also leaves room for some of the body.
+        fit_frame(header, header_max, "content-header")?;
+        // A maximum that holds a method frame also leaves room for some of the body.
         let piece = if frame_max == 0 { u32::MAX } else { frame_max } as usize - ENVELOPE;
         Ok(Plan { method, header, piece })
     }
@@ -122,6 +144,17 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     #[inline(always)]
     fn header(&self) -> ContentHeader<'a> {
         ContentHeader::new(self.body.len() as u64, self.properties)
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut impl Output, plan: Plan) {
+        self.write_head(out, plan);
+        if self.body.len() > plan.piece {
+            write_pieces(out, self.channel, self.body, plan.piece);
+        } else if !self.body.is_empty() {
+            out.add(self.body);
+            out.add(&[END]);
+        }
     }
 
     /// Writes everything before the first byte of the body.

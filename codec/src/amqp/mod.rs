@@ -43,25 +43,30 @@ pub mod queue;
 pub mod tx;
 
 mod assembler;
+mod check;
 mod code;
 #[cfg(feature = "tokio-util")]
 mod codec;
 mod content;
+mod convert;
 mod frame;
 mod framing;
 mod handshake;
 #[cfg(feature = "serde")]
 mod json;
+mod keep;
 mod kind;
 mod method;
 mod offset;
 mod owned;
 mod properties;
 mod request;
+mod sender;
 mod table;
 mod tracker;
 mod value;
 
+pub use crate::side::Side;
 pub use assembler::{Assembled, Assembler, AssemblyError};
 pub use code::ReplyCode;
 #[cfg(feature = "tokio-util")]
@@ -74,7 +79,7 @@ pub use kind::ContentMethod;
 pub use method::{Method, UnknownMethod};
 pub use offset::{OffsetSpec, OffsetSpecError};
 pub use owned::OwnedContent;
-pub use properties::{Properties, PropertiesBuf, PropertyFields};
+pub use properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
 pub use request::{Lend, Request};
 pub use table::{ArrayBuf, ArrayIter, TableBuf, TableIter};
 pub use tracker::{ConfirmTracker, Settled};

@@ -84,7 +84,7 @@ impl OffsetSpec {
     /// The offset of a message delivered from a stream queue. Resume at one above it.
     pub fn of_delivery(properties: Properties<'_>) -> Result<Option<u64>, DecodeError> {
         let value = properties.headers()?.unwrap_or_default().get(Self::KEY)?;
-        Ok(value.and_then(|value| value.as_i64()?.try_into().ok()))
+        Ok(value.and_then(|value| value.as_u64()))
     }
 
     fn named(text: &str) -> Option<Self> {

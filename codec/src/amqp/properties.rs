@@ -250,12 +250,7 @@ impl PropertiesBuf {
     /// Replaces every property and keeps the memory. After an error they are as they were.
     #[inline]
     pub fn set(&mut self, fields: &PropertyFields<'_>) -> Result<(), EncodeError> {
-        let (flags, size) = fields.measure()?;
-        self.0.clear();
-        let mut out = self.0.grow(size);
-        out.u16(flags);
-        fields.write(&mut out);
-        Ok(())
+        fields.into_properties(&mut self.0).map(drop)
     }
 
     /// Lends the properties for reading or sending.
@@ -287,5 +282,70 @@ impl<'a> From<&'a PropertiesBuf> for Properties<'a> {
 impl fmt::Debug for PropertiesBuf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.view().fmt(f)
+    }
+}
+
+/// What a message can be published with: [`Properties`], a `&`[`PropertiesBuf`], or
+/// [`PropertyFields`] that are encoded on the way. This trait is sealed.
+///
+/// ```
+/// use harewire_codec::amqp::{Content, IntoProperties, PropertyFields, basic};
+///
+/// let (mut wire, mut scratch) = (Vec::new(), Vec::new());
+/// for id in ["m-1", "m-2"] {
+///     let fields = PropertyFields { message_id: Some(id.into()), ..Default::default() };
+///     let properties = fields.into_properties(&mut scratch)?;
+///     Content { channel: 1, method: basic::Publish::default(), properties, body: b"hi" }
+///         .encode(&mut wire, 131_072)?;
+/// }
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait IntoProperties<'a>: Sealed<'a> {
+    /// The properties in wire form. Fields are encoded into `scratch`, in place of what it held,
+    /// and that fails if a string is over 255 bytes. The other types leave it alone.
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's;
+}
+
+trait Sealed<'a> {}
+
+impl<'a, T: Into<Properties<'a>>> Sealed<'a> for T {}
+impl<'a> Sealed<'a> for PropertyFields<'a> {}
+impl<'a> Sealed<'a> for &PropertyFields<'a> {}
+
+impl<'a, T: Into<Properties<'a>>> IntoProperties<'a> for T {
+    #[inline(always)]
+    fn into_properties<'s>(self, _: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        Ok(self.into())
+    }
+}
+
+impl<'a> IntoProperties<'a> for PropertyFields<'a> {
+    #[inline]
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        (&self).into_properties(scratch)
+    }
+}
+
+impl<'a> IntoProperties<'a> for &PropertyFields<'a> {
+    #[inline]
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        let (flags, size) = self.measure()?;
+        scratch.clear();
+        let mut out = scratch.grow(size);
+        out.u16(flags);
+        self.write(&mut out);
+        Ok(Properties(scratch))
     }
 }

@@ -5,8 +5,11 @@ use super::kind::Identity;
 use super::{Method, access, basic, channel, confirm, connection, exchange, queue, tx};
 
 /// A method that the peer answers, unless its `nowait` is set. This trait is sealed.
+///
+/// [`Method`] is one too, for a request that is chosen at run time. Its reply is a `Method`, and
+/// [`expects_reply`](Method::expects_reply) says whether one will come.
 #[expect(private_bounds, reason = "the supertrait seals it")]
-pub trait Request: Identity {
+pub trait Request: Sealed {
     /// The answer.
     type Reply: Lend;
 }
@@ -14,13 +17,18 @@ pub trait Request: Identity {
 /// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
 /// an owner of bytes can promise to lend it. This trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
-pub trait Lend: Identity + 'static {
+pub trait Lend: Sealed + 'static {
     /// The method when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
     /// Gives the arguments of `method` if it is this one.
     fn select(method: Method<'_>) -> Option<Self::View<'_>>;
 }
+
+trait Sealed {}
+
+impl<M: Identity> Sealed for M {}
+impl Sealed for Method<'_> {}
 
 macro_rules! roles {
     ($(
@@ -54,5 +62,18 @@ impl Lend for GetReply<'static> {
             Method::BasicGetEmpty(empty) => Some(GetReply::Empty(empty)),
             _ => None,
         }
+    }
+}
+
+impl Request for Method<'_> {
+    type Reply = Method<'static>;
+}
+
+impl Lend for Method<'static> {
+    type View<'a> = Method<'a>;
+
+    #[inline]
+    fn select(method: Method<'_>) -> Option<Method<'_>> {
+        Some(method)
     }
 }

@@ -84,7 +84,7 @@ macro_rules! container {
 
         $(#[$buf_meta])*
         #[derive(Clone, Default, PartialEq, Eq, Hash)]
-        pub struct $buf(Vec<u8>);
+        pub struct $buf(pub(super) Vec<u8>);
 
         impl $buf {
             /// Starts with no entries.
@@ -202,6 +202,25 @@ impl<'a> Table<'a> {
 }
 
 impl TableBuf {
+    /// Collects keys and values, in order. Fails if a key is over 255 bytes.
+    ///
+    /// ```
+    /// use std::collections::BTreeMap;
+    /// use harewire_codec::amqp::{TableBuf, Value};
+    ///
+    /// let labels = BTreeMap::from([("region".to_string(), "eu".to_string())]);
+    /// assert_eq!(TableBuf::from_pairs(&labels)?.view().get("region")?, Some("eu".into()));
+    ///
+    /// let mixed = TableBuf::from_pairs([("tenant", Value::from("acme")), ("attempt", 3.into())])?;
+    /// assert_eq!(mixed.view().iter().count(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn from_pairs<'v>(
+        pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl Into<Value<'v>>)>,
+    ) -> Result<Self, EncodeError> {
+        pairs.into_iter().try_fold(Self::new(), |table, (key, value)| table.with(key, value))
+    }
+
     /// Appends an entry, even if the key is there already. Fails if the key is over 255 bytes.
     #[inline(always)]
     pub fn push<'v>(

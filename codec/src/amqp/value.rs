@@ -7,14 +7,18 @@ use nom::Parser;
 
 use crate::wire::read::{self, Parsed, fail, map, named};
 use crate::wire::write::{Writer, fit};
-use crate::{DecodeErrorKind as Kind, EncodeError};
+use crate::{DecodeErrorKind as Kind, EncodeError, EncodeErrorKind};
 
 const WHAT: &str = "a table value";
 
 /// A value in a [`Table`] or an [`Array`], with RabbitMQ's meaning for each tag.
 ///
 /// Numbers, booleans, strings and containers convert with `into`. `==` compares the variant as
-/// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width.
+/// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width. A `u64` or a
+/// `usize` converts with `try_into`, since no tag holds them all.
+///
+/// Some values make RabbitMQ close the whole connection with code 541. They say so below, and
+/// [`Table::check_for_broker`] and [`Table::check_for_stream`] find them before they are sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
@@ -42,7 +46,7 @@ pub enum Value<'a> {
     F32(f32),
     /// `d`. RabbitMQ closes a connection that sends NaN or an infinity.
     F64(f64),
-    /// `D`
+    /// `D`. RabbitMQ closes a connection that publishes one to a stream queue.
     Decimal(Decimal),
     /// `S`: text by convention, but any bytes.
     String(&'a BStr),
@@ -59,6 +63,9 @@ pub enum Value<'a> {
 }
 
 /// The number `value / 10^scale`.
+///
+/// RabbitMQ closes a connection that publishes one to a stream queue: see
+/// [`Table::check_for_stream`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Decimal {
     /// The number of decimal places.
@@ -155,6 +162,42 @@ impl<'a> Value<'a> {
             Self::I64(value) | Self::SpecI64(value) => value,
             _ => return None,
         })
+    }
+
+    /// The value, if it is an integer of any width and not negative.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::Value;
+    ///
+    /// assert_eq!(Value::try_from(5_000_000_000_u64)?.as_u64(), Some(5_000_000_000));
+    /// assert_eq!(Value::I32(-1).as_u64(), None);
+    /// assert!(Value::try_from(u64::MAX).is_err());
+    /// # Ok::<(), harewire_codec::EncodeError>(())
+    /// ```
+    #[inline]
+    pub fn as_u64(&self) -> Option<u64> {
+        self.as_i64()?.try_into().ok()
+    }
+
+    /// The value, if it is a number of any type. A large integer or a decimal is rounded.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{Decimal, Value};
+    ///
+    /// assert_eq!(Value::from(Decimal { scale: 2, value: 995 }).as_f64(), Some(9.95));
+    /// assert_eq!(Value::U8(3).as_f64(), Some(3.0));
+    /// ```
+    #[inline]
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Self::F32(value) => Some(value.into()),
+            Self::F64(value) => Some(value),
+            // `powi` needs `std`.
+            Self::Decimal(Decimal { scale, value }) => {
+                Some(f64::from(value) / (0..scale).fold(1.0, |power, _| power * 10.0))
+            }
+            _ => self.as_i64().map(|value| value as f64),
+        }
     }
 
     /// The bytes, if it is a string or a binary. Brokers turn one into the other.
@@ -331,5 +374,26 @@ conversions! {
 impl<'a, const N: usize> From<&'a [u8; N]> for Value<'a> {
     fn from(bytes: &'a [u8; N]) -> Self {
         Self::Binary(bytes)
+    }
+}
+
+/// Gives an [`I64`](Value::I64), and fails above `i64::MAX`, which would be read as negative.
+impl TryFrom<u64> for Value<'_> {
+    type Error = EncodeError;
+
+    #[inline]
+    fn try_from(value: u64) -> Result<Self, EncodeError> {
+        let too_long = EncodeErrorKind::TooLong { limit: i64::MAX as u64, actual: value };
+        value.try_into().map(Self::I64).map_err(|_| EncodeError::new(too_long, WHAT))
+    }
+}
+
+/// Converts as a `u64` does.
+impl TryFrom<usize> for Value<'_> {
+    type Error = EncodeError;
+
+    #[inline]
+    fn try_from(value: usize) -> Result<Self, EncodeError> {
+        Self::try_from(value as u64)
     }
 }

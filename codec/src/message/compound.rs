@@ -241,6 +241,19 @@ impl MapBuf {
         Self(ListBuf::new())
     }
 
+    /// Collects keys and values, in order.
+    ///
+    /// ```
+    /// let map = harewire_codec::message::MapBuf::from_pairs([("tenant", "acme"), ("region", "eu")])?;
+    /// assert_eq!(map.view().get("region")?, Some("eu".into()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn from_pairs<'v>(
+        pairs: impl IntoIterator<Item = (impl Into<Value<'v>>, impl Into<Value<'v>>)>,
+    ) -> Result<Self, EncodeError> {
+        pairs.into_iter().try_fold(Self::new(), |map, (key, value)| map.with(key, value))
+    }
+
     /// Appends an entry. The standard forbids a key twice, which is not checked.
     #[inline]
     pub fn push<'v>(

@@ -142,6 +142,34 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The value, if it is an integer of any width and not negative.
+    ///
+    /// ```
+    /// use harewire_codec::message::Value;
+    ///
+    /// assert_eq!(Value::U64(u64::MAX).as_u64(), Some(u64::MAX));
+    /// assert_eq!(Value::I8(-1).as_u64(), None);
+    /// ```
+    #[inline]
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Self::U64(value) = *self { Some(value) } else { self.as_i64()?.try_into().ok() }
+    }
+
+    /// The value, if it is a float or an integer. A large integer is rounded.
+    ///
+    /// ```
+    /// assert_eq!(harewire_codec::message::Value::F32(0.5).as_f64(), Some(0.5));
+    /// ```
+    #[inline]
+    pub fn as_f64(&self) -> Option<f64> {
+        match *self {
+            Self::F32(value) => Some(value.into()),
+            Self::F64(value) => Some(value),
+            Self::U64(value) => Some(value as f64),
+            _ => self.as_i64().map(|value| value as f64),
+        }
+    }
+
     /// The bytes, if it is a binary, a string or a symbol.
     #[inline]
     pub fn as_bytes(&self) -> Option<&'a [u8]> {

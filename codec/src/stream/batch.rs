@@ -175,6 +175,9 @@ impl BatchBuilder {
     }
 
     /// Appends a record. Fails if there are 65,535 already.
+    ///
+    /// Bytes and strings are written as they are, which other clients and protocols cannot read.
+    /// Wrap a body in [`Data`](crate::message::Data).
     #[inline]
     pub fn push(&mut self, message: impl Payload) -> Result<(), EncodeError> {
         let len = message_len(&message)?;

@@ -4,7 +4,6 @@ use core::fmt;
 
 use super::entry::NULL_FILTER;
 use super::frame::{IDENTITY, SIZE_FIELD};
-use super::kind::Identity;
 use super::prefix::{append_message, message_len};
 use super::{Batch, FilterValue, PublishEntry, command};
 use crate::wire::write::{fit, fit_frame};
@@ -58,6 +57,10 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     }
 
     /// Adds one message.
+    ///
+    /// Bytes and strings are written as they are, so `push(1, "text")` stores a record that is not
+    /// AMQP 1.0. Other Stream clients fail to decode it, and it costs every AMQP 0-9-1 consumer that
+    /// reaches it the connection. Wrap a body in [`Data`](crate::message::Data).
     #[inline(always)]
     pub fn push(&mut self, publishing_id: u64, message: impl Payload) -> Result<(), EncodeError> {
         let len = message_len(&message)?;
@@ -71,6 +74,9 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     }
 
     /// Adds one message with a filter value, which needs a broker from 3.13 on.
+    ///
+    /// Bytes and strings are written as they are, which other clients and protocols cannot read.
+    /// Wrap a body in [`Data`](crate::message::Data).
     #[inline]
     pub fn push_filtered(
         &mut self,

@@ -154,6 +154,9 @@ impl ChunkBuf {
     }
 
     /// Appends one message. Fails if there are 65,535 entries already.
+    ///
+    /// Bytes and strings are written as they are, which other clients and protocols cannot read.
+    /// Wrap a body in [`Data`](crate::message::Data).
     pub fn push(&mut self, message: impl Payload) -> Result<(), EncodeError> {
         let len = message_len(&message)?;
         self.append(4 + len, 1, |data| append_message(data, &message, len))

@@ -127,6 +127,11 @@ macro_rules! frame_enum {
         }
 
         $(
+            impl $(<$lt>)? command::$name $(<$lt>)? {
+                /// The key of this command, as in [`Frame::key`].
+                pub const KEY: u16 = <Self as Identity>::KEY;
+            }
+
             impl<'a> From<command::$name $(<$lt>)?> for Frame<'a> {
                 #[inline(always)]
                 fn from(command: command::$name $(<$lt>)?) -> Self {

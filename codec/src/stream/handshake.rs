@@ -5,7 +5,6 @@ use alloc::string::{String, ToString};
 use bstr::{BStr, ByteSlice};
 
 use super::command::{self, CommandVersions};
-use super::kind::Identity;
 use super::{Frame, ListBuf, MapBuf, ResponseCode, Strings};
 use crate::login::agree;
 use crate::{Credentials, EncodeError, Output, Secret};

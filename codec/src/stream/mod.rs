@@ -12,11 +12,12 @@
 //! | number, route and confirm messages | [`PublishingIds`], [`partition_for`], [`ConfirmTracker`] |
 //!
 //! ```
+//! use harewire_codec::message::{Data, Message};
 //! use harewire_codec::stream::{ChunkBuf, ChunkHeader, Frame, Frames, Scratch, Side, command};
 //!
 //! let mut chunk = ChunkBuf::new(ChunkHeader::new(40, 1_700_000_000_000));
-//! for body in ["a", "b", "c"] {
-//!     chunk.push(body)?;
+//! for body in [b"a", b"b", b"c"] {
+//!     chunk.push(Data(body))?;
 //! }
 //! let mut wire = Vec::new();
 //! Frame::from(command::Deliver::new(0, chunk.view())).encode(&mut wire)?;
@@ -26,7 +27,8 @@
 //!     let Frame::Deliver(deliver) = frame? else { continue };
 //!     let mut records = deliver.chunk().records_from(42, &mut scratch)?;
 //!     while let Some(record) = records.next_record()? {
-//!         assert_eq!((record.offset, record.data), (42, &b"c"[..]));
+//!         assert_eq!(record.offset, 42);
+//!         assert_eq!(Message::from_bytes(record.data).payload(), &b"c"[..]);
 //!     }
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -53,6 +55,7 @@ mod header;
 mod ids;
 #[cfg(feature = "serde")]
 mod json;
+mod keep;
 mod kind;
 mod list;
 mod offset;
@@ -60,9 +63,10 @@ mod prefix;
 mod records;
 mod request;
 mod routing;
-mod side;
+mod sender;
 mod tracker;
 
+pub use crate::side::Side;
 pub use batch::{Batch, BatchBuilder, BatchRecords};
 pub use builder::PublishBuilder;
 pub use chunk::{Chunk, ChunkBuf};
@@ -82,5 +86,4 @@ pub use offset::OffsetSpec;
 pub use records::{Record, Records};
 pub use request::{Lend, Request};
 pub use routing::{partition_for, routing_hash};
-pub use side::Side;
 pub use tracker::ConfirmTracker;

@@ -7,6 +7,7 @@ mod defaults;
 mod errors;
 mod generated;
 mod heartbeat;
+mod identities;
 mod limits;
 mod message;
 mod replay;

@@ -113,3 +113,21 @@ fn an_assembled_message_is_sent_on_as_it_came() {
     assert_eq!(no_content.encode(&mut wire, 0).unwrap_err().kind(), EncodeErrorKind::WrongType);
     assert_eq!(wire, sent);
 }
+
+#[test]
+fn a_relayed_header_may_pass_the_frame_maximum_but_the_body_is_still_split() {
+    let headers = TableBuf::new().with("k", &[0; 5000]).unwrap();
+    let fields = PropertyFields { headers: Some(headers.view()), ..Default::default() };
+    let (properties, mut out) = (PropertiesBuf::new(&fields).unwrap(), Vec::new());
+    let content = publish(properties.view(), &[1; 4089]);
+    content.encode_relayed(&mut out, 4096).unwrap();
+    let expected = [
+        Frame::method(7, content.method),
+        Frame::Header { channel: 7, header: ContentHeader::new(4089, properties.view()) },
+        Frame::Body { channel: 7, payload: &[1; 4088] },
+        Frame::Body { channel: 7, payload: &[1] },
+    ];
+    assert_eq!(amqp_frames(&out), expected);
+    // No maximum is so low that the body has no room.
+    assert!((1..=8).all(|frame_max| content.encode_relayed(&mut Vec::new(), frame_max).is_err()));
+}

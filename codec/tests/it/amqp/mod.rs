@@ -3,6 +3,7 @@
 mod assembler;
 mod confirms;
 mod content;
+mod conversions;
 mod frames;
 mod handshake;
 mod offsets;

@@ -83,3 +83,25 @@ fn the_record_cursor_gives_the_expected_records_from_every_start() {
     }
     assert!(chunks > 30, "only {chunks} chunks");
 }
+
+#[test]
+fn every_recorded_frame_came_from_its_sender_and_can_be_kept() {
+    for recording in AMQP.iter() {
+        for frame in amqp_frames(&recording.bytes) {
+            if let amqp::Frame::Method { method, .. } = frame {
+                assert!(method.sender().is_none_or(|side| side == recording.from), "{frame:?}");
+            }
+            assert_eq!(amqp::OwnedFrame::try_from(frame).unwrap().view(), frame);
+        }
+    }
+    for recording in STREAM.iter() {
+        for frame in stream_frames(&recording.bytes, recording.from) {
+            // One client sends a server's command, to make the broker close the connection.
+            let is_misplaced = recording.name == "raw-server-close.client"
+                && matches!(frame, stream::Frame::PublishConfirm(_));
+            let is_from_sender = frame.sender().is_none_or(|side| side == recording.from);
+            assert_eq!(is_from_sender, !is_misplaced, "{frame:?}");
+            assert_eq!(stream::OwnedFrame::try_from(frame).unwrap().view(), frame);
+        }
+    }
+}

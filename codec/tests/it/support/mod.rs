@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub(crate) mod allocator;
+pub(crate) mod broker;
 pub(crate) mod corpus;
 pub(crate) mod rebuild;
 pub(crate) mod wire;
