@@ -33,6 +33,7 @@ mod fields;
 #[cfg(feature = "serde")]
 mod json;
 mod nested;
+mod outer;
 mod read;
 mod section;
 mod value;

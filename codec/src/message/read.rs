@@ -6,7 +6,7 @@ use super::{Array, Described, List, Map, Type, Value, code};
 use crate::DecodeErrorKind as Kind;
 use crate::wire::read::{self, Parsed, Step, fail, map};
 
-const WHAT: &str = "a message value";
+pub(super) const WHAT: &str = "a message value";
 const TYPE: &str = "a message value's type";
 
 #[inline(always)]
@@ -85,10 +85,16 @@ fn compound(code: u8, input: &[u8]) -> Parsed<'_, (u32, &[u8])> {
 #[inline(always)]
 pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
     let (rest, (count, items)) = compound(code, input)?;
-    if count % 2 != 0 {
-        return fail(Kind::Unexpected(count), "a map's count of keys and values", input);
+    Ok((rest, paired(count, items, input)?))
+}
+
+/// Makes a map of `items`. `sized` is where to report a key that has no value.
+#[inline(always)]
+pub(super) fn paired<'a>(count: u32, items: &'a [u8], sized: &[u8]) -> Step<Map<'a>> {
+    if !count.is_multiple_of(2) {
+        return fail(Kind::Unexpected(count), "a map's count of keys and values", sized);
     }
-    Ok((rest, Map::new(count, items)))
+    Ok(Map::new(count, items))
 }
 
 #[inline(never)]

@@ -4,16 +4,16 @@ use alloc::{borrow::Cow, vec::Vec};
 use core::fmt;
 
 use super::nested::Validator;
-use super::read as parse;
-use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code};
+use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code, outer};
 use crate::wire::read::{self, Locate, Step, fail};
 use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 /// The bytes of a record, taken as an AMQP 1.0 message and read on demand.
 ///
 /// Each accessor steps over the sections before its own by their sizes. Sections are accepted in
-/// any order, since some clients write them so. The offset of an error counts from the start of
-/// the message, and of an error from a map or list from the start of that.
+/// any order, since some clients write them so, and with the short sizes of the .NET client up to
+/// 1.0.0. The offset of an error counts from the start of the message, and of an error from a map
+/// or list from the start of that.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Message<'a>(&'a [u8]);
 
@@ -122,7 +122,7 @@ impl<'a> Message<'a> {
             if kind == wanted {
                 return Ok(Some(value));
             }
-            input = parse::skip(value)?.0;
+            input = outer::skip(value)?;
         }
         Ok(None)
     }
@@ -148,7 +148,7 @@ impl<'a> Message<'a> {
     fn map(&self, kind: SectionKind) -> Step<Option<Map<'a>>> {
         match Self::seek(self.0, kind)? {
             Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
-                Ok(Some(parse::map_data(*code, data)?.1))
+                Ok(Some(outer::map_data(*code, data)?.1))
             }
             Some([code::NULL, ..]) | None => Ok(None),
             Some(other) => wrong_type(kind, other),

@@ -1,0 +1,72 @@
+//! Reading and stepping over the value of a section.
+//!
+//! It differs from any other value in one way. Up to 1.0.0 the .NET Stream client left the four
+//! bytes of the count out of the size of a `list32` or `map32`, and streams keep its records for
+//! good. It wrote those types only as sections, so only sections are read that way.
+
+use super::read::{self as parse, WHAT};
+use super::{List, Map, Value, code};
+use crate::wire::read::{self, Parsed, Step};
+
+const COUNT_LEN: usize = 4;
+
+pub(super) fn value(coded: &[u8]) -> Parsed<'_, Value<'_>> {
+    match coded {
+        [code::LIST, input @ ..] => {
+            let (rest, counted) = wide_contents(input)?;
+            let (items, count) = read::u32(counted, WHAT)?;
+            Ok((rest, Value::List(List::new(count, items))))
+        }
+        [code::MAP, input @ ..] => read::map(map_data(code::MAP, input), Value::Map),
+        _ => parse::value(coded),
+    }
+}
+
+/// Reads what follows either of a map's codes.
+#[inline(always)]
+pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
+    if code == code::MAP_8 {
+        return parse::map_data(code::MAP_8, input);
+    }
+    let (rest, counted) = wide_contents(input)?;
+    let (items, count) = read::u32(counted, WHAT)?;
+    Ok((rest, parse::paired(count, items, input)?))
+}
+
+/// Gives what follows the value.
+#[inline(always)]
+pub(super) fn skip(coded: &[u8]) -> Step<&[u8]> {
+    Ok(match coded {
+        [code, input @ ..] if *code >= code::BINARY_8 && code & code::WIDE == 0 => {
+            read::bytes8(input, WHAT)?.0
+        }
+        [code::LIST | code::MAP, input @ ..] => wide_contents(input)?.0,
+        _ => parse::skip(coded)?.0,
+    })
+}
+
+/// Reads the size of a `list32` or `map32`, and gives its count and items.
+#[inline(always)]
+fn wide_contents(input: &[u8]) -> Parsed<'_, &[u8]> {
+    let (rest, counted) = read::bytes32(input, WHAT)?;
+    // After a short size, the next section or the end comes four bytes late. Hardly any sound
+    // message looks like that, so hardly any has its items walked.
+    if let [_, _, _, _] | [_, _, _, _, code::DESCRIBED, code::ULONG_8, ..] = rest {
+        let (longer, after) = input[size_of::<u32>()..].split_at(counted.len() + COUNT_LEN);
+        if is_filled_by_its_items(longer) {
+            return Ok((after, longer));
+        }
+    }
+    Ok((rest, counted))
+}
+
+/// Whether the counted items end exactly where `counted` does. Those of a sound list or map end
+/// four bytes sooner, so it is never mistaken.
+#[cold]
+#[inline(never)]
+fn is_filled_by_its_items(counted: &[u8]) -> bool {
+    let Ok((items, count)) = read::u32(counted, WHAT) else { return false };
+    // Every item takes a byte, so a false count fails within one walk.
+    let rest = (0..count).try_fold(items, |rest, _| Some(parse::skip(rest).ok()?.0));
+    rest.is_some_and(<[u8]>::is_empty)
+}
