@@ -20,7 +20,8 @@ use harewire_codec::Limits;
 /// `rabbitmq-stream` (5552) and `rabbitmq-stream+tls` (5551).
 ///
 /// `/a` is the virtual host `a`, and `/%2f` is `/`. No path and a bare trailing slash both mean the
-/// default virtual host `/`.
+/// default virtual host `/`. An `@` may stand in the virtual host and in parameters, except where it
+/// could be the end of a login with a bare `/` or `?` in it, as in `amqp://host:5672/a@b`.
 ///
 /// | Parameter | Sets |
 /// |---|---|
@@ -28,9 +29,9 @@ use harewire_codec::Limits;
 /// | `connection_timeout` | [`connect_timeout`](Self::connect_timeout), in milliseconds |
 /// | `frame_max`, `channel_max` | those maxima |
 /// | `connection_name` | the name that operators see |
-/// | `auth_mechanism` | `plain`, `amqplain`, `external` or `anonymous` |
+/// | `auth_mechanism` | `plain`, `amqplain`, `external` or `anonymous`; of several, the first that the broker offers |
 /// | `cacertfile`, `certfile`, `keyfile` | files of [`TlsOptions`], read when connecting |
-/// | `server_name_indication` | the name that the broker's certificate must have |
+/// | `server_name_indication` | the name that the broker's certificate must have; `disable` sends no name, and the certificate must still have the host's |
 /// | `verify` | nothing: `verify_peer` is accepted and `verify_none` refused |
 ///
 /// Other parameters are ignored with a warning, since URIs are shared with other clients.
@@ -92,7 +93,9 @@ impl<H: Default> Options<H> {
 /// Whom to trust over TLS, and who to be. Certificates and keys may be PEM or DER.
 ///
 /// The broker's certificate is always verified: against the system's roots, unless roots are given
-/// here. For anything more, set TLS up yourself and pass the stream to `connect_over`.
+/// here. It needs a subject alternative name, and every key in its chain must be RSA of 2048 to 8192
+/// bits, ECDSA on P-256 or P-384, or Ed25519. For anything more, set TLS up yourself and pass the
+/// stream to `connect_over`.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only the TLS code reads them"))]
 #[must_use]
@@ -100,6 +103,7 @@ pub struct TlsOptions {
     pub(crate) roots: Vec<Material>,
     pub(crate) identity: Option<(Material, Material)>,
     pub(crate) server_name: Option<String>,
+    pub(crate) withholds_server_name: bool,
 }
 
 impl TlsOptions {

@@ -1,71 +1,195 @@
 //! TLS through rustls.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{borrow::Cow, fmt, io, sync::Arc};
 
+use rustls::client::ResolvesClientCert;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
-use rustls::{AlertDescription as Alert, ClientConfig, RootCertStore};
+use rustls::{
+    AlertDescription as Alert, CertificateError, ClientConfig, RootCertStore, SignatureScheme,
+    sign::CertifiedKey,
+};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use crate::error::Result;
 use crate::options::Material;
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, TlsOptions};
 
+/// The keys that ring can sign and verify with.
+const USABLE_KEYS: &str = "RSA of 2048 bits or more, ECDSA on P-256 or P-384, or Ed25519";
+const CLIENT_CERTIFICATE: &str = "the client certificate";
+const CLIENT_KEY: &str = "the client key";
+
 pub(crate) async fn secure(
     transport: Transport,
     host: &str,
     options: &TlsOptions,
 ) -> Result<Transport> {
+    Ok(Box::new(shake_hands(transport, host, options).await?))
+}
+
+pub(crate) async fn shake_hands<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    host: &str,
+    options: &TlsOptions,
+) -> Result<TlsStream<S>> {
     let name = ServerName::try_from(options.server_name.as_deref().unwrap_or(host).to_owned())
         .map_err(|_| unusable("the server name", "it is neither a DNS name nor an IP address"))?;
     // Certificates may come from files, and the system's always do.
     let options = options.clone();
-    let config = tokio::task::spawn_blocking(move || config(&options))
+    let mut config = tokio::task::spawn_blocking(move || config(&options))
         .await
         .map_err(|e| unusable("TLS", e))??;
-    match tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, transport).await {
-        Ok(stream) => Ok(Box::new(stream)),
-        Err(error) => Err(explain(&error).unwrap_or_else(|| {
+    let identity =
+        Arc::new(Identity { resolver: config.client_auth_cert_resolver, was_asked: false.into() });
+    config.client_auth_cert_resolver = identity.clone();
+    TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(|error| {
+        diagnose(&error, identity.was_asked.load(Ordering::Relaxed)).unwrap_or_else(|| {
             let message =
                 format!("the TLS handshake got no answer ({error}); does the port use TLS?");
             Error::new(ErrorKind::NoGreeting, message)
-        })),
-    }
-}
-
-/// The TLS failure behind an `error` while connecting, if that is what it is. A refused client
-/// certificate shows only at the first read after the TLS handshake.
-pub(crate) fn explain(error: &io::Error) -> Option<Error> {
-    Some(match error.get_ref()?.downcast_ref()? {
-        rustls::Error::InvalidMessage(_) => {
-            Error::new(ErrorKind::WrongProtocol, "the port does not speak TLS")
-        }
-        rustls::Error::AlertReceived(alert) => {
-            let hint = match alert {
-                Alert::ProtocolVersion | Alert::InsufficientSecurity => {
-                    "its TLS versions and ciphers"
-                }
-                _ => "the client certificate",
-            };
-            Error::new(
-                ErrorKind::Tls,
-                format_args!("the broker refused TLS with the alert {alert:?}; check {hint}"),
-            )
-        }
-        error => Error::new(ErrorKind::Tls, format_args!("TLS failed: {error}")),
+        })
     })
 }
 
+/// The client certificate, if any, and whether the broker has asked for one. Brokers send the same
+/// alert when they lack it as when their own key suits none of our signature schemes.
+#[derive(Debug)]
+struct Identity {
+    resolver: Arc<dyn ResolvesClientCert>,
+    was_asked: AtomicBool,
+}
+
+impl ResolvesClientCert for Identity {
+    fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.was_asked.store(true, Ordering::Relaxed);
+        self.resolver.resolve(issuers, schemes)
+    }
+
+    fn has_certs(&self) -> bool {
+        self.resolver.has_certs()
+    }
+}
+
+/// The TLS failure behind an `error` of the first read after the TLS handshake, if that is what it
+/// is. In TLS 1.3, a refused client certificate shows only there.
+pub(crate) fn explain(error: &io::Error) -> Option<Error> {
+    diagnose(error, true)
+}
+
+fn diagnose(error: &io::Error, was_asked_for_certificate: bool) -> Option<Error> {
+    let message = match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidMessage(_) => {
+            return Some(Error::new(ErrorKind::WrongProtocol, "the port does not speak TLS"));
+        }
+        rustls::Error::AlertReceived(alert) => {
+            let cure = match alert {
+                Alert::ProtocolVersion => "turn on TLS 1.2 or 1.3 there".into(),
+                Alert::UnrecognisedName => "check the host and server_name_indication".into(),
+                _ if was_asked_for_certificate => "check the client certificate".into(),
+                _ => format!(
+                    "either its certificate has a key that cannot be verified here, such as P-521 \
+                     (reissue it with {USABLE_KEYS}), or it has no ECDHE cipher with AES-GCM or \
+                     ChaCha20 (turn one on)"
+                ),
+            };
+            format!("the broker refused TLS with the alert {alert:?}; {cure}")
+        }
+        error @ rustls::Error::InvalidCertificate(fault) => match cure(fault) {
+            Some(cure) => format!("cannot trust the broker's certificate: {cure}"),
+            None => format!("TLS failed: {error}{}", hint(fault)),
+        },
+        error => format!("TLS failed: {error}"),
+    };
+    Some(Error::new(ErrorKind::Tls, message))
+}
+
+/// The cause and the cure, for certificates that other clients accept and rustls describes in code.
+fn cure(fault: &CertificateError) -> Option<String> {
+    const ADD_NAME: &str = "reissue it with a subjectAltName that lists the host";
+    Some(match fault {
+        CertificateError::NotValidForNameContext { presented, .. } if presented.is_empty() => {
+            format!(
+                "it has no subject alternative name, and a common name does not count; {ADD_NAME}"
+            )
+        }
+        CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+        | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => format!(
+            "its chain has a key or signature that cannot be verified here, such as P-521 or SHA-1; \
+             reissue the chain with {USABLE_KEYS}, signed with SHA-256 or SHA-384"
+        ),
+        _ if is_webpki(fault, "UnsupportedCertVersion") => format!(
+            "it is X.509 version 1, which has no subject alternative name, and a common name does \
+             not count; {ADD_NAME}"
+        ),
+        _ if is_webpki(fault, "CaUsedAsEndEntity") => "it is an authority's; reissue it with \
+             basicConstraints=CA:FALSE and a subject alternative name (subjectAltName) that lists \
+             the host, since a common name does not count"
+            .into(),
+        _ => return None,
+    })
+}
+
+/// What to add where rustls has named the cause.
+fn hint(fault: &CertificateError) -> &'static str {
+    match fault {
+        CertificateError::UnknownIssuer => "; give its authority's certificate as cacertfile",
+        CertificateError::NotValidForNameContext { .. } => {
+            "; give a name that it has as server_name_indication"
+        }
+        // ring reports a short RSA key in the same way as a forgery.
+        CertificateError::BadSignature => {
+            "; the authority is another of the same name, or an RSA key has under 2048 bits"
+        }
+        _ => "",
+    }
+}
+
+/// rustls passes these on without exporting their type, so they can only be told by name.
+fn is_webpki(fault: &CertificateError, name: &str) -> bool {
+    matches!(fault, CertificateError::Other(other) if other.to_string() == name)
+}
+
 fn config(options: &TlsOptions) -> Result<ClientConfig> {
-    #[allow(deprecated, reason = "ring builds without CMake, and no broker needs what it lacks")]
+    #[allow(deprecated, reason = "ring builds without CMake")]
     let provider = rustls::crypto::ring::default_provider();
     let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()
         .map_err(|error| unusable("TLS", error))?
         .with_root_certificates(roots(&options.roots)?);
-    let Some((chain, key)) = &options.identity else { return Ok(builder.with_no_client_auth()) };
-    builder
-        .with_client_auth_cert(certificates(chain, "the client certificate")?, private_key(key)?)
-        .map_err(|error| unusable("the client certificate", error))
+    let mut config = match &options.identity {
+        Some((chain, key)) => builder
+            .with_client_auth_cert(certificates(chain, CLIENT_CERTIFICATE)?, private_key(key)?)
+            .map_err(unusable_identity)?,
+        None => builder.with_no_client_auth(),
+    };
+    config.enable_sni = !options.withholds_server_name;
+    Ok(config)
+}
+
+fn unusable_identity(error: rustls::Error) -> Error {
+    match error {
+        rustls::Error::General(_) => unusable(
+            CLIENT_KEY,
+            format_args!(
+                "it is damaged, or of a kind that cannot sign here, such as P-521; make one that is \
+                 {USABLE_KEYS}"
+            ),
+        ),
+        rustls::Error::InconsistentKeys(_) => {
+            unusable(CLIENT_KEY, "it is not the key of the first certificate in the chain")
+        }
+        rustls::Error::InvalidCertificate(fault) if is_webpki(&fault, "UnsupportedCertVersion") => {
+            unusable(
+                CLIENT_CERTIFICATE,
+                "it is X.509 version 1; reissue it with an extension, such as \
+                 extendedKeyUsage=clientAuth",
+            )
+        }
+        error => unusable(CLIENT_CERTIFICATE, error),
+    }
 }
 
 fn roots(own: &[Material]) -> Result<RootCertStore> {
@@ -94,13 +218,12 @@ fn certificates(material: &Material, what: &str) -> Result<Vec<CertificateDer<'s
 }
 
 fn private_key(material: &Material) -> Result<PrivateKeyDer<'static>> {
-    const WHAT: &str = "the client key";
-    let bytes = load(material, WHAT)?;
-    let key = match as_pem(&bytes, WHAT)? {
+    let bytes = load(material, CLIENT_KEY)?;
+    let key = match as_pem(&bytes, CLIENT_KEY)? {
         Some(pem) => PrivateKeyDer::from_pem_slice(&pem).ok(),
         None => PrivateKeyDer::try_from(bytes.into_owned()).ok(),
     };
-    key.ok_or_else(|| unusable(WHAT, "it is not a private key, or it is encrypted"))
+    key.ok_or_else(|| unusable(CLIENT_KEY, "it is not a private key, or it is encrypted"))
 }
 
 fn load<'a>(material: &'a Material, what: &str) -> Result<Cow<'a, [u8]>> {

@@ -36,13 +36,17 @@ pub(crate) fn parse<H: Default>(uri: &str, schemes: Schemes) -> Result<(Options<
     let (scheme, port) =
         schemes.into_iter().find(|s| s.0.eq_ignore_ascii_case(scheme)).ok_or_else(wrong_scheme)?;
 
-    let (user_info, rest) =
-        rest.rsplit_once('@').map_or((None, rest), |(before, after)| (Some(before), after));
-    if user_info.is_some_and(|info| info.contains(['@', '/', '?', '#'])) || rest.contains('#') {
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let (user_info, address) =
+        authority.split_once('@').map_or((None, authority), |(info, rest)| (Some(info), rest));
+    if address.contains('@')
+        || uri.contains('#')
+        || parameters(query).any(|(name, _)| name.contains('@'))
+        || (user_info.is_none() && may_be_torn_login(address, path, query))
+    {
         return Err(invalid("write `@`, `/`, `?` and `#` inside a part as %40, %2F, %3F and %23"));
     }
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
     if path.contains('/') {
         return Err(invalid("write `/` inside the virtual host as %2F"));
     }
@@ -52,9 +56,28 @@ pub(crate) fn parse<H: Default>(uri: &str, schemes: Schemes) -> Result<(Options<
     read_address(address, &mut options)?;
     let virtual_host = if path.is_empty() { "/".into() } else { text(path, "the virtual host")? };
     let mut login = Login { virtual_host, ..Login::default() };
-    let mechanism = read_query(query, &mut options, &mut login)?;
-    login.credentials = credentials(user_info, &mechanism)?;
+    let mechanisms = read_query(query, &mut options, &mut login)?;
+    login.credentials = credentials(user_info, &mechanisms)?;
     Ok((options, login))
+}
+
+/// Whether a URI that seems to have no login may have one with a bare `/` or `?` in it.
+///
+/// The grammar allows `@` in the virtual host and the query. But `amqp://user:12/34@host` then names
+/// the host `user`, and errors would quote the password as a port and a virtual host. So a colon
+/// with an `@` after it is suspect, unless the `@` is in the value of a parameter that takes text.
+fn may_be_torn_login(address: &str, path: &str, query: &str) -> bool {
+    const TEXT: [&str; 4] = ["connection_name", "cacertfile", "certfile", "keyfile"];
+    let others = parameters(query).filter(|(name, _)| !TEXT.contains(name));
+    let after_host = address.rsplit_once(']').map_or(address, |(_, port)| port);
+    let parts = [after_host, path].into_iter().chain(others.flat_map(<[&str; 2]>::from));
+    parts.flat_map(str::chars).skip_while(|&c| c != ':').any(|c| c == '@')
+}
+
+/// The names and values of a query. RabbitMQ's manual puts each parameter on a line of its own.
+fn parameters(query: &str) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = query.split('&').map(str::trim).filter(|pair| !pair.is_empty());
+    pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")))
 }
 
 fn read_address<H>(address: &str, options: &mut Options<H>) -> Result<()> {
@@ -81,11 +104,10 @@ fn read_address<H>(address: &str, options: &mut Options<H>) -> Result<()> {
     Ok(())
 }
 
-/// Applies the parameters, and gives the mechanism's name.
-fn read_query<H>(query: &str, options: &mut Options<H>, login: &mut Login) -> Result<String> {
-    let (mut mechanism, mut chain, mut key) = (None, None, None);
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+/// Applies the parameters, and gives the names of the mechanisms in order of preference.
+fn read_query<H>(query: &str, options: &mut Options<H>, login: &mut Login) -> Result<Vec<String>> {
+    let (mut mechanisms, mut chain, mut key) = (Vec::new(), None, None);
+    for (name, value) in parameters(query) {
         let value = text(value, "a parameter")?;
         let tls = options
             .tls
@@ -102,11 +124,18 @@ fn read_query<H>(query: &str, options: &mut Options<H>, login: &mut Login) -> Re
                     millis => Duration::from_millis(millis),
                 };
             }
-            // Other clients take a list in order of preference.
-            "auth_mechanism" => mechanism = mechanism.or(Some(value.to_ascii_lowercase())),
+            "auth_mechanism" => {
+                let mechanism = value.to_ascii_lowercase();
+                if !mechanisms.contains(&mechanism) {
+                    mechanisms.push(mechanism);
+                }
+            }
             "cacertfile" => tls?.roots.push(Material::File(value.into())),
             "certfile" => chain = tls.map(|_| Some(Material::File(value.into())))?,
             "keyfile" => key = tls.map(|_| Some(Material::File(value.into())))?,
+            // Erlang also stops checking the certificate's name here, which is no more to be had
+            // than `verify_none`.
+            "server_name_indication" if value == "disable" => tls?.withholds_server_name = true,
             "server_name_indication" => tls?.server_name = Some(value),
             "verify" if value == "verify_peer" => drop(tls?),
             "verify" => {
@@ -120,20 +149,26 @@ fn read_query<H>(query: &str, options: &mut Options<H>, login: &mut Login) -> Re
         (_, None, Some(_)) => return Err(invalid("keyfile needs certfile")),
         _ => {}
     }
-    Ok(mechanism.unwrap_or_else(|| "plain".into()))
+    Ok(if mechanisms.is_empty() { vec!["plain".into()] } else { mechanisms })
 }
 
-fn credentials(user_info: Option<&str>, mechanism: &str) -> Result<Credentials> {
+fn credentials(user_info: Option<&str>, mechanisms: &[String]) -> Result<Credentials> {
     let user_info = user_info.unwrap_or("guest");
     let (user, password) = user_info.split_once(':').unwrap_or((user_info, "guest"));
     let (user, password) = (bytes(user, "the user name")?, bytes(password, "the password")?);
-    match mechanism {
-        "plain" => Ok(Credentials::plain(user, password)),
-        "amqplain" => Ok(Credentials::amqplain(user, password)),
-        "external" => Ok(Credentials::external()),
-        "anonymous" => Ok(Credentials::anonymous()),
-        _ => Err(invalid("auth_mechanism must be plain, amqplain, external or anonymous")),
-    }
+    let known = mechanisms.iter().filter_map(|mechanism| match mechanism.as_str() {
+        "plain" => Some(Credentials::plain(&user, &password)),
+        "amqplain" => Some(Credentials::amqplain(&user, &password)),
+        "external" => Some(Credentials::external()),
+        "anonymous" => Some(Credentials::anonymous()),
+        _ => {
+            tracing::warn!("ignoring an unknown auth_mechanism");
+            None
+        }
+    });
+    known
+        .reduce(Credentials::or)
+        .ok_or_else(|| invalid("auth_mechanism must be plain, amqplain, external or anonymous"))
 }
 
 fn bytes(part: &str, what: &str) -> Result<Vec<u8>> {

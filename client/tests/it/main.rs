@@ -3,6 +3,8 @@
 mod amqp;
 mod api;
 mod blocked;
+#[cfg(feature = "tls")]
+mod certificates;
 mod connecting;
 mod faults;
 mod publishing;

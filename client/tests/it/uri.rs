@@ -12,6 +12,13 @@ fn the_parts_are_read_as_other_clients_read_them() {
         ("amqp://user%61:%61pass@ho%61st/v%2fhost", "usera:apass", "hoast", 5672, "v/host"),
         ("amqp://:@/", ":", "localhost", 5672, "/"),
         ("amqp://user@", "user:guest", "localhost", 5672, "/"),
+        ("amqp://user:pass@", "user:pass", "localhost", 5672, "/"),
+        ("amqp://host", "guest:guest", "host", 5672, "/"),
+        ("amqp://host:", "guest:guest", "host", 5672, "/"),
+        ("amqp://!$&'()*+,;=:!$&'()*+,;=@h", "!$&'()*+,;=:!$&'()*+,;=", "h", 5672, "/"),
+        ("amqp://host/team@prod:1", "guest:guest", "host", 5672, "team@prod:1"),
+        ("amqp://[::1]/team@prod", "guest:guest", "::1", 5672, "team@prod"),
+        ("amqp://u:p@host:1/a:b@c?other=d@e/f?", "u:p", "host", 1, "a:b@c"),
         ("amqp://:10000", "guest:guest", "localhost", 10000, "/"),
         ("amqp:///vhost", "guest:guest", "localhost", 5672, "vhost"),
         ("amqp://host/", "guest:guest", "host", 5672, "/"),
@@ -64,6 +71,36 @@ fn parameters_set_options() {
 }
 
 #[test]
+fn a_parameter_may_hold_an_at_sign() {
+    for start in ["amqp://", "amqp://host", "amqp://host:5673/v", "amqp://u:p@host:5673"] {
+        let options: amqp::Options = format!("{start}?connection_name=app@host1").parse().unwrap();
+        assert_eq!(options.handshake.connection_name.as_deref(), Some("app@host1"));
+        assert_ne!(options.host, "host1");
+    }
+}
+
+#[test]
+fn parameters_may_stand_on_lines_of_their_own() {
+    let uri =
+        "amqps://host?cacertfile=/a@b/ca.pem\r\n  &heartbeat=5\n  &verify=verify_peer\n  &x=1";
+    let options: amqp::Options = uri.parse().unwrap();
+    assert_eq!(options.handshake.heartbeat, Some(5));
+    assert!(format!("{:?}", options.tls).contains(r#"["/a@b/ca.pem"]"#), "{options:?}");
+}
+
+#[tokio::test]
+async fn the_first_mechanism_that_the_broker_offers_is_used() {
+    let broker = harewire_mock::Broker::start().unwrap();
+    let lacking = "?auth_mechanism=external&auth_mechanism=crdemo";
+    let error = amqp::Connection::connect(&(broker.amqp_uri() + lacking).parse().unwrap()).await;
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::LoginRefused);
+
+    let query = format!("{lacking}&auth_mechanism=plain");
+    amqp::Connection::connect(&(broker.amqp_uri() + &query).parse().unwrap()).await.unwrap();
+    stream::Connection::connect(&(broker.stream_uri() + &query).parse().unwrap()).await.unwrap();
+}
+
+#[test]
 fn a_malformed_uri_names_the_cause_and_never_the_password() {
     for (uri, cause) in [
         ("u:hunter2@host", "must start with amqp://"),
@@ -71,6 +108,10 @@ fn a_malformed_uri_names_the_cause_and_never_the_password() {
         ("amqp://u:12/hunter2@host", "%2F"),
         ("amqp://u:x@hunter2@host", "%40"),
         ("amqp://u:?hunter2@host", "%3F"),
+        ("amqp://u:12?a=hunter2@host", "%3F"),
+        ("amqp://u:a/hunter2@host?connection_name=a@b", "%2F"),
+        ("amqp://u:x@y?hunter2@host", "%3F"),
+        ("amqp://u/v:hunter2@host", "%2F"),
         ("amqp://u:#hunter2@host", "%23"),
         ("amqp://u:hunter2%@host", "write `%` in the password as %25"),
         ("amqp://u:hunter2", "the port"),
