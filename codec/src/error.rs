@@ -246,3 +246,42 @@ pub enum CodecError {
     #[error(transparent)]
     Encode(#[from] EncodeError),
 }
+
+/// Why a connection did not take something to send. Nothing of it was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The login is not finished.
+    #[error("the connection is not open yet")]
+    NotOpen,
+    /// The connection is closing or has ended.
+    #[error("the connection is closed")]
+    Closed,
+    /// The channel was never opened, is closing or has ended.
+    #[error("channel {0} is not open")]
+    ChannelNotOpen(u16),
+    /// Every channel number, publisher id or subscription id is in use.
+    #[error("all {count} {what} are open")]
+    #[non_exhaustive]
+    Exhausted {
+        /// What has run out.
+        what: &'static str,
+        /// How many there are.
+        count: u32,
+    },
+    /// The broker is too old for this, and would drop the connection over it.
+    #[error("this broker's version does not support {0}")]
+    Unsupported(&'static str),
+    /// The protocol does not allow this here.
+    #[error("{what} {why}")]
+    #[non_exhaustive]
+    Misuse {
+        /// The method, command or operation.
+        what: &'static str,
+        /// What is wrong with it.
+        why: &'static str,
+    },
+    /// A value is too long.
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+}

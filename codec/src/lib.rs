@@ -1,6 +1,8 @@
 //! A zero-copy codec for AMQP 0-9-1 and the RabbitMQ Stream protocol.
 //!
-//! Decoding a byte slice gives frames that borrow from it, and the same types encode. Nothing
+//! It has two layers. Decoding a byte slice gives frames that borrow from it, and the same types
+//! encode. Above them, a `ClientConnection` and a `ServerConnection` for each protocol turn bytes
+//! and the time into whole messages and other events; the [`guide`] shows how to drive one. Nothing
 //! here owns a socket or a clock, so the crate serves clients, proxies and servers on any runtime.
 //!
 //! | Module | Speaks |
@@ -64,15 +66,18 @@ mod wire;
 mod pending;
 
 pub mod amqp;
+pub mod guide;
 pub mod message;
 pub mod stream;
 
 mod error;
 mod heartbeat;
 mod hint;
+mod lifecycle;
 mod limits;
 mod login;
 mod secret;
+mod send_buffer;
 mod side;
 mod value_error;
 
@@ -80,10 +85,13 @@ mod value_error;
 pub use bstr::{BStr, BString};
 #[cfg(feature = "tokio-util")]
 pub use error::CodecError;
-pub use error::{DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError};
+pub use error::{
+    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError,
+};
 pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
 pub use limits::Limits;
 pub use login::Credentials;
 pub use secret::Secret;
+pub use send_buffer::SendBuffer;
 pub use value_error::ValueError;
 pub use wire::{Output, Payload};

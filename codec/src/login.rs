@@ -3,7 +3,14 @@
 use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
 use core::fmt;
 
+use bstr::BStr;
+
 use crate::Secret;
+use crate::amqp::Table;
+
+/// The largest frame that RabbitMQ reads before a connection is open, over AMQP 0-9-1 and from 4.3
+/// on over the Stream protocol (spec/stream.md, "A connection's life").
+pub(crate) const OPENING_FRAME_SIZE: usize = 8192;
 
 type Responder = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 
@@ -13,7 +20,8 @@ type Responder = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 #[derive(Clone)]
 pub struct Credentials {
     mechanism: String,
-    user: Option<Vec<u8>>,
+    /// The user and the password, for the mechanisms that have them.
+    user: Option<(Vec<u8>, Vec<u8>)>,
     response: Vec<u8>,
     responder: Option<Responder>,
     fallback: Option<Box<Self>>,
@@ -23,7 +31,7 @@ impl Credentials {
     /// `PLAIN`: a user name and a password or token.
     pub fn plain(user: impl AsRef<[u8]>, password: impl AsRef<[u8]>) -> Self {
         let response = [b"\0", user.as_ref(), b"\0", password.as_ref()].concat();
-        Self { user: Some(user.as_ref().into()), ..Self::custom("PLAIN", response) }
+        Self::custom("PLAIN", response).of(user.as_ref(), password.as_ref())
     }
 
     /// `AMQPLAIN`: the same as a field table.
@@ -37,7 +45,7 @@ impl Credentials {
             response.extend_from_slice(&(value.len() as u32).to_be_bytes());
             response.extend_from_slice(value);
         }
-        Self { user: Some(user.as_ref().into()), ..Self::custom("AMQPLAIN", response) }
+        Self::custom("AMQPLAIN", response).of(user.as_ref(), password.as_ref())
     }
 
     /// `EXTERNAL`: the identity in the TLS client certificate.
@@ -96,12 +104,44 @@ impl Credentials {
     /// For a mechanism with no user name, `secret` is the whole response.
     #[must_use]
     pub fn renewed(&self, secret: impl AsRef<[u8]>) -> Self {
-        let response = match (&self.user, self.mechanism()) {
-            (Some(user), "PLAIN") => Self::plain(user, secret).response,
-            (Some(user), _) => Self::amqplain(user, secret).response,
-            (None, _) => secret.as_ref().into(),
+        let Self { user, response, .. } = match (self.user(), self.mechanism()) {
+            (Some(user), "PLAIN") => Self::plain(user, secret),
+            (Some(user), _) => Self::amqplain(user, secret),
+            (None, _) => Self::custom("", secret.as_ref()),
         };
-        Self { response, ..self.clone() }
+        Self { user, response, ..self.clone() }
+    }
+
+    /// What a client has sent, unless its mechanism needs a user and a password that cannot be read
+    /// from it (spec/amqp.md, "A connection's life"). The response is kept as it came.
+    pub(crate) fn parse(mechanism: &str, response: &[u8]) -> Option<Self> {
+        let credentials = Self::custom(mechanism, response);
+        Some(match mechanism {
+            "PLAIN" => {
+                // The first part names someone to act for, which RabbitMQ has no use for.
+                let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
+                credentials.of(parts.next()?, parts.next()?)
+            }
+            "AMQPLAIN" => {
+                let field = |name| Table::from_bytes(response).get(name).ok()??.as_bytes();
+                credentials.of(field("LOGIN")?, field("PASSWORD")?)
+            }
+            _ => credentials,
+        })
+    }
+
+    fn of(self, user: &[u8], password: &[u8]) -> Self {
+        Self { user: Some((user.into(), password.into())), ..self }
+    }
+
+    /// The user's name, for `PLAIN` and `AMQPLAIN`.
+    pub fn user(&self) -> Option<&BStr> {
+        self.user.as_ref().map(|(user, _)| BStr::new(user))
+    }
+
+    /// The password or token, for `PLAIN` and `AMQPLAIN`.
+    pub fn password(&self) -> Option<Secret<'_>> {
+        self.user.as_ref().map(|(_, password)| Secret::new(password))
     }
 
     /// The mechanism's name.

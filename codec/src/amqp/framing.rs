@@ -8,6 +8,13 @@ use crate::{DecodeErrorKind as Kind, Limits};
 
 framing_types!();
 
+impl OwnedFrame {
+    /// Wraps one frame that has been decoded before, under whatever limit.
+    pub(super) fn from_checked(bytes: bytes::Bytes) -> Self {
+        Self { bytes, framing: Framing { max_len: usize::MAX } }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Framing {
     max_len: usize,

@@ -5,11 +5,11 @@ use alloc::string::{String, ToString};
 use bstr::ByteSlice;
 
 use super::{Frame, Method, ProtocolHeader, ReplyCode, TableBuf, connection};
-use crate::login::agree;
+use crate::login::{OPENING_FRAME_SIZE, agree};
 use crate::{Credentials, EncodeError, Output, Secret};
 
 /// The smallest frame maximum that the protocol allows.
-const FRAME_MIN: u32 = 4096;
+pub(super) const FRAME_MIN: u32 = 4096;
 /// The smallest that brokers accept from 4.1 on. Below it they close the socket without a word.
 const BROKER_FRAME_MIN: u32 = 8192;
 
@@ -33,6 +33,9 @@ pub struct HandshakeOptions {
     pub frame_max: u32,
     /// The heartbeat interval in seconds, where 0 means none. Default: the broker's offer.
     pub heartbeat: Option<u16>,
+    /// Sends `client_properties` with nothing added and `frame_max` without raising it, as a proxy
+    /// needs. The maxima are still lowered to the broker's offer. Default: false.
+    pub exact: bool,
 }
 
 impl Default for HandshakeOptions {
@@ -45,6 +48,7 @@ impl Default for HandshakeOptions {
             channel_max: 0,
             frame_max: 0,
             heartbeat: None,
+            exact: false,
         }
     }
 }
@@ -73,6 +77,8 @@ pub struct Handshake {
     options: HandshakeOptions,
     state: State,
     negotiated: Negotiated,
+    /// How much the last step wrote.
+    login_size: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +95,7 @@ impl Handshake {
         // A name that cannot be sent is better refused before any credentials are.
         Frame::method(0, open(&options)).encoded_len()?;
         Frame::ProtocolHeader(ProtocolHeader::AMQP_0_9_1).encode(out)?;
-        Ok(Self { options, state: State::Start, negotiated: Negotiated::default() })
+        Ok(Self { options, state: State::Start, negotiated: Negotiated::default(), login_size: 0 })
     }
 
     /// Takes a frame from the broker and appends any answer to `out`. The connection is open once
@@ -99,7 +105,11 @@ impl Handshake {
         frame: &Frame<'_>,
         out: &mut impl Output,
     ) -> Result<Option<Negotiated>, HandshakeError> {
+        let start = out.filled().len();
         let outcome = self.step(frame, out);
+        if out.filled().len() > start {
+            self.login_size = out.filled().len() - start;
+        }
         if !matches!(outcome, Ok(None)) {
             self.state = State::Ended;
         }
@@ -108,6 +118,9 @@ impl Handshake {
 
     /// What it means if the broker closes the socket now.
     pub fn handle_eof(&self) -> HandshakeError {
+        if self.login_size > OPENING_FRAME_SIZE {
+            return HandshakeError::LoginTooLarge { size: self.login_size };
+        }
         HandshakeError::Dropped {
             stage: match self.state {
                 State::Start => {
@@ -195,6 +208,9 @@ impl Handshake {
     }
 
     fn client_properties(&self) -> Result<TableBuf, EncodeError> {
+        if self.options.exact {
+            return Ok(self.options.client_properties.clone());
+        }
         let mut capabilities = TableBuf::new();
         for name in [
             "authentication_failure_close",
@@ -231,6 +247,7 @@ impl Handshake {
         }
         let wanted = match self.options.frame_max {
             0 => 0,
+            wanted if self.options.exact => wanted.max(FRAME_MIN),
             wanted => wanted.max(BROKER_FRAME_MIN),
         };
         let agreed = &mut self.negotiated;
@@ -308,6 +325,16 @@ pub enum HandshakeError {
     Dropped {
         /// How far the handshake had come, and the likely cause.
         stage: &'static str,
+    },
+    /// The broker closed the socket after a frame that is larger than it reads during a login.
+    #[error(
+        "the broker closed the socket after a login frame of {size} bytes; unless its \
+         initial_frame_max is raised, it reads at most 8192, so shorten the token or the properties"
+    )]
+    #[non_exhaustive]
+    LoginTooLarge {
+        /// The size of the frame.
+        size: usize,
     },
     /// The broker offered a frame maximum below the protocol's minimum of 4096.
     #[error("the broker offered a frame maximum of {offered}, below the minimum of 4096")]

@@ -2,12 +2,13 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | be a client or a server | [`ClientConnection`], [`ServerConnection`] and the [guide](crate::guide) |
+//! | pass frames on, as a proxy | [`forward`] |
 //! | decode a buffer | [`Frames`], or [`OwnedFrame`] and [`FrameBatch`] to keep the bytes |
 //! | encode one frame | [`Frame::encode`], with a [`Method`] from the module of its class |
 //! | encode a whole publish or delivery | [`Content`] |
 //! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
-//! | open a connection | [`Handshake`] |
-//! | join the frames of each message | [`Assembler`] |
+//! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
 //! | match confirms to publishes | [`ConfirmTracker`] |
 //!
 //! ```
@@ -43,12 +44,16 @@ pub mod queue;
 pub mod tx;
 
 mod assembler;
+mod body;
 mod check;
+mod client;
+mod close;
 mod code;
 #[cfg(feature = "tokio-util")]
 mod codec;
 mod content;
 mod convert;
+mod forward;
 mod frame;
 mod framing;
 mod handshake;
@@ -56,31 +61,42 @@ mod handshake;
 mod json;
 mod keep;
 mod kind;
+mod message;
 mod method;
 mod offset;
 mod owned;
 mod properties;
+mod raw;
+mod reader;
 mod request;
 mod sender;
+mod server;
 mod table;
 mod tracker;
 mod value;
 
 pub use crate::side::Side;
 pub use assembler::{Assembled, Assembler, AssemblyError};
+pub use body::Body;
+pub use client::{ClientConnection, ClientEvent, ClientOptions, Confirm, Token};
+pub use close::{CloseReason, ConnectionError};
 pub use code::ReplyCode;
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
 pub use content::{Content, ContentSlices};
+pub use forward::forward;
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
 pub use framing::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
 pub use kind::ContentMethod;
+pub use message::{Delivery, Message, Pieces};
 pub use method::{Method, UnknownMethod};
 pub use offset::{OffsetSpec, OffsetSpecError};
 pub use owned::OwnedContent;
 pub use properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
+pub use raw::RawFrame;
 pub use request::{Lend, Request};
+pub use server::{ServerConnection, ServerEvent, ServerOptions};
 pub use table::{ArrayBuf, ArrayIter, TableBuf, TableIter};
 pub use tracker::{ConfirmTracker, Settled};
 pub use value::{Array, Decimal, Table, Value};

@@ -7,6 +7,13 @@ use crate::{DecodeErrorKind as Kind, Limits};
 
 framing_types!(from: Side);
 
+impl OwnedFrame {
+    /// Wraps one frame that has been decoded before, under whatever limit.
+    pub(super) fn from_checked(bytes: bytes::Bytes, from: Side) -> Self {
+        Self { bytes, framing: Framing { from, max_len: usize::MAX } }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Framing {
     from: Side,

@@ -6,7 +6,7 @@ use bstr::{BStr, ByteSlice};
 
 use super::command::{self, CommandVersions};
 use super::{Frame, ListBuf, MapBuf, ResponseCode, Strings};
-use crate::login::agree;
+use crate::login::{OPENING_FRAME_SIZE, agree};
 use crate::{Credentials, EncodeError, Output, Secret};
 
 /// What a client asks for in a [`Handshake`].
@@ -25,6 +25,9 @@ pub struct HandshakeOptions {
     pub frame_max: u32,
     /// The heartbeat interval in seconds, where 0 means none. Default: the broker's offer.
     pub heartbeat: Option<u32>,
+    /// Sends `client_properties` with nothing added, as a proxy needs, and exchanges no command
+    /// versions, which the client behind it does itself. Default: false.
+    pub exact: bool,
 }
 
 impl Default for HandshakeOptions {
@@ -36,6 +39,7 @@ impl Default for HandshakeOptions {
             client_properties: MapBuf::new(),
             frame_max: 0,
             heartbeat: None,
+            exact: false,
         }
     }
 }
@@ -48,7 +52,8 @@ pub struct Negotiated {
     pub server_properties: MapBuf,
     /// The node's `advertised_host` and `advertised_port`.
     pub connection_properties: MapBuf,
-    /// The commands that the broker takes. Brokers before 3.11 do not say.
+    /// The commands that the broker takes. Brokers before 3.11 do not say, and with
+    /// [`HandshakeOptions::exact`] none is asked.
     pub commands: Option<ListBuf<CommandVersions>>,
     /// The largest frame to send, without its size field, or 0 for no limit.
     pub frame_max: u32,
@@ -105,6 +110,8 @@ pub struct Handshake {
     state: State,
     correlation_id: u32,
     negotiated: Negotiated,
+    /// How much the last step wrote.
+    login_size: usize,
 }
 
 /// What is awaited.
@@ -131,7 +138,7 @@ impl Handshake {
             ("platform", Some("Rust")),
             ("connection_name", options.connection_name.as_deref()),
         ] {
-            if let (Some(value), None) = (value, properties.view().get(key)) {
+            if let (Some(value), None, false) = (value, properties.view().get(key), options.exact) {
                 properties.push((key, value))?;
             }
         }
@@ -140,8 +147,10 @@ impl Handshake {
             state: State::Properties,
             correlation_id: 0,
             negotiated: Negotiated::default(),
+            login_size: 0,
         };
         let request = command::PeerProperties { correlation_id: 0, properties: properties.view() };
+        handshake.login_size = Frame::from(request).encoded_len()?;
         send(&mut handshake.correlation_id, request, out)?;
         Ok(handshake)
     }
@@ -153,13 +162,20 @@ impl Handshake {
         frame: &Frame<'_>,
         out: &mut impl Output,
     ) -> Result<Option<Negotiated>, HandshakeError> {
+        let start = out.filled().len();
         let next = self.step(frame, out);
+        if out.filled().len() > start {
+            self.login_size = out.filled().len() - start;
+        }
         self.state = *next.as_ref().unwrap_or(&State::Ended);
         Ok((next? == State::Ended).then(|| core::mem::take(&mut self.negotiated)))
     }
 
     /// What it means if the broker closes the socket now.
     pub fn handle_eof(&self) -> HandshakeError {
+        if self.login_size > OPENING_FRAME_SIZE {
+            return HandshakeError::LoginTooLarge { size: self.login_size };
+        }
         HandshakeError::Dropped {
             stage: match self.state {
                 State::Properties => {
@@ -173,6 +189,11 @@ impl Handshake {
                 }
             },
         }
+    }
+
+    /// The credentials whose mechanism the broker took.
+    pub(super) fn credentials(&self) -> &Credentials {
+        &self.options.credentials
     }
 
     fn step(&mut self, frame: &Frame<'_>, out: &mut impl Output) -> Result<State, HandshakeError> {
@@ -281,7 +302,7 @@ impl Handshake {
     /// Older brokers close the connection on this command, and all drop it on a key that they do
     /// not know. They look only at Deliver, so that is all that is listed.
     fn exchange_versions(&mut self, out: &mut impl Output) -> Result<State, HandshakeError> {
-        if self.negotiated.broker_version() < Some((3, 11)) {
+        if self.options.exact || self.negotiated.broker_version() < Some((3, 11)) {
             return Ok(State::Ended);
         }
         let deliver =
@@ -361,6 +382,16 @@ pub enum HandshakeError {
     Dropped {
         /// How far the handshake had come, and the likely cause.
         stage: &'static str,
+    },
+    /// The broker closed the socket after a frame that is larger than it reads during a login.
+    #[error(
+        "the broker closed the socket after a login frame of {size} bytes; from 4.3 on it reads \
+         at most 8 KiB before the connection is open, so shorten the token or the properties"
+    )]
+    #[non_exhaustive]
+    LoginTooLarge {
+        /// The size of the frame.
+        size: usize,
     },
     /// A frame came out of order.
     #[error("unexpected {frame} during the handshake")]

@@ -2,12 +2,14 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | be a client or a server | [`ClientConnection`], [`ServerConnection`] and the [guide](crate::guide) |
+//! | pass frames on, as a proxy | [`forward`] |
 //! | decode a buffer | [`Frames`], or [`OwnedFrame`] and [`FrameBatch`] to keep the bytes |
 //! | encode one frame | [`Frame::encode`], with a struct from [`command`] |
 //! | publish | [`PublishBuilder`], and [`BatchBuilder`] for sub-entries |
 //! | read a delivery | [`Chunk::records`], and [`message`](crate::message) for what is in them |
 //! | deliver, as a server | [`ChunkBuf`] |
-//! | open a connection | [`Handshake`] |
+//! | log in by hand | [`Handshake`] |
 //! | pace a subscription | [`CreditWindow`] |
 //! | number, route and confirm messages | [`PublishingIds`], [`partition_for`], [`ConfirmTracker`] |
 //!
@@ -42,12 +44,15 @@ pub mod command;
 mod batch;
 mod builder;
 mod chunk;
+mod client;
+mod close;
 mod code;
 #[cfg(feature = "tokio-util")]
 mod codec;
 mod compression;
 mod credit;
 mod entry;
+mod forward;
 mod frame;
 mod framing;
 mod handshake;
@@ -60,22 +65,27 @@ mod kind;
 mod list;
 mod offset;
 mod prefix;
+mod raw;
 mod records;
 mod request;
 mod routing;
 mod sender;
+mod server;
 mod tracker;
 
 pub use crate::side::Side;
 pub use batch::{Batch, BatchBuilder, BatchRecords};
 pub use builder::PublishBuilder;
 pub use chunk::{Chunk, ChunkBuf};
+pub use client::{ClientConnection, ClientEvent, ClientOptions};
+pub use close::{CloseReason, ConnectionError};
 pub use code::{ChunkType, Compression, ResponseCode};
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
 pub use compression::Scratch;
 pub use credit::CreditWindow;
 pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
+pub use forward::forward;
 pub use frame::{Frame, UnknownCommand};
 pub use framing::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
@@ -83,7 +93,9 @@ pub use header::ChunkHeader;
 pub use ids::PublishingIds;
 pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
 pub use offset::OffsetSpec;
+pub use raw::RawFrame;
 pub use records::{Record, Records};
 pub use request::{Lend, Request};
 pub use routing::{partition_for, routing_hash};
+pub use server::{ServerConnection, ServerEvent, ServerOptions};
 pub use tracker::ConfirmTracker;

@@ -24,6 +24,7 @@ pub(crate) trait Buffer {
     fn filled(&mut self) -> &mut [u8];
     fn make_room(&mut self, additional: usize);
     fn add(&mut self, bytes: &[u8]);
+    fn cut_to(&mut self, len: usize);
     /// Appends `len` zeros and lends them for writing.
     fn grow(&mut self, len: usize) -> Writer<'_>;
 }
@@ -44,6 +45,10 @@ macro_rules! buffers {
             #[inline(always)]
             fn add(&mut self, bytes: &[u8]) {
                 self.extend_from_slice(bytes);
+            }
+
+            fn cut_to(&mut self, len: usize) {
+                self.truncate(len);
             }
 
             #[inline(always)]

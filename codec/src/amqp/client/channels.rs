@@ -1,0 +1,127 @@
+//! A client's channel numbers, and the requests that await a reply on each.
+
+use alloc::{collections::VecDeque, vec, vec::Vec};
+
+use crate::SendError;
+use crate::amqp::Method;
+
+/// Ties a reply to its request. No two requests of a connection have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Token(u64);
+
+#[derive(Debug)]
+pub(super) struct Channels {
+    /// By number, up to the highest that has been used. Channel 0 holds the connection's requests.
+    slots: Vec<Channel>,
+    last_number: u16,
+    last_token: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Channel {
+    pub(super) status: Status,
+    /// Whether a consumer was started whose messages the broker forgets as it sends them.
+    pub(super) has_no_ack: bool,
+    /// The number of the last publish, in confirm mode.
+    pub(super) published: Option<u64>,
+    requests: VecDeque<Request>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Status {
+    #[default]
+    Free,
+    /// From our `channel.open` on: the broker takes what is sent behind it.
+    Open,
+    /// Our close has been written.
+    Closing,
+    /// It has ended, and the number is free once the caller has been told.
+    Ended,
+}
+
+#[derive(Debug)]
+struct Request {
+    class_id: u16,
+    method_id: u16,
+    token: Token,
+}
+
+impl Channels {
+    pub(super) fn new() -> Self {
+        Self { slots: vec![Channel::default()], last_number: 0, last_token: 0 }
+    }
+
+    #[inline]
+    pub(super) fn status(&self, number: u16) -> Status {
+        self.slots.get(usize::from(number)).map_or(Status::Free, |channel| channel.status)
+    }
+
+    /// The connection's own channel 0, or another that is open or closing.
+    pub(super) fn live(&mut self, number: u16) -> Option<&mut Channel> {
+        let channel = self.slots.get_mut(usize::from(number))?;
+        (number == 0 || matches!(channel.status, Status::Open | Status::Closing)).then_some(channel)
+    }
+
+    /// A channel other than 0 that can be sent on.
+    #[inline]
+    pub(super) fn open(&mut self, number: u16) -> Result<&mut Channel, SendError> {
+        let channel = self.slots.get_mut(usize::from(number));
+        channel
+            .filter(|channel| channel.status == Status::Open)
+            .ok_or(SendError::ChannelNotOpen(number))
+    }
+
+    /// The next free number up to `max`. They are taken in turn, so that one rests as long as it
+    /// can before a late frame could be taken for the new channel's.
+    pub(super) fn free_number(&self, max: u16) -> Option<u16> {
+        let mut numbers = (self.last_number..max).chain(0..self.last_number).map(|n| n + 1);
+        numbers.find(|&number| self.status(number) == Status::Free)
+    }
+
+    pub(super) fn claim(&mut self, number: u16) {
+        let index = usize::from(number);
+        if self.slots.len() <= index {
+            self.slots.resize_with(index + 1, Channel::default);
+        }
+        self.slots[index].status = Status::Open;
+        self.last_number = number;
+    }
+
+    pub(super) fn release(&mut self, number: u16) {
+        self.slots[usize::from(number)] = Channel::default();
+    }
+
+    /// Notes a request that has been written on a live channel.
+    pub(super) fn add_request(&mut self, number: u16, request: &Method<'_>) -> Token {
+        self.last_token += 1;
+        let (class_id, method_id) = (request.class_id(), request.method_id());
+        let token = Token(self.last_token);
+        self.slots[usize::from(number)].requests.push_back(Request { class_id, method_id, token });
+        token
+    }
+
+    /// Forgets every channel, and gives the requests that they had.
+    pub(super) fn abandon(&mut self) -> impl Iterator<Item = (u16, Token)> + use<> {
+        let slots = core::mem::take(&mut self.slots).into_iter().zip(0..=u16::MAX);
+        slots.flat_map(|(mut channel, number)| channel.abandon().map(move |token| (number, token)))
+    }
+}
+
+impl Channel {
+    /// Takes the request that `reply` answers. Replies have no ids, and those of different kinds
+    /// can overtake each other, so it is the oldest of its kind (spec/amqp.md, "Methods").
+    pub(super) fn take_request(&mut self, reply: &Method<'_>) -> Option<Token> {
+        let index = self.requests.iter().position(|r| reply.answers(r.class_id, r.method_id))?;
+        Some(self.requests.remove(index)?.token)
+    }
+
+    /// Whether the broker has yet to answer `channel.open`.
+    pub(super) fn is_opening(&self) -> bool {
+        let open_ok = Method::ChannelOpenOk(Default::default());
+        self.requests.front().is_some_and(|r| open_ok.answers(r.class_id, r.method_id))
+    }
+
+    pub(super) fn abandon(&mut self) -> impl Iterator<Item = Token> + use<> {
+        core::mem::take(&mut self.requests).into_iter().map(|request| request.token)
+    }
+}

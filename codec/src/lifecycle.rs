@@ -1,0 +1,200 @@
+//! What all four connections have in common: a phase, the output, deadlines and heartbeats.
+
+use core::time::Duration;
+
+use crate::{HeartbeatAction, HeartbeatTimer, SendBuffer, SendError};
+
+/// RabbitMQ gives a client this long to log in.
+pub(crate) const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// RabbitMQ waits this long for the answer to a close. It is also ample for a client's login,
+/// whose refusal brokers hold back for three seconds.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// No broker sends a larger frame during a handshake, while the first bytes of most other
+/// protocols read as a larger size. So a client refuses them at once instead of waiting.
+pub(crate) const GREETING_FRAME_SIZE: usize = 1 << 20;
+
+/// How far a connection has come. It never goes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Opening,
+    Open,
+    /// Our close has been written and awaits its answer.
+    Closing,
+    Ended,
+}
+
+/// A time limit that has passed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lapse {
+    Login,
+    Close,
+    Heartbeat,
+}
+
+#[derive(Debug)]
+pub(crate) struct Lifecycle<E> {
+    pub(crate) out: SendBuffer,
+    phase: Phase,
+    /// Why it ended, unless that was an orderly close.
+    failure: Option<E>,
+    has_reported_end: bool,
+
+    /// Of the login or the close. A close is sent without the time, so its deadline is set when
+    /// the time is next given.
+    deadline: Option<Duration>,
+    close_timeout: Duration,
+    /// What was left to write when the deadline of the close was set.
+    unwritten: usize,
+
+    heartbeat: HeartbeatTimer,
+    heartbeat_frame: &'static [u8],
+    /// Whether bytes have arrived that the timer has not been told of.
+    has_heard: bool,
+    /// The length of the input that the caller was last left to keep.
+    kept: usize,
+}
+
+impl<E: From<Lapse> + Clone> Lifecycle<E> {
+    pub(crate) fn new(
+        heartbeat_frame: &'static [u8],
+        login_deadline: Duration,
+        close_timeout: Duration,
+    ) -> Self {
+        Self {
+            out: SendBuffer::new(),
+            phase: Phase::Opening,
+            failure: None,
+            has_reported_end: false,
+            deadline: Some(login_deadline),
+            close_timeout,
+            unwritten: 0,
+            heartbeat: HeartbeatTimer::new(Duration::ZERO, Duration::ZERO),
+            heartbeat_frame,
+            has_heard: false,
+            kept: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<(), SendError> {
+        match self.phase {
+            Phase::Open => Ok(()),
+            Phase::Opening => Err(SendError::NotOpen),
+            Phase::Closing | Phase::Ended => Err(SendError::Closed),
+        }
+    }
+
+    /// Ends the login. Heartbeats start only now, since a Stream broker hangs up on one before
+    /// (spec/stream.md, "Framing") and the login has a deadline of its own.
+    pub(crate) fn open(&mut self, heartbeat_seconds: u32, now: Duration) {
+        (self.phase, self.deadline) = (Phase::Open, None);
+        self.heartbeat = HeartbeatTimer::new(Duration::from_secs(heartbeat_seconds.into()), now);
+    }
+
+    /// Notes that our close has been written.
+    pub(crate) fn begin_close(&mut self) {
+        // A refusal must not buy a client that never logged in more time.
+        self.phase = Phase::Closing;
+    }
+
+    /// Ends the connection. Only the first cause counts.
+    pub(crate) fn end(&mut self, failure: Option<E>) {
+        if self.phase != Phase::Ended {
+            (self.phase, self.failure) = (Phase::Ended, failure);
+        }
+    }
+
+    /// What `handle_input` gives once the connection has ended: its failure for ever, or else the
+    /// event for an orderly close once.
+    pub(crate) fn report_end<T>(&mut self, closed: T) -> Result<Option<T>, E> {
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok((!core::mem::replace(&mut self.has_reported_end, true)).then_some(closed)),
+        }
+    }
+
+    /// Notes that a frame was taken from the input.
+    #[inline]
+    pub(crate) fn handle_frame(&mut self) {
+        self.has_heard = true;
+    }
+
+    /// Notes that no more can be taken from `rest`. Any byte is a sign of life, so it counts if
+    /// `rest` has grown.
+    pub(crate) fn handle_rest(&mut self, rest: &[u8], now: Duration) {
+        self.has_heard |= rest.len() > self.kept;
+        self.kept = rest.len();
+        self.handle_timeout(now);
+    }
+
+    pub(crate) fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.note_life(now);
+        if is_reading {
+            self.heartbeat.handle_resumed(now)
+        } else {
+            self.heartbeat.handle_paused(now)
+        }
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Duration> {
+        match self.phase {
+            Phase::Opening => self.deadline.filter(|&deadline| deadline != Duration::MAX),
+            Phase::Open => self.heartbeat.poll_timeout(),
+            Phase::Closing => {
+                let close = Some(self.deadline.unwrap_or_default()).filter(|&d| d != Duration::MAX);
+                [close, self.heartbeat.poll_timeout()].into_iter().flatten().min()
+            }
+            Phase::Ended => None,
+        }
+    }
+
+    pub(crate) fn handle_timeout(&mut self, now: Duration) {
+        if self.phase == Phase::Ended {
+            return;
+        }
+        self.note_life(now);
+        // The peer cannot answer a close that has not reached it, so progress restarts the wait.
+        if self.phase == Phase::Closing
+            && (self.deadline.is_none() || self.out.len() < self.unwritten)
+        {
+            self.deadline = Some(now.saturating_add(self.close_timeout));
+            self.unwritten = self.out.len();
+        }
+        if self.deadline.is_some_and(|deadline| now >= deadline && deadline != Duration::MAX) {
+            let lapse = if self.phase == Phase::Opening { Lapse::Login } else { Lapse::Close };
+            return self.end(Some(lapse.into()));
+        }
+        match self.heartbeat.poll(now) {
+            Some(HeartbeatAction::PeerDead) => self.end(Some(Lapse::Heartbeat.into())),
+            // Sending is not given the time, so heartbeats keep their pace whatever else is sent.
+            // Behind bytes that are waiting one would only pile up.
+            Some(HeartbeatAction::Send) if self.phase == Phase::Open && self.out.is_empty() => {
+                self.out.tail().extend_from_slice(self.heartbeat_frame);
+            }
+            _ => {}
+        }
+    }
+
+    fn note_life(&mut self, now: Duration) {
+        if core::mem::take(&mut self.has_heard) {
+            self.heartbeat.handle_received(now);
+        }
+    }
+}
+
+/// The longest start of `text` that fits `limit` bytes and does not end inside a character.
+///
+/// The reason of a close is only for people, so it is cut where a name would be refused: a close
+/// that fails over its wording would lose its code. RabbitMQ refuses half a character.
+pub(crate) fn cut(text: &[u8], limit: usize) -> &[u8] {
+    if text.len() <= limit {
+        return text;
+    }
+    let starts_character = |&at: &usize| text[at] & 0xc0 != 0x80;
+    &text[..(limit - 3..=limit).rfind(starts_character).unwrap_or(limit)]
+}
