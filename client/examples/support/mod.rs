@@ -26,7 +26,7 @@ fn argument() -> Option<String> {
 
 static MOCK: LazyLock<Broker> = LazyLock::new(|| {
     eprintln!("No URI was given, so this runs against a mock broker.");
-    Broker::start().expect("the mock broker needs two loopback ports")
+    Broker::builder().deny_deprecated().start().expect("the mock broker needs two loopback ports")
 });
 
 /// A name that is new to the broker, since the examples delete what they declare.

@@ -19,7 +19,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let broker = Broker::builder().in_memory().manual_clock(SystemTime::now()).start()?;
+    let broker =
+        Broker::builder().in_memory().deny_deprecated().manual_clock(SystemTime::now()).start()?;
     retry_later(broker.connect_amqp(), b"resize 42").await?;
     let jobs = || broker.queue("jobs").map(|queue| queue.ready).ok_or("no queue was declared");
 
@@ -50,7 +51,8 @@ async fn retry_later(mut socket: DuplexStream, job: &[u8]) -> Result<()> {
         .with("x-dead-letter-routing-key", "jobs")?;
     Frame::method(1, channel::Open::default()).encode(&mut output)?;
     for (name, arguments) in [("jobs", Default::default()), ("waiting", delay.view())] {
-        let declare = queue::Declare { queue: name.into(), arguments, ..Default::default() };
+        let declare =
+            queue::Declare { queue: name.into(), durable: true, arguments, ..Default::default() };
         Frame::method(1, declare).encode(&mut output)?;
     }
     let method = basic::Publish { routing_key: "waiting".into(), ..Default::default() };

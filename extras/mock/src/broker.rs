@@ -1,4 +1,4 @@
-//! The handle that a test holds, and the options that it is started with.
+//! The handle that a test holds.
 
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
@@ -6,14 +6,13 @@ use std::{fmt, io};
 
 use tokio::io::DuplexStream;
 
-use crate::clock::{self, Clock};
+use crate::builder::BrokerBuilder;
+use crate::clock;
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
 use crate::link::{Phase, Protocol};
-use crate::login::Login;
-use crate::server::{Server, listen};
+use crate::server::Server;
 use crate::snapshot::{ConnectionSnapshot, QueueSnapshot, StreamSnapshot};
-use crate::state::State;
 
 /// A running mock broker. Dropping it closes its ports and connections and ends its thread.
 ///
@@ -22,10 +21,10 @@ use crate::state::State;
 /// to a later request on the same connection.
 #[must_use = "dropping the broker stops it"]
 pub struct Broker {
-    shared: Shared,
+    pub(crate) shared: Shared,
     /// For AMQP 0-9-1 and for the Stream protocol.
-    addrs: Option<[SocketAddr; 2]>,
-    server: Server,
+    pub(crate) addrs: Option<[SocketAddr; 2]>,
+    pub(crate) server: Server,
 }
 
 /// Starting and connecting.
@@ -47,8 +46,7 @@ impl Broker {
     /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn amqp_uri(&self) -> String {
-        let addr = self.amqp_addr();
-        self.shared.lock().login.uri("amqp", addr)
+        self.uri("amqp", self.amqp_addr())
     }
 
     /// The `rabbitmq-stream://` URI, with the credentials and the virtual host.
@@ -58,11 +56,20 @@ impl Broker {
     /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
     #[track_caller]
     pub fn stream_uri(&self) -> String {
-        let addr = self.stream_addr();
-        self.shared.lock().login.uri("rabbitmq-stream", addr)
+        self.uri("rabbitmq-stream", self.stream_addr())
     }
 
-    /// Where it listens for AMQP 0-9-1.
+    fn uri(&self, scheme: &str, addr: SocketAddr) -> String {
+        let options = &self.shared.lock().options;
+        let authority = match &options.advertised_host {
+            Some(ipv6) if ipv6.contains(':') => format!("[{ipv6}]:{}", addr.port()),
+            Some(host) => format!("{host}:{}", addr.port()),
+            None => addr.to_string(),
+        };
+        options.login.uri(scheme, &authority)
+    }
+
+    /// Where it listens for AMQP 0-9-1. If that is on every address, this is the loopback one.
     ///
     /// # Panics
     ///
@@ -72,7 +79,7 @@ impl Broker {
         self.addrs.expect("an in-memory broker has no address")[0]
     }
 
-    /// Where it listens for the Stream protocol.
+    /// Where it listens for the Stream protocol, likewise.
     ///
     /// # Panics
     ///
@@ -96,7 +103,7 @@ impl Broker {
 
 /// Looking inside. Each result is a copy, and looking changes nothing.
 impl Broker {
-    /// The names of the classic queues, sorted.
+    /// The names of the classic and quorum queues, sorted.
     pub fn queue_names(&self) -> Vec<String> {
         self.names(false)
     }
@@ -108,7 +115,7 @@ impl Broker {
 
     fn names(&self, of_streams: bool) -> Vec<String> {
         let state = self.shared.lock();
-        let wanted = |id| state.queues[id].arguments.is_stream == of_streams;
+        let wanted = |id| state.queues[id].is_stream() == of_streams;
         state
             .queue_ids
             .iter()
@@ -117,7 +124,7 @@ impl Broker {
             .collect()
     }
 
-    /// The classic queue of this name, if there is one.
+    /// The classic or quorum queue of this name, if there is one.
     pub fn queue(&self, name: &str) -> Option<QueueSnapshot> {
         QueueSnapshot::of(&self.shared.lock(), name)
     }
@@ -135,8 +142,8 @@ impl Broker {
     }
 }
 
-/// The clock. Expiry, retention and the times of chunks and deaths follow it. Heartbeats follow
-/// real time, as the client's do.
+/// The clock. Expiry, retention, consumer timeouts and the times of chunks and deaths follow it.
+/// Heartbeats follow real time, as the client's do.
 impl Broker {
     /// The time on the broker's clock, to the millisecond.
     pub fn now(&self) -> SystemTime {
@@ -214,79 +221,5 @@ impl Broker {
 impl fmt::Debug for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Broker").field("addrs", &self.addrs).finish_non_exhaustive()
-    }
-}
-
-/// The options of a [`Broker`].
-///
-/// ```
-/// use std::time::SystemTime;
-///
-/// let broker = harewire_mock::Broker::builder()
-///     .credentials("app", "secret")
-///     .virtual_host("orders")
-///     .manual_clock(SystemTime::now())
-///     .start()?;
-/// assert!(broker.amqp_uri().ends_with("/orders"));
-/// # Ok::<(), std::io::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct BrokerBuilder {
-    login: Login,
-    amqp_port: u16,
-    stream_port: u16,
-    in_memory: bool,
-    manual_clock: Option<SystemTime>,
-}
-
-impl BrokerBuilder {
-    /// Sets the one user that may log in. Default: `guest` with the password `guest`.
-    pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
-        self.login.user = user.into();
-        self.login.password = password.into();
-        self
-    }
-
-    /// Sets the name of the one virtual host. Default: `/`.
-    pub fn virtual_host(mut self, name: impl Into<String>) -> Self {
-        self.login.virtual_host = name.into();
-        self
-    }
-
-    /// Sets the port for AMQP 0-9-1 on 127.0.0.1. Default: 0, which takes a free one.
-    pub fn amqp_port(self, amqp_port: u16) -> Self {
-        Self { amqp_port, ..self }
-    }
-
-    /// Sets the port for the Stream protocol on 127.0.0.1. Default: 0, which takes a free one.
-    pub fn stream_port(self, stream_port: u16) -> Self {
-        Self { stream_port, ..self }
-    }
-
-    /// Opens no port, so that only [`Broker::connect_amqp`] and [`Broker::connect_stream`] reach
-    /// the broker.
-    pub fn in_memory(self) -> Self {
-        Self { in_memory: true, ..self }
-    }
-
-    /// Stops the broker's clock at `start`, so that only [`Broker::advance`] moves it. By default
-    /// it also follows real time.
-    pub fn manual_clock(self, start: SystemTime) -> Self {
-        Self { manual_clock: Some(start), ..self }
-    }
-
-    /// Starts the broker. Fails if a port is taken or the system has no thread or socket to spare.
-    pub fn start(self) -> io::Result<Broker> {
-        let (mut listeners, mut addrs) = (Vec::new(), None);
-        if !self.in_memory {
-            let (amqp, stream) = (listen(self.amqp_port)?, listen(self.stream_port)?);
-            addrs = Some([amqp.local_addr()?, stream.local_addr()?]);
-            listeners = vec![(amqp, Protocol::Amqp), (stream, Protocol::Stream)];
-        }
-        let stream_port = addrs.map_or(0, |[_, stream]| stream.port());
-        let shared =
-            Shared::new(State::new(self.login, Clock::new(self.manual_clock), stream_port));
-        Ok(Broker { server: Server::start(shared.clone(), listeners)?, shared, addrs })
     }
 }

@@ -1,6 +1,7 @@
 //! The task that moves bytes between one socket and the [`State`].
 
 use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -15,6 +16,9 @@ use crate::state::State;
 use crate::watch::Watch;
 
 const READ_SIZE: usize = 64 * 1024;
+
+/// How long one connection's input is worked on before the others get their turn.
+const TURN: Duration = Duration::from_millis(1);
 
 /// How long input is discarded after our last byte, since unread input would turn the close into
 /// a reset that can overtake that byte.
@@ -36,6 +40,8 @@ pub(crate) struct Driver {
 struct Interest {
     phase: Phase,
     read: bool,
+    /// Whether its turn ended before its input did.
+    has_more: bool,
     timeout: Duration,
 }
 
@@ -46,8 +52,8 @@ enum Event {
 }
 
 impl Driver {
-    pub(crate) fn new(shared: Shared, protocol: Protocol) -> Self {
-        let id = shared.lock().connect(protocol);
+    pub(crate) fn new(shared: Shared, protocol: Protocol, local: IpAddr) -> Self {
+        let id = shared.lock().connect(protocol, local);
         let session = Session::new(id, protocol);
         let (input, output) = (BytesMut::new(), Vec::new());
         Self {
@@ -65,8 +71,15 @@ impl Driver {
     pub(crate) async fn run(mut self, socket: impl AsyncRead + AsyncWrite) {
         let (mut reader, mut writer) = tokio::io::split(socket);
         let wake = self.shared.lock().link(self.id).wake.clone();
+        let mut busy = Duration::ZERO;
         loop {
-            let interest = self.step();
+            let started = Instant::now();
+            let interest = self.step(started + TURN);
+            busy += started.elapsed();
+            if busy >= TURN {
+                busy = Duration::ZERO;
+                tokio::task::yield_now().await;
+            }
             let unwritten = &self.output[self.written..];
             match interest.phase {
                 Phase::Dropped => return,
@@ -81,6 +94,7 @@ impl Driver {
                     len = writer.write(unwritten), if !unwritten.is_empty() => Event::Wrote(len),
                     len = reader.read_buf(&mut self.input), if interest.read => Event::Read(len),
                     () = wake.notified() => Event::Woken,
+                    () = std::future::ready(()), if interest.has_more => Event::Woken,
                 }
             };
             // Waiting input comes before the timeout, so a client is not blamed for our own delay.
@@ -102,6 +116,13 @@ impl Driver {
                     state.disconnect(self.id, Phase::Ending);
                     state.settle();
                 }
+                Ok(Event::Woken) if interest.has_more => {
+                    // Input that waits for its turn is no silence.
+                    self.watch.heartbeats.handle_received(self.started.elapsed());
+                    if interest.phase == Phase::Open && interest.timeout.is_zero() {
+                        self.handle_timeout();
+                    }
+                }
                 Ok(Event::Woken) => {}
                 Err(_) => self.handle_timeout(),
             }
@@ -115,10 +136,11 @@ impl Driver {
         self.watch.handle_timeout(self.shared.lock().link(self.id), self.started.elapsed());
     }
 
-    fn step(&mut self) -> Interest {
+    fn step(&mut self, until: Instant) -> Interest {
         let state: &mut State = &mut self.shared.lock();
+        let mut has_more;
         loop {
-            self.session.handle_input(state, &mut self.input);
+            has_more = self.session.handle_input(state, &mut self.input, until.into_std());
             if self.written < self.output.len() {
                 break;
             }
@@ -131,10 +153,11 @@ impl Driver {
             state.resume_deliveries(self.id);
         }
         let link = state.link(self.id);
-        let read = link.takes_input() && !link.blocked;
+        let read = link.takes_input() && !link.blocked && !has_more;
         Interest {
             phase: link.phase(),
             read,
+            has_more,
             timeout: self.watch.follow(link, self.started.elapsed()),
         }
     }

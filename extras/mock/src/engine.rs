@@ -8,20 +8,29 @@ use std::time::Duration;
 
 use crate::ids::{ChannelId, ConnectionId, Endpoint, QueueId};
 use crate::link::{Phase, Protocol};
-use crate::state::State;
+use crate::state::{State, Task, Timer};
 use crate::store::{Cause, Overflow, Storage};
 
 #[derive(Clone)]
-pub(crate) struct Shared(Arc<Mutex<State>>);
+pub(crate) struct Shared(Arc<Locks>);
+
+struct Locks {
+    /// Held while waiting for `state`. Without it the broker's thread, when it is busy, takes the
+    /// state again before a test's thread has woken up.
+    turnstile: Mutex<()>,
+    state: Mutex<State>,
+}
 
 impl Shared {
     pub(crate) fn new(state: State) -> Self {
-        Self(Arc::new(Mutex::new(state)))
+        Self(Arc::new(Locks { turnstile: Mutex::new(()), state: Mutex::new(state) }))
     }
 
     /// Takes the lock, and brings the state up to the present.
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let next_in_line = self.0.turnstile.lock();
+        let mut state = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(next_in_line);
         state.catch_up();
         state
     }
@@ -30,7 +39,15 @@ impl Shared {
 impl State {
     pub(crate) fn settle(&mut self) {
         loop {
-            if let Some((queue, message)) = self.dead_letters.pop_front() {
+            if let Some(task) = self.tasks.pop_front() {
+                match task {
+                    Task::Cancel(channel, tag) => self.send_cancel(channel, &tag),
+                    Task::MetadataUpdate(id, stream) => self.send_metadata_update(id, &stream),
+                    Task::TakeTurns(channel) => self.take_turns(channel),
+                    Task::Replay(consumer) => self.replay(consumer),
+                    Task::Feed(subscription) => self.feed(subscription),
+                }
+            } else if let Some((queue, message)) = self.dead_letters.pop_front() {
                 // As in RabbitMQ, a dead letter that its target cannot take is lost.
                 let _ = self.enqueue(queue, &message);
             } else if let Some(queue) = self.dirty.pop_first() {
@@ -52,29 +69,24 @@ impl State {
             if log.next_review().is_some_and(|due| due <= now) {
                 log.retain(now);
             }
-            let (due, available) = (log.next_review(), log.available);
-            self.set_timer(id, due);
-            if available {
-                self.serve_stream_consumers(id);
-                self.serve_subscriptions(id);
-            }
-            return;
+            let due = log.next_review();
+            self.tasks.extend(queue.consumers.iter().map(|rank| Task::Replay(rank.id)));
+            self.tasks.extend(queue.subscriptions.iter().copied().map(Task::Feed));
+            return self.set_timer(Timer::Queue(id), due);
         }
         self.expire(id);
-        while self.queues[&id].message_count() > 0
-            && let Some(consumer) = self.next_consumer(id)
-            && let Some(item) = self.dequeue(id)
-        {
-            self.deliver(consumer, item);
-        }
+        while self.deliver_next(id) {}
         while self.queues[&id].arguments.overflow == Overflow::DropHead
             && self.queues[&id].overflows(0, 0)
             && let Some(item) = self.dequeue(id)
         {
-            self.dead_letter(id, &item.message, Cause::Overflow);
+            self.dead_letter(id, &item.message, Cause::Overflow, item.failures);
         }
-        let queue = &self.queues[&id];
-        self.set_timer(id, queue.head_expiry().into_iter().chain(queue.lease_end()).min());
+        let retry = self.forward_letters(id);
+        let queue = self.queue_mut(id);
+        queue.review_gate();
+        let due = [queue.head_expiry(), queue.lease_end(), retry].into_iter().flatten().min();
+        self.set_timer(Timer::Queue(id), due);
     }
 
     pub(crate) fn advance(&mut self, span: Duration) {
@@ -86,10 +98,13 @@ impl State {
     /// Fires each timer at its own time, so that one long step ends as many short ones would.
     fn catch_up(&mut self) {
         let present = self.clock.now();
-        while let Some(&(due, queue)) = self.timers.first().filter(|(due, _)| *due <= present) {
+        while let Some(&(due, timer)) = self.timers.first().filter(|(due, _)| *due <= present) {
             self.now = self.now.max(due);
-            self.set_timer(queue, None);
-            self.dirty.insert(queue);
+            self.set_timer(timer, None);
+            match timer {
+                Timer::Queue(id) => drop(self.dirty.insert(id)),
+                Timer::Channel(id) => self.enforce_deadline(id),
+            }
             self.settle();
         }
         self.now = present;
@@ -98,8 +113,11 @@ impl State {
     /// Resumes the deliveries that a connection's backlog had held up.
     pub(crate) fn resume_deliveries(&mut self, id: ConnectionId) {
         let tags = self.channels.range(ChannelId::all(id)).flat_map(|(_, open)| &open.consumers);
-        self.dirty.extend(tags.map(|(_, consumer)| self.consumers[consumer].queue));
-        self.dirty.extend(self.subscriptions.range(Endpoint::all(id)).map(|(_, sub)| sub.queue));
+        for consumer in tags.map(|(_, &consumer)| consumer).collect::<Vec<_>>() {
+            self.wake(consumer);
+        }
+        self.tasks
+            .extend(self.subscriptions.range(Endpoint::all(id)).map(|(&at, _)| Task::Feed(at)));
         self.settle();
     }
 

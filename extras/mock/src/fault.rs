@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use harewire_codec::amqp::ReplyCode;
-use harewire_codec::{DecodeError, EncodeError};
+use harewire_codec::{DecodeError, EncodeError, ValueError};
 
 /// The class and id of the method that a fault is blamed on.
 pub(crate) type Blame = (u16, u16);
@@ -60,6 +60,12 @@ impl From<DecodeError> for Fault {
 
 impl From<EncodeError> for Fault {
     fn from(error: EncodeError) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl From<ValueError> for Fault {
+    fn from(error: ValueError) -> Self {
         Self::internal(error)
     }
 }

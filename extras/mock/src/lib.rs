@@ -16,8 +16,9 @@
 //! // Give its URI to the code under test,
 //! let (connection, _events) = Connection::connect(&broker.amqp_uri().parse()?).await?;
 //! let channel = connection.open_channel().await?;
-//! channel.call(queue::Declare { queue: "jobs".into(), ..Default::default() }).await?;
-//! let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+//! let queue = "jobs".into();
+//! channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
+//! let publish = basic::Publish { routing_key: queue, ..Default::default() };
 //! channel.publish(publish, Properties::EMPTY, b"resize 42").await?;
 //! connection.close().await?;
 //!
@@ -32,6 +33,7 @@
 
 mod amqp;
 mod broker;
+mod builder;
 mod clients;
 mod clock;
 mod driver;
@@ -41,6 +43,7 @@ mod flow;
 mod ids;
 mod link;
 mod login;
+mod options;
 mod server;
 mod session;
 mod snapshot;
@@ -49,7 +52,8 @@ mod store;
 mod stream;
 mod watch;
 
-pub use broker::{Broker, BrokerBuilder};
+pub use broker::Broker;
+pub use builder::BrokerBuilder;
 pub use harewire_codec as codec;
 pub use ids::ConnectionId;
 pub use link::Protocol;

@@ -1,9 +1,10 @@
 //! The part of a connection that others can reach: its phase and the bytes on their way out.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::amqp::{self, Content, ContentHeader, ContentMethod, Method};
+use harewire_codec::amqp::{self, Content, ContentMethod, Method};
 use harewire_codec::{EncodeError, stream};
 use tokio::sync::Notify;
 
@@ -38,6 +39,8 @@ pub(crate) enum Phase {
 
 pub(crate) struct Link {
     pub(crate) protocol: Protocol,
+    /// The address at which the client has reached us.
+    pub(crate) local: IpAddr,
     pub(crate) name: Option<String>,
     pub(crate) heartbeat: Duration,
     pub(crate) frame_max: u32,
@@ -53,9 +56,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(protocol: Protocol) -> Self {
+    pub(crate) fn new(protocol: Protocol, local: IpAddr) -> Self {
         Self {
             protocol,
+            local,
             name: None,
             heartbeat: Duration::ZERO,
             frame_max: 0,
@@ -112,18 +116,7 @@ impl Link {
         M: ContentMethod + Into<Method<'a>>,
     {
         let frame_max = self.frame_max;
-        self.write(|output| {
-            if content.encode(output, frame_max).is_ok() {
-                return Ok(());
-            }
-            // Like RabbitMQ, send a header that is above the frame maximum all the same.
-            let Content { channel, method, properties, body } = content;
-            let header = ContentHeader::new(body.len() as u64, properties);
-            amqp::Frame::method(channel, method).encode(output)?;
-            amqp::Frame::Header { channel, header }.encode(output)?;
-            body.chunks(frame_max as usize - 8)
-                .try_for_each(|payload| amqp::Frame::Body { channel, payload }.encode(output))
-        });
+        self.write(|output| content.encode_relayed(output, frame_max));
     }
 
     pub(crate) fn send_command<'a>(&mut self, command: impl Into<stream::Frame<'a>>) {

@@ -1,11 +1,10 @@
 //! The one user and virtual host, and the SASL mechanisms that both protocols offer.
 
 use std::fmt::{self, Write};
-use std::net::SocketAddr;
 
 use harewire_codec::amqp::Table;
 
-pub(crate) const MECHANISMS: [&str; 2] = ["PLAIN", "AMQPLAIN"];
+pub(crate) const MECHANISMS: [&str; 3] = ["PLAIN", "AMQPLAIN", "ANONYMOUS"];
 
 /// What the broker says of itself. Clients switch features on by the version, so it is that of
 /// the RabbitMQ whose behaviour the mock has.
@@ -36,6 +35,8 @@ impl Login {
         let offered = match mechanism {
             b"PLAIN" => plain(response),
             b"AMQPLAIN" => amqplain(response),
+            // As in RabbitMQ it stands for this login, so it is no way around another password.
+            b"ANONYMOUS" => Some((&b"guest"[..], &b"guest"[..])),
             _ => return Err(Refusal::Mechanism),
         };
         if offered.ok_or(Refusal::Malformed)? == (self.user.as_bytes(), self.password.as_bytes()) {
@@ -45,10 +46,10 @@ impl Login {
         }
     }
 
-    pub(crate) fn uri(&self, scheme: &str, addr: SocketAddr) -> String {
+    pub(crate) fn uri(&self, scheme: &str, authority: &str) -> String {
         let [user, password, virtual_host] =
             [&self.user, &self.password, &self.virtual_host].map(|part| escape(part.as_bytes()));
-        format!("{scheme}://{user}:{password}@{addr}/{virtual_host}")
+        format!("{scheme}://{user}:{password}@{authority}/{virtual_host}")
     }
 }
 

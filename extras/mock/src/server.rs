@@ -47,7 +47,8 @@ impl Server {
     /// Gives the client's end of a new in-memory connection.
     pub(crate) fn connect(&self, shared: &Shared, protocol: Protocol) -> DuplexStream {
         let (client, server) = tokio::io::duplex(PIPE_SIZE);
-        self.runtime.spawn(Driver::new(shared.clone(), protocol).run(server));
+        self.runtime
+            .spawn(Driver::new(shared.clone(), protocol, Ipv4Addr::LOCALHOST.into()).run(server));
         client
     }
 }
@@ -61,8 +62,7 @@ impl Drop for Server {
     }
 }
 
-pub(crate) fn listen(port: u16) -> io::Result<TcpListener> {
-    let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+pub(crate) fn listen(addr: SocketAddr) -> io::Result<TcpListener> {
     let listener = TcpListener::bind(addr).map_err(|error| {
         io::Error::new(error.kind(), format!("cannot listen on {addr}: {error}"))
     })?;
@@ -86,7 +86,9 @@ async fn accept(shared: Shared, listener: tokio::net::TcpListener, protocol: Pro
             Ok((socket, _)) => {
                 // It fails only on a socket that is dead already, which reading will show.
                 let _ = socket.set_nodelay(true);
-                tokio::spawn(Driver::new(shared.clone(), protocol).run(socket));
+                let Ok(local) = socket.local_addr() else { continue };
+                let driver = Driver::new(shared.clone(), protocol, local.ip().to_canonical());
+                tokio::spawn(driver.run(socket));
             }
             // Out of descriptors, most likely. The client waits in the backlog meanwhile.
             Err(_) => sleep(Duration::from_millis(10)).await,

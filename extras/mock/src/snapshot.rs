@@ -14,7 +14,7 @@ use crate::link::{Link, Protocol};
 use crate::state::State;
 use crate::store::{self, Storage};
 
-/// A classic queue at one moment.
+/// A classic or quorum queue at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueueSnapshot {
@@ -99,7 +99,7 @@ impl QueueSnapshot {
     pub(crate) fn of(state: &State, name: &str) -> Option<Self> {
         let id = *state.queue_ids.get(name.as_bytes())?;
         let queue = &state.queues[&id];
-        let Storage::Classic(backlog) = &queue.storage else { return None };
+        let Storage::Messages(backlog) = &queue.storage else { return None };
         Some(Self {
             ready: backlog.iter().map(Message::of).collect(),
             unacknowledged: state.channels.values().map(|channel| channel.holds_from(id)).sum(),
@@ -110,12 +110,13 @@ impl QueueSnapshot {
 
 impl Message {
     fn of(item: &store::Item) -> Self {
+        let (message, redelivered) = item.delivered();
         Self {
-            exchange: item.message.exchange.clone(),
-            routing_key: item.message.routing_key.clone(),
-            properties: item.message.properties.clone(),
-            body: item.message.body.to_vec().into(),
-            redelivered: item.redelivered,
+            exchange: message.exchange.clone(),
+            routing_key: message.routing_key.clone(),
+            properties: message.properties.clone(),
+            body: message.body.to_vec().into(),
+            redelivered,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! methods to [`State`], and calls only its own and those of the layers before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,26 +17,30 @@ use crate::clients::{Channel, Consumer, Group, Publisher, Subscription};
 use crate::clock::{Clock, Millis};
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId};
 use crate::link::{Link, Protocol};
-use crate::login::Login;
+use crate::options::Options;
 use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
 
 pub(crate) struct State {
-    pub(crate) login: Login,
+    pub(crate) options: Options,
     pub(crate) stream_port: u16,
     pub(crate) now: Millis,
     pub(crate) clock: Clock,
     last_id: u64,
+    last_turn: u64,
 
     pub(crate) exchanges: Exchanges,
     pub(crate) queues: BTreeMap<QueueId, Queue>,
     pub(crate) queue_ids: BTreeMap<BString, QueueId>,
     pub(crate) dirty: BTreeSet<QueueId>,
+    pub(crate) tasks: VecDeque<Task>,
     pub(crate) dead_letters: VecDeque<(QueueId, Arc<Message>)>,
-    pub(crate) timers: BTreeSet<(Millis, QueueId)>,
+    pub(crate) timers: BTreeSet<(Millis, Timer)>,
     pub(crate) timers_changed: Arc<Notify>,
 
     pub(crate) links: BTreeMap<ConnectionId, Link>,
     pub(crate) channels: BTreeMap<ChannelId, Channel>,
+    /// The channels that owe their publishers a confirm.
+    pub(crate) unconfirmed: BTreeSet<ChannelId>,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// The channel behind each address for direct replies.
     pub(crate) reply_addresses: BTreeMap<BString, ChannelId>,
@@ -47,23 +52,45 @@ pub(crate) struct State {
     pub(crate) nacks_due: u64,
 }
 
+/// What is left to do once the request that caused it has been answered.
+pub(crate) enum Task {
+    /// Tell a client that its consumer has lost its queue.
+    Cancel(ChannelId, BString),
+    /// Tell a Stream client that it has lost a stream.
+    MetadataUpdate(ConnectionId, BString),
+    /// Share out the room in a global prefetch.
+    TakeTurns(ChannelId),
+    /// Go on for one reader of a stream, with no look at the others.
+    Replay(ConsumerId),
+    Feed(Endpoint),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    Queue(QueueId),
+    Channel(ChannelId),
+}
+
 impl State {
-    pub(crate) fn new(login: Login, clock: Clock, stream_port: u16) -> Self {
+    pub(crate) fn new(options: Options, clock: Clock, stream_port: u16) -> Self {
         Self {
-            login,
+            options,
             stream_port,
             now: clock.now(),
             clock,
             last_id: 0,
+            last_turn: 0,
             exchanges: Exchanges::new(),
             queues: BTreeMap::new(),
             queue_ids: BTreeMap::new(),
             dirty: BTreeSet::new(),
+            tasks: VecDeque::new(),
             dead_letters: VecDeque::new(),
             timers: BTreeSet::new(),
             timers_changed: Arc::default(),
             links: BTreeMap::new(),
             channels: BTreeMap::new(),
+            unconfirmed: BTreeSet::new(),
             consumers: BTreeMap::new(),
             reply_addresses: BTreeMap::new(),
             publishers: BTreeMap::new(),
@@ -79,19 +106,30 @@ impl State {
         self.last_id
     }
 
+    /// A place at the end of any line of consumers.
+    pub(crate) fn next_turn(&mut self) -> u64 {
+        self.last_turn += 1;
+        self.last_turn
+    }
+
     /// A name as long as RabbitMQ's own, which is the same in every run.
     pub(crate) fn generate_name(&mut self, prefix: &str) -> BString {
         format!("{prefix}{:022}", self.next_id()).into()
     }
 
-    pub(crate) fn connect(&mut self, protocol: Protocol) -> ConnectionId {
+    pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
         let id = ConnectionId(self.next_id());
-        self.links.insert(id, Link::new(protocol));
+        self.links.insert(id, Link::new(protocol, local));
         id
     }
 
     pub(crate) fn link(&mut self, id: ConnectionId) -> &mut Link {
         self.links.get_mut(&id).expect("a link outlives everything that names it")
+    }
+
+    /// The host that a Stream client is told to connect to.
+    pub(crate) fn advertised_host(&self, id: ConnectionId) -> String {
+        self.options.advertised_host.clone().unwrap_or_else(|| self.links[&id].local.to_string())
     }
 
     pub(crate) fn channel(&mut self, id: ChannelId) -> &mut Channel {
@@ -108,7 +146,7 @@ impl State {
 
     pub(crate) fn backlog_mut(&mut self, id: QueueId) -> Option<&mut Backlog> {
         match &mut self.queues.get_mut(&id)?.storage {
-            Storage::Classic(backlog) => Some(backlog),
+            Storage::Messages(backlog) => Some(backlog),
             Storage::Stream(_) => None,
         }
     }
@@ -116,7 +154,7 @@ impl State {
     pub(crate) fn log_mut(&mut self, id: QueueId) -> Option<&mut Log> {
         match &mut self.queues.get_mut(&id)?.storage {
             Storage::Stream(log) => Some(log),
-            Storage::Classic(_) => None,
+            Storage::Messages(_) => None,
         }
     }
 
@@ -135,7 +173,7 @@ impl State {
 
     /// How RabbitMQ's texts refer to a queue or an exchange.
     pub(crate) fn label(&self, kind: &str, name: &[u8]) -> String {
-        format!("{kind} '{}' in vhost '{}'", BStr::new(name), self.login.virtual_host)
+        format!("{kind} '{}' in vhost '{}'", BStr::new(name), self.options.login.virtual_host)
     }
 
     /// A stream that exists and is available.
@@ -154,16 +192,18 @@ impl State {
         due
     }
 
-    /// Has the queue served at `due`, in place of any time set before.
-    pub(crate) fn set_timer(&mut self, id: QueueId, due: Option<Millis>) {
-        let Some(queue) = self.queues.get_mut(&id).filter(|queue| queue.timer != due) else {
-            return;
+    /// Has the timer fire at `due`, in place of any time set before.
+    pub(crate) fn set_timer(&mut self, timer: Timer, due: Option<Millis>) {
+        let slot = match timer {
+            Timer::Queue(id) => self.queues.get_mut(&id).map(|queue| &mut queue.timer),
+            Timer::Channel(id) => self.channels.get_mut(&id).map(|channel| &mut channel.timer),
         };
-        if let Some(old) = std::mem::replace(&mut queue.timer, due) {
-            self.timers.remove(&(old, id));
+        let Some(slot) = slot.filter(|slot| **slot != due) else { return };
+        if let Some(old) = std::mem::replace(slot, due) {
+            self.timers.remove(&(old, timer));
         }
         if let Some(due) = due {
-            self.timers.insert((due, id));
+            self.timers.insert((due, timer));
             self.timers_changed.notify_one();
         }
     }

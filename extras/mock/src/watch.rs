@@ -65,7 +65,8 @@ mod tests {
 
     /// When a silent client is dropped, and after how many heartbeats, if we first wake up `late`.
     fn silence(late: u64) -> (u64, usize) {
-        let (mut link, mut watch) = (Link::new(Protocol::Amqp), Watch::new());
+        let (mut link, mut watch) =
+            (Link::new(Protocol::Amqp, [127, 0, 0, 1].into()), Watch::new());
         link.heartbeat = Duration::from_secs(2);
         link.enter(Phase::Open);
         let (mut now, mut late) = (Duration::ZERO, Duration::from_secs(late));

@@ -6,9 +6,10 @@ import unittest
 from urllib.parse import urlsplit
 
 
-def start_mock(test: unittest.TestCase) -> tuple[str, int]:
+def start_mock(test: unittest.TestCase, *options: str) -> tuple[str, int]:
     """Gives the AMQP URI and the Stream port of a broker that ends with the test."""
-    process = subprocess.Popen([os.environ["HAREWIRE"], "mock"], stdout=subprocess.PIPE, text=True)
+    command = ["harewire", "mock", "--deny-deprecated", *options]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     test.addCleanup(process.communicate)
     test.addCleanup(process.terminate)
     assert process.stdout is not None
@@ -16,3 +17,8 @@ def start_mock(test: unittest.TestCase) -> tuple[str, int]:
     port = urlsplit(stream_uri).port
     assert port is not None
     return amqp_uri, port
+
+
+def application_broker(test: unittest.TestCase) -> str:
+    """The AMQP URI of the RabbitMQ that `scripts/interop-mock --rabbitmq` runs, or else of a mock."""
+    return os.environ.get("INTEROP_RABBITMQ_URI") or start_mock(test, "--batch-confirms")[0]

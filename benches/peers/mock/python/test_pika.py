@@ -31,7 +31,7 @@ class Pika(unittest.TestCase):
 
     def test_confirms_returns_and_nacks(self):
         self.channel.confirm_delivery()
-        self.channel.queue_declare("one", arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
+        self.channel.queue_declare("one", durable=True, arguments={"x-max-length": 1, "x-overflow": "reject-publish"})
         self.channel.basic_publish("", "one", b"fits")
         with self.assertRaises(NackError):
             self.channel.basic_publish("", "one", b"too many")
@@ -39,7 +39,7 @@ class Pika(unittest.TestCase):
             self.channel.basic_publish("", "nowhere", b"lost", mandatory=True)
 
     def test_transactions(self):
-        self.channel.queue_declare("jobs")
+        self.channel.queue_declare("jobs", durable=True)
         self.channel.tx_select()
         self.channel.basic_publish("", "jobs", b"dropped")
         self.channel.tx_rollback()
@@ -49,9 +49,9 @@ class Pika(unittest.TestCase):
         self.assertEqual((body, method.message_count), (b"kept", 0))
 
     def test_expiry_and_dead_letters(self):
-        self.channel.queue_declare("dead")
+        self.channel.queue_declare("dead", durable=True)
         arguments = {"x-message-ttl": 20, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
-        self.channel.queue_declare("jobs", arguments=arguments)
+        self.channel.queue_declare("jobs", durable=True, arguments=arguments)
         self.channel.basic_publish("", "jobs", b"late")
         [(_, properties, _)] = self.take("dead", 1)
         [death] = properties.headers["x-death"]

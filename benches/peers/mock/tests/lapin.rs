@@ -60,7 +60,7 @@ fn header(delivery: &Delivery, name: &str) -> Option<AMQPValue> {
 
 #[tokio::test]
 async fn routes_confirms_returns_and_redelivers() -> Result {
-    let broker = Broker::start()?;
+    let broker = Broker::builder().deny_deprecated().start()?;
     let (connection, channel) = connect(&broker).await?;
     let (options, arguments) = Default::default();
     channel.exchange_declare("events".into(), ExchangeKind::Topic, options, arguments).await?;
@@ -91,7 +91,7 @@ async fn routes_confirms_returns_and_redelivers() -> Result {
 
 #[tokio::test]
 async fn retries_after_an_hour_without_waiting_for_it() -> Result {
-    let broker = Broker::start()?;
+    let broker = Broker::builder().deny_deprecated().start()?;
     let (_connection, channel) = connect(&broker).await?;
     let [exchange, key] = ["x-dead-letter-exchange", "x-dead-letter-routing-key"];
     declare(&channel, "work", table([(exchange, text("")), (key, text("wait"))])).await?;
@@ -111,7 +111,7 @@ async fn retries_after_an_hour_without_waiting_for_it() -> Result {
 
 #[tokio::test]
 async fn reads_a_stream_from_an_offset() -> Result {
-    let broker = Broker::start()?;
+    let broker = Broker::builder().deny_deprecated().start()?;
     let (_connection, channel) = connect(&broker).await?;
     declare(&channel, "log", table([("x-queue-type", text("stream"))])).await?;
     for body in ["a", "b", "c"] {
@@ -129,7 +129,7 @@ async fn reads_a_stream_from_an_offset() -> Result {
 
 #[tokio::test]
 async fn notices_a_dropped_connection() -> Result {
-    let broker = Broker::start()?;
+    let broker = Broker::builder().deny_deprecated().start()?;
     let (_connection, channel) = connect(&broker).await?;
     declare(&channel, "jobs", table([])).await?;
     let mut consumer = consume(&channel, "jobs", table([])).await?;

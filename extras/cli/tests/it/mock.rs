@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::support::{command, harewire};
+use serde_json::json;
+
+use crate::support::{command, harewire, run};
 
 #[test]
 fn prints_its_uris_and_serves_them() {
@@ -30,5 +32,78 @@ fn names_a_port_that_is_taken() {
     for option in ["--amqp-port", "--stream-port"] {
         harewire(&["mock", option, &addr.port().to_string()], b"")
             .says(1, &format!("cannot listen on {addr}"));
+    }
+}
+
+#[test]
+fn the_uris_have_the_login_and_the_advertised_host() {
+    let login = ["mock", "--control", "--user", "a:b", "--vhost", "x/y", "--advertise"];
+    harewire(&[&login[..], &["mq", "--password", "-p@ss"]].concat(), b"")
+        .clean()
+        .shows("amqp://a%3Ab:-p%40ss@mq:")
+        .shows("/x%2Fy\nrabbitmq-stream://a%3Ab:-p%40ss@mq:");
+
+    let mut mock = command(&[&login[..], &["[::1]"]].concat());
+    let hidden = run(mock.env("HAREWIRE_MOCK_PASSWORD", "hunter2"), b"").clean();
+    assert!(!hidden.shows("amqp://a%3Ab@[::1]:").stdout.contains("hunter2"));
+    let help = run(command(&["mock", "--help"]).env("HAREWIRE_MOCK_PASSWORD", "hunter2"), b"");
+    assert!(!help.stdout.contains("hunter2"));
+}
+
+#[test]
+fn wrong_options_are_explained() {
+    for (option, value, words) in [
+        ("--listen", "127.0.0.1:5672", "--amqp-port"),
+        ("--listen", "[::1]:5672", "--amqp-port"),
+        ("--listen", "localhost", "such as 127.0.0.1"),
+        ("--advertise", "mq:5552", "no scheme or port"),
+        ("--advertise", "", "a host name"),
+        ("--vhost", &"v".repeat(256), "255 bytes"),
+    ] {
+        harewire(&["mock", "--control", option, value], b"").says(2, words);
+    }
+    harewire(&["mock", "--manual-clock"], b"").says(2, "--control");
+}
+
+fn answers(input: &[u8]) -> Vec<serde_json::Value> {
+    let output = harewire(&["mock", "--control", "--manual-clock"], input).clean().stdout;
+    output.lines().skip(2).map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn the_clock_moves_by_spans_as_people_type_them() {
+    let input = "\u{feff}now\r\n advance\t1h30m \nadvance 250ms\nadvance 1.5s\nadvance 2 days\nnow";
+    let times: Vec<_> =
+        answers(input.as_bytes()).iter().map(|a| a["now"].as_u64().unwrap()).collect();
+    let steps: Vec<_> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert_eq!(steps, [5_400_000, 250, 1500, 172_800_000, 0]);
+}
+
+#[test]
+fn every_wrong_command_gets_one_answer_that_says_why() {
+    let wrong: [(&[u8], _); 12] = [
+        (b"", "the commands are queues, queue,"),
+        (b"purge q", "unknown command 'purge'"),
+        (b"queue", "needs a NAME"),
+        (b"drop-connections 1", "takes no operand"),
+        (b"queue two words", "no classic or quorum queue 'two words'"),
+        (br#"stream " a\tb""#, "no stream ' a\tb'"),
+        (b"stream-unavailable \"a", "a JSON string"),
+        (b"stream-available s", "no stream 's'"),
+        (b"drop-connection 7", "with the id 7"),
+        (b"advance 3600", "such as 250ms"),
+        (b"advance -1h", "a span forward"),
+        (b"queue \xff", "not UTF-8"),
+    ];
+    let mut input = wrong.map(|(line, _)| line).join(&b'\n');
+    input.extend(b"\nqueues\n");
+    let mut answers = answers(&input);
+    assert_eq!(answers.pop().unwrap(), json!({ "ok": true, "queues": [] }));
+    assert_eq!(answers.len(), wrong.len());
+    for (answer, (_, words)) in answers.iter().zip(wrong) {
+        assert!(
+            answer["ok"] == false && answer["error"].as_str().unwrap().contains(words),
+            "{answer}"
+        );
     }
 }

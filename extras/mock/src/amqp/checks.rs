@@ -1,7 +1,7 @@
 //! What RabbitMQ refuses in a frame that the codec accepts.
 
-use harewire_codec::amqp::{Method, ReplyCode, Table, Value};
-use harewire_codec::{BStr, Limits};
+use harewire_codec::BStr;
+use harewire_codec::amqp::{Method, ReplyCode, Table};
 
 use crate::fault::Fault;
 
@@ -25,24 +25,6 @@ pub(super) fn check_method(method: Method<'_>) -> Result<(), Fault> {
     if names.iter().any(|name| str::from_utf8(name).is_err()) {
         return Err(Fault::new(ReplyCode::FRAME_ERROR, "malformed UTF-8 in a short string"));
     }
-    check_table(arguments).map_err(|fault| Fault { code: ReplyCode::FRAME_ERROR, ..fault })
-}
-
-pub(super) fn check_table(table: Table<'_>) -> Result<(), Fault> {
     // This also bounds the depth of every later walk.
-    table.validate(&Limits::default())?;
-    check_value(table.into())
-}
-
-fn check_value(value: Value<'_>) -> Result<(), Fault> {
-    match value {
-        Value::Table(table) => table.iter().try_for_each(|entry| check_value(entry?.1)),
-        Value::Array(array) => array.iter().try_for_each(|value| check_value(value?)),
-        Value::SpecI16(_) => Err(Fault::internal("RabbitMQ does not know the table tag U")),
-        Value::F32(number) => check_value(f64::from(number).into()),
-        Value::F64(number) if !number.is_finite() => {
-            Err(Fault::internal(format!("RabbitMQ cannot read {number} in a table")))
-        }
-        _ => Ok(()),
-    }
+    arguments.check_for_broker().map_err(|error| Fault::new(ReplyCode::FRAME_ERROR, error))
 }

@@ -2,14 +2,15 @@
 
 use harewire_codec::amqp::{channel, connection};
 
-use crate::clients::Channel;
+use crate::clients::{Channel, Verdict};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::link::Phase;
-use crate::state::State;
+use crate::state::{State, Timer};
 
 impl State {
     pub(crate) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
+        self.send_confirm(id);
         self.release_channel(id);
         self.channels.insert(id, Channel { closing: true, ..Channel::default() });
         let text = fault.text();
@@ -22,6 +23,20 @@ impl State {
         self.send(id, close);
     }
 
+    /// Closes a channel whose oldest delivery has outlasted its timeout.
+    pub(crate) fn enforce_deadline(&mut self, id: ChannelId) {
+        match self.channels[&id].deadline() {
+            Some((due, timeout)) if due <= self.now => {
+                let text = format!(
+                    "delivery acknowledgement on channel {} timed out. Timeout value used: {timeout} ms",
+                    id.number
+                );
+                self.close_channel(id, &Fault::precondition(text), (0, 0));
+            }
+            _ => self.watch_deadline(id),
+        }
+    }
+
     /// Ends a channel's consumers, requeues its deliveries and forgets it.
     pub(super) fn release_channel(&mut self, id: ChannelId) {
         let channel = self.channel(id);
@@ -31,11 +46,14 @@ impl State {
         for tag in channel.consumers.keys().chain(replies).cloned().collect::<Vec<_>>() {
             self.cancel(id, &tag);
         }
-        self.requeue_all(id);
+        self.judge_all(id, Verdict::Abandon);
+        self.set_timer(Timer::Channel(id), None);
+        self.unconfirmed.remove(&id);
         self.channels.remove(&id);
     }
 
     pub(crate) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
+        self.send_confirms(id);
         let (link, text) = (self.link(id), fault.text());
         if link.phase() < Phase::Closing {
             let close = connection::Close {

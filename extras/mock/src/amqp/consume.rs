@@ -1,5 +1,7 @@
 //! Starting and ending consumers, and `basic.get`.
 
+use std::cmp::Reverse;
+
 use harewire_codec::BString;
 use harewire_codec::amqp::{OffsetSpec, ReplyCode, basic};
 
@@ -9,7 +11,10 @@ use crate::fault::Fault;
 use crate::flow::content;
 use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
-use crate::store::Storage;
+use crate::store::{QueueType, Rank, Storage};
+
+/// What a quorum queue makes of no limit.
+const QUORUM_PREFETCH: u16 = 2000;
 
 impl State {
     /// Starts a consumer and gives its tag.
@@ -32,9 +37,7 @@ impl State {
         }
         let found = self.find_queue(id, &self.queue_name(id, consume.queue)?)?;
         let (queue, arguments) = (&self.queues[&found], consume.arguments);
-        if arguments.get("x-consumer-timeout")?.is_some() {
-            return Err(Fault::unsupported("x-consumer-timeout"));
-        }
+        let kind = queue.arguments.kind;
         let priority = arguments.get("x-priority")?.map_or(Some(0), |value| value.as_i64());
         let priority = priority.ok_or_else(|| Fault::precondition("invalid arg 'x-priority'"))?;
         let reader = match &queue.storage {
@@ -47,27 +50,39 @@ impl State {
                 let text = "automatic acknowledgement not supported by stream queues";
                 return Err(Fault::not_implemented(text));
             }
-            Storage::Stream(_) if channel.global_prefetch > 0 => {
-                return Err(Fault::not_implemented("stream queues do not support global qos"));
+            _ if kind != QueueType::Classic && channel.global_prefetch.is_on() => {
+                let queue = self.label("queue", &queue.name);
+                return Err(Fault::not_implemented(format!("{queue} does not support global qos")));
             }
             Storage::Stream(_) if arguments.get("x-priority")?.is_some() => {
                 return Err(Fault::precondition("invalid arg 'x-priority' for a stream"));
             }
             Storage::Stream(log) => Some(Reader::new(log, arguments, self.now)?),
-            Storage::Classic(_) if arguments.get(OffsetSpec::KEY)?.is_some() => {
-                return Err(Fault::precondition(
-                    "invalid arg 'x-stream-offset' for a classic queue",
-                ));
+            Storage::Messages(_) if arguments.get(OffsetSpec::KEY)?.is_some() => {
+                let text = format!("invalid arg 'x-stream-offset' for a {} queue", kind.name());
+                return Err(Fault::precondition(text));
             }
-            Storage::Classic(_) => None,
+            Storage::Messages(_) => None,
         };
-        let exclusive = consume.exclusive && reader.is_none();
-        if queue.consumers.front().is_some_and(|first| exclusive || self.consumers[first].exclusive)
-            || exclusive && queue.arguments.single_active_consumer
+        let (is_classic, is_single) =
+            (kind == QueueType::Classic, queue.arguments.single_active_consumer);
+        let exclusive = consume.exclusive && is_classic;
+        if queue
+            .consumers
+            .first()
+            .is_some_and(|first| exclusive || self.consumers[&first.id].exclusive)
+            || exclusive && is_single
         {
             let text = format!("{} in exclusive use", self.label("queue", &queue.name));
             return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
         }
+        let prefetch = match (kind, channel.prefetch) {
+            (QueueType::Quorum, 0) => QUORUM_PREFETCH,
+            (_, prefetch) => prefetch,
+        };
+        // A classic queue's single active consumer is the oldest, whatever its priority.
+        let priority = Reverse(if is_classic && is_single { 0 } else { priority });
+        let rank = Rank { priority, turn: self.next_turn(), id: ConsumerId(self.next_id()) };
         let consumer = Consumer {
             queue: found,
             in_flight: 0,
@@ -75,15 +90,14 @@ impl State {
             tag: tag.clone(),
             no_ack: consume.no_ack,
             exclusive,
-            prefetch: channel.prefetch,
-            priority,
+            prefetch,
+            rank,
             reader,
         };
-        let consumer_id = ConsumerId(self.next_id());
-        self.consumers.insert(consumer_id, consumer);
-        self.channel(id).consumers.insert(tag.clone(), consumer_id);
-        self.queue_mut(found).consumers.push_back(consumer_id);
-        self.dirty.insert(found);
+        self.consumers.insert(rank.id, consumer);
+        self.channel(id).consumers.insert(tag.clone(), rank.id);
+        self.queue_mut(found).consumers.insert(rank.by_age());
+        self.wake(rank.id);
         Ok(tag)
     }
 
@@ -107,23 +121,33 @@ impl State {
         if let Some((_, address)) = channel.replies.take_if(|(own, _)| own == tag) {
             self.reply_addresses.remove(&address);
         }
-        let Some((id, consumer)) = consumer.and_then(|id| self.consumers.remove_entry(&id)) else {
-            return;
-        };
+        let Some(consumer) = consumer.and_then(|id| self.consumers.remove(&id)) else { return };
+        self.channel(id).global_prefetch.stop_waiting(consumer.queue, consumer.rank);
         let now = self.now;
         let queue = self.queue_mut(consumer.queue);
-        queue.consumers.retain(|&other| other != id);
+        queue.consumers.remove(&consumer.rank.by_age());
+        queue.ready.remove(&consumer.rank);
+        if let Some(quorum) = queue.quorum.as_mut().filter(|_| consumer.in_flight > 0) {
+            quorum.holders.insert(consumer.rank.id, consumer.in_flight);
+        }
         queue.last_used = now;
         if queue.auto_delete && queue.consumers.is_empty() {
             self.delete_queue(consumer.queue);
         }
-        self.dirty.insert(consumer.queue);
+        if consumer.reader.is_none() {
+            self.dirty.insert(consumer.queue);
+        }
     }
 
     pub(super) fn get(&mut self, id: ChannelId, get: basic::Get<'_>) -> Result<(), Fault> {
         let queue = self.find_queue(id, &self.queue_name(id, get.queue)?)?;
-        if self.queues[&queue].arguments.is_stream {
+        let found = &self.queues[&queue];
+        if found.is_stream() {
             return Err(Fault::not_implemented("basic.get not supported by stream queues"));
+        }
+        if found.quorum.is_some() && found.arguments.single_active_consumer {
+            let text = "basic.get not supported by quorum queues with single active consumer";
+            return Err(Fault::new(ReplyCode::RESOURCE_LOCKED, text));
         }
         self.queue_mut(queue).last_used = self.now;
         self.dirty.insert(queue);
@@ -133,17 +157,21 @@ impl State {
         };
         self.channel(id).last_delivery += 1;
         let delivery_tag = self.channel(id).last_delivery;
+        let (message, redelivered) = item.delivered();
         let method = basic::GetOk {
             delivery_tag,
-            redelivered: item.redelivered,
-            exchange: item.message.exchange.as_ref(),
-            routing_key: item.message.routing_key.as_ref(),
+            redelivered,
+            exchange: message.exchange.as_ref(),
+            routing_key: message.routing_key.as_ref(),
             message_count: self.queues[&queue].message_count(),
         };
-        self.link(id.connection).send_content(content(id, method, &item.message));
+        self.link(id.connection).send_content(content(id, method, &message));
         if !get.no_ack {
-            let delivery = Delivery { queue, consumer: None, item: Some(item) };
-            self.channel(id).unacked.insert(delivery_tag, delivery);
+            let holder = ConsumerId(self.next_id());
+            if let Some(quorum) = &mut self.queue_mut(queue).quorum {
+                quorum.holders.insert(holder, 1);
+            }
+            self.await_verdict(id, Delivery { queue, holder, was_fetched: true, item: Some(item) });
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use harewire_codec::{BStr, BString};
 use crate::fault::Fault;
 use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
-use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name};
+use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueType, clean_name};
 
 /// The pseudo-queue of direct replies.
 pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
@@ -127,10 +127,10 @@ impl State {
         };
         let now = self.now;
         let queue = self.queue_mut(found);
-        queue.last_used = now;
-        // RabbitMQ does not count the consumers of a stream here.
-        let consumers = if queue.arguments.is_stream { 0 } else { queue.consumers.len() as u32 };
-        let outcome = (queue.name.clone(), queue.message_count(), consumers);
+        if queue.quorum.is_none() {
+            queue.last_used = now;
+        }
+        let outcome = (queue.name.clone(), queue.message_count(), queue.consumer_count());
         self.channel(id).last_queue = Some(outcome.0.clone());
         Ok(outcome)
     }
@@ -143,10 +143,24 @@ impl State {
     ) -> Result<QueueId, Fault> {
         let arguments = Arguments::parse(declare.arguments)?;
         let queue::Declare { durable, exclusive, auto_delete, .. } = declare;
-        if arguments.is_stream && (!durable || exclusive || auto_delete || declare.queue.is_empty())
-        {
-            let text = "a stream must be durable and named, and neither exclusive nor auto-delete";
-            return Err(Fault::precondition(text));
+        let lasting = || {
+            let kind = arguments.kind.name();
+            let text = format!(
+                "a {kind} queue must be durable and named, and neither exclusive nor auto-delete"
+            );
+            Fault::precondition(text)
+        };
+        let is_classic = arguments.kind == QueueType::Classic;
+        if !is_classic && declare.queue.is_empty() {
+            return Err(lasting());
+        }
+        if self.options.deny_deprecated && !durable && !exclusive {
+            let text = "Feature `transient_nonexcl_queues` is deprecated and not permitted: \
+                a queue must be durable or exclusive";
+            return Err(Fault::internal(text));
+        }
+        if !is_classic && (!durable || exclusive || auto_delete) {
+            return Err(lasting());
         }
         let owner = exclusive.then_some(id.connection);
         let durable = durable && !exclusive;
@@ -175,6 +189,7 @@ impl State {
 
     pub(super) fn purge(&mut self, id: ChannelId, name: &BStr) -> Result<u32, Fault> {
         let found = self.find_queue(id, &self.queue_name(id, name)?)?;
+        self.dirty.insert(found);
         let Some(backlog) = self.backlog_mut(found) else {
             return Err(Fault::not_implemented("queue.purge not supported by stream queues"));
         };
@@ -192,8 +207,12 @@ impl State {
         }
         let found = self.find_queue(id, &name)?;
         let queue = &self.queues[&found];
+        if queue.quorum.is_some() && (delete.if_unused || delete.if_empty) {
+            let text = "if-unused and if-empty are not supported by quorum queues";
+            return Err(Fault::not_implemented(text));
+        }
         // RabbitMQ deletes a stream whatever the conditions say.
-        let (count, is_used) = match queue.arguments.is_stream {
+        let (count, is_used) = match queue.is_stream() {
             true => (0, false),
             false => (queue.message_count(), !queue.consumers.is_empty()),
         };

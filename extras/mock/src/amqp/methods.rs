@@ -13,6 +13,9 @@ use crate::state::State;
 
 impl State {
     pub(crate) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<(), Fault> {
+        if method.expects_reply() {
+            self.send_confirm(id);
+        }
         check_method(method)?;
         let name: BString;
         let reply: Method<'_> = match method {
@@ -89,12 +92,12 @@ impl State {
                 if !requeue {
                     return Err(Fault::not_implemented("requeue=false"));
                 }
-                self.requeue_all(id);
+                self.judge_all(id, Verdict::Requeue);
                 basic::RecoverOk {}.into()
             }
 
             Method::ConfirmSelect(_) => {
-                self.select(id, Mode::Confirming { last_publish: 0 })?;
+                self.select(id, Mode::Confirming { last_publish: 0, last_answered: 0 })?;
                 confirm::SelectOk {}.into()
             }
             Method::TxSelect(_) => {
@@ -107,6 +110,7 @@ impl State {
             }
             Method::TxRollback(_) => {
                 self.channel(id).roll_back()?;
+                self.watch_deadline(id);
                 tx::RollbackOk {}.into()
             }
             _ => {
@@ -133,9 +137,10 @@ impl State {
     /// As in RabbitMQ, a queue that refuses its share does not undo the rest.
     fn commit(&mut self, id: ChannelId) -> Result<(), Fault> {
         let Transaction { publications, verdicts } = self.channel(id).take_transaction()?;
-        for (_, delivery, verdict) in verdicts {
-            self.apply(id, delivery, verdict);
+        for (tag, delivery, verdict) in verdicts {
+            self.apply(id, tag, delivery, verdict);
         }
+        self.watch_deadline(id);
         let mut is_whole = true;
         for publication in publications {
             is_whole &= self.distribute(id, publication)?;

@@ -2,6 +2,7 @@
 
 mod checks;
 mod close;
+mod confirm;
 mod consume;
 mod declare;
 mod methods;

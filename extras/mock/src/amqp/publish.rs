@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use harewire_codec::amqp::{Method, OwnedContent, ReplyCode, basic};
 
-use super::checks::check_table;
 use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
 use crate::fault::Fault;
@@ -28,7 +27,7 @@ impl State {
         };
         let mut message = self.accept(id, publish, content)?;
         let queues = self.route(&message);
-        if queues.iter().any(|queue| self.queues[queue].arguments.is_stream)
+        if queues.iter().any(|queue| self.queues[queue].is_stream())
             && let Some(headers) = content.properties().headers()?
         {
             message.keep_order_of(headers);
@@ -38,14 +37,9 @@ impl State {
         match &mut self.channel(id).mode {
             Mode::Plain => drop(self.distribute(id, publication)?),
             Mode::Transactional(transaction) => transaction.publications.push(publication),
-            Mode::Confirming { last_publish } => {
-                *last_publish += 1;
-                let delivery_tag = *last_publish;
-                if !self.take_nack() && self.distribute(id, publication)? {
-                    self.send(id, basic::Ack { delivery_tag, multiple: false });
-                } else {
-                    self.send(id, basic::Nack { delivery_tag, multiple: false, requeue: false });
-                }
+            Mode::Confirming { .. } => {
+                let is_taken = !self.take_nack() && self.distribute(id, publication)?;
+                self.confirm(id, is_taken);
             }
         }
         Ok(())
@@ -71,9 +65,9 @@ impl State {
             return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
         }
         let mut fields = content.properties().fields()?;
-        check_table(fields.headers.unwrap_or_default())?;
-        if let Some(user) = fields.user_id.filter(|&user| user != self.login.user) {
-            let actual = &self.login.user;
+        fields.headers.unwrap_or_default().check_for_broker()?;
+        if let Some(user) = fields.user_id.filter(|&user| user != self.options.login.user) {
+            let actual = &self.options.login.user;
             let text =
                 format!("user_id property set to '{user}' but authenticated user was '{actual}'");
             return Err(Fault::precondition(text));
@@ -106,7 +100,7 @@ impl State {
         }
         let mut is_taken = true;
         for queue in queues {
-            is_taken &= self.enqueue(queue, &message)?;
+            is_taken &= self.admits(queue, id) && self.enqueue(queue, &message)?;
         }
         Ok(is_taken)
     }

@@ -1,24 +1,21 @@
 //! Delivering the records of a stream to its AMQP 0-9-1 consumers.
 
 use crate::fault::Fault;
-use crate::ids::{ConsumerId, QueueId};
+use crate::ids::ConsumerId;
 use crate::state::State;
 use crate::store::{Message, Storage, from_record};
 
 impl State {
-    pub(crate) fn serve_stream_consumers(&mut self, queue: QueueId) {
-        for id in self.queues[&queue].consumers.clone() {
-            while self.has_room(id)
-                && let Some((offset, message)) = self.read_stream(id)
-            {
-                match message {
-                    Ok(message) => self.send_delivery(id, &message, None),
-                    Err(Fault { detail, .. }) => {
-                        let text =
-                            format!("cannot deliver the record at offset {offset}: {detail}");
-                        let connection = self.consumers[&id].channel.connection;
-                        self.close_connection(connection, &Fault::internal(text), (0, 0));
-                    }
+    pub(crate) fn replay(&mut self, id: ConsumerId) {
+        while self.has_room(id)
+            && let Some((offset, message)) = self.read_stream(id)
+        {
+            match message {
+                Ok(message) => self.send_delivery(id, &message, false, None),
+                Err(Fault { detail, .. }) => {
+                    let text = format!("cannot deliver the record at offset {offset}: {detail}");
+                    let connection = self.consumers[&id].channel.connection;
+                    self.close_connection(connection, &Fault::internal(text), (0, 0));
                 }
             }
         }
@@ -28,7 +25,7 @@ impl State {
         let consumer = self.consumers.get_mut(&id)?;
         let queue = &self.queues[&consumer.queue];
         let Storage::Stream(log) = &queue.storage else { return None };
-        let (offset, record) = consumer.reader.as_mut()?.next(log)?;
+        let (offset, record) = consumer.reader.as_mut().filter(|_| log.available)?.next(log)?;
         Some((offset, from_record(&queue.name, offset, &record)))
     }
 }

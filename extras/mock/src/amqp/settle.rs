@@ -6,8 +6,8 @@ use harewire_codec::amqp::basic;
 
 use crate::clients::{Delivery, Mode, Verdict};
 use crate::fault::Fault;
-use crate::ids::ChannelId;
-use crate::state::State;
+use crate::ids::{ChannelId, ConsumerId, QueueId};
+use crate::state::{State, Task};
 use crate::store::Cause;
 
 impl State {
@@ -18,14 +18,16 @@ impl State {
                 qos.prefetch_size
             )));
         }
+        // Where a global prefetch is denied, RabbitMQ takes it for the other kind without a word.
+        let is_global = qos.global && !self.options.deny_deprecated;
         let channel = self.channel(id);
-        if qos.global {
-            channel.global_prefetch = qos.prefetch_count;
-        } else {
-            // In RabbitMQ a limit for each consumer also lifts the channel's.
-            (channel.prefetch, channel.global_prefetch) = (qos.prefetch_count, 0);
+        if !is_global {
+            channel.prefetch = qos.prefetch_count;
         }
-        self.wake_consumers(id);
+        // A limit for each consumer also lifts the channel's.
+        let limit = if is_global { qos.prefetch_count } else { 0 };
+        channel.global_prefetch.set(limit, channel.unacked.len());
+        self.tasks.push_back(Task::TakeTurns(id));
         Ok(())
     }
 
@@ -51,45 +53,59 @@ impl State {
         if let Mode::Transactional(transaction) = &mut channel.mode {
             transaction.verdicts.extend(judged.into_iter().map(|(tag, held)| (tag, held, verdict)));
         } else {
-            judged.into_values().for_each(|delivery| self.apply(id, delivery, verdict));
+            judged.into_iter().for_each(|(tag, delivery)| self.apply(id, tag, delivery, verdict));
         }
+        self.watch_deadline(id);
         Ok(())
     }
 
-    pub(super) fn requeue_all(&mut self, id: ChannelId) {
-        for delivery in std::mem::take(&mut self.channel(id).unacked).into_values() {
-            self.apply(id, delivery, Verdict::Requeue);
+    pub(super) fn judge_all(&mut self, id: ChannelId, verdict: Verdict) {
+        for (tag, delivery) in std::mem::take(&mut self.channel(id).unacked) {
+            self.apply(id, tag, delivery, verdict);
         }
     }
 
-    pub(super) fn apply(&mut self, id: ChannelId, delivery: Delivery, verdict: Verdict) {
-        self.dirty.insert(delivery.queue);
-        if let Some(consumer) = delivery.consumer {
-            if let Some(consumer) = self.consumers.get_mut(&consumer) {
-                consumer.in_flight -= 1;
-            }
-            let channel = self.channel(id);
-            channel.in_flight -= 1;
-            if channel.global_prefetch > 0 {
-                self.wake_consumers(id);
-            }
+    pub(super) fn apply(&mut self, id: ChannelId, tag: u64, delivery: Delivery, verdict: Verdict) {
+        let Delivery { queue, holder, was_fetched, item } = delivery;
+        let channel = self.channel(id);
+        channel.deadlines.remove(&tag);
+        if !was_fetched && channel.global_prefetch.is_on() {
+            channel.global_prefetch.give_back();
+            self.tasks.push_back(Task::TakeTurns(id));
         }
-        match (delivery.item, verdict) {
-            (None, _) | (_, Verdict::Ack) => {}
-            (Some(item), Verdict::Discard) => {
-                self.dead_letter(delivery.queue, &item.message, Cause::Rejected);
-            }
-            (Some(mut item), Verdict::Requeue) => {
-                item.redelivered = true;
-                if let Some(backlog) = self.backlog_mut(delivery.queue) {
-                    backlog.push(item);
-                }
+        self.relieve(holder, queue);
+        let Some(mut item) = item else { return };
+        self.dirty.insert(queue);
+        match verdict {
+            Verdict::Ack => {}
+            Verdict::Requeue => self.requeue(queue, item, false),
+            Verdict::Abandon => self.requeue(queue, item, true),
+            Verdict::Discard => {
+                item.count_failure();
+                self.dead_letter(queue, &item.message, Cause::Rejected, item.failures);
             }
         }
     }
 
-    fn wake_consumers(&mut self, id: ChannelId) {
-        let consumers = self.channels[&id].consumers.values();
-        self.dirty.extend(consumers.map(|consumer| self.consumers[consumer].queue));
+    /// Takes one delivery off the count of whoever held it.
+    fn relieve(&mut self, holder: ConsumerId, queue: QueueId) {
+        let Some(queue) = self.queues.get_mut(&queue) else { return };
+        if let Some(consumer) = self.consumers.get_mut(&holder) {
+            let was_full = consumer.is_full();
+            consumer.in_flight -= 1;
+            if was_full && queue.quorum.is_some() {
+                self.send_to_back(holder);
+            } else if was_full {
+                self.wake(holder);
+            }
+        } else if let Some(quorum) = &mut queue.quorum
+            && let Some(held) = quorum.holders.get_mut(&holder)
+        {
+            *held -= 1;
+            if *held == 0 {
+                quorum.holders.remove(&holder);
+                queue.last_used = self.now;
+            }
+        }
     }
 }

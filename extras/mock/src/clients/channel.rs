@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use harewire_codec::BString;
 
+use super::prefetch::GlobalPrefetch;
+use crate::clock::Millis;
 use crate::fault::Fault;
 use crate::ids::{ConsumerId, QueueId};
-use crate::store::{Item, Message};
+use crate::store::{Item, Message, Ticket};
 
 #[derive(Default)]
 pub(crate) struct Channel {
@@ -19,11 +21,14 @@ pub(crate) struct Channel {
     /// What an empty queue name stands for.
     pub(crate) last_queue: Option<BString>,
     pub(crate) prefetch: u16,
-    pub(crate) global_prefetch: u16,
-    /// The deliveries that count against the global prefetch.
-    pub(crate) in_flight: usize,
+    pub(crate) global_prefetch: GlobalPrefetch,
     pub(crate) last_delivery: u64,
     pub(crate) unacked: BTreeMap<u64, Delivery>,
+    /// When each delivery that has a timeout runs out of it, with the timeout.
+    pub(crate) deadlines: BTreeMap<u64, (Millis, Millis)>,
+    pub(crate) timer: Option<Millis>,
+    /// For each quorum queue with `reject-publish` that it has published to.
+    pub(crate) tickets: BTreeMap<QueueId, Ticket>,
     pub(crate) mode: Mode,
 }
 
@@ -36,6 +41,12 @@ impl Channel {
         };
         let held = self.unacked.values().chain(uncommitted.iter().map(|(_, delivery, _)| delivery));
         held.filter(|delivery| delivery.queue == queue).count()
+    }
+
+    /// Like RabbitMQ, it watches only the oldest delivery.
+    pub(crate) fn deadline(&self) -> Option<(Millis, Millis)> {
+        let oldest = self.unacked.first_key_value()?.0;
+        self.deadlines.range(oldest..).next().map(|(_, &deadline)| deadline)
     }
 
     /// Forgets the open transaction. What it had settled is unacknowledged again.
@@ -59,6 +70,8 @@ pub(crate) enum Mode {
     Plain,
     Confirming {
         last_publish: u64,
+        /// The publishes after this one were taken, and wait to be confirmed together.
+        last_answered: u64,
     },
     Transactional(Transaction),
 }
@@ -79,8 +92,9 @@ pub(crate) struct Publication {
 /// A delivery that awaits its verdict.
 pub(crate) struct Delivery {
     pub(crate) queue: QueueId,
-    /// `None` after `basic.get`.
-    pub(crate) consumer: Option<ConsumerId>,
+    /// Its consumer. Each `basic.get` has an id of its own.
+    pub(crate) holder: ConsumerId,
+    pub(crate) was_fetched: bool,
     /// `None` from a stream, where every verdict only frees prefetch.
     pub(crate) item: Option<Item>,
 }
@@ -89,6 +103,8 @@ pub(crate) struct Delivery {
 pub(crate) enum Verdict {
     Ack,
     Requeue,
+    /// Its channel has closed.
+    Abandon,
     Discard,
 }
 

@@ -9,7 +9,7 @@ use harewire_codec::stream::{Compression, Entry, OffsetSpec, Scratch};
 use crate::clock::{Millis, millis};
 use crate::fault::Fault;
 use crate::ids::{ChannelId, QueueId};
-use crate::store::{Filter, Log};
+use crate::store::{Filter, Log, Rank};
 
 pub(crate) struct Consumer {
     pub(crate) queue: QueueId,
@@ -19,8 +19,15 @@ pub(crate) struct Consumer {
     pub(crate) no_ack: bool,
     pub(crate) exclusive: bool,
     pub(crate) prefetch: u16,
-    pub(crate) priority: i64,
+    pub(crate) rank: Rank,
     pub(crate) reader: Option<Reader>,
+}
+
+impl Consumer {
+    /// Whether it has as many deliveries as its own prefetch allows.
+    pub(crate) fn is_full(&self) -> bool {
+        self.prefetch > 0 && self.in_flight >= self.prefetch.into()
+    }
 }
 
 /// A consumer's place in a stream.

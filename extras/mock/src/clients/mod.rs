@@ -3,6 +3,7 @@
 mod channel;
 mod consumer;
 mod endpoint;
+mod prefetch;
 
 pub(crate) use channel::{Channel, Delivery, Mode, Publication, Transaction, Verdict};
 pub(crate) use consumer::{Consumer, Reader};

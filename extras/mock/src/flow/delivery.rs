@@ -1,56 +1,74 @@
-//! Choosing a consumer for a message, and sending it there.
-
-use std::cmp::Reverse;
+//! Sending a message to its consumer, and keeping it until the verdict.
 
 use harewire_codec::amqp::{Content, basic};
 
 use crate::clients::Delivery;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
-use crate::state::State;
-use crate::store::{Item, Message};
+use crate::state::{State, Timer};
+use crate::store::{Item, Message, QueueType};
 
 impl State {
-    /// The consumer of a classic queue whose turn it is, among those that have room.
-    pub(crate) fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
-        let queue = &self.queues[&id];
-        if queue.arguments.single_active_consumer {
-            return queue.consumers.front().copied().filter(|&first| self.has_room(first));
+    /// Delivers the head of a classic or quorum queue, if a consumer has room, and says so.
+    pub(crate) fn deliver_next(&mut self, id: QueueId) -> bool {
+        if self.queues[&id].message_count() == 0 {
+            return false;
         }
-        let ready = queue.consumers.iter().enumerate().filter(|&(_, &id)| self.has_room(id));
-        let (turn, _) = ready.min_by_key(|(_, id)| Reverse(self.consumers[id].priority))?;
-        let consumers = &mut self.queue_mut(id).consumers;
-        let chosen = consumers.remove(turn)?;
-        consumers.push_back(chosen);
-        Some(chosen)
+        let Some(consumer) = self.next_consumer(id) else { return false };
+        let Some(item) = self.dequeue(id) else { return false };
+        let queue = self.queue_mut(id);
+        queue.last_served = Some(consumer);
+        if queue.consumers.len() > 1 {
+            self.send_to_back(consumer);
+        }
+        let (message, redelivered) = item.delivered();
+        self.send_delivery(consumer, &message, redelivered, Some(item));
+        true
     }
 
-    pub(crate) fn has_room(&self, id: ConsumerId) -> bool {
-        let Some(consumer) = self.consumers.get(&id) else { return false };
-        let channel = &self.channels[&consumer.channel];
-        let below = |in_flight, limit| limit == 0 || in_flight < usize::from(limit);
-        self.links[&consumer.channel.connection].takes_deliveries()
-            && (consumer.no_ack
-                || below(consumer.in_flight, consumer.prefetch)
-                    && below(channel.in_flight, channel.global_prefetch))
-    }
-
-    pub(crate) fn deliver(&mut self, id: ConsumerId, item: Item) {
-        self.send_delivery(id, &item.message.clone(), Some(item));
-    }
-
-    pub(crate) fn send_delivery(&mut self, id: ConsumerId, message: &Message, item: Option<Item>) {
+    pub(crate) fn send_delivery(
+        &mut self,
+        id: ConsumerId,
+        message: &Message,
+        redelivered: bool,
+        item: Option<Item>,
+    ) {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
-        let Some(channel) = self.channels.get_mut(&consumer.channel) else { return };
-        let Some(link) = self.links.get_mut(&consumer.channel.connection) else { return };
+        let (channel_id, queue) = (consumer.channel, consumer.queue);
+        let Some(channel) = self.channels.get_mut(&channel_id) else { return };
+        let Some(link) = self.links.get_mut(&channel_id.connection) else { return };
         channel.last_delivery += 1;
-        let redelivered = item.as_ref().is_some_and(|item| item.redelivered);
         let method = deliver(&consumer.tag, channel.last_delivery, redelivered, message);
-        link.send_content(content(consumer.channel, method, message));
+        link.send_content(content(channel_id, method, message));
         if !consumer.no_ack {
             consumer.in_flight += 1;
-            channel.in_flight += 1;
-            let delivery = Delivery { queue: consumer.queue, consumer: Some(id), item };
-            channel.unacked.insert(channel.last_delivery, delivery);
+            if self.queues[&queue].arguments.kind == QueueType::Classic {
+                channel.global_prefetch.take(queue);
+            }
+            self.await_verdict(
+                channel_id,
+                Delivery { queue, holder: id, was_fetched: false, item },
+            );
+        }
+    }
+
+    /// Keeps what a channel has delivered last.
+    pub(crate) fn await_verdict(&mut self, id: ChannelId, delivery: Delivery) {
+        let (now, timeout) = (self.now, self.queues[&delivery.queue].arguments.consumer_timeout);
+        let channel = self.channel(id);
+        channel.unacked.insert(channel.last_delivery, delivery);
+        if let Some(timeout) = timeout {
+            channel.deadlines.insert(channel.last_delivery, (now.saturating_add(timeout), timeout));
+            self.watch_deadline(id);
+        }
+    }
+
+    /// A timer that is too early is left, since deadlines mostly move on with every settlement.
+    pub(crate) fn watch_deadline(&mut self, id: ChannelId) {
+        let channel = &self.channels[&id];
+        if let Some((due, _)) = channel.deadline()
+            && channel.timer.is_none_or(|set| due < set)
+        {
+            self.set_timer(Timer::Channel(id), Some(due));
         }
     }
 }

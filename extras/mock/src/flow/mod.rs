@@ -1,7 +1,9 @@
 //! How messages and queues come and go, whichever protocol causes it.
 
+mod dead_letters;
 mod delivery;
 mod queueing;
 mod removal;
+mod turns;
 
 pub(crate) use delivery::{content, deliver};

@@ -7,23 +7,37 @@ use harewire_codec::amqp::Value;
 use harewire_codec::stream::Entry;
 
 use crate::fault::Fault;
-use crate::ids::QueueId;
+use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
-use crate::store::{Backlog, Cause, Item, Message, Overflow, Queue, Storage, to_record};
+use crate::store::{Backlog, Cause, Item, Message, Overflow, Storage, to_record};
 
 /// The reference under which publishes over AMQP 0-9-1 are written to a stream.
 const AMQP_WRITER: &str = "harewire-mock AMQP 0-9-1";
 
 impl State {
+    /// Whether a quorum queue lets a channel publish. It may be one message above its limit.
+    pub(crate) fn admits(&mut self, id: QueueId, channel: ChannelId) -> bool {
+        let Some(queue) = self.queues.get_mut(&id).filter(|queue| queue.has_gate()) else {
+            return true;
+        };
+        let (Some(quorum), Some(channel)) = (&queue.quorum, self.channels.get_mut(&channel)) else {
+            return true;
+        };
+        let ticket = *channel.tickets.entry(id).or_insert(quorum.gate.ticket());
+        queue.review_gate();
+        queue.quorum.as_ref().is_some_and(|quorum| quorum.gate.admits(ticket))
+    }
+
     /// Offers a message to a queue, and says whether the queue took it.
     pub(crate) fn enqueue(&mut self, id: QueueId, message: &Arc<Message>) -> Result<bool, Fault> {
         let now = self.now;
         let Some(queue) = self.queues.get_mut(&id) else { return Ok(false) };
         self.dirty.insert(id);
         let overflow = queue.arguments.overflow;
-        if overflow != Overflow::DropHead && queue.overflows(1, message.body.len() as u64) {
+        let is_checked = overflow != Overflow::DropHead && queue.quorum.is_none();
+        if is_checked && queue.overflows(1, message.body.len() as u64) {
             if overflow == Overflow::RejectAndDeadLetter {
-                self.dead_letter(id, message, Cause::Overflow);
+                self.dead_letter(id, message, Cause::Overflow, 0);
             }
             return Ok(false);
         }
@@ -39,41 +53,40 @@ impl State {
                 let sequence = Some((&writer, 0));
                 log.append(now, sequence, &[(Entry::Simple(&to_record(message)?), filter)])?;
             }
-            Storage::Classic(backlog) => {
+            Storage::Messages(backlog) => {
                 let ttl = message.ttl.into_iter().chain(queue.arguments.message_ttl).min();
-                let item = backlog.admit(message.clone(), ttl.map(|ttl| now + ttl));
+                backlog.push(message.clone(), ttl.map(|ttl| now + ttl));
                 // A consumer that is waiting gets even a message with no time to live.
-                let is_next = backlog.len() == 0;
-                if let Some(consumer) = is_next.then(|| self.next_consumer(id)).flatten() {
-                    self.deliver(consumer, item);
-                } else if let Some(backlog) = self.backlog_mut(id) {
-                    backlog.push(item);
+                if backlog.len() == 1 {
+                    self.deliver_next(id);
                 }
             }
         }
         Ok(true)
     }
 
-    /// Takes the next message of a classic queue, and expires any that were hidden behind it.
+    /// Takes the next message of a queue, and expires any that were hidden behind it.
     pub(crate) fn dequeue(&mut self, id: QueueId) -> Option<Item> {
         let item = self.backlog_mut(id)?.pop()?;
         self.expire(id);
         Some(item)
     }
 
-    pub(crate) fn dead_letter(&mut self, id: QueueId, message: &Message, cause: Cause) {
-        let Some(Queue { name, arguments, .. }) = self.queues.get(&id) else { return };
-        let Some(exchange) = &arguments.dead_letter_exchange else { return };
-        if cause != Cause::Rejected && !message.count_death() {
-            return;
+    /// Takes back a message that a client has refused or, if `is_abandoned`, lost with its channel.
+    pub(crate) fn requeue(&mut self, id: QueueId, mut item: Item, is_abandoned: bool) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let Storage::Messages(backlog) = &mut queue.storage else { return };
+        item.returns = item.returns.saturating_add(1);
+        if is_abandoned {
+            item.count_failure();
         }
-        let key = arguments.dead_letter_key.as_ref();
-        let Ok(letter) = message.dead_letter(name, cause, self.now, exchange, key) else { return };
-        let letter = Arc::new(letter);
-        for target in self.route(&letter) {
-            if !letter.would_circle(&self.queues[&target].name) {
-                self.dead_letters.push_back((target, letter.clone()));
+        match queue.arguments.delivery_limit {
+            Some(limit) if u64::from(item.returns) > limit => {
+                self.dead_letter(id, &item.message, Cause::DeliveryLimit, item.failures);
             }
+            // With no limit, a message that is refused for ever would block a quorum queue.
+            None if queue.quorum.is_some() && !is_abandoned => backlog.return_to_back(item),
+            _ => backlog.return_to_front(item),
         }
     }
 
@@ -81,7 +94,7 @@ impl State {
         while self.queues[&id].head_expiry().is_some_and(|expiry| expiry <= self.now)
             && let Some(item) = self.backlog_mut(id).and_then(Backlog::pop)
         {
-            self.dead_letter(id, &item.message, Cause::Expired);
+            self.dead_letter(id, &item.message, Cause::Expired, item.failures);
         }
     }
 }

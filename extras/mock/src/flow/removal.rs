@@ -2,38 +2,46 @@
 
 use std::collections::BTreeSet;
 
+use harewire_codec::BString;
 use harewire_codec::amqp::basic;
 use harewire_codec::stream::{ResponseCode, command};
 
 use crate::clients::Consumer;
-use crate::ids::{ConsumerId, QueueId};
-use crate::state::State;
+use crate::ids::{ChannelId, ConnectionId, ConsumerId, QueueId};
+use crate::state::{State, Task, Timer};
 use crate::store::Destination;
 
 impl State {
     pub(crate) fn delete_queue(&mut self, id: QueueId) {
-        self.set_timer(id, None);
+        self.set_timer(Timer::Queue(id), None);
         self.detach_stream_clients(id);
         let Some(queue) = self.queues.remove(&id) else { return };
         self.queue_ids.remove(&queue.name);
         self.exchanges.unbind_all(Destination::Queue(id));
-        for consumer in queue.consumers {
-            self.revoke_consumer(consumer);
+        for rank in queue.consumers {
+            self.revoke_consumer(rank.id);
         }
     }
 
     /// Ends a consumer whose queue is gone.
     fn revoke_consumer(&mut self, id: ConsumerId) {
-        let Some(Consumer { channel, tag, .. }) = self.consumers.remove(&id) else { return };
+        let Some(Consumer { channel, tag, queue, rank, .. }) = self.consumers.remove(&id) else {
+            return;
+        };
         self.channel(channel).consumers.remove(&tag);
-        if self.link(channel.connection).cancel_notify {
-            self.send(channel, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
+        self.channel(channel).global_prefetch.stop_waiting(queue, rank);
+        self.tasks.push_back(Task::Cancel(channel, tag));
+    }
+
+    pub(crate) fn send_cancel(&mut self, id: ChannelId, tag: &BString) {
+        if self.channels.contains_key(&id) && self.link(id.connection).cancel_notify {
+            self.send(id, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
         }
     }
 
     /// Removes the publishers and subscriptions of a stream that is lost, and tells their clients.
     pub(crate) fn detach_stream_clients(&mut self, id: QueueId) {
-        let Some(queue) = self.queues.get_mut(&id).filter(|queue| queue.arguments.is_stream) else {
+        let Some(queue) = self.queues.get_mut(&id).filter(|queue| queue.is_stream()) else {
             return;
         };
         let (name, mut clients) = (queue.name.clone(), BTreeSet::new());
@@ -46,12 +54,12 @@ impl State {
             clients.extend((publisher.queue == id).then_some(endpoint.connection));
             publisher.queue != id
         });
-        for client in clients {
-            let code = ResponseCode::STREAM_NOT_AVAILABLE;
-            self.link(client).send_command(command::MetadataUpdate {
-                response_code: code,
-                stream: name.as_ref(),
-            });
-        }
+        self.tasks.extend(clients.into_iter().map(|id| Task::MetadataUpdate(id, name.clone())));
+    }
+
+    pub(crate) fn send_metadata_update(&mut self, id: ConnectionId, stream: &BString) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        let response_code = ResponseCode::STREAM_NOT_AVAILABLE;
+        link.send_command(command::MetadataUpdate { response_code, stream: stream.as_ref() });
     }
 }

@@ -1,6 +1,6 @@
 //! One AMQP 0-9-1 connection: its handshake, its frames and its end.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use harewire_codec::Limits;
@@ -68,15 +68,23 @@ impl Session {
         }
     }
 
-    pub(crate) fn handle_input(&mut self, state: &mut State, input: &mut BytesMut) {
+    pub(crate) fn handle_input(
+        &mut self,
+        state: &mut State,
+        input: &mut BytesMut,
+        until: Instant,
+    ) -> bool {
         while state.link(self.id).takes_input() {
             let frame = match self.held.take() {
                 Some(frame) => Ok(Some(frame)),
                 None => OwnedFrame::decode(input, &self.limits),
             };
             match frame {
-                Ok(None) => return,
-                Ok(Some(frame)) if self.must_wait(state, &frame) => return self.held = Some(frame),
+                Ok(None) => break,
+                Ok(Some(frame)) if self.must_wait(state, &frame) => {
+                    self.held = Some(frame);
+                    break;
+                }
                 Ok(Some(frame)) => self.handle_frame(state, frame),
                 Err(_) if self.expect == Expect::ProtocolHeader => self.refuse_protocol(state),
                 Err(error) => {
@@ -90,7 +98,12 @@ impl Session {
                 }
             }
             state.settle();
+            if Instant::now() >= until {
+                return true;
+            }
         }
+        state.send_confirms(self.id);
+        false
     }
 
     /// Whether an alarm holds the frame up. Tells the client when that changes.
@@ -118,6 +131,7 @@ impl Session {
         let outcome = match view {
             _ if self.expect == Expect::ProtocolHeader => self.greet(state, view),
             Frame::Method { channel: 0, method: Method::ConnectionClose(_) } => {
+                state.send_confirms(self.id);
                 state.link(self.id).send_method(0, connection::CloseOk {});
                 return state.disconnect(self.id, Phase::Ending);
             }
@@ -239,7 +253,7 @@ impl Session {
                 self.expect = Expect::Open;
             }
             (Expect::Open, Method::ConnectionOpen(open)) => {
-                if open.virtual_host != state.login.virtual_host {
+                if open.virtual_host != state.options.login.virtual_host {
                     let text = format!("vhost {} not found", open.virtual_host);
                     return Err(Fault::new(ReplyCode::NOT_ALLOWED, text));
                 }
@@ -264,7 +278,7 @@ impl Session {
         let property = |name| start.client_properties.get(name).ok().flatten();
         let capabilities = property("capabilities").and_then(|value| value.as_table());
         let can = |name| capabilities.unwrap_or_default().get(name) == Ok(Some(Value::Bool(true)));
-        let verdict = state.login.check(start.mechanism, start.response.expose());
+        let verdict = state.options.login.check(start.mechanism, start.response.expose());
         let link = state.link(self.id);
         match verdict {
             Ok(()) => {

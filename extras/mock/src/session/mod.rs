@@ -3,6 +3,8 @@
 mod amqp;
 mod stream;
 
+use std::time::Instant;
+
 use bytes::BytesMut;
 
 use crate::ids::ConnectionId;
@@ -22,11 +24,17 @@ impl Session {
         }
     }
 
-    /// Handles the complete frames at the start of `input`, for as long as it may.
-    pub(crate) fn handle_input(&mut self, state: &mut State, input: &mut BytesMut) {
+    /// Handles the complete frames at the start of `input`, for as long as it may. Says whether
+    /// it stopped because the time was up.
+    pub(crate) fn handle_input(
+        &mut self,
+        state: &mut State,
+        input: &mut BytesMut,
+        until: Instant,
+    ) -> bool {
         match self {
-            Self::Amqp(session) => session.handle_input(state, input),
-            Self::Stream(session) => session.handle_input(state, input),
+            Self::Amqp(session) => session.handle_input(state, input, until),
+            Self::Stream(session) => session.handle_input(state, input, until),
         }
     }
 }

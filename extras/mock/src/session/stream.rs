@@ -1,7 +1,6 @@
 //! One Stream connection: its handshake, where each command goes, and its end.
 
-use std::net::Ipv4Addr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use harewire_codec::Limits;
@@ -53,21 +52,27 @@ impl Session {
         Self { id, expect: Expect::PeerProperties, limits, mechanism: Vec::new(), held: None }
     }
 
-    pub(crate) fn handle_input(&mut self, state: &mut State, input: &mut BytesMut) {
+    pub(crate) fn handle_input(
+        &mut self,
+        state: &mut State,
+        input: &mut BytesMut,
+        until: Instant,
+    ) -> bool {
         while state.link(self.id).takes_input() {
             let frame = match self.held.take() {
                 Some(frame) => Ok(Some(frame)),
                 None => OwnedFrame::decode(input, Side::Client, &self.limits),
             };
             match frame {
-                Ok(None) => return,
+                Ok(None) => break,
                 Ok(Some(frame)) => {
                     let blocked = state.publishers_blocked
                         && state.link(self.id).phase() == Phase::Open
                         && matches!(frame.view(), Frame::Publish(_));
                     state.link(self.id).blocked = blocked;
                     if blocked {
-                        return self.held = Some(frame);
+                        self.held = Some(frame);
+                        break;
                     }
                     if let Err(end) = self.handle_frame(state, frame.view()) {
                         self.end(state, end);
@@ -80,7 +85,11 @@ impl Session {
                 }
             }
             state.settle();
+            if Instant::now() >= until {
+                return true;
+            }
         }
+        false
     }
 
     fn end(&self, state: &mut State, end: End) {
@@ -169,7 +178,7 @@ impl Session {
         request: command::SaslAuthenticate<'_>,
     ) -> Result<(), End> {
         let response = request.data.0.unwrap_or_default().expose();
-        let response_code = match state.login.check(request.mechanism, response) {
+        let response_code = match state.options.login.check(request.mechanism, response) {
             _ if self.expect == Expect::Anything && request.mechanism != self.mechanism => {
                 ResponseCode::SASL_CANNOT_CHANGE_MECHANISM
             }
@@ -190,13 +199,13 @@ impl Session {
     fn open(&self, state: &mut State, open: command::Open<'_>) -> Result<(), End> {
         let mut response =
             command::OpenResponse { correlation_id: open.correlation_id, ..Default::default() };
-        if open.virtual_host != state.login.virtual_host {
+        if open.virtual_host != state.options.login.virtual_host {
             response.response_code = ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE;
             state.link(self.id).send_command(response);
             return Err(End::Silently);
         }
         let properties = MapBuf::new()
-            .with(("advertised_host", &Ipv4Addr::LOCALHOST.to_string()))?
+            .with(("advertised_host", &state.advertised_host(self.id)))?
             .with(("advertised_port", &state.stream_port.to_string()))?;
         response.properties = Some(properties.view());
         let link = state.link(self.id);

@@ -38,12 +38,52 @@ const STREAM: &[&str] = &[
 ];
 
 const QUORUM: &[&str] = &[
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
     "x-dead-letter-strategy",
     "x-delivery-limit",
+    "x-expires",
     "x-max-in-memory-bytes",
     "x-max-in-memory-length",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-message-ttl",
+    "x-overflow",
+    "x-queue-leader-locator",
     "x-quorum-initial-group-size",
+    "x-single-active-consumer",
 ];
+
+const DEFAULT_DELIVERY_LIMIT: i64 = 20;
+
+/// RabbitMQ's default `consumer_timeout`.
+const DEFAULT_CONSUMER_TIMEOUT: Millis = 30 * 60 * 1000;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum QueueType {
+    #[default]
+    Classic,
+    Quorum,
+    Stream,
+}
+
+impl QueueType {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+            Self::Stream => "stream",
+        }
+    }
+
+    fn arguments(self) -> &'static [&'static str] {
+        match self {
+            Self::Classic => CLASSIC,
+            Self::Quorum => QUORUM,
+            Self::Stream => STREAM,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Overflow {
@@ -55,7 +95,7 @@ pub(crate) enum Overflow {
 
 #[derive(Default)]
 pub(crate) struct Arguments {
-    pub(crate) is_stream: bool,
+    pub(crate) kind: QueueType,
     pub(crate) single_active_consumer: bool,
     pub(crate) message_ttl: Option<Millis>,
     pub(super) expires: Option<Millis>,
@@ -65,6 +105,11 @@ pub(crate) struct Arguments {
     pub(crate) overflow: Overflow,
     pub(crate) dead_letter_exchange: Option<BString>,
     pub(crate) dead_letter_key: Option<BString>,
+    /// Whether a dead letter is kept until its targets have taken it.
+    pub(crate) at_least_once: bool,
+    /// How often a message may come back.
+    pub(crate) delivery_limit: Option<u64>,
+    pub(crate) consumer_timeout: Option<Millis>,
     pub(super) max_age: Option<Millis>,
     pub(super) segment_size: Option<u64>,
     declared: TableBuf,
@@ -74,24 +119,27 @@ impl Arguments {
     /// As in RabbitMQ, a name that no queue type knows is ignored.
     pub(crate) fn parse(table: Table<'_>) -> Result<Self, Fault> {
         let read = Reader(table);
-        let is_stream = match read.choice("x-queue-type", &["classic", "stream", "quorum"])? {
-            Some("quorum") => return Err(Fault::unsupported("quorum queues")),
-            kind => kind == Some("stream"),
+        let kind = match read.choice("x-queue-type", &["classic", "quorum", "stream"])? {
+            Some("quorum") => QueueType::Quorum,
+            Some("stream") => QueueType::Stream,
+            _ => QueueType::Classic,
         };
-        let own = if is_stream { STREAM } else { CLASSIC };
+        let (own, is_quorum) = (kind.arguments(), kind == QueueType::Quorum);
         let mut known = CLASSIC.iter().chain(STREAM).chain(QUORUM);
         if let Some(name) = known.find(|name| !own.contains(name) && read.get(name).is_some()) {
             return Err(invalid(name, "it belongs to another queue type"));
-        }
-        if read.get("x-consumer-timeout").is_some() {
-            return Err(Fault::unsupported("x-consumer-timeout"));
         }
 
         // These change where and how RabbitMQ stores messages, which no client can see.
         read.choice("x-queue-mode", &["default", "lazy"])?;
         read.integer("x-queue-version", 1..=2)?;
         read.integer("x-initial-cluster-size", 1..=i64::MAX)?;
-        read.integer("x-stream-filter-size-bytes", 16..=255)?;
+        read.integer("x-quorum-initial-group-size", 1..=i64::MAX)?;
+        read.integer("x-max-in-memory-length", COUNT)?;
+        read.integer("x-max-in-memory-bytes", COUNT)?;
+        if kind == QueueType::Stream {
+            read.integer("x-stream-filter-size-bytes", 16..=255)?;
+        }
         let locators = ["client-local", "balanced", "random", "least-leaders"];
         read.choice("x-queue-leader-locator", &locators)?;
 
@@ -101,9 +149,22 @@ impl Arguments {
             return Err(invalid("x-dead-letter-routing-key", "it needs x-dead-letter-exchange"));
         }
         let overflows = ["drop-head", "reject-publish", "reject-publish-dlx"];
+        let overflow = match read.choice("x-overflow", &overflows)? {
+            Some("reject-publish") => Overflow::Reject,
+            // A quorum queue accepts this one and then drops the head.
+            Some("reject-publish-dlx") if !is_quorum => Overflow::RejectAndDeadLetter,
+            _ => Overflow::DropHead,
+        };
+        let strategy = read.choice("x-dead-letter-strategy", &["at-most-once", "at-least-once"])?;
+        // RabbitMQ checks the type of neither of these.
+        let limit = read.get("x-delivery-limit").and_then(|limit| limit.as_i64());
+        let consumer_timeout = match read.get("x-consumer-timeout") {
+            Some(timeout) => timeout.as_i64(),
+            None => is_quorum.then_some(DEFAULT_CONSUMER_TIMEOUT),
+        };
         let size = |name, range| Ok::<_, Fault>(read.integer(name, range)?.map(i64::unsigned_abs));
         Ok(Self {
-            is_stream,
+            kind,
             single_active_consumer: read
                 .typed("x-single-active-consumer", "expected a boolean", |value| value.as_bool())?
                 .unwrap_or(false),
@@ -112,11 +173,12 @@ impl Arguments {
             max_length: size("x-max-length", COUNT)?,
             max_bytes: size("x-max-length-bytes", COUNT)?,
             max_priority: read.integer("x-max-priority", 0..=255)?.unwrap_or(0) as u8,
-            overflow: match read.choice("x-overflow", &overflows)? {
-                Some("reject-publish") => Overflow::Reject,
-                Some("reject-publish-dlx") => Overflow::RejectAndDeadLetter,
-                _ => Overflow::DropHead,
-            },
+            overflow,
+            at_least_once: strategy == Some("at-least-once") && overflow == Overflow::Reject,
+            delivery_limit: u64::try_from(limit.unwrap_or(DEFAULT_DELIVERY_LIMIT))
+                .ok()
+                .filter(|_| is_quorum),
+            consumer_timeout,
             dead_letter_exchange,
             dead_letter_key,
             max_age: read.typed("x-max-age", "expected an interval such as 7D", interval)?,
@@ -129,11 +191,10 @@ impl Arguments {
     pub(crate) fn difference(&self, table: Table<'_>) -> Option<&'static str> {
         let (old, new) = (Reader(self.declared.view()), Reader(table));
         let kind = new.get("x-queue-type").and_then(|kind| kind.as_str()).unwrap_or("classic");
-        if kind != if self.is_stream { "stream" } else { "classic" } {
+        if kind != self.kind.name() {
             return Some("x-queue-type");
         }
-        let own = if self.is_stream { STREAM } else { CLASSIC };
-        own.iter().copied().find(|name| match (old.get(name), new.get(name)) {
+        self.kind.arguments().iter().copied().find(|name| match (old.get(name), new.get(name)) {
             (Some(old), Some(new)) if old.as_i64().is_some() => old.as_i64() != new.as_i64(),
             (old, new) => old != new,
         })

@@ -1,26 +1,27 @@
-//! The messages that are ready in a classic queue.
+//! The messages that are ready in a classic or a quorum queue, in the order of each.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::arguments::{Arguments, QueueType};
+use super::item::Item;
 use super::message::Message;
 use crate::clock::Millis;
 
-/// A message's stay in one queue.
-pub(crate) struct Item {
-    pub(crate) message: Arc<Message>,
-    pub(crate) redelivered: bool,
-    pub(super) expires: Option<Millis>,
-    sequence: u64,
-    priority: u8,
-}
+/// A quorum queue knows two priorities, and this is where the high one starts.
+const HIGH_PRIORITY: u8 = 5;
 
 pub(crate) struct Backlog {
-    /// One for each priority, the lowest first.
-    levels: Vec<Level>,
+    order: Order,
     len: u64,
     bytes: u64,
     last_sequence: u64,
+}
+
+enum Order {
+    /// One level for each priority, the lowest first.
+    Classic(Vec<Level>),
+    Quorum(Lanes),
 }
 
 /// Every message that has come back is older than every one that never left.
@@ -30,10 +31,23 @@ struct Level {
     fresh: VecDeque<Item>,
 }
 
+#[derive(Default)]
+struct Lanes {
+    /// These come first, in the order of their return.
+    returned: VecDeque<Item>,
+    high: VecDeque<Item>,
+    normal: VecDeque<Item>,
+    /// How many messages have left `high` and `normal`.
+    taken: u64,
+}
+
 impl Backlog {
-    pub(super) fn new(max_priority: u8) -> Self {
-        let levels = (0..=max_priority).map(|_| Level::default()).collect();
-        Self { levels, len: 0, bytes: 0, last_sequence: 0 }
+    pub(super) fn new(arguments: &Arguments) -> Self {
+        let order = match arguments.kind {
+            QueueType::Quorum => Order::Quorum(Lanes::default()),
+            _ => Order::Classic((0..=arguments.max_priority).map(|_| Level::default()).collect()),
+        };
+        Self { order, len: 0, bytes: 0, last_sequence: 0 }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -45,32 +59,66 @@ impl Backlog {
         self.bytes
     }
 
-    /// Gives a message its place in the order, without adding it.
-    pub(crate) fn admit(&mut self, message: Arc<Message>, expires: Option<Millis>) -> Item {
-        self.last_sequence += 1;
-        let priority = match (self.levels.len() - 1) as u8 {
-            0 => 0,
-            highest => message.fields().priority.unwrap_or(0).min(highest),
+    pub(crate) fn push(&mut self, message: Arc<Message>, expires: Option<Millis>) {
+        let (highest, in_quorum_queue) = match &self.order {
+            Order::Classic(levels) => ((levels.len() - 1) as u8, false),
+            Order::Quorum(_) => (HIGH_PRIORITY, true),
         };
-        Item { message, redelivered: false, expires, sequence: self.last_sequence, priority }
+        let priority = match highest {
+            0 => 0,
+            _ => message.fields().priority.unwrap_or(0).min(highest),
+        };
+        let (returns, failures, sequence) = (0, 0, 0);
+        self.append(Item {
+            message,
+            returns,
+            failures,
+            in_quorum_queue,
+            expires,
+            sequence,
+            priority,
+        });
     }
 
-    /// Adds a new message at the end, or a redelivered one where it was.
-    pub(crate) fn push(&mut self, item: Item) {
-        self.len += 1;
-        self.bytes += item.message.body.len() as u64;
-        let level = &mut self.levels[usize::from(item.priority)];
-        if item.redelivered {
-            level.returned.insert(item.sequence, item);
-        } else {
-            level.fresh.push_back(item);
+    /// Puts a message that has come back behind all others, whatever its priority.
+    pub(crate) fn return_to_back(&mut self, item: Item) {
+        self.append(Item { priority: 0, ..item });
+    }
+
+    /// Puts a message that has come back before those that never left.
+    pub(crate) fn return_to_front(&mut self, item: Item) {
+        self.count(&item);
+        match &mut self.order {
+            Order::Classic(levels) => {
+                levels[usize::from(item.priority)].returned.insert(item.sequence, item);
+            }
+            Order::Quorum(lanes) => lanes.returned.push_back(item),
         }
     }
 
+    fn append(&mut self, mut item: Item) {
+        self.count(&item);
+        self.last_sequence += 1;
+        item.sequence = self.last_sequence;
+        match &mut self.order {
+            Order::Classic(levels) => levels[usize::from(item.priority)].fresh.push_back(item),
+            Order::Quorum(lanes) if item.priority == HIGH_PRIORITY => lanes.high.push_back(item),
+            Order::Quorum(lanes) => lanes.normal.push_back(item),
+        }
+    }
+
+    fn count(&mut self, item: &Item) {
+        self.len += 1;
+        self.bytes += item.message.body.len() as u64;
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Item> {
-        let item = self.levels.iter_mut().rev().find_map(|level| {
-            level.returned.pop_first().map(|(_, item)| item).or_else(|| level.fresh.pop_front())
-        })?;
+        let item = match &mut self.order {
+            Order::Classic(levels) => levels.iter_mut().rev().find_map(|level| {
+                level.returned.pop_first().map(|(_, item)| item).or_else(|| level.fresh.pop_front())
+            }),
+            Order::Quorum(lanes) => lanes.pop(),
+        }?;
         self.len -= 1;
         self.bytes -= item.message.body.len() as u64;
         Some(item)
@@ -78,13 +126,49 @@ impl Backlog {
 
     /// The messages in the order of delivery.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Item> {
-        self.levels.iter().rev().flat_map(|level| level.returned.values().chain(&level.fresh))
+        let (levels, lanes) = match &self.order {
+            Order::Classic(levels) => (&levels[..], None),
+            Order::Quorum(lanes) => (&[][..], Some(lanes)),
+        };
+        let classic = levels.iter().rev().flat_map(|l| l.returned.values().chain(&l.fresh));
+        classic.chain(lanes.into_iter().flat_map(Lanes::iter))
     }
 
     /// Discards every message, and says how many there were.
     pub(crate) fn clear(&mut self) -> u64 {
-        self.levels.fill_with(Level::default);
+        match &mut self.order {
+            Order::Classic(levels) => levels.fill_with(Level::default),
+            Order::Quorum(lanes) => *lanes = Lanes::default(),
+        }
         self.bytes = 0;
         std::mem::take(&mut self.len)
     }
+}
+
+impl Lanes {
+    fn pop(&mut self) -> Option<Item> {
+        if let Some(item) = self.returned.pop_front() {
+            return Some(item);
+        }
+        let is_high = high_is_next(self.high.front(), self.normal.front(), self.taken);
+        let item = if is_high { self.high.pop_front() } else { self.normal.pop_front() }?;
+        self.taken += 1;
+        Some(item)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Item> {
+        let (mut high, mut normal) = (self.high.iter().peekable(), self.normal.iter().peekable());
+        let fresh = (self.taken..).map_while(move |taken| {
+            match high_is_next(high.peek().copied(), normal.peek().copied(), taken) {
+                true => high.next(),
+                false => normal.next(),
+            }
+        });
+        self.returned.iter().chain(fresh)
+    }
+}
+
+/// Every third turn goes to the older of the two, so that normal messages do not starve.
+fn high_is_next(high: Option<&Item>, normal: Option<&Item>, taken: u64) -> bool {
+    high.is_some_and(|high| taken % 3 != 2 || normal.is_none_or(|n| high.sequence < n.sequence))
 }

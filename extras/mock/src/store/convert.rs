@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use harewire_codec::amqp::{self, ArrayBuf, PropertiesBuf, PropertyFields, TableBuf};
+use harewire_codec::amqp::{self, PropertiesBuf, PropertyFields, TableBuf};
 use harewire_codec::message::{
-    self, Header, ListBuf, MapBuf, MessageBuilder, Properties, SectionKind, Value,
+    self, Header, MapBuf, MessageBuilder, Properties, SectionKind, Value,
 };
 use harewire_codec::{BStr, BString, Limits};
 
@@ -24,7 +24,7 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
     if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
         return Err(Fault::unsupported("publishing a message of type amqp-1.0 to a stream"));
     }
-    let (mut annotations, mut own) = (MapBuf::new(), MapBuf::new());
+    let (mut annotations, mut own, mut scratch) = (MapBuf::new(), MapBuf::new(), Vec::new());
     if let Some(kind) = fields.kind {
         annotations.push(Value::symbol("x-basic-type"), kind)?;
     }
@@ -32,11 +32,11 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
         if name == "x-exchange" || name == "x-routing-key" {
             continue;
         } else if name == "CC" {
-            widen(value, &mut |keys| Ok(annotations.push(Value::symbol("x-cc"), keys)?))?;
+            annotations.push(Value::symbol("x-cc"), value.to_message_value(&mut scratch)?)?;
         } else if name.starts_with(b"x-") {
-            widen(value, &mut |value| Ok(annotations.push(Value::Symbol(name), value)?))?;
+            annotations.push(Value::Symbol(name), value.to_message_value(&mut scratch)?)?;
         } else if !matches!(value, amqp::Value::Array(_) | amqp::Value::Table(_)) {
-            widen(value, &mut |value| Ok(own.push(name, value)?))?;
+            own.push(name, value.to_message_value(&mut scratch)?)?;
         }
     }
     annotations.push(Value::symbol("x-exchange"), BStr::new(&message.exchange))?;
@@ -83,11 +83,10 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
     // Each header is a table of its own, so that they can be put in order.
     let mut headers = BTreeMap::new();
     let mut add = |name: &[u8], value| {
-        narrow(value, &mut |value| {
-            let entry = TableBuf::new().with(name, value)?;
-            headers.entry(name.to_vec()).or_insert(entry);
-            Ok(())
-        })
+        if let Some(value) = amqp::Value::from_message_value(value, &mut Vec::new())? {
+            headers.entry(name.to_vec()).or_insert(TableBuf::new().with(name, value)?);
+        }
+        Ok::<_, Fault>(())
     };
     add(amqp::OffsetSpec::KEY.as_bytes(), Value::U64(offset))?;
     let (mut exchange, mut routing_key, mut kind) = (&b""[..], &stream[..], None);
@@ -172,91 +171,6 @@ fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Fault> {
     Ok((body, is_encoded.ok_or_else(|| Fault::internal("it has no body"))?))
 }
 
-/// Hands on the AMQP 1.0 form of a header's value, whose depth was checked when it arrived.
-fn widen(
-    value: amqp::Value<'_>,
-    take: &mut dyn FnMut(Value<'_>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    let (mut list, mut map) = (ListBuf::new(), MapBuf::new());
-    take(match value {
-        amqp::Value::Null => Value::Null,
-        amqp::Value::Bool(value) => value.into(),
-        amqp::Value::I8(value) => value.into(),
-        amqp::Value::U8(value) => value.into(),
-        amqp::Value::I16(value) => value.into(),
-        amqp::Value::U16(value) => value.into(),
-        amqp::Value::I32(value) => value.into(),
-        amqp::Value::U32(value) => value.into(),
-        amqp::Value::I64(value) | amqp::Value::SpecI64(value) => value.into(),
-        amqp::Value::F32(value) => value.into(),
-        amqp::Value::F64(value) => value.into(),
-        amqp::Value::Timestamp(seconds) => Value::Timestamp(seconds.wrapping_mul(1000) as i64),
-        amqp::Value::String(text) if is_text(text) => Value::String(text),
-        amqp::Value::String(bytes) => Value::Binary(bytes),
-        amqp::Value::Binary(bytes) => Value::Binary(bytes),
-        amqp::Value::Array(values) => {
-            for value in values {
-                widen(value?, &mut |value| Ok(list.push(value)?))?;
-            }
-            list.view().into()
-        }
-        amqp::Value::Table(table) => {
-            for entry in table {
-                let (name, value) = entry?;
-                widen(value, &mut |value| Ok(map.push(Value::Symbol(name), value)?))?;
-            }
-            map.view().into()
-        }
-        _ => return Err(Fault::internal("a stream cannot hold a decimal header")),
-    })
-}
-
-/// Hands on the AMQP 0-9-1 form of a validated value, unless it is a number that has none.
-fn narrow(
-    value: Value<'_>,
-    take: &mut dyn FnMut(amqp::Value<'_>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    let (mut array, mut table) = (ArrayBuf::new(), TableBuf::new());
-    let mut push = |value| narrow(value, &mut |value| Ok(array.push(value)?));
-    take(match value {
-        Value::Null => amqp::Value::Null,
-        Value::Bool(value) => value.into(),
-        Value::I8(value) => value.into(),
-        Value::U8(value) => value.into(),
-        Value::I16(value) => value.into(),
-        Value::U16(value) => value.into(),
-        Value::I32(value) => value.into(),
-        Value::U32(value) => value.into(),
-        Value::I64(value) => value.into(),
-        Value::U64(value) => (value as i64).into(),
-        Value::F32(value) if value.is_finite() => value.into(),
-        Value::F64(value) if value.is_finite() => value.into(),
-        Value::F32(_) | Value::F64(_) => return Ok(()),
-        Value::Timestamp(time) => amqp::Value::Timestamp((time / 1000) as u64),
-        Value::String(text) | Value::Symbol(text) => text.into(),
-        Value::Binary(bytes) => BStr::new(bytes).into(),
-        Value::List(values) => {
-            values.iter().try_for_each(|value| push(value?))?;
-            array.view().into()
-        }
-        Value::Array(values) => {
-            values.iter().try_for_each(|value| push(value?))?;
-            array.view().into()
-        }
-        Value::Map(map) => {
-            for entry in map {
-                let (name, value) = entry?;
-                let name = name.as_bytes().ok_or_else(|| Fault::internal("a key is not text"))?;
-                narrow(value, &mut |value| Ok(table.push(name, value)?))?;
-            }
-            table.view().into()
-        }
-        other => {
-            return Err(Fault::internal(format!("no header can hold a {}", other.kind().name())));
-        }
-    })
-}
-
 fn widen_id(id: &BStr) -> Value<'_> {
     let digits = id.strip_prefix(UUID_URN.as_bytes()).and_then(|uuid| str::from_utf8(uuid).ok());
     let number = digits.and_then(|uuid| u128::from_str_radix(&uuid.replace('-', ""), 16).ok());
@@ -286,8 +200,4 @@ fn urn(uuid: [u8; 16]) -> String {
 
 fn short(text: Option<&BStr>) -> Option<&BStr> {
     text.filter(|text| text.len() <= 255)
-}
-
-fn is_text(bytes: &[u8]) -> bool {
-    bytes.len() <= 4096 && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }

@@ -6,8 +6,9 @@ use harewire_codec::amqp::{Table, Value};
 use harewire_codec::{BStr, BString};
 
 use super::binding::{Binding, Destination};
-use super::matching::{self, HeaderMatch, Ring};
+use super::matching::{HeaderMatch, Ring};
 use super::message::{Message, headers_of};
+use super::topic::Topics;
 use crate::fault::Fault;
 use crate::ids::QueueId;
 
@@ -41,6 +42,7 @@ pub(crate) struct Exchange {
     pub(crate) internal: bool,
     pub(crate) alternate: Option<BString>,
     by_key: BTreeMap<BString, BTreeSet<Binding>>,
+    topics: Topics,
     ring: Ring,
 }
 
@@ -54,6 +56,7 @@ impl Exchange {
             internal: false,
             alternate: None,
             by_key: BTreeMap::new(),
+            topics: Topics::default(),
             ring: Ring::default(),
         }
     }
@@ -92,9 +95,12 @@ impl Exchange {
                     .collect()
             }
             Kind::Topic => {
-                let fits = |pattern: &[u8]| keys.clone().any(|key| matching::topic(pattern, key));
-                let fitting = self.by_key.iter().filter(|(pattern, _)| fits(pattern));
-                fitting.flat_map(|(_, bindings)| bindings).map(destination).collect()
+                let patterns: BTreeSet<_> = keys.flat_map(|key| self.topics.matches(key)).collect();
+                patterns
+                    .iter()
+                    .flat_map(|&pattern| &self.by_key[pattern])
+                    .map(destination)
+                    .collect()
             }
             Kind::Headers => {
                 let headers = headers_of(message.fields().headers.unwrap_or_default());
@@ -147,6 +153,7 @@ impl Exchanges {
     pub(crate) fn bind(&mut self, source: &[u8], binding: Binding) -> Result<(), Fault> {
         let Some(exchange) = self.by_name.get_mut(source) else { return Ok(()) };
         match exchange.kind {
+            Kind::Topic => exchange.topics.insert(&binding.key),
             Kind::Headers => _ = HeaderMatch::new(binding.arguments())?,
             Kind::ConsistentHash => exchange.ring.add(&binding)?,
             _ => {}
@@ -186,6 +193,7 @@ impl Exchanges {
         }
         if same_key.is_empty() {
             exchange.by_key.remove(&binding.key);
+            exchange.topics.remove(&binding.key);
         }
         exchange.ring.remove(&binding.destination);
         exchange.auto_delete && exchange.by_key.is_empty() && self.by_name.remove(source).is_some()

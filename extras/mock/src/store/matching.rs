@@ -1,4 +1,4 @@
-//! How topic, headers and consistent-hash exchanges choose among their bindings.
+//! How headers and consistent-hash exchanges choose among their bindings.
 
 use std::collections::BTreeMap;
 
@@ -9,34 +9,6 @@ use harewire_codec::stream::routing_hash;
 use super::binding::{Binding, Destination};
 use super::message::{Headers, Message};
 use crate::fault::Fault;
-
-/// Whether `key` fits `pattern`, where `*` stands for one word and `#` for any number.
-pub(super) fn topic(pattern: &[u8], key: &[u8]) -> bool {
-    fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-        text.split(|&byte| byte == b'.').filter(|_| !text.is_empty())
-    }
-    let (mut pattern, mut key) = (words(pattern), words(key));
-    // Only the latest `#` ever needs to take another word, which keeps this quadratic at worst.
-    let mut retry = None;
-    loop {
-        let wanted = pattern.next();
-        if wanted == Some(b"#") {
-            retry = Some((pattern.clone(), key.clone()));
-            continue;
-        }
-        match (wanted, key.next()) {
-            (None, None) => return true,
-            (Some(wanted), Some(word)) if wanted == b"*" || wanted == word => {}
-            _ => {
-                let Some((after_hash, rest)) = &mut retry else { return false };
-                if rest.next().is_none() {
-                    return false;
-                }
-                (pattern, key) = (after_hash.clone(), rest.clone());
-            }
-        }
-    }
-}
 
 /// The arguments of a binding to a headers exchange.
 pub(super) struct HeaderMatch<'a> {
@@ -156,44 +128,5 @@ impl Ring {
         };
         let best = self.members.iter().max_by(|a, b| score(a.1).total_cmp(&score(b.1)));
         best.map(|(destination, _)| destination)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::topic;
-
-    fn by_definition(pattern: &[&str], key: &[&str]) -> bool {
-        match (pattern, key) {
-            (["#", rest @ ..], _) => (0..=key.len()).any(|at| by_definition(rest, &key[at..])),
-            ([wanted, rest @ ..], [word, after @ ..]) => {
-                (*wanted == "*" || wanted == word) && by_definition(rest, after)
-            }
-            _ => pattern.is_empty() && key.is_empty(),
-        }
-    }
-
-    fn sentences(words: &[&'static str]) -> Vec<Vec<&'static str>> {
-        let sentence = |len, number: usize| {
-            (0..len).map(|place| words[number / words.len().pow(place) % words.len()]).collect()
-        };
-        (0..=5).flat_map(|len| (0..words.len().pow(len)).map(move |n| sentence(len, n))).collect()
-    }
-
-    #[test]
-    fn topics_match_as_defined() {
-        let keys = sentences(&["a", "b"]);
-        for pattern in sentences(&["a", "b", "*", "#"]) {
-            for key in &keys {
-                let fits = topic(pattern.join(".").as_bytes(), key.join(".").as_bytes());
-                assert_eq!(fits, by_definition(&pattern, key), "{pattern:?} and {key:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn many_hashes_do_not_multiply_the_work() {
-        let (pattern, key) = ("#.a.".repeat(60) + "b", "a.".repeat(120) + "c");
-        assert!(!topic(pattern.as_bytes(), key.as_bytes()));
     }
 }

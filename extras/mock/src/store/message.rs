@@ -1,4 +1,4 @@
-//! A message as classic queues hold it, and what dead-lettering does to it.
+//! A message as classic and quorum queues hold it, and what dead-lettering does to it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -37,6 +37,8 @@ pub(super) struct Extras {
     bcc: Vec<BString>,
     /// The latest first.
     deaths: Vec<Death>,
+    /// The failed deliveries that quorum queues have counted.
+    failures: u32,
     /// Shared by all copies since the first death or the latest rejection.
     further_deaths: Arc<AtomicU64>,
     /// The headers in the publisher's order, which only streams keep.
@@ -60,6 +62,7 @@ pub(crate) enum Cause {
     Rejected,
     Expired,
     Overflow,
+    DeliveryLimit,
 }
 
 impl Cause {
@@ -68,6 +71,7 @@ impl Cause {
             Self::Rejected => "rejected",
             Self::Expired => "expired",
             Self::Overflow => "maxlen",
+            Self::DeliveryLimit => "delivery_limit",
         }
     }
 }
@@ -125,17 +129,42 @@ impl Message {
         std::iter::once(&self.routing_key).chain(further)
     }
 
+    pub(super) fn failures(&self) -> u32 {
+        self.extras.as_ref().map_or(0, |extras| extras.failures)
+    }
+
+    /// A copy that is only for sending to a client.
+    pub(super) fn with_delivery_count(&self, count: u32) -> Result<Self, EncodeError> {
+        let fields = self.fields();
+        let mut headers = headers_of(fields.headers.unwrap_or_default());
+        headers.insert("x-delivery-count".into(), Value::I64(count.into()));
+        let table = table_of(&headers)?;
+        Ok(Self {
+            exchange: self.exchange.clone(),
+            routing_key: self.routing_key.clone(),
+            properties: PropertiesBuf::new(&PropertyFields {
+                headers: Some(table.view()),
+                ..fields
+            })?,
+            body: self.body.clone(),
+            ttl: None,
+            extras: None,
+        })
+    }
+
     /// The message that `queue` sends to its dead-letter exchange in place of this one.
     pub(crate) fn dead_letter(
         &self,
         queue: &BString,
         cause: Cause,
+        failures: u16,
         now: Millis,
         exchange: &BString,
         routing_key: Option<&BString>,
     ) -> Result<Self, EncodeError> {
         let mut extras = self.extras.clone().unwrap_or_default();
         extras.unsorted = None;
+        extras.failures = extras.failures.saturating_add(failures.into());
         let is_first = extras.deaths.is_empty();
         if is_first || cause == Cause::Rejected {
             extras.further_deaths = Arc::default();

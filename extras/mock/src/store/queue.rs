@@ -1,12 +1,14 @@
-//! A queue of either type.
+//! A queue of any type.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use harewire_codec::BString;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Overflow, QueueType};
 use super::backlog::Backlog;
 use super::log::Log;
+use super::quorum::Quorum;
 use crate::clock::Millis;
 use crate::ids::{ConnectionId, ConsumerId, Endpoint};
 
@@ -18,8 +20,13 @@ pub(crate) struct Queue {
     pub(crate) owner: Option<ConnectionId>,
     pub(crate) arguments: Arguments,
     pub(crate) storage: Storage,
-    /// Over AMQP 0-9-1. The one whose turn is next comes first.
-    pub(crate) consumers: VecDeque<ConsumerId>,
+    /// `None` in a queue of another type.
+    pub(crate) quorum: Option<Box<Quorum>>,
+    /// Over AMQP 0-9-1, by priority and then by age.
+    pub(crate) consumers: BTreeSet<Rank>,
+    /// The consumers that are not known to be held up. The one whose turn is next comes first.
+    pub(crate) ready: BTreeSet<Rank>,
+    pub(crate) last_served: Option<ConsumerId>,
     /// Over the Stream protocol.
     pub(crate) subscriptions: BTreeSet<Endpoint>,
     /// When it was last declared or read, from which `x-expires` counts.
@@ -28,26 +35,45 @@ pub(crate) struct Queue {
 }
 
 pub(crate) enum Storage {
-    Classic(Backlog),
+    /// Of a classic or a quorum queue.
+    Messages(Backlog),
     Stream(Box<Log>),
+}
+
+/// A consumer's place among those of its queue. The lowest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub(crate) priority: Reverse<i64>,
+    /// When it last went to the end of the line.
+    pub(crate) turn: u64,
+    pub(crate) id: ConsumerId,
+}
+
+impl Rank {
+    pub(crate) fn by_age(self) -> Self {
+        Self { turn: 0, ..self }
+    }
 }
 
 impl Queue {
     /// A durable queue that belongs to nobody.
     pub(crate) fn new(name: BString, arguments: Arguments, now: Millis) -> Self {
-        let storage = if arguments.is_stream {
+        let storage = if arguments.kind == QueueType::Stream {
             Storage::Stream(Box::new(Log::new(&arguments)))
         } else {
-            Storage::Classic(Backlog::new(arguments.max_priority))
+            Storage::Messages(Backlog::new(&arguments))
         };
         Self {
             name,
             durable: true,
             auto_delete: false,
             owner: None,
+            quorum: (arguments.kind == QueueType::Quorum).then(Box::default),
             arguments,
             storage,
-            consumers: VecDeque::new(),
+            consumers: BTreeSet::new(),
+            ready: BTreeSet::new(),
+            last_served: None,
             subscriptions: BTreeSet::new(),
             last_used: now,
             timer: None,
@@ -56,27 +82,67 @@ impl Queue {
 
     pub(crate) fn message_count(&self) -> u32 {
         let count = match &self.storage {
-            Storage::Classic(backlog) => backlog.len(),
+            Storage::Messages(backlog) => backlog.len(),
             Storage::Stream(log) => log.len(),
+        };
+        count.try_into().unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        self.arguments.kind == QueueType::Stream
+    }
+
+    /// The number of consumers that `queue.declare-ok` gives.
+    pub(crate) fn consumer_count(&self) -> u32 {
+        let count = match &self.quorum {
+            Some(quorum) if self.arguments.single_active_consumer => {
+                self.consumers.len().min(1) + quorum.holders.len()
+            }
+            Some(quorum) => self.consumers.len() + quorum.holders.len(),
+            None if self.is_stream() => 0,
+            None => self.consumers.len(),
         };
         count.try_into().unwrap_or(u32::MAX)
     }
 
     /// Whether it would be above a length limit with this many more messages and bytes.
     pub(crate) fn overflows(&self, messages: u64, bytes: u64) -> bool {
-        let Storage::Classic(backlog) = &self.storage else { return false };
-        self.arguments.max_length.is_some_and(|max| backlog.len() + messages > max)
-            || self.arguments.max_bytes.is_some_and(|max| backlog.bytes() + bytes > max)
+        self.exceeds(messages, bytes, |max| max)
+    }
+
+    fn exceeds(&self, messages: u64, bytes: u64, share: impl Fn(u64) -> u64) -> bool {
+        let Storage::Messages(backlog) = &self.storage else { return false };
+        let kept = self.quorum.as_ref().map_or((0, 0), |q| (q.outbox.len(), q.outbox.bytes));
+        self.arguments.max_length.is_some_and(|max| backlog.len() + kept.0 + messages > share(max))
+            || self
+                .arguments
+                .max_bytes
+                .is_some_and(|max| backlog.bytes() + kept.1 + bytes > share(max))
+    }
+
+    /// Whether it is a quorum queue that refuses publishes when it is full.
+    pub(crate) fn has_gate(&self) -> bool {
+        self.quorum.is_some() && self.arguments.overflow == Overflow::Reject
+    }
+
+    pub(crate) fn review_gate(&mut self) {
+        let is_full = self.overflows(0, 0);
+        let has_drained = !self.exceeds(0, 0, |max| max - max.div_ceil(5));
+        match &mut self.quorum {
+            Some(quorum) if is_full => quorum.gate.shut(),
+            Some(quorum) if has_drained => quorum.gate.open(),
+            _ => {}
+        }
     }
 
     /// When the queue is deleted unless it is used first.
     pub(crate) fn lease_end(&self) -> Option<Millis> {
-        self.arguments.expires.filter(|_| self.consumers.is_empty()).map(|t| self.last_used + t)
+        self.arguments.expires.filter(|_| self.consumer_count() == 0).map(|t| self.last_used + t)
     }
 
     /// When the next message expires. As in RabbitMQ, only the one at the head can.
     pub(crate) fn head_expiry(&self) -> Option<Millis> {
-        let Storage::Classic(backlog) = &self.storage else { return None };
+        let Storage::Messages(backlog) = &self.storage else { return None };
         backlog.iter().next()?.expires
     }
 }

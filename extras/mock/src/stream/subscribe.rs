@@ -4,8 +4,8 @@ use harewire_codec::stream::{OffsetSpec, ResponseCode, command};
 
 use super::end::End;
 use crate::clients::{MAX_REFERENCE, Subscription};
-use crate::ids::{Endpoint, GroupId, QueueId};
-use crate::state::State;
+use crate::ids::{Endpoint, GroupId};
+use crate::state::{State, Task};
 use crate::store::{Filter, Storage};
 
 impl State {
@@ -52,7 +52,7 @@ impl State {
         };
         self.subscriptions.insert(endpoint, subscription);
         self.queue_mut(queue).subscriptions.insert(endpoint);
-        self.dirty.insert(queue);
+        self.tasks.push_back(Task::Feed(endpoint));
         Ok(Ok(()))
     }
 
@@ -72,8 +72,7 @@ impl State {
             Some(subscription) => {
                 subscription.credit += i64::from(credit);
                 if subscription.cursor.is_some() {
-                    self.dirty.insert(subscription.queue);
-                    return;
+                    return self.tasks.push_back(Task::Feed(endpoint));
                 }
                 ResponseCode::PRECONDITION_FAILED
             }
@@ -82,27 +81,25 @@ impl State {
         self.link(endpoint.connection).send_command(response);
     }
 
-    pub(crate) fn serve_subscriptions(&mut self, id: QueueId) {
-        let queue = &self.queues[&id];
-        let Storage::Stream(log) = &queue.storage else { return };
-        for endpoint in &queue.subscriptions {
-            let Some(link) = self.links.get_mut(&endpoint.connection) else { continue };
-            let Some(subscription) = self.subscriptions.get_mut(endpoint) else { continue };
-            let Subscription { cursor: Some(cursor), credit, sending, .. } = subscription else {
-                continue;
-            };
-            *sending |= *credit > subscription.threshold;
-            while *sending && link.takes_deliveries() {
-                let next = if *credit > 0 { log.read(cursor, &subscription.filter) } else { None };
-                *sending = next.is_some();
-                let Some(stored) = next else { break };
-                *credit -= 1;
-                let deliver = command::Deliver::new(endpoint.number, stored.view());
-                link.send_command(match log.last_chunk_id().filter(|_| link.deliver_v2) {
-                    Some(committed) => deliver.with_committed_chunk_id(committed),
-                    None => deliver,
-                });
-            }
+    /// Sends a subscription the chunks that it has credit for.
+    pub(crate) fn feed(&mut self, endpoint: Endpoint) {
+        let Some(subscription) = self.subscriptions.get_mut(&endpoint) else { return };
+        let Some(link) = self.links.get_mut(&endpoint.connection) else { return };
+        let Storage::Stream(log) = &self.queues[&subscription.queue].storage else { return };
+        let Subscription { cursor: Some(cursor), credit, sending, .. } = subscription else {
+            return;
+        };
+        *sending |= *credit > subscription.threshold;
+        while *sending && link.takes_deliveries() {
+            let next = if *credit > 0 { log.read(cursor, &subscription.filter) } else { None };
+            *sending = next.is_some();
+            let Some(stored) = next else { break };
+            *credit -= 1;
+            let deliver = command::Deliver::new(endpoint.number, stored.view());
+            link.send_command(match log.last_chunk_id().filter(|_| link.deliver_v2) {
+                Some(committed) => deliver.with_committed_chunk_id(committed),
+                None => deliver,
+            });
         }
     }
 

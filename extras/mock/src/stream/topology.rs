@@ -1,7 +1,6 @@
 //! Creating, finding and deleting streams and super streams.
 
 use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
 
 use harewire_codec::amqp::{TableBuf, Value};
 use harewire_codec::stream::command::{self, Broker, Stat, StreamMetadata};
@@ -40,7 +39,7 @@ impl State {
     }
 
     pub(crate) fn delete_stream(&mut self, name: &[u8]) -> Outcome {
-        let id = self.queue_ids.get(name).filter(|id| self.queues[id].arguments.is_stream);
+        let id = self.queue_ids.get(name).filter(|id| self.queues[id].is_stream());
         self.delete_queue(*id.ok_or(ResponseCode::STREAM_DOES_NOT_EXIST)?);
         Ok(())
     }
@@ -61,7 +60,7 @@ impl State {
                 replica_references: Default::default(),
             })?;
         }
-        let host = Ipv4Addr::LOCALHOST.to_string();
+        let host = self.advertised_host(id);
         let node =
             Broker { reference: 0, host: host.as_str().into(), port: self.stream_port.into() };
         let brokers = ListBuf::<Broker<'_>>::from_items(is_hosting.then_some(node))?;
@@ -163,9 +162,7 @@ impl State {
             order.and_then(|order| order.as_i64().or_else(|| order.as_str()?.parse().ok()))
         });
         let streams = bindings.into_iter().filter_map(|binding| match binding.destination {
-            Destination::Queue(id) if self.queues[&id].arguments.is_stream => {
-                Some((id, &binding.key))
-            }
+            Destination::Queue(id) if self.queues[&id].is_stream() => Some((id, &binding.key)),
             _ => None,
         });
         Ok(streams.collect())

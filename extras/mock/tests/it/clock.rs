@@ -97,3 +97,40 @@ fn the_clock_cannot_overflow() {
     assert_eq!(script.ask("publish '' q m; publish '' log m"), "ack 3");
     assert!(broker.now() > SystemTime::now());
 }
+
+#[test]
+fn a_quorum_queue_gives_a_consumer_half_an_hour() {
+    let broker = manual();
+    let mut script = Script::on(&broker);
+    script
+        .ask("declare q durable x-queue-type=quorum; publish '' q 1,2; declare c; publish '' c m");
+    script.ask("on a.2; get c; on a.1; get q");
+    broker.advance(HOUR / 4);
+    script.ask("get q; ack 1");
+    broker.advance(HOUR / 2 - MILLISECOND);
+    assert_eq!(script.ask("quiet"), "nothing");
+    broker.advance(MILLISECOND);
+    assert_eq!(ready(&broker, "q"), 1);
+    assert_eq!(script.ask("quiet"), "channel closed 406 by 0.0");
+    assert!(
+        script.reason.contains("timed out. Timeout value used: 1800000 ms"),
+        "{}",
+        script.reason
+    );
+    assert_eq!(script.ask("on a.2; quiet"), "nothing");
+}
+
+#[test]
+fn a_dead_letter_with_no_route_does_not_slow_a_long_step() {
+    let broker = manual();
+    let mut script = Script::on(&broker);
+    let kept = "x-queue-type=quorum x-overflow=reject-publish x-dead-letter-strategy=at-least-once";
+    let dead = "x-dead-letter-exchange='' x-dead-letter-routing-key=dead";
+    script.ask(&format!("declare q durable {kept} {dead}; publish '' q m .expiration=0"));
+    broker.advance(1000 * 365 * 24 * HOUR);
+    script.ask("declare dead");
+    broker.advance(HOUR / 20 - MILLISECOND);
+    assert_eq!(ready(&broker, "dead"), 0);
+    broker.advance(MILLISECOND);
+    assert_eq!(ready(&broker, "dead"), 1);
+}

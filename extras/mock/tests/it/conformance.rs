@@ -9,30 +9,43 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 use std::{env, fs, thread};
 
-use harewire_mock::Broker;
+use harewire_mock::{Broker, BrokerBuilder};
 use harewire_testbed::{Cluster, Node, Version, shared};
 
 use crate::script::{Script, TIMEOUT, Target};
 
 /// The scenarios that cause faults, and so need a node to themselves.
 const FAULTS: &str = "faults.txt";
+/// These two need a node with other settings.
+const DEPRECATED: &str = "deprecated.txt";
+const TIMEOUTS: &str = "timeouts.txt";
 const EXPECTED: &str = "  = ";
 
 #[test]
 fn the_mock_follows_the_transcripts() {
-    let files = load(|_| true);
-    let count: usize = files.iter().map(|file| file.scenarios.len()).sum();
-    assert!(count >= 100, "only {count} scenarios were found");
-    check(&files, 8, |text| {
-        let broker = Broker::builder().manual_clock(SystemTime::now()).start().unwrap();
-        play(Target::Mock(&broker), text)
-    });
+    check_mock(&load(|name| name != DEPRECATED), 300, &Broker::builder());
+}
+
+#[test]
+fn the_mock_follows_the_transcripts_with_deprecated_features_denied() {
+    check_mock(&load(|name| name == DEPRECATED), 5, &Broker::builder().deny_deprecated());
+}
+
+#[test]
+fn the_mock_follows_the_transcripts_with_confirms_in_batches() {
+    let files = load(|name| ["publishing.txt", "quorum-limits.txt", FAULTS].contains(&name));
+    check_mock(&files, 30, &Broker::builder().batch_confirms());
 }
 
 #[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_follows_the_transcripts() {
-    check_or_record(&load(|name| name != FAULTS), 16, shared(), None);
+    check_or_record(
+        &load(|name| ![FAULTS, DEPRECATED, TIMEOUTS].contains(&name)),
+        16,
+        shared(),
+        None,
+    );
 }
 
 #[test]
@@ -40,6 +53,21 @@ fn rabbitmq_follows_the_transcripts() {
 fn rabbitmq_follows_the_transcripts_of_faults() {
     let cluster = Cluster::one_node().start();
     check_or_record(&load(|name| name == FAULTS), 1, cluster.node(0), Some(&cluster));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rabbitmq_follows_the_transcripts_of_other_settings() {
+    let cluster = Cluster::one_node()
+        .config("deprecated_features.permit.transient_nonexcl_queues = false")
+        .config("deprecated_features.permit.global_qos = false")
+        .start();
+    // rabbitmq.conf has no keys for these.
+    let timers = "application:set_env(rabbit, channel_tick_interval, 100), \
+        application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 500).";
+    cluster.node(0).ctl(&["eval", timers]);
+    let files = load(|name| [DEPRECATED, TIMEOUTS].contains(&name));
+    check_or_record(&files, 16, cluster.node(0), Some(&cluster));
 }
 
 struct File {
@@ -115,6 +143,15 @@ fn check(files: &[File], threads: usize, play: impl Fn(&str) -> String + Sync) {
         }
     }
     assert!(report.is_empty(), "{report}");
+}
+
+fn check_mock(files: &[File], at_least: usize, options: &BrokerBuilder) {
+    let count: usize = files.iter().map(|file| file.scenarios.len()).sum();
+    assert!(count >= at_least, "only {count} scenarios were found");
+    check(files, 8, |text| {
+        let broker = options.clone().manual_clock(SystemTime::now()).start().unwrap();
+        play(Target::Mock(&broker), text)
+    });
 }
 
 fn check_or_record(files: &[File], threads: usize, node: &Node, cluster: Option<&Cluster>) {

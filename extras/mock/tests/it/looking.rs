@@ -39,3 +39,19 @@ fn a_stream_shows_the_records_of_both_protocols() {
     assert_eq!(stream.stored_offsets["app"], 0);
     assert!(broker.queue("log").is_none());
 }
+
+#[test]
+fn a_quorum_queue_shows_its_messages_as_they_will_be_delivered() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    script.ask("declare q durable x-queue-type=quorum; publish '' q n1,n2,n3");
+    script.ask("publish '' q h1,h2,h3,h4 .priority=9; get q; reject 1 requeue");
+
+    let ready = broker.queue("q").unwrap().ready;
+    let headers = ready[0].properties.view().headers().unwrap().unwrap();
+    assert_eq!(headers.get("x-delivery-count").unwrap().unwrap().as_i64(), Some(1));
+    let bodies: Vec<_> = ready.iter().map(|message| message.body.to_string()).collect();
+    assert_eq!(bodies.join(" "), "h1 h2 n1 h3 h4 n2 n3");
+    assert_eq!(script.ask("drain q"), "[h1 h2 n1 h3 h4 n2 n3]");
+    assert_eq!(broker.queue_names(), ["q"]);
+}

@@ -1,6 +1,7 @@
 //! The mock's tests.
 
 mod clock;
+mod confirms;
 mod conformance;
 mod faults;
 mod looking;
@@ -9,3 +10,4 @@ mod robustness;
 mod script;
 mod starting;
 mod traits;
+mod turns;

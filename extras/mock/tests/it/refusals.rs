@@ -10,9 +10,6 @@ fn missing_features_are_named() {
     let mut script = Script::on(&broker);
     script.ask("declare q; s.create log");
     for (command, feature) in [
-        ("declare new durable x-queue-type=quorum", "quorum queues"),
-        ("declare new x-consumer-timeout=1000", "x-consumer-timeout"),
-        ("consume q c x-consumer-timeout=1000", "x-consumer-timeout"),
         ("x.declare new x-local-random", "x-local-random exchanges"),
         ("bind q amq.rabbitmq.trace #", "the exchange amq.rabbitmq.trace"),
         ("publish '' log m .type=amqp-1.0", "publishing a message of type amqp-1.0 to a stream"),
@@ -43,5 +40,5 @@ fn arguments_that_rabbitmq_cannot_read_are_explained() {
     let broker = Broker::start().unwrap();
     let mut script = Script::on(&broker);
     assert_eq!(script.ask("declare q n=U:1"), "connection closed 501");
-    assert!(script.reason.contains("tag U"), "{}", script.reason);
+    assert!(script.reason.contains("tag `U`"), "{}", script.reason);
 }

@@ -24,7 +24,7 @@ fn converse(addr: SocketAddr, bytes: &[u8]) -> Vec<u8> {
     answer
 }
 
-fn amqp_opening(heartbeat: u16) -> Vec<u8> {
+pub(crate) fn amqp_opening(heartbeat: u16) -> Vec<u8> {
     let (mut wire, login) = (b"AMQP\0\0\x09\x01".to_vec(), Credentials::default());
     let start = connection::StartOk {
         mechanism: "PLAIN".into(),

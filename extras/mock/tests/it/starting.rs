@@ -1,6 +1,7 @@
 //! Starting, connecting and stopping.
 
 use std::io::ErrorKind;
+use std::net::Ipv4Addr;
 
 use bytes::BytesMut;
 use harewire_codec::{Limits, amqp, stream};
@@ -46,10 +47,26 @@ fn the_login_can_be_changed() {
 
     let mut script = Script::on(&broker);
     assert_eq!(script.ask("connect vhost=a/b"), "connection closed 403");
+    assert_eq!(script.ask("connect anonymous vhost=a/b"), "connection closed 403");
     assert_eq!(script.ask("connect user=me password=p@ss/é"), "connection closed 530");
     assert_eq!(script.ask("connect user=me password=p@ss/é vhost=a/b"), "connected");
     assert_eq!(script.ask("s.connect vhost=a/b"), "connection refused authentication-failure");
     assert!(script.ask("s.connect user=me password=p@ss/é vhost=a/b").starts_with("connected"));
+}
+
+#[test]
+fn stream_clients_are_sent_to_the_advertised_host() {
+    let here = "(log ok leader-here=Some(true)";
+    // Linux has every address of 127.0.0.0/8, and other systems only the first.
+    let address = Ipv4Addr::new(127, 0, 0, if cfg!(target_os = "linux") { 2 } else { 1 });
+    let broker = Broker::builder().listen(address).start().unwrap();
+    assert_eq!(broker.amqp_addr().ip(), address);
+    assert!(Script::on(&broker).ask("s.create log; s.metadata log").starts_with(here));
+
+    let broker = Broker::builder().advertise("::1").start().unwrap();
+    assert!(broker.stream_uri().ends_with(&format!("@[::1]:{}/%2F", broker.stream_addr().port())));
+    let answer = Script::on(&broker).ask("s.create log; s.metadata log");
+    assert!(answer.starts_with("(log ok leader-here=Some(false)"), "{answer}");
 }
 
 async fn exchange(pipe: &mut DuplexStream, output: &mut Vec<u8>, input: &mut BytesMut) {

@@ -101,6 +101,18 @@ impl Script<'_> {
                 let events: Vec<_> = peer.channel(id).events.drain(..).collect();
                 if events.is_empty() { vec!["nothing".into()] } else { events }
             }
+            // Gives what has arrived unasked so far, and reads no further.
+            "early" => {
+                let events = self.peer()?.channel(id).events.drain(..);
+                vec![format!("[{}]", events.collect::<Vec<_>>().join(", "))]
+            }
+            // Its outcome is left for a later command to find.
+            "ack" if line.flag("nowait") => {
+                self.peer()?.send(id, method(line, Table::EMPTY));
+                Vec::new()
+            }
+            "bounce" => self.bounce(line)?,
+            "turns" => self.turns(line.number(0))?,
             "publish" => self.publish(line)?,
             "receipts" => self.peer()?.receipts(id)?,
             "await" => self.await_queue(line)?,
@@ -177,6 +189,31 @@ impl Script<'_> {
             bodies.push(body.to_owned());
         }
         Ok(bodies)
+    }
+
+    /// Gets and requeues a message until it stays away, or so many times.
+    fn bounce(&mut self, line: &Line<'_>) -> Outcome {
+        let (id, mut deliveries) = (self.channel, 0);
+        let get = basic::Get { queue: line.name(0), ..Default::default() };
+        let peer = self.open_channel(true)?;
+        while deliveries < line.number(1) && peer.call(id, get)?.unwrap().starts_with('#') {
+            peer.call(id, basic::Nack { delivery_tag: 0, multiple: true, requeue: true })?;
+            deliveries += 1;
+        }
+        Ok(vec![format!("deliveries={deliveries}")])
+    }
+
+    /// Acknowledges deliveries one by one, and names the consumers that got any. RabbitMQ draws
+    /// lots for the order.
+    fn turns(&mut self, count: u64) -> Outcome {
+        let (id, mut served) = (self.channel, BTreeSet::new());
+        let peer = self.peer()?;
+        for delivery_tag in 1..=count {
+            let event = peer.wait(id, |channel| channel.events.pop_front())?;
+            served.insert(event.split([' ', ':']).nth(1).unwrap().to_owned());
+            peer.call(id, basic::Ack { delivery_tag, multiple: false })?;
+        }
+        Ok(vec![format!("served {}", Vec::from_iter(served).join(" "))])
     }
 
     /// Publishes 100 values twice, as the routing key or as the property or header that is named,

@@ -88,6 +88,10 @@ impl Peer {
         self.channels.entry(id).or_default()
     }
 
+    pub(super) fn send(&mut self, id: u16, method: Method<'_>) {
+        Frame::method(id, method).encode(&mut self.wire.output).unwrap();
+    }
+
     /// Sends a method and gives its reply. One with no reply is followed by a round trip, which
     /// brings out any error.
     pub(super) fn call<'a>(
@@ -96,7 +100,7 @@ impl Peer {
         method: impl Into<Method<'a>>,
     ) -> Result<Option<String>, String> {
         let method = method.into();
-        Frame::method(id, method).encode(&mut self.wire.output).unwrap();
+        self.send(id, method);
         if !method.expects_reply() {
             return self.round_trip(id).map(|()| None);
         }

@@ -58,9 +58,10 @@ impl<'a> Line<'a> {
 
     pub(super) fn credentials(&self) -> Credentials {
         let [user, password] = ["user", "password"].map(|name| self.text(name).unwrap_or("guest"));
-        match self.flag("amqplain") {
-            true => Credentials::amqplain(user, password),
-            false => Credentials::plain(user, password),
+        match (self.flag("anonymous"), self.flag("amqplain")) {
+            (true, _) => Credentials::anonymous(),
+            (_, true) => Credentials::amqplain(user, password),
+            _ => Credentials::plain(user, password),
         }
     }
 

@@ -42,6 +42,16 @@ impl Script<'_> {
                     self.open_channel(false)?;
                 }
             }
+            ("sleep", target) if line.flag("retry") => match target {
+                Target::Mock(broker) => broker.advance(Duration::from_secs(180)),
+                Target::Real(..) => thread::sleep(Duration::from_millis(500)),
+            },
+            // Declares a queue twice a second, and says whether it went away all the same.
+            ("keep-declaring", _) => {
+                let look = format!("sleep 500; declare {} passive", line.word(0));
+                let is_gone = (0..120).any(|_| self.ask(&look).starts_with("channel closed 404"));
+                return Ok(vec![format!("gone={is_gone}")]);
+            }
             ("sleep", Target::Mock(broker)) => {
                 broker.advance(Duration::from_millis(line.number(0)))
             }

@@ -70,6 +70,7 @@ impl Peer {
             "s.publish" => return self.publish(line),
             "s.receipts" => return self.receipts(line.number(0)),
             "s.recv" => return self.recv(line),
+            "s.early" => return Ok(vec![format!("{} events", self.events.len())]),
             "s.end" => {
                 self.wire.heartbeat.clear();
                 self.wire.output.extend(hex(line.word(0)));
@@ -294,7 +295,10 @@ impl Peer {
             Frame::MetadataResponse(m) => {
                 words.extend(m.streams.iter().map(|stream| {
                     let leader = m.broker(stream.leader_reference);
-                    let here = leader.map(|node| node.port == u32::from(self.addr.port()));
+                    let here = leader.map(|node| {
+                        node.port == u32::from(self.addr.port())
+                            && node.host == self.addr.ip().to_string()
+                    });
                     let (code, replicas) =
                         (stream.response_code.name().unwrap(), stream.replica_references);
                     format!(

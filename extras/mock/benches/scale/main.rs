@@ -1,23 +1,21 @@
-//! How long the mock takes to start, and how its time and memory grow with the messages it holds.
+//! How long the mock takes to start, and how its time and memory grow with what it holds.
 //!
 //! A client in this process talks AMQP 0-9-1 to it over loopback.
 
+mod client;
+mod crowds;
+
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
-use harewire_codec::Limits;
-use harewire_codec::amqp::{
-    Content, Frame, Handshake, Method, OwnedFrame, Properties, TableBuf, basic, channel, queue,
-};
+use harewire_codec::amqp::{Frame, Method, TableBuf, basic, queue};
 use harewire_mock::Broker;
+
+use crate::client::{BODY, Client};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const BODY: [u8; 100] = [b'm'; 100];
 const PREFETCH: u16 = 2000;
 
 fn main() -> Result {
@@ -41,7 +39,7 @@ fn main() -> Result {
 
     println!("\nFor each message of {} bytes:", BODY.len());
     println!("{:8}{:>10}{:>12}{:>12}{:>8}", "queue", "messages", "publish", "consume", "bytes");
-    for kind in ["classic", "stream"] {
+    for kind in ["classic", "quorum", "stream"] {
         for &count in sizes {
             let (publish, consume, memory) = fill_and_drain(kind, count)?;
             let (publish, consume, memory) =
@@ -49,7 +47,7 @@ fn main() -> Result {
             println!("{kind:8}{count:>10}{publish:>12.2?}{consume:>12.2?}{memory:>8}");
         }
     }
-    Ok(())
+    crowds::measure(is_measured)
 }
 
 /// The times to publish and then to consume `count` messages, and the memory that they took.
@@ -62,13 +60,8 @@ fn fill_and_drain(kind: &str, count: u32) -> Result<(Duration, Duration, usize)>
     client.call(declare)?;
 
     let (before, start) = (HELD.load(Relaxed), Instant::now());
-    let method = basic::Publish { routing_key: queue, ..Default::default() };
     for _ in 0..count {
-        Content { channel: 1, method, properties: Properties::EMPTY, body: &BODY }
-            .encode(&mut client.output, 0)?;
-        if client.output.len() > 60_000 {
-            client.flush()?;
-        }
+        client.publish("", "q")?;
     }
     let reply = client.call(declare)?;
     let (publish, memory) = (start.elapsed(), HELD.load(Relaxed) - before);
@@ -86,56 +79,13 @@ fn fill_and_drain(kind: &str, count: u32) -> Result<(Duration, Duration, usize)>
     client.call(basic::Qos { prefetch_count: PREFETCH, ..Default::default() })?;
     client.call(basic::Consume { queue, arguments: arguments.view(), ..Default::default() })?;
     for delivery_tag in 1..=u64::from(count) {
-        while !matches!(client.read()?.view(), Frame::Body { payload, .. } if payload == BODY) {}
+        client.receive()?;
         if delivery_tag % u64::from(PREFETCH / 2) == 0 {
             Frame::method(1, basic::Ack { delivery_tag, multiple: true })
                 .encode(&mut client.output)?;
         }
     }
     Ok((publish, start.elapsed(), memory))
-}
-
-struct Client {
-    socket: TcpStream,
-    input: BytesMut,
-    output: Vec<u8>,
-}
-
-impl Client {
-    fn connect(broker: &Broker) -> Result<Self> {
-        let socket = TcpStream::connect(broker.amqp_addr())?;
-        socket.set_nodelay(true)?;
-        let mut client = Self { socket, input: BytesMut::new(), output: Vec::new() };
-        let mut handshake = Handshake::start(Default::default(), &mut client.output)?;
-        while handshake.handle_frame(&client.read()?.view(), &mut client.output)?.is_none() {}
-        client.call(channel::Open::default())?;
-        Ok(client)
-    }
-
-    fn call<'a>(&mut self, method: impl Into<Method<'a>>) -> Result<OwnedFrame> {
-        Frame::method(1, method).encode(&mut self.output)?;
-        self.read()
-    }
-
-    fn flush(&mut self) -> Result {
-        self.socket.write_all(&self.output)?;
-        self.output.clear();
-        Ok(())
-    }
-
-    fn read(&mut self) -> Result<OwnedFrame> {
-        self.flush()?;
-        loop {
-            if let Some(frame) = OwnedFrame::decode(&mut self.input, &Limits::default())? {
-                return Ok(frame);
-            }
-            let mut buffer = [0; 64 * 1024];
-            match self.socket.read(&mut buffer)? {
-                0 => return Err("the broker closed the connection".into()),
-                len => self.input.extend_from_slice(&buffer[..len]),
-            }
-        }
-    }
 }
 
 /// The bytes that are allocated at the moment.

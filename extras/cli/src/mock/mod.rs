@@ -1,0 +1,151 @@
+//! `harewire mock`.
+
+mod control;
+mod view;
+
+use std::env;
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use harewire_mock::{Broker, BrokerBuilder};
+
+const PASSWORD_VARIABLE: &str = "HAREWIRE_MOCK_PASSWORD";
+
+const DETAILS: &str = "\
+It prints the AMQP 0-9-1 URI and then the Stream URI on a line each, and runs until it is
+interrupted or, with --control, until its input ends. Everything is kept in memory.
+
+Examples:
+  On two free ports
+    harewire mock
+  On RabbitMQ's own ports
+    harewire mock --amqp-port 5672 --stream-port 5552
+  As a service that other containers know as rabbitmq
+    harewire mock --listen 0.0.0.0 --advertise rabbitmq --amqp-port 5672 --user app --vhost orders
+  Steered by a test, with a clock that only the test moves
+    harewire mock --control --manual-clock";
+
+/// Run a mock broker for tests
+#[derive(clap::Args)]
+#[command(after_help = format!("Commands of --control:\n{}\n{DETAILS}", control::help()))]
+pub(crate) struct Args {
+    /// The port for AMQP 0-9-1 [default: a free one]
+    #[arg(long, value_name = "PORT")]
+    amqp_port: Option<u16>,
+
+    /// The port for the Stream protocol [default: a free one]
+    #[arg(long, value_name = "PORT")]
+    stream_port: Option<u16>,
+
+    /// The IPv4 or IPv6 address to listen on. 0.0.0.0 and :: stand for all
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
+    listen: IpAddr,
+
+    /// The host in the URIs, and that Stream clients are sent to [default: the address that they reached]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    advertise: Option<String>,
+
+    /// The one user
+    #[arg(long, value_name = "NAME", default_value = "guest")]
+    user: String,
+
+    /// Its password. One from the variable is left out of the printed URIs
+    #[arg(long, env = PASSWORD_VARIABLE, hide_env_values = true, default_value = "guest")]
+    #[arg(allow_hyphen_values = true)]
+    password: String,
+
+    /// The one virtual host
+    #[arg(long, value_name = "NAME", default_value = "/", value_parser = virtual_host)]
+    vhost: String,
+
+    /// Read commands from standard input, and answer each with a line of JSON
+    #[arg(long)]
+    control: bool,
+
+    /// Stop the clock, so that only the command `advance` moves it
+    #[arg(long, requires = "control")]
+    manual_clock: bool,
+
+    /// Confirm the publishes that were read together with one basic.ack, as RabbitMQ does
+    #[arg(long)]
+    batch_confirms: bool,
+
+    /// Deny transient queues that are not exclusive, and a global prefetch, as RabbitMQ 4.3 does
+    #[arg(long)]
+    deny_deprecated: bool,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let broker = self.options().start()?;
+        // A service's output ends up in logs, and a variable is how a secret is kept out of them.
+        let is_secret = env::var(PASSWORD_VARIABLE).is_ok_and(|secret| secret == self.password);
+        let [amqp, stream] = [broker.amqp_uri(), broker.stream_uri()]
+            .map(|uri| if is_secret { without_password(&uri) } else { uri });
+        // One write, so that a reader who wants only the first line cannot break the second.
+        let uris = format!("{amqp}\n{stream}\n");
+        io::stdout().write_all(uris.as_bytes()).context("cannot print the URIs")?;
+        if self.control {
+            control::serve(&broker, io::stdin().lock(), io::stdout().lock())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        loop {
+            std::thread::park();
+        }
+    }
+
+    fn options(&self) -> BrokerBuilder {
+        let mut options = Broker::builder()
+            .listen(self.listen)
+            .amqp_port(self.amqp_port.unwrap_or(0))
+            .stream_port(self.stream_port.unwrap_or(0))
+            .credentials(&self.user, &self.password)
+            .virtual_host(&self.vhost);
+        if let Some(host) = &self.advertise {
+            options = options.advertise(host);
+        }
+        if self.manual_clock {
+            options = options.manual_clock(SystemTime::now());
+        }
+        if self.batch_confirms {
+            options = options.batch_confirms();
+        }
+        if self.deny_deprecated {
+            options = options.deny_deprecated();
+        }
+        options
+    }
+}
+
+/// The user and the password are percent-encoded, so the last colon before the `@` parts them.
+fn without_password(uri: &str) -> String {
+    let (login, place) = uri.split_once('@').unwrap_or_default();
+    format!("{}@{place}", login.rsplit_once(':').unwrap_or_default().0)
+}
+
+fn unbracketed(text: &str) -> &str {
+    text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text)
+}
+
+fn address(text: &str) -> Result<IpAddr, &'static str> {
+    unbracketed(text).parse().map_err(|_| match text.parse::<SocketAddr>() {
+        Ok(_) => "leave the port out, and give it with --amqp-port or --stream-port",
+        Err(_) => "expected an IP address, such as 127.0.0.1, 0.0.0.0 or ::1",
+    })
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    match unbracketed(text) {
+        ipv6 if ipv6.parse::<Ipv6Addr>().is_ok() => Ok(ipv6.into()),
+        _ if (1..=253).contains(&text.len()) && text.chars().all(is_name) => Ok(text.into()),
+        _ => Err("expected a host name or an IP address, with no scheme or port"),
+    }
+}
+
+fn virtual_host(text: &str) -> Result<String, &'static str> {
+    if text.len() > 255 { Err("a client can ask for at most 255 bytes") } else { Ok(text.into()) }
+}

@@ -1,0 +1,59 @@
+//! What the mock holds, as JSON.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use harewire_mock::{ConnectionSnapshot, Message, Protocol, QueueSnapshot, Record, StreamSnapshot};
+use serde_json::{Value, json};
+
+use crate::escape::Text;
+
+pub(super) fn queue(queue: &QueueSnapshot) -> Result<Value> {
+    let message = |message: &Message| {
+        Ok(json!({
+            "exchange": Text::of(&message.exchange),
+            "routing_key": Text::of(&message.routing_key),
+            "properties": serde_json::to_value(message.properties.view())?,
+            "body": Text::of(&message.body),
+            "redelivered": message.redelivered,
+        }))
+    };
+    Ok(json!({
+        "ready": queue.ready.iter().map(message).collect::<Result<Value>>()?,
+        "unacknowledged": queue.unacknowledged,
+        "consumers": queue.consumers,
+    }))
+}
+
+pub(super) fn stream(stream: &StreamSnapshot) -> Value {
+    let record = |record: &Record| {
+        json!({
+            "offset": record.offset,
+            "timestamp": millis(record.timestamp),
+            "body": Text::of(&record.payload()),
+        })
+    };
+    json!({
+        "records": stream.records.iter().map(record).collect::<Value>(),
+        "unreadable_batches": stream.unreadable_batches,
+        "stored_offsets": stream.stored_offsets,
+        "consumers": stream.consumers,
+    })
+}
+
+pub(super) fn connections(connections: &[ConnectionSnapshot]) -> Result<Value> {
+    let connection = |open: &ConnectionSnapshot| {
+        Ok(json!({
+            "id": open.id.to_string().parse::<u64>()?,
+            "protocol": if open.protocol == Protocol::Amqp { "amqp" } else { "stream" },
+            "name": open.name,
+            "blocked": open.blocked,
+        }))
+    };
+    Ok(json!({ "connections": connections.iter().map(connection).collect::<Result<Value>>()? }))
+}
+
+pub(super) fn millis(time: SystemTime) -> u64 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    since.as_millis().try_into().unwrap_or(u64::MAX)
+}

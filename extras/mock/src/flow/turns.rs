@@ -1,0 +1,85 @@
+//! Choosing the consumer for a message, at a cost that does not grow with their number.
+//!
+//! A consumer that is found to be held up leaves its queue's `ready` line. Whatever ends the hold
+//! puts it back: a settlement, its turn at the channel's prefetch, or a connection that has drained.
+
+use crate::ids::{ChannelId, ConsumerId, QueueId};
+use crate::state::{State, Task};
+use crate::store::Queue;
+
+impl State {
+    /// The consumer of a classic or quorum queue whose turn it is, among those that have room.
+    pub(super) fn next_consumer(&mut self, id: QueueId) -> Option<ConsumerId> {
+        loop {
+            let queue = &self.queues[&id];
+            let is_single = queue.arguments.single_active_consumer;
+            let next =
+                if is_single { self.active_consumer(queue)? } else { queue.ready.first()?.id };
+            let (consumer, shares_prefetch) = (&self.consumers[&next], queue.quorum.is_none());
+            let (channel, rank) = (consumer.channel, consumer.rank);
+            if self.has_room(next) {
+                let global = &mut self.channel(channel).global_prefetch;
+                if !shares_prefetch || global.has_room() {
+                    return Some(next);
+                }
+                global.wait(id, rank);
+            }
+            self.queue_mut(id).ready.remove(&rank);
+            if is_single {
+                return None;
+            }
+        }
+    }
+
+    /// One of higher priority takes over only when the one before it has settled everything.
+    fn active_consumer(&self, queue: &Queue) -> Option<ConsumerId> {
+        let best = queue.consumers.first()?.id;
+        let displaced = queue.last_served.filter(|&last| last != best);
+        let displaced = displaced.and_then(|last| self.consumers.get(&last));
+        displaced.is_none_or(|consumer| consumer.in_flight == 0).then_some(best)
+    }
+
+    /// Whether its own prefetch and its connection let a consumer have a delivery.
+    pub(crate) fn has_room(&self, id: ConsumerId) -> bool {
+        self.consumers.get(&id).is_some_and(|consumer| {
+            !consumer.is_full() && self.links[&consumer.channel.connection].takes_deliveries()
+        })
+    }
+
+    pub(crate) fn send_to_back(&mut self, id: ConsumerId) {
+        let turn = self.next_turn();
+        let Some(consumer) = self.consumers.get_mut(&id) else { return };
+        let (queue, channel, old) = (consumer.queue, consumer.channel, consumer.rank);
+        consumer.rank.turn = turn;
+        let new = consumer.rank;
+        self.channel(channel).global_prefetch.stop_waiting(queue, old);
+        let ready = &mut self.queue_mut(queue).ready;
+        ready.remove(&old);
+        ready.insert(new);
+    }
+
+    /// Has a consumer looked at again, since what held it up may be gone.
+    pub(crate) fn wake(&mut self, id: ConsumerId) {
+        let Some(consumer) = self.consumers.get(&id) else { return };
+        let (queue, rank) = (consumer.queue, consumer.rank);
+        if consumer.reader.is_some() {
+            return self.tasks.push_back(Task::Replay(id));
+        }
+        self.queue_mut(queue).ready.insert(rank);
+        self.dirty.insert(queue);
+    }
+
+    /// Gives the room in a channel's prefetch to the queues that wait for it, a message at a time.
+    pub(crate) fn take_turns(&mut self, id: ChannelId) {
+        while let Some(channel) = self.channels.get_mut(&id)
+            && let Some((queue, rank)) = channel.global_prefetch.next_waiting()
+        {
+            self.wake(rank.id);
+            self.expire(queue);
+            if self.deliver_next(queue) && self.queues[&queue].message_count() > 0 {
+                let rank = self.consumers[&rank.id].rank;
+                self.channel(id).global_prefetch.wait(queue, rank);
+            }
+        }
+    }
+}

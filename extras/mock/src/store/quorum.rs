@@ -1,0 +1,76 @@
+//! What a quorum queue keeps beside its ready messages.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::message::Message;
+use crate::clock::Millis;
+use crate::ids::{ConsumerId, QueueId};
+
+#[derive(Default)]
+pub(crate) struct Quorum {
+    pub(crate) gate: Gate,
+    pub(crate) outbox: Outbox,
+    /// The unsettled deliveries of each `basic.get` and each cancelled consumer. RabbitMQ counts
+    /// these holders as consumers.
+    pub(crate) holders: BTreeMap<ConsumerId, usize>,
+}
+
+/// Which publishers `reject-publish` refuses: those that the queue knew when it was last above its
+/// limit, until it is down to four fifths of that.
+#[derive(Default)]
+pub(crate) struct Gate {
+    /// How often the queue was found above its limit.
+    overflows: u64,
+    is_shut: bool,
+}
+
+/// When a publisher first came to a [`Gate`].
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket(u64);
+
+impl Gate {
+    pub(super) fn shut(&mut self) {
+        self.overflows += 1;
+        self.is_shut = true;
+    }
+
+    pub(super) fn open(&mut self) {
+        self.is_shut = false;
+    }
+
+    pub(crate) fn ticket(&self) -> Ticket {
+        Ticket(self.overflows)
+    }
+
+    pub(crate) fn admits(&self, ticket: Ticket) -> bool {
+        !self.is_shut || ticket.0 == self.overflows
+    }
+}
+
+/// The dead letters that `at-least-once` keeps. They count towards the length limits.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    pub(crate) untried: VecDeque<Letter>,
+    /// Those that had no route, or were refused.
+    pub(crate) stuck: Vec<Letter>,
+    pub(crate) retry_at: Option<Millis>,
+    /// The size of the bodies.
+    pub(crate) bytes: u64,
+}
+
+pub(crate) struct Letter {
+    pub(crate) message: Arc<Message>,
+    pub(crate) taken_by: BTreeSet<QueueId>,
+}
+
+impl Outbox {
+    pub(crate) fn push(&mut self, message: Arc<Message>) {
+        self.bytes += message.body.len() as u64;
+        self.untried.push_back(Letter { message, taken_by: BTreeSet::new() });
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        (self.untried.len() + self.stuck.len()) as u64
+    }
+}
