@@ -10,6 +10,7 @@
 //! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
 //! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
 //! | match confirms to publishes | [`ConfirmTracker`] |
+//! | restore queues, bindings and consumers on a new connection | [`Topology`] |
 //!
 //! ```
 //! use harewire_codec::Limits;
@@ -72,6 +73,7 @@ mod request;
 mod sender;
 mod server;
 mod table;
+mod topology;
 mod tracker;
 mod value;
 
@@ -98,5 +100,6 @@ pub use raw::RawFrame;
 pub use request::{Lend, Request};
 pub use server::{ServerConnection, ServerEvent, ServerOptions};
 pub use table::{ArrayBuf, ArrayIter, TableBuf, TableIter};
+pub use topology::{Renamed, Replay, ReplayStep, Topology};
 pub use tracker::{ConfirmTracker, Settled};
 pub use value::{Array, Decimal, Table, Value};

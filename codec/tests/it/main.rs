@@ -13,3 +13,4 @@ mod message;
 mod replay;
 mod stream;
 mod support;
+mod topology;

@@ -1,0 +1,4 @@
+//! Recording and replaying what a connection has declared.
+
+mod restart;
+mod rules;
