@@ -11,6 +11,7 @@ use crate::values::{self, Field, Message};
 /// |---|---|---|
 /// | A1, A3 | delivery tag, body size, delivery-mode | routing key, each body frame |
 /// | A2, A2mix | delivery tag, body size | routing key, message-id, `tenant`, each body frame |
+/// | A2struct | delivery tag, body size, `attempt`, `created-ms` | routing key, `tenant`, each body frame |
 /// | A2all | delivery tag, redelivered, body size, every numeric property and header | consumer tag, exchange, routing key, every other property, every header's key and string (nested too), each body frame |
 /// | A4 | delivery tag, multiple | |
 /// | S1 | | body |
@@ -54,6 +55,13 @@ impl Checksum {
     pub(crate) fn rich_delivery(&mut self, message: &Message) {
         self.delivery(message);
         self.bytes(&message.message_id);
+        self.bytes(values::TENANT);
+    }
+
+    pub(crate) fn three_headers(&mut self, message: &Message) {
+        self.delivery(message);
+        self.number(values::ATTEMPT as u64);
+        self.number(values::CREATED_MS as u64);
         self.bytes(values::TENANT);
     }
 

@@ -10,7 +10,9 @@ use crate::{Compression, Contender, Protocol, Recording, Row, corpus};
 
 pub(crate) fn floor(row: Row) -> Contender {
     match row {
-        Row::A1 | Row::A2 | Row::A2Mix | Row::A3 | Row::A4 => Contender::floor(row, walk_amqp),
+        Row::A1 | Row::A2 | Row::A2Mix | Row::A2Struct | Row::A3 | Row::A4 => {
+            Contender::floor(row, walk_amqp)
+        }
         Row::A1Framed | Row::A2Framed | Row::A3Framed => read(row),
         Row::A2All | Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
         Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {

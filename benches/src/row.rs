@@ -39,6 +39,7 @@ rows! {
     A2 "A2" "decode rich deliveries, reading one header",
     A2All "A2all" "decode rich deliveries, visiting everything",
     A2Mix "A2mix" "decode rich deliveries of mixed shapes",
+    A2Struct "A2struct" "decode rich deliveries, reading three headers into a struct",
     A3 "A3" "decode a delivery of 1 MiB",
     A4 "A4" "decode acks",
     E1 "E1" "encode small publishes",

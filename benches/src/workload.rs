@@ -46,6 +46,7 @@ impl Workload {
             Row::A1 | Row::A1Framed => Self::each(100, 64, small).read(Checksum::small_delivery),
             Row::A2 | Row::A2Framed => Self::each(100, 256, rich).read(Checksum::rich_delivery),
             Row::A2All => Self::each(100, 256, rich).read(Checksum::whole_delivery),
+            Row::A2Struct => Self::each(100, 256, rich).read(Checksum::three_headers),
             Row::A2Mix => Self::mixed(4000).read(Checksum::rich_delivery),
             Row::A3 | Row::A3Framed => Self::each(1, MIB, small).read(Checksum::small_delivery),
             Row::A4 => Self::each(1000, 0, amqp::ack).read(Checksum::id),

@@ -46,7 +46,7 @@
 //! |---|---|---|
 //! | `std` | yes | CPU detection for the CRC. Without it the crate is `no_std` and needs `alloc`. |
 //! | `tokio-util` | yes | `FrameCodec` and `FrameBatchCodec` for each protocol |
-//! | `serde` | no | `Serialize` for frames and messages |
+//! | `serde` | no | `Serialize` for frames and messages; `to_table` and `from_table` in [`amqp`], `to_map` and `from_map` in [`message`] |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | no | that compression for sub-entry batches |
 //!
 //! What `Serialize` writes is stable: keys may be added, and none changes or goes. Text that is not
@@ -70,6 +70,8 @@ pub mod guide;
 pub mod message;
 pub mod stream;
 
+#[cfg(feature = "serde")]
+mod data;
 mod error;
 mod heartbeat;
 mod hint;

@@ -33,6 +33,13 @@ impl ValueError {
         Self(Box::new(Details { path: String::new(), reason: reason.to_string() }))
     }
 
+    pub(crate) fn unless_finite(number: f64) -> Result<(), Self> {
+        if number.is_finite() {
+            return Ok(());
+        }
+        Err(Self::new(format_args!("RabbitMQ cannot take {number} in a header")))
+    }
+
     /// The keys and positions from the outermost table or map to the value, such as
     /// `x-death[0].count`. It is empty if the fault is in the outermost one itself.
     ///

@@ -2,6 +2,7 @@
 
 mod amqp;
 mod decoder;
+mod headers;
 mod stream;
 
 use std::hint::black_box;
@@ -12,6 +13,7 @@ use crate::{Checksum, Contender, HAREWIRE, Protocol, Recording, Side};
 
 pub(crate) fn contenders() -> Vec<Contender> {
     let mut all = amqp::contenders();
+    all.extend(headers::contenders());
     all.extend(stream::contenders());
     all.push(Contender::replay(HAREWIRE, |recording, sum| {
         replay(recording, sum).expect("valid frames")

@@ -35,7 +35,7 @@ impl Table<'_> {
     /// # Ok::<(), harewire_codec::EncodeError>(())
     /// ```
     pub fn check_for_stream(&self) -> Result<(), ValueError> {
-        let depth = Depth::DEFAULT.enter(self.0)?;
+        let depth = Depth::DEFAULT.deeper()?;
         apart(self.iter()).try_for_each(|entry| {
             let (key, value) = entry?;
             // The broker keeps a container only as an annotation, and drops the others unread.
@@ -56,31 +56,24 @@ enum Decimals {
 fn check(value: Value<'_>, decimals: Decimals, depth: Depth) -> Result<(), ValueError> {
     match value {
         Value::Table(table) => {
-            let depth = depth.enter(table.0)?;
+            let depth = depth.deeper()?;
             apart(table.iter()).try_for_each(|entry| {
                 let (key, value) = entry?;
                 check(value, decimals, depth).map_err(|error| error.under(key))
             })
         }
         Value::Array(array) => {
-            let depth = depth.enter(array.0)?;
+            let depth = depth.deeper()?;
             apart(array.iter()).enumerate().try_for_each(|(index, value)| {
                 check(value?, decimals, depth).map_err(|error| error.at(index))
             })
         }
-        Value::F32(number) => check_float(number.into()),
-        Value::F64(number) => check_float(number),
+        Value::F32(number) => ValueError::unless_finite(number.into()),
+        Value::F64(number) => ValueError::unless_finite(number),
         Value::SpecI16(_) => Err(unknown_tag()),
         Value::Decimal(_) if decimals == Decimals::Refused => Err(decimal_in_stream()),
         _ => Ok(()),
     }
-}
-
-pub(super) fn check_float(number: f64) -> Result<(), ValueError> {
-    if number.is_finite() {
-        return Ok(());
-    }
-    Err(ValueError::new(format_args!("RabbitMQ cannot read {number} in a table")))
 }
 
 pub(super) fn unknown_tag() -> ValueError {

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bstr::BStr;
 
-use super::check::{check_float, decimal_in_stream, unknown_tag};
+use super::check::{decimal_in_stream, unknown_tag};
 use super::{Array, ArrayBuf, Table, TableBuf, Value};
 use crate::message::{self, ListBuf, MapBuf};
 use crate::wire::read::{Depth, apart};
@@ -79,8 +79,8 @@ fn widen<'a>(
         Value::I32(value) => value.into(),
         Value::U32(value) => value.into(),
         Value::I64(value) | Value::SpecI64(value) => value.into(),
-        Value::F32(value) => check_float(value.into()).map(|()| value.into())?,
-        Value::F64(value) => check_float(value).map(|()| value.into())?,
+        Value::F32(value) => ValueError::unless_finite(value.into()).map(|()| value.into())?,
+        Value::F64(value) => ValueError::unless_finite(value).map(|()| value.into())?,
         Value::Timestamp(seconds) => message::Value::Timestamp(seconds.wrapping_mul(1000) as i64),
         Value::String(text) if is_text(text) => message::Value::String(text),
         Value::String(bytes) => message::Value::Binary(bytes),
@@ -88,14 +88,14 @@ fn widen<'a>(
         Value::SpecI16(_) => return Err(unknown_tag()),
         Value::Decimal(_) => return Err(decimal_in_stream()),
         Value::Array(values) => {
-            let (depth, mut list) = (depth.enter(values.0)?, ListBuf::new());
+            let (depth, mut list) = (depth.deeper()?, ListBuf::new());
             for (index, value) in apart(values.iter()).enumerate() {
                 list.push(widen(value?, &mut inner, depth).map_err(|error| error.at(index))?)?;
             }
             park(list.view().into(), scratch)?
         }
         Value::Table(table) => {
-            let (depth, mut map) = (depth.enter(table.0)?, MapBuf::new());
+            let (depth, mut map) = (depth.deeper()?, MapBuf::new());
             for entry in apart(table.iter()) {
                 let (key, value) = entry?;
                 let value = widen(value, &mut inner, depth).map_err(|error| error.under(key))?;

@@ -9,6 +9,7 @@
 //! | encode a whole publish or delivery | [`Content`] |
 //! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
 //! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
+//! | read or build them as a struct | `from_table` and `to_table`, with the `serde` feature |
 //! | match confirms to publishes | [`ConfirmTracker`] |
 //! | restore queues, bindings and consumers on a new connection | [`Topology`] |
 //!
@@ -54,6 +55,8 @@ mod code;
 mod codec;
 mod content;
 mod convert;
+#[cfg(feature = "serde")]
+mod data;
 mod forward;
 mod frame;
 mod framing;
@@ -86,6 +89,8 @@ pub use code::ReplyCode;
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
 pub use content::{Content, ContentSlices};
+#[cfg(feature = "serde")]
+pub use data::{from_table, to_table};
 pub use forward::forward;
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
 pub use framing::{FrameBatch, Frames, OwnedFrame};

@@ -11,7 +11,7 @@ use crate::wire::read::{self, Depth, Locate, Parsed, Step, apart};
 use crate::wire::write::{Buffer, Writer, fit};
 use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits};
 
-const KEY: &str = "a table key";
+pub(super) const KEY: &str = "a table key";
 
 /// Derives what a table and an array have in common: the walk over it and its owned twin.
 macro_rules! container {

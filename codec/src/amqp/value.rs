@@ -74,6 +74,13 @@ pub struct Decimal {
     pub value: i32,
 }
 
+impl Decimal {
+    pub(super) fn to_f64(self) -> f64 {
+        // `powi` needs `std`.
+        f64::from(self.value) / (0..self.scale).fold(1.0, |power, _| power * 10.0)
+    }
+}
+
 /// Derives the containers that a value can be. `table.rs` walks and builds them.
 macro_rules! views {
     ($($(#[$meta:meta])* $view:ident,)*) => {$(
@@ -192,10 +199,7 @@ impl<'a> Value<'a> {
         match *self {
             Self::F32(value) => Some(value.into()),
             Self::F64(value) => Some(value),
-            // `powi` needs `std`.
-            Self::Decimal(Decimal { scale, value }) => {
-                Some(f64::from(value) / (0..scale).fold(1.0, |power, _| power * 10.0))
-            }
+            Self::Decimal(decimal) => Some(decimal.to_f64()),
             _ => self.as_i64().map(|value| value as f64),
         }
     }

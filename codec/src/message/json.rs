@@ -1,12 +1,10 @@
 //! `Serialize` for messages and values.
 
-use core::fmt;
-
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
 use super::{Array, Header, List, Message, Properties, Section, SectionKind, Value};
 use crate::Limits;
-use crate::wire::json::{Float, Hex, Opaque, Text, object, sequence};
+use crate::wire::json::{Float, Opaque, Text, Uuid, object, sequence};
 
 /// Serializes `{"sections": [..]}`, with `null` for bytes that [`Message::validate`] refuses
 /// under the default limits.
@@ -141,14 +139,5 @@ struct Entry<'a>(Value<'a>, Value<'a>);
 impl Serialize for Entry<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         object!(serializer, { "key": Typed(self.0), "value": Typed(self.1) })
-    }
-}
-
-struct Uuid([u8; 16]);
-
-impl fmt::Display for Uuid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [a, b, c, d, e] = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| Hex(&self.0[group]));
-        write!(f, "{a}-{b}-{c}-{d}-{e}")
     }
 }

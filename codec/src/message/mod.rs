@@ -28,6 +28,8 @@ mod builder;
 mod code;
 mod compound;
 mod container;
+#[cfg(feature = "serde")]
+mod data;
 mod described;
 mod fields;
 #[cfg(feature = "serde")]
@@ -44,6 +46,8 @@ pub use array::{ArrayBuf, ArrayIter};
 pub use builder::{Data, MessageBuilder};
 pub use compound::{ListBuf, ListIter, MapBuf, MapIter};
 pub use container::{Array, Described, List, Map};
+#[cfg(feature = "serde")]
+pub use data::{from_map, to_annotations, to_map};
 pub use described::DescribedBuf;
 pub use fields::{Header, Properties};
 pub use section::{Section, SectionKind, Sections};

@@ -124,6 +124,16 @@ impl Serialize for Hex<'_> {
     }
 }
 
+/// A UUID in its usual form, with hyphens.
+pub(crate) struct Uuid(pub(crate) [u8; 16]);
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d, e] = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| Hex(&self.0[group]));
+        write!(f, "{a}-{b}-{c}-{d}-{e}")
+    }
+}
+
 /// Serializes the items of a lazy view as a sequence, and fails where reading them does.
 pub(crate) fn sequence<S: Serializer, T, U: Serialize>(
     serializer: S,

@@ -5,7 +5,7 @@
 
 use nom::error::{ErrorKind, ParseError};
 
-use crate::{DecodeError, DecodeErrorKind as Kind};
+use crate::{DecodeError, DecodeErrorKind as Kind, ValueError};
 
 /// A parser's result: the rest of the input and a value.
 pub(crate) type Parsed<'a, T> = nom::IResult<&'a [u8], T, Fault>;
@@ -177,6 +177,13 @@ impl Depth {
 
     pub(crate) const fn new(limit: usize) -> Self {
         Self { level: 0, limit }
+    }
+
+    /// Steps into a container, for a walk whose errors give a path in place of an offset.
+    #[inline]
+    pub(crate) fn deeper(self) -> Result<Self, ValueError> {
+        let too_deep = |_| ValueError::new(format_args!("it is nested over {} deep", self.limit));
+        self.enter(&[]).map_err(too_deep)
     }
 
     /// Steps into the container whose contents are `at`.

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod amqp;
+mod data;
 mod debug;
 mod defaults;
 mod errors;

@@ -45,7 +45,7 @@ fn the_checks_give_the_path_of_what_the_broker_cannot_take() {
         assert_eq!(stream.as_ref().err().map(|error| error.path()), in_stream, "{headers:?}");
     }
     let error = one("a\nb", f64::NAN).view().check_for_broker().unwrap_err();
-    assert_eq!(error.to_string(), "at `a\\nb`: RabbitMQ cannot read NaN in a table");
+    assert_eq!(error.to_string(), "at `a\\nb`: RabbitMQ cannot take NaN in a header");
 }
 
 #[test]

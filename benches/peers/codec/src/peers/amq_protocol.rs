@@ -19,6 +19,7 @@ pub(super) fn contenders() -> Vec<Contender> {
         decoder(Row::A2, rich),
         decoder(Row::A2All, whole),
         decoder(Row::A2Mix, rich),
+        decoder(Row::A2Struct, three_headers),
         decoder(Row::A3, small),
         decoder(Row::A4, ack),
         prepared(Row::E1, small_properties()),
@@ -67,6 +68,16 @@ fn rich(frame: &AMQPFrame, sum: &mut Checksum) {
         if let Some(AMQPValue::LongString(tenant)) = headers.inner().get("tenant") {
             sum.bytes(tenant.as_bytes());
         }
+    });
+}
+
+/// The crate has no way from a table to a struct, so this looks each header up.
+fn three_headers(frame: &AMQPFrame, sum: &mut Checksum) {
+    delivery(frame, sum, |properties, sum| {
+        let headers = properties.headers().as_ref().unwrap().inner();
+        sum.number(headers["attempt"].as_long_int().unwrap() as u64);
+        sum.number(headers["created-ms"].as_long_long_int().unwrap() as u64);
+        sum.bytes(headers["tenant"].as_long_string().unwrap().as_bytes());
     });
 }
 
