@@ -15,6 +15,7 @@ mod offer;
 mod report;
 mod streams;
 mod table;
+mod time;
 
 #[derive(Subcommand)]
 enum Command {

@@ -30,8 +30,8 @@ pub enum ErrorKind {
     /// The broker could not be reached, was lost, or denied a request. The fate of rows that were
     /// being inserted is unknown. See [`Error::client_error`].
     Connection,
-    /// A message cannot be parsed, under [`OnUnparsable::Stop`](crate::OnUnparsable::Stop). It is
-    /// still in its queue.
+    /// A message cannot be parsed or the sink refuses it, under
+    /// [`OnUnparsable::Stop`](crate::OnUnparsable::Stop). It is still in its queue.
     Unparsable,
     /// The sink failed, or outlasted the shutdown. Its rows are still in their queues.
     Sink,
@@ -106,8 +106,14 @@ impl Error {
                 | ClientKind::Protocol
                 | ClientKind::InvalidInput
         );
-        let code = cause.reply_code();
-        !is_lasting && !matches!(code, Some(ReplyCode::ACCESS_REFUSED | ReplyCode::NOT_ALLOWED))
+        match cause.reply_code() {
+            Some(ReplyCode::ACCESS_REFUSED) => false,
+            // Only its words tell a limit on connections, which passes, from a missing permission.
+            Some(ReplyCode::NOT_ALLOWED) => cause.broker_text().is_some_and(|text| {
+                text.ends_with(") is reached") || text.contains("has reached the maximum")
+            }),
+            _ => !is_lasting,
+        }
     }
 }
 

@@ -39,6 +39,8 @@
 
 mod error;
 mod format;
+mod origins;
+mod outcome;
 mod publisher;
 mod read;
 mod rows;
@@ -48,7 +50,9 @@ mod write;
 
 pub use error::{Error, ErrorKind};
 pub use harewire_client as client;
-pub use read::{Notice, Reader, Summary, Unparsable};
+pub use origins::{Origin, Origins};
+pub use outcome::{Notice, Summary, Unparsable};
+pub use read::Reader;
 pub use rows::Rows;
 pub use settings::{ExchangeType, Format, OnUnparsable, QueueType, Settings};
 pub use write::Writer;

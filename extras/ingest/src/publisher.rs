@@ -22,11 +22,13 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     pub(crate) async fn open(
-        (connection, events): (Connection, Events),
+        (connection, mut events): (Connection, Events),
         is_transactional: bool,
         timeout: Duration,
     ) -> Result<Self> {
         let channel = connection.open_channel().await.map_err(Error::connection)?;
+        // These tell of the channels that declared. If the connection has ended, the next call says so.
+        while events.try_next().is_some() {}
         let unconfirmed = if is_transactional {
             channel.call(tx::Select::default()).await.map(|_| None)
         } else {

@@ -1,6 +1,6 @@
 //! The settings of a table as flags, which `ingest` and `insert` share.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use harewire_ingest::Settings;
 
@@ -88,11 +88,11 @@ pub(super) struct Flags {
     #[arg(value_parser = Offer(&["stop", "dead-letter", "skip"]), hide_possible_values = true)]
     on_unparsable: Option<String>,
 
-    /// How many times in a row to try again after a failed write to the --output file [default: 3]
+    /// How many times in a row to try again after --exec or a write to --output fails [default: 3]
     #[arg(long, value_name = "N", help_heading = READING)]
     sink_retries: Option<String>,
 
-    /// How long stopping may wait for the output [default: 30s]
+    /// How long stopping may wait for the output or the program [default: 30s]
     #[arg(long, value_name = "TIME", help_heading = READING)]
     shutdown_timeout: Option<String>,
 
@@ -103,6 +103,10 @@ pub(super) struct Flags {
     /// The most rows in one message [default: 100]
     #[arg(long, value_name = "N", help_heading = INSERTING)]
     rows_per_message: Option<String>,
+
+    /// Leave out rows that have only separators, as a spreadsheet saves its empty rows
+    #[arg(long, help_heading = INSERTING)]
+    skip_empty_rows: bool,
 }
 
 const READING: &str = "Settings that only ingest uses";
@@ -120,8 +124,9 @@ impl Flags {
         }
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(async { work(self.settings()?).await });
-        // A thread may be stuck on standard input or output.
-        runtime.shutdown_background();
+        // Dropping the tasks kills the programs that they run. That takes no time, but a thread may
+        // be stuck on standard input or output.
+        runtime.shutdown_timeout(Duration::from_millis(200));
         let Err(error) = outcome else { return Ok(ExitCode::SUCCESS) };
         Err(match error.downcast_ref().and_then(harewire_ingest::Error::setting) {
             None => error,
@@ -149,6 +154,7 @@ impl Flags {
             sink_retries
         }
         settings.transactional_channel = self.transactional_channel;
+        settings.skip_empty_rows = self.skip_empty_rows;
         Ok(settings)
     }
 }

@@ -34,7 +34,7 @@ mod in_bash {
         harewire() {
             case "$*" in
                 *--count*) ;;
-                consume* | ingest*) set -- "$@" --count 0 ;;
+                consume* | ingest*) set -- "$1" --count 0 "${@:2}" ;;
                 mock*) set -- "$@" --help ;;
             esac
             "$HAREWIRE" "$@"

@@ -3,7 +3,8 @@
 use serde::de::value::{BytesDeserializer, Error as ValueError, StrDeserializer};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::convert::Converter;
+use super::convert;
+use super::dialect::Dialect;
 use crate::Rows;
 
 pub(crate) trait Collect: Default + Send + 'static {
@@ -17,7 +18,7 @@ pub(crate) trait Collect: Default + Send + 'static {
     /// Adds the object that `text` starts with, and gives its length.
     fn push_json(&mut self, text: &str) -> serde_json::Result<usize>;
 
-    fn push_fields(&mut self, row: &str, converter: &mut Converter) -> Result<(), String>;
+    fn push_fields(&mut self, row: &str, dialect: Dialect) -> Result<(), String>;
 
     fn push_raw(&mut self, row: &[u8]) -> Result<(), String>;
 }
@@ -43,7 +44,7 @@ impl Collect for Rows {
     }
 
     #[inline]
-    fn push_fields(&mut self, row: &str, _: &mut Converter) -> Result<(), String> {
+    fn push_fields(&mut self, row: &str, _: Dialect) -> Result<(), String> {
         self.push_raw(row.as_bytes())
     }
 
@@ -74,8 +75,8 @@ impl<T: DeserializeOwned + Send + 'static> Collect for Vec<T> {
         Ok(len)
     }
 
-    fn push_fields(&mut self, row: &str, converter: &mut Converter) -> Result<(), String> {
-        converter.deserialize(row).map(|value| self.push(value))
+    fn push_fields(&mut self, row: &str, dialect: Dialect) -> Result<(), String> {
+        convert::deserialize(row, dialect).map(|value| self.push(value))
     }
 
     fn push_raw(&mut self, row: &[u8]) -> Result<(), String> {

@@ -1,116 +1,233 @@
 //! A row of CSV or TSV as the user's type.
 
-use std::{fmt, marker::PhantomData};
+use std::{borrow::Cow, iter::Peekable, num::ParseIntError};
 
-use csv::{DeserializeErrorKind, StringRecord};
-use csv_core::{ReadFieldResult, Terminator};
-use memchr::memchr_iter;
-use serde::de::{self, Deserialize, DeserializeOwned, IgnoredAny};
+use serde::de::value::{CowStrDeserializer, Error};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
 
-use super::escapes::Escapes;
-use super::fault::TOO_MANY;
-use super::tsv;
+use super::dialect::{Dialect, NULL, RawFields};
 
-#[derive(Debug)]
-pub(crate) struct Converter {
-    separator: u8,
-    escapes: Option<Escapes>,
-    /// Kept between messages: building one costs as much as reading hundreds of rows.
-    reader: csv_core::Reader,
-    field: Vec<u8>,
-    record: StringRecord,
-}
-
-impl Converter {
-    pub(super) fn new(separator: u8, delimiter: u8, escapes: Option<Escapes>) -> Self {
-        let reader = csv_core::ReaderBuilder::new()
-            .delimiter(separator)
-            .terminator(Terminator::Any(delimiter))
-            .build();
-        Self { separator, escapes, reader, field: Vec::new(), record: StringRecord::new() }
-    }
-
-    /// Takes the quotes off the fields of `row`.
-    fn unquote(&mut self, row: &str) {
-        self.reader.reset();
-        if self.field.len() <= row.len() {
-            self.field.resize(row.len() + 1, 0);
-        }
-        let (mut input, mut len) = (row.as_bytes(), 0);
-        loop {
-            let (result, read, written) = self.reader.read_field(input, &mut self.field[len..]);
-            (input, len) = (&input[read..], len + written);
-            match result {
-                // Empty input tells the reader that the row has ended.
-                ReadFieldResult::InputEmpty => {}
-                ReadFieldResult::Field { .. } => {
-                    let field = str::from_utf8(&self.field[..std::mem::take(&mut len)]);
-                    self.record.push_field(field.expect("only ASCII was taken out"));
-                }
-                ReadFieldResult::End | ReadFieldResult::OutputFull => return,
-            }
-        }
-    }
-
-    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, row: &str) -> Result<T, String> {
-        if let Some(escapes) = self.escapes {
-            return tsv::deserialize(row, escapes);
-        }
-        self.record.clear();
-        // Most fields need no parser: they have no quote, or just one at each end.
-        let mut start = 0;
-        for end in memchr_iter(self.separator, row.as_bytes()).chain([row.len()]) {
-            let field = &row[start..end];
-            start = end + 1;
-            let Some(quoted) = field.strip_prefix('"') else {
-                self.record.push_field(field);
-                continue;
-            };
-            match quoted.strip_suffix('"').filter(|inner| !inner.contains('"')) {
-                Some(inner) => self.record.push_field(inner),
-                None => {
-                    self.record.clear();
-                    self.unquote(row);
-                    break;
-                }
-            }
-        }
-        self.record.deserialize(None).map(|Whole(value)| value).map_err(|error| {
-            match error.kind() {
-                csv::ErrorKind::Deserialize { err, .. } => match (err.field(), err.kind()) {
-                    (_, DeserializeErrorKind::UnexpectedEndOfRow) => "too few fields".into(),
-                    (Some(index), kind) => format!("field {}: {kind}", index + 1),
-                    (None, kind) => kind.to_string(),
-                },
-                _ => error.to_string(),
-            }
-        })
+pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> Result<T, String> {
+    let mut row = Row { fields: dialect.fields(row).peekable(), dialect, taken: 0 };
+    match T::deserialize(&mut row) {
+        Ok(value) if row.fields.peek().is_none() => Ok(value),
+        Ok(_) => Err("the row has more fields than its type".into()),
+        Err(error) => Err(format!("field {}: {error}", row.taken.max(1))),
     }
 }
 
-/// A value that takes every field. The `csv` crate would drop those that are left over.
-struct Whole<T>(T);
+/// Structs, tuples and sequences take as many fields as they need, at any depth.
+struct Row<'a> {
+    fields: Peekable<RawFields<'a>>,
+    dialect: Dialect,
+    taken: usize,
+}
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
-    fn deserialize<D: de::Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
-        fields.deserialize_seq(WholeVisitor(PhantomData))
+impl<'a> Row<'a> {
+    #[inline]
+    fn field(&mut self) -> Result<&'a str, Error> {
+        self.taken += 1;
+        self.fields.next().ok_or_else(|| Error::custom("it is missing"))
+    }
+
+    #[inline]
+    fn value(&mut self) -> Result<Cow<'a, str>, Error> {
+        let field = self.field()?;
+        self.dialect
+            .value(field)
+            .ok_or_else(|| Error::custom(r"it is \N, and its type has no null"))
+    }
+
+    /// Many writers of CSV know no null and leave the text `\N` bare, so a string takes it as text.
+    #[inline]
+    fn text(&mut self) -> Result<Cow<'a, str>, Error> {
+        let dialect = self.dialect;
+        if dialect.is_csv() { self.field().map(|field| dialect.text(field)) } else { self.value() }
+    }
+
+    #[inline]
+    fn integer<T>(
+        &mut self,
+        parse: impl Fn(&str, u32) -> Result<T, ParseIntError>,
+    ) -> Result<T, Error> {
+        let text = self.value()?;
+        text.strip_prefix("0x")
+            .map_or_else(|| parse(&text, 10), |hex| parse(hex, 16))
+            .map_err(Error::custom)
+    }
+
+    #[inline]
+    fn take_if(&mut self, is_wanted: impl FnOnce(&str) -> bool) -> bool {
+        let is_taken = self.fields.next_if(|field| is_wanted(field)).is_some();
+        self.taken += usize::from(is_taken);
+        is_taken
     }
 }
 
-struct WholeVisitor<T>(PhantomData<T>);
+/// CSV does not say what a field is, so a type that takes anything gets what the text looks like.
+fn infer<'de, V: Visitor<'de>>(text: &str, visitor: V) -> Result<V::Value, Error> {
+    if let Ok(truth) = text.parse() {
+        visitor.visit_bool(truth)
+    } else if let Ok(number) = text.parse() {
+        visitor.visit_u64(number)
+    } else if let Ok(number) = text.parse() {
+        visitor.visit_i64(number)
+    } else if let Ok(number) = text.parse() {
+        visitor.visit_u128(number)
+    } else if let Ok(number) = text.parse() {
+        visitor.visit_i128(number)
+    } else if let Ok(number) = text.parse() {
+        visitor.visit_f64(number)
+    } else {
+        visitor.visit_str(text)
+    }
+}
 
-impl<'de, T: Deserialize<'de>> de::Visitor<'de> for WholeVisitor<T> {
-    type Value = Whole<T>;
+macro_rules! integers {
+    ($($method:ident $visit:ident $type:ty,)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            visitor.$visit(self.integer(<$type>::from_str_radix)?)
+        }
+    )*};
+}
 
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a row")
+impl<'de> Deserializer<'de> for &mut Row<'_> {
+    type Error = Error;
+
+    integers! {
+        deserialize_i8 visit_i8 i8, deserialize_i16 visit_i16 i16, deserialize_i32 visit_i32 i32,
+        deserialize_i64 visit_i64 i64, deserialize_i128 visit_i128 i128, deserialize_u8 visit_u8 u8,
+        deserialize_u16 visit_u16 u16, deserialize_u32 visit_u32 u32, deserialize_u64 visit_u64 u64,
+        deserialize_u128 visit_u128 u128,
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut fields: A) -> Result<Whole<T>, A::Error> {
-        let value = fields.next_element()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
-        match fields.next_element()? {
-            Some(IgnoredAny) => Err(de::Error::custom(TOO_MANY)),
-            None => Ok(Whole(value)),
+    serde::forward_to_deserialize_any! { map identifier }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.take_if(|field| field == NULL) {
+            visitor.visit_unit()
+        } else if self.dialect.is_csv() {
+            infer(&self.text()?, visitor)
+        } else {
+            self.deserialize_str(visitor)
         }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.field().and_then(|_| visitor.visit_unit())
+    }
+
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_f32(self.value()?.parse().map_err(Error::custom)?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_f64(self.value()?.parse().map_err(Error::custom)?)
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        CowStrDeserializer::new(self.text()?).deserialize_any(visitor)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.dialect.is_csv() {
+            visitor.visit_byte_buf(self.text()?.into_owned().into_bytes())
+        } else {
+            self.deserialize_any(visitor)
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_bytes(visitor)
+    }
+
+    /// A unit has no column in CSV, and is a null in TSV.
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.dialect.is_csv() { visitor.visit_unit() } else { self.deserialize_any(visitor) }
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match &*self.value()? {
+            "true" | "True" | "TRUE" | "t" | "1" => visitor.visit_bool(true),
+            "false" | "False" | "FALSE" | "f" | "0" => visitor.visit_bool(false),
+            _ => Err(Error::custom("it is not true, false, t, f, 1 or 0")),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        // In CSV, people leave a field empty for nothing, and a writer puts `""` for `None`.
+        let is_csv = self.dialect.is_csv();
+        let is_none = self.take_if(|field| field == NULL || is_csv && matches!(field, "" | "\"\""));
+        if is_none { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_enum(CowStrDeserializer::new(self.text()?))
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_seq(self)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_seq(self)
+    }
+}
+
+impl<'de> SeqAccess<'de> for Row<'_> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        if self.fields.peek().is_none() { Ok(None) } else { seed.deserialize(self).map(Some) }
     }
 }

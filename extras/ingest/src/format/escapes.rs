@@ -7,9 +7,10 @@ use std::borrow::Cow;
 
 use memchr::{memchr2, memchr3};
 
+use super::dialect::NULL;
+use super::fault::Fault;
 use crate::{Format, Settings};
 
-pub(crate) const NULL: &str = r"\N";
 const BOM: char = '\u{feff}';
 const UNKNOWN: &str = "a backslash starts no known escape; double it, or for text that is quoted \
                        and not escaped set format to CSV and field_separator to \\t";
@@ -33,7 +34,7 @@ impl Escapes {
         text: &str,
         ends_at_cr: bool,
         is_last: bool,
-    ) -> Result<Option<usize>, (usize, &'static str)> {
+    ) -> Result<Option<usize>, Fault> {
         let (bytes, mut at) = (text.as_bytes(), 0);
         loop {
             let found = match ends_at_cr {
@@ -53,19 +54,23 @@ impl Escapes {
                 None if !is_last => return Ok(None),
                 Some('N') if starts_field && ends_field => found + NULL.len(),
                 Some(c) if self.meaning(c).is_some() => found + 1 + c.len_utf8(),
-                _ => return Err((found, UNKNOWN)),
+                _ => return Err(Fault::new(found, UNKNOWN)),
             };
         }
     }
 
-    /// The fields of `row`, still escaped.
-    pub(super) fn fields(self, row: &str) -> impl Iterator<Item = &str> {
-        let mut is_escaped = false;
-        row.split(move |c| {
-            let ends = !is_escaped && c == char::from(self.separator);
-            is_escaped = !is_escaped && c == '\\';
-            ends
-        })
+    /// The length of the field that `row` starts with.
+    #[inline]
+    pub(super) fn field_len(self, row: &[u8]) -> usize {
+        let mut at = 0;
+        while let Some(found) = row.get(at..).and_then(|rest| memchr2(b'\\', self.separator, rest))
+        {
+            if row[at + found] == self.separator {
+                return at + found;
+            }
+            at += found + 2;
+        }
+        row.len()
     }
 
     /// The text of a field from a row that has been checked.

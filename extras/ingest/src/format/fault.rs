@@ -2,8 +2,6 @@
 
 use memchr::memchr_iter;
 
-pub(super) const TOO_MANY: &str = "the row has more fields than its type";
-
 /// What is wrong with some text.
 #[derive(Debug)]
 pub(crate) struct Fault {
@@ -16,6 +14,11 @@ impl Fault {
         Self { offset, reason: reason.to_string() }
     }
 
+    /// The same fault, in a text that has `len` more bytes at its start.
+    pub(super) fn after(self, len: usize) -> Self {
+        Self { offset: self.offset + len, ..self }
+    }
+
     /// The line of `text` that it is on, from 1.
     pub(crate) fn line(&self, text: &[u8]) -> u64 {
         count_lines(&text[..self.offset.min(text.len())]) + 1
@@ -23,5 +26,10 @@ impl Fault {
 }
 
 pub(crate) fn count_lines(text: &[u8]) -> u64 {
-    memchr_iter(b'\n', text).count() as u64
+    // Spreadsheets on a Mac can end lines with CR alone.
+    let count = |end| memchr_iter(end, text).count() as u64;
+    match count(b'\n') {
+        0 => count(b'\r'),
+        lines => lines,
+    }
 }

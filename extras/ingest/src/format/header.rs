@@ -1,10 +1,13 @@
 //! Recognising a header row. It is known by its names and not by its place, so a message may come
 //! with or without one, and files may be joined.
 
+use super::dialect::Dialect;
+
 /// Whether `row` is exactly `names`. It is an error if it has them in another order or case, since
 /// fields are taken by position.
-pub(super) fn is_header(row: &str, separator: u8, names: &[String]) -> Result<bool, String> {
-    let fields = || row.split(char::from(separator)).map(|field| field.trim_matches([' ', '"']));
+#[inline]
+pub(super) fn is_header(row: &str, dialect: Dialect, names: &[String]) -> Result<bool, String> {
+    let fields = || dialect.fields(row).map(|field| field.trim_matches([' ', '"']));
     let is_name = |field: &str| names.iter().any(|name| name.eq_ignore_ascii_case(field));
     if names.is_empty() || !fields().all(is_name) {
         return Ok(false);

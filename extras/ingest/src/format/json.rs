@@ -1,7 +1,7 @@
 //! Rows that are JSON objects.
 
+use super::BOM;
 use super::collect::Collect;
-use super::encoding::BOM;
 use super::fault::Fault;
 
 /// The parser finds the end of each row, so a delimiter inside a row is only text.

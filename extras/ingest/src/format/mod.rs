@@ -2,21 +2,26 @@
 
 mod collect;
 mod convert;
-mod encoding;
+mod dialect;
 mod escapes;
 mod fault;
 mod fields;
 mod header;
 mod json;
+mod quotes;
 mod raw;
+mod sheet;
 mod splitter;
 #[cfg(test)]
 mod tests;
-mod tsv;
 mod width;
 
 pub(crate) use self::collect::Collect;
-pub(crate) use self::encoding::{UTF16, has_utf16_mark};
-pub(crate) use self::escapes::{Escapes, NULL};
+pub(crate) use self::dialect::{Dialect, NULL};
+pub(crate) use self::escapes::Escapes;
 pub(crate) use self::fault::{Fault, count_lines};
+pub(crate) use self::sheet::LOOK_AHEAD;
 pub(crate) use self::splitter::Splitter;
+
+/// The byte-order mark, which is passed over at the start of any row.
+const BOM: &str = "\u{feff}";

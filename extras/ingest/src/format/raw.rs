@@ -2,8 +2,8 @@
 
 use memchr::memchr;
 
+use super::BOM;
 use super::collect::Collect;
-use super::encoding::BOM;
 use super::fault::Fault;
 
 pub(super) fn split(

@@ -1,9 +1,10 @@
-//! Checking the encoding of some text, and passing it to the reader of its format.
+//! Checking that some text is UTF-8, and passing it to the reader of its format.
 
 use super::collect::Collect;
-use super::encoding::{UTF16, has_utf16_mark};
+use super::dialect::Dialect;
 use super::fault::Fault;
 use super::fields::Fields;
+use super::sheet::Sheet;
 use super::{json, raw};
 use crate::{Format, Settings};
 
@@ -12,7 +13,6 @@ use crate::{Format, Settings};
 pub(crate) struct Splitter {
     delimiter: Option<u8>,
     syntax: Syntax,
-    is_at_start: bool,
 }
 
 #[derive(Debug)]
@@ -23,43 +23,61 @@ enum Syntax {
 }
 
 impl Splitter {
-    pub(crate) fn new(settings: &Settings) -> Self {
-        let delimiter = settings.row_delimiter;
-        let syntax = match (settings.separator(), settings.format) {
-            (Some(separator), _) => Syntax::Fields(Fields::new(separator, settings).into()),
+    pub(crate) fn for_messages(settings: &Settings) -> Self {
+        Self::new(settings, false)
+    }
+
+    /// For the parts of one file. The rows of each part must go into a batch of their own.
+    pub(crate) fn for_file(settings: &Settings) -> Self {
+        Self::new(settings, true)
+    }
+
+    fn new(settings: &Settings, is_file: bool) -> Self {
+        let syntax = match (Dialect::of(settings), settings.format) {
+            (Some(dialect), _) => Syntax::Fields(Fields::new(dialect, settings, is_file).into()),
             (None, Format::Raw) => Syntax::Raw,
             (None, _) => Syntax::Json { is_in_array: false },
         };
-        Self { delimiter, syntax, is_at_start: true }
+        Self { delimiter: settings.row_delimiter, syntax }
     }
 
     /// Adds every row of `body` to `rows`, or none.
     #[inline]
     pub(crate) fn split(&mut self, body: &[u8], rows: &mut impl Collect) -> Result<(), Fault> {
-        self.restart(false);
-        let before = rows.len();
-        self.split_part(body, true, rows).map(drop).inspect_err(|_| rows.truncate(before))
-    }
-
-    /// Prepares for the first part of a file.
-    pub(crate) fn start_file(&mut self) {
-        self.restart(true);
-    }
-
-    #[inline]
-    fn restart(&mut self, is_file: bool) {
-        self.is_at_start = true;
-        match &mut self.syntax {
-            Syntax::Json { is_in_array } => *is_in_array = false,
-            Syntax::Fields(fields) => fields.width.restart(is_file),
-            Syntax::Raw => {}
+        if let Syntax::Json { is_in_array } = &mut self.syntax {
+            *is_in_array = false;
         }
+        let before = rows.len();
+        self.add_rows(body, true, rows).map(drop).inspect_err(|_| rows.truncate(before))
+    }
+
+    /// Gives what may not be meant as it was read, in the last part of a file.
+    pub(crate) fn end_part(&mut self) -> Vec<Fault> {
+        self.sheet().map(Sheet::end_part).unwrap_or_default()
     }
 
     /// Adds the rows that are complete, up to any fault, and gives how many bytes it is done with.
     /// The next part must start with the others.
-    #[inline]
     pub(crate) fn split_part(
+        &mut self,
+        part: &[u8],
+        is_last: bool,
+        rows: &mut impl Collect,
+    ) -> Result<usize, Fault> {
+        self.add_rows(part, is_last, rows).inspect_err(|_| {
+            // The fault may be in the header, or between it and a title.
+            if self.sheet().is_some_and(|sheet| sheet.may_hold_title()) {
+                rows.truncate(0);
+            }
+        })
+    }
+
+    fn sheet(&mut self) -> Option<&mut Sheet> {
+        if let Syntax::Fields(fields) = &mut self.syntax { fields.sheet.as_mut() } else { None }
+    }
+
+    #[inline]
+    fn add_rows(
         &mut self,
         part: &[u8],
         is_last: bool,
@@ -68,11 +86,6 @@ impl Splitter {
         let (Some(delimiter), false) = (self.delimiter, matches!(self.syntax, Syntax::Raw)) else {
             return raw::split(part, self.delimiter, is_last, rows);
         };
-        // Without a byte-order mark, UTF-16 shows in the zero halves of its first characters.
-        let has_zeros = || delimiter != 0 && matches!(part, [0, _, 0, _, ..] | [_, 0, _, 0, ..]);
-        if self.is_at_start && (has_utf16_mark(part) || has_zeros()) {
-            return Err(Fault::new(0, UTF16));
-        }
         let (text, is_broken) = match str::from_utf8(part) {
             Ok(text) => (text, false),
             Err(error) => {
@@ -93,7 +106,6 @@ impl Splitter {
             let reason = format!("the byte {byte:#04x} is not UTF-8; save the text as UTF-8");
             return Err(Fault::new(text.len(), reason));
         }
-        self.is_at_start &= done == 0;
         Ok(done)
     }
 }

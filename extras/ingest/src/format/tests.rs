@@ -6,7 +6,11 @@ use crate::Format::{Csv, JsonEachRow, Raw, Tsv};
 use crate::{Format, Rows, Settings};
 
 fn splitter(format: Format, delimiter: u8) -> Splitter {
-    Splitter::new(&Settings { format, row_delimiter: Some(delimiter), ..Settings::new("t", "x") })
+    Splitter::for_messages(&Settings {
+        format,
+        row_delimiter: Some(delimiter),
+        ..Settings::new("t", "x")
+    })
 }
 
 fn read<B: Collect>(format: Format, delimiter: u8, body: &[u8]) -> Result<B, String> {
@@ -106,10 +110,47 @@ fn faults_name_their_line_and_cause() {
     refuses(Csv, b"1,a\n2,\"b\n3,c\n", "2: a quote is never closed");
     refuses(Csv, b"1,a\n2,\"b\n3,\"c\"\n", "2: text follows a closing quote");
     refuses(Csv, b"1,caf\xe9", "1: the byte 0xe9 is not UTF-8");
+    refuses(Csv, b"a\rb\r\"c", "3: a quote is never closed");
     for format in [JsonEachRow, Csv, Tsv] {
-        refuses(format, b"\xff\xfe{\0}\0", "1: the text is UTF-16");
-        refuses(format, b"\0{\0}", "1: the text is UTF-16");
+        refuses(format, b"\xff\xfe{\0}\0", "1: the byte 0xff is not UTF-8");
     }
+}
+
+#[test]
+fn a_body_is_never_guessed_at() {
+    splits(Csv, b'\n', "a\0b\0c\n\0d\0e", &["a\0b\0c", "\0d\0e"]);
+    assert_eq!(read(Raw, b'\n', b"\xff\xfea\0"), Ok(Rows::from_iter([b"\xff\xfea\0"])));
+}
+
+#[test]
+fn a_bare_backslash_n_is_null_in_csv_and_a_quoted_one_is_text() {
+    let body = b"1,\\N\n2,\"\\N\"\n3,\n4,\"\"";
+    let texts = vec![(1, None), (2, Some(r"\N".to_owned())), (3, None), (4, None)];
+    assert_eq!(read(Csv, b'\n', body), Ok(texts));
+    assert_eq!(read(Csv, b'\n', br"\N,7"), Ok(vec![(None::<i32>, Some(7))]));
+    assert_eq!(read(Csv, b'\n', br"\N"), Ok(vec![r"\N".to_owned()]));
+    let error = read::<Vec<(i32, i32)>>(Csv, b'\n', br"1,\N").unwrap_err();
+    assert_eq!(error, r"1: field 2: it is \N, and its type has no null");
+}
+
+#[test]
+fn csv_converts_as_the_csv_crate_does() {
+    fn same<T>(row: &str)
+    where
+        T: serde::de::DeserializeOwned + PartialEq + std::fmt::Debug + Send + 'static,
+    {
+        let mut theirs = csv::ReaderBuilder::new().has_headers(false).from_reader(row.as_bytes());
+        let theirs: Vec<T> = theirs.deserialize().collect::<Result<_, _>>().unwrap();
+        assert_eq!(read(Csv, b'\n', row.as_bytes()), Ok(theirs));
+    }
+    #[derive(Debug, Deserialize, PartialEq)]
+    enum Level {
+        Low,
+    }
+    same::<Vec<serde_json::Value>>("1,-2,1.5,true,\"7\",007,x,");
+    same::<(u8, i64, f32, bool, char, Level)>("0x1f,\"-3\",1e3,false,7,Low");
+    same::<(u8, (), (String, String), Vec<u8>)>("1,5\",\"a\"\"\",2,3");
+    same::<(std::ffi::CString, serde::de::IgnoredAny, Option<u8>)>("12,x,\"\"");
 }
 
 #[test]
@@ -153,18 +194,58 @@ fn tsv_is_read_as_databases_write_it() {
     }
 }
 
+/// The rows of a CSV file and the doubts about it, or its fault.
+fn read_file(given: &[(&str, &str)], text: &str) -> String {
+    let mut settings = Settings { format: Csv, ..Settings::new("t", "x") };
+    given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
+    let (mut splitter, mut rows) = (Splitter::for_file(&settings), Vec::<Vec<String>>::new());
+    let placed = |fault: Fault| format!("{}: {}", fault.line(text.as_bytes()), fault.reason);
+    match splitter.split_part(text.as_bytes(), true, &mut rows) {
+        Ok(_) => {
+            let doubts = splitter.end_part().into_iter().map(placed);
+            format!("{rows:?} {}.", doubts.collect::<Vec<_>>().join(" "))
+        }
+        Err(fault) => format!("{} after {} rows", placed(fault), rows.len()),
+    }
+}
+
+#[test]
+fn what_a_spreadsheet_adds_never_goes_in_unnoticed() {
+    let (named, skipping) = (("column_names", "a,b"), ("skip_empty_rows", "true"));
+    for title in ["Report,\n", "Report,\r\n,\r\n", "Made by,Ann\n,May\n", "sep=,\n", "\"x,y\", \n"]
+    {
+        let got = read_file(&[named], &format!("{title}a,b\n1,2\n"));
+        assert!(got.starts_with("1: the row stands above the header"), "{got}");
+        assert!(got.ends_with("after 0 rows"), "{got}");
+    }
+    let cases: &[(&[_], _, _)] = &[
+        (&[named], ",\nTitle,\na,b", "2: the row stands above the header"),
+        (&[named], ",\n,\na,b\n1,\n", r#"[["1", ""]] ."#),
+        (&[named], "a,b\n1,2\n,\n", r#"[["1", "2"], ["", ""]] 3: the row has only separators"#),
+        (&[], "1,2\n , \n", r#"[["1", "2"], [" ", " "]] 2: the row has only separators"#),
+        (&[named, skipping], "a,b\n,\n1,2\n\"\",\"\"\n,", r#"[["1", "2"], ["", ""]] ."#),
+        (&[named], "1,2\na,b\n", r#"[["1", "2"]] 2: this is the header, and the rows above"#),
+        (&[named], "a,b\n1,\na,b\n", r#"[["1", ""]] ."#),
+        (&[named], "a,bee\n", r#"[["a", "bee"]] 1: the row goes in as data"#),
+        (&[("format", "TSV")], "\t\n", r#"[["", ""]] ."#),
+        (&[("format", "TSV")], "a\r\nb\r\n\n", r#"[["a"], ["b"]] ."#),
+        (&[("format", "TSV")], "a\n\nb\n", r#"[["a"], ["b"]] 2: blank lines are left out"#),
+    ];
+    for (given, text, expected) in cases {
+        let got = read_file(given, text);
+        assert!(got.starts_with(expected), "{got}");
+    }
+    for rest in ["A,B\n", "Note\na,b\n"] {
+        let got = read_file(&[named], &format!("Report,\n{rest}"));
+        assert!(got.starts_with("2: ") && got.ends_with("after 0 rows"), "{got}");
+    }
+    let many = read_file(&[], &",\n".repeat(50));
+    assert_eq!(many.matches("only separators").count(), 10);
+    assert!(many.ends_with("later rows are not reported."));
+}
+
 #[test]
 fn a_file_with_a_wrong_separator_or_lines_that_are_not_data_is_refused() {
-    let read_file = |given: &[(&str, &str)], text: &str| {
-        let mut settings = Settings { format: Csv, ..Settings::new("t", "x") };
-        given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
-        let (mut splitter, mut rows) = (Splitter::new(&settings), Vec::<Vec<String>>::new());
-        splitter.start_file();
-        match splitter.split_part(text.as_bytes(), true, &mut rows) {
-            Ok(_) => format!("{rows:?}"),
-            Err(fault) => format!("{}: {}", fault.line(text.as_bytes()), fault.reason),
-        }
-    };
     let cases: &[(&[_], _, _)] = &[
         (&[], "a;b\n", "1: the row has ';' and no ','; set field_separator"),
         (&[("format", "TSV")], "a,b\n", r"1: the row has ',' and no '\t'"),

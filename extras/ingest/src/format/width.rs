@@ -1,5 +1,7 @@
 //! Checking the number of fields in a row, which shows a title, a comment or a wrong separator.
 
+use super::dialect::Dialect;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Width {
     /// For messages. Which rows share one is chance, so one row says nothing about the next.
@@ -11,24 +13,13 @@ pub(super) enum Width {
 }
 
 impl Width {
-    pub(super) fn new(columns: Option<usize>) -> Self {
-        columns.map_or(Self::Any, Self::Set)
+    pub(super) fn new(columns: Option<usize>, is_file: bool) -> Self {
+        columns.map_or(if is_file { Self::Unknown } else { Self::Any }, Self::Set)
     }
 
     #[inline]
-    pub(super) fn restart(&mut self, is_file: bool) {
-        if !matches!(self, Self::Set(_)) {
-            *self = if is_file { Self::Unknown } else { Self::Any };
-        }
-    }
-
-    #[inline]
-    pub(super) fn check(
-        &mut self,
-        row: &str,
-        separator: u8,
-        count: impl FnOnce() -> usize,
-    ) -> Result<(), String> {
+    pub(super) fn check(&mut self, row: &str, dialect: Dialect) -> Result<(), String> {
+        let (separator, count) = (dialect.separator(), || dialect.fields(row).count());
         let (expected, whose) = match *self {
             Self::Any => return Ok(()),
             Self::Unknown => {
@@ -59,19 +50,4 @@ fn first(row: &str, separator: u8, width: usize) -> Result<usize, String> {
         )),
         _ => Ok(width),
     }
-}
-
-/// The quotes of `row` must have been checked.
-pub(super) fn count_quoted(row: &str, separator: u8) -> usize {
-    let (mut fields, mut is_quoted, mut may_open) = (1, false, true);
-    for byte in row.bytes() {
-        if byte == b'"' && (is_quoted || may_open) {
-            // A doubled quote closes and opens again.
-            (is_quoted, may_open) = (!is_quoted, true);
-        } else if !is_quoted {
-            may_open = byte == separator;
-            fields += usize::from(may_open);
-        }
-    }
-    fields
 }

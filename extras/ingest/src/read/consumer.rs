@@ -6,12 +6,13 @@ use harewire_client::amqp::{Channel, Connection, Events};
 use harewire_client::codec::amqp::basic;
 use tokio::time::{Instant, sleep};
 
-use super::outcome::Notice;
 use super::run::Run;
-use super::session::{Session, Worker};
+use super::session::Session;
 use super::sink::Sink;
+use super::worker::Worker;
 use crate::error::Result;
 use crate::format::Collect;
+use crate::outcome::Notice;
 use crate::{Error, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -38,11 +39,11 @@ impl<S> Consumer<S> {
         loop {
             let connected = tokio::select! {
                 biased;
-                () = run.stopped() => return Ok(()),
+                () = self.worker.stopped(&run) => return Ok(()),
                 connected = connect(&run, self.index, shards.take()) => connected,
             };
             let outcome = match connected {
-                Ok((connection, channel, events)) => self.serve(connection, channel, events).await,
+                Ok(consuming) => self.serve(consuming).await,
                 Err(error) => Err(error),
             };
             let Err(cause) = outcome else { return Ok(()) };
@@ -57,24 +58,21 @@ impl<S> Consumer<S> {
             self.pause = LONGEST_PAUSE.min(pause * 2);
             run.notify(&Notice::Recovering { cause, pause });
             tokio::select! {
-                () = run.stopped() => return Ok(()),
+                () = self.worker.stopped(&run) => return Ok(()),
                 () = sleep(pause) => {}
             }
         }
     }
 
     /// Reads from one connection, and closes it, which requeues what was not acknowledged.
-    async fn serve<B: Collect>(
-        &mut self,
-        connection: Connection,
-        channel: Channel,
-        events: Events,
-    ) -> Result<()>
+    async fn serve<B: Collect>(&mut self, consuming: Consuming) -> Result<()>
     where
         S: Sink<B>,
     {
+        let Consuming { connection, channel, events, queues } = consuming;
         let began = Instant::now();
-        let outcome = Session::new(&self.run, &mut self.worker, &channel).serve(events).await;
+        let outcome =
+            Session::new(&self.run, &mut self.worker, &channel, &queues).serve(events).await;
         let has_lasted = began.elapsed() > LONGEST_PAUSE && self.worker.sink_failures == 0;
         if has_lasted || self.worker.has_acknowledged {
             self.pause = FIRST_PAUSE;
@@ -86,12 +84,15 @@ impl<S> Consumer<S> {
     }
 }
 
+struct Consuming {
+    connection: Connection,
+    channel: Channel,
+    events: Events,
+    queues: Vec<String>,
+}
+
 /// Connects, declares the table unless its `shards` are known, and consumes this consumer's share.
-async fn connect(
-    run: &Run,
-    index: usize,
-    shards: Option<usize>,
-) -> Result<(Connection, Channel, Events)> {
+async fn connect(run: &Run, index: usize, shards: Option<usize>) -> Result<Consuming> {
     let topology = &run.topology;
     let (connection, mut events) = topology.connect(&format!("consumer {}", index + 1)).await?;
     let all = match shards {
@@ -103,6 +104,7 @@ async fn connect(
     while events.try_next().is_some() {}
     let qos = basic::Qos { prefetch_count: topology.settings.prefetch(), ..Default::default() };
     channel.call(qos).await.map_err(Error::connection)?;
+    let mut queues = Vec::new();
     for number in (index + 1..=all).step_by(topology.settings.num_consumers) {
         let (queue, tag) = (topology.shard(number), number.to_string());
         // A reply could be stuck behind more of an earlier queue's backlog than is buffered.
@@ -113,9 +115,10 @@ async fn connect(
             ..Default::default()
         };
         channel.send(consume).await.map_err(Error::connection)?;
+        queues.push(queue);
     }
     if shards.is_none() {
         run.notify(&Notice::Recovered);
     }
-    Ok((connection, channel, events))
+    Ok(Consuming { connection, channel, events, queues })
 }

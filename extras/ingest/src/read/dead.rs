@@ -6,15 +6,15 @@
 use harewire_client::amqp::Delivery;
 use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields, TableBuf};
 
-use super::outcome::Unparsable;
 use crate::error::Result;
+use crate::outcome::Unparsable;
 use crate::publisher::Publisher;
 use crate::topology::Topology;
 
 /// Properties go in one frame, and this much fits the smallest frame that a broker allows.
 const ALWAYS_FITS: usize = 4000;
 /// A reason can quote a value of any length.
-const REASON_CHARS: usize = 250;
+const REASON_BYTES: usize = 1000;
 
 pub(super) struct DeadLetters {
     publisher: Publisher,
@@ -52,9 +52,12 @@ fn annotate(
     message: &Delivery,
     why: &Unparsable,
 ) -> Option<PropertiesBuf> {
-    let reason = why.reason.chars().take(REASON_CHARS).collect::<String>();
+    let mut reason = why.placed_reason();
+    while reason.len() > REASON_BYTES {
+        reason.pop();
+    }
     let mut headers = TableBuf::new();
-    headers.push("x-harewire-error", format!("line {}: {reason}", why.line).as_str()).ok()?;
+    headers.push("x-harewire-error", reason.as_str()).ok()?;
     headers.push("x-harewire-queue", why.queue.as_str()).ok()?;
     headers.push("x-harewire-routing-key", message.view().routing_key).ok()?;
     for entry in fields.headers.iter().flat_map(|headers| headers.iter()) {

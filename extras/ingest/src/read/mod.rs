@@ -1,11 +1,12 @@
 //! Feeding a sink from a table's shards.
 
+mod batch;
 mod consumer;
 mod dead;
-mod outcome;
 mod run;
 mod session;
 mod sink;
+mod worker;
 
 use std::{error::Error as StdError, fmt, sync::Arc};
 
@@ -13,13 +14,12 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
 use self::consumer::Consumer;
-pub use self::outcome::{Notice, Summary, Unparsable};
-use self::run::{Report, Run};
+use self::run::{Plan, Run, Stage};
 use self::sink::Sink;
 use crate::error::Result;
 use crate::format::Collect;
 use crate::topology::Topology;
-use crate::{Error, ErrorKind, OnUnparsable, Rows, Settings};
+use crate::{Error, ErrorKind, Notice, OnUnparsable, Origins, Rows, Settings, Summary};
 
 /// Feeds a sink with the rows of a table.
 ///
@@ -28,15 +28,15 @@ use crate::{Error, ErrorKind, OnUnparsable, Rows, Settings};
 /// A sink is a function from a batch to a future. **The future must give `Ok` only once the rows
 /// are durable**, for their messages are then acknowledged. Each consumer has its own clone of the
 /// function and awaits one batch at a time, so up to `num_consumers` batches are written at once.
-/// Move work that blocks to `spawn_blocking`, or it holds up heartbeats.
+/// A sink may block its thread: acknowledgements and heartbeats leave between its batches. If one
+/// batch can block for as long as the heartbeat interval, move that work to `spawn_blocking`.
 ///
 /// If the sink fails, the batch goes back to the broker and comes again after a pause, up to
 /// [`Settings::sink_retries`] times.
 pub struct Reader {
     topology: Topology,
     shards: usize,
-    max_rows: Option<u64>,
-    report: Report,
+    plan: Plan,
 }
 
 impl Reader {
@@ -53,13 +53,20 @@ impl Reader {
             topology.declare_queue(&channel, &topology.dead_letters()).await?;
         }
         connection.close().await.map_err(Error::connection)?;
-        Ok(Self { topology, shards, max_rows: None, report: Box::new(|_| {}) })
+        let plan = Plan {
+            report: Box::new(|_| {}),
+            max_rows: None,
+            ends_when_empty: false,
+            blames_rows: None,
+            tells_origins: true,
+        };
+        Ok(Self { topology, shards, plan })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
     #[must_use]
     pub fn on_notice(mut self, report: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
-        self.report = Box::new(report);
+        self.plan.report = Box::new(report);
         self
     }
 
@@ -67,7 +74,34 @@ impl Reader {
     /// message, the message stays in its queue, and the next run gets all its rows.
     #[must_use]
     pub fn max_rows(mut self, rows: u64) -> Self {
-        self.max_rows = Some(rows);
+        self.plan.max_rows = Some(rows);
+        self
+    }
+
+    /// Ends the run once the queues are drained. Each consumer ends when it finds its own queues
+    /// empty, so what is published later, or is held by another reader, is left for the next run.
+    #[must_use]
+    pub fn until_empty(mut self) -> Self {
+        self.plan.ends_when_empty = true;
+        self
+    }
+
+    /// Narrows a batch to the messages that are at fault, when `blames_rows` says so of the sink's
+    /// error.
+    ///
+    /// The batch is halved again and again, and the parts that the sink takes are acknowledged. A
+    /// message that it refuses twice on its own follows [`Settings::on_unparsable`], and its rows
+    /// count towards [`max_rows`](Self::max_rows). Any other error is a failure as before.
+    ///
+    /// **`blames_rows` must say no for a database that is down or full,** or every message would be
+    /// skipped or dead-lettered. A sink that refuses a batch should store none of it, since the good
+    /// rows come again.
+    #[must_use]
+    pub fn narrow_when(
+        mut self,
+        blames_rows: impl Fn(&(dyn StdError + Send + Sync + 'static)) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.plan.blames_rows = Some(Box::new(blames_rows));
         self
     }
 
@@ -79,12 +113,20 @@ impl Reader {
     /// [`Settings::shutdown_timeout`]. If the sink panics, so does this.
     ///
     /// Safe to cancel: the sink's futures are dropped, and what was not acknowledged comes again.
-    pub async fn run<S, F, E>(self, sink: S, shutdown: impl Future<Output = ()>) -> Result<Summary>
+    pub async fn run<S, F, E>(
+        self,
+        mut sink: S,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<Summary>
     where
         S: FnMut(Rows) -> F + Clone + Send + 'static,
         F: Future<Output = std::result::Result<(), E>> + Send + 'static,
         E: Into<Box<dyn StdError + Send + Sync>> + 'static,
     {
+        let sink = move |mut rows: Rows, origins| {
+            rows.origins = origins;
+            sink(rows)
+        };
         self.supervise(sink, shutdown).await
     }
 
@@ -94,13 +136,32 @@ impl Reader {
     ///
     /// Safe to cancel, in the same way.
     pub async fn run_deserialized<T, S, F, E>(
+        mut self,
+        mut sink: S,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<Summary>
+    where
+        T: DeserializeOwned + Send + 'static,
+        S: FnMut(Vec<T>) -> F + Clone + Send + 'static,
+        F: Future<Output = std::result::Result<(), E>> + Send + 'static,
+        E: Into<Box<dyn StdError + Send + Sync>> + 'static,
+    {
+        self.plan.tells_origins = false;
+        self.supervise(move |rows, _| sink(rows), shutdown).await
+    }
+
+    /// Like [`run_deserialized`](Self::run_deserialized), and also tells the sink where each row
+    /// came from, as [`Rows::origins`] does.
+    ///
+    /// Safe to cancel, in the same way.
+    pub async fn run_with_origins<T, S, F, E>(
         self,
         sink: S,
         shutdown: impl Future<Output = ()>,
     ) -> Result<Summary>
     where
         T: DeserializeOwned + Send + 'static,
-        S: FnMut(Vec<T>) -> F + Clone + Send + 'static,
+        S: FnMut(Vec<T>, Origins) -> F + Clone + Send + 'static,
         F: Future<Output = std::result::Result<(), E>> + Send + 'static,
         E: Into<Box<dyn StdError + Send + Sync>> + 'static,
     {
@@ -112,7 +173,7 @@ impl Reader {
         sink: impl Sink<B> + Clone,
         shutdown: impl Future<Output = ()>,
     ) -> Result<Summary> {
-        let run = Arc::new(Run::new(self.topology, self.max_rows, self.report));
+        let run = Arc::new(Run::new(self.topology, self.plan));
         let settings = &run.topology.settings;
         let mut consumers = JoinSet::new();
         for index in 0..settings.num_consumers {
@@ -120,11 +181,19 @@ impl Reader {
         }
         drop(sink);
         let mut overdue = std::pin::pin!(async {
+            let listening = async {
+                shutdown.await;
+                run.advance(Stage::Stopping);
+                std::future::pending().await
+            };
+            let counting = async {
+                run.reached(Stage::Full).await;
+                tokio::time::sleep(settings.shutdown_timeout).await;
+            };
             tokio::select! {
-                () = shutdown => run.stop(),
-                () = run.stopped() => {}
+                () = listening => {}
+                () = counting => {}
             }
-            tokio::time::sleep(settings.shutdown_timeout).await;
         });
         let mut failure = None;
         loop {
@@ -149,7 +218,7 @@ impl Reader {
                 },
             };
             failure.get_or_insert(error);
-            run.stop();
+            run.advance(Stage::Stopping);
         }
     }
 }

@@ -1,19 +1,38 @@
 //! What the consumers of one run share.
 
+use std::error::Error as StdError;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::watch;
 
-use super::outcome::{Notice, Summary};
+use crate::error::BoxError;
+use crate::outcome::{Notice, Report, Summary};
 use crate::topology::Topology;
 
-pub(super) type Report = Box<dyn Fn(&Notice) + Send + Sync>;
+type Judge = Box<dyn Fn(&(dyn StdError + Send + Sync + 'static)) -> bool + Send + Sync>;
+
+/// What the caller asked of a run, beyond the table's settings.
+pub(super) struct Plan {
+    pub(super) report: Report,
+    pub(super) max_rows: Option<u64>,
+    pub(super) ends_when_empty: bool,
+    pub(super) blames_rows: Option<Judge>,
+    pub(super) tells_origins: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    Reading,
+    /// Every row up to the limit has been claimed.
+    Full,
+    Stopping,
+}
 
 pub(super) struct Run {
     pub(super) topology: Topology,
-    report: Report,
-    is_stopping: watch::Sender<bool>,
+    pub(super) plan: Plan,
+    stage: watch::Sender<Stage>,
     /// The rows that no consumer has claimed, if there is a limit. Once it is 0, it stays 0.
     unclaimed: Option<AtomicU64>,
     is_watching_ids: AtomicBool,
@@ -21,27 +40,33 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(topology: Topology, max_rows: Option<u64>, report: Report) -> Self {
+    pub(super) fn new(topology: Topology, plan: Plan) -> Self {
+        let stage = if plan.max_rows == Some(0) { Stage::Full } else { Stage::Reading };
         Self {
             is_watching_ids: topology.is_hashed().into(),
             topology,
-            report,
-            is_stopping: watch::Sender::new(max_rows == Some(0)),
-            unclaimed: max_rows.map(AtomicU64::new),
+            stage: watch::Sender::new(stage),
+            unclaimed: plan.max_rows.map(AtomicU64::new),
+            plan,
             summary: Mutex::default(),
         }
     }
 
-    pub(super) fn stop(&self) {
-        self.is_stopping.send_replace(true);
+    pub(super) fn advance(&self, to: Stage) {
+        self.stage.send_modify(|stage| *stage = to.max(*stage));
     }
 
-    pub(super) async fn stopped(&self) {
-        self.is_stopping.subscribe().wait_for(|&is_stopping| is_stopping).await.ok();
+    pub(super) async fn reached(&self, wanted: Stage) {
+        self.stage.subscribe().wait_for(|&stage| stage >= wanted).await.ok();
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        *self.is_stopping.borrow()
+        *self.stage.borrow() == Stage::Stopping
+    }
+
+    /// Whether a sink's error is the fault of the rows, and not of the sink.
+    pub(super) fn blames_rows(&self, error: &BoxError) -> bool {
+        self.plan.blames_rows.as_ref().is_some_and(|judge| judge(error.as_ref()))
     }
 
     /// Claims up to `rows` for a batch. Gives how many it got, and whether any are left.
@@ -53,7 +78,7 @@ impl Run {
         if before > rows as u64 {
             return (rows, true);
         }
-        self.stop();
+        self.advance(Stage::Full);
         (before as usize, false)
     }
 
@@ -73,12 +98,7 @@ impl Run {
     }
 
     pub(super) fn notify(&self, notice: &Notice) {
-        let table = &self.topology.settings.table;
-        match notice {
-            Notice::Recovered => tracing::info!(table, "{notice}"),
-            _ => tracing::warn!(table, "{notice}"),
-        }
-        (self.report)(notice);
+        notice.tell(&self.topology.settings.table, &self.plan.report);
     }
 
     pub(super) fn count(&self, add: impl FnOnce(&mut Summary)) {

@@ -3,6 +3,7 @@
 use std::{str::FromStr, time::Duration};
 
 use harewire_client::amqp::Options;
+use jiff::SignedDuration;
 
 use super::{ExchangeType, Format, OnUnparsable, QueueType, Settings};
 use crate::{Error, ErrorKind};
@@ -13,7 +14,7 @@ impl Settings {
     /// Sets one setting from text. The names are those of the fields, except that `connection` is
     /// set by `uri`, and its host and port alone by `host_port`.
     ///
-    /// Words are read whatever their case. A duration is `250ms`, `2s`, `1m`, or a number of
+    /// Words are read whatever their case. A duration is `250ms`, `1m30s`, `1h`, or a number of
     /// milliseconds. A delimiter is a character, an escape such as `\t`, `\0` or `\x1e`, or `none`.
     ///
     /// ```
@@ -60,6 +61,7 @@ impl Settings {
             "shutdown_timeout" => shutdown_timeout = duration(value),
             "transactional_channel" => transactional_channel = word(value, TRUTHS),
             "rows_per_message" => rows_per_message = number(value),
+            "skip_empty_rows" => skip_empty_rows = word(value, TRUTHS),
         }
         Ok(())
     }
@@ -115,19 +117,16 @@ fn number<T: FromStr>(value: &str) -> Parsed<T> {
 }
 
 fn duration(value: &str) -> Parsed<Duration> {
-    let typed = value.trim().to_ascii_lowercase();
-    let (count, unit) = typed.split_at(typed.find(char::is_alphabetic).unwrap_or(typed.len()));
-    let per_second = match unit {
-        "" | "ms" => 1000.0,
-        "s" => 1.0,
-        "m" | "min" => 1.0 / 60.0,
-        _ => f64::NAN,
-    };
-    // A bare fraction is more likely meant as seconds than as milliseconds.
-    let count = count.trim().parse::<f64>().ok().filter(|n| !unit.is_empty() || n.fract() == 0.0);
-    count
-        .and_then(|count| Duration::try_from_secs_f64(count / per_second).ok())
-        .ok_or_else(|| format!("{value:?} is not a duration such as 250ms, 2s or 1m"))
+    let mut typed = value.trim().to_ascii_lowercase();
+    // A bare fraction is more likely meant as seconds than as milliseconds, so it gets no unit.
+    if typed.parse::<f64>().is_ok_and(|count| count.fract() == 0.0) {
+        typed.push_str("ms");
+    }
+    if typed.starts_with('.') {
+        typed.insert(0, '0');
+    }
+    let duration = typed.parse::<SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    duration.ok_or_else(|| format!("{value:?} is not a duration such as 250ms, 1m30s or 1h"))
 }
 
 fn delimiter(value: &str) -> Parsed<Option<u8>> {

@@ -23,7 +23,7 @@ impl Topology {
     /// Declares everything, and gives the number of shards to read: those of the settings, and any
     /// that an earlier run with more has left.
     pub(crate) async fn declare_for_reading(&self, connection: &Connection) -> Result<usize> {
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
+        let channel = self.declare_public_exchange(connection).await?;
         self.declare_shards(&channel, self.shards()).await?;
         self.subscribe(&channel).await?;
         let all = self.count_shards(connection, self.shards(), usize::MAX).await?;
@@ -46,7 +46,7 @@ impl Topology {
     pub(crate) async fn declare_for_writing(&self, connection: &Connection) -> Result<usize> {
         let existing = self.count_shards(connection, 0, self.shards()).await?;
         let shards = if existing == 0 { self.shards() } else { existing };
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
+        let channel = self.declare_public_exchange(connection).await?;
         self.declare_shards(&channel, shards).await?;
         if existing == 0 {
             self.subscribe(&channel).await?;
@@ -73,7 +73,9 @@ impl Topology {
         channel.call(declare).await.map(drop).map_err(|error| explain(error, "queue_type"))
     }
 
-    async fn declare_shards(&self, channel: &Channel, shards: usize) -> Result<()> {
+    /// Gives a channel to declare the rest on. This goes first, so that a wrong `exchange_type`
+    /// leaves no sharder of the wrong type.
+    async fn declare_public_exchange(&self, connection: &Connection) -> Result<Channel> {
         let kind = match self.settings.exchange_type {
             Some(ExchangeType::Direct) => "direct",
             Some(ExchangeType::Fanout) | None => "fanout",
@@ -81,8 +83,23 @@ impl Topology {
             Some(ExchangeType::Headers) => "headers",
             Some(ExchangeType::ConsistentHash) => CONSISTENT_HASH,
         };
-        // This goes first, so that a wrong exchange_type leaves no sharder of the wrong type.
-        declare_exchange(channel, &self.settings.exchange_name, kind, Table::EMPTY).await?;
+        let channel = connection.open_channel().await.map_err(Error::connection)?;
+        let Err(error) =
+            declare_exchange(&channel, &self.settings.exchange_name, kind, Table::EMPTY).await
+        else {
+            return Ok(channel);
+        };
+        // The exchange is its publishers', and only its type matters to a table. A passive declare
+        // would not check that. RabbitMQ compares the type first, and names the first difference.
+        match error.client_error() {
+            Some(cause) if error.kind() == ErrorKind::Conflict && !says(cause, "arg 'type'") => {
+                connection.open_channel().await.map_err(Error::connection)
+            }
+            _ => Err(error),
+        }
+    }
+
+    async fn declare_shards(&self, channel: &Channel, shards: usize) -> Result<()> {
         if self.is_hashed() {
             let by_id = TableBuf::new().with("hash-property", "message_id").expect("a short name");
             declare_exchange(channel, &self.sharder, CONSISTENT_HASH, by_id.view()).await?;
@@ -137,8 +154,7 @@ impl Topology {
             };
             match channel.call(probe).await {
                 Ok(_) => {}
-                // A queue whose node is down gives the same code, with other words.
-                Err(error) if says(&error, "- no queue") => return Ok(found),
+                Err(error) if is_missing(&error) => return Ok(found),
                 Err(error) => return Err(Error::connection(error)),
             }
         }
@@ -174,6 +190,15 @@ fn explain(error: harewire_client::Error, setting: &str) -> Error {
     } else {
         Error::connection(error)
     }
+}
+
+/// Whether a queue does not exist. RabbitMQ gives the same code for one that is out of reach for
+/// now, and taking that for the last would leave the shards after it unread.
+fn is_missing(error: &harewire_client::Error) -> bool {
+    let outages = ["down or inaccessible", "failed to restart", "by supervisor", "due to timeout"];
+    let text = error.broker_text().unwrap_or_default();
+    error.reply_code() == Some(ReplyCode::NOT_FOUND)
+        && !outages.iter().any(|end| text.ends_with(end))
 }
 
 fn says(error: &harewire_client::Error, words: &str) -> bool {

@@ -5,16 +5,20 @@ mod link;
 mod row;
 mod tsv;
 
+use std::{fmt, panic::AssertUnwindSafe};
+
+use harewire_client::Pacer;
 use serde::Serialize;
 use tokio::io::AsyncRead;
 
-use self::input::fill;
+use self::input::Input;
 use self::link::Link;
 use self::row::MAX_ROW;
 use crate::error::Result;
 use crate::format::{self, Splitter};
+use crate::outcome::Report;
 use crate::topology::Topology;
-use crate::{Error, ErrorKind, Rows, Settings};
+use crate::{Error, ErrorKind, Notice, Rows, Settings};
 
 /// Inserts rows into one table, whichever others share its exchange.
 ///
@@ -23,13 +27,16 @@ use crate::{Error, ErrorKind, Rows, Settings};
 /// [`Settings::transactional_channel`] that is so only if it fails or is cancelled during the commit.
 ///
 /// After a failure or a lost connection, the next insert connects and declares again.
-#[derive(Debug)]
 pub struct Writer {
     topology: Topology,
     splitter: Splitter,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
     link: Option<Link>,
+    /// An insert of no rows, or of a bad one, has nothing to wait for.
+    pacer: Pacer,
+    /// A panic in it leaves the writer as a cancelled insert does.
+    report: AssertUnwindSafe<Report>,
 }
 
 impl Writer {
@@ -40,7 +47,15 @@ impl Writer {
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Topology::new(settings)?;
         let link = Some(Link::open(&topology).await?);
-        Ok(Self { topology, splitter: Splitter::new(settings), link })
+        let (splitter, report) = (Splitter::for_messages(settings), Box::new(|_: &Notice| {}));
+        Ok(Self { topology, splitter, link, pacer: Pacer::new(), report: AssertUnwindSafe(report) })
+    }
+
+    /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
+    #[must_use]
+    pub fn on_notice(mut self, report: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
+        self.report = AssertUnwindSafe(Box::new(report));
+        self
     }
 
     /// Inserts rows that are already in the table's format, and gives their number. Each item must
@@ -48,6 +63,7 @@ impl Writer {
     ///
     /// Cancelling has the effect of a failure.
     pub async fn insert(&mut self, rows: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<u64> {
+        self.pacer.pace().await;
         let mut checked = Rows::default();
         for row in rows {
             self.add(row.as_ref(), &mut checked)?;
@@ -63,6 +79,7 @@ impl Writer {
         &mut self,
         rows: impl IntoIterator<Item: Serialize>,
     ) -> Result<u64> {
+        self.pacer.pace().await;
         let mut checked = Rows::default();
         let settings = &self.topology.settings;
         let text =
@@ -74,21 +91,25 @@ impl Writer {
     }
 
     /// Inserts the rows of a file or a pipe as they come, and gives their number. The input is read
-    /// like the body of a message, and may have any length. Without
-    /// [`Settings::num_columns`], rows of CSV and TSV must be as wide as the first.
+    /// like the body of a message, and may have any length. Unless the format is raw, it may also be
+    /// UTF-16 with a byte-order mark.
+    ///
+    /// Without [`Settings::num_columns`], rows of CSV and TSV must be as wide as the first. A title
+    /// above the header is refused, and a spreadsheet's empty row gets a [`Notice`].
     ///
     /// It is one insert. If a row is not valid, the error gives its line; the rows before it have
     /// been inserted, unless the channel is transactional.
     ///
     /// Cancelling has the effect of a failure, and loses the input that was read.
-    pub async fn insert_from(&mut self, mut input: impl AsyncRead + Unpin) -> Result<u64> {
+    pub async fn insert_from(&mut self, input: impl AsyncRead + Unpin) -> Result<u64> {
         let is_transactional = self.topology.settings.transactional_channel;
         let mut link = self.take_link().await?;
         let (mut text, mut rows) = (Vec::new(), Rows::default());
         let (mut inserted, mut lines) = (0, 0);
-        self.splitter.start_file();
+        let mut input = Input::new(input, &self.topology.settings);
+        let mut splitter = Splitter::for_file(&self.topology.settings);
         let outcome = loop {
-            let is_last = match fill(&mut input, &mut text).await {
+            let is_last = match input.fill(&mut text).await {
                 Ok(is_last) => is_last,
                 Err(error) => {
                     break Err(Error::caused(ErrorKind::Io, "cannot read the input", error.into()));
@@ -97,12 +118,13 @@ impl Writer {
             let at = |line: u64, why: &str| {
                 Error::new(ErrorKind::InvalidRow, format_args!("line {}: {why}", lines + line))
             };
-            let is_text = self.topology.settings.row_delimiter.is_some();
-            if is_text && inserted == 0 && format::has_utf16_mark(&text) {
-                break Err(at(1, format::UTF16));
-            }
             rows.truncate(0);
-            let split = self.splitter.split_part(&text, is_last, &mut rows);
+            let split = splitter.split_part(&text, is_last, &mut rows);
+            for doubt in splitter.end_part() {
+                let (line, reason) = (lines + doubt.line(&text), doubt.reason);
+                Notice::DoubtfulLine { line, reason }
+                    .tell(&self.topology.settings.table, &self.report);
+            }
             // While a pipe is quiet the connection may be lost, with nothing in flight.
             if !is_transactional && !link.is_usable() {
                 link = Link::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
@@ -159,10 +181,18 @@ impl Writer {
     }
 
     async fn take_link(&mut self) -> Result<Link> {
+        // If the caller has kept the thread for too long, this is when the loss comes to light.
+        self.pacer.pace().await;
         match self.link.take().and_then(|mut link| link.is_usable().then_some(link)) {
             Some(link) => Ok(link),
             None => Link::open(&self.topology).await,
         }
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("settings", &self.topology.settings).finish_non_exhaustive()
     }
 }
 

@@ -15,17 +15,29 @@ async fn sink<B>(_: B) -> std::io::Result<()> {
 
 const _: &[fn()] = &[
     shared::<(Reader, Writer)>,
-    cloned::<(Error, Notice, Settings)>,
-    value::<(ErrorKind, ExchangeType, Format, OnUnparsable, QueueType, Rows, Summary, Unparsable)>,
+    cloned::<(Error, Notice, Origins, Settings)>,
+    value::<(
+        ErrorKind,
+        ExchangeType,
+        Format,
+        OnUnparsable,
+        Origin<'static>,
+        QueueType,
+        Rows,
+        Summary,
+        Unparsable,
+    )>,
 ];
 
-const _: fn(&Settings, Reader, Reader, Writer) = |settings, bytes, typed, mut writer| {
-    send(Reader::open(settings));
-    send(bytes.run(sink::<Rows>, pending()));
-    send(typed.run_deserialized(sink::<Vec<String>>, pending()));
-    send(Writer::open(settings));
-    send(writer.insert([""]));
-    send(writer.insert_serialized([""]));
-    send(writer.insert_from(tokio::io::empty()));
-    send(writer.close());
-};
+const _: fn(&Settings, Reader, Reader, Reader, Writer) =
+    |settings, bytes, typed, told, mut writer| {
+        send(Reader::open(settings));
+        send(bytes.run(sink::<Rows>, pending()));
+        send(typed.run_deserialized(sink::<Vec<String>>, pending()));
+        send(told.run_with_origins(|rows: Vec<String>, _| sink(rows), pending()));
+        send(Writer::open(settings));
+        send(writer.insert([""]));
+        send(writer.insert_serialized([""]));
+        send(writer.insert_from(tokio::io::empty()));
+        send(writer.close());
+    };

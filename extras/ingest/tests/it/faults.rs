@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use harewire_client::codec::amqp::queue;
 use harewire_ingest::{ErrorKind, Reader, Writer};
-use harewire_testbed::Cluster;
+use harewire_testbed::{Cluster, shared, unique_name};
 use tokio::sync::Semaphore;
 
 use crate::reading::{acks, filled, relayed};
@@ -121,6 +121,31 @@ async fn a_message_over_the_receive_limit_is_not_fetched_for_ever() {
         Running::start(&settings).await.ended().await.unwrap_err().kind(),
         ErrorKind::Connection
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a broker"]
+async fn a_limit_on_connections_is_waited_out_and_a_lost_permission_is_not() {
+    let (node, host) = (shared(), unique_name("limited"));
+    let limit = |most| {
+        node.ctl(&["set_vhost_limits", "-p", &host, &format!(r#"{{"max-connections":{most}}}"#)])
+    };
+    node.ctl(&["add_vhost", &host]);
+    node.ctl(&["set_permissions", "-p", &host, "guest", ".*", ".*", ".*"]);
+    let mut direct = table(&[]);
+    direct.connection.handshake.virtual_host = host.as_str().into();
+    let (relay, settings) = relayed(&direct);
+    let reader = Reader::open(&settings).await.unwrap();
+    limit(0);
+    let mut running = Running::behind(reader, |_| async { Ok(()) });
+    until("the limit has been met", async || running.notices("limit") > 0).await;
+    limit(-1);
+    Writer::open(&direct).await.unwrap().insert_serialized(rows(0..1)).await.unwrap();
+    running.has(1).await;
+
+    node.ctl(&["clear_permissions", "-p", &host, "guest"]);
+    relay.cut();
+    assert_eq!(running.ended().await.unwrap_err().kind(), ErrorKind::Connection);
 }
 
 /// One test, since a node takes long to boot.

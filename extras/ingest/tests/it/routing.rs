@@ -164,6 +164,38 @@ async fn messages_without_an_id_are_read_with_one_warning() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn an_exchange_that_exists_is_used_as_it_is_if_its_type_fits() {
+    use harewire_client::codec::amqp::exchange;
+
+    let alternate = TableBuf::new().with("alternate-exchange", "amq.fanout").unwrap();
+    for (durable, auto_delete, arguments) in
+        [(false, false, Table::EMPTY), (true, true, Table::EMPTY), (true, false, alternate.view())]
+    {
+        let settings = table(&[("exchange_type", "topic"), ("routing_key_list", "#")]);
+        let (mut client, name) = (Client::new(&settings).await, settings.exchange_name.as_str());
+        let (exchange, kind) = (name.into(), "topic".into());
+        let declare = exchange::Declare {
+            exchange,
+            kind,
+            durable,
+            auto_delete,
+            arguments,
+            ..Default::default()
+        };
+        client.channel.call(declare).await.unwrap();
+        let error =
+            Reader::open(&with(&settings, &[("exchange_type", "direct")])).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Conflict);
+
+        Writer::open(&settings).await.unwrap().insert_serialized(rows(0..1)).await.unwrap();
+        client.publish_row(name, "key", Table::EMPTY, 1).await;
+        client.confirmed().await;
+        assert_eq!(drain(&settings, 2, 1).await, [0, 1]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn a_conflict_names_its_setting_and_leaves_the_table_as_it_was() {
     let settings = table(&[]);
     Writer::open(&settings).await.unwrap().insert_serialized(rows(0..1)).await.unwrap();

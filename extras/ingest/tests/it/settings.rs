@@ -97,6 +97,12 @@ fn settings_are_read_as_people_type_them() {
         settings.set("flush_interval", text).unwrap();
         assert_eq!(settings.flush_interval, Duration::from_millis(millis));
     }
+    for (text, seconds) in
+        [("1h", 3600), ("1m30s", 90), ("2 MIN", 120), (".5m", 30), ("0", 0), ("1000.0", 1)]
+    {
+        settings.set("shutdown_timeout", text).unwrap();
+        assert_eq!(settings.shutdown_timeout, Duration::from_secs(seconds));
+    }
     settings.set("uri", "amqp://app:hunter2@old/orders").unwrap();
     settings.set("host_port", "[::1]:5673").unwrap();
     assert_eq!((settings.connection.host.as_str(), settings.connection.port), ("::1", 5673));

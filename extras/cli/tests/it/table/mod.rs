@@ -1,8 +1,15 @@
 //! `ingest` and `insert`.
 
+#[cfg(unix)]
+mod clickhouse;
+#[cfg(unix)]
+mod output;
+#[cfg(unix)]
+mod program;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::{fs, ops::Range};
 
 use harewire_mock::Broker;
@@ -10,22 +17,45 @@ use harewire_testbed::{shared, unique_name, wait_until};
 
 use crate::support::{Run, command, harewire};
 
-struct Table(Vec<String>);
+struct Table {
+    flags: Vec<String>,
+    mock: Option<Broker>,
+}
 
 impl Table {
     fn new(flags: &str) -> Self {
-        Self::on(&shared().amqp_uri(), flags)
+        Self::on(&shared().amqp_uri(), &format!("--flush-interval 20ms {flags}"))
+    }
+
+    /// A table whose batches are never cut short by the clock.
+    fn slow(flags: &str) -> Self {
+        Self::on(&shared().amqp_uri(), &format!("--flush-interval 15m {flags}"))
+    }
+
+    fn mocked(flags: &str) -> Self {
+        let mock = Broker::start().unwrap();
+        let table = Self::on(&mock.amqp_uri(), &format!("--flush-interval 20ms {flags}"));
+        Self { mock: Some(mock), ..table }
     }
 
     fn on(uri: &str, flags: &str) -> Self {
-        let exchange = unique_name("cli");
-        let all =
-            format!("{uri} --table t --exchange-name {exchange} --flush-interval 20ms {flags}");
-        Self(all.split_whitespace().map(Into::into).collect())
+        let all = format!("{uri} --table t --exchange-name {} {flags}", unique_name("cli"));
+        Self { flags: all.split_whitespace().map(Into::into).collect(), mock: None }
+    }
+
+    /// The messages in the mock that have not been acknowledged.
+    fn queued(&self) -> usize {
+        let mock = self.mock.as_ref().unwrap();
+        let queues = mock.queue_names().into_iter().filter_map(|name| mock.queue(&name));
+        queues.map(|queue| queue.ready.len() + queue.unacknowledged).sum()
     }
 
     fn args<'a>(&'a self, name: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-        [name].into_iter().chain(self.0.iter().map(String::as_str)).chain(more.to_vec()).collect()
+        [name]
+            .into_iter()
+            .chain(self.flags.iter().map(String::as_str))
+            .chain(more.to_vec())
+            .collect()
     }
 
     fn insert(&self, input: impl AsRef<[u8]>) -> Run {
@@ -43,6 +73,36 @@ fn lines(numbers: Range<u32>) -> String {
 
 fn scratch() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(unique_name("rows"))
+}
+
+/// A directory that is removed at the end.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn new() -> Self {
+        let path = scratch();
+        fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.join(name).to_str().unwrap().into()
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.0).ok();
+    }
+}
+
+fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -s {name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 #[test]
@@ -232,13 +292,7 @@ fn no_row_is_missing_after_kill_9() {
     let expected = distinct(&expected);
     wait_until("every row is there, and nothing else", || distinct(&written()) == expected);
 
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    signal(&child, "TERM");
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(0), "{}", String::from_utf8_lossy(&output.stderr));
     fs::remove_file(path).unwrap();

@@ -1,8 +1,10 @@
-//! What a reader has to tell.
+//! What a reader or a writer has to tell.
 
 use std::{fmt, time::Duration};
 
 use crate::Error;
+
+pub(crate) type Report = Box<dyn Fn(&Notice) + Send + Sync>;
 
 /// What a run has done. Rows and messages that came twice count twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -47,9 +49,18 @@ pub enum Notice {
         /// How many of its rows the sink gets, and will get again in the next run.
         rows: usize,
     },
+    /// A line of the input to [`insert_from`](crate::Writer::insert_from) may not be meant as it is
+    /// read, as with a spreadsheet's empty row. Given for the first ten.
+    #[non_exhaustive]
+    DoubtfulLine {
+        /// Its number, from 1.
+        line: u64,
+        /// What is doubtful, and what becomes of it.
+        reason: String,
+    },
 }
 
-/// A message that cannot be parsed.
+/// A message that cannot be parsed, or that the [sink refuses](crate::Reader::narrow_when).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Unparsable {
@@ -57,10 +68,20 @@ pub struct Unparsable {
     pub queue: String,
     /// Its `message_id`, with anything that is not UTF-8 replaced.
     pub message_id: Option<String>,
-    /// The line of its body that is wrong, from 1.
+    /// The line of its body that is wrong, from 1. It is 0 if the sink refused the message.
     pub line: u64,
     /// What is wrong there.
     pub reason: String,
+}
+
+impl Notice {
+    pub(crate) fn tell(&self, table: &str, report: &Report) {
+        match self {
+            Self::Recovered => tracing::info!(table, "{self}"),
+            _ => tracing::warn!(table, "{self}"),
+        }
+        report(self);
+    }
 }
 
 impl fmt::Display for Notice {
@@ -77,6 +98,7 @@ impl fmt::Display for Notice {
                 f,
                 "stopped inside a message, which stays queued: {rows} of its rows will come again"
             ),
+            Self::DoubtfulLine { line, reason } => write!(f, "line {line}: {reason}"),
         }
     }
 }
@@ -87,6 +109,15 @@ impl fmt::Display for Unparsable {
             Some(id) => write!(f, "the message {id:?}")?,
             None => f.write_str("a message")?,
         }
-        write!(f, " in {}: line {}: {}", self.queue, self.line, self.reason)
+        write!(f, " in {}: {}", self.queue, self.placed_reason())
+    }
+}
+
+impl Unparsable {
+    pub(crate) fn placed_reason(&self) -> String {
+        match self.line {
+            0 => self.reason.clone(),
+            line => format!("line {line}: {}", self.reason),
+        }
     }
 }

@@ -1,0 +1,138 @@
+//! The text that a batch of rows becomes.
+
+use std::collections::HashSet;
+use std::io::{self, BufWriter, Write};
+use std::sync::Once;
+
+use harewire_ingest::{Format, Origin, Rows, Settings};
+
+use crate::escape::Text;
+use crate::report::{WrongOption, say};
+
+/// A batch can become many times its size, so its text is written in pieces and never held whole.
+const PIECE_SIZE: usize = 256 * 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Emit {
+    /// A JSON line: the object, an array of the fields, or for raw a string
+    Json,
+    /// The row exactly as it came, and the row delimiter
+    Rows,
+    /// A JSON object, with --column-names as the keys
+    Objects,
+    /// A JSON object of message_id, row_number, routing_key, redelivered and row
+    Envelope,
+}
+
+/// How the rows of an output end, which shows whether a crash has cut the last one short.
+#[derive(Clone, Copy)]
+pub(super) enum Framing {
+    JsonLines,
+    Rows { format: Format, delimiter: u8 },
+    None,
+}
+
+pub(super) struct Emitter {
+    emit: Emit,
+    settings: Settings,
+    /// Each column's `"name":`, if fields become an object.
+    keys: Vec<String>,
+    missing_id: Once,
+}
+
+impl Emitter {
+    pub(super) fn new(emit: Emit, settings: &Settings) -> Result<Self, WrongOption> {
+        let names = if matches!(emit, Emit::Objects | Emit::Envelope) {
+            &settings.column_names[..]
+        } else {
+            &[]
+        };
+        if emit == Emit::Objects && names.is_empty() && settings.format != Format::JsonEachRow {
+            let why = "objects needs JSONEachRow, or CSV or TSV with --column-names";
+            return Err(WrongOption::new("--emit", why));
+        }
+        let mut seen = HashSet::new();
+        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+            let why = format!("{name:?} is given twice, and an object has each key once");
+            return Err(WrongOption::new("--column-names", why));
+        }
+        let key = |name: &String| format!("{}:", serde_json::Value::from(name.as_str()));
+        let keys = names.iter().map(key).collect();
+        Ok(Self { emit, settings: settings.clone(), keys, missing_id: Once::new() })
+    }
+
+    pub(super) fn framing(&self) -> Framing {
+        match (self.emit, self.settings.row_delimiter) {
+            (Emit::Rows, Some(delimiter)) => {
+                Framing::Rows { format: self.settings.format, delimiter }
+            }
+            (Emit::Rows, None) => Framing::None,
+            _ => Framing::JsonLines,
+        }
+    }
+
+    pub(super) fn write(&self, rows: &Rows, out: &mut dyn Write) -> io::Result<()> {
+        // With room to spare, a write ends at the end of a row, so `kill -9` seldom tears one.
+        let mut out = BufWriter::with_capacity(2 * PIECE_SIZE, out);
+        let mut origins = rows.origins().iter();
+        let written = rows.iter().try_for_each(|row| {
+            if self.emit == Emit::Rows {
+                out.write_all(row)?;
+                out.write_all(self.settings.row_delimiter.as_slice())?;
+            } else if self.emit == Emit::Envelope {
+                self.envelope(row, origins.next().expect("one for each row"), &mut out)?;
+            } else {
+                self.json(row, &mut out)?;
+                out.write_all(b"\n")?;
+            }
+            if out.buffer().len() < PIECE_SIZE { Ok(()) } else { out.flush() }
+        });
+        let written = written.and_then(|()| out.flush());
+        // Dropping it would try a failed write again, and hide how that went.
+        drop(out.into_parts());
+        written
+    }
+
+    fn envelope(&self, row: &[u8], origin: Origin<'_>, out: &mut impl Write) -> io::Result<()> {
+        if origin.message_id.is_none() {
+            self.missing_id.call_once(|| {
+                say("warning: a message has no message_id, so a table that drops repeats by it would drop other rows too");
+            });
+        }
+        out.write_all(br#"{"message_id":"#)?;
+        serde_json::to_writer(&mut *out, &origin.message_id.map(Text::of))?;
+        write!(out, r#","row_number":{},"routing_key":"#, origin.row_number)?;
+        serde_json::to_writer(&mut *out, &Text::of(origin.routing_key))?;
+        write!(out, r#","redelivered":{},"row":"#, origin.redelivered)?;
+        self.json(row, out)?;
+        out.write_all(b"}\n")
+    }
+
+    fn json(&self, row: &[u8], out: &mut impl Write) -> io::Result<()> {
+        match self.settings.format {
+            // Objects stay as they were sent, so that no number is rounded and no key moves. In
+            // valid JSON a line break can only be spacing, and so can what is next to it.
+            Format::JsonEachRow if row.contains(&b'\n') || row.contains(&b'\r') => {
+                let mut lines = row.split(|byte| matches!(byte, b'\n' | b'\r'));
+                lines.try_for_each(|line| out.write_all(line.trim_ascii()))
+            }
+            Format::JsonEachRow => out.write_all(row),
+            Format::Csv | Format::Tsv => {
+                self.fields(str::from_utf8(row).map_err(io::Error::other)?, out)
+            }
+            _ => Ok(serde_json::to_writer(out, &Text::of(row))?),
+        }
+    }
+
+    fn fields(&self, row: &str, out: &mut impl Write) -> io::Result<()> {
+        let [open, close] = if self.keys.is_empty() { *b"[]" } else { *b"{}" };
+        for (index, field) in self.settings.fields(row).enumerate() {
+            out.write_all(&[if index == 0 { open } else { b',' }])?;
+            if let Some(key) = self.keys.get(index) {
+                out.write_all(key.as_bytes())?;
+            }
+            serde_json::to_writer(&mut *out, &field)?;
+        }
+        out.write_all(&[close])
+    }
+}

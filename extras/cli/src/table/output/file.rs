@@ -1,0 +1,117 @@
+//! The `--output` file, which is known by its name and may be rotated.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Failure, cannot_open, torn};
+use crate::report::say;
+use crate::table::emit::Framing;
+
+pub(in crate::table) struct NamedFile {
+    path: PathBuf,
+    framing: Framing,
+    /// `None` while the file cannot be opened again.
+    file: Option<File>,
+}
+
+impl NamedFile {
+    pub(super) fn open(path: &Path, framing: Framing) -> io::Result<Self> {
+        let mut named = Self { path: path.into(), framing, file: None };
+        named.reopen().map(|()| named)
+    }
+
+    pub(super) fn reopen(&mut self) -> io::Result<()> {
+        // Closing and opening the same file would give up its lock for a moment.
+        if self.is_current() {
+            return Ok(());
+        }
+        self.file = None;
+        let file = self.prepare().map_err(|error| cannot_open(&self.path, &error))?;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    pub(super) fn append(
+        &mut self,
+        write: impl Fn(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Failure> {
+        loop {
+            self.reopen().map_err(Failure::Undone)?;
+            let mut file = self.file.as_ref().expect("it has just been opened");
+            let before = file.metadata().map_err(Failure::Undone)?.len();
+            // A file that was moved during the write may have been compressed or removed without
+            // these rows. Once they are all in it, what becomes of it is its owner's affair.
+            let written = write(&mut file).map(|()| self.is_current());
+            match written.and_then(|is_current| file.sync_data().map(|()| is_current)) {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(error) => {
+                    // Someone may have emptied it meanwhile, and it must not grow by zeros.
+                    let undone =
+                        file.metadata().and_then(|now| file.set_len(before.min(now.len())));
+                    return Err(if undone.is_ok() {
+                        Failure::Undone(error)
+                    } else {
+                        Failure::Lasting(error)
+                    });
+                }
+            }
+        }
+    }
+
+    fn prepare(&self) -> io::Result<File> {
+        let file = File::options().create(true).append(true).open(&self.path)?;
+        lock(&file, &self.path)?;
+        torn::mend(&self.path, self.framing)?;
+        // A new file outlives a power cut only once its directory has been synced.
+        if let (true, Some(directory)) = (cfg!(unix), fs::canonicalize(&self.path)?.parent()) {
+            File::open(directory)?.sync_all()?;
+        }
+        Ok(file)
+    }
+
+    /// Whether the name still leads to the file that is open.
+    fn is_current(&self) -> bool {
+        match (self.file.as_ref().map(File::metadata), fs::metadata(&self.path)) {
+            (Some(Ok(open)), Ok(named)) => is_same(&open, &named),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(unix)]
+fn is_same(a: &Metadata, b: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+/// std has no stable way to learn a file's identity here.
+#[cfg(not(unix))]
+fn is_same(a: &Metadata, b: &Metadata) -> bool {
+    (a.created().ok(), a.len()) == (b.created().ok(), b.len())
+}
+
+/// Keeps other runs out until the file is closed. Mending its last line and taking a write back
+/// both cut the file short, which would remove rows that another run has acknowledged.
+#[cfg(unix)]
+fn lock(file: &File, path: &Path) -> io::Result<()> {
+    use rustix::fs::{FlockOperation, flock};
+
+    match flock(file, FlockOperation::NonBlockingLockExclusive).map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            return Err(io::Error::other("another process is writing it; give each its own file"));
+        }
+        // Some network file systems have no locks, and one run at a time is safe on them too.
+        Err(error) => say(format_args!("warning: cannot lock {}: {error}", path.display())),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+/// A lock on Windows would shut out the file's readers too.
+#[cfg(not(unix))]
+fn lock(_: &File, _: &Path) -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! What rows become, and outputs that do not hold them.
+
+use std::fs;
+use std::process::Command;
+
+use harewire_testbed::wait_until;
+use serde_json::json;
+
+use super::{Scratch, Table, lines, signal};
+use crate::support::command;
+
+#[test]
+fn a_row_is_emitted_in_the_form_that_was_asked_for() {
+    let csv = "1,\\N\n\"2\",\"\\N\"\n3,\"a,\r\n\"\"b\"\"\"\n4,\n";
+    let (named, tsv) = ("--format CSV --column-names n,é", "['C:\\\\new']\t\\N\n");
+    let cases = [
+        (
+            named,
+            csv,
+            "json",
+            "[\"1\",null]\n[\"2\",\"\\\\N\"]\n[\"3\",\"a,\\r\\n\\\"b\\\"\"]\n[\"4\",\"\"]\n",
+        ),
+        (named, csv, "rows", csv),
+        (named, "n,é\n1,\\N\n", "objects", "{\"n\":\"1\",\"é\":null}\n"),
+        ("--format TSV", tsv, "rows", tsv),
+        ("--format TSV --num-columns 1", "\n \n\n", "rows", "\n \n\n"),
+        (r"--format CSV --field-separator \0", "a\0b\0c\n", "json", "[\"a\",\"b\",\"c\"]\n"),
+        ("", "{\n \"a\": 1.10 }", "rows", "{\n \"a\": 1.10 }\n"),
+        ("", "{\n \"a\": 1.10 }", "objects", "{\"a\": 1.10 }\n"),
+        (r"--format raw --row-delimiter \0", "a\nb\0c", "rows", "a\nb\0c\0"),
+        ("--format raw --row-delimiter none", "a\n\n", "rows", "a\n\n"),
+    ];
+    for (flags, input, emit, output) in cases {
+        let table = Table::mocked(flags);
+        table.insert(input).clean();
+        assert_eq!(table.ingest(&["--until-empty", "--emit", emit]).clean().stdout, output);
+    }
+}
+
+#[test]
+fn an_envelope_names_a_row_in_the_same_way_when_it_comes_again() {
+    let table = Table::mocked("--format CSV --column-names n --rows-per-message 2");
+    table.insert("n\n7\n8\n9\n").clean();
+    let first = table.ingest(&["--emit", "envelope", "--count", "1"]).json();
+    let again = table.ingest(&["--emit", "envelope", "--until-empty"]).clean().json();
+    let envelope = |id, number, redelivered, n| json!({"message_id": id, "row_number": number, "routing_key": "1", "redelivered": redelivered, "row": {"n": n}});
+    let (id, next) = (&first[0]["message_id"], &again[2]["message_id"]);
+    assert!(id.is_string() && id != next);
+    assert_eq!(first, [envelope(id, 1, false, "7")]);
+    assert_eq!(again[..2], [envelope(id, 1, true, "7"), envelope(id, 2, true, "8")]);
+    assert_eq!(again[2]["row_number"], 1);
+}
+
+#[test]
+fn a_file_is_read_as_a_spreadsheet_saves_it() {
+    let table = Table::mocked("--format CSV --column-names a,b");
+    table
+        .insert("Sales,\r\n,\r\na,b\r\n1,2\r\n")
+        .says(1, "line 1: the row stands above the header");
+    assert_eq!(table.queued(), 0);
+    let saved = "\u{feff}a,b\r\né,1\r\n,\r\n";
+    let utf16: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    table.insert(utf16).says(0, "warning: line 3").says(0, "--skip-empty-rows");
+    crate::support::harewire(&table.args("insert", &["--skip-empty-rows"]), saved.as_bytes())
+        .clean();
+    assert_eq!(table.ingest(&["--until-empty", "--emit", "rows"]).clean().stdout, "é,1\n,\né,1\n");
+
+    let raw = Table::mocked("--format raw");
+    raw.insert(b"\xff\xfea\n").clean();
+    assert_eq!(raw.ingest(&["--count", "1"]).clean().stdout, "{\"hex\":\"fffe61\"}\n");
+}
+
+#[test]
+fn half_a_row_that_is_not_json_is_set_aside() {
+    let (table, scratch) = (Table::mocked("--format CSV"), Scratch::new());
+    let path = scratch.path("rows");
+    let flags = ["--emit", "rows", "--until-empty", "--output", &path];
+    table.insert("3,c\n").clean();
+    fs::write(&path, "1,a\n2,\"b\nb").unwrap();
+    table.ingest(&flags).says(1, "ends inside a row");
+    fs::write(&path, "1,\"a\"\n2,").unwrap();
+    table.ingest(&flags).says(0, "rows.torn");
+    assert_eq!(
+        (scratch.read("rows"), scratch.read("rows.torn")),
+        ("1,\"a\"\n3,c\n".into(), "2,\n".into())
+    );
+}
+
+#[test]
+fn a_standard_output_that_holds_nothing_gets_nothing_acknowledged() {
+    let (table, scratch) = (Table::mocked(""), Scratch::new());
+    table.insert(lines(0..3)).clean();
+    fs::write(scratch.path("file"), "").unwrap();
+    let closed = cfg!(target_os = "linux").then_some(">&-");
+    for redirection in ["1<file"].into_iter().chain(closed) {
+        let mut shell = Command::new("sh");
+        shell.args([
+            "-c",
+            &format!("exec \"$0\" \"$@\" {redirection}"),
+            env!("CARGO_BIN_EXE_harewire"),
+        ]);
+        let run = shell
+            .args(table.args("ingest", &["--count", "3"]))
+            .current_dir(scratch.path(""))
+            .output();
+        assert_eq!((run.unwrap().status.code(), table.queued()), (Some(1), 1), "{redirection}");
+    }
+
+    let file = fs::File::create(scratch.path("file")).unwrap();
+    let child = command(&table.args("ingest", &[])).stdout(file).spawn().unwrap();
+    wait_until("the rows are acknowledged", || table.queued() == 0);
+    fs::remove_file(scratch.path("file")).unwrap();
+    table.insert(lines(3..4)).clean();
+    let output = child.wait_with_output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("has been removed"));
+    assert_eq!((output.status.code(), table.queued()), (Some(1), 1));
+}
+
+#[test]
+fn a_file_is_followed_when_it_is_rotated_or_removed() {
+    let (table, scratch) = (Table::mocked(""), Scratch::new());
+    let path = scratch.path("rows");
+    let mut child = command(&table.args("ingest", &["--output", &path])).spawn().unwrap();
+    let add = |n| {
+        table.insert(lines(n..n + 1)).clean();
+        wait_until("the row is acknowledged", || table.queued() == 0);
+        assert_eq!(scratch.read("rows"), lines(n..n + 1));
+    };
+    add(0);
+    fs::rename(&path, scratch.path("old")).unwrap();
+    add(1);
+    fs::remove_file(&path).unwrap();
+    add(2);
+    fs::remove_file(&path).unwrap();
+    signal(&child, "HUP");
+    wait_until("the file is made again", || fs::exists(&path).unwrap());
+    add(3);
+    assert_eq!(scratch.read("old"), lines(0..1));
+    signal(&child, "TERM");
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_follows_the_size_of_a_message_and_not_its_rows() {
+    let (table, scratch) = (Table::mocked(""), Scratch::new());
+    let whole = table.args("insert", &["--format", "raw", "--row-delimiter", "none"]);
+    crate::support::harewire(&whole, "1\n".repeat(1 << 20).as_bytes()).clean();
+    let flags = ["--format", "CSV", "--output", &scratch.path("rows")];
+    let mut child = command(&table.args("ingest", &flags)).spawn().unwrap();
+    wait_until("the message is acknowledged", || table.queued() == 0);
+    let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap();
+    // As lists of strings, these two megabytes would take 170.
+    assert!(peak.parse::<u32>().unwrap() < 60_000, "{peak} kB");
+    assert_eq!(scratch.read("rows").len(), 6 << 20);
+}

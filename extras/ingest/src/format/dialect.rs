@@ -1,0 +1,75 @@
+//! What CSV and TSV have in common: a row is a list of fields, each some text or null.
+
+use std::borrow::Cow;
+
+use super::escapes::Escapes;
+use super::quotes::{Quotes, unquote};
+use crate::Settings;
+
+/// A null in both formats. The same text is quoted in CSV, and escaped in TSV.
+pub(crate) const NULL: &str = r"\N";
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Dialect {
+    Csv(Quotes),
+    Tsv(Escapes),
+}
+
+impl Dialect {
+    /// `None` if the format has no fields.
+    pub(crate) fn of(settings: &Settings) -> Option<Self> {
+        let (separator, delimiter) = (settings.separator()?, settings.row_delimiter?);
+        Some(Escapes::of(settings).map_or(Self::Csv(Quotes { separator, delimiter }), Self::Tsv))
+    }
+
+    pub(super) fn separator(self) -> u8 {
+        match self {
+            Self::Csv(Quotes { separator, .. }) | Self::Tsv(Escapes { separator, .. }) => separator,
+        }
+    }
+
+    pub(super) fn is_csv(self) -> bool {
+        matches!(self, Self::Csv(_))
+    }
+
+    /// The fields of `row`, still quoted or escaped.
+    #[inline]
+    pub(crate) fn fields(self, row: &str) -> RawFields<'_> {
+        RawFields { dialect: self, rest: Some(row) }
+    }
+
+    /// The text of a field, with its quotes or escapes taken off.
+    #[inline]
+    pub(super) fn text(self, field: &str) -> Cow<'_, str> {
+        match self {
+            Self::Csv(_) => unquote(field),
+            Self::Tsv(escapes) => escapes.unescape(field),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn value(self, field: &str) -> Option<Cow<'_, str>> {
+        (field != NULL).then(|| self.text(field))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct RawFields<'a> {
+    dialect: Dialect,
+    rest: Option<&'a str>,
+}
+
+impl<'a> Iterator for RawFields<'a> {
+    type Item = &'a str;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a str> {
+        let rest = self.rest?;
+        let len = match self.dialect {
+            Dialect::Csv(quotes) => quotes.field_len(rest.as_bytes()),
+            Dialect::Tsv(escapes) => escapes.field_len(rest.as_bytes()),
+        };
+        self.rest = rest.get(len + 1..);
+        rest.get(..len)
+    }
+}
