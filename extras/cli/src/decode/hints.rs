@@ -3,10 +3,13 @@
 use clap::ValueEnum;
 use harewire_codec::stream::Side;
 
+use super::hex::number::Radix;
+
 #[derive(Clone, Copy)]
 pub(super) struct Hints {
     pub(super) content: Option<Content>,
     pub(super) from: Option<Side>,
+    pub(super) radix: Option<Radix>,
 }
 
 /// What raw bytes can hold.

@@ -1,13 +1,15 @@
 //! Finding out what the input is, and handing it to the stage that reads that.
 
-use std::mem;
+use std::{io::Read, mem};
 
 use anyhow::{anyhow, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use harewire_codec::Limits;
 
 use super::capture::{self, Capture};
 use super::detect;
-use super::frame::Protocol;
+use super::frame::{Frame, Protocol};
+use super::hex::number::Reading;
 use super::hex::{self, Event, Skipped};
 use super::hints::{Content, Hints};
 use super::output::Output;
@@ -66,9 +68,8 @@ impl Input {
             Stage::Undecided(_) => Ok(()),
             Stage::Raw(raw) => raw.finish(),
             Stage::Message(bytes) if self.was_hex => output.message(bytes, is_record),
-            Stage::Message(bytes) => {
-                output.message(unhex_message(bytes)?.as_ref().unwrap_or(bytes), is_record)
-            }
+            Stage::Message(bytes) => output
+                .message(unhex_message(bytes, self.hints)?.as_ref().unwrap_or(bytes), is_record),
             Stage::Hex(reader, inner) => {
                 let skipped = reader.finish(&mut |event| inner.handle(event, output));
                 let skipped = skipped.map_err(|error| inner.explain(error))?;
@@ -102,7 +103,9 @@ impl Input {
     /// Adds what was expected to an error in text that has not turned out to be hex.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match (error.downcast_ref::<hex::Error>(), &self.stage) {
-            (Some(cause), Stage::Undecided(_)) => anyhow!("{cause}; {EXPECTED}"),
+            (Some(cause), Stage::Undecided(_)) if !cause.is_ambiguous() => {
+                anyhow!("{cause}; {EXPECTED}")
+            }
             _ => error,
         }
     }
@@ -128,7 +131,7 @@ impl Input {
             _ if capture::is_capture(start) => Stage::Capture(Capture::of_file(hints)),
             _ if !self.was_hex && hex::is_text(start) => {
                 let inner = Self { was_hex: true, ..Self::new(hints) };
-                Stage::Hex(hex::Reader::default(), Box::new(inner))
+                Stage::Hex(hex_reader(hints), Box::new(inner))
             }
             (_, Some(link)) if detect::protocol(start).is_none() => {
                 Stage::Capture(Capture::of_dump(hints, link))
@@ -145,6 +148,19 @@ impl Input {
     }
 }
 
+/// Turns UTF-16 with a byte-order mark into UTF-8 if `may_be_text`, and leaves all else as it is.
+pub(super) fn utf8(source: impl Read, may_be_text: bool) -> impl Read {
+    DecodeReaderBytesBuilder::new().bom_sniffing(may_be_text).utf8_passthru(true).build(source)
+}
+
+fn hex_reader(hints: Hints) -> hex::Reader {
+    let is_sound = |bytes: &[u8]| {
+        let is_frame = |protocol| matches!(Frame::skim(bytes, protocol, None), Ok(Some(_)));
+        detect::is_message(bytes) || detect::protocol(bytes).is_some_and(is_frame)
+    };
+    hex::Reader::new(Reading { radix: hints.radix, is_sound })
+}
+
 fn extend_message(message: &mut Vec<u8>, bytes: &[u8]) -> anyhow::Result<()> {
     let limit = Limits::default().stream_frame_size;
     ensure!(
@@ -156,16 +172,18 @@ fn extend_message(message: &mut Vec<u8>, bytes: &[u8]) -> anyhow::Result<()> {
 }
 
 /// The message that `text` spells in hex, or `None` if it is a record of plain text.
-fn unhex_message(text: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-    if !hex::is_text(text) {
+fn unhex_message(saved: &[u8], hints: Hints) -> anyhow::Result<Option<Vec<u8>>> {
+    let mut text = Vec::new();
+    utf8(saved, true).read_to_end(&mut text)?;
+    if !hex::is_text(&text) {
         return Ok(None);
     }
-    let (mut reader, mut bytes) = (hex::Reader::default(), Vec::new());
+    let (mut reader, mut bytes) = (hex_reader(hints), Vec::new());
     let mut collect = |event: Event<'_>| match event {
         Event::Bytes(more) => extend_message(&mut bytes, more),
         Event::Restart => Ok(()),
     };
-    match reader.feed(text, &mut collect).and_then(|()| reader.finish(&mut collect)) {
+    match reader.feed(&text, &mut collect).and_then(|()| reader.finish(&mut collect)) {
         Ok(_) => Ok(Some(bytes)),
         Err(error) if detect::is_message(&bytes) => Err(error),
         Err(_) => Ok(None),

@@ -12,6 +12,7 @@ use anyhow::Context;
 use clap::{ValueEnum, ValueHint};
 use harewire_codec::stream::Side;
 
+use self::hex::number::Radix;
 use self::hints::{Content, Hints};
 use self::input::Input;
 use self::output::{ClosedPipe, Options, Output};
@@ -65,6 +66,10 @@ pub(crate) struct Args {
     #[arg(long, value_enum, value_name = "SIDE")]
     from: Option<Sender>,
 
+    /// Read a list of bytes such as [0, 83, 119, 64] in this way, where its digits allow both
+    #[arg(long, value_enum)]
+    radix: Option<Digits>,
+
     #[command(flatten)]
     output: Options,
 }
@@ -73,6 +78,12 @@ pub(crate) struct Args {
 enum Sender {
     Client,
     Server,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Digits {
+    Decimal,
+    Hex,
 }
 
 impl Args {
@@ -102,12 +113,18 @@ impl Args {
         }
     }
 
-    fn pump(&self, mut source: impl Read, name: &str, output: &mut Output) -> anyhow::Result<()> {
+    fn pump(&self, source: impl Read, name: &str, output: &mut Output) -> anyhow::Result<()> {
         let from = self.from.map(|from| match from {
             Sender::Client => Side::Client,
             Sender::Server => Side::Server,
         });
-        let mut input = Input::new(Hints { content: self.protocol, from });
+        let radix = self.radix.map(|digits| match digits {
+            Digits::Decimal => Radix::Decimal,
+            Digits::Hex => Radix::Hex,
+        });
+        let mut input = Input::new(Hints { content: self.protocol, from, radix });
+        // No capture or frame starts like a byte-order mark, but a record may hold any bytes.
+        let mut source = input::utf8(source, self.protocol != Some(Content::Message));
         let mut buffer = vec![0; READ_SIZE];
         loop {
             match source.read(&mut buffer) {

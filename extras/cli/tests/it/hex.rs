@@ -147,6 +147,86 @@ fn letters_and_digits_in_an_escaped_string_are_bytes() {
 }
 
 #[test]
+fn a_list_is_read_whatever_the_language() {
+    let name = "amqp/pika-hello.client";
+    let bytes = recording(&format!("{name}.bin"));
+    let decimal = |separator| joined(&bytes, separator, |byte| byte.to_string());
+    let each = |one| joined(&bytes, ", ", one);
+    let len = bytes.len();
+    for text in [
+        format!("{bytes:?}"),
+        format!("{bytes:#?}"),
+        format!("{bytes:x?}"),
+        format!("{bytes:02X?}"),
+        format!("{bytes:#x?}"),
+        format!("Some(Frame {{ id: 7, at: (1, 2), data: {bytes:?} }})"),
+        format!("let wire: [u8; {len}] = [{}];", each(|byte| format!("{byte}u8"))),
+        format!("[]byte{{{}}}", each(|byte| format!("{byte:#x}"))),
+        format!("data := [{len}]uint8{{\n\t{},\n}}", decimal(", // next\n\t")),
+        format!("2030/01/02 12:00:01 [main] [4711] sent [{}] to peer 3", decimal(" ")),
+        format!("[{}]", each(|byte| (byte as i8).to_string())),
+        format!("new byte[] {{ {} }};", each(|byte| format!("(byte) {byte:#04x}"))),
+        format!("byteArrayOf({})", each(|byte| format!("{byte:#x}.toByte()"))),
+        format!("<<{}>>", decimal(",")),
+        format!("<Buffer {}>", pairs(&bytes, " ")),
+        format!("Uint8Array({len}) [\n  {}\n]", decimal(",\n  ")),
+        format!(r#"{{"type":"Buffer","data":[{}]}}"#, decimal(",")),
+        format!("[|{}|]", joined(&bytes, "; ", |byte| format!("{byte}uy"))),
+        format!(
+            "unsigned char a[] = {{ /* sent */\n{}\n}};\nunsigned int a_len = {len};",
+            decimal(", ")
+        ),
+        format!("read {:?}\nread {:?}\n", &bytes[..8], &bytes[8..]),
+        decimal(", "),
+    ] {
+        let run = decode(JSON, &text);
+        assert_eq!(run.stderr, "", "{text}");
+        assert_eq!(run.json(), expected(format!("{name}.jsonl")), "{text}");
+    }
+    let unbracketed = decode(&[JSON, &["--radix", "decimal"]].concat(), decimal(" "));
+    assert_eq!(unbracketed.clean().json(), expected(format!("{name}.jsonl")));
+    for text in ["[]byte{0x0, 0x53, 0x75, 0xa0, 0x0}", "[0, 83, 117, 160, 0]"] {
+        assert_eq!(decode(JSON, text).clean(), decode(JSON, "00 53 75 a0 00"));
+    }
+}
+
+#[test]
+fn numbers_in_brackets_are_not_always_a_list() {
+    for text in [
+        "[08] [00 00 00 00] 00 00 ce",
+        "[0800 0000 0000 00ce]",
+        "12:00:01 [10 11 12 13] sent: 08 00 00 00 00 00 00 ce",
+    ] {
+        decode(&[], text).clean().shows("heartbeat");
+    }
+    decode(&[], "[8, 0, 0, 0, 0, 0, 0, 206]\nread [8, 0]").says(0, "skipped line 2");
+}
+
+#[test]
+fn digits_that_make_sense_in_both_radixes_need_the_flag() {
+    // These make sense in one only.
+    decode(&[], "[65, 77, 81, 80, 0, 0, 9, 1]").clean().shows("0-9-1");
+    assert_eq!(decode(JSON, "[0, 53, 77, 40]").clean(), decode(JSON, "00 53 77 40"));
+
+    let store = "[0, 0, 0, 18, 0, 10, 0, 1, 0, 1, 97, 0, 1, 98, 0, 0, 0, 0, 0, 0, 0, 25]";
+    decode(&[], store).clean().shows("25");
+    let credit = "[0, 0, 0, 7, 0, 9, 0, 1, 1, 0, 10]";
+    decode(&[], credit).says(1, "could be decimal or hex; give --radix");
+    for (radix, value) in [("decimal", 10), ("hex", 16)] {
+        let frames = decode(&["--json", "--radix", radix], credit).clean().json();
+        assert_eq!(frames[0]["fields"]["credit"], value);
+    }
+}
+
+#[test]
+fn a_record_is_never_taken_for_utf16_unless_it_spells_hex() {
+    let flags = ["--json", "--protocol", "message"];
+    let saved: Vec<_> = "\u{feff}00 53 77 40".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(decode(&flags, saved).clean(), decode(&flags, "00 53 77 40"));
+    decode(&flags[1..], b"\xff\xfe\x01\x02").says(0, "these 4 bytes are not AMQP 1.0");
+}
+
+#[test]
 fn a_comment_hides_only_itself() {
     let text = "08 00 00 00 00 00 00 ce\n/* again */ 08 00 00 00 00 00 00 ce\n/* ab */\n";
     assert_eq!(decode(JSON, text).clean().json().len(), 2);
@@ -245,7 +325,10 @@ fn what_cannot_be_read_is_placed_and_not_quoted() {
     for (text, words) in [
         ("08 00 00 00 00 00 00 ce\n08 0O 00", "line 2, column 5: this is not a hex digit"),
         ("08 00 00 00 00 00 0 ce", "line 1, column 19: an odd number of digits"),
-        ("[8, 0, 0, 0, 0, 0, 0, 206]", "odd number of digits"),
+        ("[8, 0, 0, 0, 0, 0, 0, 306]", "list in line 1, column 23: this is not a byte"),
+        ("[8, 0, 0, 0, 206,\n 0, ce]", "line 2, column 5: this is not a byte in decimal"),
+        ("[8, 0, 0, 0, 0, hunter, 0, 206]", "column 17: this is not a byte"),
+        ("<<8, 0, 0, 0, 0, ...>>", "bytes were left out"),
         ("08000000000000ce0", "odd number of digits"),
         (" 03 00 01 00 00 01 00 00\n*\n ce", "line 2: a * needs"),
         (&without_row, "line 3: its offset should be 0x20"),

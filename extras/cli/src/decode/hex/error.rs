@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::number::Radix;
+
 /// The most bytes that one `*` may stand for: the largest frame.
 pub(super) const MAX_REPEAT: u64 = 256 << 20;
 
@@ -20,6 +22,8 @@ pub(super) enum Problem {
     Escape { column: usize },
     NotAscii { column: usize },
     Mixed { column: usize },
+    NotByte { column: usize, radix: Option<Radix> },
+    Ambiguous,
     OpenString,
     Shortened,
     Offset { expected: u64 },
@@ -30,10 +34,22 @@ pub(super) enum Problem {
     TwoDirections,
 }
 
+impl Error {
+    /// Whether the text is sound, and only the user can say how to read it.
+    #[allow(dead_code, reason = "the fuzz target that includes this module does not call it")]
+    pub(crate) fn is_ambiguous(&self) -> bool {
+        self.problem == Problem::Ambiguous
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.problem != Problem::NoHex {
-            write!(f, "cannot read the hex in line {}", self.line)?;
+        match self.problem {
+            Problem::NoHex => {}
+            Problem::NotByte { .. } | Problem::Ambiguous => {
+                write!(f, "cannot read the list in line {}", self.line)?;
+            }
+            _ => write!(f, "cannot read the hex in line {}", self.line)?,
         }
         match self.problem {
             Problem::NoHex => f.write_str("the input is text, but no line of it is hex"),
@@ -50,6 +66,17 @@ impl fmt::Display for Error {
             Problem::Mixed { column } => write!(
                 f,
                 ", column {column}: \\x takes two digits; if the rest is text, put it all in quotes"
+            ),
+            Problem::NotByte { column, radix } => {
+                let radix = match radix {
+                    Some(Radix::Decimal) => " in decimal, as the list is read",
+                    Some(Radix::Hex) => " in hex, as the list is read",
+                    None => "",
+                };
+                write!(f, ", column {column}: this is not a byte{radix}")
+            }
+            Problem::Ambiguous => f.write_str(
+                ": its numbers could be decimal or hex; give --radix decimal or --radix hex",
             ),
             Problem::OpenString => f.write_str(": its quote is not closed; join wrapped lines"),
             Problem::Shortened => f.write_str(": the ... shows that bytes were left out"),

@@ -1,4 +1,4 @@
-//! Cutting text into clean lines, whatever its encoding and line ends.
+//! Cutting text into clean lines, whatever its line ends.
 
 /// A longer line is handed on in pieces, so that memory does not follow its length.
 const MAX_PIECE: usize = 64 * 1024;
@@ -18,8 +18,7 @@ pub(super) struct Piece<'a> {
 
 #[derive(Default)]
 pub(super) struct Lines {
-    encoding: Option<Encoding>,
-    /// Bytes that do not yet make a character, or tell the encoding.
+    /// Bytes that do not yet make a character.
     undecoded: Vec<u8>,
     text: String,
     lines_done: u64,
@@ -29,25 +28,6 @@ pub(super) struct Lines {
     in_escape: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
-
-fn encoding(start: &[u8]) -> Encoding {
-    match start {
-        [0xff, 0xfe, ..] | [9..=0x7e, 0, 9..=0x7e, 0, 9..=0x7e, 0, ..] => Encoding::Utf16Le,
-        [0xfe, 0xff, ..] | [0, 9..=0x7e, 0, 9..=0x7e, 0, 9..=0x7e, ..] => Encoding::Utf16Be,
-        _ => Encoding::Utf8,
-    }
-}
-
-pub(super) fn is_utf16(start: &[u8]) -> bool {
-    encoding(start) != Encoding::Utf8
-}
-
 impl Lines {
     pub(super) fn feed<E>(
         &mut self,
@@ -55,34 +35,27 @@ impl Lines {
         emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.undecoded.extend_from_slice(bytes);
-        if self.encoding.is_none() && self.undecoded.len() < 6 {
-            return Ok(());
+        let bytes = std::mem::take(&mut self.undecoded);
+        let mut chunks = bytes.utf8_chunks().peekable();
+        while let Some(chunk) = chunks.next() {
+            chunk.valid().chars().try_for_each(|c| self.push(c, emit))?;
+            match chunks.peek() {
+                // The last character may have been cut in two.
+                None => self.undecoded = chunk.invalid().into(),
+                Some(_) => self.push(OTHER.into(), emit)?,
+            }
         }
-        self.decode(emit)
+        Ok(())
     }
 
     pub(super) fn finish<E>(
         &mut self,
         emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.decode(emit)?;
         if !self.undecoded.is_empty() {
             self.push(OTHER.into(), emit)?;
         }
         self.flush(true, emit)
-    }
-
-    fn decode<E>(&mut self, emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>) -> Result<(), E> {
-        let mut bytes = std::mem::take(&mut self.undecoded);
-        let encoding = *self.encoding.get_or_insert_with(|| encoding(&bytes));
-        let mut rest = &bytes[..];
-        while let Some((c, len)) = next_char(rest, encoding) {
-            self.push(c, emit)?;
-            rest = &rest[len..];
-        }
-        bytes.drain(..bytes.len() - rest.len());
-        self.undecoded = bytes;
-        Ok(())
     }
 
     fn push<E>(
@@ -126,24 +99,4 @@ impl Lines {
         self.text.clear();
         Ok(())
     }
-}
-
-/// The first character and its length, if all of it is there. A byte that is not UTF-8 is Latin-1.
-fn next_char(bytes: &[u8], encoding: Encoding) -> Option<(char, usize)> {
-    let unit = match encoding {
-        Encoding::Utf16Le => u16::from_le_bytes(*bytes.first_chunk()?),
-        Encoding::Utf16Be => u16::from_be_bytes(*bytes.first_chunk()?),
-        Encoding::Utf8 => {
-            let first = *bytes.first()?;
-            if first.is_ascii() {
-                return Some((first.into(), 1));
-            }
-            let len = (first.leading_ones() as usize).min(bytes.len());
-            return match std::str::from_utf8(&bytes[..len]) {
-                Ok(text) => text.chars().next().map(|c| (c, len)),
-                Err(error) => error.error_len().map(|_| (first.into(), 1)),
-            };
-        }
-    };
-    Some((char::from_u32(unit.into()).unwrap_or(OTHER.into()), 2))
 }

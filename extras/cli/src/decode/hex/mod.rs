@@ -8,18 +8,21 @@ pub(crate) use self::error::Error;
 use self::error::Problem;
 use self::escaped::Escaped;
 use self::lines::{Lines, Piece};
+use self::list::List;
+use self::number::Reading;
 use self::plain::Plain;
 
 mod dump;
 mod error;
 mod escaped;
 mod lines;
+mod list;
+pub(crate) mod number;
 mod plain;
 
 /// How many lines of other text may come before the first hex.
 const MAX_PREAMBLE: u64 = 100;
 
-#[derive(Default)]
 pub(crate) struct Reader {
     lines: Lines,
     parser: Parser,
@@ -32,6 +35,10 @@ struct Parser {
     skipped: Option<Skipped>,
     /// Whose bytes these are, if they are Wireshark's C arrays.
     peer: Option<u8>,
+    reading: Reading,
+    /// Whether the last line ended with an opening bracket.
+    is_open: bool,
+    line: u64,
     bytes: Vec<u8>,
 }
 
@@ -39,6 +46,7 @@ enum Form {
     Plain(Plain),
     Dump(Dump),
     Escaped(Escaped),
+    List(List),
 }
 
 /// Lines that were taken for titles or remarks.
@@ -54,12 +62,20 @@ pub(crate) fn is_text(start: &[u8]) -> bool {
     let is_plain =
         |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace() || *byte == b'\x1b';
     let is_utf8 = std::str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
-    let is_latin = start.iter().all(|&byte| byte.is_ascii() || byte == 0xa0);
-    lines::is_utf16(start)
-        || (!start.is_empty() && start.iter().all(is_plain) && (is_utf8 || is_latin))
+    !start.is_empty() && start.iter().all(is_plain) && is_utf8
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::new(Reading::default())
+    }
 }
 
 impl Reader {
+    pub(crate) fn new(reading: Reading) -> Self {
+        Self { lines: Lines::default(), parser: Parser { reading, ..Parser::default() } }
+    }
+
     /// Takes the next piece of text, cut anywhere. What precedes an error is emitted.
     pub(crate) fn feed<E: From<Error>>(
         &mut self,
@@ -74,12 +90,17 @@ impl Reader {
         emit: &mut impl FnMut(Event<'_>) -> Result<(), E>,
     ) -> Result<Option<Skipped>, E> {
         self.lines.finish(&mut |piece| self.parser.piece(piece, emit))?;
-        match &self.parser.form {
+        self.parser.bytes.clear();
+        match &mut self.parser.form {
             None => Err(Error { line: 1, problem: Problem::NoHex }),
             Some(Form::Plain(plain)) => plain.finish(),
             Some(Form::Dump(dump)) => dump.finish(),
             Some(Form::Escaped(_)) => Ok(()),
+            Some(Form::List(list)) => list.finish(self.parser.line, &mut self.parser.bytes),
         }?;
+        if !self.parser.bytes.is_empty() {
+            emit(Event::Bytes(&self.parser.bytes))?;
+        }
         Ok(self.parser.skipped)
     }
 }
@@ -101,14 +122,26 @@ impl Parser {
         {
             self.form = Some(Form::Escaped(Escaped::new(piece.text)));
         }
-        let is_plain = is_whole && !is_row && matches!(self.form, None | Some(Form::Plain(_)));
+        let is_plain =
+            is_whole && !is_row && matches!(self.form, None | Some(Form::Plain(_) | Form::List(_)));
         let code = is_plain.then(|| plain::without_comments(piece.text));
         let mut piece = Piece { text: code.as_deref().unwrap_or(piece.text), ..piece };
+        let is_blank = piece.text.trim_ascii().is_empty() || is_comment(piece.text);
+        if !is_blank {
+            self.line = line;
+            let is_open = std::mem::replace(&mut self.is_open, list::opens(piece.text));
+            // Wireshark's arrays are plain hex, whose direction is checked below.
+            if self.form.is_none() && !is_row && self.peer.is_none() {
+                self.form = List::starting_with(&piece, is_open, self.reading).map(Form::List);
+            }
+        }
+        // A list's brackets may stand on lines of their own.
+        let is_list = matches!(self.form, Some(Form::List(_))) && !is_blank;
         // A string may look like anything, and a part of one may be all punctuation.
         let is_string = matches!(self.form, Some(Form::Escaped(_)))
             && !is_comment(piece.text)
             && piece.text.contains(['"', '\'', '\\']);
-        if is_whole && !is_string && is_decoration(piece.text) {
+        if is_whole && !is_string && !is_list && is_decoration(piece.text) {
             if let Some(peer) = plain::peer(piece.text)
                 && *self.peer.get_or_insert(peer) != peer
             {
@@ -116,7 +149,7 @@ impl Parser {
             }
             return Ok(());
         }
-        if is_plain {
+        if is_plain && !is_list {
             piece.column = plain::label_len(piece.text);
             piece.text = &piece.text[piece.column..];
         }
@@ -126,6 +159,10 @@ impl Parser {
                 self.form.insert(Form::Dump(Dump::default()))
             }
             None if is_whole && plain::is_prose(piece.text) => {
+                // It may name the type of a list.
+                if self.is_open {
+                    return Ok(());
+                }
                 let is_hopeless = self.skip(piece.line) > MAX_PREAMBLE;
                 return if is_hopeless { Err(error(Problem::NoHex).into()) } else { Ok(()) };
             }
@@ -141,6 +178,15 @@ impl Parser {
             Form::Escaped(escaped) => {
                 self.bytes.clear();
                 let outcome = escaped.read(&piece, &mut self.bytes);
+                emit(Event::Bytes(&self.bytes))?;
+                if !outcome? {
+                    self.skip(line);
+                }
+                Ok(())
+            }
+            Form::List(list) => {
+                self.bytes.clear();
+                let outcome = list.read(&piece, &mut self.bytes);
                 emit(Event::Bytes(&self.bytes))?;
                 if !outcome? {
                     self.skip(line);

@@ -11,9 +11,16 @@ const SEPARATORS: &[u8] = b" ,:;-_|\\\"'`[]{}()<>";
 pub(super) fn is_prose(line: &str) -> bool {
     let line = line.split(['#', '/']).next().unwrap_or_default();
     let count = |test: fn(&u8) -> bool| line.bytes().filter(test).count();
-    let foreign =
-        count(|byte| !byte.is_ascii_hexdigit() && !SEPARATORS.contains(byte) && byte | 32 != b'x');
-    foreign * 8 > count(u8::is_ascii_hexdigit)
+    count(|&byte| is_foreign(byte)) * 8 > count(u8::is_ascii_hexdigit)
+}
+
+/// Whether a line has nothing but what may stand in hex.
+pub(super) fn is_all_hex(line: &str) -> bool {
+    !line.bytes().any(is_foreign)
+}
+
+fn is_foreign(byte: u8) -> bool {
+    !byte.is_ascii_hexdigit() && !SEPARATORS.contains(&byte) && byte | 32 != b'x'
 }
 
 /// A line with spaces in place of each `/* … */`, so that its columns stay as they are.
