@@ -1,253 +1,191 @@
-//! The task that owns the socket.
+//! The task that reads the socket, keeps time, and writes what callers have left to it.
 
 use std::future::poll_fn;
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
-use std::{io, pin::Pin, sync::Arc, time::Duration};
+use std::{io, mem, pin::Pin, time::Duration};
 
-use bytes::BytesMut;
-use harewire_codec::{HeartbeatAction, HeartbeatTimer};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Instrument;
 
+use crate::connect::Opened;
+use crate::deadline::after;
 use crate::error::Result;
-use crate::link::{Link, after};
-use crate::shared::{Handle, Protocol, Shared};
-use crate::transport::Transport;
+use crate::inbox::QueueId;
+use crate::pacer::defer;
+use crate::protocol::Protocol;
+use crate::read_buffer::ReadBuffer;
+use crate::shared::{Handle, Shared};
+use crate::socket::Socket;
+use crate::state::State;
 use crate::{Error, ErrorKind, Events, Options};
 
-const READ_SIZE: usize = 64 * 1024;
-/// A read buffer that one huge frame has grown beyond this is given back.
-const KEPT_READ_SIZE: usize = 4 << 20;
 /// How long the last frames, such as the answer to a close, may take to leave.
 const LINGER: Duration = Duration::from_secs(2);
 /// The most rounds of reading and writing before other tasks get a turn.
 const ROUNDS: usize = 16;
+/// After events of this size their receivers get a turn, while the bytes are still in the cache.
+const HANDOVER_SIZE: usize = 32 * 1024;
 
-/// Starts the task of a connection whose handshake is done.
-pub(crate) fn spawn<P: Protocol, H>(
-    transport: Transport,
-    input: BytesMut,
-    protocol: P,
-    heartbeat: Duration,
-    options: &Options<H>,
+/// Starts the task of a connection whose login is done.
+pub(crate) fn spawn<P: Protocol>(
+    opened: Opened<P>,
+    options: &Options<P::Handshake>,
 ) -> (Handle<P>, Events<P::Event>) {
-    let shared = Arc::new(Shared::new(Link::new(options), protocol));
-    let epoch = Instant::now();
-    let driver = Driver {
-        shared: shared.clone(),
-        transport,
-        input,
-        writing: BytesMut::new(),
-        written: 0,
-        is_flushed: true,
-        write_error: None,
-        heartbeat: HeartbeatTimer::new(heartbeat, Duration::ZERO),
-        epoch,
-        timer: Box::pin(sleep_until(epoch)),
-    };
-    tokio::spawn(driver.run().instrument(tracing::debug_span!(
-        "connection",
-        host = options.host,
-        port = options.port
-    )));
-    (Handle(shared.clone()), Events::new(shared))
+    let Opened { transport, input, protocol, epoch } = opened;
+    let shared = Arc::new(Shared::new(State::new(protocol, options), Socket::new(transport)));
+    let timer = Box::pin(sleep_until(epoch));
+    let driver = Driver { shared: shared.clone(), input: ReadBuffer::new(&input), epoch, timer };
+    let span = tracing::debug_span!("connection", host = options.host, port = options.port);
+    tokio::spawn(driver.run().instrument(span));
+    (Handle(shared.clone()), Events::new(shared, QueueId::MAIN))
 }
 
 struct Driver<P: Protocol> {
     shared: Arc<Shared<P>>,
-    transport: Transport,
-    input: BytesMut,
-    writing: BytesMut,
-    written: usize,
-    is_flushed: bool,
-    write_error: Option<Error>,
-    heartbeat: HeartbeatTimer,
+    input: ReadBuffer,
+    /// The codec's times count from this.
     epoch: Instant,
     timer: Pin<Box<Sleep>>,
 }
 
 impl<P: Protocol> Driver<P> {
     async fn run(mut self) {
-        let cause = match self.dispatch() {
-            Ok(()) => {
-                poll_fn(|cx| self.poll(cx).map_or_else(Poll::Ready, |()| Poll::Pending)).await
+        let shared = self.shared.clone();
+        let cause = match self.dispatch(Instant::now()) {
+            Ok(_) => {
+                poll_fn(|cx| match lock_socket(&shared).as_mut().map(|s| self.poll(cx, s)) {
+                    Some(Err(cause)) => Poll::Ready(cause),
+                    _ => Poll::Pending,
+                })
+                .await
             }
             Err(cause) => cause,
         };
-        self.shared.end(&cause);
-        if matches!(
-            cause.kind(),
-            ErrorKind::ClosedLocally | ErrorKind::ConnectionClosed | ErrorKind::Protocol
-        ) {
-            tokio::time::timeout(LINGER, self.say_goodbye(&cause)).await.ok();
+        let socket = lock_socket(&shared).take();
+        shared.end(&cause);
+        if let Some(socket) = socket
+            && let ErrorKind::ClosedLocally | ErrorKind::ConnectionClosed | ErrorKind::Protocol =
+                cause.kind()
+        {
+            tokio::time::timeout(LINGER, say_goodbye(socket, &shared)).await.ok();
         }
-    }
-
-    async fn say_goodbye(&mut self, cause: &Error) -> io::Result<()> {
-        let last = {
-            let state = &mut *self.shared.lock();
-            if cause.kind() == ErrorKind::Protocol && state.link.close_deadline.is_none() {
-                state.protocol.write_close(state.link.out(), Some(cause));
-            }
-            std::mem::take(state.link.out())
-        };
-        self.transport.write_all(&self.writing[self.written..]).await?;
-        self.transport.write_all(&last).await?;
-        self.transport.shutdown().await
     }
 
     /// Does all that can be done now. An error is why the connection ends.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        let now = self.epoch.elapsed();
+    fn poll(&mut self, cx: &mut Context<'_>, socket: &mut Socket) -> Result<()> {
+        socket.register_driver(cx.waker());
         for _ in 0..ROUNDS {
-            let (paused, close_deadline) = self.exchange(cx);
-            let wrote = self.write(cx, now);
-            // The broker may have said why it closed, so a failed write waits for reading to end.
-            let read = if paused && self.write_error.is_none() {
-                self.heartbeat.handle_paused(now);
-                false
-            } else {
-                self.heartbeat.handle_resumed(now);
-                self.read(cx, now)?
+            let now = Instant::now();
+            let (is_reading, wanted) = {
+                let state = &mut *self.shared.lock();
+                state.register_driver(cx.waker());
+                // The broker may have said why it closed, so after a failed write reading goes on.
+                let is_reading = !state.inbox.is_full() || socket.write_error.is_some();
+                state.protocol.set_reading(is_reading, now - self.epoch);
+                (is_reading, state.protocol.input_wanted(self.input.as_bytes()))
             };
-            if let Some(error) = self.write_error.take_if(|_| !read) {
+            let had_failed = socket.write_error.is_some();
+            let has_output = socket.write(&self.shared, cx);
+            let used = if is_reading { self.read(cx, socket, wanted, now)? } else { None };
+            if let Some(error) = socket.write_error.take_if(|_| had_failed && used.is_none()) {
                 return Err(error);
             }
-            let ticked = self.keep_time(cx, close_deadline)?;
-            if !(wrote || read || ticked) {
+            let has_ticked = self.keep_time(cx)?;
+            if used >= Some(HANDOVER_SIZE) {
+                break;
+            }
+            if !(has_output || used.is_some() || has_ticked || socket.write_error.is_some()) {
                 return Ok(());
             }
         }
-        cx.waker().wake_by_ref();
+        defer(cx.waker());
         Ok(())
     }
 
-    /// Takes what callers have gathered if the last lot has left. Gives whether reading is paused,
-    /// and the deadline of a close.
-    fn exchange(&mut self, cx: &mut Context<'_>) -> (bool, Option<Instant>) {
-        let mut state = self.shared.lock();
-        state.link.register_driver(cx.waker());
-        let mut progressed = false;
-        if self.is_flushed {
-            progressed = state.link.swap_out(&mut self.writing);
-            (self.written, self.is_flushed) = (0, self.writing.is_empty());
-        }
-        let status = (state.link.is_paused(), state.link.close_deadline);
-        drop(state);
-        if progressed {
-            self.shared.changed.notify_waiters();
-        }
-        status
-    }
-
-    /// Says whether anything left.
-    fn write(&mut self, cx: &mut Context<'_>, now: Duration) -> bool {
-        if self.is_flushed || self.write_error.is_some() {
-            return false;
-        }
-        let before = self.written;
-        let outcome = self.poll_write_all(cx);
-        if self.written > before {
-            self.heartbeat.handle_sent(now);
-        }
-        match outcome {
-            Poll::Ready(Ok(())) => self.is_flushed = true,
-            Poll::Ready(Err(error)) => {
-                self.write_error = Some(Error::io("the connection failed", &error))
+    /// Reads once, and gives the length that has become events if anything arrived.
+    fn read(
+        &mut self,
+        cx: &mut Context<'_>,
+        socket: &mut Socket,
+        wanted: usize,
+        now: Instant,
+    ) -> Result<Option<usize>> {
+        match self.input.poll_read(cx, &mut socket.transport, wanted) {
+            Poll::Pending => Ok(None),
+            Poll::Ready(Ok(0)) => {
+                let eof = io::ErrorKind::UnexpectedEof.into();
+                Err(Error::io("the broker closed the socket without a reason", &eof))
             }
-            Poll::Pending => {}
-        }
-        self.is_flushed
-    }
-
-    fn poll_write_all(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.written < self.writing.len() {
-            match std::task::ready!(
-                Pin::new(&mut self.transport).poll_write(cx, &self.writing[self.written..])
-            )? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                len => self.written += len,
-            }
-        }
-        Pin::new(&mut self.transport).poll_flush(cx)
-    }
-
-    /// Says whether anything arrived.
-    fn read(&mut self, cx: &mut Context<'_>, now: Duration) -> Result<bool> {
-        if self.input.capacity() - self.input.len() < READ_SIZE / 4 {
-            // Doubling keeps the copying of a large frame linear, and follows only what arrived.
-            self.input.reserve(self.input.len().max(READ_SIZE));
-        }
-        if self.input.is_empty() && self.input.capacity() > KEPT_READ_SIZE {
-            self.input = BytesMut::with_capacity(READ_SIZE);
-        }
-        match tokio_util::io::poll_read_buf(Pin::new(&mut self.transport), cx, &mut self.input) {
-            Poll::Pending => Ok(false),
-            Poll::Ready(Ok(0)) => Err(Error::io(
-                "the broker closed the socket without a reason",
-                &io::ErrorKind::UnexpectedEof.into(),
-            )),
             Poll::Ready(Ok(_)) => {
-                self.heartbeat.handle_received(now);
-                self.dispatch().map(|()| true)
+                let used = self.dispatch(now)?;
+                let arriving = &mut self.shared.lock().progress.arriving;
+                let since = arriving.filter(|_| used == 0).map_or(now, |(since, _)| since);
+                *arriving = (!self.input.as_bytes().is_empty()).then_some((since, now));
+                Ok(Some(used))
             }
             Poll::Ready(Err(error)) => Err(Error::io("the connection failed", &error)),
         }
     }
 
-    fn dispatch(&mut self) -> Result<()> {
-        let outcome = {
-            let state = &mut *self.shared.lock();
-            let outcome = state.protocol.receive(&mut self.input, &mut state.link);
-            // Nothing may be sent behind the answer to a close, so callers must see the end at once.
-            if let Err(cause) = &outcome {
-                state.end(cause);
+    /// Gives the connection what has been read and the time.
+    fn dispatch(&mut self, now: Instant) -> Result<usize> {
+        let (allocation, shared) = (self.input.allocation(), &*self.shared);
+        self.input.lend(|input| {
+            let state = &mut *shared.lock();
+            state.inbox.set_allocation(allocation);
+            let outcome = state.protocol.receive(input, now - self.epoch, &mut state.inbox);
+            match &outcome {
+                // A waiter who has lost its reply looks for the cause as soon as it has the lock.
+                Err(cause) => state.end(cause),
+                // The first in line may be waiting to send on a channel that has just ended.
+                Ok(_) if !state.has_room() => shared.room.notify_waiters(),
+                Ok(_) => {}
             }
             outcome
-        };
-        self.shared.changed.notify_waiters();
-        outcome
+        })
     }
 
-    /// Says whether the timer had run out. It is set again only then, since traffic can only move
-    /// a heartbeat's time later.
-    fn keep_time(&mut self, cx: &mut Context<'_>, close_deadline: Option<Instant>) -> Result<bool> {
-        if let Some(deadline) = close_deadline.filter(|&deadline| deadline < self.timer.deadline())
-        {
-            self.timer.as_mut().reset(deadline);
+    /// Says whether the timer had run out. Traffic only ever moves its time later, so it is left
+    /// alone until then.
+    fn keep_time(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        let has_ticked = self.timer.as_mut().poll(cx).is_ready();
+        if has_ticked {
+            let now = Instant::now();
+            self.input.shrink();
+            self.dispatch(now)?;
+            self.shared.lock().check_close(now)?;
         }
-        if self.timer.as_mut().poll(cx).is_pending() {
-            return Ok(false);
-        }
-        let now = Instant::now();
-        if close_deadline.is_some_and(|deadline| deadline <= now) {
-            return Err(self.shared.lock().timed_out("closing the connection"));
-        }
-        match self.heartbeat.poll(now - self.epoch) {
-            Some(HeartbeatAction::PeerDead) => {
-                let message = "the broker has been silent for two heartbeat intervals";
-                return Err(Error::new(ErrorKind::HeartbeatMissed, message));
+        let state = self.shared.lock();
+        let due = state.protocol.poll_timeout().and_then(|due| self.epoch.checked_add(due));
+        match due.into_iter().chain(state.close_deadline()).min() {
+            Some(next) if has_ticked || next < self.timer.deadline() => {
+                self.timer.as_mut().reset(next)
             }
-            // Behind bytes that are stuck a heartbeat would only pile up.
-            Some(HeartbeatAction::Send) if self.is_flushed && close_deadline.is_none() => {
-                tracing::trace!("sending a heartbeat");
-                P::write_heartbeat(self.shared.lock().link.out());
-            }
-            _ => {}
+            None if has_ticked => self.timer.as_mut().reset(after(Duration::MAX)),
+            _ => return Ok(false),
         }
-        let wait = self
-            .heartbeat
-            .poll_timeout()
-            .map_or(Duration::MAX, |at| at.saturating_sub(now - self.epoch));
-        self.timer.as_mut().reset(after(wait));
         Ok(true)
     }
 }
 
 impl<P: Protocol> Drop for Driver<P> {
     fn drop(&mut self) {
-        self.shared
-            .end(&Error::new(ErrorKind::Io, "the connection's task was stopped with its runtime"));
+        drop(lock_socket(&self.shared).take());
+        let stopped = "the connection's task was stopped with its runtime";
+        self.shared.end(&Error::new(ErrorKind::Io, stopped));
     }
+}
+
+async fn say_goodbye<P: Protocol>(mut socket: Socket, shared: &Shared<P>) -> io::Result<()> {
+    let mut last = mem::take(shared.lock().protocol.output());
+    socket.transport.write_all_buf(&mut socket.writing).await?;
+    socket.transport.write_all_buf(&mut last).await?;
+    socket.transport.shutdown().await
+}
+
+/// A transport that has panicked under a caller is the task's to find out about.
+fn lock_socket<P: Protocol>(shared: &Shared<P>) -> MutexGuard<'_, Option<Socket>> {
+    shared.socket.lock().unwrap_or_else(PoisonError::into_inner)
 }

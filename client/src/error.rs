@@ -1,17 +1,18 @@
 //! Why something failed, and how much ended with it.
 
-use std::{error::Error as StdError, fmt, io, sync::Arc};
+use std::{error::Error as StdError, fmt, io, panic::AssertUnwindSafe, sync::Arc};
 
 use harewire_codec::amqp::ReplyCode;
 use harewire_codec::stream::ResponseCode;
-use harewire_codec::{DecodeError, EncodeError, PublishingIdError};
+use harewire_codec::{DecodeError, EncodeError, PublishingIdError, SendError};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Why an operation failed, or why a channel or connection ended.
 ///
-/// `Display` says it all in one line and never holds a secret. Cloning is cheap, so that every
-/// waiter can have the same cause.
+/// `Display` says it all in one line and never holds a secret. [`source`](StdError::source) has the
+/// error of the operating system or the codec behind it, if there is one. Cloning is cheap, so that
+/// every waiter can have the same cause.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -20,7 +21,8 @@ struct Inner {
     message: String,
     code: Option<Code>,
     text: Option<String>,
-    io: Option<io::ErrorKind>,
+    /// Nothing changes it, so no panic can leave it half changed.
+    source: AssertUnwindSafe<Option<Box<dyn StdError + Send + Sync>>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,40 +73,48 @@ pub enum ErrorKind {
     Unsupported,
     /// A value is too long, or the frame cannot be sent this way. Nothing of that frame or entry was sent.
     InvalidInput,
+    /// The broker did not take a message whose confirm was awaited. Nothing has ended.
+    Nacked,
+    /// The broker ended a consumer or a subscription, because its queue or stream was deleted or
+    /// became unavailable. The connection lives on.
+    Cancelled,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Arc::new(Inner { kind, message: one_line(message), code: None, text: None, io: None }))
+        let (message, source) = (one_line(message), AssertUnwindSafe(None));
+        Self(Arc::new(Inner { kind, message, code: None, text: None, source }))
     }
 
-    pub(crate) fn from_broker(
+    /// An error that says what `source` says.
+    pub(crate) fn from_source(
         kind: ErrorKind,
-        message: impl fmt::Display,
-        code: Code,
-        text: Option<String>,
+        source: impl StdError + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(Inner { kind, message: one_line(message), code: Some(code), text, io: None }))
+        Self::new(kind, &source).with_source(source)
     }
 
     /// A failure of the transport while `doing` something.
     pub(crate) fn io(doing: impl fmt::Display, error: &io::Error) -> Self {
-        let message = one_line(format_args!("{doing}: {error}"));
-        Self(Arc::new(Inner {
-            kind: ErrorKind::Io,
-            message,
-            code: None,
-            text: None,
-            io: Some(error.kind()),
-        }))
+        let copy = match error.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(error.kind(), error.to_string()),
+        };
+        Self::new(ErrorKind::Io, format_args!("{doing}: {error}")).with_source(copy)
     }
 
-    /// A frame that cannot be read, which ends the connection.
-    pub(crate) fn broken(error: DecodeError) -> Self {
-        Self::new(
-            ErrorKind::Protocol,
-            format_args!("the broker sent something unreadable: {error}"),
-        )
+    pub(crate) fn with_source(self, source: impl StdError + Send + Sync + 'static) -> Self {
+        self.amend(|inner| inner.source.0 = Some(Box::new(source)))
+    }
+
+    /// Adds what the broker said.
+    pub(crate) fn with_code(self, code: Code, text: Option<String>) -> Self {
+        self.amend(|inner| (inner.code, inner.text) = (Some(code), text))
+    }
+
+    fn amend(mut self, change: impl FnOnce(&mut Inner)) -> Self {
+        change(Arc::get_mut(&mut self.0).expect("an error is complete before it is cloned"));
+        self
     }
 
     /// What kind of failure it is.
@@ -129,8 +139,62 @@ impl Error {
 
     /// What the operating system reported, for [`ErrorKind::Io`].
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        self.0.io
+        Some(self.source()?.downcast_ref::<io::Error>()?.kind())
     }
+
+    /// Whether the same thing may work if it is tried again later, on a new channel or connection
+    /// if this one has ended.
+    ///
+    /// That is so for the network's failures, a broker that is restarting or at a limit, a queue
+    /// or stream that is unavailable, a nack and a timeout. It is not for wrong credentials,
+    /// permissions, certificates, names and arguments, nor for our own close. It does not say that
+    /// the first try had no effect.
+    pub fn is_transient(&self) -> bool {
+        // RabbitMQ gives these the codes of lasting refusals, so only its words tell them apart.
+        let says = |words: &[&str]| {
+            // Names are quoted, and are anyone's to choose.
+            let mut unquoted = self.broker_text().unwrap_or_default().split('\'').step_by(2);
+            unquoted.any(|part| words.iter().any(|word| part.contains(word)))
+        };
+        match self.0.code {
+            Some(Code::Amqp(ReplyCode::NOT_ALLOWED)) => says(&["limit", "maximum allowed"]),
+            Some(Code::Amqp(ReplyCode::NOT_FOUND)) => says(&["is down", "stopped", "timeout"]),
+            Some(Code::Amqp(ReplyCode::PRECONDITION_FAILED)) => says(&["timed out"]),
+            Some(Code::Amqp(code)) => matches!(
+                code,
+                ReplyCode::SUCCESS
+                    | ReplyCode::CONNECTION_FORCED
+                    | ReplyCode::RESOURCE_LOCKED
+                    | ReplyCode::RESOURCE_ERROR
+                    | ReplyCode::INTERNAL_ERROR
+            ),
+            Some(Code::Stream(code)) => matches!(
+                code,
+                ResponseCode::OK
+                    | ResponseCode::STREAM_NOT_AVAILABLE
+                    | ResponseCode::INTERNAL_ERROR
+            ),
+            None => matches!(
+                self.kind(),
+                ErrorKind::Io
+                    | ErrorKind::NoGreeting
+                    | ErrorKind::HeartbeatMissed
+                    | ErrorKind::TimedOut
+                    | ErrorKind::Full
+                    | ErrorKind::Nacked
+                    | ErrorKind::Cancelled
+            ),
+        }
+    }
+}
+
+/// The cause of an end when it was closed from this side.
+pub(crate) fn closed_here(what: &str) -> Error {
+    Error::new(ErrorKind::ClosedLocally, format_args!("the {what} was closed from this side"))
+}
+
+pub(crate) fn heartbeat_missed() -> Error {
+    Error::new(ErrorKind::HeartbeatMissed, "the broker has been silent for two heartbeat intervals")
 }
 
 /// Escapes control characters, since a broker's text can quote any name that a client chose.
@@ -154,22 +218,38 @@ impl fmt::Debug for Error {
     }
 }
 
-impl StdError for Error {}
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
 
 impl From<EncodeError> for Error {
     fn from(error: EncodeError) -> Self {
-        Self::new(ErrorKind::InvalidInput, error)
+        Self::from_source(ErrorKind::InvalidInput, error)
     }
 }
 
 impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
-        Self::new(ErrorKind::Unreadable, error)
+        Self::from_source(ErrorKind::Unreadable, error)
     }
 }
 
 impl From<PublishingIdError> for Error {
     fn from(error: PublishingIdError) -> Self {
-        Self::new(ErrorKind::InvalidInput, error)
+        Self::from_source(ErrorKind::InvalidInput, error)
+    }
+}
+
+/// What the codec's refusal to send something means to a caller.
+pub(crate) fn unsent(error: SendError) -> Error {
+    match error {
+        SendError::Encode(error) => error.into(),
+        SendError::ChannelNotOpen(_) => closed_here("channel"),
+        SendError::NotOpen | SendError::Closed => closed_here("connection"),
+        SendError::Exhausted { .. } => Error::from_source(ErrorKind::Full, error),
+        SendError::Unsupported(_) => Error::from_source(ErrorKind::Unsupported, error),
+        _ => Error::from_source(ErrorKind::InvalidInput, error),
     }
 }

@@ -1,36 +1,57 @@
 //! The receiver of everything that is not a reply.
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
-use std::{fmt, future::poll_fn, pin::Pin, sync::Arc};
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, future::poll_fn, mem, pin::Pin, sync::Arc};
+
+use crate::Pacer;
+use crate::inbox::QueueId;
 
 pub(crate) trait Source<E>: Send + Sync {
-    /// Moves some events to `batch`, and says whether the connection's last is among them.
-    fn fill(&self, batch: &mut VecDeque<E>, waker: Option<&Waker>) -> bool;
+    /// Fills the empty `batch`, and says whether nothing will follow it.
+    fn fill(&self, queue: QueueId, batch: &mut VecDeque<E>, waker: Option<&Waker>) -> bool;
 
-    fn discard(&self);
+    fn release(&self, queue: QueueId, unread: Vec<E>);
 }
 
-/// Everything that the broker sends apart from replies, in wire order.
+/// Everything that the broker sends apart from replies, in wire order, unless a consumer, a channel
+/// or a subscription has a receiver of its own.
 ///
-/// The last event says why the connection ended. Either keep reading this or drop it: once
+/// The last event says why it has ended. It is a [`Stream`](futures_core::Stream), and does not
+/// keep the connection open.
+///
+/// **Either keep reading this or drop it.** Once
 /// [`Options::event_buffer`](crate::Options::event_buffer) is full, the connection stops reading
-/// and calls time out. Dropping it discards all events from then on. It does not keep the
-/// connection open.
+/// and calls time out. Dropping a connection's `Events` discards them from then on. A name such as
+/// `_events` keeps it alive, and only `_` drops it:
+///
+/// ```no_run
+/// # async fn run(options: harewire_client::amqp::Options) -> Result<(), harewire_client::Error> {
+/// let (connection, _) = harewire_client::amqp::Connection::connect(&options).await?;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Events<E> {
     source: Arc<dyn Source<E>>,
+    queue: QueueId,
     batch: VecDeque<E>,
     ended: bool,
+    pacer: Pacer,
 }
 
 impl<E> Events<E> {
-    pub(crate) fn new(source: Arc<dyn Source<E>>) -> Self {
-        Self { source, batch: VecDeque::new(), ended: false }
+    pub(crate) fn new(source: Arc<dyn Source<E>>, queue: QueueId) -> Self {
+        Self { source, queue, batch: VecDeque::new(), ended: false, pacer: Pacer::new() }
+    }
+
+    pub(crate) fn queue(&self) -> QueueId {
+        self.queue
     }
 
     /// The next event, or `None` after the last.
     ///
     /// Safe to cancel: no event is lost.
+    #[inline]
     pub async fn next(&mut self) -> Option<E> {
         poll_fn(|cx| self.poll(cx)).await
     }
@@ -42,7 +63,8 @@ impl<E> Events<E> {
     }
 
     #[inline]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<E>> {
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<E>> {
+        ready!(self.pacer.poll_pace(cx));
         match self.take(Some(cx.waker())) {
             None if !self.ended => Poll::Pending,
             event => Poll::Ready(event),
@@ -52,7 +74,7 @@ impl<E> Events<E> {
     #[inline]
     fn take(&mut self, waker: Option<&Waker>) -> Option<E> {
         if self.batch.is_empty() && !self.ended {
-            self.ended = self.source.fill(&mut self.batch, waker);
+            self.ended = self.source.fill(self.queue, &mut self.batch, waker);
         }
         self.batch.pop_front()
     }
@@ -70,7 +92,7 @@ impl<E> futures_core::Stream for Events<E> {
 
 impl<E> Drop for Events<E> {
     fn drop(&mut self) {
-        self.source.discard();
+        self.source.release(self.queue, mem::take(&mut self.batch).into());
     }
 }
 

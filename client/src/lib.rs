@@ -27,17 +27,19 @@
 //!
 //! # How a connection works
 //!
-//! One task owns the socket. It keeps reading while writes are blocked, and sends heartbeats
-//! whatever the application awaits. (On a current-thread runtime, blocking the thread stops it like
-//! any other task.) Callers encode straight into a shared buffer, and what has gathered leaves in
-//! one write.
+//! The protocol's rules are those of the codec's `ClientConnection`, which one task drives. It keeps
+//! reading while writes are blocked, and sends heartbeats whatever the application awaits. Callers
+//! encode straight into a shared buffer, and what has gathered leaves in one write.
 //!
+//! - **A busy caller starves nothing.** However long it keeps the thread between our operations,
+//!   what it has handed over and what is due leaves within a few milliseconds of the next one that
+//!   it awaits. See [`Pacer`].
 //! - **Writing is bounded** by [`Options::write_buffer`]: beyond it, callers wait. Acknowledgements,
 //!   credit and closes never wait.
 //! - **Reading is bounded** by [`Options::event_buffer`]: beyond it, reading pauses until
 //!   [`Events`] is read or dropped.
-//! - **Nothing waits for ever.** An operation fails after [`Options::timeout`] and names
-//!   the likely cause. When a connection ends, every waiter gets the reason.
+//! - **Nothing waits for ever.** An operation fails after [`Options::timeout`] without progress, and
+//!   names the likely cause. When a connection ends, every waiter gets the reason.
 //! - **Every future can be dropped.** What it was sending is on the wire whole or not at all.
 //! - **Dropping the last handle** closes the channel or connection in the background.
 //!
@@ -53,20 +55,23 @@
 
 #![forbid(unsafe_code)]
 
-#[macro_use]
-mod connect;
-
 pub mod amqp;
 pub mod stream;
 
+mod connect;
+mod deadline;
 mod driver;
 mod error;
 mod events;
-mod link;
+mod inbox;
 mod options;
 mod paced;
 mod pacer;
+mod protocol;
+mod read_buffer;
 mod shared;
+mod socket;
+mod state;
 #[cfg(feature = "tls")]
 mod tls;
 mod transport;

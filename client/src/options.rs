@@ -51,6 +51,8 @@ pub struct Options<H> {
     /// the three seconds for which brokers hold back a refusal.
     pub connect_timeout: Duration,
     /// How long any operation on an open connection may wait. Default: 30 seconds.
+    ///
+    /// It starts again while a slow link is moving the bytes that the operation is behind.
     pub timeout: Duration,
     /// How many bytes may wait to be written before callers have to wait. Default: 1 MiB.
     ///
@@ -59,8 +61,9 @@ pub struct Options<H> {
     pub write_buffer: usize,
     /// How many bytes of events may be unread before reading pauses. Default: 32 MiB.
     ///
-    /// Replies cannot be read during a pause, so keep it above what prefetch or credit lets the
-    /// broker send.
+    /// All receivers of a connection share it, and it counts the memory that their events keep
+    /// alive. Replies cannot be read during a pause, so keep it above what prefetch or credit lets
+    /// the broker send.
     pub event_buffer: usize,
     /// How long to let bytes gather after a read that has emptied the socket. Default: zero.
     ///

@@ -4,7 +4,7 @@
 //! handling the messages. Not polling the socket saves little, because the reactor still wakes for
 //! it. So between reads it is taken out of the reactor, and it goes back once it is found idle.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::task::{Context, Poll, ready};
 use std::{pin::Pin, time::Duration};
 
@@ -12,9 +12,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use crate::link::after;
+use crate::deadline::after;
 
-/// Reads and writes must come from one task, since they share its wake-ups.
+/// Reads and writes must be polled with one waker, since they share its wake-ups.
 pub(crate) struct Paced {
     /// At most one of these two is set, and neither after moving between them has failed.
     watched: Option<TcpStream>,
@@ -73,16 +73,28 @@ impl AsyncWrite for Paced {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
-        let outcome = match this.resting.as_mut().map(|socket| socket.write(bytes)) {
+        let outcome = match this.resting.as_mut().map(|socket| socket.write_vectored(slices)) {
             Some(Ok(len)) => Poll::Ready(Ok(len)),
             Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
                 Poll::Ready(Err(error))
             }
-            _ => this.watch()?.poll_write(cx, bytes),
+            _ => this.watch()?.poll_write_vectored(cx, slices),
         };
         this.is_write_blocked = outcome.is_pending();
         outcome
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,114 +1,58 @@
-//! The state that a connection's handles and its task share, and the ways to wait on it.
+//! A connection as its handles hold it, and the ways to wait on it.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::ops::Deref;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
+use std::task::{Context, Poll, Waker, ready};
 
-use bytes::BytesMut;
-use tokio::sync::{Mutex as AsyncMutex, Notify, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::{Mutex as AsyncMutex, Notify};
+use tokio::time::timeout_at;
 
+use crate::deadline::Deadline;
 use crate::error::Result;
 use crate::events::Source;
-use crate::link::{Link, after};
-use crate::{Error, ErrorKind};
+use crate::inbox::QueueId;
+use crate::pacer::Tick;
+use crate::protocol::Protocol;
+use crate::socket::Socket;
+use crate::state::State;
+use crate::{Error, ErrorKind, Pacer};
 
-/// What differs between the protocols once a connection is open.
-pub(crate) trait Protocol: Send + 'static {
-    type Event: Send + 'static;
-
-    /// Takes every whole frame from `input`. An error is why the connection ends, which may be a
-    /// close that went well.
-    fn receive(&mut self, input: &mut BytesMut, link: &mut Link<Self::Event>) -> Result<()>;
-
-    fn write_heartbeat(out: &mut BytesMut);
-
-    /// Appends a normal close, or one that blames the broker for `fault`.
-    fn write_close(&mut self, out: &mut BytesMut, fault: Option<&Error>);
-
-    /// Lets go of every waiter, because the connection has ended.
-    fn abandon(&mut self, cause: &Error);
-
-    fn last_event(cause: Error) -> Self::Event;
-
-    /// Why the broker has said that it is not reading.
-    fn blocked(&self) -> Option<&str> {
-        None
-    }
-}
-
-pub(crate) struct State<P: Protocol> {
-    pub(crate) link: Link<P::Event>,
-    pub(crate) protocol: P,
-}
-
-impl<P: Protocol> State<P> {
-    pub(crate) fn begin_close(&mut self) {
-        if self.link.check_open().is_ok() {
-            self.protocol.write_close(self.link.out(), None);
-            self.link.begin_close();
-        }
-    }
-
-    /// Only the first cause counts.
-    pub(crate) fn end(&mut self, cause: &Error) {
-        if self.link.ended.is_none() {
-            match cause.kind() {
-                ErrorKind::ClosedLocally => tracing::debug!("connection closed"),
-                _ => tracing::warn!(%cause, "connection ended"),
-            }
-            self.protocol.abandon(cause);
-            self.link.end(cause.clone());
-        }
-    }
-
-    /// The error for having waited too long for `what`, with the likely cause.
-    pub(crate) fn timed_out(&self, what: &str) -> Error {
-        let cause = match self.protocol.blocked() {
-            _ if self.link.is_paused() => {
-                "reading is paused because events are not being read".into()
-            }
-            Some(reason) => format!("the broker has blocked the connection ({reason})"),
-            None if self.link.gathered() > self.link.flushed() => {
-                "the broker is not reading".into()
-            }
-            None => "the broker has not answered".into(),
-        };
-        Error::new(
-            ErrorKind::TimedOut,
-            format_args!("{what} timed out after {:?}: {cause}", self.link.timeout),
-        )
-    }
-}
-
+/// Each kind of waiter has a signal of its own, so that no traffic wakes one whom it does not
+/// concern.
 pub(crate) struct Shared<P: Protocol> {
     state: Mutex<State<P>>,
-    /// Signals that bytes were written, frames were read, or the connection ended.
-    pub(crate) changed: Notify,
+    /// Locked before the state, never after. The task takes the socket away when it ends.
+    pub(crate) socket: Mutex<Option<Socket>>,
+    pacer: Pacer,
     /// Held by the first of those who wait for room in the write buffer. The others queue for it.
-    line: AsyncMutex<()>,
+    first_for_room: AsyncMutex<()>,
+    pub(crate) room: Notify,
+    pub(crate) flushed: Notify,
+    ended: Notify,
 }
 
-/// The time limit of one operation. The clock is read only if it has to wait.
-pub(crate) struct Deadline {
-    what: &'static str,
-    at: Option<Instant>,
-}
-
-impl Deadline {
-    #[inline]
-    pub(crate) fn new(what: &'static str) -> Self {
-        Self { what, at: None }
-    }
+/// When something that is sent should leave.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Leave {
+    /// With what is sent next, unless the caller is slow.
+    Gathered,
+    /// At once, because the caller is going to wait for an answer.
+    Now,
 }
 
 impl<P: Protocol> Shared<P> {
-    pub(crate) fn new(link: Link<P::Event>, protocol: P) -> Self {
+    pub(crate) fn new(state: State<P>, socket: Socket) -> Self {
         Self {
-            state: Mutex::new(State { link, protocol }),
-            changed: Notify::new(),
-            line: AsyncMutex::new(()),
+            state: Mutex::new(state),
+            socket: Mutex::new(Some(socket)),
+            pacer: Pacer::new(),
+            first_for_room: AsyncMutex::new(()),
+            room: Notify::new(),
+            flushed: Notify::new(),
+            ended: Notify::new(),
         }
     }
 
@@ -119,87 +63,131 @@ impl<P: Protocol> Shared<P> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes an `attempt` to write. If there is no room it waits in line, so that a caller who
+    /// Every operation that can complete without waiting goes through this first.
+    #[inline]
+    pub(crate) fn poll_pace(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let tick = ready!(self.pacer.poll_tick(cx));
+        if tick != Tick::Same {
+            self.lock().begin_tick(tick);
+        }
+        Poll::Ready(())
+    }
+
+    /// Makes an `attempt` to send. If there is no room it waits in line, so that a caller who
     /// refills the buffer at every chance cannot keep the others out.
     #[inline]
     pub(crate) async fn admit<T>(
         &self,
         deadline: &mut Deadline,
+        leave: Leave,
         mut attempt: impl FnMut(&mut State<P>) -> Result<Option<T>>,
     ) -> Result<T> {
-        if let Some(value) = attempt(&mut self.lock())? {
+        if leave == Leave::Gathered {
+            poll_fn(|cx| self.poll_pace(cx)).await;
+        }
+        if let Some(value) = self.attempt(leave, &mut attempt)? {
             return Ok(value);
         }
-        let _first = self.within(deadline, self.line.lock()).await?;
-        self.when(deadline, attempt).await
-    }
-
-    /// Makes `attempt` under the lock, and again after each change, until it gives a value.
-    pub(crate) async fn when<T>(
-        &self,
-        deadline: &mut Deadline,
-        mut attempt: impl FnMut(&mut State<P>) -> Result<Option<T>>,
-    ) -> Result<T> {
+        // Those ahead in line are still to add their bytes, so any that leave are progress.
+        let all = Some(u64::MAX);
+        let _first = self.within(deadline, all, self.first_for_room.lock()).await?;
         loop {
-            let changed = {
-                let mut state = self.lock();
-                if let Some(value) = attempt(&mut state)? {
-                    return Ok(value);
-                }
-                // Changes are made under the lock and signalled after, so none is missed.
-                self.changed.notified()
-            };
-            self.within(deadline, changed).await?;
+            let room = self.room.notified();
+            if let Some(value) = self.attempt(leave, &mut attempt)? {
+                return Ok(value);
+            }
+            self.within(deadline, all, room).await?;
         }
     }
 
-    /// Waits for a reply. `None` means that its channel or connection ended first.
-    pub(crate) async fn reply<T>(
+    #[inline]
+    fn attempt<T>(
         &self,
-        deadline: &mut Deadline,
-        reply: &mut oneshot::Receiver<T>,
+        leave: Leave,
+        attempt: impl FnOnce(&mut State<P>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        Ok(self.within(deadline, reply).await?.ok())
+        let mut state = self.lock();
+        let Some(value) = attempt(&mut state)? else { return Ok(None) };
+        if (state.count_send() || leave == Leave::Now)
+            && state.writing == 0
+            && state.protocol.is_open()
+        {
+            drop(state);
+            self.write_now();
+        } else {
+            state.hand_to_driver();
+        }
+        Ok(Some(value))
     }
 
+    /// Sends without waiting or pacing, and leaves the writing to the task.
+    pub(crate) fn send_now<T>(&self, send: impl FnOnce(&mut State<P>) -> T) -> T {
+        let mut state = self.lock();
+        let value = send(&mut state);
+        state.hand_to_driver();
+        value
+    }
+
+    /// Writes from the caller's thread, which may be the only one that the task could run on.
+    fn write_now(&self) {
+        let is_done = match self.socket.try_lock().as_deref_mut() {
+            Ok(Some(socket)) => socket.write_for_driver(self),
+            _ => false,
+        };
+        if !is_done {
+            self.lock().wake_driver();
+        }
+    }
+
+    /// Awaits `future`, which is behind the output up to `target`, or behind all that has gathered.
     pub(crate) async fn within<T>(
         &self,
         deadline: &mut Deadline,
+        target: Option<u64>,
         future: impl Future<Output = T>,
     ) -> Result<T> {
-        let at = *deadline.at.get_or_insert_with(|| after(self.lock().link.timeout));
-        timeout_at(at, future).await.map_err(|_| self.lock().timed_out(deadline.what))
+        let (mut future, mut at) = (pin!(future), self.lock().start(deadline, target));
+        loop {
+            match timeout_at(at, future.as_mut()).await {
+                Ok(value) => return Ok(value),
+                Err(_) => at = self.lock().extend(deadline)?,
+            }
+        }
     }
 
     /// Ends the connection, unless it has ended, and wakes everything that waits.
     pub(crate) fn end(&self, cause: &Error) {
         self.lock().end(cause);
-        self.changed.notify_waiters();
+        [&self.room, &self.flushed, &self.ended].into_iter().for_each(Notify::notify_waiters);
     }
 
     pub(crate) async fn flush(&self) -> Result<()> {
-        let target = self.lock().link.gathered();
-        self.when(&mut Deadline::new("flush"), |state| match &state.link.ended {
-            _ if state.link.flushed() >= target => Ok(Some(())),
-            Some(cause) => Err(cause.clone()),
-            None => Ok(None),
-        })
-        .await
+        poll_fn(|cx| self.poll_pace(cx)).await;
+        let (mut deadline, target) = (Deadline::new("flush"), self.lock().gathered());
+        loop {
+            let flushed = self.flushed.notified();
+            match &*self.lock() {
+                state if state.flushed >= target => return Ok(()),
+                State { ended: Some(cause), .. } => return Err(cause.clone()),
+                _ => {}
+            }
+            self.within(&mut deadline, Some(target), flushed).await?;
+        }
     }
 
     pub(crate) async fn closed(&self) -> Error {
         loop {
-            let changed = self.changed.notified();
-            if let Some(cause) = self.lock().link.ended.clone() {
+            let ended = self.ended.notified();
+            if let Some(cause) = self.lock().ended.clone() {
                 return cause;
             }
-            changed.await;
+            ended.await;
         }
     }
 
-    /// The driver keeps the deadline, so that it holds for a close that nobody awaits too.
-    pub(crate) async fn close(&self) -> Result<()> {
-        self.lock().begin_close();
+    /// Sends what `close` does, unless a close has been sent, and waits for the end.
+    pub(crate) async fn close(&self, close: impl FnOnce(&mut P)) -> Result<()> {
+        self.send_now(|state| state.check_open().map(|()| close(&mut state.protocol)).ok());
         closed_well(self.closed().await)
     }
 }
@@ -215,15 +203,23 @@ pub(crate) fn would_wait(what: &str) -> Error {
 }
 
 impl<P: Protocol> Source<P::Event> for Shared<P> {
-    fn fill(&self, batch: &mut VecDeque<P::Event>, waker: Option<&Waker>) -> bool {
-        let link = &mut self.lock().link;
-        link.take_events(batch, waker);
-        let last = link.ended.clone().filter(|_| batch.is_empty()).map(P::last_event);
-        last.map(|event| batch.push_back(event)).is_some()
+    fn fill(&self, queue: QueueId, batch: &mut VecDeque<P::Event>, waker: Option<&Waker>) -> bool {
+        let state = &mut *self.lock();
+        let was_full = state.inbox.is_full();
+        let is_finished = state.inbox.take(queue, batch, waker);
+        if was_full && !state.inbox.is_full() {
+            state.wake_driver();
+        }
+        is_finished
     }
 
-    fn discard(&self) {
-        self.lock().link.discard_events();
+    fn release(&self, queue: QueueId, mut unread: Vec<P::Event>) {
+        let state = &mut *self.lock();
+        state.inbox.remove_queue(queue, &mut unread);
+        if queue != QueueId::MAIN && state.ended.is_none() {
+            state.protocol.unroute(queue, unread, &mut state.inbox);
+        }
+        state.wake_driver();
     }
 }
 
@@ -233,6 +229,7 @@ pub(crate) struct Handle<P: Protocol>(pub(crate) Arc<Shared<P>>);
 impl<P: Protocol> Deref for Handle<P> {
     type Target = Shared<P>;
 
+    #[inline]
     fn deref(&self) -> &Shared<P> {
         &self.0
     }

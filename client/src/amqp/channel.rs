@@ -2,14 +2,19 @@
 
 use std::{fmt, sync::Arc};
 
-use harewire_codec::amqp::{Content, Method, Properties, Request, basic};
-use tokio::sync::{Mutex, oneshot};
+use bytes::Bytes;
+use harewire_codec::amqp::{Body, CloseReason, IntoProperties, Method, ReplyCode, Request, basic};
+use tokio::sync::oneshot;
 
-use super::Received;
-use super::lane::Lane;
-use super::session::{Ending, Session};
-use crate::error::Result;
-use crate::shared::{Deadline, Handle, State, closed_well, would_wait};
+use super::raw_channel::RawChannel;
+use super::session::{ConsumerRoute, Receiver, Role, Session, Waiter};
+use super::{Confirmation, Consumer, Delivery, Events, Received};
+use crate::deadline::Deadline;
+use crate::error::{Result, unsent};
+use crate::inbox::QueueId;
+use crate::shared::{Handle, Leave, closed_well};
+use crate::state::State;
+use crate::{Error, ErrorKind};
 
 /// An open channel, which keeps its connection open.
 ///
@@ -18,38 +23,41 @@ use crate::shared::{Deadline, Handle, State, closed_well, would_wait};
 #[derive(Clone)]
 pub struct Channel(Arc<Inner>);
 
-struct Inner {
-    connection: Arc<Handle<Session>>,
-    id: u16,
-    ending: Ending,
-    turn: Mutex<()>,
-}
+struct Inner(RawChannel);
 
 impl Channel {
     pub(super) async fn open(connection: &Arc<Handle<Session>>) -> Result<Self> {
         let (caller, reply) = oneshot::channel();
         let (mut caller, mut deadline) = (Some(caller), Deadline::new("channel.open"));
-        let open = |State { link, protocol }: &mut State<Session>| {
-            protocol.open_channel(link, &mut caller)
+        let open = |state: &mut State<Session>| {
+            state.check_open()?;
+            if !state.has_room() {
+                return Ok(None);
+            }
+            let (id, token) = state.protocol.connection.open_channel().map_err(unsent)?;
+            state
+                .protocol
+                .waiters
+                .insert(token, Waiter { caller: caller.take(), ..Waiter::default() });
+            Ok(Some((id, state.protocol.add_route(id))))
         };
-        let (id, ending) = connection.admit(&mut deadline, open).await?;
-        let channel = Self(Arc::new(Inner {
-            connection: connection.clone(),
-            id,
-            ending,
-            turn: Mutex::new(()),
-        }));
-        channel.lane().await_reply(&mut deadline, reply).await?;
+        let (id, status) = connection.admit(&mut deadline, Leave::Now, open).await?;
+        let channel =
+            Self(Arc::new(Inner(RawChannel { connection: connection.clone(), id, status })));
+        channel.raw().await_reply(&mut deadline, reply).await?;
         Ok(channel)
     }
 
     /// The id that this channel's events have.
     pub fn id(&self) -> u16 {
-        self.0.id
+        self.raw().id
     }
 
     /// Sends a request and waits for its reply. A channel has one request outstanding at a time,
     /// so further calls wait their turn. A request with `nowait` is refused: `send` it.
+    ///
+    /// It takes a method's struct, which gives the reply its type, or a [`Method`] that is known
+    /// only at run time.
     ///
     /// The reply overtakes events that are still unread. Where its place among them matters,
     /// [`send`](Self::send) the request instead.
@@ -63,7 +71,7 @@ impl Channel {
         &self,
         request: R,
     ) -> Result<Received<R::Reply>> {
-        self.lane().call(request.into()).await.map(Received::new)
+        self.raw().call(request.into(), None).await.map(Received::new)
     }
 
     /// Sends any method that has no content. If it is a request, its reply becomes an event.
@@ -73,17 +81,27 @@ impl Channel {
     ///
     /// Safe to cancel: if the future has not completed, nothing was sent.
     pub async fn send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
-        self.lane().send(method.into()).await
+        self.raw().send(method.into()).await
     }
 
     /// Like [`send`](Self::send), and fails with [`ErrorKind::Full`](crate::ErrorKind::Full) where
     /// that would wait.
     pub fn try_send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
-        let (method, lane) = (method.into(), self.lane());
-        let State { link, protocol } = &mut *lane.shared.lock();
-        protocol
-            .send(link, lane.id, lane.ending, method, &mut None)?
-            .ok_or_else(|| would_wait(method.name()))
+        self.raw().try_send(method.into())
+    }
+
+    /// Acknowledges one delivery. One that came on another channel is refused, such as from before
+    /// a reconnection, since its tag would settle another message here.
+    ///
+    /// Safe to cancel: if the future has not completed, nothing was sent.
+    pub async fn ack(&self, delivery: &Delivery) -> Result<()> {
+        self.send(basic::Ack { delivery_tag: self.tag_of(delivery)?, multiple: false }).await
+    }
+
+    /// Like [`ack`](Self::ack), and refuses the delivery. Without `requeue` it is discarded or
+    /// dead-lettered.
+    pub async fn reject(&self, delivery: &Delivery, requeue: bool) -> Result<()> {
+        self.send(basic::Reject { delivery_tag: self.tag_of(delivery)?, requeue }).await
     }
 
     /// Sends a whole message, and gives the number that its confirm will have if the channel is in
@@ -96,15 +114,76 @@ impl Channel {
     pub async fn publish<'a>(
         &self,
         method: basic::Publish<'a>,
-        properties: impl Into<Properties<'a>>,
+        properties: impl IntoProperties<'a>,
         body: &'a [u8],
     ) -> Result<Option<u64>> {
-        let Lane { shared, id, ending, .. } = self.lane();
-        let content = Content { channel: id, method, properties: properties.into(), body };
-        let publish = |State { link, protocol }: &mut State<Session>| {
-            protocol.publish(link, ending, &content)
-        };
-        shared.admit(&mut Deadline::new("basic.publish"), publish).await
+        self.publish_body(method, properties, body.into(), false).await
+    }
+
+    /// Like [`publish`](Self::publish). A body of 16 KiB or more is not copied: the connection holds
+    /// a reference to it until it has been written.
+    #[inline]
+    pub async fn publish_bytes<'a>(
+        &self,
+        method: basic::Publish<'a>,
+        properties: impl IntoProperties<'a>,
+        body: &'a Bytes,
+    ) -> Result<Option<u64>> {
+        self.publish_body(method, properties, body.into(), false).await
+    }
+
+    /// Like [`publish`](Self::publish), and gives a future of the message's confirm. Any number of
+    /// tasks can do this at once, and each can publish on before it awaits.
+    ///
+    /// The channel must be in confirm mode. A large body that is a `&Bytes` is not copied.
+    ///
+    /// ```no_run
+    /// use harewire_client::codec::amqp::{Properties, basic, confirm};
+    ///
+    /// # async fn run(channel: harewire_client::amqp::Channel) -> Result<(), harewire_client::Error> {
+    /// channel.call(confirm::Select::default()).await?;
+    /// let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+    /// channel.publish_confirmed(publish, Properties::EMPTY, "hello").await?.await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[inline]
+    pub async fn publish_confirmed<'a>(
+        &self,
+        method: basic::Publish<'a>,
+        properties: impl IntoProperties<'a>,
+        body: impl Into<Body<'a>>,
+    ) -> Result<Confirmation> {
+        let number = self.publish_body(method, properties, body.into(), true).await?;
+        Ok(Confirmation::new(self.clone(), number.expect("the mode is checked before publishing")))
+    }
+
+    /// Starts a consumer whose deliveries have a receiver of their own. A request with `nowait` is
+    /// refused.
+    ///
+    /// Safe to cancel: a consumer that was started meanwhile is cancelled again.
+    pub async fn consume(&self, request: basic::Consume<'_>) -> Result<Consumer> {
+        let events = self.add_receiver(&mut self.raw().connection.lock(), Role::Starting)?;
+        let route = ConsumerRoute { queue: Some(events.queue()), no_ack: request.no_ack };
+        let reply = self.raw().call(request.into(), Some(route)).await?;
+        let tag = Received::<basic::ConsumeOk<'static>>::new(reply).view().consumer_tag.into();
+        Ok(Consumer { events, channel: self.clone(), tag })
+    }
+
+    /// Gives this channel's events, from now on, a receiver of their own. Its last event says why
+    /// the channel has ended. Those of a [`Consumer`] still go to that.
+    ///
+    /// A channel has one at a time. Dropping it gives the events back to the connection's receiver,
+    /// the unread ones included.
+    pub fn events(&self) -> Result<Events> {
+        let state = &mut *self.raw().connection.lock();
+        self.raw().check_open(state)?;
+        if state.protocol.route(self.id()).is_some_and(|route| route.queue != QueueId::MAIN) {
+            return Err(Error::new(ErrorKind::InvalidInput, "the channel has a receiver already"));
+        }
+        let events = self.add_receiver(state, Role::Channel)?;
+        state.protocol.route(self.id()).into_iter().for_each(|route| route.queue = events.queue());
+        Ok(events)
     }
 
     /// Closes the channel and waits for the broker to agree. If the broker closes it first, or
@@ -112,37 +191,98 @@ impl Channel {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
-        let Lane { shared, id, ending, .. } = self.lane();
-        let close = |State { link, protocol }: &mut State<Session>| {
-            protocol.close_channel(link, id, ending);
-            Ok(ending.get().cloned())
-        };
-        closed_well(shared.when(&mut Deadline::new("channel.close"), close).await?)
+        self.close_with(ReplyCode::SUCCESS, "").await
+    }
+
+    /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
+    pub async fn close_with(&self, code: ReplyCode, reason: &str) -> Result<()> {
+        self.0.begin_close(&CloseReason::new(code, reason));
+        let (raw, mut deadline) = (self.raw(), Deadline::new("channel.close"));
+        closed_well(raw.connection.within(&mut deadline, None, raw.status.ended()).await?)
     }
 
     #[inline]
-    fn lane(&self) -> Lane<'_> {
-        Lane {
-            shared: &self.0.connection,
-            id: self.0.id,
-            ending: &self.0.ending,
-            turn: &self.0.turn,
+    pub(super) fn raw(&self) -> &RawChannel {
+        &self.0.0
+    }
+
+    #[inline]
+    async fn publish_body<'a>(
+        &self,
+        method: basic::Publish<'a>,
+        properties: impl IntoProperties<'a>,
+        body: Body<'a>,
+        is_awaited: bool,
+    ) -> Result<Option<u64>> {
+        let (raw, mut scratch) = (self.raw(), Vec::new());
+        let properties = properties.into_properties(&mut scratch)?;
+        let publish = |state: &mut State<Session>| {
+            raw.check_open(state)?;
+            if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
+                let message = "a confirm can only be awaited after confirm.select";
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+            if !state.has_room() {
+                return Ok(None);
+            }
+            let session = &mut state.protocol;
+            let number =
+                session.connection.publish(raw.id, method, properties, body).map_err(unsent)?;
+            if let Some(number) = number
+                && let Some(route) = session.route(raw.id)
+            {
+                if is_awaited {
+                    route.has_awaited = true;
+                    raw.status.await_confirm(number);
+                } else {
+                    route.has_unawaited = true;
+                }
+            }
+            Ok(Some(number))
+        };
+        raw.connection.admit(&mut Deadline::new("basic.publish"), Leave::Gathered, publish).await
+    }
+
+    fn add_receiver(&self, state: &mut State<Session>, role: Role) -> Result<Events> {
+        let RawChannel { connection, id: channel, status } = self.raw();
+        self.raw().check_open(state)?;
+        let queue = state.inbox.add_queue();
+        let receiver = Receiver { channel: *channel, serial: status.serial, role };
+        state.protocol.receivers.insert(queue, receiver);
+        Ok(Events::new(connection.0.clone(), queue))
+    }
+
+    fn tag_of(&self, delivery: &Delivery) -> Result<u64> {
+        if delivery.origin != self.raw().status.serial {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "the delivery came on another channel",
+            ));
         }
+        Ok(delivery.view().delivery_tag)
+    }
+}
+
+impl Inner {
+    /// Sends `channel.close`, unless the channel is closing or has ended.
+    fn begin_close(&self, reason: &CloseReason) {
+        self.0.connection.send_now(|state| {
+            if self.0.check_open(state).is_ok() {
+                state.protocol.connection.close_channel(self.0.id, reason).ok();
+            }
+        });
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        let State { link, protocol } = &mut *self.connection.lock();
-        protocol.close_channel(link, self.id, &self.ending);
+        self.begin_close(&CloseReason::default());
     }
 }
 
 impl fmt::Debug for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Channel")
-            .field("id", &self.0.id)
-            .field("ended", &self.0.ending.get())
-            .finish()
+        let ended = self.raw().status.ending();
+        f.debug_struct("Channel").field("id", &self.id()).field("ended", &ended).finish()
     }
 }

@@ -1,19 +1,18 @@
 //! The handle of a connection.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
-use harewire_codec::amqp::{Handshake, Method, Negotiated, Request, connection};
+use harewire_codec::amqp::{CloseReason, Method, Negotiated, ReplyCode, Request, connection};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::Mutex;
 
-use super::lane::Lane;
-use super::session::{Ending, Session};
+use super::raw_channel::RawChannel;
+use super::session::Session;
 use super::{Channel, Events, Options, Received};
-use crate::connect::{self, Opened};
 use crate::error::Result;
-use crate::shared::{Handle, Protocol};
+use crate::protocol::Protocol;
+use crate::shared::Handle;
 use crate::transport::Transport;
-use crate::{Error, driver};
+use crate::{Error, connect, driver};
 
 /// An open AMQP 0-9-1 connection.
 ///
@@ -23,9 +22,7 @@ use crate::{Error, driver};
 pub struct Connection(Arc<Inner>);
 
 struct Inner {
-    handle: Arc<Handle<Session>>,
-    ending: Ending,
-    turn: Mutex<()>,
+    raw: RawChannel,
     negotiated: Negotiated,
 }
 
@@ -49,14 +46,12 @@ impl Connection {
     }
 
     async fn open(transport: Option<Transport>, options: &Options) -> Result<(Self, Events)> {
-        let Opened { transport, input, negotiated } =
-            connect::open::<Handshake>(transport, options).await?;
-        let ending = Ending::default();
-        let session = Session::new(&negotiated, options.limits, ending.clone());
-        let heartbeat = Duration::from_secs(negotiated.heartbeat.into());
-        let (handle, events) = driver::spawn(transport, input, session, heartbeat, options);
-        let handle = Arc::new(handle);
-        Ok((Self(Arc::new(Inner { handle, ending, turn: Mutex::new(()), negotiated })), events))
+        let mut opened = connect::open::<Session>(transport, options).await?;
+        let negotiated = opened.protocol.connection.negotiated().clone();
+        let status = opened.protocol.add_route(0);
+        let (handle, events) = driver::spawn(opened, options);
+        let raw = RawChannel { connection: Arc::new(handle), id: 0, status };
+        Ok((Self(Arc::new(Inner { raw, negotiated })), events))
     }
 
     /// The broker's properties and the agreed limits.
@@ -73,7 +68,7 @@ impl Connection {
     ///
     /// Safe to cancel: a channel that was opened meanwhile is closed again.
     pub async fn open_channel(&self) -> Result<Channel> {
-        Channel::open(&self.0.handle).await
+        Channel::open(&self.0.raw.connection).await
     }
 
     /// Like [`Channel::call`], for the methods of the `connection` class.
@@ -83,14 +78,14 @@ impl Connection {
         &self,
         request: R,
     ) -> Result<Received<R::Reply>> {
-        self.lane().call(request.into()).await.map(Received::new)
+        self.0.raw.call(request.into(), None).await.map(Received::new)
     }
 
     /// Like [`Channel::send`], for the methods of the `connection` class.
     ///
     /// Safe to cancel, in the same way.
     pub async fn send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
-        self.lane().send(method.into()).await
+        self.0.raw.send(method.into()).await
     }
 
     /// Renews the password or token that the connection was opened with, before it expires.
@@ -120,7 +115,13 @@ impl Connection {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
-        self.handle().close().await
+        self.handle().close(Protocol::close).await
+    }
+
+    /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
+    pub async fn close_with(&self, code: ReplyCode, reason: &str) -> Result<()> {
+        let reason = CloseReason::new(code, reason);
+        self.handle().close(|session| _ = session.connection.close(&reason)).await
     }
 
     /// Waits until the connection has ended, and says why.
@@ -131,16 +132,14 @@ impl Connection {
     }
 
     fn handle(&self) -> &Handle<Session> {
-        &self.0.handle
-    }
-
-    fn lane(&self) -> Lane<'_> {
-        Lane { shared: self.handle(), id: 0, ending: &self.0.ending, turn: &self.0.turn }
+        &self.0.raw.connection
     }
 }
 
 impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection").field("ended", &self.0.ending.get()).finish_non_exhaustive()
+        f.debug_struct("Connection")
+            .field("ended", &self.0.raw.status.ending())
+            .finish_non_exhaustive()
     }
 }

@@ -1,14 +1,11 @@
 //! What the broker sends.
 
-use std::{fmt, marker::PhantomData};
-
-use bytes::Bytes;
 use harewire_codec::BString;
-use harewire_codec::amqp::{
-    Assembled, Frame, Lend, Method, OwnedContent, OwnedFrame, Properties, basic,
-};
+use harewire_codec::amqp::{self as codec, OwnedFrame, basic};
 
+use super::{Delivery, Message};
 use crate::Error;
+use crate::inbox::Queued;
 
 /// Something that the broker sent other than the reply to a call.
 #[derive(Clone, Debug)]
@@ -24,7 +21,8 @@ pub enum Event {
     /// The message of a `basic.get` that nobody waits for: it was sent with
     /// [`send`](super::Channel::send), or its call was dropped or timed out.
     Fetched(Message<basic::GetOk<'static>>),
-    /// The outcome of one or more publishes on a channel in confirm mode.
+    /// The outcome of one or more publishes on a channel in confirm mode. A channel that has only
+    /// been used with [`publish_confirmed`](super::Channel::publish_confirmed) has none of these.
     Confirm(Confirm),
     /// The broker ended a consumer, because its queue was deleted or became unavailable.
     #[non_exhaustive]
@@ -59,6 +57,50 @@ pub enum Event {
     Closed(Error),
 }
 
+impl Event {
+    /// The channel that it is from, unless it concerns the whole connection.
+    pub fn channel(&self) -> Option<u16> {
+        match self {
+            Self::Delivery(message) => Some(message.channel()),
+            Self::Returned(message) => Some(message.channel()),
+            Self::Fetched(message) => Some(message.channel()),
+            Self::Confirm(Confirm { channel, .. })
+            | Self::Cancelled { channel, .. }
+            | Self::ChannelClosed { channel, .. } => Some(*channel),
+            Self::Frame(frame) => Some(frame.view().channel()).filter(|&channel| channel != 0),
+            Self::Blocked { .. } | Self::Unblocked | Self::Closed(_) => None,
+        }
+    }
+}
+
+impl Queued for Event {
+    fn last(cause: Error) -> Self {
+        Self::Closed(cause)
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        match self {
+            Self::Delivery(message) => message.size(),
+            Self::Returned(message) => message.size(),
+            Self::Fetched(message) => message.size(),
+            Self::Frame(frame) => frame.as_bytes().len(),
+            Self::Cancelled { consumer_tag, .. } => consumer_tag.len(),
+            Self::Blocked { reason } => reason.len(),
+            _ => 0,
+        }
+    }
+
+    fn detach(&mut self) {
+        match self {
+            Self::Delivery(message) => message.compact(),
+            Self::Returned(message) => message.compact(),
+            Self::Fetched(message) => message.compact(),
+            _ => {}
+        }
+    }
+}
+
 /// A `basic.ack` or `basic.nack` from the broker. Give it to a
 /// [`ConfirmTracker`](harewire_codec::amqp::ConfirmTracker).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,124 +116,10 @@ pub struct Confirm {
     pub ack: bool,
 }
 
-/// A message for a consumer.
-pub type Delivery = Message<basic::Deliver<'static>>;
-
-/// A whole message that was announced by the method `M`.
-///
-/// A body that fits one frame shares the buffer that it was read into, and keeps all of that
-/// alive. To keep a small message for long, [`detach`](Self::detach) it.
-#[derive(Clone)]
-pub struct Message<M> {
-    content: OwnedContent,
-    method: PhantomData<fn() -> M>,
-}
-
-impl<M> Message<M> {
-    pub(super) fn new(content: OwnedContent) -> Self {
-        Self { content, method: PhantomData }
-    }
-
-    /// The channel that it came on.
+impl From<codec::Confirm> for Confirm {
     #[inline]
-    pub fn channel(&self) -> u16 {
-        self.content.channel()
+    fn from(confirm: codec::Confirm) -> Self {
+        let codec::Confirm { channel, delivery_tag, multiple, ack, .. } = confirm;
+        Self { channel, delivery_tag, multiple, ack }
     }
-
-    /// The arguments of its method, such as the delivery tag and the routing key.
-    #[inline]
-    pub fn view(&self) -> M::View<'_>
-    where
-        M: Lend,
-    {
-        select::<M>(self.content.method())
-    }
-
-    /// Its properties. An error from reading them belongs to this message alone.
-    #[inline]
-    pub fn properties(&self) -> Properties<'_> {
-        self.content.properties()
-    }
-
-    /// Its body.
-    #[inline]
-    pub fn body(&self) -> &Bytes {
-        self.content.body()
-    }
-
-    /// Its body, without the rest.
-    #[inline]
-    pub fn into_body(self) -> Bytes {
-        self.content.into_body()
-    }
-
-    /// The message without its type, as a proxy would send it on.
-    #[inline]
-    pub fn content(&self) -> &OwnedContent {
-        &self.content
-    }
-
-    /// A copy that does not keep the read buffer alive.
-    #[must_use]
-    pub fn detach(&self) -> Self {
-        Self::new(self.content.detach())
-    }
-}
-
-impl<M> fmt::Debug for Message<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.content.fmt(f)
-    }
-}
-
-/// The reply `M` to a call. It owns its bytes and lends the method.
-#[derive(Clone)]
-pub struct Received<M> {
-    reply: Assembled,
-    method: PhantomData<fn() -> M>,
-}
-
-impl<M> Received<M> {
-    pub(super) fn new(reply: Assembled) -> Self {
-        Self { reply, method: PhantomData }
-    }
-
-    /// The reply's arguments.
-    pub fn view(&self) -> M::View<'_>
-    where
-        M: Lend,
-    {
-        select::<M>(method_of(&self.reply))
-    }
-}
-
-impl Received<basic::GetReply<'static>> {
-    /// The message that `basic.get` fetched, unless the queue was empty.
-    pub fn into_message(self) -> Option<Message<basic::GetOk<'static>>> {
-        match self.reply {
-            Assembled::Content(content) => Some(Message::new(content)),
-            Assembled::Frame(_) => None,
-        }
-    }
-}
-
-impl<M> fmt::Debug for Received<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        method_of(&self.reply).fmt(f)
-    }
-}
-
-fn method_of(reply: &Assembled) -> Method<'_> {
-    match reply {
-        Assembled::Content(content) => content.method(),
-        Assembled::Frame(frame) => match frame.view() {
-            Frame::Method { method, .. } => method,
-            _ => unreachable!("only methods are replies"),
-        },
-    }
-}
-
-#[inline]
-fn select<M: Lend>(method: Method<'_>) -> M::View<'_> {
-    M::select(method).expect("a method is matched before it is given a type")
 }

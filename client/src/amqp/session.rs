@@ -1,202 +1,183 @@
-//! The state of an open connection and its channels, and what is sent on them.
+//! The codec's connection, and who waits for what on it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::{sync::Arc, time::Duration};
 
-use harewire_codec::Limits;
+use bytes::Bytes;
 use harewire_codec::amqp::{
-    Assembled, Assembler, Frame, Method, Negotiated, ReplyCode, basic, channel,
+    ClientConnection, ClientEvent, ClientOptions, CloseReason, HandshakeOptions, Token,
 };
-use tokio::sync::oneshot;
+use harewire_codec::{BString, SendBuffer};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::Event;
+use super::message::Reply;
+use super::status::Status;
+use super::{Event, Options, cause};
+use crate::Error;
 use crate::error::Result;
-use crate::link::closed_here;
-use crate::{Error, ErrorKind};
+use crate::inbox::QueueId;
+use crate::protocol::Protocol;
 
-pub(super) type Link = crate::link::Link<Event>;
-
-/// Why a channel ended. A handle checks it before it uses its id, which may be another's by then.
-pub(super) type Ending = Arc<OnceLock<Error>>;
+pub(super) type Inbox = crate::inbox::Inbox<Event>;
 
 pub(super) struct Session {
-    /// Channel 0 is the connection's own.
-    pub(super) channels: BTreeMap<u16, ChannelState>,
-    channel_max: u16,
-    last_channel: u16,
-    frame_max: u32,
-    pub(super) limits: Limits,
-    pub(super) assembler: Assembler,
-    pub(super) blocked: Option<String>,
-    /// What to close with if the broker breaks the protocol.
-    pub(super) fault_code: ReplyCode,
+    pub(super) connection: ClientConnection,
+    /// By channel number. Channel 0 is the connection's own.
+    routes: Vec<Option<Box<Route>>>,
+    pub(super) waiters: BTreeMap<Token, Waiter>,
+    /// Whose each queue of events is, apart from the connection's own.
+    pub(super) receivers: BTreeMap<QueueId, Receiver>,
 }
 
+/// Where one channel's events go.
+pub(super) struct Route {
+    pub(super) status: Arc<Status>,
+    pub(super) queue: QueueId,
+    pub(super) consumers: BTreeMap<BString, ConsumerRoute>,
+    /// Whether there have been publishes whose confirms are awaited, and others.
+    pub(super) has_awaited: bool,
+    pub(super) has_unawaited: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ConsumerRoute {
+    /// `None` from the drop of its `Consumer` until the broker has stopped.
+    pub(super) queue: Option<QueueId>,
+    pub(super) no_ack: bool,
+}
+
+/// The channel or consumer that has a queue of its own.
+pub(super) struct Receiver {
+    pub(super) channel: u16,
+    pub(super) serial: u64,
+    pub(super) role: Role,
+}
+
+pub(super) enum Role {
+    Channel,
+    /// Its `basic.consume` has not been answered.
+    Starting,
+    Consumer {
+        tag: BString,
+        no_ack: bool,
+    },
+}
+
+/// What becomes of a reply.
 #[derive(Default)]
-pub(super) struct ChannelState {
-    pub(super) ending: Ending,
-    /// Replies have no ids and the broker may reorder them, so there is one request at a time.
-    pub(super) outstanding: Option<Outstanding>,
-    /// Set once our close has been written. It overtakes the outstanding request.
-    pub(super) closing: Option<Closing>,
-    /// The number of the last publish, in confirm mode.
-    published: Option<u64>,
-    /// Whether a consumer was started whose messages the broker forgets as it sends them.
-    pub(super) has_no_ack: bool,
+pub(super) struct Waiter {
+    /// With none, the reply is an event.
+    pub(super) caller: Option<oneshot::Sender<Reply>>,
+    /// Where the deliveries go of the consumer that it starts.
+    pub(super) consumer: Option<ConsumerRoute>,
+    /// Keeps the channel's next request back.
+    pub(super) permit: Option<OwnedSemaphorePermit>,
 }
-
-pub(super) struct Outstanding {
-    pub(super) class_id: u16,
-    pub(super) method_id: u16,
-    pub(super) caller: Option<Caller>,
-}
-
-#[derive(Default)]
-pub(super) struct Closing {
-    pub(super) caller: Option<Caller>,
-    /// The broker's reason, if its close crossed ours.
-    pub(super) crossed: Option<Error>,
-}
-
-pub(super) type Caller = oneshot::Sender<Assembled>;
 
 impl Session {
-    pub(super) fn new(negotiated: &Negotiated, limits: Limits, ending: Ending) -> Self {
-        Self {
-            channels: [(0, ChannelState { ending, ..ChannelState::default() })].into(),
-            channel_max: if negotiated.channel_max == 0 {
-                u16::MAX
-            } else {
-                negotiated.channel_max
-            },
-            last_channel: 0,
-            frame_max: negotiated.frame_max,
-            limits,
-            assembler: Assembler::new().with_limits(&limits),
-            blocked: None,
-            fault_code: ReplyCode::FRAME_ERROR,
+    pub(super) fn add_route(&mut self, channel: u16) -> Arc<Status> {
+        let (index, status) = (usize::from(channel), Status::new());
+        if self.routes.len() <= index {
+            self.routes.resize_with(index + 1, || None);
         }
-    }
-
-    /// Takes the free id that has been unused for longest, and sends `channel.open` on it.
-    pub(super) fn open_channel(
-        &mut self,
-        link: &mut Link,
-        caller: &mut Option<Caller>,
-    ) -> Result<Option<(u16, Ending)>> {
-        link.check_open()?;
-        if !link.has_room() {
-            return Ok(None);
-        }
-        let (max, last) = (self.channel_max, self.last_channel);
-        let mut ids = (last..max).chain(0..last).map(|id| id + 1);
-        let id = ids.find(|id| !self.channels.contains_key(id));
-        let id = id.ok_or_else(|| {
-            Error::new(ErrorKind::Full, format_args!("all {max} channels are open"))
-        })?;
-        self.last_channel = id;
-        let ending = self.channels.entry(id).or_default().ending.clone();
-        self.send(link, id, &ending, channel::Open::default().into(), caller)?;
-        Ok(Some((id, ending)))
-    }
-
-    /// Appends `method`, unless it has to wait. A request takes `caller` along.
-    pub(super) fn send(
-        &mut self,
-        link: &mut Link,
-        id: u16,
-        ending: &Ending,
-        method: Method<'_>,
-        caller: &mut Option<Caller>,
-    ) -> Result<Option<()>> {
-        let misuse =
-            |why| Err(Error::new(ErrorKind::InvalidInput, format_args!("{} {why}", method.name())));
-        if method.has_content() {
-            return misuse("has content: use publish");
-        }
-        if (method.class_id() == 10) != (id == 0) && !matches!(method, Method::Unknown(_)) {
-            return misuse(if id == 0 {
-                "belongs on a channel"
-            } else {
-                "belongs on the connection"
-            });
-        }
-        if caller.is_some() && !method.expects_reply() {
-            return misuse("gets no reply with nowait: use send");
-        }
-        let frame_max = self.frame_max;
-        let state = self.open(link, id, ending)?;
-        let is_close = is_close(&method);
-        // These are what lets the broker free memory, so they must not queue behind publishes.
-        let is_urgent = is_close
-            || matches!(
-                method,
-                Method::BasicAck(_) | Method::BasicNack(_) | Method::BasicReject(_)
-            );
-        if !is_urgent && (!link.has_room() || method.expects_reply() && state.outstanding.is_some())
-        {
-            return Ok(None);
-        }
-
-        Frame::method(id, method).encode_within(link.out(), frame_max)?;
-        tracing::trace!(channel = id, method = method.name(), "sent");
-        if is_close {
-            state.closing = Some(Closing { caller: caller.take(), crossed: None });
-        } else if method.expects_reply() {
-            let (class_id, method_id) = (method.class_id(), method.method_id());
-            state.outstanding = Some(Outstanding { class_id, method_id, caller: caller.take() });
-        }
-        match method {
-            Method::ConfirmSelect(_) => state.published = state.published.or(Some(0)),
-            Method::BasicConsume(consume) => state.has_no_ack |= consume.no_ack,
-            Method::ConnectionClose(_) => link.begin_close(),
-            _ => {}
-        }
-        Ok(Some(()))
-    }
-
-    /// Appends a whole message, unless it has to wait, and gives its number in confirm mode.
-    #[inline]
-    pub(super) fn publish(
-        &mut self,
-        link: &mut Link,
-        ending: &Ending,
-        content: &harewire_codec::amqp::Content<'_, basic::Publish<'_>>,
-    ) -> Result<Option<Option<u64>>> {
-        let frame_max = self.frame_max;
-        let state = self.open(link, content.channel, ending)?;
-        if !link.has_room() {
-            return Ok(None);
-        }
-        content.encode(link.out(), frame_max)?;
-        state.published = state.published.map(|last| last + 1);
-        Ok(Some(state.published))
-    }
-
-    /// Whether the channel awaits no reply, which is also so once it has ended.
-    pub(super) fn is_idle(&self, id: u16, ending: &Ending) -> bool {
-        ending.get().is_some()
-            || self.channels.get(&id).is_none_or(|state| state.outstanding.is_none())
-    }
-
-    /// Sends `channel.close`, unless the channel is closing or has ended.
-    pub(super) fn close_channel(&mut self, link: &mut Link, id: u16, ending: &Ending) {
-        self.send(link, id, ending, channel::Close::default().into(), &mut None).ok();
+        self.routes[index] = Some(Box::new(Route {
+            status: status.clone(),
+            queue: QueueId::MAIN,
+            consumers: BTreeMap::new(),
+            has_awaited: false,
+            has_unawaited: false,
+        }));
+        status
     }
 
     #[inline]
-    fn open(&mut self, link: &Link, id: u16, ending: &Ending) -> Result<&mut ChannelState> {
-        if let Some(cause) = ending.get() {
-            return Err(cause.clone());
-        }
-        link.check_open()?;
-        self.channels
-            .get_mut(&id)
-            .filter(|state| state.closing.is_none())
-            .ok_or_else(|| closed_here("channel"))
+    pub(super) fn route(&mut self, channel: u16) -> Option<&mut Route> {
+        self.routes.get_mut(usize::from(channel))?.as_deref_mut()
+    }
+
+    pub(super) fn take_route(&mut self, channel: u16) -> Option<Box<Route>> {
+        self.routes.get_mut(usize::from(channel))?.take()
     }
 }
 
-pub(super) fn is_close(method: &Method<'_>) -> bool {
-    matches!(method, Method::ChannelClose(_) | Method::ConnectionClose(_))
+impl Protocol for Session {
+    const NAME: &str = "AMQP 0-9-1";
+    type Handshake = HandshakeOptions;
+    type Event = Event;
+
+    fn begin(options: &Options) -> Result<Self> {
+        let mut codec = ClientOptions::from(options.handshake.clone());
+        (codec.limits, codec.timeout) = (options.limits, Duration::MAX);
+        let connection = ClientConnection::new(codec, Duration::ZERO).map_err(cause::of_login)?;
+        Ok(Self {
+            connection,
+            routes: Vec::new(),
+            waiters: BTreeMap::new(),
+            receivers: BTreeMap::new(),
+        })
+    }
+
+    fn log_in(&mut self, input: &mut &[u8], now: Duration) -> Result<bool> {
+        let event = self.connection.handle_input(input, now).map_err(cause::of_connection)?;
+        Ok(matches!(event, Some(ClientEvent::Opened)))
+    }
+
+    fn receive(&mut self, input: &Bytes, now: Duration, inbox: &mut Inbox) -> Result<usize> {
+        let mut rest = &input[..];
+        while let Some(event) =
+            self.connection.handle_input(&mut rest, now).map_err(cause::of_connection)?
+        {
+            match event {
+                ClientEvent::Delivery(delivery) => self.route_delivery(delivery.keep(input), inbox),
+                event => self.route_event(event, input, inbox)?,
+            }
+        }
+        Ok(input.len() - rest.len())
+    }
+
+    #[inline]
+    fn output(&mut self) -> &mut SendBuffer {
+        self.connection.output()
+    }
+
+    fn poll_timeout(&self) -> Option<Duration> {
+        self.connection.poll_timeout()
+    }
+
+    fn handle_eof(&mut self) {
+        self.connection.handle_eof();
+    }
+
+    fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.connection.set_reading(is_reading, now);
+    }
+
+    fn input_wanted(&self, rest: &[u8]) -> usize {
+        self.connection.input_wanted(rest)
+    }
+
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.connection.is_open()
+    }
+
+    fn close(&mut self) {
+        self.connection.close(&CloseReason::default()).ok();
+    }
+
+    fn abandon(&mut self, cause: &Error) {
+        self.routes.drain(..).flatten().for_each(|route| route.status.end(cause));
+        self.waiters.clear();
+        // This has the codec let go of what it holds.
+        self.connection.handle_eof();
+        while let Ok(Some(_)) = self.connection.handle_input(&mut &[][..], Duration::ZERO) {}
+    }
+
+    fn unroute(&mut self, queue: QueueId, unread: Vec<Event>, inbox: &mut Inbox) {
+        self.drop_receiver(queue, unread, inbox);
+    }
+
+    fn blocked(&self) -> Option<&str> {
+        self.connection.blocked()
+    }
 }

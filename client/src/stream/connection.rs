@@ -1,26 +1,23 @@
 //! The handle of a connection.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use bytes::BytesMut;
 use harewire_codec::stream::{
-    Frame, Frames, Handshake, Negotiated, OwnedFrame, PublishBuilder, Request,
+    CloseReason, Frame, Negotiated, OwnedFrame, PublishBuilder, Request, ResponseCode, command,
 };
-use harewire_codec::stream::{ResponseCode, Side, command};
-use harewire_codec::{Credentials, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 
 use super::session::{Caller, Session};
-use super::{Events, Options, Received};
-use crate::connect::{self, Opened};
-use crate::error::{Code, Result};
-use crate::shared::{Deadline, Handle, State, would_wait};
+use super::{Events, Options, Received, Subscription};
+use crate::deadline::Deadline;
+use crate::error::{Code, Result, unsent};
+use crate::protocol::Protocol;
+use crate::shared::{Handle, Leave, would_wait};
+use crate::state::State;
 use crate::transport::Transport;
-use crate::{Error, ErrorKind, driver};
-
-/// The longest publisher or consumer name. Older brokers accept more, and fail later.
-const REFERENCE_MAX: usize = 255;
+use crate::{Error, ErrorKind, connect, driver};
 
 /// An open Stream connection.
 ///
@@ -32,7 +29,6 @@ pub struct Connection(Arc<Inner>);
 struct Inner {
     handle: Handle<Session>,
     negotiated: Negotiated,
-    credentials: Credentials,
 }
 
 impl Connection {
@@ -56,13 +52,10 @@ impl Connection {
     }
 
     async fn open(transport: Option<Transport>, options: &Options) -> Result<(Self, Events)> {
-        let Opened { transport, input, negotiated } =
-            connect::open::<Handshake>(transport, options).await?;
-        let session = Session::new(negotiated.frame_max, options.limits);
-        let heartbeat = Duration::from_secs(negotiated.heartbeat.into());
-        let (handle, events) = driver::spawn(transport, input, session, heartbeat, options);
-        let credentials = options.handshake.credentials.clone();
-        Ok((Self(Arc::new(Inner { handle, negotiated, credentials })), events))
+        let opened = connect::open::<Session>(transport, options).await?;
+        let negotiated = opened.protocol.connection.negotiated().clone();
+        let (handle, events) = driver::spawn(opened, options);
+        Ok((Self(Arc::new(Inner { handle, negotiated })), events))
     }
 
     /// The broker's properties, its advertised address, its commands and the agreed limits.
@@ -86,7 +79,27 @@ impl Connection {
         &self,
         request: R,
     ) -> Result<Received<R::Reply>> {
-        self.exchange(request.into()).await.map(Received::new)
+        let request = request.into();
+        let send = |session: &mut Session, caller| session.send(request, Some(caller));
+        self.exchange(request, send).await.map(Received::new)
+    }
+
+    /// Subscribes under a free id, which replaces the request's, and gives the subscription's
+    /// events a receiver of their own that also returns its credit.
+    ///
+    /// Ids of your own can be used beside it, if they are not those of a [`Subscription`].
+    ///
+    /// Safe to cancel: a subscription that was started meanwhile is ended again.
+    pub async fn subscribe(&self, request: command::Subscribe<'_>) -> Result<Subscription> {
+        let queue = self.handle().lock().inbox.add_queue();
+        let (events, mut id) = (Events::new(self.handle().0.clone(), queue), 0);
+        let send = |session: &mut Session, caller| {
+            let correlation_id;
+            (id, correlation_id) = session.subscribe(request, queue, caller)?;
+            Ok(Some(correlation_id))
+        };
+        self.exchange(request.into(), send).await?;
+        Ok(Subscription::new(self.clone(), id, events))
     }
 
     /// Sends any frame. A request gets a correlation id, which this gives, and its response becomes
@@ -97,15 +110,15 @@ impl Connection {
     /// Safe to cancel: if the future has not completed, nothing was sent.
     pub async fn send<'a>(&self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>> {
         let frame = frame.into();
-        self.write(&mut Deadline::new(frame.name()), frame, None).await
+        let send = |state: &mut State<Session>| attempt(state, &frame, |s| s.send(frame, None));
+        self.handle().admit(&mut Deadline::new(frame.name()), Leave::Gathered, send).await
     }
 
     /// Like [`send`](Self::send), and fails with [`ErrorKind::Full`] where that would wait.
     pub fn try_send<'a>(&self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>> {
         let frame = frame.into();
-        self.check(&frame)?;
-        let State { link, protocol } = &mut *self.0.handle.lock();
-        protocol.send(link, frame, &mut None)?.ok_or_else(|| would_wait(frame.name()))
+        let send = |state: &mut State<Session>| attempt(state, &frame, |s| s.send(frame, None));
+        self.handle().send_now(send)?.ok_or_else(|| would_wait(frame.name()))
     }
 
     /// Waits for room in the write buffer, then lets `fill` encode entries straight into it. They
@@ -126,23 +139,13 @@ impl Connection {
         publisher_id: u8,
         fill: impl FnOnce(&mut PublishBuilder<'_, BytesMut>) -> T,
     ) -> Result<T> {
-        let (negotiated, mut fill) = (&self.0.negotiated, Some(fill));
-        let publish = |State { link, .. }: &mut State<Session>| {
-            link.check_open()?;
-            let Some(fill) = fill.take_if(|_| link.has_room()) else { return Ok(None) };
-            let out = link.out();
-            let start = out.len();
-            let filled = fill(&mut PublishBuilder::new(out, publisher_id, negotiated.frame_max));
-            if Frames::new(&out[start..], Side::Client)
-                .flatten()
-                .any(|frame| !negotiated.supports(&frame))
-            {
-                out.truncate(start);
-                return Err(unsupported("filter values"));
-            }
-            Ok(Some(filled))
+        let mut fill = Some(fill);
+        let publish = |state: &mut State<Session>| {
+            state.check_open()?;
+            let Some(fill) = fill.take_if(|_| state.has_room()) else { return Ok(None) };
+            state.protocol.connection.publish(publisher_id, fill).map(Some).map_err(unsent)
         };
-        self.0.handle.admit(&mut Deadline::new("publish"), publish).await
+        self.handle().admit(&mut Deadline::new("publish"), Leave::Gathered, publish).await
     }
 
     /// Renews the password or token that the connection was opened with, before it expires.
@@ -150,20 +153,14 @@ impl Connection {
     ///
     /// Safe to cancel: the renewal may still take effect.
     pub async fn update_secret(&self, secret: impl AsRef<[u8]>) -> Result<()> {
-        let credentials = self.0.credentials.renewed(secret);
-        let mut answer = credentials.response().expose().to_vec();
-        loop {
-            let (mechanism, data) = (credentials.mechanism().into(), Secret::new(&answer).into());
-            let response =
-                self.call(command::SaslAuthenticate { correlation_id: 0, mechanism, data }).await?;
-            let Some(challenge) = response.view().challenge else { return Ok(()) };
-            answer = credentials.respond(challenge.data).ok_or_else(|| {
-                Error::new(
-                    ErrorKind::LoginRefused,
-                    "the broker sent a challenge that the credentials cannot answer",
-                )
-            })?;
+        let (secret, kind) = (secret.as_ref().to_vec(), command::SaslAuthenticate::default());
+        let send = |session: &mut Session, caller| session.update_secret(&secret, caller).map(Some);
+        if self.exchange(kind.into(), send).await?.view().response_code() != Some(ResponseCode::OK)
+        {
+            let message = "the broker sent a challenge that the credentials cannot answer";
+            return Err(Error::new(ErrorKind::LoginRefused, message));
         }
+        Ok(())
     }
 
     /// Waits until everything sent so far has been handed to the transport. Nothing needs this to
@@ -171,7 +168,7 @@ impl Connection {
     ///
     /// Safe to cancel.
     pub async fn flush(&self) -> Result<()> {
-        self.0.handle.flush().await
+        self.handle().flush().await
     }
 
     /// Sends what is waiting, closes the connection and waits for the broker to agree. If the
@@ -182,79 +179,72 @@ impl Connection {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(&self) -> Result<()> {
-        self.0.handle.close().await
+        self.handle().close(Protocol::close).await
+    }
+
+    /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
+    pub async fn close_with(&self, code: ResponseCode, reason: &str) -> Result<()> {
+        let reason = CloseReason::new(code, reason);
+        self.handle().close(|session| _ = session.connection.close(&reason)).await
     }
 
     /// Waits until the connection has ended, and says why.
     ///
     /// Safe to cancel.
     pub async fn closed(&self) -> Error {
-        self.0.handle.closed().await
+        self.handle().closed().await
     }
 
-    async fn exchange(&self, request: Frame<'_>) -> Result<OwnedFrame> {
-        let (caller, mut response) = oneshot::channel();
-        let mut deadline = Deadline::new(request.name());
-        let id = self.write(&mut deadline, request, Some(caller)).await?;
-        let _waiting = Waiting { connection: self, id };
-        let Some(response) = self.0.handle.reply(&mut deadline, &mut response).await? else {
+    #[inline]
+    pub(super) fn handle(&self) -> &Handle<Session> {
+        &self.0.handle
+    }
+
+    /// Has `send` send a request of the kind of `request`, and waits for its response.
+    pub(super) async fn exchange(
+        &self,
+        request: Frame<'_>,
+        send: impl FnOnce(&mut Session, Caller) -> Result<Option<u32>>,
+    ) -> Result<OwnedFrame> {
+        let (caller, response) = oneshot::channel();
+        let (mut deadline, mut unsent) = (Deadline::new(request.name()), Some((send, caller)));
+        let send = |state: &mut State<Session>| {
+            attempt(state, &request, |session| {
+                unsent.take().map_or(Ok(None), |(send, caller)| send(session, caller))
+            })
+        };
+        let id = self.handle().admit(&mut deadline, Leave::Now, send).await?;
+        let mut waiting = Waiting { connection: self, id };
+        let Ok(response) = self.handle().within(&mut deadline, None, response).await? else {
             return Err(self.closed().await);
         };
+        waiting.id = None;
         match response.view().response_code() {
             None | Some(ResponseCode::OK | ResponseCode::SASL_CHALLENGE) => Ok(response),
             Some(code) => {
                 let message = format!("the broker refused {} with {code}", request.name());
-                Err(Error::from_broker(ErrorKind::Refused, message, Code::Stream(code), None))
+                Err(Error::new(ErrorKind::Refused, message).with_code(Code::Stream(code), None))
             }
-        }
-    }
-
-    async fn write(
-        &self,
-        deadline: &mut Deadline,
-        frame: Frame<'_>,
-        mut caller: Option<Caller>,
-    ) -> Result<Option<u32>> {
-        self.check(&frame)?;
-        self.0
-            .handle
-            .admit(deadline, |State { link, protocol }| protocol.send(link, frame, &mut caller))
-            .await
-    }
-
-    /// Refuses what a broker would answer by dropping the connection or by misbehaving.
-    fn check(&self, frame: &Frame<'_>) -> Result<()> {
-        let invalid =
-            |why| Err(Error::new(ErrorKind::InvalidInput, format_args!("{} {why}", frame.name())));
-        match *frame {
-            Frame::Unknown(_) => Ok(()),
-            _ if !self.0.negotiated.supports(frame) => Err(unsupported(frame.name())),
-            Frame::Credit(credit) if credit.credit < 0 => invalid("must not be negative"),
-            Frame::DeclarePublisher(command::DeclarePublisher { reference, .. })
-            | Frame::QueryPublisherSequence(command::QueryPublisherSequence {
-                reference, ..
-            })
-            | Frame::StoreOffset(command::StoreOffset { reference, .. })
-            | Frame::QueryOffset(command::QueryOffset { reference, .. })
-                if reference.len() > REFERENCE_MAX =>
-            {
-                invalid("has a reference of over 255 bytes")
-            }
-            _ => Ok(()),
         }
     }
 }
 
-fn unsupported(what: &str) -> Error {
-    Error::new(
-        ErrorKind::Unsupported,
-        format_args!("this broker's version does not support {what}"),
-    )
+/// Has `send` send `frame`, unless that has to wait.
+fn attempt<T>(
+    state: &mut State<Session>,
+    frame: &Frame<'_>,
+    send: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<Option<T>> {
+    state.check_open()?;
+    // The broker is waiting for these, so they must not queue behind publishes.
+    let is_urgent = frame.is_response()
+        || matches!(frame, Frame::Credit(_) | Frame::Close(_) | Frame::Heartbeat(_));
+    (is_urgent || state.has_room()).then(|| send(&mut state.protocol)).transpose()
 }
 
 impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ended = self.0.handle.lock().link.ended.clone();
+        let ended = self.handle().lock().ended.clone();
         f.debug_struct("Connection").field("ended", &ended).finish_non_exhaustive()
     }
 }
@@ -268,7 +258,7 @@ struct Waiting<'c> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.connection.0.handle.lock().protocol.forget(id);
+            self.connection.handle().lock().protocol.forget(id);
         }
     }
 }

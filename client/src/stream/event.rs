@@ -5,7 +5,8 @@ use std::{fmt, marker::PhantomData};
 use bytes::Bytes;
 use harewire_codec::stream::{Lend, OwnedFrame, command};
 
-use crate::Error;
+use crate::inbox::Queued;
+use crate::{Error, ErrorKind};
 
 /// Something that the broker sent other than the response to a call.
 #[derive(Clone, Debug)]
@@ -33,10 +34,51 @@ pub enum Event {
     Closed(Error),
 }
 
+impl Queued for Event {
+    fn last(cause: Error) -> Self {
+        Self::Closed(cause)
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Self::Delivery(Received { frame, .. })
+            | Self::Confirm(Received { frame, .. })
+            | Self::PublishError(Received { frame, .. })
+            | Self::MetadataUpdate(Received { frame, .. })
+            | Self::Frame(frame) => frame.as_bytes().len(),
+            _ => 0,
+        }
+    }
+
+    fn detach(&mut self) {
+        if let Self::Delivery(Received { frame, .. })
+        | Self::Confirm(Received { frame, .. })
+        | Self::PublishError(Received { frame, .. }) = self
+        {
+            *frame = frame.detach();
+        }
+    }
+}
+
 /// A frame that is known to be the command `C`. It owns its bytes and lends the command.
 ///
 /// It shares the buffer that it was read into, and keeps all of that alive. To keep a small one
 /// for long, [`detach`](Self::detach) it.
+///
+/// To test a handler with no connection, make one from the codec's frame:
+///
+/// ```
+/// use harewire_client::codec::message::Data;
+/// use harewire_client::codec::stream::{ChunkBuf, ChunkHeader, Frame, OwnedFrame, command};
+/// use harewire_client::stream::Event;
+///
+/// let mut chunk = ChunkBuf::new(ChunkHeader::new(40, 0));
+/// chunk.push(Data(b"order"))?;
+/// let frame = OwnedFrame::try_from(Frame::from(command::Deliver::new(0, chunk.view())))?;
+/// let event = Event::Delivery(frame.try_into()?);
+/// assert!(matches!(event, Event::Delivery(d) if d.view().chunk() == chunk.view()));
+/// # Ok::<(), harewire_client::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Received<C> {
     frame: OwnedFrame,
@@ -74,6 +116,19 @@ impl<C> Received<C> {
     #[must_use]
     pub fn detach(&self) -> Self {
         Self::new(self.frame.detach())
+    }
+}
+
+/// Fails if the frame is another command.
+impl<C: Lend> TryFrom<OwnedFrame> for Received<C> {
+    type Error = Error;
+
+    fn try_from(frame: OwnedFrame) -> Result<Self, Error> {
+        if C::select(frame.view()).is_none() {
+            let message = format!("{} is another command than was asked for", frame.view().name());
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(Self::new(frame))
     }
 }
 

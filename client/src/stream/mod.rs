@@ -3,7 +3,8 @@
 //! A [`Connection`] sends: [`call`](Connection::call) for a request and its response,
 //! [`publish`](Connection::publish) for messages, and [`send`](Connection::send) for the rest, such
 //! as credit. Everything else that the broker says is an [`Event`]. Publisher ids, subscription ids
-//! and credit are the caller's to manage.
+//! and credit are the caller's to manage, except that [`subscribe`](Connection::subscribe) gives a
+//! [`Subscription`] with an id, credit and events of its own.
 //!
 //! ```no_run
 //! use harewire_client::codec::message::{Data, Message};
@@ -44,13 +45,17 @@
 //! A broker that is short of credit for publishers stops reading the whole connection without a
 //! word, so publish and consume on separate connections.
 
+mod cause;
 mod connection;
 mod event;
-mod greeting;
+mod options;
+mod routing;
 mod session;
+mod subscription;
 
 pub use connection::Connection;
 pub use event::{Event, Received};
+pub use subscription::Subscription;
 
 /// How to connect over the Stream protocol. It parses from a `rabbitmq-stream://` or
 /// `rabbitmq-stream+tls://` URI.

@@ -1,178 +1,172 @@
-//! The state of an open connection.
+//! The codec's connection, and who waits for what on it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use bytes::BytesMut;
-use harewire_codec::Limits;
-use harewire_codec::stream::{Frame, OwnedFrame, ResponseCode, Side, command};
+use bytes::Bytes;
+use harewire_codec::stream::{
+    ClientConnection, ClientEvent, ClientOptions, CloseReason, Frame, HandshakeOptions, OwnedFrame,
+    command,
+};
+use harewire_codec::{BString, SendBuffer};
 use tokio::sync::oneshot;
 
-use super::{Event, Received};
-use crate::error::{Code, Result};
-use crate::link::closed_here;
-use crate::shared::Protocol;
-use crate::{Error, ErrorKind};
+use super::{Event, Options, cause};
+use crate::Error;
+use crate::error::{Result, unsent};
+use crate::inbox::QueueId;
+use crate::protocol::Protocol;
 
-type Link = crate::link::Link<Event>;
-
+pub(super) type Inbox = crate::inbox::Inbox<Event>;
 pub(super) type Caller = oneshot::Sender<OwnedFrame>;
 
 pub(super) struct Session {
-    /// The requests that have no response yet, by correlation id.
-    outstanding: HashMap<u32, Outstanding>,
-    last_id: u32,
-    frame_max: u32,
-    limits: Limits,
+    pub(super) connection: ClientConnection,
+    /// By correlation id. The response to a request that has none goes to nobody.
+    pub(super) waiters: BTreeMap<u32, Waiter>,
+    /// The subscriptions that have a receiver of their own, by id.
+    pub(super) routes: BTreeMap<u8, Route>,
 }
 
-struct Outstanding {
-    key: u16,
-    caller: Option<Caller>,
+pub(super) struct Waiter {
+    /// With none, the response is an event.
+    pub(super) caller: Option<Caller>,
+}
+
+pub(super) struct Route {
+    /// `None` from the end of its receiver until the broker has stopped.
+    pub(super) queue: Option<QueueId>,
+    pub(super) stream: BString,
+    /// The correlation ids of the requests that start and end it.
+    pub(super) subscribed_by: u32,
+    pub(super) unsubscribed_by: Option<u32>,
 }
 
 impl Session {
-    pub(super) fn new(frame_max: u32, limits: Limits) -> Self {
-        Self { outstanding: HashMap::new(), last_id: 0, frame_max, limits }
-    }
-
-    /// Appends `frame`, unless it has to wait. A request gets a correlation id, which is given
-    /// back, and takes `caller` along.
-    pub(super) fn send(
-        &mut self,
-        link: &mut Link,
-        frame: Frame<'_>,
-        caller: &mut Option<Caller>,
-    ) -> Result<Option<Option<u32>>> {
-        link.check_open()?;
-        // The broker is waiting for these, so they must not queue behind publishes.
-        let is_urgent = frame.is_response()
-            || matches!(frame, Frame::Credit(_) | Frame::Close(_) | Frame::Heartbeat(_));
-        if !is_urgent && !link.has_room() {
-            return Ok(None);
-        }
-        let id = frame.expects_reply().then(|| self.next_id());
-        id.map_or(frame, |id| frame.with_correlation_id(id))
-            .encode_within(link.out(), self.frame_max)?;
+    /// Sends `frame`. A request gets a correlation id, which is given back, and takes `caller` along.
+    pub(super) fn send(&mut self, frame: Frame<'_>, caller: Option<Caller>) -> Result<Option<u32>> {
+        let id = self.connection.send(frame).map_err(unsent)?;
         tracing::trace!(command = frame.name(), correlation_id = id, "sent");
         if let Some(id) = id {
-            self.outstanding.insert(id, Outstanding { key: frame.key(), caller: caller.take() });
+            self.waiters.insert(id, Waiter { caller });
         }
-        if let Frame::Close(_) = frame {
-            link.begin_close();
+        if let Frame::Unsubscribe(request) = frame
+            && let Some(route) = self.routes.get_mut(&request.subscription_id)
+        {
+            route.unsubscribed_by = route.unsubscribed_by.or(id);
         }
-        Ok(Some(id))
+        Ok(id)
+    }
+
+    /// Subscribes under a free id, and gives that and the correlation id.
+    pub(super) fn subscribe(
+        &mut self,
+        request: command::Subscribe<'_>,
+        queue: QueueId,
+        caller: Caller,
+    ) -> Result<(u8, u32)> {
+        let id = self.connection.free_subscription_id().map_err(unsent)?;
+        let own = command::Subscribe::new(
+            id,
+            request.stream(),
+            request.offset(),
+            request.credit().max(1),
+        );
+        let own = request.properties().map_or(own, |properties| own.with_properties(properties));
+        let subscribed_by = self.connection.call(own).map_err(unsent)?;
+        self.waiters.insert(subscribed_by, Waiter { caller: Some(caller) });
+        let (queue, stream) = (Some(queue), request.stream().into());
+        self.routes.insert(id, Route { queue, stream, subscribed_by, unsubscribed_by: None });
+        Ok((id, subscribed_by))
+    }
+
+    pub(super) fn update_secret(&mut self, secret: &[u8], caller: Caller) -> Result<u32> {
+        let id = self.connection.update_secret(secret).map_err(unsent)?;
+        self.waiters.insert(id, Waiter { caller: Some(caller) });
+        Ok(id)
     }
 
     /// Stops expecting a response that its caller no longer waits for.
     pub(super) fn forget(&mut self, id: u32) {
-        self.outstanding.remove(&id);
-    }
-
-    fn next_id(&mut self) -> u32 {
-        loop {
-            self.last_id = self.last_id.wrapping_add(1);
-            if !self.outstanding.contains_key(&self.last_id) {
-                return self.last_id;
-            }
-        }
-    }
-
-    fn handle_frame(&mut self, frame: OwnedFrame, link: &mut Link) -> Result<()> {
-        let size = frame.as_bytes().len();
-        let event = match frame.view() {
-            Frame::Deliver(_) => Event::Delivery(Received::new(frame)),
-            Frame::PublishConfirm(_) => Event::Confirm(Received::new(frame)),
-            Frame::PublishError(_) => Event::PublishError(Received::new(frame)),
-            Frame::MetadataUpdate(_) => Event::MetadataUpdate(Received::new(frame.detach())),
-            Frame::ConsumerUpdate(update) => Event::ConsumerUpdate(update),
-            Frame::CreditResponse(response) => Event::CreditResponse(response),
-            Frame::Heartbeat(_) => return Ok(()),
-            Frame::Close(close) => {
-                let (correlation_id, code, text) =
-                    (close.correlation_id, close.response_code, close.reason);
-                Frame::from(command::CloseResponse { correlation_id, ..Default::default() })
-                    .encode(link.out())?;
-                let message = format!("the broker closed the connection with {code}: {text}");
-                let kind = ErrorKind::ConnectionClosed;
-                return Err(Error::from_broker(
-                    kind,
-                    message,
-                    Code::Stream(code),
-                    Some(text.to_string()),
-                ));
-            }
-            response if response.is_response() && response.correlation_id().is_some() => {
-                return self.handle_response(&frame, link);
-            }
-            _ => Event::Frame(frame.detach()),
-        };
-        link.emit(event, size);
-        Ok(())
-    }
-
-    fn handle_response(&mut self, frame: &OwnedFrame, link: &mut Link) -> Result<()> {
-        let response = frame.view();
-        tracing::trace!(
-            command = response.name(),
-            correlation_id = response.correlation_id(),
-            "answered"
-        );
-        match response.correlation_id().and_then(|id| self.outstanding.remove(&id)) {
-            Some(request) if !response.answers(request.key) => {
-                let message = format!(
-                    "the broker answered command {:#06x} with {}",
-                    request.key,
-                    response.name()
-                );
-                return Err(Error::new(ErrorKind::Protocol, message));
-            }
-            Some(Outstanding { caller: Some(caller), .. }) => drop(caller.send(frame.detach())),
-            Some(_) => link.emit(Event::Frame(frame.detach()), frame.as_bytes().len()),
-            // Its caller has given up, so it goes to nobody.
-            None => {}
-        }
-        match response {
-            Frame::CloseResponse(_) if link.close_deadline.is_some() => {
-                Err(closed_here("connection"))
-            }
-            _ => Ok(()),
+        self.waiters.remove(&id);
+        let needs_it =
+            |route: &Route| route.subscribed_by == id || route.unsubscribed_by == Some(id);
+        if !self.routes.values().any(needs_it) {
+            self.connection.forget(id);
         }
     }
 }
 
 impl Protocol for Session {
+    const NAME: &str = "the Stream protocol";
+    type Handshake = HandshakeOptions;
     type Event = Event;
 
-    fn receive(&mut self, input: &mut BytesMut, link: &mut Link) -> Result<()> {
-        while let Some(frame) =
-            OwnedFrame::decode(input, Side::Server, &self.limits).map_err(Error::broken)?
+    fn begin(options: &Options) -> Result<Self> {
+        let mut codec = ClientOptions::from(options.handshake.clone());
+        (codec.limits, codec.timeout) = (options.limits, Duration::MAX);
+        let connection = ClientConnection::new(codec, Duration::ZERO).map_err(cause::of_login)?;
+        Ok(Self { connection, waiters: BTreeMap::new(), routes: BTreeMap::new() })
+    }
+
+    fn log_in(&mut self, input: &mut &[u8], now: Duration) -> Result<bool> {
+        let event = self.connection.handle_input(input, now).map_err(cause::of_connection)?;
+        Ok(matches!(event, Some(ClientEvent::Opened)))
+    }
+
+    fn receive(&mut self, input: &Bytes, now: Duration, inbox: &mut Inbox) -> Result<usize> {
+        let mut rest = &input[..];
+        while let Some(event) =
+            self.connection.handle_input(&mut rest, now).map_err(cause::of_connection)?
         {
-            self.handle_frame(frame, link)?;
+            self.route_event(event, input, inbox)?;
         }
-        Ok(())
+        Ok(input.len() - rest.len())
     }
 
-    fn write_heartbeat(out: &mut BytesMut) {
-        Frame::HEARTBEAT.encode(out).ok();
+    #[inline]
+    fn output(&mut self) -> &mut SendBuffer {
+        self.connection.output()
     }
 
-    fn write_close(&mut self, out: &mut BytesMut, fault: Option<&Error>) {
-        let reason = fault.map_or_else(|| "OK".into(), Error::to_string);
-        let response_code =
-            if fault.is_some() { ResponseCode::UNKNOWN_FRAME } else { ResponseCode::OK };
-        let close = command::Close {
-            correlation_id: self.next_id(),
-            response_code,
-            reason: reason.as_str().into(),
-        };
-        Frame::from(close).encode(out).ok();
+    fn poll_timeout(&self) -> Option<Duration> {
+        self.connection.poll_timeout()
+    }
+
+    fn handle_eof(&mut self) {
+        self.connection.handle_eof();
+    }
+
+    fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.connection.set_reading(is_reading, now);
+    }
+
+    fn input_wanted(&self, rest: &[u8]) -> usize {
+        self.connection.input_wanted(rest)
+    }
+
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.connection.is_open()
+    }
+
+    fn close(&mut self) {
+        self.connection.close(&CloseReason::default()).ok();
     }
 
     fn abandon(&mut self, _: &Error) {
-        self.outstanding.clear();
+        self.waiters.clear();
+        self.routes.clear();
     }
 
-    fn last_event(cause: Error) -> Event {
-        Event::Closed(cause)
+    fn unroute(&mut self, queue: QueueId, unread: Vec<Event>, _: &mut Inbox) {
+        for event in unread {
+            if let Event::ConsumerUpdate(update) = event {
+                self.answer_for_the_gone(update);
+            }
+        }
+        if let Some((&id, _)) = self.routes.iter().find(|(_, route)| route.queue == Some(queue)) {
+            self.leave(id);
+        }
     }
 }

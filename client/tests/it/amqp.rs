@@ -11,7 +11,6 @@ use harewire_testbed::unique_name;
 use crate::support::*;
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn every_request_gets_its_typed_reply() {
     let (connection, channel, _events) = open(&amqp_options()).await;
     let (queue, source, destination) =
@@ -68,7 +67,6 @@ async fn every_request_gets_its_typed_reply() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_transaction_shows_only_what_was_committed() {
     let (_connection, channel, _events) = open(&amqp_options()).await;
     let queue = new_queue(&channel).await;
@@ -86,7 +84,6 @@ async fn a_transaction_shows_only_what_was_committed() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn state_follows_what_is_sent_and_wrong_routes_are_refused() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     for error in [
@@ -111,7 +108,6 @@ async fn state_follows_what_is_sent_and_wrong_routes_are_refused() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn odd_headers_and_bodies_at_the_frame_edges_arrive_intact() {
     let mut options = amqp_options();
     options.handshake.frame_max = 8192;
@@ -139,7 +135,6 @@ async fn odd_headers_and_bodies_at_the_frame_edges_arrive_intact() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_body_in_one_frame_is_not_copied_until_it_is_detached() {
     let (_connection, channel, mut events) = open(&amqp_options()).await;
     let queue = new_queue(&channel).await;
@@ -152,7 +147,6 @@ async fn a_body_in_one_frame_is_not_copied_until_it_is_detached() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs a broker"]
 async fn concurrent_and_abandoned_calls_each_get_their_own_reply() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     let mut tasks = tokio::task::JoinSet::new();
@@ -175,7 +169,6 @@ async fn concurrent_and_abandoned_calls_each_get_their_own_reply() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn an_abandoned_get_or_open_loses_nothing() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     let queue = new_queue(&channel).await;
@@ -188,7 +181,6 @@ async fn an_abandoned_get_or_open_loses_nothing() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_channel_error_has_the_brokers_reason_and_other_channels_survive() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     let (crossing, other) =
@@ -213,7 +205,6 @@ async fn a_channel_error_has_the_brokers_reason_and_other_channels_survive() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_connection_error_reaches_every_waiter_with_the_brokers_reason() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     let other = connection.open_channel().await.unwrap();
@@ -235,7 +226,6 @@ async fn a_connection_error_reaches_every_waiter_with_the_brokers_reason() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn deleting_a_queue_cancels_its_consumer() {
     let (_connection, channel, mut events) = open(&amqp_options()).await;
     let queue = new_queue(&channel).await;
@@ -248,7 +238,6 @@ async fn deleting_a_queue_cancels_its_consumer() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn deliveries_on_their_way_at_a_cancel_are_handed_over_and_at_a_drop_requeued() {
     let (connection, channel, mut events) = open(&amqp_options()).await;
     let (watcher, queue) = (connection.open_channel().await.unwrap(), new_queue(&channel).await);

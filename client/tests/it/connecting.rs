@@ -6,7 +6,7 @@ use harewire_client::codec::Credentials;
 use harewire_client::codec::amqp::ReplyCode;
 use harewire_client::codec::stream::ResponseCode;
 use harewire_client::{Error, ErrorKind, amqp, stream};
-use harewire_testbed::{Cluster, shared, unique_name};
+use harewire_testbed::{Cluster, unique_name};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::script::Peer;
@@ -25,7 +25,6 @@ async fn stream_failure(change: impl FnOnce(&mut stream::Options)) -> Error {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn defaults_connect_and_the_name_reaches_operators() {
     // Listing Stream connections fails on, and ends, any that is in its handshake, so the node is
     // not shared with other tests.
@@ -61,16 +60,15 @@ async fn defaults_connect_and_the_name_reaches_operators() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn other_mechanisms_and_transports_connect() {
     let mut all = vec![Credentials::amqplain("guest", "guest")];
-    all.extend(shared().version().at_least(4, 0).then(Credentials::anonymous));
+    all.extend(broker_is_at_least(4, 0).then(Credentials::anonymous));
     for credentials in all {
         let (mut amqp_options, mut stream_options) =
             (amqp::Options::default(), stream::Options::default());
         amqp_options.handshake.credentials = credentials.clone();
         stream_options.handshake.credentials = credentials;
-        let socket = TcpStream::connect(shared().amqp_addr()).await.unwrap();
+        let socket = TcpStream::connect(amqp_addr()).await.unwrap();
         amqp::Connection::connect_over(socket, &amqp_options)
             .await
             .unwrap()
@@ -78,7 +76,7 @@ async fn other_mechanisms_and_transports_connect() {
             .close()
             .await
             .unwrap();
-        let socket = TcpStream::connect(shared().stream_addr()).await.unwrap();
+        let socket = TcpStream::connect(stream_addr()).await.unwrap();
         stream::Connection::connect_over(socket, &stream_options)
             .await
             .unwrap()
@@ -90,7 +88,6 @@ async fn other_mechanisms_and_transports_connect() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_wrong_password_mechanism_virtual_host_or_port_each_has_its_own_error() {
     let wrong = || Credentials::plain("guest", "hunter2");
     let short = Duration::from_secs(2);
@@ -101,8 +98,8 @@ async fn a_wrong_password_mechanism_virtual_host_or_port_each_has_its_own_error(
         stream_failure(|o| o.handshake.virtual_host = "missing".into()),
         amqp_failure(|o| o.handshake.credentials = Credentials::custom("MD5", [])),
         stream_failure(|o| o.handshake.credentials = Credentials::custom("MD5", [])),
-        amqp_failure(|o| (o.port, o.connect_timeout) = (shared().stream_addr().port(), short)),
-        stream_failure(|o| o.port = shared().amqp_addr().port()),
+        amqp_failure(|o| (o.port, o.connect_timeout) = (stream_addr().port(), short)),
+        stream_failure(|o| o.port = amqp_addr().port()),
     );
     assert_eq!(
         (a.kind(), a.reply_code()),
@@ -133,14 +130,13 @@ async fn a_wrong_password_mechanism_virtual_host_or_port_each_has_its_own_error(
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn secrets_are_renewed_on_a_live_connection() {
     let (amqp, _events) = amqp::Connection::connect(&amqp_options()).await.unwrap();
     amqp.update_secret("guest").await.unwrap();
     amqp.open_channel().await.unwrap();
 
     let (stream, _events) = stream::Connection::connect(&stream_options()).await.unwrap();
-    if shared().version().at_least(3, 13) {
+    if broker_is_at_least(3, 13) {
         stream.update_secret("guest").await.unwrap();
         let error = stream.update_secret("wrong").await.unwrap_err();
         assert_eq!(error.response_code(), Some(ResponseCode::AUTHENTICATION_FAILURE));

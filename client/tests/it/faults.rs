@@ -1,28 +1,27 @@
-//! A real broker behind a relay that cuts, stalls and splits.
+//! A broker behind a relay that cuts, stalls and splits.
 
 use std::time::Duration;
 
 use harewire_client::codec::amqp::{ConfirmTracker, Frame, Frames, Properties, confirm};
 use harewire_client::codec::stream::{OffsetSpec, command};
 use harewire_client::{ErrorKind, amqp, stream};
-use harewire_testbed::{Direction, Relay, shared};
+use harewire_testbed::{Direction, Relay};
 
 use crate::support::*;
 
 fn amqp_relay() -> (Relay, amqp::Options) {
-    let relay = Relay::to(shared().amqp_addr());
+    let relay = Relay::to(amqp_addr());
     let options = relay.amqp_uri().parse().unwrap();
     (relay, options)
 }
 
 fn stream_relay() -> (Relay, stream::Options) {
-    let relay = Relay::to(shared().stream_addr());
+    let relay = Relay::to(stream_addr());
     let options = relay.stream_uri().parse().unwrap();
     (relay, options)
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn traffic_split_into_single_bytes_reads_the_same() {
     let ((amqp_relay, amqp_options), (stream_relay, stream_options)) =
         (amqp_relay(), stream_relay());
@@ -50,7 +49,6 @@ async fn traffic_split_into_single_bytes_reads_the_same() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_cut_in_mid_frame_wakes_every_amqp_waiter_and_leaves_publishes_unknown() {
     let (relay, options) = amqp_relay();
     let (connection, channel, mut events) = open(&options).await;
@@ -76,7 +74,6 @@ async fn a_cut_in_mid_frame_wakes_every_amqp_waiter_and_leaves_publishes_unknown
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_cut_in_mid_frame_wakes_every_stream_waiter() {
     let (relay, options) = stream_relay();
     let (connection, mut events) = stream::Connection::connect(&options).await.unwrap();
@@ -95,7 +92,6 @@ async fn a_cut_in_mid_frame_wakes_every_stream_waiter() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_silent_broker_is_given_up() {
     let ((amqp_relay, mut amqp_options), (stream_relay, mut stream_options)) =
         (amqp_relay(), stream_relay());
@@ -112,7 +108,6 @@ async fn a_silent_broker_is_given_up() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_consumer_that_stops_reading_keeps_its_connection_and_loses_nothing() {
     let (relay, mut options) = amqp_relay();
     relay.record();
@@ -138,7 +133,6 @@ async fn a_consumer_that_stops_reading_keeps_its_connection_and_loses_nothing() 
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_stalled_link_holds_the_sender_back_and_every_admitted_message_arrives_whole() {
     let (relay, mut options) = amqp_relay();
     options.write_buffer = 64 * 1024;
@@ -156,7 +150,6 @@ async fn a_stalled_link_holds_the_sender_back_and_every_admitted_message_arrives
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn reading_at_intervals_gets_through_idleness_a_blocked_write_and_a_cut() {
     let (relay, mut options) = amqp_relay();
     options.read_interval = Duration::from_millis(5);
@@ -178,7 +171,6 @@ async fn reading_at_intervals_gets_through_idleness_a_blocked_write_and_a_cut() 
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn dropping_the_handles_delivers_what_was_sent_and_closes_the_sockets() {
     let ((amqp_relay, options), (stream_relay, stream_options)) = (amqp_relay(), stream_relay());
     let (connection, channel, events) = open(&options).await;

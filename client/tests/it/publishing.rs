@@ -10,7 +10,6 @@ use harewire_client::codec::amqp::{basic, confirm, queue};
 use crate::support::*;
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn every_publish_gets_exactly_one_outcome() {
     let (_connection, channel, mut events) = open(&amqp_options()).await;
     let durable = new_queue(&channel).await;
@@ -48,7 +47,6 @@ async fn every_publish_gets_exactly_one_outcome() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_return_comes_whole_before_its_confirm_and_for_no_other_publish() {
     let (_connection, channel, mut events) = open(&amqp_options()).await;
     let queue = new_queue(&channel).await;
@@ -86,7 +84,6 @@ async fn a_return_comes_whole_before_its_confirm_and_for_no_other_publish() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_publish_that_cannot_be_written_fails_alone_and_takes_no_number() {
     let (_connection, channel, mut events) = open(&amqp_options()).await;
     channel.call(confirm::Select::default()).await.unwrap();
@@ -112,7 +109,6 @@ async fn a_publish_that_cannot_be_written_fails_alone_and_takes_no_number() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn publishing_goes_on_when_nobody_wants_the_confirms() {
     let mut options = amqp_options();
     (options.event_buffer, options.write_buffer) = (1000, 10_000);

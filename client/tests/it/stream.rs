@@ -7,7 +7,7 @@ use harewire_client::codec::stream::{
 };
 use harewire_client::codec::stream::{ResponseCode, Scratch, StringsBuf, command};
 use harewire_client::stream::{Connection, Event, Events};
-use harewire_testbed::{Direction, Relay, shared, unique_name};
+use harewire_testbed::{Direction, Relay, unique_name};
 
 use crate::support::*;
 
@@ -50,7 +50,6 @@ async fn read_all(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs a broker"]
 async fn many_calls_are_in_flight_at_once() {
     let (connection, _events) = connect().await;
     let mut tasks = tokio::task::JoinSet::new();
@@ -75,7 +74,6 @@ async fn many_calls_are_in_flight_at_once() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn offsets_are_stored_and_refusals_have_their_code() {
     let (connection, mut events) = connect().await;
     let name = new_stream(&connection, "").await;
@@ -106,7 +104,6 @@ async fn offsets_are_stored_and_refusals_have_their_code() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn sub_entries_arrive_in_every_compression() {
     let (connection, mut events) = connect().await;
     let stream = new_stream(&connection, "").await;
@@ -129,9 +126,8 @@ async fn sub_entries_arrive_in_every_compression() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn tiny_messages_are_split_by_encoded_size_and_one_too_large_fails_alone() {
-    let relay = Relay::to(shared().stream_addr());
+    let relay = Relay::to(stream_addr());
     relay.record();
     let mut options: harewire_client::stream::Options = relay.stream_uri().parse().unwrap();
     options.handshake.frame_max = 4096;
@@ -156,7 +152,6 @@ async fn tiny_messages_are_split_by_encoded_size_and_one_too_large_fails_alone()
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_named_publisher_resumes_above_the_stored_id_and_an_unnamed_one_is_never_deduplicated() {
     let (connection, mut events) = connect().await;
     let name = new_stream(&connection, "writer").await;
@@ -187,7 +182,6 @@ async fn a_named_publisher_resumes_above_the_stored_id_and_an_unnamed_one_is_nev
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn deleting_a_stream_is_announced_and_later_publishes_are_refused() {
     let (connection, mut events) = connect().await;
     let name = new_stream(&connection, "").await;
@@ -207,13 +201,12 @@ async fn deleting_a_stream_is_announced_and_later_publishes_are_refused() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn filter_values_select_chunks_or_are_refused_on_an_old_broker() {
     let (connection, mut events) = connect().await;
     let stream = new_stream(&connection, "").await;
     for (id, colour) in [(1, "red"), (2, "blue")] {
         let sent = connection.publish(0, |frames| frames.push_filtered(id, colour, colour)).await;
-        if !shared().version().at_least(3, 13) {
+        if !broker_is_at_least(3, 13) {
             assert_eq!(sent.unwrap_err().kind(), ErrorKind::Unsupported);
             return connection.close().await.unwrap();
         }
@@ -231,7 +224,6 @@ async fn filter_values_select_chunks_or_are_refused_on_an_old_broker() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn a_group_member_starts_where_it_answers_or_at_once_on_an_old_broker() {
     let (connection, mut events) = connect().await;
     let stream = new_stream(&connection, "").await;
@@ -247,7 +239,7 @@ async fn a_group_member_starts_where_it_answers_or_at_once_on_an_old_broker() {
         )
         .await
         .unwrap();
-    let has_groups = shared().version().at_least(3, 11);
+    let has_groups = broker_is_at_least(3, 11);
     if has_groups {
         let update = event!(events, Event::ConsumerUpdate(update) if update.active => update);
         let (correlation_id, offset) = (update.correlation_id, OffsetSpec::Offset(2));
@@ -262,7 +254,6 @@ async fn a_group_member_starts_where_it_answers_or_at_once_on_an_old_broker() {
 }
 
 #[tokio::test]
-#[ignore = "needs a broker"]
 async fn super_streams_and_stats_work_or_are_refused_on_an_old_broker() {
     let (connection, _events) = connect().await;
     let name = unique_name("super");
@@ -285,7 +276,7 @@ async fn super_streams_and_stats_work_or_are_refused_on_an_old_broker() {
     let create =
         command::CreateSuperStream { super_stream, partitions, binding_keys, ..Default::default() };
     let created = connection.call(create).await;
-    if !shared().version().at_least(3, 13) {
+    if !broker_is_at_least(3, 13) {
         return assert_eq!(created.unwrap_err().kind(), ErrorKind::Unsupported);
     }
     assert_eq!(connection.call(list).await.unwrap().view().streams, partitions);

@@ -1,10 +1,13 @@
-//! Shorthands for tests on a real broker.
+//! Shorthands for tests on a broker: RabbitMQ if `scripts/rabbitmq` has started one, else the mock.
 
+use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use harewire_client::codec::amqp::{Properties, basic, queue};
 use harewire_client::codec::stream::command;
 use harewire_client::{Events, amqp, stream};
+use harewire_mock::Broker;
 use harewire_testbed::{shared, unique_name};
 
 /// Long enough for any loaded machine. It only ever elapses in a test that fails.
@@ -45,12 +48,34 @@ pub(crate) async fn abandon(future: impl Future) {
     assert!(std::future::poll_fn(|cx| future.as_mut().poll(cx).is_pending().into()).await);
 }
 
+/// The mock, unless there is a real broker.
+static MOCK: LazyLock<Option<Broker>> = LazyLock::new(|| {
+    std::env::var_os("HAREWIRE_AMQP_URI").is_none().then(|| Broker::start().unwrap())
+});
+
+pub(crate) fn amqp_addr() -> SocketAddr {
+    MOCK.as_ref().map_or_else(|| shared().amqp_addr(), Broker::amqp_addr)
+}
+
+pub(crate) fn stream_addr() -> SocketAddr {
+    MOCK.as_ref().map_or_else(|| shared().stream_addr(), Broker::stream_addr)
+}
+
+/// Whether the broker has what RabbitMQ has from this version on. The mock follows 4.2.
+pub(crate) fn broker_is_at_least(major: u32, minor: u32) -> bool {
+    if MOCK.is_some() {
+        (4, 2) >= (major, minor)
+    } else {
+        shared().version().at_least(major, minor)
+    }
+}
+
 pub(crate) fn amqp_options() -> amqp::Options {
-    shared().amqp_uri().parse().unwrap()
+    format!("amqp://{}", amqp_addr()).parse().unwrap()
 }
 
 pub(crate) fn stream_options() -> stream::Options {
-    shared().stream_uri().parse().unwrap()
+    format!("rabbitmq-stream://{}", stream_addr()).parse().unwrap()
 }
 
 pub(crate) async fn open(

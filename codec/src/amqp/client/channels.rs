@@ -56,6 +56,11 @@ impl Channels {
         self.slots.get(usize::from(number)).map_or(Status::Free, |channel| channel.status)
     }
 
+    #[inline]
+    pub(super) fn is_confirming(&self, number: u16) -> bool {
+        self.slots.get(usize::from(number)).is_some_and(|channel| channel.published.is_some())
+    }
+
     /// The connection's own channel 0, or another that is open or closing.
     pub(super) fn live(&mut self, number: u16) -> Option<&mut Channel> {
         let channel = self.slots.get_mut(usize::from(number))?;

@@ -71,6 +71,12 @@ impl ClientConnection {
         Ok(state.published)
     }
 
+    /// Whether `confirm.select` has been sent on the channel, so that publishes get numbers.
+    #[inline]
+    pub fn is_confirming(&self, channel: u16) -> bool {
+        self.channels.is_confirming(channel)
+    }
+
     /// Renews the password or token that the connection was opened with, before it expires.
     pub fn update_secret(&mut self, secret: impl AsRef<[u8]>) -> Result<Token, SendError> {
         let (new_secret, reason) = (secret.as_ref().into(), "renewal".into());

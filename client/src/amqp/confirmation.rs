@@ -1,0 +1,75 @@
+//! Awaiting the confirm of one publish.
+
+use std::task::{Context, Poll, ready};
+use std::{fmt, pin::Pin};
+
+use tokio::time::{Sleep, sleep_until};
+
+use super::Channel;
+use crate::Error;
+use crate::deadline::Deadline;
+
+/// The outcome of one [`publish_confirmed`](Channel::publish_confirmed).
+///
+/// | It gives | When |
+/// |---|---|
+/// | `Ok` | The broker has acked the message. It also acks one that no queue took. |
+/// | [`ErrorKind::Nacked`](crate::ErrorKind::Nacked) | The broker has refused it. |
+/// | Any other error | The outcome is unknown, because the channel has ended or time has run out. |
+///
+/// It keeps its channel open. Dropping it leaves nothing behind, and the message is sent all the
+/// same.
+#[must_use = "without awaiting it, a nack goes unnoticed"]
+pub struct Confirmation {
+    channel: Channel,
+    number: u64,
+    /// Made once it has to wait.
+    timer: Option<Box<(Deadline, Pin<Box<Sleep>>)>>,
+    is_acked: bool,
+}
+
+impl Confirmation {
+    #[inline]
+    pub(super) fn new(channel: Channel, number: u64) -> Self {
+        Self { channel, number, timer: None, is_acked: false }
+    }
+}
+
+impl Future for Confirmation {
+    type Output = Result<(), Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        let raw = this.channel.raw();
+        ready!(raw.connection.poll_pace(cx));
+        if let Poll::Ready(outcome) = raw.status.poll_confirm(this.number, cx.waker()) {
+            this.is_acked = outcome.is_ok();
+            return Poll::Ready(outcome);
+        }
+        let (deadline, sleep) = &mut **this.timer.get_or_insert_with(|| {
+            let mut deadline = Deadline::new("waiting for a confirm");
+            let at = raw.connection.lock().start(&mut deadline, None);
+            Box::new((deadline, Box::pin(sleep_until(at))))
+        });
+        loop {
+            ready!(sleep.as_mut().poll(cx));
+            let later = raw.connection.lock().extend(deadline)?;
+            sleep.as_mut().reset(later);
+        }
+    }
+}
+
+impl Drop for Confirmation {
+    fn drop(&mut self) {
+        if !self.is_acked {
+            self.channel.raw().status.forget_confirm(self.number);
+        }
+    }
+}
+
+impl fmt::Debug for Confirmation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_struct("Confirmation");
+        out.field("channel", &self.channel.id()).field("number", &self.number).finish()
+    }
+}

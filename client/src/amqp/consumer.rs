@@ -1,0 +1,80 @@
+//! A consumer's own deliveries.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::{fmt, pin::Pin};
+
+use harewire_codec::amqp::basic;
+use harewire_codec::{BStr, BString};
+
+use super::{Channel, Delivery, Event, Events};
+use crate::error::Result;
+
+/// The deliveries of one consumer, from [`Channel::consume`].
+///
+/// The last item is an error that says why it has ended:
+/// [`Cancelled`](crate::ErrorKind::Cancelled) by the broker,
+/// [`ClosedLocally`](crate::ErrorKind::ClosedLocally) after [`cancel`](Self::cancel), or what ended
+/// the channel. It is a [`Stream`](futures_core::Stream), keeps its channel open, and shares
+/// [`Options::event_buffer`](crate::Options::event_buffer) with the connection's other receivers.
+///
+/// Dropping it cancels the consumer, and requeues the deliveries that it has not given. With
+/// `no_ack` the broker has forgotten those, so they become [`Event`]s.
+pub struct Consumer {
+    // This is dropped first, so that the cancel goes before any close of the channel.
+    pub(super) events: Events,
+    pub(super) channel: Channel,
+    pub(super) tag: BString,
+}
+
+impl Consumer {
+    /// Its name on its channel.
+    pub fn tag(&self) -> &BStr {
+        self.tag.as_ref()
+    }
+
+    /// Its channel, on which deliveries are [acknowledged](Channel::ack).
+    pub fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    /// The next delivery, then the reason for the end, then `None`.
+    ///
+    /// Safe to cancel: no delivery is lost.
+    #[inline]
+    pub async fn next(&mut self) -> Option<Result<Delivery>> {
+        poll_fn(|cx| self.poll(cx)).await
+    }
+
+    /// Asks the broker to stop, and waits until it has. What was on its way can still be read.
+    ///
+    /// Safe to cancel: the request may still take effect.
+    pub async fn cancel(&self) -> Result<()> {
+        let cancel = basic::Cancel { consumer_tag: self.tag(), nowait: false };
+        self.channel.call(cancel).await.map(drop)
+    }
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delivery>>> {
+        Poll::Ready(ready!(self.events.poll(cx)).map(|event| match event {
+            Event::Delivery(delivery) => Ok(delivery),
+            Event::Closed(cause) => Err(cause),
+            _ => unreachable!("a consumer is given only deliveries and its end"),
+        }))
+    }
+}
+
+impl futures_core::Stream for Consumer {
+    type Item = Result<Delivery>;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.get_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").field("channel", &self.channel).field("tag", &self.tag).finish()
+    }
+}

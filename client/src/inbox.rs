@@ -1,0 +1,207 @@
+//! Unread events, in a queue for each receiver and under one budget.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::task::Waker;
+
+use crate::Error;
+
+/// Events cross to their receiver, and out of the budget, in batches of up to about this size.
+const BATCH_SIZE: usize = 256 * 1024;
+
+/// An event that can wait in an [`Inbox`].
+pub(crate) trait Queued: Sized {
+    /// The last event of a queue.
+    fn last(cause: Error) -> Self;
+
+    /// The bytes of frames that it holds.
+    fn size(&self) -> usize;
+
+    /// Lets go of the read buffer, by copying what it holds of it.
+    fn detach(&mut self);
+}
+
+/// A receiver's queue. It is valid until that receiver has been dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueueId(usize);
+
+impl QueueId {
+    /// The connection's own `Events`.
+    pub(crate) const MAIN: Self = Self(0);
+}
+
+/// The allocation that is being read into, all of which any event from it keeps alive.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Allocation {
+    pub(crate) serial: u64,
+    pub(crate) capacity: usize,
+}
+
+pub(crate) struct Inbox<E> {
+    queues: Vec<Option<Queue<E>>>,
+    free: Vec<QueueId>,
+    size: usize,
+    budget: usize,
+    /// Set once our close has been written.
+    is_closing: bool,
+    has_overflowed: bool,
+    allocation: Allocation,
+    /// The capacity of the allocations that were left behind since the last compaction.
+    unexamined: usize,
+}
+
+struct Queue<E> {
+    batches: VecDeque<Batch<E>>,
+    /// The receiver's last batch, whose memory serves for the next.
+    spare: VecDeque<E>,
+    receiver: Option<Waker>,
+    is_finished: bool,
+}
+
+struct Batch<E> {
+    events: VecDeque<E>,
+    size: usize,
+    /// What its events keep alive, until that has been counted or let go.
+    pins: Option<Allocation>,
+}
+
+impl<E: Queued> Inbox<E> {
+    pub(crate) fn new(budget: usize) -> Self {
+        let mut inbox = Self {
+            queues: Vec::new(),
+            free: Vec::new(),
+            size: 0,
+            budget,
+            is_closing: false,
+            has_overflowed: false,
+            allocation: Allocation::default(),
+            unexamined: 0,
+        };
+        inbox.add_queue();
+        inbox
+    }
+
+    pub(crate) fn add_queue(&mut self) -> QueueId {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.queues.push(None);
+            QueueId(self.queues.len() - 1)
+        });
+        let (batches, spare) = Default::default();
+        self.queues[id.0] = Some(Queue { batches, spare, receiver: None, is_finished: false });
+        id
+    }
+
+    /// Removes a queue, and moves its events behind `unread`.
+    pub(crate) fn remove_queue(&mut self, id: QueueId, unread: &mut Vec<E>) {
+        for batch in self.queues[id.0].take().into_iter().flat_map(|queue| queue.batches) {
+            self.size -= batch.size;
+            unread.extend(batch.events);
+        }
+        // The main queue's id is never another's, so that what is routed to it is discarded.
+        if id != QueueId::MAIN {
+            self.free.push(id);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, id: QueueId, event: E) {
+        // Reading cannot pause while a close waits for its answer. Once one event has been lost to
+        // that, so are all after it: a confirm must not be seen without the return before it.
+        self.has_overflowed |= self.is_closing && self.size > self.budget;
+        if !self.has_overflowed {
+            self.append(id, event);
+        }
+    }
+
+    /// Ends a queue with its last event.
+    pub(crate) fn finish(&mut self, id: QueueId, last: E) {
+        self.append(id, last);
+        if let Some(queue) = &mut self.queues[id.0] {
+            queue.is_finished = true;
+        }
+    }
+
+    /// Ends every queue that has not ended.
+    pub(crate) fn finish_all(&mut self, cause: &Error) {
+        (0..self.queues.len()).for_each(|id| self.finish(QueueId(id), E::last(cause.clone())));
+    }
+
+    #[inline]
+    fn append(&mut self, id: QueueId, event: E) {
+        let Some(queue) = self.queues[id.0].as_mut().filter(|queue| !queue.is_finished) else {
+            return;
+        };
+        let (size, pins) = (event.size() + size_of::<E>(), Some(self.allocation));
+        self.size += size;
+        match queue.batches.back_mut() {
+            Some(batch) if batch.pins == pins && batch.size < BATCH_SIZE => {
+                batch.size += size;
+                batch.events.push_back(event);
+            }
+            _ => {
+                let mut events = mem::take(&mut queue.spare);
+                events.push_back(event);
+                queue.batches.push_back(Batch { events, size, pins });
+                queue.receiver.take().into_iter().for_each(Waker::wake);
+            }
+        }
+    }
+
+    /// Trades an empty `batch` for the oldest, and says whether nothing will follow it. If there is
+    /// none, `waker` is woken when there is.
+    pub(crate) fn take(
+        &mut self,
+        id: QueueId,
+        batch: &mut VecDeque<E>,
+        waker: Option<&Waker>,
+    ) -> bool {
+        let Some(queue) = &mut self.queues[id.0] else { return true };
+        if let Some(oldest) = queue.batches.pop_front() {
+            self.size -= oldest.size;
+            queue.spare = mem::replace(batch, oldest.events);
+        } else if let Some(waker) = waker {
+            queue.receiver = Some(waker.clone());
+        }
+        queue.is_finished && queue.batches.is_empty()
+    }
+
+    /// Notes which allocation the next events come from.
+    ///
+    /// One unread byte can keep a whole allocation alive. So after an eighth of the budget has been
+    /// read, events that are still here are copied out of those that they fill poorly, and are
+    /// charged for the others in full. A receiver that keeps up pays for neither.
+    pub(crate) fn set_allocation(&mut self, allocation: Allocation) {
+        if allocation == self.allocation {
+            return;
+        }
+        self.unexamined += mem::replace(&mut self.allocation, allocation).capacity;
+        if self.unexamined < self.budget / 8 {
+            return;
+        }
+        self.unexamined = 0;
+        for queue in self.queues.iter_mut().flatten() {
+            for batch in queue.batches.iter_mut().rev() {
+                let Some(Allocation { capacity, .. }) = batch.pins.take() else { break };
+                if batch.size < capacity / 4 * 3 {
+                    batch.events.iter_mut().for_each(E::detach);
+                } else if batch.size < capacity {
+                    self.size += capacity - mem::replace(&mut batch.size, capacity);
+                }
+                batch.events.shrink_to_fit();
+            }
+        }
+    }
+
+    pub(crate) fn begin_close(&mut self) {
+        self.is_closing = true;
+    }
+
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.has_overflowed
+    }
+
+    /// Whether reading has to pause.
+    pub(crate) fn is_full(&self) -> bool {
+        self.size > self.budget && !self.is_closing
+    }
+}
