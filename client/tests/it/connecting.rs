@@ -10,7 +10,7 @@ use harewire_testbed::{Cluster, unique_name};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::script::Peer;
-use crate::support::{amqp_options, stream_options};
+use crate::support::*;
 
 async fn amqp_failure(change: impl FnOnce(&mut amqp::Options)) -> Error {
     let mut options = amqp_options();
@@ -25,6 +25,7 @@ async fn stream_failure(change: impl FnOnce(&mut stream::Options)) -> Error {
 }
 
 #[tokio::test]
+#[ignore = "needs a broker"]
 async fn defaults_connect_and_the_name_reaches_operators() {
     // Listing Stream connections fails on, and ends, any that is in its handshake, so the node is
     // not shared with other tests.

@@ -1,8 +1,9 @@
-//! The client against a real broker, and against a scripted one where a race must be exact.
+//! The client against a broker, and against a scripted one where a race must be exact.
 
 mod amqp;
 mod api;
 mod blocked;
+mod busy;
 #[cfg(feature = "tls")]
 mod certificates;
 mod connecting;
@@ -13,6 +14,8 @@ mod scripted_amqp;
 mod scripted_stream;
 mod stream;
 mod support;
+mod tasks;
 #[cfg(feature = "tls")]
 mod tls;
 mod uri;
+mod waiting;

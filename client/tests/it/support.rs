@@ -11,7 +11,7 @@ use harewire_mock::Broker;
 use harewire_testbed::{shared, unique_name};
 
 /// Long enough for any loaded machine. It only ever elapses in a test that fails.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Matches the next event, or fails showing it.
 macro_rules! event {

@@ -1,0 +1,162 @@
+//! Callers who keep the thread, and whose every await is ready at once.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use harewire_client::codec::amqp::{self as a, basic};
+use harewire_client::codec::stream::{self as s, command};
+use harewire_client::{Pacer, amqp, stream};
+use harewire_testbed::{Direction, Relay, wait_until};
+use tokio::runtime::Builder;
+
+use crate::support::*;
+
+/// A broker gives a silent client up after three intervals at most, in which six are sent.
+const HEARTBEATS: usize = 7;
+const INTERVAL: u16 = 2;
+
+/// Runs a test as the only future of a current-thread runtime, and as a task of the other kind.
+fn on_both_runtimes<F: Future<Output = ()> + Send + 'static>(test: fn() -> F) {
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| Builder::new_current_thread().enable_all().build().unwrap().block_on(test()));
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        runtime.block_on(runtime.spawn(test())).unwrap();
+    });
+}
+
+fn amqp_relay() -> (Relay, amqp::Options) {
+    let relay = Relay::to(amqp_addr());
+    relay.record();
+    let mut options: amqp::Options = relay.amqp_uri().parse().unwrap();
+    options.handshake.heartbeat = Some(INTERVAL);
+    (relay, options)
+}
+
+fn amqp_sent(relay: &Relay, name: &str) -> usize {
+    let recorded = relay.recorded(Direction::ToServer);
+    a::Frames::new(&recorded[0]).flatten().filter(|frame| frame.name() == name).count()
+}
+
+/// Keeps the thread for a while, and fails once the test has gone on for too long.
+fn work(millis: u64, since: Instant) {
+    assert!(since.elapsed() < PATIENCE, "the heartbeats never left");
+    sleep(Duration::from_millis(millis));
+}
+
+#[test]
+fn a_busy_publisher_keeps_its_connection_and_every_message() {
+    on_both_runtimes(|| async {
+        let (relay, options) = amqp_relay();
+        let (connection, channel, _) = open(&options).await;
+        let (queue, start, mut count) = (new_queue(&channel).await, Instant::now(), 0);
+        while count % 50 != 0 || amqp_sent(&relay, "heartbeat") < HEARTBEATS {
+            work(5, start);
+            put(&channel, &queue, "x").await;
+            count += 1;
+        }
+        connection.close().await.unwrap();
+        await_ready(&open(&amqp_options()).await.1, &queue, count).await;
+    });
+}
+
+#[test]
+fn a_busy_consumer_keeps_its_connection_and_its_acks_leave_as_it_goes() {
+    on_both_runtimes(|| async {
+        let (relay, options) = amqp_relay();
+        let (connection, channel, mut events) = open(&options).await;
+        let queue = new_queue(&channel).await;
+        for _ in 0..100 {
+            put(&channel, &queue, "x").await;
+        }
+        channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await.unwrap();
+        channel.call(from(&queue)).await.unwrap();
+        for done in 1..=100 {
+            let delivery = event!(events, amqp::Event::Delivery(delivery) => delivery);
+            sleep(Duration::from_millis(75));
+            channel.ack(&delivery).await.unwrap();
+            wait_until("the ack has left", || amqp_sent(&relay, "basic.ack") == done);
+        }
+        assert!(amqp_sent(&relay, "heartbeat") > 0);
+        connection.close().await.unwrap();
+        let (_connection, channel, _) = open(&amqp_options()).await;
+        assert_eq!(channel.call(inspect(&queue)).await.unwrap().view().message_count, 0);
+    });
+}
+
+#[test]
+fn a_busy_stream_publisher_keeps_its_connection_and_hears_its_confirms() {
+    on_both_runtimes(|| async {
+        let relay = Relay::to(stream_addr());
+        relay.record();
+        let mut options: stream::Options = relay.stream_uri().parse().unwrap();
+        options.handshake.heartbeat = Some(INTERVAL.into());
+        let (connection, mut events) = stream::Connection::connect(&options).await.unwrap();
+        new_stream(&connection, "").await;
+        let heartbeats = || {
+            let recorded = relay.recorded(Direction::ToServer);
+            let frames = s::Frames::new(&recorded[0], s::Side::Client).flatten();
+            frames.filter(|frame| *frame == s::Frame::HEARTBEAT).count()
+        };
+        let (start, mut count) = (Instant::now(), 0);
+        while count % 50 != 0 || heartbeats() < HEARTBEATS {
+            work(5, start);
+            count += 1;
+            connection.publish(0, |frames| frames.push(count, "x")).await.unwrap().unwrap();
+        }
+        assert_eq!(confirmed(&mut events, count as usize).await, Vec::from_iter(1..=count));
+        connection.call(command::Metadata::default()).await.unwrap();
+    });
+}
+
+#[test]
+fn a_caller_who_turns_slow_after_a_tight_loop_is_noticed_at_once() {
+    on_both_runtimes(|| async {
+        let (relay, mut options) = amqp_relay();
+        options.handshake.heartbeat = Some(0);
+        let (connection, channel, _) = open(&options).await;
+        for _ in 0..5000 {
+            put(&channel, "nowhere", "").await;
+        }
+        connection.flush().await.unwrap();
+        sleep(Duration::from_millis(50));
+        put(&channel, "nowhere", "").await;
+        wait_until("the last one has left", || amqp_sent(&relay, "basic.publish") == 5001);
+    });
+}
+
+#[test]
+fn awaiting_one_connection_serves_another() {
+    on_both_runtimes(|| async {
+        let (relay, options) = amqp_relay();
+        let (_idle, ..) = open(&options).await;
+        let (_connection, channel, _) = open(&amqp_options()).await;
+        let start = Instant::now();
+        while amqp_sent(&relay, "heartbeat") < 2 {
+            work(20, start);
+            put(&channel, "nowhere", "").await;
+        }
+    });
+}
+
+#[tokio::test]
+async fn two_operations_in_one_select_still_yield() {
+    let (first, second, start) = (Pacer::new(), Pacer::new(), Instant::now());
+    let other = tokio::spawn(tokio::time::sleep(Duration::from_millis(1)));
+    while !other.is_finished() {
+        work(1, start);
+        tokio::select! {
+            () = first.pace() => {}
+            () = second.pace() => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn pacing_ends_inside_an_executor_that_never_returns_to_the_runtime() {
+    let (pacer, mut cx) = (Pacer::new(), std::task::Context::from_waker(std::task::Waker::noop()));
+    for _ in 0..3 {
+        sleep(Duration::from_millis(20));
+        assert!((0..1000).any(|_| pacer.poll_pace(&mut cx).is_ready()));
+    }
+}
