@@ -14,7 +14,7 @@
 //! let broker = Broker::start()?;
 //!
 //! // Give its URI to the code under test,
-//! let (connection, _events) = Connection::connect(&broker.amqp_uri().parse()?).await?;
+//! let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
 //! let channel = connection.open_channel().await?;
 //! let queue = "jobs".into();
 //! channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
