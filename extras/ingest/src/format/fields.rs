@@ -29,7 +29,7 @@ impl Fields {
             delimiter,
             keeps_blank: !dialect.is_csv() && columns == Some(1) && delimiter == b'\n',
             names: settings.column_names.clone(),
-            width: Width::new(columns, is_file),
+            width: Width::new(settings, is_file),
             sheet: is_file.then(|| Sheet::new(dialect, settings)),
         }
     }
@@ -76,7 +76,7 @@ impl Fields {
         let fault = |why| Fault::new(offset, why);
         self.width.check(row, self.dialect).map_err(fault)?;
         if is_header(row, self.dialect, &self.names).map_err(fault)? {
-            return match self.sheet.as_mut().map(|sheet| sheet.header(offset)) {
+            return match self.sheet.as_mut().map(|sheet| sheet.header(row, offset)) {
                 None | Some(Preamble::Keep) => Ok(()),
                 Some(Preamble::Discard) => {
                     rows.truncate(0);

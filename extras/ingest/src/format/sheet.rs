@@ -18,6 +18,7 @@ pub(super) struct Sheet {
     names: Vec<String>,
     skips_empty_rows: bool,
     has_header: bool,
+    is_below_header: bool,
     /// How many rows have been taken for data.
     rows: usize,
     /// What was seen above the header in the part that is being read, if it has not come yet.
@@ -51,6 +52,7 @@ impl Sheet {
             names: settings.column_names.clone(),
             skips_empty_rows: settings.skip_empty_rows,
             has_header: false,
+            is_below_header: false,
             rows: 0,
             above: Above::default(),
             doubts: Vec::new(),
@@ -75,7 +77,6 @@ impl Sheet {
 
     /// Looks at a row that is not the header, and says whether it is to be kept.
     pub(super) fn row(&mut self, row: &str, offset: usize) -> bool {
-        let is_blank = |field: &str| field.bytes().all(|byte| byte == b' ');
         let separator = self.dialect.separator();
         // A quoted empty string is a value, so only bare separators count.
         let is_empty = row.bytes().all(|byte| byte == separator || byte == b' ')
@@ -93,6 +94,9 @@ impl Sheet {
             let names = self.names.join(",");
             self.doubt(offset, format!("the row goes in as data, as it is not exactly {names:?}"));
         }
+        if self.has_header && !is_empty {
+            self.look_for_labels(row, offset);
+        }
         self.rows += 1;
         if !self.has_header && self.rows <= LOOK_AHEAD {
             self.above.rows += 1;
@@ -104,7 +108,15 @@ impl Sheet {
         true
     }
 
-    pub(super) fn header(&mut self, offset: usize) -> Preamble {
+    pub(super) fn header(&mut self, row: &str, offset: usize) -> Preamble {
+        let is_spaced = self.dialect.fields(row).any(|name| name.trim_matches(' ') != name);
+        if is_spaced && !self.has_header {
+            self.doubt(
+                offset,
+                "the header has spaces around its names, and values keep any that they have",
+            );
+        }
+        self.is_below_header = true;
         if std::mem::replace(&mut self.has_header, true) || self.rows == 0 {
             return Preamble::Keep;
         }
@@ -122,7 +134,9 @@ impl Sheet {
                 return Preamble::Keep;
             }
         };
-        self.doubts_left += std::mem::take(&mut self.doubts).len();
+        let before = self.doubts.len();
+        self.doubts.retain(|doubt| doubt.offset >= offset);
+        self.doubts_left += before - self.doubts.len();
         preamble
     }
 
@@ -131,6 +145,25 @@ impl Sheet {
         if !std::mem::replace(&mut self.has_blank_line, true) {
             let why = "blank lines are left out; if they are empty strings, set num_columns to 1";
             self.doubt(offset, why);
+        }
+    }
+
+    /// Looks for the rows of units and of totals that people add to a table with a header.
+    fn look_for_labels(&mut self, row: &str, offset: usize) {
+        let fields = self.dialect.fields(row);
+        let blanks = || fields.clone().filter(|field| is_blank(field)).count();
+        let label = fields.clone().find(|field| !is_blank(field)).unwrap_or_default();
+        let is_label = |word: &&str| word.eq_ignore_ascii_case(label.trim_matches([' ', '"', ':']));
+        let starts_blank = fields.clone().next().is_some_and(is_blank);
+        if std::mem::take(&mut self.is_below_header)
+            && starts_blank
+            && 2 * blanks() > self.names.len()
+        {
+            self.doubt(offset, "the row may hold units or more of the header, and goes in as data");
+        } else if ["total", "totals", "subtotal", "grand total"].iter().any(is_label)
+            && blanks() > 0
+        {
+            self.doubt(offset, "the row may hold totals, and goes in as data");
         }
     }
 
@@ -147,4 +180,8 @@ impl Sheet {
         let end = if left == 0 { "; later rows are not reported" } else { "" };
         self.doubts.push(Fault::new(offset, format_args!("{why}{end}")));
     }
+}
+
+fn is_blank(field: &str) -> bool {
+    field.bytes().all(|byte| byte == b' ')
 }

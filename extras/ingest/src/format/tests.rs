@@ -226,6 +226,23 @@ fn what_a_spreadsheet_adds_never_goes_in_unnoticed() {
         (&[named, skipping], "a,b\n,\n1,2\n\"\",\"\"\n,", r#"[["1", "2"], ["", ""]] ."#),
         (&[named], "1,2\na,b\n", r#"[["1", "2"]] 2: this is the header, and the rows above"#),
         (&[named], "a,b\n1,\na,b\n", r#"[["1", ""]] ."#),
+        (&[named], "a, b\n1, 2", r#"[["1", " 2"]] 1: the header has spaces"#),
+        (
+            &[named],
+            "a,b\nTotal,1\nTotal:,",
+            r#"[["Total", "1"], ["Total:", ""]] 3: the row may hold totals"#,
+        ),
+        (
+            &[("column_names", "a,b,c")],
+            "a,b,c\n,,kg",
+            r#"[["", "", "kg"]] 2: the row may hold units"#,
+        ),
+        (
+            &[named],
+            "a;b\n",
+            "1: the row's width is 1, but column_names has 2; it has ';' and no ','",
+        ),
+        (&[named], "a,b,,\n", "1: the row's width is 4, but column_names has 2; it ends with ','"),
         (&[named], "a,bee\n", r#"[["a", "bee"]] 1: the row goes in as data"#),
         (&[("format", "TSV")], "\t\n", r#"[["", ""]] ."#),
         (&[("format", "TSV")], "a\r\nb\r\n\n", r#"[["a"], ["b"]] ."#),
