@@ -2,7 +2,6 @@
 
 use std::{error::Error as StdError, fmt, sync::Arc};
 
-use harewire_client::ErrorKind as ClientKind;
 use harewire_client::codec::amqp::ReplyCode;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -97,23 +96,10 @@ impl Error {
         if self.kind != ErrorKind::Connection {
             return self.kind == ErrorKind::Unroutable;
         }
-        let Some(cause) = self.client_error() else { return true };
-        let is_lasting = matches!(
-            cause.kind(),
-            ClientKind::LoginRefused
-                | ClientKind::Tls
-                | ClientKind::WrongProtocol
-                | ClientKind::Protocol
-                | ClientKind::InvalidInput
-        );
-        match cause.reply_code() {
-            Some(ReplyCode::ACCESS_REFUSED) => false,
-            // Only its words tell a limit on connections, which passes, from a missing permission.
-            Some(ReplyCode::NOT_ALLOWED) => cause.broker_text().is_some_and(|text| {
-                text.ends_with(") is reached") || text.contains("has reached the maximum")
-            }),
-            _ => !is_lasting,
-        }
+        // A queue or an exchange that has been deleted is declared again.
+        self.client_error().is_none_or(|cause| {
+            cause.is_transient() || cause.reply_code() == Some(ReplyCode::NOT_FOUND)
+        })
     }
 }
 

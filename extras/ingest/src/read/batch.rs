@@ -2,12 +2,13 @@
 
 use std::mem;
 
-use harewire_client::amqp::{Channel, Delivery};
+use harewire_client::amqp::Delivery;
 use harewire_client::codec::amqp::basic;
 
 use super::dead::DeadLetters;
 use super::run::Run;
 use super::sink::Sink;
+use super::subscription::Subscription;
 use super::worker::Worker;
 use crate::error::{BoxError, Result};
 use crate::format::{Collect, Fault};
@@ -20,7 +21,7 @@ const BATCH_BYTES: usize = 32 << 20;
 pub(super) struct Batch<'c, B, S> {
     run: &'c Run,
     pub(super) worker: &'c mut Worker<S>,
-    channel: &'c Channel,
+    subscription: &'c Subscription,
     rows: B,
     origins: Origins,
     held: Held,
@@ -55,12 +56,16 @@ enum Share {
 }
 
 impl<'c, B: Collect, S: Sink<B>> Batch<'c, B, S> {
-    pub(super) fn new(run: &'c Run, worker: &'c mut Worker<S>, channel: &'c Channel) -> Self {
+    pub(super) fn new(
+        run: &'c Run,
+        worker: &'c mut Worker<S>,
+        subscription: &'c Subscription,
+    ) -> Self {
         worker.has_acknowledged = false;
         Self {
             run,
             worker,
-            channel,
+            subscription,
             rows: B::default(),
             origins: Origins::default(),
             held: Held::default(),
@@ -271,8 +276,7 @@ impl<'c, B: Collect, S: Sink<B>> Batch<'c, B, S> {
         if let Some(mut dead_letters) = self.dead_letters.take() {
             dead_letters.settle().await?;
         }
-        let ack = basic::Ack { delivery_tag: last_tag, multiple: true };
-        self.channel.send(ack).await.map_err(Error::connection)?;
+        self.subscription.acknowledge(last_tag).await?;
         self.worker.has_acknowledged = true;
         self.run.count(|summary| {
             summary.messages += messages as u64;

@@ -2,18 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use harewire_client::amqp::{Channel, Connection, Events};
-use harewire_client::codec::amqp::basic;
+use harewire_client::amqp::Events;
 use tokio::time::{Instant, sleep};
 
 use super::run::Run;
 use super::session::Session;
 use super::sink::Sink;
+use super::subscription::Subscription;
 use super::worker::Worker;
+use crate::ErrorKind;
 use crate::error::Result;
 use crate::format::Collect;
 use crate::outcome::Notice;
-use crate::{Error, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -37,13 +37,19 @@ impl<S> Consumer<S> {
     {
         let (run, mut shards) = (self.run.clone(), Some(shards));
         loop {
+            let known = shards.take();
             let connected = tokio::select! {
                 biased;
                 () = self.worker.stopped(&run) => return Ok(()),
-                connected = connect(&run, self.index, shards.take()) => connected,
+                connected = Subscription::open(&run.topology, self.index, known) => connected,
             };
             let outcome = match connected {
-                Ok(consuming) => self.serve(consuming).await,
+                Ok((subscription, events)) => {
+                    if known.is_none() {
+                        run.notify(&Notice::Recovered);
+                    }
+                    self.serve(subscription, events).await
+                }
                 Err(error) => Err(error),
             };
             let Err(cause) = outcome else { return Ok(()) };
@@ -64,61 +70,17 @@ impl<S> Consumer<S> {
         }
     }
 
-    /// Reads from one connection, and closes it, which requeues what was not acknowledged.
-    async fn serve<B: Collect>(&mut self, consuming: Consuming) -> Result<()>
+    /// Reads from one connection, and closes it.
+    async fn serve<B: Collect>(&mut self, subscription: Subscription, events: Events) -> Result<()>
     where
         S: Sink<B>,
     {
-        let Consuming { connection, channel, events, queues } = consuming;
         let began = Instant::now();
-        let outcome =
-            Session::new(&self.run, &mut self.worker, &channel, &queues).serve(events).await;
+        let outcome = Session::new(&self.run, &mut self.worker, &subscription).serve(events).await;
         let has_lasted = began.elapsed() > LONGEST_PAUSE && self.worker.sink_failures == 0;
         if has_lasted || self.worker.has_acknowledged {
             self.pause = FIRST_PAUSE;
         }
-        // Only the answer to the channel's close shows that the acknowledgements have arrived.
-        let closed = channel.close().await.map_err(Error::connection);
-        connection.close().await.ok();
-        outcome.and(closed)
+        outcome.and(subscription.close().await)
     }
-}
-
-struct Consuming {
-    connection: Connection,
-    channel: Channel,
-    events: Events,
-    queues: Vec<String>,
-}
-
-/// Connects, declares the table unless its `shards` are known, and consumes this consumer's share.
-async fn connect(run: &Run, index: usize, shards: Option<usize>) -> Result<Consuming> {
-    let topology = &run.topology;
-    let (connection, mut events) = topology.connect(&format!("consumer {}", index + 1)).await?;
-    let all = match shards {
-        Some(shards) => shards,
-        None => topology.declare_for_reading(&connection).await?,
-    };
-    let channel = connection.open_channel().await.map_err(Error::connection)?;
-    // These tell of the channels that declared. If the connection has ended, the next call says so.
-    while events.try_next().is_some() {}
-    let qos = basic::Qos { prefetch_count: topology.settings.prefetch(), ..Default::default() };
-    channel.call(qos).await.map_err(Error::connection)?;
-    let mut queues = Vec::new();
-    for number in (index + 1..=all).step_by(topology.settings.num_consumers) {
-        let (queue, tag) = (topology.shard(number), number.to_string());
-        // A reply could be stuck behind more of an earlier queue's backlog than is buffered.
-        let consume = basic::Consume {
-            queue: queue.as_str().into(),
-            consumer_tag: tag.as_str().into(),
-            nowait: true,
-            ..Default::default()
-        };
-        channel.send(consume).await.map_err(Error::connection)?;
-        queues.push(queue);
-    }
-    if shards.is_none() {
-        run.notify(&Notice::Recovered);
-    }
-    Ok(Consuming { connection, channel, events, queues })
 }

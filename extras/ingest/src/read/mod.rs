@@ -6,6 +6,7 @@ mod dead;
 mod run;
 mod session;
 mod sink;
+mod subscription;
 mod worker;
 
 use std::{error::Error as StdError, fmt, sync::Arc};

@@ -1,15 +1,14 @@
 //! Gathering the deliveries of one channel, and choosing when a batch is written.
 
 use std::pin::pin;
-use std::time::Duration;
 
-use harewire_client::amqp::{Channel, Event, Events};
-use harewire_client::codec::amqp::queue;
-use tokio::time::{Instant, sleep, sleep_until};
+use harewire_client::amqp::{Event, Events};
+use tokio::time::{Instant, sleep_until};
 
 use super::batch::{Batch, queue_of};
 use super::run::Run;
 use super::sink::Sink;
+use super::subscription::Subscription;
 use super::worker::Worker;
 use crate::error::Result;
 use crate::format::Collect;
@@ -17,15 +16,12 @@ use crate::{Error, ErrorKind};
 
 /// How many events are taken between looks at the clock and the signal to stop.
 const ROUND: usize = 256;
-/// How long nothing must be delivered before the queues are asked whether they are empty.
-const QUIET: Duration = Duration::from_millis(50);
 
 /// Everything that is tied to one connection. Delivery tags live and die with it, so none can be
 /// sent on a later channel.
 pub(super) struct Session<'c, B, S> {
     run: &'c Run,
-    channel: &'c Channel,
-    queues: &'c [String],
+    subscription: &'c Subscription,
     batch: Batch<'c, B, S>,
 }
 
@@ -39,10 +35,9 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
     pub(super) fn new(
         run: &'c Run,
         worker: &'c mut Worker<S>,
-        channel: &'c Channel,
-        queues: &'c [String],
+        subscription: &'c Subscription,
     ) -> Self {
-        Self { run, channel, queues, batch: Batch::new(run, worker, channel) }
+        Self { run, subscription, batch: Batch::new(run, worker, subscription) }
     }
 
     /// Reads until the run stops or something fails, and writes what is in hand if it can.
@@ -69,7 +64,7 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
                     continue;
                 }
                 event = events.next() => event,
-                asked = drained(self.channel, self.queues), if run.plan.ends_when_empty => {
+                asked = self.subscription.drained(), if run.plan.ends_when_empty => {
                     match events.try_next() {
                         None => return asked.map(|()| End::Stopped),
                         event => event,
@@ -112,7 +107,9 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
                         let what = format!("the queue {queue} was deleted or is unavailable");
                         return Ok(End::Failed(lost(&what)));
                     }
-                    Event::ChannelClosed { channel, cause, .. } if channel == self.channel.id() => {
+                    Event::ChannelClosed { channel, cause, .. }
+                        if channel == self.subscription.channel_id() =>
+                    {
                         return Err(Error::connection(cause));
                     }
                     Event::Closed(cause) => return Err(Error::connection(cause)),
@@ -124,25 +121,6 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
             }
         }
     }
-}
-
-/// Completes once `queues` have nothing more to send. Any delivery must cancel it.
-async fn drained(channel: &Channel, queues: &[String]) -> Result<()> {
-    // A queue's answer can overtake the last messages that it sent, but its next answer cannot.
-    let mut empty_rounds = 0;
-    while empty_rounds < 2 {
-        sleep(QUIET).await;
-        empty_rounds += 1;
-        for name in queues {
-            let ask =
-                queue::Declare { queue: name.as_str().into(), passive: true, ..Default::default() };
-            if channel.call(ask).await.map_err(Error::connection)?.view().message_count > 0 {
-                empty_rounds = 0;
-                break;
-            }
-        }
-    }
-    Ok(())
 }
 
 fn lost(what: &str) -> Error {

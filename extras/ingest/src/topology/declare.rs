@@ -195,10 +195,7 @@ fn explain(error: harewire_client::Error, setting: &str) -> Error {
 /// Whether a queue does not exist. RabbitMQ gives the same code for one that is out of reach for
 /// now, and taking that for the last would leave the shards after it unread.
 fn is_missing(error: &harewire_client::Error) -> bool {
-    let outages = ["down or inaccessible", "failed to restart", "by supervisor", "due to timeout"];
-    let text = error.broker_text().unwrap_or_default();
-    error.reply_code() == Some(ReplyCode::NOT_FOUND)
-        && !outages.iter().any(|end| text.ends_with(end))
+    error.reply_code() == Some(ReplyCode::NOT_FOUND) && !error.is_transient()
 }
 
 fn says(error: &harewire_client::Error, words: &str) -> bool {

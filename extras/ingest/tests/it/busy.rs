@@ -1,18 +1,20 @@
 //! Callers, inputs and sinks that block their thread, and whose every await is ready at once.
 //!
-//! Each is busy for over three heartbeat intervals, after which a broker drops a silent connection.
+//! `STEPS` of `WORK` last over three heartbeat intervals, after which a broker drops a silent peer.
 
 use std::future::ready;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread::sleep;
 use std::time::Duration;
 
 use harewire_ingest::{Reader, Settings, Writer};
+use harewire_testbed::wait_until;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::runtime::Builder;
 
-use crate::reading::filled;
+use crate::reading::{acks, filled, relayed};
 use crate::support::{Client, Running, all, drain, table};
 
 const STEPS: u32 = 400;
@@ -69,7 +71,7 @@ fn a_transaction_outlasts_an_input_that_blocks() {
 #[ignore = "needs a broker"]
 fn a_writer_keeps_its_connection_while_it_is_given_nothing_to_publish() {
     on_both_runtimes(|| async {
-        let (relay, settings) = crate::reading::relayed(&watched(table(&[])));
+        let (relay, settings) = relayed(&watched(table(&[])));
         let mut writer = Writer::open(&settings).await.unwrap();
         let busy = tokio::spawn(async move {
             for step in 0..STEPS {
@@ -97,5 +99,24 @@ fn a_sink_that_blocks_gets_every_row_once() {
         running.ended().await.unwrap();
         assert_eq!((running.rows(), running.notices("")), (all(0..STEPS), 0));
         assert_eq!(Client::new(&settings).await.depths(&settings, 1).await, [0]);
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn an_acknowledgement_does_not_wait_for_the_next_batch() {
+    on_both_runtimes(|| async {
+        let (relay, settings) =
+            relayed(&filled(&[("batch_size", "1"), ("prefetch", "10")], 10).await);
+        let (relay, reader) =
+            (Arc::new(relay), Reader::open(&settings).await.unwrap().max_rows(10));
+        let seen = relay.clone();
+        let mut running = Running::behind(reader, move |batch| {
+            wait_until("the last batch is acknowledged", || {
+                acks(&seen).concat().len() == batch[0] as usize
+            });
+            ready(Ok(()))
+        });
+        assert_eq!(running.ended().await.unwrap().messages, 10);
     });
 }
