@@ -1,5 +1,6 @@
 //! The settings of a new stream, and the checks on names.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use harewire_codec::stream::MapBuf;
@@ -26,7 +27,20 @@ pub struct StreamOptions {
     pub leader_locator: Option<LeaderLocator>,
     /// The size of each chunk's Bloom filter, from 16 to 255 (from RabbitMQ 3.13).
     pub filter_size_bytes: Option<u8>,
+    /// Arguments that have no field here, which are sent unchecked. Brokers ignore a name that
+    /// they do not know.
+    pub arguments: BTreeMap<String, String>,
 }
+
+/// The arguments that are checked, each with its field.
+const FIELDS: [(&str, &str); 6] = [
+    ("max-length-bytes", "max_length_bytes"),
+    ("max-age", "max_age"),
+    ("stream-max-segment-size-bytes", "max_segment_size_bytes"),
+    ("initial-cluster-size", "initial_cluster_size"),
+    ("queue-leader-locator", "leader_locator"),
+    ("stream-filter-size-bytes", "filter_size_bytes"),
+];
 
 /// Which node leads a new stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +53,7 @@ pub enum LeaderLocator {
 }
 
 impl StreamOptions {
-    pub(crate) fn arguments(&self) -> Result<MapBuf> {
+    pub(crate) fn encode(&self) -> Result<MapBuf> {
         if self.max_age.is_some_and(|age| age.subsec_nanos() != 0) {
             return Err(Error::invalid("max-age must be a whole number of seconds"));
         }
@@ -64,6 +78,14 @@ impl StreamOptions {
                 LeaderLocator::Balanced => "balanced",
             };
             arguments.push(("queue-leader-locator", value))?;
+        }
+        for (name, value) in &self.arguments {
+            // With the prefix that it has in AMQP 0-9-1, a broker would ignore it.
+            let plain = name.strip_prefix("x-").unwrap_or(name);
+            if let Some((_, field)) = FIELDS.iter().find(|(checked, _)| *checked == plain) {
+                return Err(Error::invalid(format!("set {name} through the field `{field}`")));
+            }
+            arguments.push((name, value))?;
         }
         Ok(arguments)
     }

@@ -1,9 +1,10 @@
 //! Finding nodes and connecting to them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use harewire_client::stream::{Connection, Events, Options, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
 use tokio::time::{Instant, timeout};
@@ -39,6 +40,16 @@ pub(crate) struct Cluster {
     locator: tokio::sync::Mutex<Locator>,
     known: Mutex<BTreeSet<Address>>,
     links: Mutex<HashMap<(Role, Address), Links>>,
+    login: Mutex<Login>,
+    /// Held while the secret is replaced, so that the last one given is the one that holds.
+    renewal: tokio::sync::Mutex<()>,
+}
+
+/// The secret that has replaced the seeds' own, and the connections that must follow it.
+#[derive(Default)]
+struct Login {
+    secret: Option<Arc<[u8]>>,
+    links: Vec<Weak<Link>>,
 }
 
 #[derive(Default)]
@@ -49,8 +60,8 @@ struct Locator {
 
 impl Cluster {
     pub(crate) fn new(seeds: Vec<Options>, reach: Reach, timeout: Duration) -> Self {
-        let (locator, known, links) = Default::default();
-        Self { seeds, timeout, reach, locator, known, links }
+        let (locator, known, links, login, renewal) = Default::default();
+        Self { seeds, timeout, reach, locator, known, links, login, renewal }
     }
 
     /// When an operation that starts now stops trying again.
@@ -64,25 +75,64 @@ impl Cluster {
         if let Some(connection) = &locator.connection {
             return Ok(connection.clone());
         }
+        self.relocate(&mut locator, self.secret().as_deref()).await
+    }
+
+    /// Tries each node once, and makes the first that answers the one for queries.
+    async fn relocate(
+        &self,
+        locator: &mut Locator,
+        secret: Option<&[u8]>,
+    ) -> Result<Arc<Connection>> {
         let mut candidates = self.seeds.clone();
         if let Reach::Mapped(map) = &self.reach {
             let known = lock(&self.known).clone();
             candidates.extend(known.into_iter().map(|node| self.options_for(map(node))));
         }
-        let mut left = candidates.len();
+        let (mut left, mut refusal) = (candidates.len(), None);
         loop {
             let options = &candidates[locator.turn % candidates.len()];
             // Before waiting, so that a node that hangs is not the first to be tried next time.
             locator.turn += 1;
             left -= 1;
-            match Connection::connect(options).await {
+            match connect(options, secret).await {
                 Ok((connection, _)) => {
                     return Ok(locator.connection.insert(Arc::new(connection)).clone());
                 }
-                Err(error) if left == 0 => return Err(error.into()),
-                Err(error) => tracing::debug!(%error, "trying another node"),
+                Err(error) => {
+                    tracing::debug!(%error, "trying another node");
+                    // A refusal says more than that some other node is down.
+                    let error = refusal.take().unwrap_or_else(|| Error::from(error));
+                    if left == 0 {
+                        return Err(error);
+                    }
+                    refusal = Some(error).filter(Error::is_denied);
+                }
             }
         }
+    }
+
+    pub(crate) async fn update_secret(&self, secret: &[u8]) -> Result<()> {
+        let _renewal = self.renewal.lock().await;
+        // Brokers close a connection that offers a wrong secret, so a new one tries it first.
+        let mut trial = Locator::default();
+        if let Err(error) = self.relocate(&mut trial, Some(secret)).await
+            && error.is_denied()
+        {
+            return Err(error);
+        }
+        let links = {
+            let mut login = lock(&self.login);
+            login.secret = Some(secret.into());
+            Vec::from_iter(login.links.iter().filter_map(Weak::upgrade))
+        };
+        let renewals = join_all(links.iter().map(|link| link.update_secret(secret)));
+        tokio::join!(renewals, async { *self.locator.lock().await = trial });
+        Ok(())
+    }
+
+    fn secret(&self) -> Option<Arc<[u8]>> {
+        lock(&self.login).secret.clone()
     }
 
     /// Has the next query use another connection than this one.
@@ -184,22 +234,31 @@ impl Cluster {
         if let Some(lease) = links.iter().find_map(|link| link.lease(stream, &tenant)) {
             return Ok(lease);
         }
-        let (connection, events) = self.dial(node).await?;
-        let (link, lease) = Link::spawn(role, connection, events, stream, &tenant);
-        links.push(link);
-        Ok(lease)
+        loop {
+            let secret = self.secret();
+            let (connection, events) = self.dial(node, secret.as_deref()).await?;
+            let mut login = lock(&self.login);
+            // Otherwise it logged in with a secret that was replaced meanwhile.
+            if login.secret == secret {
+                let (link, lease) = Link::spawn(role, connection, events, stream, &tenant);
+                login.links.retain(|link| link.strong_count() > 0);
+                login.links.push(Arc::downgrade(&link));
+                links.push(link);
+                return Ok(lease);
+            }
+        }
     }
 
-    async fn dial(&self, node: &Address) -> Result<(Connection, Events)> {
+    async fn dial(&self, node: &Address, secret: Option<&[u8]>) -> Result<(Connection, Events)> {
         let attempts = match &self.reach {
             Reach::Balanced { attempts } => *attempts,
             Reach::Mapped(map) => {
-                return Ok(Connection::connect(&self.options_for(map(node.clone()))).await?);
+                return Ok(connect(&self.options_for(map(node.clone())), secret).await?);
             }
         };
         let (mut others, mut failure) = (BTreeSet::new(), None);
         for seed in self.seeds.iter().cycle().take(attempts) {
-            match Connection::connect(seed).await {
+            match connect(seed, secret).await {
                 Ok(opened) => match advertised(&opened.0) {
                     Some(answered) if answered == *node => return Ok(opened),
                     answered => others.extend(answered.map(|other| other.to_string())),
@@ -228,6 +287,17 @@ impl Cluster {
             Err(Error::new(ErrorKind::TimedOut, message))
         })
     }
+}
+
+async fn connect(
+    options: &Options,
+    secret: Option<&[u8]>,
+) -> Result<(Connection, Events), harewire_client::Error> {
+    let mut options = options.clone();
+    if let Some(secret) = secret {
+        options.handshake.credentials = options.handshake.credentials.renewed(secret);
+    }
+    Connection::connect(&options).await
 }
 
 fn advertised(connection: &Connection) -> Option<Address> {

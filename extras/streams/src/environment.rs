@@ -1,5 +1,6 @@
 //! The entry point.
 
+use std::collections::HashSet;
 use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::stream::Options;
@@ -9,8 +10,10 @@ use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::{Cluster, Reach};
 use crate::error::{Result, unless};
 use crate::producer::Kind;
-use crate::sync::bounded;
-use crate::{Address, ConsumerBuilder, Error, ProducerBuilder, StreamOptions, StreamStats};
+use crate::sync::{Backoff, bounded};
+use crate::{
+    Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions, StreamStats,
+};
 use crate::{DeduplicatingProducer, Producer, SubBatchProducer};
 
 /// A consumer notices a frozen node only by its silence, so the brokers' minute is too long.
@@ -44,7 +47,8 @@ impl Environment {
     }
 
     /// Describes a producer that stores each message exactly once. Only one may be live for each
-    /// name and partition: the broker would silently discard the slower one's messages.
+    /// name and partition: the broker would silently discard the slower one's messages. It needs
+    /// permission to read the stream too.
     pub fn deduplicating_producer(&self, name: &str) -> ProducerBuilder<DeduplicatingProducer> {
         ProducerBuilder::new(&self.0, Kind::Named(name.into()), DeduplicatingProducer)
     }
@@ -69,7 +73,7 @@ impl Environment {
     /// If cancelled, the stream may still be created.
     pub async fn create_stream(&self, stream: &str, options: &StreamOptions) -> Result<bool> {
         check_new_stream(stream)?;
-        let arguments = options.arguments()?;
+        let arguments = options.encode()?;
         let (name, arguments) = (stream.into(), arguments.view());
         let created = self.0.ask(command::Create { correlation_id: 0, stream: name, arguments });
         Ok(unless(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await)?.is_some())
@@ -84,7 +88,11 @@ impl Environment {
     }
 
     /// Creates a super stream with a partition `NAME-KEY` for each binding key, or gives `false` if
-    /// it exists. For routing by hash the keys are by convention `0..n`. It needs RabbitMQ 3.13.
+    /// it exists with those partitions. For routing by hash the keys are by convention `0..n`. It
+    /// needs RabbitMQ 3.13.
+    ///
+    /// It is an error if the super stream has other partitions, or if something else has its name
+    /// or a partition's. Two clients that create it at the same moment can leave it in that state.
     ///
     /// If cancelled, the super stream may still be created.
     pub async fn create_super_stream(
@@ -95,21 +103,21 @@ impl Environment {
     ) -> Result<bool> {
         check_new_stream(name)?;
         let (mut partitions, mut keys) = (StringsBuf::new(), StringsBuf::new());
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         for key in binding_keys {
             let key = key.to_string();
             let partition = format!("{name}-{key}");
             check_new_stream(&partition)?;
             partitions.push(partition.as_str())?;
             keys.push(key.as_str())?;
-            if !seen.insert(key) {
+            if !seen.insert(partition.clone()) {
                 return Err(Error::invalid("its binding key is given twice").about(&partition));
             }
         }
         if seen.is_empty() {
             return Err(Error::invalid("a super stream needs a partition").about(name));
         }
-        let arguments = options.arguments()?;
+        let arguments = options.encode()?;
         let created = self.0.ask(command::CreateSuperStream {
             correlation_id: 0,
             super_stream: name.into(),
@@ -117,7 +125,37 @@ impl Environment {
             binding_keys: keys.view(),
             arguments: arguments.view(),
         });
-        Ok(unless(ResponseCode::STREAM_ALREADY_EXISTS, name, created.await)?.is_some())
+        if unless(ResponseCode::STREAM_ALREADY_EXISTS, name, created.await)?.is_some() {
+            return Ok(true);
+        }
+        self.check_partitions(name, &seen).await.map(|()| false)
+    }
+
+    /// The broker says "already exists" whatever it is that stands in the way.
+    async fn check_partitions(&self, name: &str, wanted: &HashSet<String>) -> Result<()> {
+        // Someone else may be creating it. The bindings come last, so wait while things move.
+        let (mut backoff, mut idle, mut made) = (Backoff::default(), 0, 0);
+        let why = loop {
+            let found = match self.0.partitions(name).await {
+                Err(error) if error.kind() == ErrorKind::StreamNotFound => Vec::new(),
+                found => found?,
+            };
+            if HashSet::from_iter(found.iter().cloned()) == *wanted {
+                return Ok(());
+            }
+            let now = self.0.count_existing(wanted).await? + found.len();
+            (idle, made) = if now > made { (0, now) } else { (idle + 1, made) };
+            if idle >= 7 || found.iter().any(|partition| !wanted.contains(partition)) {
+                break match found.is_empty() {
+                    true => "it is no super stream, but an exchange, queue or stream has its name \
+                             or a partition's"
+                        .into(),
+                    false => format!("it exists with other partitions: {}", found.join(", ")),
+                };
+            }
+            backoff.pause().await;
+        };
+        Err(Error::refused(ResponseCode::STREAM_ALREADY_EXISTS, why).about(name))
     }
 
     /// Deletes a super stream and its partitions, or gives `false` if there is none. It needs
@@ -129,7 +167,8 @@ impl Environment {
         Ok(unless(ResponseCode::STREAM_DOES_NOT_EXIST, name, self.0.ask(request).await)?.is_some())
     }
 
-    /// A super stream's partitions, in the order that routing by hash counts them.
+    /// A super stream's partitions, in the order that routing by hash counts them. One with several
+    /// binding keys is listed once for each.
     ///
     /// Safe to cancel.
     pub async fn partitions(&self, super_stream: &str) -> Result<Vec<String>> {
@@ -160,6 +199,17 @@ impl Environment {
     pub async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
         check_name("a consumer's name", name)?;
         self.0.store_offset(name, stream, offset).await
+    }
+
+    /// Replaces the password or token, on the connections that are open and for those to come.
+    ///
+    /// The secret is first tried on a new connection. If the broker refuses it, that is the error
+    /// and nothing has changed. If no node can be reached, it is taken untried. A connection that
+    /// cannot be renewed, as before RabbitMQ 3.13, is replaced, like one that failed.
+    ///
+    /// If cancelled, some connections may keep the old secret.
+    pub async fn update_secret(&self, secret: impl AsRef<[u8]>) -> Result<()> {
+        self.0.update_secret(secret.as_ref()).await
     }
 
     /// Closes the connection for queries. Producers and consumers are closed on their own, and any

@@ -21,6 +21,8 @@ struct Inner {
     code: Option<ResponseCode>,
     stream: Option<Arc<str>>,
     connection: Option<harewire_client::Error>,
+    /// It is a refusal that is known to pass.
+    passes: bool,
 }
 
 /// The kinds of [`Error`].
@@ -57,7 +59,14 @@ impl Error {
     /// An error of your own, for a stand-in that implements [`Produce`](crate::Produce).
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Arc::new(Inner { kind, message, code: None, stream: None, connection: None }))
+        Self(Arc::new(Inner {
+            kind,
+            message,
+            code: None,
+            stream: None,
+            connection: None,
+            passes: false,
+        }))
     }
 
     /// What kind of failure it is.
@@ -104,6 +113,18 @@ impl Error {
         .with(|inner| inner.code = Some(code))
     }
 
+    /// A refusal that its code alone does not explain.
+    pub(crate) fn refused(code: ResponseCode, message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Refused, message).with(|inner| inner.code = Some(code))
+    }
+
+    /// Marks a refusal as worth another attempt, and adds its likely cause.
+    pub(crate) fn passing(self, cause: &str) -> Self {
+        self.with(|inner| {
+            (inner.message, inner.passes) = (format!("{}: {cause}", inner.message), true)
+        })
+    }
+
     pub(crate) fn about(self, stream: &str) -> Self {
         self.with(|inner| inner.stream = Some(stream.into()))
     }
@@ -117,7 +138,9 @@ impl Error {
     pub(crate) fn is_transient(&self) -> bool {
         match self.kind() {
             ErrorKind::Unavailable | ErrorKind::TimedOut => true,
-            ErrorKind::Refused => self.0.code == Some(ResponseCode::INTERNAL_ERROR),
+            ErrorKind::Refused => {
+                self.0.passes || self.0.code == Some(ResponseCode::INTERNAL_ERROR)
+            }
             ErrorKind::Connection => !self.is_bad_frame() && !self.is_denied(),
             _ => false,
         }

@@ -41,6 +41,7 @@ mod consumer;
 mod environment;
 mod error;
 mod filter;
+mod identity;
 mod link;
 mod producer;
 mod queries;
@@ -51,14 +52,16 @@ mod sync;
 
 pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};
-pub use consumer::{Chunk, Consumer, ConsumerBuilder, Record, Start};
+pub use consumer::{
+    Assigned, Chunk, Consumer, ConsumerBuilder, ConsumerCounters, Gap, Record, Revoked, Start,
+};
 pub use environment::{Environment, EnvironmentBuilder};
 pub use error::{Error, ErrorKind};
 pub use harewire_client as client;
 pub use harewire_codec as codec;
 pub use producer::{
-    DeduplicatingProducer, Outcome, Produce, Producer, ProducerBuilder, Receipt, Receipts, Routing,
-    SubBatchProducer, SuperStreamProducer,
+    DeduplicatingProducer, Outcome, Produce, Producer, ProducerBuilder, ProducerCounters, Receipt,
+    Receipts, Routing, SubBatchProducer, SuperStreamProducer,
 };
 pub use state::PartitionState;
 pub use stats::StreamStats;

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use harewire_client::stream::{Connection, Event, Events, Received};
-use harewire_codec::stream::{Frame, Request, command};
+use harewire_codec::stream::{Frame, OffsetSpec, Request, command};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
 use crate::sync::{Latch, lock};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, StreamStats};
 
 /// Publisher and subscription ids are one byte.
 const IDS: usize = 256;
@@ -107,6 +107,15 @@ impl Link {
 
     pub(crate) fn is_retired(&self) -> bool {
         lock(&self.slots).is_retired
+    }
+
+    /// Renews the secret, or has the tenants come back on a connection that logs in with it.
+    pub(crate) async fn update_secret(&self, secret: &[u8]) {
+        if !self.is_retired()
+            && let Err(error) = self.connection.update_secret(secret).await
+        {
+            self.retire(&Error::unavailable(format_args!("its login was not renewed: {error}")));
+        }
     }
 
     /// Sends every tenant away, which ends the task.
@@ -211,7 +220,7 @@ impl Link {
 /// Answers for a subscription that is ending. An update that nobody answers would cost everyone the
 /// connection.
 pub(crate) fn decline(connection: &Connection, update: command::ConsumerUpdate) {
-    connection.try_send(update.respond(harewire_codec::stream::OffsetSpec::Next)).ok();
+    connection.try_send(update.respond(OffsetSpec::Next)).ok();
 }
 
 /// A publisher or subscription id on a link. Once it is dropped, its tenant gets no more events.
@@ -230,6 +239,10 @@ impl Lease {
     pub(crate) fn stop_events(&self) {
         let _slots = lock(&self.link.slots);
         self.broken.set(Error::unavailable("it was given up"));
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.broken.get().is_some()
     }
 
     /// Waits until the id is of no more use, and says why.
@@ -255,8 +268,29 @@ impl Lease {
         })
     }
 
+    /// `None` if the broker is too old to have them.
+    pub(crate) async fn stats(&self, stream: &str) -> Result<Option<StreamStats>> {
+        match self.call(command::StreamStats { correlation_id: 0, stream: stream.into() }).await {
+            Ok(response) => Ok(Some(StreamStats::new(response.view().stats))),
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Has the tenant sent the chunk at `start`, if the stream has one, and nothing more.
+    pub(crate) async fn probe(
+        &self,
+        stream: &str,
+        start: OffsetSpec,
+        limit: Duration,
+    ) -> Result<()> {
+        self.call(command::Subscribe::new(self.id, stream, start, 1)).await?;
+        // A broker sends what it has for a new subscription before it reads the next request.
+        self.unsubscribe(limit).await
+    }
+
     /// Ends the subscription and keeps its id. On success the tenant has had its every chunk.
-    pub(crate) async fn unsubscribe(&self, limit: Duration) -> Result<()> {
+    async fn unsubscribe(&self, limit: Duration) -> Result<()> {
         let (sender, seen) = oneshot::channel();
         {
             // Under the lock, so that the response cannot be dispatched before it is awaited.

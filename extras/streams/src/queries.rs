@@ -1,6 +1,8 @@
 //! The questions to a cluster that producers and consumers share with the environment.
 
-use harewire_codec::stream::{ResponseCode, command};
+use std::collections::HashSet;
+
+use harewire_codec::stream::{ResponseCode, StringsBuf, command};
 
 use crate::cluster::Cluster;
 use crate::error::{Result, unless};
@@ -20,19 +22,34 @@ impl Cluster {
         }
     }
 
+    /// How many of these streams exist.
+    pub(crate) async fn count_existing(&self, streams: &HashSet<String>) -> Result<usize> {
+        let streams = StringsBuf::from_items(streams.iter().map(String::as_str))?;
+        let response = self.ask(command::Metadata { correlation_id: 0, streams: streams.view() });
+        let response = response.await?;
+        let codes = response.view().streams.iter().map(|stream| stream.response_code);
+        Ok(codes.filter(|&code| code != ResponseCode::STREAM_DOES_NOT_EXIST).count())
+    }
+
     pub(crate) async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
         let response = self.ask(offset_query(name, stream)).await;
         let response = unless(ResponseCode::NO_OFFSET, stream, response)?;
         Ok(response.map(|response| response.view().offset))
     }
 
-    /// The broker does not answer a store, so the offset is read back.
     pub(crate) async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
-        let stored = self.persist(|| self.store_once(name, stream, offset)).await;
-        stored.map_err(|error| error.about(stream))
+        let stored = self.persist(|| self.store_once(name, stream, offset, |read| read == offset));
+        stored.await.map(drop).map_err(|error| error.about(stream))
     }
 
-    async fn store_once(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
+    /// The broker does not answer a store, so this reads back until it finds a value that will do.
+    pub(crate) async fn store_once(
+        &self,
+        name: &str,
+        stream: &str,
+        offset: u64,
+        will_do: impl Fn(u64) -> bool,
+    ) -> Result<u64> {
         let (reference, connection) = (name.into(), self.locator().await?);
         let store = command::StoreOffset { reference, stream: stream.into(), offset };
         let query = offset_query(name, stream);
@@ -40,10 +57,10 @@ impl Cluster {
         if connection.send(store).await.is_ok() {
             for _ in 0..5 {
                 let stored = unless(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
-                if stored.is_some_and(|stored| stored.view().offset == offset) {
-                    return Ok(());
+                match stored.map(|stored| stored.view().offset) {
+                    Some(read) if will_do(read) => return Ok(read),
+                    _ => backoff.pause().await,
                 }
-                backoff.pause().await;
             }
         }
         // A connection remembers a stream's leader, and goes on storing there after it has gone.

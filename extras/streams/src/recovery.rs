@@ -33,6 +33,11 @@ impl Recovery {
         self.failures
     }
 
+    /// Whether the partition has yet to attach for the first time.
+    pub(crate) fn is_opening(&self) -> bool {
+        self.opening.is_some()
+    }
+
     pub(crate) fn handle_attached(&mut self, state: &PartitionState) {
         (self.opening, self.failures) = (None, 0);
         self.attached.get_or_insert_with(Instant::now);
@@ -48,7 +53,7 @@ impl Recovery {
                 return Err(Error::deleted("it was deleted").about(&self.stream));
             }
             // What worked before may be refused by a node that is starting, or that has yet to
-            // let go of our previous publisher.
+            // let go of our previous subscription.
             None => {
                 error.is_transient()
                     || error.is_denied()

@@ -2,12 +2,14 @@
 
 use harewire_codec::stream::{CreditWindow, OffsetSpec, command};
 
-use super::identity::Witness;
+use super::gap::Gap;
+use super::group_start::GroupStart;
 use super::inbox::Subscription;
 use super::partition::{Partition, closed};
 use super::position::Position;
 use crate::cluster::Placement;
 use crate::error::Result;
+use crate::identity::Witness;
 use crate::link::{Lease, Role, decline};
 use crate::recovery::Recovery;
 use crate::sync::{Latch, lock};
@@ -21,8 +23,10 @@ pub(super) struct Assignment<'c> {
     lease: Option<Lease>,
     /// Whether the next lease is on a connection of its own.
     is_isolated: bool,
-    /// The position that the start came to when the consumer was opened.
-    origin: Option<Position>,
+    /// A group's start, and the position that each turn begins from if no offset is stored.
+    origin: Option<(GroupStart, Position)>,
+    /// Whether the consumer was opened with no offset to resume from, though it asked for one.
+    lacks_offset: bool,
     witness: Witness,
 }
 
@@ -31,43 +35,42 @@ impl<'c> Assignment<'c> {
         let Partition { cluster, settings, inbox, .. } = partition;
         let recovery = Recovery::new(cluster, inbox.stream.clone(), settings.listener.clone());
         let (placement, lease, origin, witness) = Default::default();
-        Self { partition, recovery, placement, lease, is_isolated: false, origin, witness }
+        let (is_isolated, lacks_offset) = (false, false);
+        Self { partition, recovery, placement, lease, is_isolated, origin, lacks_offset, witness }
     }
 
-    /// Runs until the partition ends or `stop` is set, and says whether its last marks were stored.
+    /// Runs until `stop` is set, and says whether the last marks were stored.
     pub(super) async fn run(mut self, stop: &Latch<()>) -> Result<()> {
         let partition @ Partition { cluster, settings, inbox, .. } = self.partition;
-        let stores = settings.is_group || settings.store_every.is_some();
-        // The partition is served until this is done, so a recovery or a handover can finish.
-        let close = async {
+        // The partition is served while it closes, so that a recovery or a handover can finish.
+        let mut close = std::pin::pin!(async {
             stop.wait().await;
-            if stores { partition.store().await } else { Ok(()) }
-        };
-        let (cause, stored) = tokio::select! {
+            let left = partition.leave().await;
+            if settings.stores() { partition.store().await.and(left) } else { left }
+        });
+        let (cause, result) = tokio::select! {
             cause = self.keep_subscribed() => (cause, None),
-            never = partition.store_periodically() => (never, None),
-            stored = close => (closed().about(&inbox.stream), Some(stored)),
-        };
-        let stored = match stored {
-            Some(stored) => stored,
-            None if stores && stop.get().is_some() => {
-                let stored = *inbox.stored.lock().await;
-                if lock(&inbox.state).processed() > stored { Err(cause.clone()) } else { Ok(()) }
-            }
-            None => Ok(()),
+            never = partition.keep_storing() => (never, None),
+            result = &mut close => (closed().about(&inbox.stream), Some(result)),
         };
         self.recovery.report(&PartitionState::Ended { cause: cause.clone() });
         partition.end(cause);
         if let Some(lease) = self.detach() {
             lease.release(cluster.timeout).await;
         }
-        stored
+        match result {
+            Some(result) => result,
+            None => close.await,
+        }
     }
 
     async fn keep_subscribed(&mut self) -> Error {
         loop {
             let served = self.serve().await;
             let was_shared = self.detach().is_some() && !self.is_isolated;
+            if self.partition.settings.is_group {
+                self.partition.lose().await;
+            }
             // A frame that cannot be read ends the connection, whichever partition it was for.
             // Alone on another, only that partition meets it again.
             self.is_isolated = was_shared && served.as_ref().is_err_and(Error::is_bad_frame);
@@ -86,10 +89,8 @@ impl<'c> Assignment<'c> {
         lease.stop_events();
         let mut state = lock(&self.partition.inbox.state);
         (state.subscription, state.is_active) = (None, false);
-        if self.partition.settings.is_group {
-            // Another member may be reading these by now.
-            state.discard();
-        }
+        // In a group, another member may be reading by now.
+        state.revoke();
         state.updates.drain(..).for_each(|update| decline(lease.connection(), update));
         Some(lease)
     }
@@ -111,12 +112,21 @@ impl<'c> Assignment<'c> {
         self.find_position(stats, is_leader).await?;
         if let Some(stats) = stats {
             self.probe(stats).await?;
+            if self.partition.settings.is_group {
+                self.agree_on_start(stats).await?;
+            } else {
+                let gap = lock(&inbox.state).position.as_mut().and_then(|at| at.find_gap(stats));
+                self.partition.report_gap(gap);
+            }
         }
         self.subscribe().await?;
         let state = match self.partition.settings.is_group {
             true => PartitionState::Standby { node: node.clone() },
             false => PartitionState::Active { node: node.clone() },
         };
+        if !self.recovery.is_opening() {
+            inbox.tally.handle_recovered();
+        }
         self.recovery.handle_attached(&state);
         self.partition.opened.set(Ok(()));
 
@@ -140,32 +150,82 @@ impl<'c> Assignment<'c> {
 
     /// `None` if the broker is too old to have them.
     async fn stats(&self) -> Result<Option<StreamStats>> {
-        let stream = (&*self.partition.inbox.stream).into();
-        match self.lease().call(command::StreamStats { correlation_id: 0, stream }).await {
-            Ok(response) => Ok(Some(StreamStats::new(response.view().stats))),
-            Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
+        match self.lease().stats(&self.partition.inbox.stream).await? {
             // Groups came with the same release, and an older broker would ignore the request.
-            Err(_) if self.partition.settings.is_group => {
+            None if self.partition.settings.is_group => {
                 Err(Error::new(ErrorKind::Unsupported, "groups need RabbitMQ 3.11"))
             }
-            Err(_) => Ok(None),
+            stats => Ok(stats),
         }
     }
 
     /// Fixes the start the first time, and later checks that the member has what was read.
     async fn find_position(&mut self, stats: Option<StreamStats>, is_leader: bool) -> Result<()> {
-        let Partition { inbox, source, .. } = self.partition;
+        let partition @ Partition { settings, inbox, source, .. } = self.partition;
         if let Some(position) = &mut lock(&inbox.state).position {
             return stats.map_or(Ok(()), |stats| position.handle_stats(stats, is_leader));
         }
+        // This may have to wait for a commit, so it comes before the application is asked.
         let mut position = Position::new(&source.start, stats)?;
-        if matches!(source.start, Start::Stored { .. })
-            && let Some(offset) = self.partition.stored_offset(self.lease()).await?
-        {
-            position.handle_stored(offset);
+        let resumes = settings.is_group || matches!(source.start, Start::Stored { .. });
+        let mut stored = None;
+        if resumes || settings.on_assigned.is_some() {
+            stored = partition.stored_offset(self.lease()).await?;
         }
-        self.origin = Some(position.clone());
+        let chosen = if settings.is_group { None } else { partition.take_on(stored).await? };
+        match (chosen, stored) {
+            (Some(start), _) => {
+                // The hook is not asked twice: with no committed end, the broker's own idea serves.
+                position = Position::resuming(&start, stored, stats)
+                    .or_else(|_| Position::resuming(&start, stored, None))?;
+            }
+            (None, Some(offset)) if resumes => position.handle_stored(offset),
+            (None, _) => self.lacks_offset = resumes,
+        }
         lock(&inbox.state).position = Some(position);
+        if let Some(stats) = stats.filter(|_| !settings.is_group) {
+            self.report_lack_of_offset(stats);
+        }
+        Ok(())
+    }
+
+    fn report_lack_of_offset(&mut self, stats: StreamStats) {
+        let is_lacking = std::mem::take(&mut self.lacks_offset);
+        let first_kept = stats.first_chunk_id.filter(|&first| is_lacking && first > 0);
+        self.partition.report_gap(first_kept.map(|first_kept| Gap::NoStoredOffset { first_kept }));
+    }
+
+    /// Takes the group's start, or gives it ours. This is done on each subscription, because a
+    /// failover can lose what was stored just before it.
+    ///
+    /// Two members may both find none. Each looked at the stream's end before it asked, and so
+    /// before the other had opened, which makes either's start early enough for both.
+    async fn agree_on_start(&mut self, stats: StreamStats) -> Result<()> {
+        let partition @ Partition { cluster, settings, inbox, source, .. } = self.partition;
+        let Some(mut position) = lock(&inbox.state).position.clone() else { return Ok(()) };
+        let name = GroupStart::name(settings.name.as_deref().unwrap_or_default());
+        let mut agreed = partition.stored_under(&name, self.lease()).await?;
+        let own = match &self.origin {
+            Some((start, _)) => *start,
+            None => position.for_group(stats, self.witness.anchor()),
+        };
+        if agreed.is_none() {
+            match cluster.store_once(&name, &inbox.stream, own.encode(), |_| true).await {
+                Ok(stored) => agreed = Some(stored),
+                // Older brokers let only writers store. Such a group can still read everything.
+                Err(error) if source.start.is_fixed() => tracing::warn!(%error, "no start stored"),
+                Err(error) => return Err(error),
+            }
+            self.report_lack_of_offset(stats);
+        }
+        if self.origin.is_none() {
+            let start = agreed.and_then(GroupStart::decode).unwrap_or(own);
+            if !matches!(source.start, Start::Offset(_)) {
+                position.handle_group_start(start);
+            }
+            lock(&inbox.state).position = Some(position.clone());
+            self.origin = Some((start, position));
+        }
         Ok(())
     }
 
@@ -179,9 +239,7 @@ impl<'c> Assignment<'c> {
         let Some(start) = self.witness.begin(stats) else { return Ok(()) };
         let lease = self.lease();
         lock(&inbox.state).probed = None;
-        lease.call(command::Subscribe::new(lease.id, &*inbox.stream, start, 1)).await?;
-        // A broker sends what it has for a new subscription before it reads the next request.
-        lease.unsubscribe(cluster.timeout).await?;
+        lease.probe(&inbox.stream, start, cluster.timeout).await?;
         let state = &mut *lock(&inbox.state);
         if self.witness.handle_probe(state.probed, stats)?
             && let Some(position) = &mut state.position
@@ -219,7 +277,11 @@ impl<'c> Assignment<'c> {
     async fn answer(&mut self, update: command::ConsumerUpdate, node: &Address) -> Result<()> {
         let start = match update.active {
             true => self.partition.step_up(self.lease()).await,
-            false => Ok(self.partition.step_down(self.origin.clone()).await),
+            false => {
+                let origin = self.origin.as_ref().map(|(_, position)| position.clone());
+                self.partition.step_down(self.lease(), origin).await;
+                Ok(OffsetSpec::None)
+            }
         };
         let answer = update.respond(start.clone().unwrap_or_default());
         self.lease().connection().try_send(answer)?;

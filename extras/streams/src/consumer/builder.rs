@@ -5,13 +5,14 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_codec::message::Message;
 
+use super::handover::LONGEST_WAIT;
 use super::settings::{Settings, Source, needs_name};
 use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::filter::Filter;
+use crate::filter::{self, Filter};
 use crate::sync::bounded;
-use crate::{Consumer, Error, PartitionState, Start};
+use crate::{Assigned, Consumer, Error, Gap, PartitionState, Revoked, Start};
 
 /// Describes a [`Consumer`].
 #[derive(Clone)]
@@ -26,13 +27,12 @@ pub struct ConsumerBuilder {
 
 impl ConsumerBuilder {
     pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
-        let (name, store_every, filter, listener) = Default::default();
         Self {
             cluster: cluster.clone(),
             streams: Vec::new(),
             super_streams: Vec::new(),
             match_unfiltered: false,
-            settings: Settings { name, is_group: false, store_every, credit: 4, filter, listener },
+            settings: Settings::new(),
         }
     }
 
@@ -62,13 +62,75 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Stores a partition's [marked](crate::Record::mark_processed) offset whenever it has moved on
+    /// by `count`, and on closing. Beside it, [`store_every`](Self::store_every) sees to the last
+    /// few records before a lull.
+    pub fn store_after(mut self, count: u64) -> Self {
+        self.settings.store_after = Some(count.max(1));
+        self
+    }
+
     /// Joins the group of this consumer's name, in which each partition has one active member at a
     /// time. It needs RabbitMQ 3.11.
     ///
-    /// A member stores what was marked before it gives a partition up or closes. The next goes on
-    /// after the stored offset, and uses its own start only if there is none.
+    /// Before a member gives a partition up or closes, it [waits](Self::handover_timeout) for the
+    /// records that it has yielded and stores their marks. The next goes on after the stored offset.
+    ///
+    /// Until there is one, every member uses the start of the first that ever joined, which the
+    /// broker keeps. Only a plain [`Start::Offset`] overrides that.
     pub fn single_active(mut self) -> Self {
         self.settings.is_group = true;
+        self
+    }
+
+    /// How long a group's member that gives a partition up waits for the records that it has
+    /// yielded to be marked or dropped, and how long a hook may take. Default: 10 seconds.
+    ///
+    /// The next member reads again what is unfinished by then. More than 40 seconds is an error,
+    /// since a broker drops a member that keeps it waiting for a minute.
+    pub fn handover_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.handover_timeout = timeout;
+        self
+    }
+
+    /// Awaits `hook` before a partition is read: in a group each time that it becomes this
+    /// member's, and otherwise once, on opening. If the hook gives a start, reading begins there,
+    /// whatever is stored.
+    ///
+    /// If the hook fails, panics or outlasts the [`handover_timeout`](Self::handover_timeout), the
+    /// partition is [`Recovering`](PartitionState::Recovering) and is assigned anew.
+    ///
+    /// ```
+    /// # use harewire_streams::{ConsumerBuilder, Start};
+    /// # async fn last_offset_in_database(_: &str) -> std::io::Result<Option<u64>> { Ok(None) }
+    /// # fn describe(builder: ConsumerBuilder) -> ConsumerBuilder {
+    /// builder.on_assigned(|partition| async move {
+    ///     let last = last_offset_in_database(&partition.stream).await?;
+    ///     Ok(last.map(|offset| Start::Offset(offset + 1)))
+    /// })
+    /// # }
+    /// ```
+    pub fn on_assigned<F>(mut self, hook: impl Fn(Assigned) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<Start>, Box<dyn std::error::Error + Send + Sync>>>,
+        F: Send + 'static,
+    {
+        self.settings.on_assigned = Some(Arc::new(move |partition| Box::pin(hook(partition))));
+        self
+    }
+
+    /// Awaits `hook` once after each assignment, before the partition is given up: in a handover,
+    /// on closing, or after a group's member has [lost](Revoked::is_lost) it. Marks that the hook
+    /// makes are stored.
+    ///
+    /// No more of the partition's records are yielded by then. The hook is called once those in
+    /// hand are marked or dropped, or the application asks the consumer for more, or half of the
+    /// [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled when all has.
+    pub fn on_revoked<F>(mut self, hook: impl Fn(Revoked) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.settings.on_revoked = Some(Arc::new(move |partition| Box::pin(hook(partition))));
         self
     }
 
@@ -88,9 +150,17 @@ impl ConsumerBuilder {
         values: impl IntoIterator<Item: AsRef<[u8]>>,
         extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
     ) -> Self {
-        let values = values.into_iter().map(|value| value.as_ref().into()).collect();
-        let extract = Arc::new(extract);
-        self.settings.filter = Some(Filter { values, match_unfiltered: false, extract });
+        self.settings.filter = Some(Filter::new(values, filter::borrowed(extract)));
+        self
+    }
+
+    /// Like [`filter`](Self::filter), for a value that has to be worked out, such as a `String`.
+    pub fn computed_filter<V: Into<Vec<u8>>>(
+        mut self,
+        values: impl IntoIterator<Item: AsRef<[u8]>>,
+        compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.filter = Some(Filter::new(values, filter::computed(compute)));
         self
     }
 
@@ -108,6 +178,13 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Calls `listener` with a partition's name if, on subscribing or taking it over, retention
+    /// turns out to have removed what may have been due. It must not block.
+    pub fn on_gap(mut self, listener: impl Fn(&str, &Gap) + Send + Sync + 'static) -> Self {
+        self.settings.on_gap = Some(Arc::new(listener));
+        self
+    }
+
     /// Subscribes to every partition. From then on each start is fixed, whatever fails.
     ///
     /// Safe to cancel.
@@ -118,7 +195,11 @@ impl ConsumerBuilder {
         }
         let mut sources = Vec::new();
         for (name, start) in self.super_streams {
-            for stream in self.cluster.partitions(&name).await? {
+            // A partition is listed once for each of its binding keys.
+            let (mut partitions, mut seen) =
+                (self.cluster.partitions(&name).await?, HashSet::new());
+            partitions.retain(|stream| seen.insert(stream.clone()));
+            for stream in partitions {
                 let own = self.streams.iter().position(|(own, _)| *own == stream);
                 let start = own.map_or_else(|| start.clone(), |own| self.streams.remove(own).1);
                 sources.push(Source { stream, super_stream: Some(name.clone()), start });
@@ -134,7 +215,7 @@ impl ConsumerBuilder {
     }
 
     fn check(&self) -> Result<()> {
-        let Settings { name, is_group, store_every, filter, .. } = &self.settings;
+        let Settings { name, handover_timeout, filter, .. } = &self.settings;
         let mut starts = self.streams.iter().chain(&self.super_streams).map(|(_, start)| start);
         if starts.clone().next().is_none() {
             return Err(Error::invalid("a consumer needs a stream"));
@@ -142,10 +223,13 @@ impl ConsumerBuilder {
         if filter.as_ref().is_some_and(|f| f.values.is_empty() || f.values.contains(&[][..])) {
             return Err(Error::invalid("a filter needs values, and none of them empty"));
         }
+        if *handover_timeout > LONGEST_WAIT {
+            return Err(Error::invalid(format!("a handover may take at most {LONGEST_WAIT:?}")));
+        }
         let resumes = starts.any(|start| matches!(start, Start::Stored { .. }));
         match name {
             Some(name) => check_name("a consumer's name", name),
-            None if resumes || *is_group || store_every.is_some() => Err(needs_name()),
+            None if resumes || self.settings.stores() => Err(needs_name()),
             None => Ok(()),
         }
     }

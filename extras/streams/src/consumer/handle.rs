@@ -1,6 +1,6 @@
 //! The application's side of a consumer.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::{fmt, future::poll_fn, mem, pin::Pin};
@@ -11,14 +11,16 @@ use harewire_codec::stream::Scratch;
 use tokio::task::JoinHandle;
 
 use super::controller::Controller;
+use super::delivery::Delivery;
 use super::inbox::{Inbox, Item, Turns};
 use super::partition::{Partition, closed};
-use super::record::{self, Chunk, Record};
+use super::record::{Chunk, Record};
 use super::settings::{Settings, Source, needs_name};
+use super::tally::ConsumerCounters;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::{Latch, lock};
+use crate::sync::{Latch, lock, pace, poll_pace};
 
 /// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
 /// order, with nothing skipped or repeated when nodes fail.
@@ -33,16 +35,22 @@ pub struct Consumer {
     controller: Arc<Controller>,
     task: JoinHandle<Result<()>>,
     turns: Arc<Mutex<Turns>>,
-    /// The chunk that records are being taken from. It comes before `in_hand`.
-    open: Option<Chunk>,
-    /// What is left of the delivery in hand, and its partition.
-    in_hand: VecDeque<Result<Chunk>>,
+    in_hand: InHand,
+    /// The partition that it is from.
     current: usize,
     /// The paused partitions, each with what was in hand.
-    paused: HashMap<usize, VecDeque<Result<Chunk>>>,
-    resumed: Vec<(usize, VecDeque<Result<Chunk>>)>,
+    paused: HashMap<usize, InHand>,
+    resumed: Vec<(usize, InHand)>,
     live: usize,
     scratch: Scratch,
+}
+
+/// What is left of one delivery. A partition's next is taken only when this is spent.
+#[derive(Default)]
+struct InHand {
+    /// The part that records are being taken from.
+    open: Option<Chunk>,
+    rest: Option<Delivery>,
 }
 
 impl Consumer {
@@ -59,17 +67,17 @@ impl Consumer {
                 inbox: Inbox::new(&source.stream, index, &turns),
                 source,
                 opened: Latch::new(),
+                hold: Default::default(),
             }));
         let scratch = Scratch::new().with_limits(&cluster.seeds[0].limits);
         let controller = Arc::new(Controller { partitions, stop: Latch::new() });
         let task = tokio::spawn(controller.clone().run());
-        let (open, in_hand, paused, resumed) = Default::default();
+        let (in_hand, paused, resumed) = Default::default();
         let consumer = Self {
             settings,
             controller,
             task,
             turns,
-            open,
             in_hand,
             current: 0,
             paused,
@@ -113,18 +121,23 @@ impl Consumer {
         self.controller.partitions.iter().map(|partition| &*partition.inbox.stream)
     }
 
+    /// The counters of each stream and partition, in the same order.
+    pub fn counters(&self) -> Vec<ConsumerCounters> {
+        let partitions = self.controller.partitions.iter();
+        partitions.map(|partition| ConsumerCounters(partition.inbox.tally.clone())).collect()
+    }
+
     /// Yields nothing more from one partition until it is [resumed](Self::resume). Its credit runs
     /// out, and the others go on.
     pub fn pause(&mut self, stream: &str) -> Result<()> {
         let index = self.index_of(stream)?;
-        let held = self.paused.entry(index).or_default();
-        if self.current == index {
-            held.extend(self.open.take().map(Ok));
-            held.append(&mut self.in_hand);
-        }
-        for (_, mut rest) in self.resumed.extract_if(.., |(resumed, _)| *resumed == index) {
-            held.append(&mut rest);
-        }
+        self.paused.entry(index).or_insert_with(|| {
+            match self.resumed.iter().position(|(resumed, _)| *resumed == index) {
+                Some(at) => self.resumed.remove(at).1,
+                None if self.current == index => mem::take(&mut self.in_hand),
+                None => InHand::default(),
+            }
+        });
         Ok(())
     }
 
@@ -139,24 +152,29 @@ impl Consumer {
     }
 
     /// Stores the offsets that were [marked](Record::mark_processed), and waits until the broker
-    /// has them. Partitions that have ended, or that are another group member's, are left out.
+    /// has them. Streams that were deleted are left out.
     ///
-    /// A partition that is recovering is waited for, up to the environment's timeout. It is an
-    /// error if its marks cannot be stored by then.
+    /// It is an error if marks cannot be stored: their partition has ended, or is still recovering
+    /// after the environment's timeout, or went to another group member that is not past them.
     ///
     /// If cancelled, some offsets may still be stored.
     pub async fn store_offsets(&self) -> Result<()> {
         self.settings.name.as_ref().ok_or_else(needs_name)?;
+        pace().await;
         let stores = self.controller.partitions.iter().map(Partition::store);
         join_all(stores).await.into_iter().collect()
     }
 
-    /// Unsubscribes and ends the consumer's tasks. With periodic storage or in a group it stores
-    /// the marked offsets first, like [`store_offsets`](Self::store_offsets), and fails if it could
-    /// not.
+    /// Unsubscribes and ends the consumer's tasks. If it stores by time or count or is in a group,
+    /// it stores the marked offsets first, like [`store_offsets`](Self::store_offsets), and fails if
+    /// it could not.
+    ///
+    /// A group's member [waits](crate::ConsumerBuilder::handover_timeout) for the records that it
+    /// has yielded, so drop those that you will not mark.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(mut self) -> Result<()> {
+        (self.in_hand, self.paused, self.resumed) = Default::default();
         self.controller.stop.set(());
         (&mut self.task).await.unwrap_or_else(|_| Err(closed()))
     }
@@ -169,8 +187,9 @@ impl Consumer {
     /// A record is made in one place only, so that it can stay in the caller's registers.
     #[inline(always)]
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
+        ready!(poll_pace(cx));
         loop {
-            if let Some(record) = self.open.as_mut().and_then(Chunk::pop) {
+            if let Some(record) = self.in_hand.open.as_mut().and_then(Chunk::pop) {
                 return Poll::Ready(Some(Ok(record)));
             }
             match ready!(self.poll_open(cx)) {
@@ -181,39 +200,53 @@ impl Consumer {
         }
     }
 
-    #[cold]
-    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<()>>> {
-        self.poll_chunk(cx).map_ok(|chunk| self.open = Some(chunk))
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
+        ready!(poll_pace(cx));
+        loop {
+            if let Some(chunk) = self.in_hand.open.take().filter(Chunk::try_yield) {
+                return Poll::Ready(Some(Ok(chunk)));
+            }
+            match ready!(self.poll_open(cx)) {
+                Some(Ok(())) => {}
+                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                None => return Poll::Ready(None),
+            }
+        }
     }
 
-    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
+    /// Replaces the open chunk, which is spent.
+    #[cold]
+    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<()>>> {
+        self.in_hand.open = None;
+        let filter = self.settings.filter.as_ref();
         loop {
-            match self.open.take().map(Ok).or_else(|| self.in_hand.pop_front()) {
-                Some(Ok(chunk)) if chunk.is_spent() => continue,
-                Some(item) => return Poll::Ready(Some(item)),
-                None => {}
+            // A backlog must not starve the thread's other tasks, the connections among them.
+            let budget = ready!(tokio::task::coop::poll_proceed(cx));
+            if let Some(rest) = self.in_hand.rest.as_mut().filter(|rest| !rest.is_spent()) {
+                budget.made_progress();
+                let Some(part) = rest.read(filter, &mut self.scratch) else {
+                    ready!(poll_pace(cx));
+                    continue;
+                };
+                return Poll::Ready(Some(part.map(|chunk| self.in_hand.open = Some(chunk))));
             }
-            if let Some((index, mut held)) = self.resumed.pop() {
-                self.current = index;
-                mem::swap(&mut self.in_hand, &mut held);
-                continue;
+            self.in_hand.rest = None;
+            if let Some(resumed) = self.resumed.pop() {
+                (self.current, self.in_hand) = resumed;
+                return Poll::Ready(Some(Ok(())));
             }
             if self.live == 0 {
                 return Poll::Ready(None);
             }
-            // A backlog must not starve the thread's other tasks, the connections among them.
-            let budget = ready!(tokio::task::coop::poll_proceed(cx));
             let Some(index) = lock(&self.turns).next(cx.waker()) else { return Poll::Pending };
             budget.made_progress();
             if self.paused.contains_key(&index) {
                 continue;
             }
             self.current = index;
-            match self.controller.partitions[index].inbox.take() {
-                Some(Item::Chunk { deliver, floor, tenure }) => {
-                    let filter = self.settings.filter.as_ref();
-                    let (scratch, out) = (&mut self.scratch, &mut self.in_hand);
-                    record::unpack(&deliver, floor, &tenure, filter, scratch, out);
+            match self.controller.partitions[index].inbox.take(self.settings.store_after) {
+                Some(Item::Chunk { deliver, floor, provenance }) => {
+                    self.in_hand.rest = Some(Delivery::new(&deliver, floor, provenance, filter));
                 }
                 Some(Item::End(cause)) => {
                     self.live -= 1;

@@ -1,30 +1,35 @@
 //! Where chunks wait between the brokers' tasks and the application.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use harewire_client::stream::{Connection, Event};
 use harewire_codec::stream::{CreditWindow, command};
 use tokio::sync::Notify;
 
-use super::identity::Anchor;
+use super::delivery::Deliver;
 use super::position::{Position, Verdict};
-use super::record::{Deliver, Tenure};
-use crate::Error;
+use super::record::Provenance;
+use super::tally::{Tally, Tenure};
 use crate::error::Result;
+use crate::identity::Anchor;
 use crate::link::Tenant;
 use crate::sync::lock;
+use crate::{Error, ErrorKind};
 
 /// The partitions that have something for the application. They take turns, a chunk at a time.
 #[derive(Default)]
 pub(super) struct Turns {
     queue: VecDeque<usize>,
     waker: Option<Waker>,
+    /// How often the application has come for more.
+    visits: u64,
 }
 
 impl Turns {
     pub(super) fn next(&mut self, waker: &Waker) -> Option<usize> {
+        self.visits += 1;
         let next = self.queue.pop_front();
         self.waker = next.is_none().then(|| waker.clone());
         next
@@ -34,21 +39,27 @@ impl Turns {
 /// One partition's chunks. Credit bounds them, so the broker's task never has to wait.
 pub(super) struct Inbox {
     pub(super) stream: Arc<str>,
+    pub(super) tally: Arc<Tally>,
     index: usize,
     turns: Arc<Mutex<Turns>>,
     pub(super) state: Mutex<State>,
     /// Tells the controller of `updates` or `must_resubscribe`.
     pub(super) attention: Notify,
-    /// The last value of `Tenure::processed` that the broker is known to have. It is held while
+    /// The last value of `Tally::processed` that the broker is known to have. It is held while
     /// storing, so that stores keep their order.
     pub(super) stored: tokio::sync::Mutex<u64>,
 }
 
 pub(super) struct State {
     pub(super) position: Option<Position>,
-    pub(super) tenure: Arc<Tenure>,
-    /// What the last tenure had processed, if it was handed over without storing that, or 0.
-    pub(super) orphaned: u64,
+    /// In a group, the present or the last one.
+    pub(super) tenure: Option<Arc<Tenure>>,
+    /// The end of what earlier tenures yielded and no handover has waited for, or 0.
+    pub(super) unfinished: u64,
+    /// Whether the last tenure ended in a handover, so that another member has the partition.
+    pub(super) was_handed_over: bool,
+    /// Whether the count towards the next store has begun.
+    pub(super) is_counting: bool,
     pub(super) chunks: VecDeque<Deliver>,
     pub(super) subscription: Option<Subscription>,
     /// The chunk that a probe was sent.
@@ -59,6 +70,7 @@ pub(super) struct State {
     /// Whether chunks are expected and offsets are ours to store.
     pub(super) is_active: bool,
     pub(super) has_ended: bool,
+    pub(super) was_deleted: bool,
     /// Why it ended, until the application has been told.
     last_word: Option<Error>,
     has_turn: bool,
@@ -71,7 +83,7 @@ pub(super) struct Subscription {
 }
 
 pub(super) enum Item {
-    Chunk { deliver: Deliver, floor: u64, tenure: Arc<Tenure> },
+    Chunk { deliver: Deliver, floor: u64, provenance: Provenance },
     End(Error),
 }
 
@@ -80,8 +92,10 @@ impl Inbox {
         let stream = Arc::from(stream);
         let state = Mutex::new(State {
             position: None,
-            tenure: Tenure::new(&stream),
-            orphaned: 0,
+            tenure: None,
+            unfinished: 0,
+            was_handed_over: false,
+            is_counting: false,
             chunks: VecDeque::new(),
             subscription: None,
             probed: None,
@@ -89,24 +103,48 @@ impl Inbox {
             must_resubscribe: false,
             is_active: false,
             has_ended: false,
+            was_deleted: false,
             last_word: None,
             has_turn: false,
         });
         let (attention, stored) = Default::default();
-        Arc::new(Self { stream, index, turns: turns.clone(), state, attention, stored })
+        let (tally, turns) = (Tally::new(&stream), turns.clone());
+        Arc::new(Self { stream, tally, index, turns, state, attention, stored })
     }
 
     /// Uses the partition's turn.
-    pub(super) fn take(&self) -> Option<Item> {
+    pub(super) fn take(&self, store_after: Option<u64>) -> Option<Item> {
         let state = &mut *lock(&self.state);
         state.has_turn = false;
         let Some(deliver) = state.chunks.pop_front() else {
             return state.last_word.take().map(Item::End);
         };
-        let floor = state.position.as_mut()?.hand_over(deliver.view().chunk().header());
+        let header = deliver.view().chunk().header();
+        let (timestamp, first_offset) = (header.timestamp(), header.first_offset());
+        let floor = state.position.as_mut()?.hand_over(header);
+        if let Some(count) = store_after
+            && !std::mem::replace(&mut state.is_counting, true)
+        {
+            self.tally.set_due(floor.max(first_offset).saturating_add(count));
+        }
         state.credit(CreditWindow::handle_finished);
         self.ask_for_turn(state);
-        Some(Item::Chunk { deliver, floor, tenure: state.tenure.clone() })
+        let (tally, tenure) = (self.tally.clone(), state.tenure.clone());
+        let provenance = Provenance { tally, tenure, timestamp, first_offset };
+        Some(Item::Chunk { deliver, floor, provenance })
+    }
+
+    /// Has an application that is waiting come again, and gives the count of its visits before that.
+    pub(super) fn prompt(&self) -> u64 {
+        let mut turns = lock(&self.turns);
+        let (visits, waker) = (turns.visits, turns.waker.take());
+        drop(turns);
+        waker.into_iter().for_each(Waker::wake);
+        visits
+    }
+
+    pub(super) fn visits(&self) -> u64 {
+        lock(&self.turns).visits
     }
 
     /// Asks again for a turn that was passed over.
@@ -120,6 +158,7 @@ impl Inbox {
         let state = &mut *lock(&self.state);
         (state.subscription, state.is_active) = (None, false);
         if !std::mem::replace(&mut state.has_ended, true) {
+            state.was_deleted = cause.kind() == ErrorKind::StreamDeleted;
             state.last_word = Some(cause);
             self.ask_for_turn(state);
         }
@@ -139,11 +178,6 @@ impl Inbox {
 }
 
 impl State {
-    /// The offset after the last that was marked, or 0.
-    pub(super) fn processed(&self) -> u64 {
-        self.tenure.processed.load(Relaxed).max(self.orphaned)
-    }
-
     /// Whether the partition is ours, and in the stream that the marks were made in.
     pub(super) fn may_store(&self) -> bool {
         self.is_active && !self.position.as_ref().is_some_and(Position::is_in_doubt)
@@ -156,11 +190,16 @@ impl State {
         }
     }
 
-    /// Stops handing records over, even in the middle of a chunk.
-    pub(super) fn revoke(&mut self) {
-        self.tenure.is_revoked.store(true, Relaxed);
-        self.is_active = false;
-        self.discard();
+    /// Stops yielding a group's records, even in the middle of a chunk, and gives the end of those
+    /// that the application may be working on.
+    pub(super) fn revoke(&mut self) -> u64 {
+        if let Some(tenure) = self.tenure.as_ref().filter(|tenure| !tenure.is_revoked()) {
+            let yielded = tenure.revoke();
+            self.unfinished = self.unfinished.max(yielded);
+            self.position.iter_mut().for_each(|position| position.take_back(yielded));
+            self.discard();
+        }
+        self.unfinished
     }
 
     fn credit(&mut self, change: impl FnOnce(&mut CreditWindow)) {
@@ -193,11 +232,11 @@ impl Tenant for Inbox {
                     _ => Verdict::Skip,
                 };
                 match verdict {
-                    Verdict::Keep => {
+                    Verdict::Keep if state.tenure.as_ref().is_none_or(|t| !t.is_revoked()) => {
                         state.chunks.push_back(deliver);
                         self.ask_for_turn(state);
                     }
-                    Verdict::Skip => state.credit(CreditWindow::handle_finished),
+                    Verdict::Keep | Verdict::Skip => state.credit(CreditWindow::handle_finished),
                     Verdict::Resubscribe => {
                         state.must_resubscribe = true;
                         self.attention.notify_one();

@@ -6,9 +6,12 @@
 mod assignment;
 mod builder;
 mod controller;
-mod group;
+mod delivery;
+mod gap;
+mod group_start;
 mod handle;
-mod identity;
+mod handover;
+mod hooks;
 mod inbox;
 mod offsets;
 mod partition;
@@ -16,8 +19,12 @@ mod position;
 mod record;
 mod settings;
 mod start;
+mod tally;
 
 pub use self::builder::ConsumerBuilder;
+pub use self::gap::Gap;
 pub use self::handle::Consumer;
+pub use self::hooks::{Assigned, Revoked};
 pub use self::record::{Chunk, Record};
 pub use self::start::Start;
+pub use self::tally::ConsumerCounters;

@@ -8,50 +8,61 @@ use crate::Error;
 use crate::error::{Result, unless};
 use crate::link::Lease;
 use crate::queries::offset_query;
-use crate::sync::{Backoff, lock};
+use crate::sync::{Backoff, lock, until};
 
 impl Partition {
     /// Asks the node that the partition is about to be read from.
     pub(super) async fn stored_offset(&self, lease: &Lease) -> Result<Option<u64>> {
-        let (name, stream) = (self.settings.name.as_deref(), &*self.inbox.stream);
-        let response = lease.call(offset_query(name.unwrap_or_default(), stream)).await;
-        let response = unless(ResponseCode::NO_OFFSET, stream, response)?;
+        let Some(name) = &self.settings.name else { return Ok(None) };
+        self.stored_under(name, lease).await
+    }
+
+    pub(super) async fn stored_under(&self, name: &str, lease: &Lease) -> Result<Option<u64>> {
+        let response = lease.call(offset_query(name, &self.inbox.stream)).await;
+        let response = unless(ResponseCode::NO_OFFSET, &self.inbox.stream, response)?;
         Ok(response.map(|response| response.view().offset))
     }
 
     /// Stores what was marked since the last time. It waits out a recovery, after which the stream
     /// may turn out to be another one, or the partition another member's.
     pub(super) async fn store(&self) -> Result<()> {
-        let Some(name) = &self.settings.name else { return Ok(()) };
-        if lock(&self.inbox.state).has_ended {
+        let (Some(name), inbox) = (&self.settings.name, &self.inbox) else { return Ok(()) };
+        if lock(&inbox.state).was_deleted {
             return Ok(());
         }
         let (deadline, mut backoff) = (Instant::now() + self.cluster.timeout, Backoff::default());
         loop {
-            let mut stored = self.inbox.stored.lock().await;
-            let (processed, may_store, is_standby, has_ended) = {
-                let state = lock(&self.inbox.state);
+            let mut stored = inbox.stored.lock().await;
+            let (processed, may_store, is_standby, is_over) = {
+                let state = lock(&inbox.state);
                 let is_standby = state.subscription.is_some() && !state.is_active;
-                (state.processed(), state.may_store(), is_standby, state.has_ended)
+                let is_over = state.has_ended || state.was_handed_over;
+                (inbox.tally.processed(), state.may_store(), is_standby, is_over)
             };
             if may_store || processed <= *stored {
                 return self.store_up_to(processed, &mut stored).await;
             }
-            if has_ended || Instant::now() >= deadline {
-                if is_standby {
-                    // They are another member's to repeat, which is worth saying only once.
-                    *stored = processed;
-                }
-                let message = "its marks were not stored, as it is no longer being read";
-                return Err(Error::unavailable(message).about(&self.inbox.stream));
-            }
             drop(stored);
             // The member that took over may be past our marks.
             if is_standby
-                && self.cluster.stored_offset(name, &self.inbox.stream).await?
-                    >= Some(processed - 1)
+                && self.cluster.stored_offset(name, &inbox.stream).await? >= Some(processed - 1)
             {
                 return Ok(());
+            }
+            if is_over || Instant::now() >= deadline {
+                let mut stored = inbox.stored.lock().await;
+                if lock(&inbox.state).may_store() {
+                    continue;
+                }
+                if is_over || is_standby {
+                    // They are somebody else's to repeat, which is worth saying only once.
+                    *stored = processed.max(*stored);
+                }
+                let message = format!(
+                    "its marks up to offset {} were not stored, as it is no longer being read",
+                    processed - 1
+                );
+                return Err(Error::unavailable(message).about(&inbox.stream));
             }
             backoff.pause().await;
         }
@@ -67,10 +78,18 @@ impl Partition {
         Ok(())
     }
 
-    pub(super) async fn store_periodically(&self) -> Error {
-        let Some(interval) = self.settings.store_every else { return std::future::pending().await };
+    /// Stores when a time has passed or a count is reached. It never returns.
+    pub(super) async fn keep_storing(&self) -> Error {
+        let (settings, tally) = (&self.settings, &self.inbox.tally);
         loop {
-            tokio::time::sleep(interval).await;
+            tokio::select! {
+                () = until(settings.store_every.map(|interval| Instant::now() + interval)) => {}
+                () = tally.count_reached.notified() => {}
+            }
+            let processed = tally.processed();
+            if let Some(count) = settings.store_after.filter(|_| processed > 0) {
+                tally.set_due(processed.saturating_add(count));
+            }
             let may_store = lock(&self.inbox.state).may_store();
             if may_store && let Err(error) = self.store().await {
                 tracing::warn!(%error, "an offset was not stored, and will be tried again");

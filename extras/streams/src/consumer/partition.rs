@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::gap::Gap;
+use super::handover::Hold;
 use super::inbox::Inbox;
 use super::settings::{Settings, Source};
 use crate::cluster::Cluster;
@@ -15,6 +17,8 @@ pub(super) struct Partition {
     pub(super) source: Source,
     pub(super) inbox: Arc<Inbox>,
     pub(super) opened: Latch<Result<()>>,
+    /// Locked while the partition is taken on or given up, so that the hooks alternate.
+    pub(super) hold: tokio::sync::Mutex<Hold>,
 }
 
 impl Partition {
@@ -22,6 +26,14 @@ impl Partition {
     pub(super) fn end(&self, cause: Error) {
         self.opened.set(Err(cause.clone()));
         self.inbox.end(cause);
+    }
+
+    pub(super) fn report_gap(&self, gap: Option<Gap>) {
+        let Some(gap) = gap else { return };
+        tracing::warn!(stream = &*self.inbox.stream, "{gap}");
+        if let Some(listener) = &self.settings.on_gap {
+            listener(&self.inbox.stream, &gap);
+        }
     }
 }
 

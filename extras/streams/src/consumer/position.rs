@@ -4,9 +4,11 @@ use std::time::SystemTime;
 
 use harewire_codec::stream::{ChunkHeader, OffsetSpec};
 
-use super::identity::{Anchor, Doubts, Likeness};
+use super::gap::Gap;
+use super::group_start::GroupStart;
 use super::start::Start;
 use crate::error::Result;
+use crate::identity::{Anchor, Doubts, Likeness};
 use crate::{Error, StreamStats};
 
 /// A start that means the same whenever it is used.
@@ -30,6 +32,10 @@ pub(super) struct Position {
     origin: Origin,
     /// Records below this are unwanted, or have gone to the application.
     floor: u64,
+    /// What the floor was before the chunk that the application was given last.
+    previous_floor: Option<u64>,
+    /// Offsets below this are not missed if they expire: they have been reported, or never wanted.
+    forgone: u64,
     anchor: Option<Anchor>,
     /// The highest chunk id that is known to have been committed.
     highest: Option<u64>,
@@ -58,6 +64,8 @@ impl Position {
         Ok(Self {
             origin,
             floor,
+            previous_floor: None,
+            forgone: if *start == Start::First { u64::MAX } else { 0 },
             anchor: None,
             highest,
             awaits_anchor: false,
@@ -66,11 +74,60 @@ impl Position {
         })
     }
 
+    /// Like [`new`](Self::new), and after `stored` if the start asks for that.
+    pub(super) fn resuming(
+        start: &Start,
+        stored: Option<u64>,
+        stats: Option<StreamStats>,
+    ) -> Result<Self> {
+        let mut position = Self::new(start, stats)?;
+        if let (Start::Stored { .. }, Some(offset)) = (start, stored) {
+            position.handle_stored(offset);
+        }
+        Ok(position)
+    }
+
+    /// The start as the other members of a group can use it. `last` is the last chunk of records.
+    pub(super) fn for_group(&self, stats: StreamStats, last: Option<Anchor>) -> GroupStart {
+        match self.origin {
+            Origin::Floor if self.forgone == u64::MAX => {
+                GroupStart::Offset(stats.first_chunk_id.unwrap_or(0))
+            }
+            Origin::Floor => GroupStart::Offset(self.floor),
+            Origin::After(id) => GroupStart::After(id),
+            Origin::Last(id) => GroupStart::Offset(last.map_or(id, |last| last.id.min(id))),
+            Origin::Time(time) | Origin::Blind(_, time) => GroupStart::TimestampMillis(time),
+        }
+    }
+
+    pub(super) fn handle_group_start(&mut self, start: GroupStart) {
+        self.forgone = 0;
+        (self.origin, self.floor) = match start {
+            GroupStart::Offset(offset) => (Origin::Floor, offset),
+            GroupStart::After(id) => (Origin::After(id), 0),
+            GroupStart::TimestampMillis(time) => (Origin::Time(time), 0),
+        };
+    }
+
+    /// Finds, once, what was due next and has expired.
+    pub(super) fn find_gap(&mut self, stats: StreamStats) -> Option<Gap> {
+        let due = match self.origin {
+            Origin::Floor => self.floor,
+            Origin::After(id) => self.floor.max(id.saturating_add(1)),
+            Origin::Last(id) => id,
+            Origin::Time(_) | Origin::Blind(..) => return None,
+        };
+        let offsets = due.max(self.forgone)..stats.first_chunk_id?;
+        self.forgone = self.forgone.max(offsets.end);
+        (!offsets.is_empty()).then_some(Gap::Expired { offsets })
+    }
+
     /// Moves on to after a stored offset, unless the application has been given more than that.
     pub(super) fn handle_stored(&mut self, offset: u64) {
         if self.anchor.is_none() || offset >= self.floor {
             (self.origin, self.floor, self.anchor) =
                 (Origin::Floor, offset.saturating_add(1), None);
+            (self.previous_floor, self.forgone) = (None, 0);
         }
     }
 
@@ -150,8 +207,15 @@ impl Position {
     pub(super) fn hand_over(&mut self, chunk: ChunkHeader) -> u64 {
         self.anchor = Some(chunk.into());
         let floor = self.floor;
-        self.floor = floor.max(end(chunk));
+        (self.floor, self.previous_floor, self.forgone) = (floor.max(end(chunk)), Some(floor), 0);
         floor
+    }
+
+    /// Takes back what was not yielded of the last chunk, which is the part from `yielded` on.
+    pub(super) fn take_back(&mut self, yielded: u64) {
+        if let Some((floor, anchor)) = self.previous_floor.take().zip(self.anchor) {
+            self.floor = self.floor.min(floor.max(anchor.id).max(yielded));
+        }
     }
 }
 
@@ -173,7 +237,7 @@ mod tests {
 
     use super::*;
     use crate::ErrorKind;
-    use crate::consumer::identity::Witness;
+    use crate::identity::Witness;
 
     /// A chunk of ten records.
     fn chunk(id: u64, timestamp: i64) -> ChunkHeader {
@@ -239,6 +303,17 @@ mod tests {
         let kinds = [(); 4].map(|()| witness.handle_probe(None, stats(0, 20)).unwrap_err().kind());
         assert_eq!(kinds[2..], [ErrorKind::Unavailable, ErrorKind::StreamDeleted]);
         assert_eq!(witness.begin(stats(30, 90)), Some(OffsetSpec::Last));
+    }
+
+    #[test]
+    fn what_has_expired_is_found_once_and_only_if_it_was_due() {
+        let mut first = Position::new(&Start::First, Some(stats(50, 90))).unwrap();
+        assert_eq!(first.find_gap(stats(50, 90)), None);
+        let mut position = having_read(20, 500);
+        assert_eq!(position.find_gap(stats(30, 90)), None);
+        assert_eq!(position.find_gap(stats(50, 90)), Some(Gap::Expired { offsets: 30..50 }));
+        assert_eq!(position.find_gap(stats(50, 90)), None);
+        assert_eq!(position.find_gap(stats(60, 90)), Some(Gap::Expired { offsets: 50..60 }));
     }
 
     #[test]

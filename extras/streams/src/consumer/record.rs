@@ -1,40 +1,32 @@
 //! What a consumer yields.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::{borrow::Cow, fmt, mem, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use bytes::Bytes;
-use harewire_client::stream::Received;
 use harewire_codec::message::Message;
-use harewire_codec::stream::{self as codec, Scratch, command};
+use harewire_codec::stream as codec;
 
-use crate::error::Result;
-use crate::filter::Filter;
-use crate::{Error, ErrorKind};
+use super::tally::{Tally, Tenure};
 
-pub(super) type Deliver = Received<command::Deliver<'static>>;
-
-/// One spell of reading a partition. In a group, another begins each time the partition is taken
-/// away, so that late marks go nowhere.
-pub(super) struct Tenure {
-    pub(super) stream: Arc<str>,
-    /// The offset after the last that was marked, or 0.
-    pub(super) processed: AtomicU64,
-    pub(super) is_revoked: AtomicBool,
+/// Where a chunk is from.
+#[derive(Clone)]
+pub(super) struct Provenance {
+    pub(super) tally: Arc<Tally>,
+    /// Only a group's partition can be taken away.
+    pub(super) tenure: Option<Arc<Tenure>>,
+    pub(super) timestamp: i64,
+    pub(super) first_offset: u64,
 }
 
-impl Tenure {
-    pub(super) fn new(stream: &Arc<str>) -> Arc<Self> {
-        Arc::new(Self { stream: stream.clone(), processed: 0.into(), is_revoked: false.into() })
+impl Provenance {
+    pub(super) fn is_revoked(&self) -> bool {
+        self.tenure.as_ref().is_some_and(|tenure| tenure.is_revoked())
     }
 }
 
-/// The wanted records of a chunk, checked and unpacked.
+/// Wanted records of a chunk, checked and unpacked.
 struct Contents {
-    tenure: Arc<Tenure>,
-    timestamp: i64,
-    first_offset: u64,
+    provenance: Provenance,
     /// The chunk as it came, and what was decompressed from it. Spans count through both.
     wire: Bytes,
     unpacked: Vec<u8>,
@@ -42,14 +34,28 @@ struct Contents {
 }
 
 #[derive(Clone, Copy)]
-struct Span {
-    start: usize,
-    len: u32,
+pub(super) struct Span {
+    pub(super) start: usize,
+    pub(super) len: u32,
     /// From the chunk's first offset.
-    delta: u32,
+    pub(super) delta: u32,
+}
+
+impl Span {
+    /// If `data` is no part of `wire`, the start is past its end.
+    #[inline]
+    pub(super) fn within(wire: &[u8], data: &[u8], delta: u32) -> Self {
+        let start = data.as_ptr().addr().wrapping_sub(wire.as_ptr().addr());
+        Self { start, len: data.len() as u32, delta }
+    }
 }
 
 impl Contents {
+    fn new(provenance: Provenance, wire: Bytes, unpacked: Vec<u8>, spans: Vec<Span>) -> Arc<Self> {
+        provenance.tally.hold();
+        Arc::new(Self { provenance, wire, unpacked, spans })
+    }
+
     #[inline]
     fn record(&self, span: Span) -> codec::Record<'_> {
         let data = match span.start.checked_sub(self.wire.len()) {
@@ -61,12 +67,30 @@ impl Contents {
 
     #[inline]
     fn offset(&self, span: Span) -> u64 {
-        self.first_offset.wrapping_add(span.delta.into())
+        self.provenance.first_offset.wrapping_add(span.delta.into())
     }
 
     #[inline]
     fn mark(&self, span: Span) {
-        self.tenure.processed.fetch_max(self.offset(span).saturating_add(1), Relaxed);
+        self.provenance.tally.mark(self.offset(span).saturating_add(1));
+    }
+
+    /// Counts `records` that end in `last` as yielded, unless the partition has been taken away.
+    #[inline]
+    fn try_yield(&self, last: Span, records: usize) -> bool {
+        let (Provenance { tally, tenure, .. }, end) =
+            (&self.provenance, self.offset(last).saturating_add(1));
+        let is_ours = tenure.as_ref().is_none_or(|tenure| tenure.extend_to(end));
+        if is_ours {
+            tally.handle_yielded(end, records);
+        }
+        is_ours
+    }
+}
+
+impl Drop for Contents {
+    fn drop(&mut self) {
+        self.provenance.tally.let_go();
     }
 }
 
@@ -84,7 +108,7 @@ impl Record {
     /// The stream or partition that it is from.
     #[inline]
     pub fn stream(&self) -> &str {
-        &self.contents.tenure.stream
+        &self.contents.provenance.tally.stream
     }
 
     /// Its place in the stream. Offsets rise, with gaps.
@@ -95,7 +119,7 @@ impl Record {
 
     /// When the broker wrote its chunk, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
-        self.contents.timestamp
+        self.contents.provenance.timestamp
     }
 
     /// Its bytes as they were published.
@@ -117,7 +141,7 @@ impl Record {
     }
 
     /// Says that this record and all before it in its stream are done with, so that its offset may
-    /// be stored. Nothing else is ever stored.
+    /// be stored. Nothing else is ever stored under the consumer's name.
     #[inline]
     pub fn mark_processed(&self) {
         self.contents.mark(self.span);
@@ -126,11 +150,9 @@ impl Record {
     /// A copy that does not keep the chunk alive.
     #[must_use]
     pub fn detach(&self) -> Self {
-        let Contents { ref tenure, timestamp, first_offset, .. } = *self.contents;
-        let (tenure, unpacked) = (tenure.clone(), self.data().into());
-        let (wire, spans) = Default::default();
-        let contents = Contents { tenure, timestamp, first_offset, wire, unpacked, spans };
-        Self { contents: Arc::new(contents), span: Span { start: 0, ..self.span } }
+        let provenance = self.contents.provenance.clone();
+        let contents = Contents::new(provenance, Bytes::new(), self.data().into(), Vec::new());
+        Self { contents, span: Span { start: 0, ..self.span } }
     }
 }
 
@@ -144,7 +166,8 @@ impl fmt::Debug for Record {
 }
 
 /// Records of one stream that the broker wrote together: at least one, checked, decompressed, and
-/// without those before the start or outside the filter.
+/// without those before the start or outside the filter. If the broker's chunk has many megabytes of
+/// sub-entries, it comes as several of these.
 #[derive(Clone)]
 pub struct Chunk {
     contents: Arc<Contents>,
@@ -152,14 +175,23 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    pub(super) fn new(
+        provenance: Provenance,
+        wire: Bytes,
+        unpacked: Vec<u8>,
+        spans: Vec<Span>,
+    ) -> Self {
+        Self { contents: Contents::new(provenance, wire, unpacked, spans), next: 0 }
+    }
+
     /// The stream or partition that it is from.
     pub fn stream(&self) -> &str {
-        &self.contents.tenure.stream
+        &self.contents.provenance.tally.stream
     }
 
     /// When the broker wrote it, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
-        self.contents.timestamp
+        self.contents.provenance.timestamp
     }
 
     /// Its records, borrowed.
@@ -177,14 +209,16 @@ impl Chunk {
         }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.next == self.contents.spans.len() || self.contents.tenure.is_revoked.load(Relaxed)
+    /// Counts the rest of it as yielded, unless there is none that may be.
+    pub(super) fn try_yield(&self) -> bool {
+        let rest = &self.contents.spans[self.next..];
+        rest.last().is_some_and(|&last| self.contents.try_yield(last, rest.len()))
     }
 
     #[inline]
     pub(super) fn pop(&mut self) -> Option<Record> {
         let span = *self.contents.spans.get(self.next)?;
-        if self.contents.tenure.is_revoked.load(Relaxed) {
+        if !self.contents.try_yield(span, 1) {
             return None;
         }
         self.next += 1;
@@ -198,54 +232,5 @@ impl fmt::Debug for Chunk {
             .field("stream", &self.stream())
             .field("records", &self.records().len())
             .finish_non_exhaustive()
-    }
-}
-
-/// Reads a delivery from `floor` on. What cannot be read becomes an error in its place.
-pub(super) fn unpack(
-    deliver: &Deliver,
-    floor: u64,
-    tenure: &Arc<Tenure>,
-    filter: Option<&Filter>,
-    scratch: &mut Scratch,
-    out: &mut VecDeque<Result<Chunk>>,
-) {
-    let chunk = deliver.view().chunk();
-    let (header, wire) = (chunk.header(), chunk.data());
-    let (first_offset, timestamp) = (header.first_offset(), header.timestamp());
-    let unreadable = |error| {
-        let message = format!("the chunk at offset {first_offset} cannot be read in full: {error}");
-        Err(Error::new(ErrorKind::Unreadable, message).about(&tenure.stream))
-    };
-    let mut records = match chunk.records_from(floor, scratch) {
-        Ok(records) => records,
-        Err(error) => return out.push_back(unreadable(error)),
-    };
-    let (mut spans, mut unpacked) = (Vec::with_capacity(header.num_entries().into()), Vec::new());
-    loop {
-        let error = match records.next_record() {
-            Ok(Some(codec::Record { offset, data })) => {
-                if filter.is_none_or(|filter| filter.accepts(data)) {
-                    let mut start = data.as_ptr().addr().wrapping_sub(wire.as_ptr().addr());
-                    if start >= wire.len() {
-                        start = wire.len() + unpacked.len();
-                        unpacked.extend_from_slice(data);
-                    }
-                    let delta = offset.wrapping_sub(first_offset) as u32;
-                    spans.push(Span { start, len: data.len() as u32, delta });
-                }
-                continue;
-            }
-            Ok(None) => None,
-            Err(error) => Some(error),
-        };
-        if !spans.is_empty() {
-            let (spans, unpacked) = (mem::take(&mut spans), mem::take(&mut unpacked));
-            let (tenure, wire) = (tenure.clone(), deliver.share(wire));
-            let contents = Contents { tenure, timestamp, first_offset, wire, unpacked, spans };
-            out.push_back(Ok(Chunk { contents: Arc::new(contents), next: 0 }));
-        }
-        let Some(error) = error else { return };
-        out.push_back(unreadable(error));
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use harewire_codec::stream::MapBuf;
 
+use super::gap::GapListener;
+use super::hooks::{Assigned, Choice, Hook, Revoked};
 use super::start::Start;
 use crate::Error;
 use crate::error::Result;
@@ -22,12 +24,38 @@ pub(super) struct Settings {
     pub(super) name: Option<String>,
     pub(super) is_group: bool,
     pub(super) store_every: Option<Duration>,
+    pub(super) store_after: Option<u64>,
+    pub(super) handover_timeout: Duration,
     pub(super) credit: u16,
     pub(super) filter: Option<Filter>,
     pub(super) listener: Option<Listener>,
+    pub(super) on_gap: Option<GapListener>,
+    pub(super) on_assigned: Option<Hook<Assigned, Choice>>,
+    pub(super) on_revoked: Option<Hook<Revoked, ()>>,
 }
 
 impl Settings {
+    pub(super) fn new() -> Self {
+        Self {
+            name: None,
+            is_group: false,
+            store_every: None,
+            store_after: None,
+            handover_timeout: Duration::from_secs(10),
+            credit: 4,
+            filter: None,
+            listener: None,
+            on_gap: None,
+            on_assigned: None,
+            on_revoked: None,
+        }
+    }
+
+    /// Whether marks are stored without the application asking.
+    pub(super) fn stores(&self) -> bool {
+        self.is_group || self.store_every.is_some() || self.store_after.is_some()
+    }
+
     /// The properties of a subscription to `source`.
     pub(super) fn properties(&self, source: &Source) -> Result<MapBuf> {
         let mut properties = MapBuf::new();

@@ -24,7 +24,19 @@ pub enum Start {
 
 impl Start {
     /// After the offset stored under the consumer's name, or at `fallback` if there is none.
+    ///
+    /// Retention drops a stored offset along with its record, after which a fallback of `Next`
+    /// skips all that is kept. [`on_gap`](crate::ConsumerBuilder::on_gap) hears when that may be so.
     pub fn stored_or(fallback: Self) -> Self {
         Self::Stored { fallback: Box::new(fallback) }
+    }
+
+    /// Whether it is the same place whenever it is used.
+    pub(super) fn is_fixed(&self) -> bool {
+        match self {
+            Self::First | Self::Offset(_) | Self::TimestampMillis(_) => true,
+            Self::Last | Self::Next => false,
+            Self::Stored { fallback } => fallback.is_fixed(),
+        }
     }
 }

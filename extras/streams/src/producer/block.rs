@@ -15,6 +15,9 @@ pub(super) struct Block {
     /// Publish frames. Keeping them means that a resend has the same ids and sub-entries.
     pub(super) wire: Vec<u8>,
     pub(super) entries: Vec<Entry>,
+    /// What its compressed sub-entries hold beyond their size in `wire`.
+    pub(super) saved: usize,
+    pub(super) was_written: bool,
     pub(super) verdict: Verdict,
     /// When its first message came.
     pub(super) opened: Instant,
@@ -38,12 +41,26 @@ pub(super) struct Spare(Vec<u8>, Vec<Entry>);
 impl Block {
     pub(super) fn new(Spare(wire, entries): Spare) -> Self {
         let (verdict, opened) = (Arc::new(Latch::new()), Instant::now());
-        Self { wire, entries, verdict, opened, settled: 0, failures: Vec::new() }
+        let failures = Vec::new();
+        Self { wire, entries, saved: 0, was_written: false, verdict, opened, settled: 0, failures }
     }
 
     #[inline]
     pub(super) fn messages(&self) -> usize {
         self.entries.last().map_or(0, |entry| entry.end as usize)
+    }
+
+    /// Its bytes once a reader has unpacked them.
+    #[inline]
+    pub(super) fn unpacked_len(&self) -> usize {
+        self.wire.len() + self.saved
+    }
+
+    /// How many of its messages have no outcome.
+    pub(super) fn unsettled(&self) -> usize {
+        let starts = [0].into_iter().chain(self.entries.iter().map(|entry| entry.end));
+        let open = self.entries.iter().zip(starts).filter(|(entry, _)| !entry.is_settled);
+        open.map(|(entry, start)| (entry.end - start) as usize).sum()
     }
 
     /// Notes an entry that was added to `wire`.

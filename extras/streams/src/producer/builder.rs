@@ -1,5 +1,6 @@
 //! Describing a producer.
 
+use std::collections::{BTreeSet, HashMap};
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
@@ -11,6 +12,7 @@ use super::settings::{Kind, Settings};
 use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
+use crate::filter;
 use crate::sync::bounded;
 use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
 use crate::{Error, PartitionState};
@@ -93,8 +95,18 @@ impl<P> ProducerBuilder<P> {
     ) -> Result<SuperStreamProducer<P>> {
         let settings = self.checked()?;
         let names = self.cluster.partitions(super_stream).await?;
-        let opening = names.iter().map(|name| Handle::open(&self.cluster, &settings, name));
-        let handles = try_join_all(opening).await?;
+        // A partition is listed once for each of its binding keys, and routing counts it so.
+        let opening = BTreeSet::from_iter(&names).into_iter().map(async |name| {
+            Handle::open(&self.cluster, &settings, name).await.map(|handle| (name, handle))
+        });
+        let mut opened = HashMap::<_, _>::from_iter(try_join_all(opening).await?);
+        let mut handles = Vec::<Handle>::new();
+        for name in &names {
+            let again =
+                || handles.iter().find(|h| *h.0.stream == **name).map(|h| Handle(h.0.clone()));
+            let handle = opened.remove(name).or_else(again);
+            handles.extend(handle);
+        }
         Ok(SuperStreamProducer::new(self.cluster, super_stream, routing, handles, self.wrap))
     }
 
@@ -124,7 +136,17 @@ macro_rules! filtering {
                 mut self,
                 extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
             ) -> Self {
-                self.settings.filter = Some(Arc::new(extract));
+                self.settings.filter = Some(filter::borrowed(extract));
+                self
+            }
+
+            /// Like [`filter_value`](Self::filter_value), for a value that has to be worked out,
+            /// such as a `String`. It must give the same value whenever it sees a message.
+            pub fn computed_filter_value<V: Into<Vec<u8>>>(
+                mut self,
+                compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
+            ) -> Self {
+                self.settings.filter = Some(filter::computed(compute));
                 self
             }
         }

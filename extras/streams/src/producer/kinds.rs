@@ -3,8 +3,8 @@
 use harewire_codec::Payload;
 
 use super::handle::Handle;
-use super::receipt::{Receipt, Receipts};
-use crate::Error;
+use super::packer::checked_id;
+use super::{Produce, ProducerCounters, Receipt, Receipts};
 use crate::error::Result;
 
 /// Stores each message at least once: what is unconfirmed at a fault is sent again.
@@ -18,6 +18,9 @@ pub struct Producer(pub(crate) Handle);
 /// It ends at the first message that is not confirmed, because a later id would make the broker
 /// discard that message for ever. To go on, open another and send again from
 /// [`last_confirmed_id`](Self::last_confirmed_id), with the same ids.
+///
+/// A stream remembers only the 255 names that wrote to it last, and stores the ids of any other
+/// again. The user needs permission to read the stream as well as to write it.
 ///
 /// Share it between tasks by reference. Dropping it drains and closes it in the background.
 #[derive(Debug)]
@@ -38,22 +41,6 @@ pub struct DeduplicatingProducer(pub(crate) Handle);
 /// Share it between tasks by reference. Dropping it drains and closes it in the background.
 #[derive(Debug)]
 pub struct SubBatchProducer(pub(crate) Handle);
-
-/// What every producer can do. Write against it to put a stand-in in a producer's place in tests.
-///
-/// It is open to your own types: a method that is added later will have a default.
-pub trait Produce: Send + Sync {
-    /// Sends the bytes of one record. `key` picks a super stream's partition, and means nothing to
-    /// the producer of one stream.
-    ///
-    /// Cancelling does what it does to the producer's own `send`.
-    fn produce(&self, key: &str, data: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;
-
-    /// Waits until everything sent so far has its outcome, and fails unless all are confirmed.
-    ///
-    /// Safe to cancel.
-    fn flush(&self) -> impl Future<Output = Result<()>> + Send;
-}
 
 macro_rules! every_kind {
     ($($kind:ty),*) => {$(
@@ -96,6 +83,11 @@ macro_rules! every_kind {
                 self.0.0.unconfirmed()
             }
 
+            /// What has been sent, and what became of it.
+            pub fn counters(&self) -> ProducerCounters {
+                self.0.0.counters()
+            }
+
             /// The highest confirmed id below which every id has its outcome. Ids that the producer
             /// picks count entries, from 1 or from above the broker's sequence for its name.
             ///
@@ -113,6 +105,34 @@ macro_rules! every_kind {
 
             async fn flush(&self) -> Result<()> {
                 self.0.0.flush().await
+            }
+
+            async fn produce_with_id(&self, _: &str, id: u64, data: &[u8]) -> Result<Receipt> {
+                self.0.0.send(Some(self.0.0.checked_id(id)?), data).await
+            }
+
+            async fn produce_batch(&self, _: &str, records: &[&[u8]]) -> Result<Receipts> {
+                self.0.0.send_batch(records).await
+            }
+
+            async fn produce_batch_with_ids(
+                &self,
+                _: &str,
+                records: &[(u64, &[u8])],
+            ) -> Result<Receipts> {
+                self.0.0.send_batch_with_ids(records).await
+            }
+
+            async fn close(&self) -> Result<()> {
+                self.0.0.close().await
+            }
+
+            fn counters(&self) -> ProducerCounters {
+                self.0.0.counters()
+            }
+
+            fn last_confirmed_id(&self) -> Option<u64> {
+                self.0.0.last_confirmed_id()
             }
         }
     )*};
@@ -148,7 +168,18 @@ impl DeduplicatingProducer {
         self.0.0.send(Some(checked_id(id)?), message).await
     }
 
-    /// The highest id that the leader has written under this name, or 0.
+    /// Waits until there is room for all of `messages`, and sends them at once, each under its id.
+    ///
+    /// If an id does not rise or a message can never fit in a frame, that is an error and none is
+    /// taken.
+    ///
+    /// Safe to cancel: if the future has not completed, none was taken.
+    pub async fn send_batch_with_ids(&self, messages: &[(u64, impl Payload)]) -> Result<Receipts> {
+        self.0.0.send_batch_with_ids(messages).await
+    }
+
+    /// The highest id that the leader has written under this name, or 0 for a name that is new or
+    /// forgotten.
     ///
     /// **It is not safe to resume from.** It counts writes that no quorum has yet, and that a
     /// failover can lose. Use [`last_confirmed_id`](Self::last_confirmed_id), or send again.
@@ -157,10 +188,4 @@ impl DeduplicatingProducer {
     pub async fn broker_sequence(&self) -> Result<u64> {
         self.0.0.broker_sequence().await
     }
-}
-
-/// A broker's sequence of 0 means that it has nothing, so 0 cannot be told from no id.
-#[inline]
-pub(super) fn checked_id(id: u64) -> Result<u64> {
-    if id == 0 { Err(Error::invalid("publishing ids start at 1")) } else { Ok(id) }
 }

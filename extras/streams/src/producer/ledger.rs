@@ -8,11 +8,16 @@ use harewire_codec::{Output, Payload};
 use tokio::time::Instant;
 
 use super::block::Block;
+use super::counters::ProducerCounters;
 use super::packer::Packer;
 use super::receipt::{Outcome, Receipt, Receipts};
-use super::settings::{Kind, Settings};
+use super::settings::Settings;
 use crate::error::Result;
 use crate::{Error, ErrorKind};
+
+/// Writing pauses while this many bytes, counted unpacked, are with the broker and unconfirmed. A
+/// broker that falls behind may put them all in one chunk, and readers bound the size of a chunk.
+const WRITE_WINDOW: usize = 64 << 20;
 
 pub(super) struct Ledger {
     settings: Arc<Settings>,
@@ -21,6 +26,8 @@ pub(super) struct Ledger {
     /// Sealed blocks, oldest first. The first `written` have gone to the present publisher.
     sealed: VecDeque<Block>,
     written: usize,
+    /// The unpacked size of those.
+    written_bytes: usize,
     /// When the broker last answered, or was first given something to answer.
     heard: Instant,
     sealed_bytes: usize,
@@ -28,6 +35,13 @@ pub(super) struct Ledger {
     pub(super) taken: u64,
     pub(super) finished: u64,
     pub(super) last_confirmed: Option<u64>,
+    /// Those of the counters that do not follow from the others.
+    confirmed: u64,
+    refused: u64,
+    resent: u64,
+    attachments: u64,
+    /// Messages that were refused without being taken.
+    unfit: u64,
     /// Failures that no flush has reported: how many, and the first.
     unreported: Option<(usize, Outcome)>,
 
@@ -44,11 +58,17 @@ impl Ledger {
             settings,
             sealed: VecDeque::new(),
             written: 0,
+            written_bytes: 0,
             heard: Instant::now(),
             sealed_bytes: 0,
             taken: 0,
             finished: 0,
             last_confirmed: None,
+            confirmed: 0,
+            refused: 0,
+            resent: 0,
+            attachments: 0,
+            unfit: 0,
             unreported: None,
             has_news: false,
             is_closing: false,
@@ -59,7 +79,20 @@ impl Ledger {
     /// Starts over on a new publisher, with everything that is not settled.
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
         self.packer.handle_attached(frame_max, sequence);
-        self.written = 0;
+        (self.written, self.written_bytes) = (0, 0);
+        self.attachments += 1;
+    }
+
+    pub(super) fn counters(&self) -> ProducerCounters {
+        ProducerCounters {
+            sent: self.taken + self.unfit,
+            confirmed: self.confirmed,
+            refused: self.refused + self.unfit,
+            unknown: self.finished - self.confirmed - self.refused,
+            in_flight: self.taken - self.finished,
+            resent: self.resent,
+            recoveries: self.attachments.saturating_sub(1),
+        }
     }
 
     /// Whether `count` more messages may be taken. Any number may when none is waiting.
@@ -103,7 +136,8 @@ impl Ledger {
             if added.is_empty() {
                 let code = ResponseCode::FRAME_TOO_LARGE;
                 self.unreported.get_or_insert((0, Outcome::Refused(code))).0 += 1;
-                receipts.push_refused(code);
+                self.unfit += 1;
+                receipts.push_one(Outcome::Refused(code).into());
             } else {
                 receipts.push(&self.packer.block().verdict, added);
             }
@@ -113,6 +147,26 @@ impl Ledger {
         }
         self.seal();
         receipts
+    }
+
+    /// Takes messages under the caller's ids and seals them. It takes all or none, since the ids
+    /// after one that was left out would shut it out for ever.
+    pub(super) fn push_all_with_ids(
+        &mut self,
+        messages: &[(u64, impl Payload)],
+    ) -> Result<Receipts> {
+        self.packer.check(messages)?;
+        let mut receipts = Receipts::default();
+        for (id, message) in messages {
+            let index = self.packer.add(Some(*id), message)?;
+            self.taken += 1;
+            receipts.push(&self.packer.block().verdict, index..index + 1);
+            if self.packer.is_full() {
+                self.seal();
+            }
+        }
+        self.seal();
+        Ok(receipts)
     }
 
     /// Stops gathering, so that what there is gets written.
@@ -135,14 +189,19 @@ impl Ledger {
         }
     }
 
+    /// Whether there is a block that may be written now.
     pub(super) fn has_unwritten(&self) -> bool {
-        self.written < self.sealed.len()
+        self.written < self.sealed.len() && self.written_bytes < WRITE_WINDOW
     }
 
     /// Writes the next block.
     pub(super) fn write(&mut self, out: &mut PublishBuilder<'_, impl Output>) {
         if let Some(block) = self.sealed.get_mut(self.written) {
+            if std::mem::replace(&mut block.was_written, true) {
+                self.resent += block.unsettled() as u64;
+            }
             block.write(out);
+            self.written_bytes += block.unpacked_len();
             if self.written == 0 {
                 self.heard = Instant::now();
             }
@@ -204,18 +263,23 @@ impl Ledger {
     }
 
     fn finish_settled(&mut self) {
-        let is_named = matches!(self.settings.kind, Kind::Named(_));
+        let is_named = self.settings.is_named();
         let mut has_gap = false;
         while self.sealed.front().is_some_and(Block::is_settled)
             && let Some(mut block) = self.sealed.pop_front()
         {
             let messages = block.messages();
             let mut confirmed = messages;
+            self.confirmed += messages as u64;
             for (failed, outcome) in block.failures().iter().rev() {
                 if is_named || failed.end == confirmed {
                     confirmed = failed.start;
                 }
                 self.unreported.get_or_insert((0, *outcome)).0 += failed.len();
+                self.confirmed -= failed.len() as u64;
+                if matches!(outcome, Outcome::Refused(_)) {
+                    self.refused += failed.len() as u64;
+                }
             }
             if !has_gap {
                 self.last_confirmed = block.id_before(confirmed).or(self.last_confirmed);
@@ -230,7 +294,11 @@ impl Ledger {
             }
             self.finished += messages as u64;
             self.sealed_bytes -= block.wire.len();
-            self.written = self.written.saturating_sub(1);
+            if self.written > 0 {
+                self.has_news |= self.written_bytes >= WRITE_WINDOW;
+                self.written -= 1;
+                self.written_bytes -= block.unpacked_len();
+            }
             self.packer.recycle(block);
         }
         self.has_news |= self.is_closing && self.waiting() == 0;

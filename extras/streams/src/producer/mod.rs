@@ -5,11 +5,13 @@
 
 mod block;
 mod builder;
+mod counters;
 mod handle;
 mod kinds;
 mod ledger;
 mod packer;
 mod partition;
+mod produce;
 mod receipt;
 mod routing;
 mod settings;
@@ -17,9 +19,12 @@ mod super_stream;
 mod task;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 pub use self::builder::ProducerBuilder;
-pub use self::kinds::{DeduplicatingProducer, Produce, Producer, SubBatchProducer};
+pub use self::counters::ProducerCounters;
+pub use self::kinds::{DeduplicatingProducer, Producer, SubBatchProducer};
+pub use self::produce::Produce;
 pub use self::receipt::{Outcome, Receipt, Receipts};
 pub use self::routing::Routing;
 pub(crate) use self::settings::Kind;

@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// How many finished blocks keep their memory for the next ones.
 const SPARES: usize = 4;
+/// A block ends at this unpacked size, however well it is compressed.
+const FULL_BLOCK: usize = 16 << 20;
 
 pub(super) struct Packer {
     settings: Arc<Settings>,
@@ -109,14 +111,36 @@ impl Packer {
             None => frames.push(id, message)?,
             Some(filter) => {
                 let record = encode(&mut self.scratch, message)?;
-                let value = filter(Message::from_bytes(record)).unwrap_or_default();
-                frames.push_filtered(id, value, record)?;
+                frames.push_filtered(id, &*filter(Message::from_bytes(record)), record)?;
             }
         }
         drop(frames);
         block.note(id, 1);
         self.ids = ids;
         Ok(block.messages() - 1)
+    }
+
+    /// Gives the error that [`add`](Self::add) would for any of these, and adds none.
+    pub(super) fn check(&mut self, messages: &[(u64, impl Payload)]) -> Result<()> {
+        /// More than a frame's and an entry's own fields.
+        const OVERHEAD: usize = 64;
+        let mut ids = self.ids.clone();
+        for (id, message) in messages {
+            ids.claim(checked_id(*id)?).map_err(Error::invalid)?;
+            let len = message.payload_len()?;
+            if self.settings.filter.is_none() && len + OVERHEAD <= self.frame_max as usize {
+                continue;
+            }
+            let (record, mut wire) = (encode(&mut self.scratch, message)?, Vec::new());
+            let mut frames = PublishBuilder::new(&mut wire, 0, self.frame_max);
+            match &self.settings.filter {
+                None => frames.push(*id, record)?,
+                Some(filter) => {
+                    frames.push_filtered(*id, &*filter(Message::from_bytes(record)), record)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn add_to_sub_entry(&mut self, size: usize, message: &impl Payload) -> Result<usize> {
@@ -144,7 +168,8 @@ impl Packer {
         };
         let id = self.ids.next_id().map_err(Error::invalid)?;
         let most = harewire_codec::Limits::default().decompressed_batch_size;
-        let closed = if self.sub_entry.uncompressed_length() > most {
+        let (unpacked, start) = (self.sub_entry.uncompressed_length(), block.wire.len());
+        let closed = if unpacked > most {
             Err(Error::invalid(format!("a message is over the {most} bytes that readers unpack")))
         } else {
             let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
@@ -155,6 +180,7 @@ impl Packer {
         };
         if closed.is_ok() {
             block.note(id, self.sub_entry.len());
+            block.saved += unpacked.saturating_sub(block.wire.len() - start);
         }
         self.sub_entry.clear();
         closed
@@ -167,8 +193,9 @@ impl Packer {
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        let bytes = self.open.as_ref().map_or(0, |block| block.wire.len());
-        bytes + self.sub_entry.uncompressed_length() >= self.settings.batch_bytes
+        let Some(block) = &self.open else { return false };
+        let bytes = block.wire.len() + self.sub_entry.uncompressed_length();
+        bytes >= self.settings.batch_bytes || bytes + block.saved >= FULL_BLOCK
     }
 
     /// Ends the open block, and gives it unless it is empty. After an error it is still open.
@@ -185,6 +212,12 @@ impl Packer {
             self.spares.push(spare);
         }
     }
+}
+
+/// A broker's sequence of 0 means that it has nothing, so 0 cannot be told from no id.
+#[inline]
+pub(super) fn checked_id(id: u64) -> Result<u64> {
+    if id == 0 { Err(Error::invalid("publishing ids start at 1")) } else { Ok(id) }
 }
 
 /// The bytes of a message.

@@ -2,20 +2,25 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::{future::poll_fn, task::Poll};
 
 use harewire_client::stream::Event;
 use harewire_codec::Payload;
 use harewire_codec::stream::{ResponseCode, command};
 use tokio::sync::Notify;
+use tokio::task::coop::unconstrained;
 
+use super::counters::ProducerCounters;
 use super::ledger::Ledger;
+use super::packer::checked_id;
+use super::produce::needs_deduplication;
 use super::receipt::{Outcome, Receipt, Receipts};
 use super::settings::{Kind, Settings};
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::link::Tenant;
-use crate::sync::{Latch, lock};
+use crate::sync::{Latch, lock, pace, poll_pace};
 
 pub(super) struct Partition {
     pub(super) stream: Arc<str>,
@@ -56,6 +61,21 @@ impl Partition {
         self.with_room(1, move |ledger| ledger.push(id, &message)).await
     }
 
+    /// Checks an id that comes through [`Produce`](crate::Produce), where the types do not.
+    pub(super) fn checked_id(&self, id: u64) -> Result<u64> {
+        if self.settings.is_named() { checked_id(id) } else { Err(needs_deduplication()) }
+    }
+
+    pub(super) async fn send_batch_with_ids(
+        &self,
+        messages: &[(u64, impl Payload)],
+    ) -> Result<Receipts> {
+        if !self.settings.is_named() {
+            return Err(needs_deduplication());
+        }
+        self.with_room(messages.len(), |ledger| ledger.push_all_with_ids(messages)).await
+    }
+
     pub(super) async fn send_batch(&self, messages: &[impl Payload]) -> Result<Receipts> {
         self.with_room(messages.len(), |ledger| Ok(ledger.push_all(messages))).await
     }
@@ -76,12 +96,15 @@ impl Partition {
             Err(error) => Some(Err(error)),
         };
         if self.in_line.load(Relaxed) == 0
+            && poll_fn(|cx| Poll::Ready(poll_pace(cx).is_ready())).await
             && let Some(result) = self.change(&mut attempt)
         {
             return result.map_err(|error| error.about(&self.stream));
         }
         let _counted = Counted::new(&self.in_line);
-        let _first = self.line.lock().await;
+        // A sender takes its place before it yields for any reason, or a later one could pass it.
+        let _first = unconstrained(self.line.lock()).await;
+        pace().await;
         self.when(attempt).await
     }
 
@@ -90,6 +113,7 @@ impl Partition {
             ledger.seal();
             ledger.taken
         });
+        pace().await;
         self.when(|ledger| (ledger.finished >= target).then(|| ledger.take_failures())).await
     }
 
@@ -108,6 +132,14 @@ impl Partition {
 
     pub(super) fn unconfirmed(&self) -> usize {
         lock(&self.ledger).waiting()
+    }
+
+    pub(super) fn counters(&self) -> ProducerCounters {
+        lock(&self.ledger).counters()
+    }
+
+    pub(super) async fn first_confirm(&self) {
+        self.when(|ledger| ledger.last_confirmed.map(Ok)).await.ok();
     }
 
     pub(super) fn last_confirmed_id(&self) -> Option<u64> {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, iter::FusedIterator, ops::Range, sync::Arc};
 
 use harewire_codec::stream::ResponseCode;
 
-use crate::sync::Latch;
+use crate::sync::{Latch, pace};
 
 /// What became of a message. Each has exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,10 +48,19 @@ impl Receipt {
         Self(Claim::All(receipts))
     }
 
+    /// A receipt and the function that settles it, for a stand-in whose confirms come later.
+    /// Dropping the function makes the outcome [`Unknown`](Outcome::Unknown).
+    pub fn pending() -> (Self, impl FnOnce(Outcome) + Send + Sync + 'static) {
+        let settler = Settler(Arc::new(Latch::new()));
+        let receipt = Self::new(settler.0.clone(), 0);
+        (receipt, move |outcome| settler.settle(outcome))
+    }
+
     /// Waits for the outcome, which comes by the producer's deadline at the latest.
     ///
     /// Safe to cancel.
     pub async fn outcome(&self) -> Outcome {
+        pace().await;
         let parts =
             if let Claim::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
         for part in parts {
@@ -87,23 +96,58 @@ impl From<Outcome> for Receipt {
     }
 }
 
+/// Makes a receipt's outcome unknown if nobody is left to settle it.
+struct Settler(Verdict);
+
+impl Settler {
+    fn settle(&self, outcome: Outcome) {
+        self.0.set(vec![(0..1, outcome)]);
+    }
+}
+
+impl Drop for Settler {
+    fn drop(&mut self) {
+        self.settle(Outcome::Unknown);
+    }
+}
+
 /// A [`Receipt`] for each message of a batch, in its order.
 #[derive(Clone, Debug, Default)]
-pub struct Receipts(VecDeque<(Verdict, Range<usize>)>);
+pub struct Receipts(VecDeque<Run>);
+
+#[derive(Clone, Debug)]
+enum Run {
+    InBlock(Verdict, Range<usize>),
+    One(Receipt),
+}
 
 impl Receipts {
     #[inline]
     pub(super) fn push(&mut self, verdict: &Verdict, messages: Range<usize>) {
         match self.0.back_mut() {
-            Some((last, run)) if Arc::ptr_eq(last, verdict) => run.end = messages.end,
-            _ => self.0.push_back((verdict.clone(), messages)),
+            Some(Run::InBlock(last, run)) if Arc::ptr_eq(last, verdict) => run.end = messages.end,
+            _ => self.0.push_back(Run::InBlock(verdict.clone(), messages)),
         }
     }
 
-    pub(super) fn push_refused(&mut self, code: ResponseCode) {
-        let verdict = Latch::new();
-        verdict.set(vec![(0..1, Outcome::Refused(code))]);
-        self.0.push_back((Arc::new(verdict), 0..1));
+    /// For a batch that went to several partitions: each is confirmed if it is in all of them.
+    pub(super) fn all(mut batches: Vec<Self>) -> Self {
+        if batches.len() <= 1 {
+            return batches.pop().unwrap_or_default();
+        }
+        let next = || batches.iter_mut().map(Self::next).collect::<Option<_>>().map(Receipt::all);
+        std::iter::from_fn(next).collect()
+    }
+
+    pub(super) fn push_one(&mut self, receipt: Receipt) {
+        self.0.push_back(Run::One(receipt));
+    }
+}
+
+/// For a stand-in that implements [`Produce`](crate::Produce).
+impl FromIterator<Receipt> for Receipts {
+    fn from_iter<I: IntoIterator<Item = Receipt>>(receipts: I) -> Self {
+        Self(receipts.into_iter().map(Run::One).collect())
     }
 }
 
@@ -112,16 +156,20 @@ impl Iterator for Receipts {
 
     fn next(&mut self) -> Option<Receipt> {
         loop {
-            let (verdict, run) = self.0.front_mut()?;
-            match run.next() {
-                Some(index) => return Some(Receipt::new(verdict.clone(), index)),
-                None => self.0.pop_front(),
-            };
+            if let Run::InBlock(verdict, run) = self.0.front_mut()?
+                && let Some(index) = run.next()
+            {
+                return Some(Receipt::new(verdict.clone(), index));
+            }
+            if let Some(Run::One(receipt)) = self.0.pop_front() {
+                return Some(receipt);
+            }
         }
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.0.iter().map(|(_, run)| run.len()).sum();
+        let len_of = |run: &Run| if let Run::InBlock(_, run) = run { run.len() } else { 1 };
+        let len = self.0.iter().map(len_of).sum();
         (len, Some(len))
     }
 }

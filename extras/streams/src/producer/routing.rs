@@ -16,7 +16,8 @@ pub(super) enum Rule {
 }
 
 impl Routing {
-    /// By the key's hash, to the same partition as in the official clients.
+    /// By the key's hash, to the same partition as in the Java, .NET, Go and JavaScript clients.
+    /// Python's rstream (1.1.1) hashes differently.
     pub fn hash() -> Self {
         Self(Rule::Hash)
     }

@@ -42,4 +42,8 @@ impl Settings {
             listener: None,
         }
     }
+
+    pub(super) fn is_named(&self) -> bool {
+        matches!(self.kind, Kind::Named(_))
+    }
 }

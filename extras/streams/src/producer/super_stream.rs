@@ -1,6 +1,6 @@
 //! Producing to a super stream.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -9,13 +9,13 @@ use harewire_codec::Payload;
 use harewire_codec::stream::{command, partition_for};
 
 use super::handle::Handle;
-use super::kinds::{DeduplicatingProducer, Produce, checked_id};
+use super::packer::checked_id;
 use super::partition::Partition;
-use super::receipt::Receipt;
 use super::routing::{Routing, Rule};
+use super::{DeduplicatingProducer, Produce, ProducerCounters, Receipt, Receipts};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::lock;
+use crate::sync::{lock, pace};
 use crate::{Error, ErrorKind};
 
 /// A producer of the kind `P` on each partition of a super stream.
@@ -61,6 +61,8 @@ impl<P> SuperStreamProducer<P> {
     }
 
     /// Each partition's producer, in the broker's order. Ids and sequences are theirs.
+    ///
+    /// A partition with several binding keys is listed once for each, with the same producer.
     pub fn partitions(&self) -> &[P] {
         &self.producers
     }
@@ -70,6 +72,7 @@ impl<P> SuperStreamProducer<P> {
     ///
     /// Safe to cancel.
     pub async fn route(&self, key: &str) -> Result<Vec<&P>> {
+        pace().await;
         Ok(self.find(key).await?.indexes().iter().map(|&index| &self.producers[index]).collect())
     }
 
@@ -100,6 +103,13 @@ impl<P> SuperStreamProducer<P> {
             .await
             .into_iter()
             .collect()
+    }
+
+    /// The sum of the partitions' counters.
+    pub fn counters(&self) -> ProducerCounters {
+        let mut seen = HashSet::new();
+        let distinct = self.partitions.iter().filter(|partition| seen.insert(&partition.stream));
+        distinct.fold(ProducerCounters::default(), |sum, partition| sum.plus(partition.counters()))
     }
 
     async fn send_as(&self, key: &str, id: Option<u64>, message: impl Payload) -> Result<Receipt> {
@@ -139,7 +149,9 @@ impl<P> SuperStreamProducer<P> {
         let (routing_key, super_stream) = (key.into(), self.name.as_str().into());
         let request = command::Route { correlation_id: 0, routing_key, super_stream };
         let response = self.cluster.ask(request).await.map_err(|e| e.about(&self.name))?;
+        let mut seen = HashSet::new();
         let indexes: Option<Arc<[usize]>> = (response.view().streams.iter())
+            .filter(|stream| seen.insert(*stream))
             .map(|stream| self.partitions.iter().position(|partition| stream == &*partition.stream))
             .collect();
         let indexes = indexes.filter(|indexes| !indexes.is_empty());
@@ -164,6 +176,42 @@ impl<P: Produce> Produce for SuperStreamProducer<P> {
 
     async fn flush(&self) -> Result<()> {
         Self::flush(self).await
+    }
+
+    async fn produce_with_id(&self, key: &str, id: u64, data: &[u8]) -> Result<Receipt> {
+        self.send_as(key, Some(self.partitions[0].checked_id(id)?), data).await
+    }
+
+    async fn produce_batch(&self, key: &str, records: &[&[u8]]) -> Result<Receipts> {
+        let mut batches = Vec::new();
+        for &index in self.find(key).await?.indexes() {
+            batches.push(self.partitions[index].send_batch(records).await?);
+        }
+        Ok(Receipts::all(batches))
+    }
+
+    async fn produce_batch_with_ids(
+        &self,
+        key: &str,
+        records: &[(u64, &[u8])],
+    ) -> Result<Receipts> {
+        let mut batches = Vec::new();
+        for &index in self.find(key).await?.indexes() {
+            batches.push(self.partitions[index].send_batch_with_ids(records).await?);
+        }
+        Ok(Receipts::all(batches))
+    }
+
+    async fn close(&self) -> Result<()> {
+        Self::close(self).await
+    }
+
+    fn counters(&self) -> ProducerCounters {
+        Self::counters(self)
+    }
+
+    fn last_confirmed_id(&self) -> Option<u64> {
+        self.partitions.iter().map(|partition| partition.last_confirmed_id()).min().flatten()
     }
 }
 

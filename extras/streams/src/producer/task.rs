@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use harewire_codec::stream::command;
+use harewire_codec::stream::{ResponseCode, command};
 use tokio::time::Instant;
 
 use super::ledger::closed;
 use super::partition::Partition;
+use super::witness::Witness;
 use crate::cluster::Placement;
 use crate::error::Result;
+use crate::identity::replaced;
 use crate::link::{Lease, Role};
 use crate::recovery::Recovery;
 use crate::sync::{lock, until};
@@ -72,17 +74,18 @@ impl Partition {
         held: &mut Option<Lease>,
         recovery: &mut Recovery,
     ) -> Error {
-        let mut placement = Placement::default();
+        let (mut placement, mut witness) = (Placement::default(), Witness::default());
         loop {
-            let error = match self.attach(&mut placement).await {
+            let error = match self.attach(&mut placement, &mut witness).await {
                 Ok((lease, node)) => {
                     let lease = held.insert(lease);
-                    recovery.handle_attached(&PartitionState::Active { node });
+                    recovery.handle_attached(&PartitionState::Active { node: node.clone() });
                     self.opened.set(Ok(()));
                     tokio::select! {
                         biased;
                         error = lease.broken() => error,
                         error = self.write(lease) => error,
+                        never = witness.watch(self, &node) => never,
                     }
                 }
                 Err(error) => error,
@@ -94,7 +97,11 @@ impl Partition {
         }
     }
 
-    async fn attach(self: &Arc<Self>, placement: &mut Placement) -> Result<(Lease, Address)> {
+    async fn attach(
+        self: &Arc<Self>,
+        placement: &mut Placement,
+        witness: &mut Witness,
+    ) -> Result<(Lease, Address)> {
         self.cluster.locate(&self.stream, placement).await?;
         let leader =
             placement.leader.clone().ok_or_else(|| Error::unavailable("it has no leader"))?;
@@ -106,21 +113,37 @@ impl Partition {
         }
         let query @ command::QueryPublisherSequence { reference, stream, .. } =
             self.sequence_query();
-        let publisher_id = lease.id;
-        lease
-            .call(command::DeclarePublisher { correlation_id: 0, publisher_id, reference, stream })
-            .await?;
+        let declare = command::DeclarePublisher {
+            correlation_id: 0,
+            publisher_id: lease.id,
+            reference,
+            stream,
+        };
+        lease.call(declare).await.map_err(|error| self.explain(error))?;
         let mut sequence = 0;
         if !reference.is_empty() {
             sequence = lease.call(query).await?.view().sequence;
-            if self.last_confirmed_id().is_some_and(|confirmed| sequence < confirmed) {
-                return Err(Error::deleted(
-                    "it no longer has what it confirmed, so it was replaced",
-                ));
+            match self.last_confirmed_id() {
+                Some(_) if sequence == 0 => witness.check(self, &leader, &lease).await?,
+                Some(confirmed) if sequence < confirmed => return Err(replaced()),
+                _ => {}
             }
         }
         self.change(|ledger| ledger.handle_attached(negotiated.frame_max, sequence));
         Ok((lease, leader))
+    }
+
+    /// Names the causes of a refused publisher that pass, which the broker gives one code.
+    fn explain(&self, error: Error) -> Error {
+        match (error.response_code(), self.settings.is_named()) {
+            (Some(ResponseCode::PRECONDITION_FAILED), false) => {
+                error.passing("it probably has a disk alarm")
+            }
+            (Some(ResponseCode::PRECONDITION_FAILED), true) => error.passing(
+                "it probably has a disk alarm, or this environment has another producer of this name",
+            ),
+            _ => error,
+        }
     }
 
     /// Writes blocks as they are sealed, until the connection fails or the broker falls silent.

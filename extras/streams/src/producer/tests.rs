@@ -53,6 +53,11 @@ fn answers_come_in_any_order_and_only_the_first_counts() {
     expected[1] = REFUSED;
     assert_eq!(outcomes(&receipts), expected);
     assert_eq!((ledger.last_confirmed, ledger.waiting()), (Some(6), 0));
+    let counters = ledger.counters();
+    assert_eq!(
+        (counters.sent, counters.confirmed, counters.refused, counters.unknown),
+        (6, 5, 1, 0)
+    );
     assert!(ledger.take_failures().is_err() && ledger.take_failures().is_ok());
 }
 
@@ -77,4 +82,16 @@ fn sub_entries_keep_their_boundaries_and_share_their_outcome() {
     let mut expected = [Outcome::Confirmed; 6];
     expected[3..5].fill(REFUSED);
     assert_eq!(outcomes(&receipts), expected);
+}
+
+#[cfg(feature = "zstd")]
+#[test]
+fn no_more_is_with_the_broker_than_a_reader_takes_as_one_chunk() {
+    let kind = Kind::SubBatch { size: 100, compression: Compression::ZSTD };
+    let mut ledger = Ledger::new(Arc::new(Settings::new(kind)));
+    ledger.handle_attached(1 << 20, 0);
+    ledger.push_all(&[&vec![0; 9 << 20][..]; 12]);
+    assert_eq!(resend(&mut ledger).len(), 8);
+    confirm(&mut ledger, &[1, 2]);
+    assert!(ledger.has_unwritten());
 }

@@ -14,6 +14,8 @@ const _: &[fn()] = &[
     shared::<SuperStreamProducer<DeduplicatingProducer>>,
     cloned::<(Environment, EnvironmentBuilder, ProducerBuilder<Producer>, ConsumerBuilder)>,
     cloned::<(Chunk, Error, PartitionState, Receipt, Receipts, Record, Routing)>,
+    cloned::<ConsumerCounters>,
+    value::<(Assigned, Gap, ProducerCounters, Revoked)>,
     value::<(Address, ErrorKind, LeaderLocator, Outcome, Start, StreamOptions, StreamStats)>,
 ];
 
@@ -28,6 +30,7 @@ const _: fn(&Environment, &StreamOptions) = |environment, options| {
     send(environment.stats(""));
     send(environment.stored_offset("", ""));
     send(environment.store_offset("", "", 0));
+    send(environment.update_secret(""));
     send(environment.close());
     send(environment.producer().open(""));
     send(environment.producer().open_super_stream("", Routing::hash()));
@@ -40,6 +43,7 @@ const _: fn(&Producer, &DeduplicatingProducer, &SubBatchProducer) = |plain, name
     send(async { (named.send("").await, named.send_with_id(1, "").await) });
     send(async { (plain.flush().await, named.flush().await, packed.flush().await) });
     send(async { (plain.close().await, named.close().await, packed.close().await) });
+    send(named.send_batch_with_ids(&[(1, "")]));
     send(named.broker_sequence());
     send(Receipt::from(Outcome::Unknown).outcome());
 };

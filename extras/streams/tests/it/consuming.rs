@@ -180,3 +180,47 @@ async fn a_wrong_checksum_is_an_error() {
     assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
     expect(&mut consumer, [5]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn filter_values_can_be_computed() {
+    fn parity(message: Message<'_>) -> Option<String> {
+        let number: u64 = str::from_utf8(message.as_bytes()).ok()?.parse().ok()?;
+        Some(format!("mod-{}", number % 2))
+    }
+    if !needs(3, 13) {
+        return;
+    }
+    let environment = direct().await;
+    let stream = new_stream(&environment).await;
+    let producer =
+        environment.producer().computed_filter_value(parity).open(&stream).await.unwrap();
+    for chunk in [&[0, 2][..], &[3, 4], &[5]] {
+        producer.send_batch(&texts(chunk.iter().copied())).await.unwrap();
+        producer.flush().await.unwrap();
+    }
+    let odd =
+        environment.consumer().stream(&stream, Start::First).computed_filter(["mod-1"], parity);
+    expect(&mut odd.open().await.unwrap(), [3, 5]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn offsets_are_stored_by_count() {
+    let environment = direct().await;
+    let stream = new_stream(&environment).await;
+    write(&environment, &stream, 0..100).await;
+    let builder = environment.consumer().name("c").store_after(10);
+    let mut consumer = builder.stream(&stream, Start::Offset(50)).open().await.unwrap();
+    let stored = async || environment.stored_offset("c", &stream).await.unwrap();
+    for (before, due) in [(None, 59), (Some(59), 69)] {
+        for _ in 0..10 {
+            assert_eq!(stored().await, before);
+            next(&mut consumer).await.mark_processed();
+        }
+        until("it is stored", async || stored().await == Some(due)).await;
+    }
+    next(&mut consumer).await.mark_processed();
+    consumer.close().await.unwrap();
+    assert_eq!(stored().await, Some(70));
+}

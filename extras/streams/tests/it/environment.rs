@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
+use harewire_streams::codec::amqp::exchange;
 use harewire_streams::codec::stream::ResponseCode;
 use harewire_streams::{Environment, ErrorKind, Start, StreamOptions, client};
-use harewire_testbed::{Relay, shared, unique_name};
+use harewire_testbed::{Direction, Relay, shared, unique_name};
 
 use crate::support::*;
 
 #[tokio::test]
 #[ignore = "needs a broker"]
 async fn streams_are_created_measured_and_deleted() {
-    let (environment, name) = (direct().await, unique_name("streams"));
+    let ((environment, relay), name) = (relayed().await, unique_name("streams"));
     let mut options = StreamOptions::default();
     (options.max_age, options.max_length_bytes) = (Some(Duration::from_secs(3600)), Some(1 << 30));
+    options.arguments.insert("of-a-later-broker".into(), "its value".into());
+    relay.record();
     assert!(environment.create_stream(&name, &options).await.unwrap());
+    passed(&relay, Direction::ToServer, b"of-a-later-broker\0\x09its value").await;
     assert!(!environment.create_stream(&name, &options).await.unwrap());
     let other = environment.create_stream(&name, &StreamOptions::default()).await.unwrap_err();
     assert_eq!(other.response_code(), Some(ResponseCode::PRECONDITION_FAILED));
@@ -41,7 +45,9 @@ async fn bad_settings_never_reach_the_broker() {
     let (environment, relay) = relayed().await;
     relay.refuse();
     relay.cut();
-    let changes: [fn(&mut StreamOptions); 4] = [
+    let changes: [fn(&mut StreamOptions); 6] = [
+        |options| options.arguments = [("max-length-bytes".into(), "1GB".into())].into(),
+        |options| options.arguments = [("x-max-age".into(), "1D".into())].into(),
         |options| options.max_age = Some(Duration::from_millis(1500)),
         |options| options.max_length_bytes = Some(0),
         |options| options.filter_size_bytes = Some(15),
@@ -134,4 +140,77 @@ async fn ids_are_reused_and_running_out_opens_a_connection() {
     for consumer in &mut held {
         expect(consumer, [7]).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_super_stream_exists_only_with_the_same_partitions() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (environment, name, plain) =
+        (direct().await, unique_name("streams"), StreamOptions::default());
+    let create = async |name: &str, keys| environment.create_super_stream(name, keys, &plain).await;
+    assert!(create(&name, 0..3).await.unwrap());
+    assert!(!create(&name, 0..3).await.unwrap());
+
+    let (stream, exchange) = (new_stream(&environment).await, unique_name("streams"));
+    let (amqp, _events) =
+        client::amqp::Connection::connect(&shared().amqp_uri().parse().unwrap()).await.unwrap();
+    let declare = exchange::Declare {
+        exchange: exchange.as_str().into(),
+        kind: "direct".into(),
+        ..Default::default()
+    };
+    amqp.open_channel().await.unwrap().call(declare).await.unwrap();
+    let refuse = async |(name, keys, why): (&String, _, &str)| {
+        let error = create(name, keys).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Refused && error.to_string().contains(why), "{error}");
+    };
+    let cases = [
+        (&name, 0..2, "other partitions"),
+        (&name, 0..4, "other partitions"),
+        (&stream, 0..3, "no super stream"),
+        (&exchange, 0..3, "no super stream"),
+    ];
+    futures_util::future::join_all(cases.map(refuse)).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a broker"]
+async fn a_new_secret_serves_open_and_future_connections() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (user, relay) = (unique_name("streams"), Relay::to(shared().stream_addr()));
+    let (name, who) = (format!("<<\"{user}\">>"), "<<\"test\">>");
+    let add = format!(
+        r#"rabbit_auth_backend_internal:add_user({name}, <<"old">>, {who}),
+           rabbit_auth_backend_internal:set_permissions({name}, <<"/">>, <<".*">>, <<".*">>, <<".*">>, {who})."#
+    );
+    shared().ctl(&["eval", &add]);
+    let seed = relay.stream_uri().replace("guest:guest", &format!("{user}:old"));
+    let (builder, addr) = (Environment::builder().seed(seed.parse().unwrap()), relay.addr());
+    let builder = builder.timeout(PATIENCE).map_addresses(move |_| addr.into());
+    let (environment, states) = (builder.connect().await.unwrap(), States::default());
+    let stream = new_stream(&environment).await;
+    let producer = environment.producer().on_state(states.listener()).open(&stream).await.unwrap();
+    let consumer = environment.consumer().on_state(states.listener()).stream(&stream, Start::First);
+    let mut consumer = consumer.open().await.unwrap();
+
+    shared().ctl(&["change_password", &user, "new"]);
+    let error = environment.update_secret("mistyped").await.unwrap_err();
+    assert_eq!(error.client_error().unwrap().kind(), client::ErrorKind::LoginRefused);
+    relay.record();
+    environment.update_secret("new").await.unwrap();
+    let has_it = |wire: &&Vec<u8>| wire.windows(4).any(|bytes| bytes == b"\0new");
+    assert_eq!(relay.recorded(Direction::ToServer).iter().filter(has_it).count(), 3);
+    producer.send("0").await.unwrap();
+    producer.flush().await.unwrap();
+    expect(&mut consumer, [0]).await;
+    assert_eq!(states.setbacks(&stream), 0);
+
+    relay.cut();
+    producer.send("1").await.unwrap();
+    expect(&mut consumer, [1]).await;
 }

@@ -1,5 +1,7 @@
 //! Single active consumer.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use harewire_streams::codec::stream::{Frame, Frames, Side};
 use harewire_streams::{Consumer, Environment, PartitionState, Start, StreamOptions};
@@ -18,7 +20,7 @@ async fn members_share_partitions_and_go_on_from_the_stored_offset() {
     environment.create_super_stream(&name, 0..2, &StreamOptions::default()).await.unwrap();
     let (kept, shared) = (format!("{name}-0"), format!("{name}-1"));
     let member = environment.consumer().name("g").single_active().credit(1);
-    let member = member.super_stream(&name, Start::First);
+    let member = member.super_stream(&name, Start::First).handover_timeout(Duration::ZERO);
     for chunk in [0..10, 10..12, 12..14] {
         write(&environment, &shared, chunk).await;
     }

@@ -1,13 +1,12 @@
 //! The kinds of producer, on a healthy broker.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use harewire_streams::client::amqp::Connection;
+use harewire_streams::codec::amqp::queue;
 use harewire_streams::codec::stream::{Compression, ResponseCode};
-use harewire_streams::{
-    Error, ErrorKind, Outcome, Produce, Receipt, Routing, Start, StreamOptions,
-};
+use harewire_streams::{ErrorKind, Outcome, Routing, Start, StreamOptions};
 use harewire_testbed::{Direction, unique_name};
 
 use crate::support::*;
@@ -212,19 +211,61 @@ async fn keys_pick_partitions() {
 }
 
 #[tokio::test]
-async fn an_application_can_bring_a_stand_in() {
-    struct Recorder(Mutex<Vec<Vec<u8>>>);
-    impl Produce for Recorder {
-        async fn produce(&self, _: &str, record: &[u8]) -> Result<Receipt, Error> {
-            self.0.lock().unwrap().push(record.into());
-            Ok(Outcome::Unknown.into())
-        }
-
-        async fn flush(&self) -> Result<(), Error> {
-            Err(Error::new(ErrorKind::Unconfirmed, "as planned"))
-        }
+#[ignore = "needs a broker"]
+async fn a_batch_with_ids_is_taken_whole_or_not_at_all() {
+    let environment = direct().await;
+    let stream = new_stream(&environment).await;
+    let open = async || environment.deduplicating_producer("p").open(&stream).await.unwrap();
+    let (producer, large) = (open().await, "x".repeat(1 << 20));
+    for batch in [[(0, "0"), (1, "1")], [(2, "2"), (2, "2")], [(1, "1"), (2, &large)]] {
+        let error = producer.send_batch_with_ids(&batch).await.unwrap_err();
+        assert_eq!((error.kind(), producer.counters().sent), (ErrorKind::InvalidInput, 0));
     }
-    let recorder = Recorder(Mutex::default());
-    assert_eq!(recorder.produce("", b"a").await.unwrap().outcome().await, Outcome::Unknown);
-    assert_eq!(recorder.flush().await.unwrap_err().to_string(), "as planned");
+    let receipts = producer.send_batch_with_ids(&[(1, "1"), (5, "5")]).await.unwrap();
+    assert!(producer.send_batch_with_ids(&[(5, "5")]).await.is_err());
+    producer.close().await.unwrap();
+    assert_eq!(Vec::from_iter(receipts.map(|r| r.try_outcome())), [Some(Outcome::Confirmed); 2]);
+
+    let producer = open().await;
+    producer.send_batch_with_ids(&[(5, "5"), (6, "6")]).await.unwrap();
+    producer.close().await.unwrap();
+    assert_eq!(log(&environment, &stream).await, texts([1, 5, 6]));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_partition_with_two_keys_counts_twice_for_a_hash_and_is_read_once() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (environment, name) = (direct().await, unique_name("streams"));
+    environment.create_super_stream(&name, 0..2, &StreamOptions::default()).await.unwrap();
+    let (amqp, _events) =
+        Connection::connect(&harewire_testbed::shared().amqp_uri().parse().unwrap()).await.unwrap();
+    let partition = format!("{name}-1");
+    let bind = queue::Bind {
+        queue: partition.as_str().into(),
+        exchange: name.as_str().into(),
+        routing_key: "again".into(),
+        ..Default::default()
+    };
+    amqp.open_channel().await.unwrap().call(bind).await.unwrap();
+    let listed = environment.partitions(&name).await.unwrap();
+    assert_eq!(listed.len(), 3);
+
+    let consumer = environment.consumer().super_stream(&name, Start::First);
+    let mut consumer = consumer.open().await.unwrap();
+    assert_eq!(consumer.streams().len(), 2);
+    let producer = environment.deduplicating_producer("p");
+    let producer = producer.open_super_stream(&name, Routing::hash()).await.unwrap();
+    for (key, index) in [("a", 1), ("ab", 0), ("order-12345", 2)] {
+        producer.send(key, key).await.unwrap();
+        let record = next(&mut consumer).await;
+        assert_eq!((record.stream(), record.data()), (&*listed[index], key.as_bytes()));
+    }
+    producer.close().await.unwrap();
+    assert_eq!(producer.counters().confirmed, 3);
+    assert!(
+        !environment.create_super_stream(&name, 0..2, &StreamOptions::default()).await.unwrap()
+    );
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use harewire_streams::{Environment, ErrorKind, Outcome, PartitionState, Start};
+use harewire_streams::{Environment, ErrorKind, Outcome, PartitionState, ProducerCounters, Start};
 use harewire_testbed::Direction::{ToClient, ToServer};
 use harewire_testbed::{Relay, shared};
 
@@ -112,6 +112,9 @@ async fn reading_resumes_after_the_last_record_handed_over() {
     }
     expect(&mut consumer, 28..40).await;
     assert!(states.setbacks(&stream) > 0);
+    let [counters] = &consumer.counters()[..] else { panic!("there is one stream") };
+    assert_eq!((counters.delivered(), counters.position()), (40, Some(39)));
+    assert!((1..=4).contains(&counters.recoveries()), "{counters:?}");
 }
 
 #[tokio::test]
@@ -135,6 +138,12 @@ async fn lost_confirms_are_resent_and_only_a_name_keeps_them_from_repeating() {
     exact.send("5").await.unwrap();
     control.send("5").await.unwrap();
     exact.close().await.and(control.close().await).unwrap();
+    for counters in [exact.counters(), control.counters()] {
+        let ProducerCounters { sent, confirmed, in_flight, resent, recoveries, .. } = counters;
+        assert_eq!((sent, confirmed, in_flight, recoveries), (6, 6, 0, 1));
+        // The last may have been written before the cut was noticed.
+        assert!((5..=6).contains(&resent), "{counters:?}");
+    }
     assert_eq!(log(&reader, &named).await, texts(0..6));
     assert_eq!(log(&reader, &plain).await, texts((0..5).chain(0..6)));
 }
@@ -154,6 +163,7 @@ async fn silence_ends_in_unknown_and_stops_a_deduplicating_producer() {
     assert_eq!(exact.send_with_id(2, "2").await.unwrap_err().kind(), ErrorKind::Unconfirmed);
     assert_eq!(exact.last_confirmed_id(), None);
     assert_eq!(plain.flush().await.unwrap_err().kind(), ErrorKind::Unconfirmed);
+    assert_eq!((plain.counters().unknown, plain.counters().confirmed), (1, 0));
     plain.send("2").await.unwrap();
 }
 

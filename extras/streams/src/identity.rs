@@ -10,9 +10,9 @@ use crate::{Error, StreamStats};
 
 /// What tells a chunk from that at the same offset in another stream of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Anchor {
-    pub(super) id: u64,
-    pub(super) timestamp: i64,
+pub(crate) struct Anchor {
+    pub(crate) id: u64,
+    pub(crate) timestamp: i64,
     crc: u32,
 }
 
@@ -23,7 +23,7 @@ impl From<ChunkHeader> for Anchor {
 }
 
 /// What the first chunk of a subscription at an anchor turns out to be.
-pub(super) enum Likeness {
+pub(crate) enum Likeness {
     Same,
     /// From a replica that is catching up.
     Earlier,
@@ -33,7 +33,7 @@ pub(super) enum Likeness {
 
 impl Anchor {
     /// Fails if `found` cannot be in the same stream.
-    pub(super) fn compare(self, found: Self) -> Result<Likeness> {
+    pub(crate) fn compare(self, found: Self) -> Result<Likeness> {
         if found == self {
             Ok(Likeness::Same)
         } else if found.id > self.id {
@@ -46,18 +46,18 @@ impl Anchor {
     }
 
     /// Whether retention has spared it.
-    pub(super) fn is_kept(self, stats: StreamStats) -> bool {
+    pub(crate) fn is_kept(self, stats: StreamStats) -> bool {
         stats.first_chunk_id.is_some_and(|first| first <= self.id)
     }
 }
 
 /// Signs of a replaced stream that a race could also explain, in a row.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Doubts(u8);
+pub(crate) struct Doubts(u8);
 
 impl Doubts {
     /// Gives an error that is worth another attempt, until there have been too many.
-    pub(super) fn raise(&mut self) -> Error {
+    pub(crate) fn raise(&mut self) -> Error {
         self.0 += 1;
         if self.0 < 4 { Error::unavailable("it lacks what was read from it") } else { replaced() }
     }
@@ -66,14 +66,14 @@ impl Doubts {
 /// An anchor for a subscription that may never be sent a chunk. It is fetched by a probe: a plain
 /// subscription for one chunk, which the application never sees.
 #[derive(Default)]
-pub(super) struct Witness {
+pub(crate) struct Witness {
     anchor: Option<Anchor>,
     doubts: Doubts,
 }
 
 impl Witness {
     /// Where the probe starts, unless the stream is empty.
-    pub(super) fn begin(&mut self, stats: StreamStats) -> Option<OffsetSpec> {
+    pub(crate) fn begin(&mut self, stats: StreamStats) -> Option<OffsetSpec> {
         self.anchor.take_if(|anchor| stats.first_chunk_id > Some(anchor.id));
         match self.anchor {
             Some(anchor) => Some(OffsetSpec::Offset(anchor.id)),
@@ -81,8 +81,13 @@ impl Witness {
         }
     }
 
+    /// The chunk that the last probe found.
+    pub(crate) fn anchor(&self) -> Option<Anchor> {
+        self.anchor
+    }
+
     /// Takes what the probe was sent, and says whether that proves the stream to be the same.
-    pub(super) fn handle_probe(
+    pub(crate) fn handle_probe(
         &mut self,
         found: Option<Anchor>,
         stats: StreamStats,
@@ -103,6 +108,6 @@ impl Witness {
     }
 }
 
-fn replaced() -> Error {
+pub(crate) fn replaced() -> Error {
     Error::deleted("it was deleted and created again")
 }
