@@ -1,18 +1,24 @@
 //! `harewire consume`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::process::ExitCode;
+use std::pin::pin;
+use std::process::{self, ExitCode};
+use std::task::{Context, Poll, Waker};
+use std::{io, time::Duration};
 
-use clap::builder::TypedValueParser;
-use harewire_codec::message::Message;
-use harewire_codec::stream::Record;
-use harewire_streams::{Chunk, Consumer, Environment, Start};
+use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
+use harewire_streams::{Consumer, ConsumerBuilder, Environment, ErrorKind, Start};
+use tokio::sync::oneshot;
 
 use super::narrator::narrator;
-use super::node;
-use crate::escape::{self, Text};
+use super::output::Output;
+use super::{filter, node, start};
 use crate::offer::Offer;
 use crate::report::{WrongOption, say};
+
+/// What was printed in this time before a crash is printed again.
+const STORE_EVERY: Duration = Duration::from_secs(1);
+/// How long after a signal a stalled output or broker may hold the command up.
+const LAST_CALL: Duration = Duration::from_secs(15);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,6 +28,10 @@ Examples:
     harewire consume rabbitmq-stream://localhost events --from next --json
   Two streams, each from a start of its own
     harewire consume rabbitmq-stream://localhost events@1500 audit@2030-01-31T12:00:00Z
+  The last hour the first time, and after that whatever is new
+    harewire consume rabbitmq-stream://localhost events --name archive --from 1h
+  A share of a super stream's partitions, beside others that run the same command
+    harewire consume rabbitmq-stream://localhost pages --super --group indexer
 
 The exit status is 1 after a failure, an unreadable record or the deletion of a stream, and 2 for a
 wrong option.";
@@ -39,9 +49,10 @@ pub(crate) struct Args {
     /// The streams to read. STREAM@START gives one a start of its own
     #[arg(value_name = "STREAM")]
     streams: Vec<String>,
-    /// Where to start: first, last, next, an offset, or a time such as 2030-01-31T12:00:00Z
+    /// Where to start: first, last, next, an offset, an age such as 1h, or a time such as
+    /// 2030-01-31T12:00:00Z
     #[arg(long, value_name = "START", default_value = "first", hide_possible_values = true)]
-    #[arg(value_parser = Offer(&["first", "last", "next"]).try_map(|text| start(&text)))]
+    #[arg(value_parser = Offer(&["first", "last", "next"]).try_map(|text| start::parse(&text)))]
     from: Start,
     /// Stop after N messages
     #[arg(long, value_name = "N")]
@@ -49,27 +60,27 @@ pub(crate) struct Args {
     /// The names are super streams: read all their partitions
     #[arg(long = "super")]
     is_super: bool,
+    /// Go on after the offsets stored under this name, and store those of what has been written out.
+    /// The start serves only where there is none
+    #[arg(long)]
+    name: Option<String>,
+    /// Like --name, and read each stream or partition only while no other member of this group does
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    group: Option<String>,
+    /// Print only the messages with this filter value. It can be given several times
+    #[arg(long, value_name = "VALUE", value_parser = NonEmptyStringValueParser::new())]
+    filter: Vec<String>,
+    /// The application property in which messages repeat their filter value [default: the annotation
+    /// x-stream-filter-value, which `produce --filter-field` sets]
+    #[arg(long, value_name = "NAME", requires = "filter")]
+    filter_property: Option<String>,
+    /// Also print the messages that have no filter value
+    #[arg(long, requires = "filter")]
+    match_unfiltered: bool,
     /// Print a JSON object on each line: stream, offset, timestamp, and body, which is
     /// {"hex": ..} if it is not UTF-8
     #[arg(long)]
     json: bool,
-}
-
-fn start(text: &str) -> Result<Start, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "first" => Ok(Start::First),
-        "last" => Ok(Start::Last),
-        "next" => Ok(Start::Next),
-        _ => (text.parse().map(Start::Offset).ok())
-            .or_else(|| {
-                Some(Start::TimestampMillis(text.parse::<jiff::Timestamp>().ok()?.as_millisecond()))
-            })
-            .ok_or_else(|| {
-                "a start is first, last, next, an offset, or a time with its zone such as \
-                 2030-01-31T12:00:00Z"
-                    .into()
-            }),
-    }
 }
 
 impl Args {
@@ -83,9 +94,37 @@ impl Args {
         let Some((stream, from)) = text.rsplit_once('@') else {
             return Ok((text, self.from.clone()));
         };
-        start(from).map(|from| (stream, from)).map_err(|why| {
+        start::parse(from).map(|from| (stream, from)).map_err(|why| {
             WrongOption::new("STREAM@START", why + "; if the name holds an `@`, add `@first`")
         })
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.name.as_deref().or(self.group.as_deref())
+    }
+
+    fn describe(&self, environment: &Environment, sources: Vec<(&str, Start)>) -> ConsumerBuilder {
+        let mut builder = environment.consumer().on_state(narrator());
+        builder =
+            builder.on_gap(|stream, gap| say(format_args!("warning: stream {stream:?}: {gap}")));
+        for (name, start) in sources {
+            let start = if self.name().is_some() { Start::stored_or(start) } else { start };
+            builder = match self.is_super {
+                true => builder.super_stream(name, start),
+                false => builder.stream(name, start),
+            };
+        }
+        if let Some(name) = self.name() {
+            builder = builder.name(name).store_every(STORE_EVERY);
+        }
+        if self.group.is_some() {
+            builder = builder.single_active();
+        }
+        if !self.filter.is_empty() {
+            let find = filter::finder(self.filter_property.clone(), self.match_unfiltered);
+            builder = builder.filter(&self.filter, find);
+        }
+        if self.match_unfiltered { builder.match_unfiltered() } else { builder }
     }
 
     async fn consume(
@@ -93,77 +132,83 @@ impl Args {
         environment: &Environment,
         sources: Vec<(&str, Start)>,
     ) -> anyhow::Result<ExitCode> {
-        let mut builder = environment.consumer().on_state(narrator());
-        for (name, start) in sources {
-            builder = match self.is_super {
-                true => builder.super_stream(name, start),
-                false => builder.stream(name, start),
-            };
-        }
-        let (mut consumer, mut status) = (builder.open().await?, ExitCode::SUCCESS);
-        let printed = self.print_all(&mut consumer, &mut status).await;
-        consumer.close().await?;
+        let mut consumer = match self.describe(environment, sources).open().await {
+            Err(error) if error.kind() == ErrorKind::StreamNotFound && !self.is_super => {
+                node::refuse_super_stream(environment, error.stream().unwrap_or_default()).await?;
+                return Err(error.into());
+            }
+            opened => opened?,
+        };
+        // With no offsets to store, a signal may end the process at once.
+        let signal = self.name().map(|_| signal()).transpose()?;
+        let mut status = ExitCode::SUCCESS;
+        let printed = self.print_all(&mut consumer, signal, &mut status).await;
+        let closed = consumer.close().await;
         match printed {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(anyhow::Error::new(error).context("cannot write the output"))
             }
-            _ => Ok(status),
+            _ => Ok(closed.map(|()| status)?),
         }
     }
 
-    async fn print_all(&self, consumer: &mut Consumer, status: &mut ExitCode) -> io::Result<()> {
-        let is_terminal = io::stdout().is_terminal();
-        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-        let mut left = self.count.unwrap_or(u64::MAX);
-        while left > 0
-            && let Some(chunk) = consumer.next_chunk().await
-        {
-            match chunk {
-                Ok(chunk) => {
-                    for record in chunk.records().take(left.try_into().unwrap_or(usize::MAX)) {
-                        self.print(&mut out, &chunk, record, is_terminal)?;
-                        left -= 1;
-                    }
+    async fn print_all(
+        &self,
+        consumer: &mut Consumer,
+        mut signal: Option<oneshot::Receiver<()>>,
+        status: &mut ExitCode,
+    ) -> io::Result<()> {
+        let (mut out, mut left) = (Output::new(self.json)?, self.count.unwrap_or(u64::MAX));
+        while left > 0 && signal.as_ref().is_none_or(oneshot::Receiver::is_empty) {
+            let at_once = pin!(consumer.next()).poll(&mut Context::from_waker(Waker::noop()));
+            let item = match at_once {
+                Poll::Ready(item) => item,
+                Poll::Pending => {
                     out.flush()?;
+                    tokio::select! {
+                        item = consumer.next() => item,
+                        Some(_) = async { Some(signal.as_mut()?.await) } => break,
+                    }
                 }
-                Err(error) => {
+            };
+            match item {
+                Some(Ok(record)) => {
+                    out.print(record)?;
+                    left -= 1;
+                }
+                Some(Err(error)) => {
                     *status = ExitCode::FAILURE;
+                    out.flush()?;
                     say(format_args!("error: {error}"));
                 }
+                None => break,
             }
         }
-        Ok(())
-    }
-
-    fn print(
-        &self,
-        out: &mut impl Write,
-        chunk: &Chunk,
-        record: Record<'_>,
-        is_terminal: bool,
-    ) -> io::Result<()> {
-        let body = Message::from_bytes(record.data).payload();
-        if self.json {
-            let line = Line {
-                stream: chunk.stream(),
-                offset: record.offset,
-                timestamp: chunk.timestamp(),
-                body: Text::of(&body),
-            };
-            escape::write_json(&mut *out, &line)?;
-        } else if is_terminal {
-            out.write_all(escape::controls(&String::from_utf8_lossy(&body)).as_bytes())?;
-        } else {
-            out.write_all(&body)?;
-        }
-        out.write_all(b"\n")
+        out.flush()
     }
 }
 
-#[derive(serde::Serialize)]
-struct Line<'a> {
-    stream: &'a str,
-    offset: u64,
-    timestamp: i64,
-    body: Text<'a>,
+/// Tells of the first signal to stop. A second one, or a long wait, ends the process.
+fn signal() -> io::Result<oneshot::Receiver<()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    let (tell, told) = oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tell.send(()).ok();
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            () = tokio::time::sleep(LAST_CALL) => {}
+        }
+        say("error: stopped before the last offsets were stored");
+        process::exit(1);
+    });
+    Ok(told)
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use harewire_streams::Environment;
+use harewire_streams::{Environment, Error, ErrorKind};
 
 use crate::report::WrongOption;
 
@@ -25,6 +25,23 @@ pub(super) fn split<'a>(
         ([], _) => Err(WrongOption::new("STREAM", "name a stream")),
         _ => Err(WrongOption::new("URI", format!("give one before the stream, or set {VARIABLE}"))),
     }
+}
+
+/// Fails if a name that is no stream's is a super stream's.
+pub(super) async fn refuse_super_stream(
+    environment: &Environment,
+    name: &str,
+) -> anyhow::Result<()> {
+    let is_missing = |error: &Error| error.kind() == ErrorKind::StreamNotFound;
+    let partitions = match environment.partitions(name).await {
+        Err(error) if is_missing(&error) => return Ok(()),
+        partitions => partitions?,
+    };
+    // The broker lists the queues of any exchange as its partitions.
+    if environment.stats(&partitions[0]).await.as_ref().is_err_and(is_missing) {
+        return Ok(());
+    }
+    anyhow::bail!("{name:?} is a super stream, with {} partitions; give --super", partitions.len())
 }
 
 /// Connects, does `work` and closes.

@@ -66,7 +66,8 @@ mod in_bash {
                     "{example}"
                 );
                 let run = bash(&format!("{SHIMS}{example}"), &directory);
-                assert_eq!((run.status, run.stderr.as_str()), (0, ""), "{example}");
+                let has_only_notes = run.stderr.lines().all(|line| line.starts_with("note: "));
+                assert!(run.status == 0 && has_only_notes, "{example}: {}", run.stderr);
             }
         }
         assert_eq!(broker.stream("events").unwrap().records.len(), 6);
