@@ -217,6 +217,8 @@ impl Job<'_> {
         };
         match builder.clone().open_super_stream(stream, routing.clone()).await {
             Err(error) if error.kind() == ErrorKind::StreamNotFound => {
+                let is_plain = environment.stats(stream).await.is_ok();
+                anyhow::ensure!(!is_plain, "{stream:?} is a plain stream; leave --super out");
                 anyhow::ensure!(
                     args.create,
                     "there is no super stream {stream:?}; --create would create it"

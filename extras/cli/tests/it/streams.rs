@@ -164,6 +164,8 @@ fn lines_go_to_the_partitions_of_their_keys() {
 
     run("produce", &[&name, "--create"], b"a\n").says(1, "--super");
     run("consume", &[&name], b"").says(1, "--super");
+    let args = [&format!("{name}-0"), "--create", "--super", "--key-field", "k"];
+    run("produce", &args, b"").says(1, "plain stream");
 }
 
 #[test]
