@@ -91,8 +91,9 @@ impl Environment {
     /// it exists with those partitions. For routing by hash the keys are by convention `0..n`. It
     /// needs RabbitMQ 3.13.
     ///
-    /// It is an error if the super stream has other partitions, or if something else has its name
-    /// or a partition's. Two clients that create it at the same moment can leave it in that state.
+    /// It is an error if the super stream has other partitions, if another exchange has its name,
+    /// or if another queue has a partition's. Two clients that create it at the same moment can
+    /// leave it in that state.
     ///
     /// If cancelled, the super stream may still be created.
     pub async fn create_super_stream(
@@ -147,8 +148,8 @@ impl Environment {
             (idle, made) = if now > made { (0, now) } else { (idle + 1, made) };
             if idle >= 7 || found.iter().any(|partition| !wanted.contains(partition)) {
                 break match found.is_empty() {
-                    true => "it is no super stream, but an exchange, queue or stream has its name \
-                             or a partition's"
+                    true => "it is no super stream, but an exchange has its name or a queue has a \
+                             partition's"
                         .into(),
                     false => format!("it exists with other partitions: {}", found.join(", ")),
                 };

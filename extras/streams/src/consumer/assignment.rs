@@ -7,12 +7,13 @@ use super::group_start::GroupStart;
 use super::inbox::Subscription;
 use super::partition::{Partition, closed};
 use super::position::Position;
+use super::vacancy::Vacancy;
 use crate::cluster::Placement;
 use crate::error::Result;
 use crate::identity::Witness;
 use crate::link::{Lease, Role, decline};
 use crate::recovery::Recovery;
-use crate::sync::{Latch, lock};
+use crate::sync::{Latch, lock, until};
 use crate::{Address, Error, ErrorKind, PartitionState, Start, StreamStats};
 
 /// The controller's work for one partition. Each goes at its own pace.
@@ -28,6 +29,7 @@ pub(super) struct Assignment<'c> {
     /// Whether the consumer was opened with no offset to resume from, though it asked for one.
     lacks_offset: bool,
     witness: Witness,
+    vacancy: Option<Vacancy>,
 }
 
 impl<'c> Assignment<'c> {
@@ -35,8 +37,18 @@ impl<'c> Assignment<'c> {
         let Partition { cluster, settings, inbox, .. } = partition;
         let recovery = Recovery::new(cluster, inbox.stream.clone(), settings.listener.clone());
         let (placement, lease, origin, witness) = Default::default();
-        let (is_isolated, lacks_offset) = (false, false);
-        Self { partition, recovery, placement, lease, is_isolated, origin, lacks_offset, witness }
+        let (is_isolated, lacks_offset, vacancy) = (false, false, Vacancy::new(partition));
+        Self {
+            partition,
+            recovery,
+            placement,
+            lease,
+            is_isolated,
+            origin,
+            lacks_offset,
+            witness,
+            vacancy,
+        }
     }
 
     /// Runs until `stop` is set, and says whether the last marks were stored.
@@ -87,6 +99,7 @@ impl<'c> Assignment<'c> {
     fn detach(&mut self) -> Option<Lease> {
         let lease = self.lease.take()?;
         lease.stop_events();
+        self.vacancy.iter_mut().for_each(Vacancy::forget);
         let mut state = lock(&self.partition.inbox.state);
         (state.subscription, state.is_active) = (None, false);
         // In a group, another member may be reading by now.
@@ -134,6 +147,15 @@ impl<'c> Assignment<'c> {
             tokio::select! {
                 () = inbox.attention.notified() => {}
                 error = self.lease().broken() => return Err(error),
+                () = until(self.vacancy.as_ref().and_then(Vacancy::deadline)) => {
+                    if let (Some(vacancy), Some(lease)) = (&mut self.vacancy, &self.lease)
+                        && vacancy.is_unfilled(self.partition, lease).await?
+                        && lock(&inbox.state).updates.is_empty()
+                    {
+                        tracing::warn!(stream = &*inbox.stream, "nobody took over; joining again");
+                        return Ok(());
+                    }
+                }
             }
             while let Some(update) = { lock(&inbox.state).updates.front().copied() } {
                 self.answer(update, &node).await?;
@@ -276,12 +298,8 @@ impl<'c> Assignment<'c> {
     /// Takes the partition over in a group, or gives it up. The broker is answered in any case.
     async fn answer(&mut self, update: command::ConsumerUpdate, node: &Address) -> Result<()> {
         let start = match update.active {
-            true => self.partition.step_up(self.lease()).await,
-            false => {
-                let origin = self.origin.as_ref().map(|(_, position)| position.clone());
-                self.partition.step_down(self.lease(), origin).await;
-                Ok(OffsetSpec::None)
-            }
+            true => self.step_up().await,
+            false => self.step_down().await.map(|()| OffsetSpec::None),
         };
         let answer = update.respond(start.clone().unwrap_or_default());
         self.lease().connection().try_send(answer)?;
@@ -292,5 +310,25 @@ impl<'c> Assignment<'c> {
             false => PartitionState::Standby { node: node.clone() },
         });
         Ok(())
+    }
+
+    async fn step_up(&mut self) -> Result<OffsetSpec> {
+        if let (Some(vacancy), Some(lease)) = (&mut self.vacancy, &self.lease) {
+            vacancy.fill(self.partition, lease).await?;
+        }
+        self.partition.step_up(self.lease()).await
+    }
+
+    async fn step_down(&mut self) -> Result<()> {
+        // The broker says it again for each member that comes or goes meanwhile.
+        if !lock(&self.partition.inbox.state).is_active {
+            return Ok(());
+        }
+        let origin = self.origin.as_ref().map(|(_, position)| position.clone());
+        self.partition.step_down(self.lease(), origin).await;
+        match (&mut self.vacancy, &self.lease) {
+            (Some(vacancy), Some(lease)) => vacancy.post(self.partition, lease),
+            _ => Ok(()),
+        }
     }
 }

@@ -6,7 +6,6 @@
 
 use harewire_codec::stream::partition_for;
 
-const PREFIX: &str = "harewire.start.";
 const LONGEST_NAME: usize = 255;
 /// The kind stands above the value. That also keeps the whole above every real offset, so that
 /// retention never drops it.
@@ -24,15 +23,7 @@ pub(super) enum GroupStart {
 impl GroupStart {
     /// The name that the start of `group` is stored under.
     pub(super) fn name(group: &str) -> String {
-        let mut name = format!("{PREFIX}{group}");
-        if name.len() > LONGEST_NAME {
-            let hash = format!(".{:08x}", partition_for(group, u32::MAX as usize).unwrap_or(0));
-            while name.len() + hash.len() > LONGEST_NAME {
-                name.pop();
-            }
-            name += &hash;
-        }
-        name
+        side_name("harewire.start.", group)
     }
 
     pub(super) fn encode(self) -> u64 {
@@ -52,6 +43,20 @@ impl GroupStart {
             _ => None,
         }
     }
+}
+
+/// A name for something that a group stores beside its offset. If it would be too long, it is cut
+/// and ends in a hash.
+pub(super) fn side_name(prefix: &str, group: &str) -> String {
+    let mut name = format!("{prefix}{group}");
+    if name.len() > LONGEST_NAME {
+        let hash = format!(".{:08x}", partition_for(group, u32::MAX as usize).unwrap_or(0));
+        while name.len() + hash.len() > LONGEST_NAME {
+            name.pop();
+        }
+        name += &hash;
+    }
+    name
 }
 
 #[cfg(test)]

@@ -68,9 +68,6 @@ impl Partition {
     /// The next member starts only after our answer, and from what is stored by then.
     pub(super) async fn step_down(&self, lease: &Lease, origin: Option<Position>) {
         let (inbox, hold) = (&self.inbox, &mut *self.hold.lock().await);
-        if !lock(&inbox.state).is_active {
-            return;
-        }
         self.warn_of(self.wind_down(hold, false).await);
         if lock(&inbox.state).may_store() && !lease.is_broken() {
             let store = async {

@@ -229,6 +229,9 @@ impl Tenant for Inbox {
                     Some(position) if state.is_active => {
                         position.handle_chunk(deliver.view().chunk().header())?
                     }
+                    // A broker takes a late answer to "stop" for the answer to a "start" that it has
+                    // sent since, and reads from the wrong place.
+                    _ if state.was_handed_over => Verdict::Resubscribe,
                     _ => Verdict::Skip,
                 };
                 match verdict {

@@ -20,6 +20,7 @@ mod record;
 mod settings;
 mod start;
 mod tally;
+mod vacancy;
 
 pub use self::builder::ConsumerBuilder;
 pub use self::gap::Gap;

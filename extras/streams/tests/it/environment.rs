@@ -154,7 +154,8 @@ async fn a_super_stream_exists_only_with_the_same_partitions() {
     assert!(create(&name, 0..3).await.unwrap());
     assert!(!create(&name, 0..3).await.unwrap());
 
-    let (stream, exchange) = (new_stream(&environment).await, unique_name("streams"));
+    let (taken, exchange) = (unique_name("streams"), unique_name("streams"));
+    environment.create_stream(&format!("{taken}-1"), &plain).await.unwrap();
     let (amqp, _events) =
         client::amqp::Connection::connect(&shared().amqp_uri().parse().unwrap()).await.unwrap();
     let declare = exchange::Declare {
@@ -170,7 +171,7 @@ async fn a_super_stream_exists_only_with_the_same_partitions() {
     let cases = [
         (&name, 0..2, "other partitions"),
         (&name, 0..4, "other partitions"),
-        (&stream, 0..3, "no super stream"),
+        (&taken, 0..3, "no super stream"),
         (&exchange, 0..3, "no super stream"),
     ];
     futures_util::future::join_all(cases.map(refuse)).await;

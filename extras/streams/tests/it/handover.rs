@@ -123,6 +123,27 @@ async fn a_handover_waits_for_the_chunk_in_hand() {
     first.store_offsets().await.unwrap();
     assert_eq!(group.stored().await, Some(9));
     expect(&mut second, 10..21).await;
+    let notice =
+        async || group.operator.stored_offset("harewire.turn.g", &group.moving).await.unwrap();
+    until("the successor has shown itself", async || notice().await == Some(1 << 62)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_partition_comes_back_if_its_successor_leaves_during_the_handover() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (group, (environment, relay)) = (Group::new().await, relayed().await);
+    group.write(0..10).await;
+    relay.record();
+    let mut first = group.member(&environment, Start::First).open().await.unwrap();
+    let record = next(&mut first).await;
+    let second = group.member(&group.operator, Start::First).open().await.unwrap();
+    told_to_stop(&relay).await;
+    second.close().await.unwrap();
+    record.mark_processed();
+    expect(&mut first, 1..10).await;
 }
 
 #[tokio::test]
