@@ -136,13 +136,17 @@ impl Error {
 
     /// Whether the same attempt may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
-        match self.kind() {
-            ErrorKind::Unavailable | ErrorKind::TimedOut => true,
-            ErrorKind::Refused => {
-                self.0.passes || self.0.code == Some(ResponseCode::INTERNAL_ERROR)
+        match self.client_error() {
+            _ if self.0.passes => true,
+            // These connections are not the application's, and the next attempt has a new one.
+            Some(error) if matches!(error.kind(), Raw::ClosedLocally | Raw::ConnectionClosed) => {
+                !self.is_bad_frame()
             }
-            ErrorKind::Connection => !self.is_bad_frame() && !self.is_denied(),
-            _ => false,
+            Some(error) => error.is_transient(),
+            None => {
+                matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::TimedOut)
+                    || self.0.code == Some(ResponseCode::INTERNAL_ERROR)
+            }
         }
     }
 
