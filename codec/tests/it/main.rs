@@ -12,6 +12,7 @@ mod identities;
 mod limits;
 mod message;
 mod replay;
+mod server_answers;
 mod stream;
 mod support;
 mod topology;

@@ -12,6 +12,9 @@ use crate::options::Options;
 use crate::server::{Server, listen};
 use crate::state::State;
 
+/// The longest name that DNS has.
+const MAX_HOST: usize = 253;
+
 /// The options of a [`Broker`].
 ///
 /// ```
@@ -101,8 +104,13 @@ impl BrokerBuilder {
         self
     }
 
-    /// Starts the broker. Fails if a port is taken or the system has no thread or socket to spare.
+    /// Starts the broker. Fails if a port is taken, the address is not this machine's, or the
+    /// system has no thread or socket to spare.
     pub fn start(self) -> io::Result<Broker> {
+        if self.options.advertised_host.as_ref().is_some_and(|host| host.len() > MAX_HOST) {
+            let text = format!("the advertised host is longer than {MAX_HOST} bytes");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
+        }
         let (mut listeners, mut addrs) = (Vec::new(), None);
         if !self.in_memory {
             let address = self.address.unwrap_or(Ipv4Addr::LOCALHOST.into());

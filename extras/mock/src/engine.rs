@@ -125,7 +125,7 @@ impl State {
     pub(crate) fn disconnect(&mut self, id: ConnectionId, phase: Phase) {
         let link = self.link(id);
         link.enter(phase);
-        match link.protocol {
+        match link.protocol() {
             Protocol::Amqp => self.release_amqp(id),
             Protocol::Stream => self.release_stream(id),
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use harewire_codec::amqp::ReplyCode;
+use harewire_codec::amqp::{CloseReason, ReplyCode};
 use harewire_codec::{DecodeError, EncodeError, ValueError};
 
 /// The class and id of the method that a fault is blamed on.
@@ -41,14 +41,11 @@ impl Fault {
         self.code.0 >= 500
     }
 
-    /// The reply text in RabbitMQ's form, cut to fit a short string.
-    pub(crate) fn text(&self) -> String {
+    /// The close, with its text in RabbitMQ's form.
+    pub(crate) fn reason(&self, blame: Blame) -> CloseReason {
         let name = self.code.name().unwrap_or_default().to_uppercase().replace('-', "_");
-        let mut text = format!("{name} - {}", self.detail);
-        while text.len() > 255 {
-            text.pop();
-        }
-        text
+        CloseReason::new(self.code, format_args!("{name} - {}", self.detail))
+            .caused_by(blame.0, blame.1)
     }
 }
 

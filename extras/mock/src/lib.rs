@@ -48,9 +48,9 @@ mod server;
 mod session;
 mod snapshot;
 mod state;
+mod stopwatch;
 mod store;
 mod stream;
-mod watch;
 
 pub use broker::Broker;
 pub use builder::BrokerBuilder;

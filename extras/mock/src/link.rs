@@ -1,12 +1,14 @@
-//! The part of a connection that others can reach: its phase and the bytes on their way out.
+//! The part of a connection that others can reach: its phase, and the codec's connection to send on.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::amqp::{self, Content, ContentMethod, Method};
-use harewire_codec::{EncodeError, stream};
+use harewire_codec::amqp::{self, ContentMethod, Method, basic};
+use harewire_codec::{SendBuffer, SendError, stream};
 use tokio::sync::Notify;
+
+use crate::store::Message;
 
 /// Deliveries stay in their queues while this much waits to be written.
 const DELIVERY_BACKLOG: usize = 1 << 20;
@@ -38,38 +40,48 @@ pub(crate) enum Phase {
 }
 
 pub(crate) struct Link {
-    pub(crate) protocol: Protocol,
+    pub(crate) wire: Wire,
     /// The address at which the client has reached us.
     pub(crate) local: IpAddr,
-    pub(crate) name: Option<String>,
-    pub(crate) heartbeat: Duration,
-    pub(crate) frame_max: u32,
-    /// Whether the client has published while publishers are blocked.
-    pub(crate) blocked: bool,
-    /// Whether an AMQP 0-9-1 client wants to hear of a cancelled consumer.
-    pub(crate) cancel_notify: bool,
-    /// Whether a Stream client reads version 2 of Deliver.
-    pub(crate) deliver_v2: bool,
+    /// The publish that has met an alarm. Nothing more is read until it has been handled.
+    pub(crate) held: Option<Held>,
     pub(crate) wake: Arc<Notify>,
     phase: Phase,
-    output: Vec<u8>,
+}
+
+/// The login, the channels' states, closes and heartbeats are the codec's to keep.
+pub(crate) enum Wire {
+    Amqp(amqp::ServerConnection),
+    Stream(stream::ServerConnection),
+}
+
+pub(crate) enum Held {
+    /// With its number for confirms.
+    Amqp(amqp::Message<'static, basic::Publish<'static>>, Option<u64>),
+    Stream(Box<stream::OwnedFrame>),
 }
 
 impl Link {
-    pub(crate) fn new(protocol: Protocol, local: IpAddr) -> Self {
-        Self {
-            protocol,
-            local,
-            name: None,
-            heartbeat: Duration::ZERO,
-            frame_max: 0,
-            blocked: false,
-            cancel_notify: false,
-            deliver_v2: false,
-            wake: Arc::default(),
-            phase: Phase::Opening,
-            output: Vec::new(),
+    pub(crate) fn new(wire: Wire, local: IpAddr) -> Self {
+        Self { wire, local, held: None, wake: Arc::default(), phase: Phase::Opening }
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.wire {
+            Wire::Amqp(_) => Protocol::Amqp,
+            Wire::Stream(_) => Protocol::Stream,
         }
+    }
+
+    pub(crate) fn name(&self) -> Option<String> {
+        match &self.wire {
+            Wire::Amqp(wire) => wire.requested().connection_name.clone(),
+            Wire::Stream(wire) => wire.requested().connection_name.clone(),
+        }
+    }
+
+    pub(crate) fn client_can(&self, capability: &str) -> bool {
+        matches!(&self.wire, Wire::Amqp(wire) if wire.client_can(capability))
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -79,57 +91,109 @@ impl Link {
     /// Moves on to `phase`, and never back.
     pub(crate) fn enter(&mut self, phase: Phase) {
         self.phase = self.phase.max(phase);
+        self.held = None;
         self.wake.notify_one();
     }
 
-    pub(crate) fn takes_deliveries(&self) -> bool {
-        self.phase == Phase::Open && self.output.len() < DELIVERY_BACKLOG
+    pub(crate) fn takes_deliveries(&mut self) -> bool {
+        self.phase == Phase::Open && self.output().len() < DELIVERY_BACKLOG
     }
 
-    pub(crate) fn takes_input(&self) -> bool {
-        self.phase < Phase::Ending && self.output.len() < REPLY_BACKLOG
+    /// Only the codec's next event tells that it has given up on a client, so it is always asked then.
+    pub(crate) fn takes_input(&mut self) -> bool {
+        let is_open = match &self.wire {
+            Wire::Amqp(wire) => wire.is_open(),
+            Wire::Stream(wire) => wire.is_open(),
+        };
+        self.phase < Phase::Ending
+            && (!is_open || self.held.is_none() && self.output().len() < REPLY_BACKLOG)
+    }
+
+    /// Does what is due, such as a heartbeat, and gives the time of the next such thing.
+    pub(crate) fn keep_time(&mut self, now: Duration) -> Option<Duration> {
+        let is_reading = self.held.is_none();
+        match &mut self.wire {
+            Wire::Amqp(wire) => {
+                wire.set_reading(is_reading, now);
+                wire.handle_timeout(now);
+                wire.poll_timeout()
+            }
+            Wire::Stream(wire) => {
+                wire.set_reading(is_reading, now);
+                wire.handle_timeout(now);
+                wire.poll_timeout()
+            }
+        }
+    }
+
+    fn output(&mut self) -> &mut SendBuffer {
+        match &mut self.wire {
+            Wire::Amqp(wire) => wire.output(),
+            Wire::Stream(wire) => wire.output(),
+        }
     }
 
     /// Exchanges the output for an empty buffer. Says whether deliveries had been held back.
-    pub(crate) fn swap_output(&mut self, empty: &mut Vec<u8>) -> bool {
-        std::mem::swap(&mut self.output, empty);
+    pub(crate) fn swap_output(&mut self, empty: &mut SendBuffer) -> bool {
+        std::mem::swap(self.output(), empty);
         empty.len() >= DELIVERY_BACKLOG
     }
 
-    pub(crate) fn send_heartbeat(&mut self) {
-        match self.protocol {
-            Protocol::Amqp => self.send_frame(amqp::Frame::HEARTBEAT),
-            Protocol::Stream => self.send_command(stream::Frame::HEARTBEAT),
-        }
-    }
-
-    pub(crate) fn send_frame(&mut self, frame: amqp::Frame<'_>) {
-        self.write(|output| frame.encode(output));
-    }
-
     pub(crate) fn send_method<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
-        self.send_frame(amqp::Frame::method(channel, method));
+        self.on_amqp(|wire| wire.send(channel, method));
     }
 
-    pub(crate) fn send_content<'a, M>(&mut self, content: Content<'a, M>)
+    pub(crate) fn send_message<'a, M>(&mut self, channel: u16, method: M, message: &'a Message)
     where
         M: ContentMethod + Into<Method<'a>>,
     {
-        let frame_max = self.frame_max;
-        self.write(|output| content.encode_relayed(output, frame_max));
+        let Message { properties, body, .. } = message;
+        self.on_amqp(|wire| wire.send_message(channel, method, properties.view(), body));
+    }
+
+    /// Gives the correlation id of a request.
+    pub(crate) fn send_request<'a>(
+        &mut self,
+        command: impl Into<stream::Frame<'a>>,
+    ) -> Option<u32> {
+        self.on_stream(|wire| wire.send(command)).flatten()
     }
 
     pub(crate) fn send_command<'a>(&mut self, command: impl Into<stream::Frame<'a>>) {
-        self.write(|output| command.into().encode(output));
+        self.send_request(command);
     }
 
-    /// A frame that cannot be written would leave the client waiting, so it ends the connection.
-    fn write(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> Result<(), EncodeError>) {
-        if self.output.is_empty() {
+    pub(crate) fn on_amqp(&mut self, send: impl FnOnce(&mut amqp::ServerConnection) -> Sent<()>) {
+        self.write(|wire| match wire {
+            Wire::Amqp(wire) => send(wire),
+            Wire::Stream(_) => unreachable!("only AMQP 0-9-1 connections have channels"),
+        });
+    }
+
+    pub(crate) fn on_stream<T>(
+        &mut self,
+        send: impl FnOnce(&mut stream::ServerConnection) -> Sent<T>,
+    ) -> Option<T> {
+        self.write(|wire| match wire {
+            Wire::Stream(wire) => send(wire),
+            Wire::Amqp(_) => unreachable!("only Stream connections have endpoints"),
+        })
+    }
+
+    fn write<T>(&mut self, send: impl FnOnce(&mut Wire) -> Sent<T>) -> Option<T> {
+        if self.phase >= Phase::Ending {
+            return None;
+        }
+        if self.output().is_empty() {
             self.wake.notify_one();
         }
-        if self.phase < Phase::Ending && encode(&mut self.output).is_err() {
+        let outcome = send(&mut self.wire);
+        // A frame that cannot be written would leave the client waiting, so it ends the connection.
+        if outcome.as_ref().is_err_and(|error| !matches!(error, SendError::Closed)) {
             self.enter(Phase::Ending);
         }
+        outcome.ok()
     }
 }
+
+type Sent<T> = Result<T, SendError>;

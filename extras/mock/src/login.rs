@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use harewire_codec::amqp::Table;
+use harewire_codec::Credentials;
 
 pub(crate) const MECHANISMS: [&str; 3] = ["PLAIN", "AMQPLAIN", "ANONYMOUS"];
 
@@ -23,27 +23,14 @@ pub(crate) struct Login {
     pub(crate) virtual_host: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
-    Mechanism,
-    Malformed,
-    Credentials,
-}
-
 impl Login {
-    pub(crate) fn check(&self, mechanism: &[u8], response: &[u8]) -> Result<(), Refusal> {
-        let offered = match mechanism {
-            b"PLAIN" => plain(response),
-            b"AMQPLAIN" => amqplain(response),
-            // As in RabbitMQ it stands for this login, so it is no way around another password.
-            b"ANONYMOUS" => Some((&b"guest"[..], &b"guest"[..])),
-            _ => return Err(Refusal::Mechanism),
+    pub(crate) fn admits(&self, credentials: &Credentials) -> bool {
+        let offered = match (credentials.user(), credentials.password()) {
+            (Some(user), Some(password)) => (&**user, password.expose()),
+            // As in RabbitMQ, ANONYMOUS stands for this login, so it is no way around another one.
+            _ => (&b"guest"[..], &b"guest"[..]),
         };
-        if offered.ok_or(Refusal::Malformed)? == (self.user.as_bytes(), self.password.as_bytes()) {
-            Ok(())
-        } else {
-            Err(Refusal::Credentials)
-        }
+        offered == (self.user.as_bytes(), self.password.as_bytes())
     }
 
     pub(crate) fn uri(&self, scheme: &str, authority: &str) -> String {
@@ -66,16 +53,6 @@ impl fmt::Debug for Login {
             .field("virtual_host", &self.virtual_host)
             .finish_non_exhaustive()
     }
-}
-
-fn plain(response: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
-    Some((parts.next()?, parts.next()?))
-}
-
-fn amqplain(response: &[u8]) -> Option<(&[u8], &[u8])> {
-    let field = |name| Table::from_bytes(response).get(name).ok()??.as_bytes();
-    Some((field("LOGIN")?, field("PASSWORD")?))
 }
 
 /// Percent-encodes everything but the unreserved characters of a URI.

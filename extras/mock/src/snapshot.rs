@@ -151,6 +151,6 @@ impl StreamSnapshot {
 
 impl ConnectionSnapshot {
     pub(crate) fn of(id: ConnectionId, link: &Link) -> Self {
-        Self { id, protocol: link.protocol, name: link.name.clone(), blocked: link.blocked }
+        Self { id, protocol: link.protocol(), name: link.name(), blocked: link.held.is_some() }
     }
 }

@@ -1,6 +1,6 @@
 //! Everything that the broker knows, with no I/O.
 //!
-//! What happens to it is in `flow`, then `amqp` and `stream`, then `engine`. Each of those adds
+//! What happens to it is in `flow`, then `amqp` and `stream`, then `engine` and `session`. Each of those adds
 //! methods to [`State`], and calls only its own and those of the layers before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::amqp::Method;
+use harewire_codec::amqp::{Method, basic};
 use harewire_codec::stream::ResponseCode;
 use harewire_codec::{BStr, BString};
 use tokio::sync::Notify;
@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use crate::clients::{Channel, Consumer, Group, Publisher, Subscription};
 use crate::clock::{Clock, Millis};
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId};
-use crate::link::{Link, Protocol};
+use crate::link::Link;
 use crate::options::Options;
 use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
 
@@ -39,8 +39,8 @@ pub(crate) struct State {
 
     pub(crate) links: BTreeMap<ConnectionId, Link>,
     pub(crate) channels: BTreeMap<ChannelId, Channel>,
-    /// The channels that owe their publishers a confirm.
-    pub(crate) unconfirmed: BTreeSet<ChannelId>,
+    /// The channels that have put off a confirm.
+    pub(crate) unconfirmed: BTreeMap<ChannelId, basic::Ack>,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// The channel behind each address for direct replies.
     pub(crate) reply_addresses: BTreeMap<BString, ChannelId>,
@@ -90,7 +90,7 @@ impl State {
             timers_changed: Arc::default(),
             links: BTreeMap::new(),
             channels: BTreeMap::new(),
-            unconfirmed: BTreeSet::new(),
+            unconfirmed: BTreeMap::new(),
             consumers: BTreeMap::new(),
             reply_addresses: BTreeMap::new(),
             publishers: BTreeMap::new(),
@@ -117,19 +117,13 @@ impl State {
         format!("{prefix}{:022}", self.next_id()).into()
     }
 
-    pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
-        let id = ConnectionId(self.next_id());
-        self.links.insert(id, Link::new(protocol, local));
-        id
-    }
-
     pub(crate) fn link(&mut self, id: ConnectionId) -> &mut Link {
         self.links.get_mut(&id).expect("a link outlives everything that names it")
     }
 
-    /// The host that a Stream client is told to connect to.
-    pub(crate) fn advertised_host(&self, id: ConnectionId) -> String {
-        self.options.advertised_host.clone().unwrap_or_else(|| self.links[&id].local.to_string())
+    /// The host that a Stream client is told to connect to, once it has reached us at `local`.
+    pub(crate) fn advertised_host(&self, local: IpAddr) -> String {
+        self.options.advertised_host.clone().unwrap_or_else(|| local.to_string())
     }
 
     pub(crate) fn channel(&mut self, id: ChannelId) -> &mut Channel {

@@ -14,6 +14,8 @@ pub(super) struct Channels {
 struct Channel {
     status: Status,
     is_confirming: bool,
+    /// Whether our close is unanswered. It can be so on a free channel, if the client's crossed it.
+    is_owed_close_ok: bool,
     published: u64,
 }
 
@@ -45,7 +47,17 @@ impl Channels {
         }
         self.count -= usize::from(self.slots[index].status != Status::Free);
         self.count += usize::from(status != Status::Free);
-        self.slots[index] = Channel { status, ..Channel::default() };
+        let is_owed_close_ok = status == Status::Closing;
+        self.slots[index] = Channel { status, is_owed_close_ok, ..Channel::default() };
+    }
+
+    pub(super) fn free(&mut self, number: u16, is_owed_close_ok: bool) {
+        self.set(number, Status::Free);
+        self.slots[usize::from(number)].is_owed_close_ok = is_owed_close_ok;
+    }
+
+    pub(super) fn is_owed_close_ok(&self, number: u16) -> bool {
+        self.slots.get(usize::from(number)).is_some_and(|channel| channel.is_owed_close_ok)
     }
 
     pub(super) fn start_confirming(&mut self, number: u16) {

@@ -51,10 +51,15 @@ impl ServerConnection {
         while self.life.phase() != Phase::Ended {
             let (is_open, channels) = (self.is_open(), &self.channels);
             let takes_content = |number| is_open && channels.status(number) == Status::Open;
+            let before = input.len();
             let item = match self.awaits_verdict() {
                 true => Ok(None),
                 false => self.reader.next(input, takes_content),
             };
+            // The frames of an interrupted message are taken without being an item.
+            if input.len() < before {
+                self.life.handle_frame();
+            }
             let outcome = match item {
                 Ok(Some(Item::Message(message))) => Ok(self.handle_message(message)),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
@@ -67,7 +72,6 @@ impl ServerConnection {
                 }
                 Err(error) => self.handle_unreadable(error),
             };
-            self.life.handle_frame();
             match outcome {
                 Ok(None) => {}
                 Ok(event) => return Ok(event),
@@ -155,10 +159,9 @@ impl ServerConnection {
             Frame::ProtocolHeader(_) => {
                 return Err(CloseReason::new(ReplyCode::FRAME_ERROR, unexpected(&frame)));
             }
-            Frame::Header { .. } | Frame::Body { .. } if number != 0 => match status {
-                Status::Closing => return Ok(None),
-                _ => return Err(not_open(number)),
-            },
+            Frame::Header { .. } | Frame::Body { .. } if status == Status::Closing => {
+                return Ok(None);
+            }
             _ => return Err(CloseReason::new(ReplyCode::UNEXPECTED_FRAME, unexpected(&frame))),
         };
         if let Some(reason) = misplaced(number, &method) {
@@ -173,19 +176,18 @@ impl ServerConnection {
             // ever comes, finds no channel.
             (Status::Open | Status::Closing, Some(reason), _) => {
                 send_own(number, channel::CloseOk {}, &mut self.life.out);
-                self.channels.set(number, Status::Free);
+                self.channels.free(number, status == Status::Closing);
                 let closed = ServerEvent::ChannelClosed { channel: number, reason };
                 return Ok((status == Status::Open).then_some(closed));
             }
-            (Status::Free | Status::Closing, _, Method::ChannelCloseOk(_)) => {
-                if status == Status::Closing {
-                    self.channels.set(number, Status::Free);
-                }
+            (_, _, Method::ChannelCloseOk(_)) if self.channels.is_owed_close_ok(number) => {
+                self.channels.free(number, false);
                 return Ok(None);
             }
             (Status::Closing, ..) => return Ok(None),
             (Status::Free, ..) if number != 0 => {
-                return Err(not_open(number).caused_by(method.class_id(), method.method_id()));
+                let text = format_args!("expected 'channel.open' on channel {number}");
+                return Err(blame(ReplyCode::CHANNEL_ERROR, text, &method));
             }
             _ => {}
         }
@@ -212,9 +214,4 @@ impl ServerConnection {
         send_own(number, channel::OpenOk::default(), &mut self.life.out);
         Ok(Some(ServerEvent::ChannelOpened { channel: number }))
     }
-}
-
-fn not_open(number: u16) -> CloseReason {
-    let text = format_args!("expected 'channel.open' on channel {number}");
-    CloseReason::new(ReplyCode::CHANNEL_ERROR, text)
 }

@@ -4,11 +4,11 @@ use core::time::Duration;
 
 use super::login::Step;
 use super::{ServerConnection, ServerEvent};
-use crate::Limits;
 use crate::lifecycle::Phase;
 use crate::stream::close::send_own;
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::{CloseReason, ConnectionError, Frame, RawFrame, ResponseCode, Side, command};
+use crate::{DecodeErrorKind, Limits};
 
 type Outcome<'a> = Result<Option<ServerEvent<'a>>, ConnectionError>;
 
@@ -45,7 +45,8 @@ impl ServerConnection {
                 // There is no telling where the next frame starts, so no answer is awaited.
                 Err(error) => {
                     let reason = CloseReason::unreadable(&error);
-                    if self.is_open() {
+                    // RabbitMQ hangs up on a tag that it does not know (spec/stream.md, "Framing").
+                    if self.is_open() && !matches!(error.kind(), DecodeErrorKind::Unexpected(_)) {
                         self.close(&reason).ok();
                     }
                     Err(ConnectionError::Violation(reason))

@@ -1,8 +1,6 @@
 //! Closing channels and connections, and freeing what they held.
 
-use harewire_codec::amqp::{channel, connection};
-
-use crate::clients::{Channel, Verdict};
+use crate::clients::Verdict;
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::link::Phase;
@@ -12,15 +10,8 @@ impl State {
     pub(crate) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
         self.send_confirm(id);
         self.release_channel(id);
-        self.channels.insert(id, Channel { closing: true, ..Channel::default() });
-        let text = fault.text();
-        let close = channel::Close {
-            reply_code: fault.code,
-            reply_text: text.as_str().into(),
-            class_id: blame.0,
-            method_id: blame.1,
-        };
-        self.send(id, close);
+        self.link(id.connection)
+            .on_amqp(|wire| wire.close_channel(id.number, &fault.reason(blame)));
     }
 
     /// Closes a channel whose oldest delivery has outlasted its timeout.
@@ -38,7 +29,7 @@ impl State {
     }
 
     /// Ends a channel's consumers, requeues its deliveries and forgets it.
-    pub(super) fn release_channel(&mut self, id: ChannelId) {
+    pub(crate) fn release_channel(&mut self, id: ChannelId) {
         let channel = self.channel(id);
         // It fails only if there is no transaction to roll back.
         let _ = channel.roll_back();
@@ -54,16 +45,8 @@ impl State {
 
     pub(crate) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
         self.send_confirms(id);
-        let (link, text) = (self.link(id), fault.text());
-        if link.phase() < Phase::Closing {
-            let close = connection::Close {
-                reply_code: fault.code,
-                reply_text: text.as_str().into(),
-                class_id: blame.0,
-                method_id: blame.1,
-            };
-            link.send_method(0, close);
-        }
+        let link = self.link(id);
+        link.on_amqp(|wire| wire.close(&fault.reason(blame)));
         link.enter(Phase::Closing);
         self.release_amqp(id);
     }

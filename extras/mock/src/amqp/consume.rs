@@ -8,7 +8,6 @@ use harewire_codec::amqp::{OffsetSpec, ReplyCode, basic};
 use super::declare::REPLY_TO;
 use crate::clients::{Consumer, Delivery, Reader};
 use crate::fault::Fault;
-use crate::flow::content;
 use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
 use crate::store::{QueueType, Rank, Storage};
@@ -165,7 +164,7 @@ impl State {
             routing_key: message.routing_key.as_ref(),
             message_count: self.queues[&queue].message_count(),
         };
-        self.link(id.connection).send_content(content(id, method, &message));
+        self.link(id.connection).send_message(id.number, method, &message);
         if !get.no_ack {
             let holder = ConsumerId(self.next_id());
             if let Some(quorum) = &mut self.queue_mut(queue).quorum {

@@ -5,7 +5,6 @@ use harewire_codec::amqp::{
     Method, ReplyCode, access, basic, channel, confirm, exchange, queue, tx,
 };
 
-use super::checks::check_method;
 use crate::clients::{Mode, Transaction, Verdict};
 use crate::fault::Fault;
 use crate::ids::ChannelId;
@@ -16,16 +15,9 @@ impl State {
         if method.expects_reply() {
             self.send_confirm(id);
         }
-        check_method(method)?;
+        check_arguments(method)?;
         let name: BString;
         let reply: Method<'_> = match method {
-            Method::ChannelOpen(_) => {
-                return Err(Fault::new(ReplyCode::CHANNEL_ERROR, "second 'channel.open' seen"));
-            }
-            Method::ChannelClose(_) => {
-                self.release_channel(id);
-                channel::CloseOk {}.into()
-            }
             Method::ChannelFlow(flow) if flow.active => channel::FlowOk { active: true }.into(),
             Method::ChannelFlow(_) => return Err(Fault::not_implemented("active=false")),
             Method::AccessRequest(_) => access::RequestOk { ticket: 1 }.into(),
@@ -97,7 +89,7 @@ impl State {
             }
 
             Method::ConfirmSelect(_) => {
-                self.select(id, Mode::Confirming { last_publish: 0, last_answered: 0 })?;
+                self.select(id, Mode::Confirming)?;
                 confirm::SelectOk {}.into()
             }
             Method::TxSelect(_) => {
@@ -147,4 +139,19 @@ impl State {
         }
         if is_whole { Ok(()) } else { Err(Fault::precondition("partial tx completion")) }
     }
+}
+
+/// Refuses the values that RabbitMQ cannot read, which also bounds the depth of every later walk.
+fn check_arguments(method: Method<'_>) -> Result<(), Fault> {
+    let arguments = match method {
+        Method::ExchangeDeclare(m) => m.arguments,
+        Method::ExchangeBind(m) => m.arguments,
+        Method::ExchangeUnbind(m) => m.arguments,
+        Method::QueueDeclare(m) => m.arguments,
+        Method::QueueBind(m) => m.arguments,
+        Method::QueueUnbind(m) => m.arguments,
+        Method::BasicConsume(m) => m.arguments,
+        _ => return Ok(()),
+    };
+    arguments.check_for_broker().map_err(|error| Fault::new(ReplyCode::FRAME_ERROR, error))
 }

@@ -1,6 +1,5 @@
 //! The broker's side of AMQP 0-9-1, once a channel is open.
 
-mod checks;
 mod close;
 mod confirm;
 mod consume;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use harewire_codec::amqp::{Method, OwnedContent, ReplyCode, basic};
+use harewire_codec::amqp::{self, ReplyCode, basic};
 
 use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
 use crate::fault::Fault;
-use crate::flow::{content, deliver};
+use crate::flow::deliver;
 use crate::ids::ChannelId;
 use crate::state::State;
 use crate::store::Message;
@@ -15,16 +15,16 @@ use crate::store::Message;
 /// RabbitMQ's default `max_message_size`.
 const MAX_BODY: usize = 16 << 20;
 
+type Publish<'a> = amqp::Message<'a, basic::Publish<'static>>;
+
 impl State {
-    pub(crate) fn handle_content(
+    pub(crate) fn handle_publish(
         &mut self,
         id: ChannelId,
-        content: &OwnedContent,
+        content: &Publish<'_>,
+        number: Option<u64>,
     ) -> Result<(), Fault> {
-        let Method::BasicPublish(publish) = content.method() else {
-            let text = format!("unexpected {}", content.method().name());
-            return Err(Fault::new(ReplyCode::COMMAND_INVALID, text));
-        };
+        let publish = content.method();
         let mut message = self.accept(id, publish, content)?;
         let queues = self.route(&message);
         if queues.iter().any(|queue| self.queues[queue].is_stream())
@@ -34,12 +34,12 @@ impl State {
         }
         let message = Arc::new(message);
         let publication = Publication { message, queues, mandatory: publish.mandatory };
-        match &mut self.channel(id).mode {
-            Mode::Plain => drop(self.distribute(id, publication)?),
-            Mode::Transactional(transaction) => transaction.publications.push(publication),
-            Mode::Confirming { .. } => {
+        match (&mut self.channel(id).mode, number) {
+            (Mode::Transactional(transaction), _) => transaction.publications.push(publication),
+            (_, None) => drop(self.distribute(id, publication)?),
+            (_, Some(number)) => {
                 let is_taken = !self.take_nack() && self.distribute(id, publication)?;
-                self.confirm(id, is_taken);
+                self.confirm(id, number, is_taken);
             }
         }
         Ok(())
@@ -49,12 +49,12 @@ impl State {
         &self,
         id: ChannelId,
         publish: basic::Publish<'_>,
-        content: &OwnedContent,
+        content: &Publish<'_>,
     ) -> Result<Message, Fault> {
         if publish.immediate {
             return Err(Fault::not_implemented("immediate=true"));
         }
-        let size = content.body().len();
+        let size = content.body_size();
         if size > MAX_BODY {
             let text = format!("message size {size} is larger than configured max size {MAX_BODY}");
             return Err(Fault::precondition(text));
@@ -78,7 +78,7 @@ impl State {
             };
             fields.reply_to = Some(address.as_ref());
         }
-        Message::new(publish, fields, content.body())
+        Message::new(publish, fields, content.body().into_owned().into())
     }
 
     /// Hands a message to its queues or returns it, and says whether none refused it.
@@ -96,7 +96,7 @@ impl State {
                 exchange: message.exchange.as_ref(),
                 routing_key: message.routing_key.as_ref(),
             };
-            self.link(id.connection).send_content(content(id, method, &message));
+            self.link(id.connection).send_message(id.number, method, &message);
         }
         let mut is_taken = true;
         for queue in queues {
@@ -112,7 +112,7 @@ impl State {
         let Some((tag, _)) = channel.replies.clone() else { return false };
         channel.last_delivery += 1;
         let method = deliver(&tag, channel.last_delivery, false, message);
-        self.link(id.connection).send_content(content(id, method, message));
+        self.link(id.connection).send_message(id.number, method, message);
         true
     }
 }

@@ -13,8 +13,6 @@ use crate::store::{Item, Message, Ticket};
 
 #[derive(Default)]
 pub(crate) struct Channel {
-    /// Whether we have sent a close and wait for its answer.
-    pub(crate) closing: bool,
     pub(crate) consumers: BTreeMap<BString, ConsumerId>,
     /// The tag and the address of the consumer of direct replies.
     pub(crate) replies: Option<(BString, BString)>,
@@ -68,11 +66,7 @@ impl Channel {
 pub(crate) enum Mode {
     #[default]
     Plain,
-    Confirming {
-        last_publish: u64,
-        /// The publishes after this one were taken, and wait to be confirmed together.
-        last_answered: u64,
-    },
+    Confirming,
     Transactional(Transaction),
 }
 

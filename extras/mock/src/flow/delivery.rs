@@ -1,6 +1,6 @@
 //! Sending a message to its consumer, and keeping it until the verdict.
 
-use harewire_codec::amqp::{Content, basic};
+use harewire_codec::amqp::basic;
 
 use crate::clients::Delivery;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
@@ -38,7 +38,7 @@ impl State {
         let Some(link) = self.links.get_mut(&channel_id.connection) else { return };
         channel.last_delivery += 1;
         let method = deliver(&consumer.tag, channel.last_delivery, redelivered, message);
-        link.send_content(content(channel_id, method, message));
+        link.send_message(channel_id.number, method, message);
         if !consumer.no_ack {
             consumer.in_flight += 1;
             if self.queues[&queue].arguments.kind == QueueType::Classic {
@@ -85,14 +85,5 @@ pub(crate) fn deliver<'a>(
         redelivered,
         exchange: message.exchange.as_ref(),
         routing_key: message.routing_key.as_ref(),
-    }
-}
-
-pub(crate) fn content<M>(id: ChannelId, method: M, message: &Message) -> Content<'_, M> {
-    Content {
-        channel: id.number,
-        method,
-        properties: message.properties.view(),
-        body: &message.body,
     }
 }

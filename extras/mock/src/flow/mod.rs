@@ -6,4 +6,4 @@ mod queueing;
 mod removal;
 mod turns;
 
-pub(crate) use delivery::{content, deliver};
+pub(crate) use delivery::deliver;

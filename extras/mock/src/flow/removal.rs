@@ -34,7 +34,9 @@ impl State {
     }
 
     pub(crate) fn send_cancel(&mut self, id: ChannelId, tag: &BString) {
-        if self.channels.contains_key(&id) && self.link(id.connection).cancel_notify {
+        if self.channels.contains_key(&id)
+            && self.link(id.connection).client_can("consumer_cancel_notify")
+        {
             self.send(id, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
         }
     }

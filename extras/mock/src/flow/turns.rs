@@ -4,6 +4,7 @@
 //! puts it back: a settlement, its turn at the channel's prefetch, or a connection that has drained.
 
 use crate::ids::{ChannelId, ConsumerId, QueueId};
+use crate::link::Link;
 use crate::state::{State, Task};
 use crate::store::Queue;
 
@@ -40,9 +41,13 @@ impl State {
     }
 
     /// Whether its own prefetch and its connection let a consumer have a delivery.
-    pub(crate) fn has_room(&self, id: ConsumerId) -> bool {
+    pub(crate) fn has_room(&mut self, id: ConsumerId) -> bool {
         self.consumers.get(&id).is_some_and(|consumer| {
-            !consumer.is_full() && self.links[&consumer.channel.connection].takes_deliveries()
+            !consumer.is_full()
+                && self
+                    .links
+                    .get_mut(&consumer.channel.connection)
+                    .is_some_and(Link::takes_deliveries)
         })
     }
 

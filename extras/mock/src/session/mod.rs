@@ -1,40 +1,59 @@
-//! The frames of one connection, from its handshake to its end.
+//! What becomes of each event of the codec's connections.
 
 mod amqp;
 mod stream;
 
-use std::time::Instant;
-
-use bytes::BytesMut;
+use std::net::IpAddr;
+use std::time::Duration;
 
 use crate::ids::ConnectionId;
-use crate::link::Protocol;
+use crate::link::{Held, Link, Phase, Protocol, Wire};
 use crate::state::State;
 
-pub(crate) enum Session {
-    Amqp(Box<amqp::Session>),
-    Stream(stream::Session),
-}
+/// How long a client may take to open a connection, or to take our last words. RabbitMQ's ten
+/// seconds for a login would fail tests on a busy machine.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
-impl Session {
-    pub(crate) fn new(id: ConnectionId, protocol: Protocol) -> Self {
-        match protocol {
-            Protocol::Amqp => Self::Amqp(Box::new(amqp::Session::new(id))),
-            Protocol::Stream => Self::Stream(stream::Session::new(id)),
-        }
+impl State {
+    pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
+        let wire = match protocol {
+            Protocol::Amqp => Wire::Amqp(amqp::server()),
+            Protocol::Stream => {
+                Wire::Stream(stream::server(&self.advertised_host(local), self.stream_port))
+            }
+        };
+        let id = ConnectionId(self.next_id());
+        self.links.insert(id, Link::new(wire, local));
+        id
     }
 
-    /// Handles the complete frames at the start of `input`, for as long as it may. Says whether
-    /// it stopped because the time was up.
-    pub(crate) fn handle_input(
+    /// Handles a connection's next event, and all that follows from it. Says whether there was one.
+    pub(crate) fn handle_next(
         &mut self,
-        state: &mut State,
-        input: &mut BytesMut,
-        until: Instant,
+        id: ConnectionId,
+        input: &mut &[u8],
+        now: Duration,
     ) -> bool {
-        match self {
-            Self::Amqp(session) => session.handle_input(state, input, until),
-            Self::Stream(session) => session.handle_input(state, input, until),
+        let is_clear = !self.publishers_blocked;
+        let link = self.link(id);
+        match link.held.take_if(|_| is_clear) {
+            Some(Held::Amqp(message, number)) => self.release_publish(id, &message, number),
+            Some(Held::Stream(frame)) => self.handle_command(id, frame.view()),
+            None if !link.takes_input() => return false,
+            None => match &mut link.wire {
+                Wire::Amqp(wire) => match wire.handle_input(input, now) {
+                    Ok(None) => return false,
+                    Ok(Some(event)) => self.handle_amqp(id, event, now),
+                    Err(_) => self.disconnect(id, Phase::Ending),
+                },
+                Wire::Stream(wire) => match wire.handle_input(input, now) {
+                    Ok(None) => return false,
+                    Ok(Some(event)) => self.handle_stream(id, event, now),
+                    Err(_) => self.disconnect(id, Phase::Ending),
+                },
+            },
         }
+        self.settle();
+        true
     }
 }

@@ -81,7 +81,7 @@ impl Message {
     pub(crate) fn new(
         publish: basic::Publish<'_>,
         fields: PropertyFields<'_>,
-        body: &[u8],
+        body: Bytes,
     ) -> Result<Self, Fault> {
         let mut headers = headers_of(fields.headers.unwrap_or_default());
         let cc = further_keys("CC", headers.get(BStr::new("CC")).copied())?;
@@ -98,7 +98,7 @@ impl Message {
             exchange: publish.exchange.into(),
             routing_key: publish.routing_key.into(),
             properties: PropertiesBuf::new(&fields)?,
-            body: Bytes::copy_from_slice(body),
+            body,
             ttl,
             extras: (!cc.is_empty() || !bcc.is_empty())
                 .then(|| Box::new(Extras { cc, bcc, ..Extras::default() })),

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
+use harewire_codec::EncodeError;
 use harewire_codec::stream::ResponseCode;
-use harewire_codec::{DecodeError, DecodeErrorKind, EncodeError};
 
 pub(crate) enum End {
     /// The socket closes after what has been sent, with no further word.
@@ -25,17 +25,5 @@ impl End {
 impl From<EncodeError> for End {
     fn from(error: EncodeError) -> Self {
         Self::Close(ResponseCode::INTERNAL_ERROR, error.to_string())
-    }
-}
-
-impl From<DecodeError> for End {
-    fn from(error: DecodeError) -> Self {
-        match error.kind() {
-            DecodeErrorKind::TrailingBytes => Self::unknown_frame(),
-            DecodeErrorKind::LimitExceeded { .. } => {
-                Self::Close(ResponseCode::FRAME_TOO_LARGE, error.to_string())
-            }
-            _ => Self::Silently,
-        }
     }
 }

@@ -58,7 +58,6 @@ impl State {
     /// Takes one step towards the member whose turn it is: the old one answers before the new one
     /// is asked, so that it can store its offset first.
     fn rebalance(&mut self, id: &GroupId) {
-        let correlation_id = self.next_id() as u32;
         let Some(group) = self.groups.get_mut(id) else { return };
         let wanted = group.members[group.partition % group.members.len()];
         let (member, active) = match group.turn {
@@ -66,11 +65,12 @@ impl State {
             Some(turn) if turn.member == wanted || turn.unanswered.is_some() => return,
             Some(turn) => (turn.member, false),
         };
-        group.turn = Some(Turn { member, active, unanswered: Some(correlation_id) });
-        self.set_cursor(member, None);
         let update =
-            command::ConsumerUpdate { correlation_id, subscription_id: member.number, active };
-        self.link(member.connection).send_command(update);
+            command::ConsumerUpdate { correlation_id: 0, subscription_id: member.number, active };
+        let link = self.links.get_mut(&member.connection);
+        let unanswered = link.and_then(|link| link.send_request(update));
+        group.turn = Some(Turn { member, active, unanswered });
+        self.set_cursor(member, None);
     }
 
     fn set_cursor(&mut self, endpoint: Endpoint, cursor: Option<u64>) {

@@ -96,7 +96,7 @@ impl State {
             let Some(stored) = next else { break };
             *credit -= 1;
             let deliver = command::Deliver::new(endpoint.number, stored.view());
-            link.send_command(match log.last_chunk_id().filter(|_| link.deliver_v2) {
+            link.send_command(match log.last_chunk_id() {
                 Some(committed) => deliver.with_committed_chunk_id(committed),
                 None => deliver,
             });

@@ -60,7 +60,7 @@ impl State {
                 replica_references: Default::default(),
             })?;
         }
-        let host = self.advertised_host(id);
+        let host = self.advertised_host(self.links[&id].local);
         let node =
             Broker { reference: 0, host: host.as_str().into(), port: self.stream_port.into() };
         let brokers = ListBuf::<Broker<'_>>::from_items(is_hosting.then_some(node))?;

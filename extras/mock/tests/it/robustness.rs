@@ -139,7 +139,7 @@ fn a_declared_size_is_refused_before_its_bytes_come() {
     assert_eq!(script.ask("end 03_0001_7fffffff"), "connection closed 501");
     let publish = "01_0001_00000009_003c0028_0000_00_00_00_ce";
     let header = "02_0001_0000000e_003c_0000_7fffffffffffffff_0000_ce";
-    assert_eq!(script.ask(&format!("end {publish}_{header}")), "connection closed 506");
+    assert_eq!(script.ask(&format!("send {publish}_{header}")), "channel closed 406 by 60.40");
     assert_eq!(script.ask("s.end 7fffffff"), "connection closed frame-too-large");
 }
 

@@ -1,6 +1,7 @@
 //! Who is served next, where RabbitMQ leaves it to chance and so no transcript can say.
 
 use harewire_mock::Broker;
+use harewire_testbed::wait_until;
 
 use crate::script::Script;
 
@@ -34,4 +35,25 @@ fn a_consumer_that_was_full_keeps_its_place_in_a_classic_queue() {
     script.ask("declare q; qos 1; consume q a; qos 0; consume q b; consume q c");
     assert_eq!(consumers(&script.ask("publish '' q 1..5; quiet")), "abcbc");
     assert_eq!(consumers(&script.ask("ack 1; publish '' q 1..3; quiet")), "abc");
+}
+
+#[test]
+fn connections_take_turns_within_what_was_read_at_once() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    for queue in 0..100 {
+        script.ask(&format!("declare {queue}; bind {queue} amq.fanout"));
+    }
+    // The alarm lines both up, with all their publishes written.
+    broker.block_publishers();
+    for name in ["a", "b"] {
+        script.ask(&format!("on {name}; publish amq.fanout {name} 1..500 nowait"));
+    }
+    wait_until("both are blocked", || broker.connections().iter().all(|open| open.blocked));
+    broker.unblock_publishers();
+    script.ask("on a; receipts; on b; receipts");
+
+    let ready = broker.queue("0").unwrap().ready;
+    let turns = ready.chunk_by(|one, next| one.routing_key == next.routing_key).count();
+    assert!(ready.len() == 1000 && turns >= 4, "{} messages in {turns} turns", ready.len());
 }

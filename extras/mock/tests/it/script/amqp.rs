@@ -79,6 +79,12 @@ impl Script<'_> {
                     peer.receive()?;
                 }
             }
+            // Sends bytes, and gives the channel's close if they cause one.
+            "send" => {
+                let peer = self.open_channel(true)?;
+                peer.wire.output.extend(hex(line.word(0)));
+                peer.round_trip(id).map(|()| Vec::new())?
+            }
             "recv" => {
                 let (count, peer) = (line.number(0), self.open_channel(true)?);
                 let enough = |events: &mut VecDeque<String>| {

@@ -1,0 +1,47 @@
+//! The time by which a connection's heartbeats and deadlines go. It is real, as the client's is.
+
+use std::time::Duration;
+
+/// It stops at each deadline until it has been read there.
+///
+/// What makes us late, such as a debugger or a busy machine, has most likely stopped a client in
+/// the same process too. So that time must not count as its silence.
+#[derive(Default)]
+pub(crate) struct Stopwatch {
+    shown: Duration,
+    skipped: Duration,
+    deadline: Option<Duration>,
+}
+
+impl Stopwatch {
+    /// The time to give the connection, when `elapsed` has really passed since its start.
+    pub(crate) fn read(&mut self, elapsed: Duration) -> Duration {
+        let time = elapsed - self.skipped;
+        self.shown = self.deadline.map_or(time, |deadline| time.min(deadline)).max(self.shown);
+        self.skipped += time - self.shown;
+        self.shown
+    }
+
+    /// Gives the time that is left until `deadline`.
+    pub(crate) fn stop_at(&mut self, deadline: Option<Duration>) -> Duration {
+        self.deadline = deadline;
+        deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.shown))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_of_the_process_counts_only_up_to_the_next_deadline() {
+        let (mut watch, seconds) = (Stopwatch::default(), Duration::from_secs);
+        assert_eq!(watch.read(seconds(1)), seconds(1));
+        assert_eq!(watch.stop_at(Some(seconds(3))), seconds(2));
+        assert_eq!(watch.read(seconds(600)), seconds(3));
+        assert_eq!(watch.stop_at(Some(Duration::ZERO)), Duration::ZERO);
+        assert_eq!(watch.read(seconds(601)), seconds(3));
+        assert_eq!(watch.stop_at(None), Duration::MAX);
+        assert_eq!(watch.read(seconds(605)), seconds(7));
+    }
+}
