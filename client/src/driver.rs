@@ -13,7 +13,7 @@ use crate::connect::Opened;
 use crate::deadline::after;
 use crate::error::Result;
 use crate::inbox::QueueId;
-use crate::pacer::defer;
+use crate::pace::{defer, note_turn};
 use crate::protocol::Protocol;
 use crate::read_buffer::ReadBuffer;
 use crate::shared::{Handle, Shared};
@@ -120,6 +120,7 @@ impl<P: Protocol> Driver<P> {
             }
             Poll::Ready(Ok(_)) => {
                 let used = self.dispatch(now)?;
+                note_turn();
                 let arriving = &mut self.shared.lock().progress.arriving;
                 let since = arriving.filter(|_| used == 0).map_or(now, |(since, _)| since);
                 *arriving = (!self.input.as_bytes().is_empty()).then_some((since, now));

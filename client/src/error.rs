@@ -75,6 +75,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The broker did not take a message whose confirm was awaited. Nothing has ended.
     Nacked,
+    /// No queue took a mandatory message whose confirm was awaited. Nothing has ended.
+    Returned,
     /// The broker ended a consumer or a subscription, because its queue or stream was deleted or
     /// became unavailable. The connection lives on.
     Cancelled,
@@ -158,6 +160,7 @@ impl Error {
         };
         match self.0.code {
             Some(Code::Amqp(ReplyCode::NOT_ALLOWED)) => says(&["limit", "maximum allowed"]),
+            Some(Code::Amqp(ReplyCode::ACCESS_REFUSED)) => says(&["in exclusive use"]),
             Some(Code::Amqp(ReplyCode::NOT_FOUND)) => says(&["is down", "stopped", "timeout"]),
             Some(Code::Amqp(ReplyCode::PRECONDITION_FAILED)) => says(&["timed out"]),
             Some(Code::Amqp(code)) => matches!(

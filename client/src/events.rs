@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, future::poll_fn, mem, pin::Pin, sync::Arc};
 
-use crate::Pacer;
 use crate::inbox::QueueId;
+use crate::{Pace, pace};
 
 pub(crate) trait Source<E>: Send + Sync {
     /// Fills the empty `batch`, and says whether nothing will follow it.
@@ -36,12 +36,12 @@ pub struct Events<E> {
     queue: QueueId,
     batch: VecDeque<E>,
     ended: bool,
-    pacer: Pacer,
+    pace: Pace,
 }
 
 impl<E> Events<E> {
     pub(crate) fn new(source: Arc<dyn Source<E>>, queue: QueueId) -> Self {
-        Self { source, queue, batch: VecDeque::new(), ended: false, pacer: Pacer::new() }
+        Self { source, queue, batch: VecDeque::new(), ended: false, pace: pace() }
     }
 
     pub(crate) fn queue(&self) -> QueueId {
@@ -50,7 +50,7 @@ impl<E> Events<E> {
 
     /// The next event, or `None` after the last.
     ///
-    /// Safe to cancel: no event is lost.
+    /// It can [yield](pace()) although an event has arrived. Safe to cancel: no event is lost.
     #[inline]
     pub async fn next(&mut self) -> Option<E> {
         poll_fn(|cx| self.poll(cx)).await
@@ -64,7 +64,7 @@ impl<E> Events<E> {
 
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<E>> {
-        ready!(self.pacer.poll_pace(cx));
+        ready!(self.pace.poll_tick(cx));
         match self.take(Some(cx.waker())) {
             None if !self.ended => Poll::Pending,
             event => Poll::Ready(event),

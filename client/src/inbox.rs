@@ -65,6 +65,12 @@ struct Batch<E> {
     pins: Option<Allocation>,
 }
 
+impl<E> Batch<E> {
+    fn is_sparse_in(&self, capacity: usize) -> bool {
+        self.size < capacity / 4 * 3
+    }
+}
+
 impl<E: Queued> Inbox<E> {
     pub(crate) fn new(budget: usize) -> Self {
         let mut inbox = Self {
@@ -155,8 +161,16 @@ impl<E: Queued> Inbox<E> {
         batch: &mut VecDeque<E>,
         waker: Option<&Waker>,
     ) -> bool {
+        let receivers = self.queues.len() - self.free.len();
         let Some(queue) = &mut self.queues[id.0] else { return true };
-        if let Some(oldest) = queue.batches.pop_front() {
+        if let Some(mut oldest) = queue.batches.pop_front() {
+            // A batch cannot be reached once it has left, and each receiver may sit on one.
+            if let Some(Allocation { capacity, .. }) = oldest.pins
+                && receivers * capacity > self.budget / 4
+                && oldest.is_sparse_in(capacity)
+            {
+                oldest.events.iter_mut().for_each(E::detach);
+            }
             self.size -= oldest.size;
             queue.spare = mem::replace(batch, oldest.events);
         } else if let Some(waker) = waker {
@@ -182,7 +196,7 @@ impl<E: Queued> Inbox<E> {
         for queue in self.queues.iter_mut().flatten() {
             for batch in queue.batches.iter_mut().rev() {
                 let Some(Allocation { capacity, .. }) = batch.pins.take() else { break };
-                if batch.size < capacity / 4 * 3 {
+                if batch.is_sparse_in(capacity) {
                     batch.events.iter_mut().for_each(E::detach);
                 } else if batch.size < capacity {
                     self.size += capacity - mem::replace(&mut batch.size, capacity);

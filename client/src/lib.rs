@@ -33,7 +33,8 @@
 //!
 //! - **A busy caller starves nothing.** However long it keeps the thread between our operations,
 //!   what it has handed over and what is due leaves within a few milliseconds of the next one that
-//!   it awaits. See [`Pacer`].
+//!   it awaits. So an operation that has nothing to wait for can still yield once: see [`pace()`].
+//!   Where that will not do, use `try_send` and `try_next`.
 //! - **Writing is bounded** by [`Options::write_buffer`]: beyond it, callers wait. Acknowledgements,
 //!   credit and closes never wait.
 //! - **Reading is bounded** by [`Options::event_buffer`]: beyond it, reading pauses until
@@ -64,8 +65,9 @@ mod driver;
 mod error;
 mod events;
 mod inbox;
+mod interval;
 mod options;
-mod paced;
+mod pace;
 mod pacer;
 mod protocol;
 mod read_buffer;
@@ -81,4 +83,5 @@ pub use error::{Error, ErrorKind};
 pub use events::Events;
 pub use harewire_codec as codec;
 pub use options::{Options, TlsOptions};
+pub use pace::{Pace, pace};
 pub use pacer::Pacer;

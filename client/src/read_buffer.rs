@@ -63,7 +63,8 @@ impl ReadBuffer {
                 let least = if len > LARGE { len + len / 4 } else { 0 };
                 self.make_room(whole.max(least).min(TRUSTED.max(4 * len)));
             }
-            (whole - len).max(if len > wanted { LARGE } else { 0 })
+            // Some transports clear all that they are offered, at every read.
+            (whole - len).clamp(if len > wanted { LARGE } else { 0 }, 2 * READ_SIZE)
         } else {
             // Starting again at the front keeps to the memory that is in the cache.
             let has_restarted =

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::Waker;
 
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 use tokio::time::timeout_at;
@@ -14,11 +14,11 @@ use crate::deadline::Deadline;
 use crate::error::Result;
 use crate::events::Source;
 use crate::inbox::QueueId;
-use crate::pacer::Tick;
+
 use crate::protocol::Protocol;
 use crate::socket::Socket;
 use crate::state::State;
-use crate::{Error, ErrorKind, Pacer};
+use crate::{Error, ErrorKind};
 
 /// Each kind of waiter has a signal of its own, so that no traffic wakes one whom it does not
 /// concern.
@@ -26,7 +26,7 @@ pub(crate) struct Shared<P: Protocol> {
     state: Mutex<State<P>>,
     /// Locked before the state, never after. The task takes the socket away when it ends.
     pub(crate) socket: Mutex<Option<Socket>>,
-    pacer: Pacer,
+
     /// Held by the first of those who wait for room in the write buffer. The others queue for it.
     first_for_room: AsyncMutex<()>,
     pub(crate) room: Notify,
@@ -48,7 +48,7 @@ impl<P: Protocol> Shared<P> {
         Self {
             state: Mutex::new(state),
             socket: Mutex::new(Some(socket)),
-            pacer: Pacer::new(),
+
             first_for_room: AsyncMutex::new(()),
             room: Notify::new(),
             flushed: Notify::new(),
@@ -63,16 +63,6 @@ impl<P: Protocol> Shared<P> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Every operation that can complete without waiting goes through this first.
-    #[inline]
-    pub(crate) fn poll_pace(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let tick = ready!(self.pacer.poll_tick(cx));
-        if tick != Tick::Same {
-            self.lock().begin_tick(tick);
-        }
-        Poll::Ready(())
-    }
-
     /// Makes an `attempt` to send. If there is no room it waits in line, so that a caller who
     /// refills the buffer at every chance cannot keep the others out.
     #[inline]
@@ -82,10 +72,14 @@ impl<P: Protocol> Shared<P> {
         leave: Leave,
         mut attempt: impl FnMut(&mut State<P>) -> Result<Option<T>>,
     ) -> Result<T> {
-        if leave == Leave::Gathered {
-            poll_fn(|cx| self.poll_pace(cx)).await;
-        }
-        if let Some(value) = self.attempt(leave, &mut attempt)? {
+        let tick = match leave {
+            Leave::Gathered => {
+                let mut pace = crate::pace();
+                Some(poll_fn(move |cx| pace.poll_tick(cx)).await)
+            }
+            Leave::Now => None,
+        };
+        if let Some(value) = self.attempt(tick, &mut attempt)? {
             return Ok(value);
         }
         // Those ahead in line are still to add their bytes, so any that leave are progress.
@@ -93,22 +87,23 @@ impl<P: Protocol> Shared<P> {
         let _first = self.within(deadline, all, self.first_for_room.lock()).await?;
         loop {
             let room = self.room.notified();
-            if let Some(value) = self.attempt(leave, &mut attempt)? {
+            if let Some(value) = self.attempt(tick, &mut attempt)? {
                 return Ok(value);
             }
             self.within(deadline, all, room).await?;
         }
     }
 
+    /// With no `tick` to gather in, what was sent is written at once.
     #[inline]
     fn attempt<T>(
         &self,
-        leave: Leave,
+        tick: Option<u64>,
         attempt: impl FnOnce(&mut State<P>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut state = self.lock();
         let Some(value) = attempt(&mut state)? else { return Ok(None) };
-        if (state.count_send() || leave == Leave::Now)
+        if tick.is_none_or(|tick| state.count_send(tick))
             && state.writing == 0
             && state.protocol.is_open()
         {
@@ -162,7 +157,7 @@ impl<P: Protocol> Shared<P> {
     }
 
     pub(crate) async fn flush(&self) -> Result<()> {
-        poll_fn(|cx| self.poll_pace(cx)).await;
+        crate::pace().await;
         let (mut deadline, target) = (Deadline::new("flush"), self.lock().gathered());
         loop {
             let flushed = self.flushed.notified();

@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use crate::deadline::{Deadline, Progress};
 use crate::error::{Result, closed_here};
 use crate::inbox::Inbox;
-use crate::pacer::Tick;
+
 use crate::protocol::Protocol;
 use crate::{Error, ErrorKind, Options};
 
 /// A caller writes what has gathered once it is this much, while it is still in the cache.
 const WRITE_SIZE: usize = 128 * 1024;
-/// A caller who keeps the thread and sends no more than this in a tick gains nothing by gathering.
-const FEW_SENDS: u32 = 16;
+/// A caller who sends no more than this in a tick of the coarse clock gains little by gathering.
+const FEW_SENDS: u32 = 8;
 
 pub(crate) struct State<P: Protocol> {
     pub(crate) protocol: P,
@@ -26,7 +26,8 @@ pub(crate) struct State<P: Protocol> {
     /// The position in the output up to which the transport has been flushed.
     pub(crate) flushed: u64,
     write_buffer: usize,
-    /// The sends in this tick of the pacer's clock, and how many of them are written at once.
+    /// The latest tick with a send, its sends, and how many of them are written at once.
+    tick: u64,
     sends: u32,
     prompt_sends: u32,
     driver: Option<Waker>,
@@ -46,6 +47,7 @@ impl<P: Protocol> State<P> {
             writing: 0,
             flushed: 0,
             write_buffer: options.write_buffer.max(1),
+            tick: 0,
             sends: 0,
             prompt_sends: 0,
             driver: None,
@@ -75,16 +77,16 @@ impl<P: Protocol> State<P> {
         self.progress.written + (self.writing + self.protocol.output().len()) as u64
     }
 
-    /// The first send of a tick is written at once, since the caller may keep the thread for long
-    /// afterwards. So are all those of a caller who was seen to do that.
-    pub(crate) fn begin_tick(&mut self, tick: Tick) {
-        let is_slow = tick == Tick::Busy && self.sends <= FEW_SENDS;
-        (self.sends, self.prompt_sends) = (0, if is_slow { FEW_SENDS } else { 1 });
-    }
-
     /// Counts a send, and says whether its caller should write the output.
+    ///
+    /// The first send of a tick is written at once, since the caller may keep the thread for long
+    /// afterwards. So are the first few if the tick before had no more.
     #[inline]
-    pub(crate) fn count_send(&mut self) -> bool {
+    pub(crate) fn count_send(&mut self, tick: u64) -> bool {
+        if tick != self.tick {
+            self.prompt_sends = if self.sends <= FEW_SENDS { FEW_SENDS } else { 1 };
+            (self.tick, self.sends) = (tick, 0);
+        }
         self.sends = self.sends.saturating_add(1);
         self.sends <= self.prompt_sends || self.protocol.output().len() >= WRITE_SIZE
     }

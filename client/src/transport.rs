@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 
 use crate::Error;
 use crate::error::Result;
-use crate::paced::Paced;
+use crate::interval::IntervalSocket;
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -27,7 +27,7 @@ pub(crate) async fn dial(host: &str, port: u16, read_interval: Duration) -> Resu
     Ok(if read_interval.is_zero() {
         Box::new(socket)
     } else {
-        Box::new(Paced::new(socket, read_interval))
+        Box::new(IntervalSocket::new(socket, read_interval))
     })
 }
 

@@ -3,12 +3,15 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use harewire_codec::amqp::{Body, CloseReason, IntoProperties, Method, ReplyCode, Request, basic};
+use harewire_codec::amqp::{
+    Body, CloseReason, IntoProperties, Lend, Method, ReplyCode, Request, basic,
+};
 use tokio::sync::oneshot;
 
 use super::raw_channel::RawChannel;
 use super::session::{ConsumerRoute, Receiver, Role, Session, Waiter};
-use super::{Confirmation, Consumer, Delivery, Events, Received};
+use super::status::fingerprint;
+use super::{Confirmation, Consumer, Events, Message, Received};
 use crate::deadline::Deadline;
 use crate::error::{Result, unsent};
 use crate::inbox::QueueId;
@@ -90,17 +93,23 @@ impl Channel {
         self.raw().try_send(method.into())
     }
 
-    /// Acknowledges one delivery. One that came on another channel is refused, such as from before
+    /// Acknowledges one delivery or fetched message. One that came on another channel is refused, such as from before
     /// a reconnection, since its tag would settle another message here.
     ///
     /// Safe to cancel: if the future has not completed, nothing was sent.
-    pub async fn ack(&self, delivery: &Delivery) -> Result<()> {
+    pub async fn ack<M: Lend>(&self, delivery: &Message<M>) -> Result<()>
+    where
+        for<'m> M::View<'m>: Into<Method<'m>>,
+    {
         self.send(basic::Ack { delivery_tag: self.tag_of(delivery)?, multiple: false }).await
     }
 
     /// Like [`ack`](Self::ack), and refuses the delivery. Without `requeue` it is discarded or
     /// dead-lettered.
-    pub async fn reject(&self, delivery: &Delivery, requeue: bool) -> Result<()> {
+    pub async fn reject<M: Lend>(&self, delivery: &Message<M>, requeue: bool) -> Result<()>
+    where
+        for<'m> M::View<'m>: Into<Method<'m>>,
+    {
         self.send(basic::Reject { delivery_tag: self.tag_of(delivery)?, requeue }).await
     }
 
@@ -159,7 +168,7 @@ impl Channel {
     }
 
     /// Starts a consumer whose deliveries have a receiver of their own. A request with `nowait` is
-    /// refused.
+    /// refused. Set a prefetch first, with [`basic::Qos`].
     ///
     /// Safe to cancel: a consumer that was started meanwhile is cancelled again.
     pub async fn consume(&self, request: basic::Consume<'_>) -> Result<Consumer> {
@@ -174,7 +183,7 @@ impl Channel {
     /// the channel has ended. Those of a [`Consumer`] still go to that.
     ///
     /// A channel has one at a time. Dropping it gives the events back to the connection's receiver,
-    /// the unread ones included.
+    /// the unread ones included, while the connection is open.
     pub fn events(&self) -> Result<Events> {
         let state = &mut *self.raw().connection.lock();
         self.raw().check_open(state)?;
@@ -216,6 +225,8 @@ impl Channel {
     ) -> Result<Option<u64>> {
         let (raw, mut scratch) = (self.raw(), Vec::new());
         let properties = properties.into_properties(&mut scratch)?;
+        let returnable = (is_awaited && method.mandatory)
+            .then(|| fingerprint(method.exchange, method.routing_key, properties, body.as_ref()));
         let publish = |state: &mut State<Session>| {
             raw.check_open(state)?;
             if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
@@ -233,7 +244,7 @@ impl Channel {
             {
                 if is_awaited {
                     route.has_awaited = true;
-                    raw.status.await_confirm(number);
+                    raw.status.await_confirm(number, returnable);
                 } else {
                     route.has_unawaited = true;
                 }
@@ -252,14 +263,22 @@ impl Channel {
         Ok(Events::new(connection.0.clone(), queue))
     }
 
-    fn tag_of(&self, delivery: &Delivery) -> Result<u64> {
-        if delivery.origin != self.raw().status.serial {
-            return Err(Error::new(
+    fn tag_of<M: Lend>(&self, delivery: &Message<M>) -> Result<u64>
+    where
+        for<'m> M::View<'m>: Into<Method<'m>>,
+    {
+        match delivery.view().into() {
+            Method::BasicDeliver(basic::Deliver { delivery_tag, .. })
+            | Method::BasicGetOk(basic::GetOk { delivery_tag, .. })
+                if delivery.origin == self.raw().status.serial =>
+            {
+                Ok(delivery_tag)
+            }
+            _ => Err(Error::new(
                 ErrorKind::InvalidInput,
-                "the delivery came on another channel",
-            ));
+                "the message was not delivered on this channel",
+            )),
         }
-        Ok(delivery.view().delivery_tag)
     }
 }
 

@@ -6,16 +6,20 @@ use std::{fmt, pin::Pin};
 use tokio::time::{Sleep, sleep_until};
 
 use super::Channel;
-use crate::Error;
 use crate::deadline::Deadline;
+use crate::{Error, Pace, pace};
 
 /// The outcome of one [`publish_confirmed`](Channel::publish_confirmed).
 ///
 /// | It gives | When |
 /// |---|---|
-/// | `Ok` | The broker has acked the message. It also acks one that no queue took. |
+/// | `Ok` | The broker has acked the message. Unless it is mandatory, that includes one that no queue took. |
+/// | [`ErrorKind::Returned`](crate::ErrorKind::Returned) | It is mandatory, and no queue took it. |
 /// | [`ErrorKind::Nacked`](crate::ErrorKind::Nacked) | The broker has refused it. |
 /// | Any other error | The outcome is unknown, because the channel has ended or time has run out. |
+///
+/// A return has no number. So it fails every unconfirmed mandatory publish with its exchange, routing
+/// key, body, `message_id` and `correlation_id`.
 ///
 /// It keeps its channel open. Dropping it leaves nothing behind, and the message is sent all the
 /// same.
@@ -26,12 +30,13 @@ pub struct Confirmation {
     /// Made once it has to wait.
     timer: Option<Box<(Deadline, Pin<Box<Sleep>>)>>,
     is_acked: bool,
+    pace: Pace,
 }
 
 impl Confirmation {
     #[inline]
     pub(super) fn new(channel: Channel, number: u64) -> Self {
-        Self { channel, number, timer: None, is_acked: false }
+        Self { channel, number, timer: None, is_acked: false, pace: pace() }
     }
 }
 
@@ -41,7 +46,7 @@ impl Future for Confirmation {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
         let raw = this.channel.raw();
-        ready!(raw.connection.poll_pace(cx));
+        ready!(this.pace.poll_tick(cx));
         if let Poll::Ready(outcome) = raw.status.poll_confirm(this.number, cx.waker()) {
             this.is_acked = outcome.is_ok();
             return Poll::Ready(outcome);

@@ -17,9 +17,12 @@ use crate::error::Result;
 /// [`ClosedLocally`](crate::ErrorKind::ClosedLocally) after [`cancel`](Self::cancel), or what ended
 /// the channel. It is a [`Stream`](futures_core::Stream), keeps its channel open, and shares
 /// [`Options::event_buffer`](crate::Options::event_buffer) with the connection's other receivers.
+/// Set a prefetch that fits it, or a backlog holds up the replies and confirms behind it.
 ///
 /// Dropping it cancels the consumer, and requeues the deliveries that it has not given. With
-/// `no_ack` the broker has forgotten those, so they become [`Event`]s.
+/// `no_ack` the broker has forgotten those, so while the connection is open they become [`Event`]s.
+/// If you have settled unread deliveries by `multiple` or `basic.recover`, read them before the drop:
+/// requeueing one again closes the channel.
 pub struct Consumer {
     // This is dropped first, so that the cancel goes before any close of the channel.
     pub(super) events: Events,
@@ -46,21 +49,43 @@ impl Consumer {
         poll_fn(|cx| self.poll(cx)).await
     }
 
+    /// The next item, if one has arrived.
+    #[inline]
+    pub fn try_next(&mut self) -> Option<Result<Delivery>> {
+        self.events.try_next().map(item)
+    }
+
     /// Asks the broker to stop, and waits until it has. What was on its way can still be read.
     ///
     /// Safe to cancel: the request may still take effect.
     pub async fn cancel(&self) -> Result<()> {
+        // Once it has ended, the tag may be another's.
+        let (raw, own) = (self.channel.raw(), Some(self.events.queue()));
+        let route = raw
+            .connection
+            .lock()
+            .protocol
+            .route(raw.id)
+            .map(|r| r.consumers.get(&self.tag).copied());
+        if raw.status.ending().is_none() && route.flatten().is_none_or(|route| route.queue != own) {
+            return Ok(());
+        }
         let cancel = basic::Cancel { consumer_tag: self.tag(), nowait: false };
         self.channel.call(cancel).await.map(drop)
     }
 
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delivery>>> {
-        Poll::Ready(ready!(self.events.poll(cx)).map(|event| match event {
-            Event::Delivery(delivery) => Ok(delivery),
-            Event::Closed(cause) => Err(cause),
-            _ => unreachable!("a consumer is given only deliveries and its end"),
-        }))
+        Poll::Ready(ready!(self.events.poll(cx)).map(item))
+    }
+}
+
+#[inline]
+fn item(event: Event) -> Result<Delivery> {
+    match event {
+        Event::Delivery(delivery) => Ok(delivery),
+        Event::Closed(cause) => Err(cause),
+        _ => unreachable!("a consumer is given only deliveries and its end"),
     }
 }
 

@@ -16,6 +16,7 @@
 //! let (connection, _) = Connection::connect(&"amqp://localhost".parse()?).await?;
 //! let channel = connection.open_channel().await?;
 //! channel.call(confirm::Select::default()).await?;
+//! channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await?;
 //!
 //! let mut jobs = channel.consume(basic::Consume { queue: "jobs".into(), ..Default::default() }).await?;
 //! while let Some(job) = jobs.next().await.transpose()? {

@@ -6,6 +6,7 @@ use harewire_codec::amqp::{self as codec, ClientEvent, Method, RawFrame, Token, 
 
 use super::message::Reply;
 use super::session::{ConsumerRoute, Inbox, Receiver, Role, Session};
+use super::status::fingerprint;
 use super::{Delivery, Event, Message, cause};
 use crate::error::{Result, closed_here};
 use crate::inbox::{QueueId, Queued};
@@ -47,7 +48,14 @@ impl Session {
                 }
             }
             ClientEvent::Returned(message) => {
-                self.emit(Event::Returned(Message::new(message.keep(input), 0)), inbox);
+                let Some(route) = self.route(message.channel()) else { return Ok(()) };
+                let basic::Return { exchange, routing_key, .. } = message.method();
+                let print =
+                    || fingerprint(exchange, routing_key, message.properties(), &message.body());
+                let is_claimed = route.has_awaited && route.status.handle_return(print());
+                if route.has_unawaited || !is_claimed {
+                    inbox.push(route.queue, Event::Returned(Message::new(message.keep(input), 0)));
+                }
             }
             ClientEvent::Reply { channel, token, reply, frame, .. } => {
                 self.route_reply(channel, token, reply, frame, inbox);

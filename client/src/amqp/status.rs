@@ -1,11 +1,13 @@
 //! What a channel's handles and the connection both hold, and what outlives the channel.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
 
-use harewire_codec::amqp::Confirm;
+use harewire_codec::BStr;
+use harewire_codec::amqp::{Confirm, Properties};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::error::Result;
@@ -22,11 +24,49 @@ pub(super) struct Status {
     awaited: Mutex<Awaited>,
 }
 
-/// The publishes whose confirms are awaited. One that is in neither has been acked.
+/// The publishes whose confirms are awaited. One that is not here has been acked.
 #[derive(Default)]
 struct Awaited {
-    unconfirmed: BTreeMap<u64, Option<Waker>>,
-    nacked: BTreeSet<u64>,
+    unconfirmed: BTreeMap<u64, Unconfirmed>,
+    /// `Nacked` or `Returned`.
+    refused: BTreeMap<u64, ErrorKind>,
+    /// The fingerprints and numbers of the unconfirmed ones that are mandatory.
+    returnable: BTreeSet<(u64, u64)>,
+}
+
+struct Unconfirmed {
+    waker: Option<Waker>,
+    fingerprint: Option<u64>,
+}
+
+impl Awaited {
+    /// Takes a publish out of the unconfirmed, and gives its waker.
+    fn remove(&mut self, number: u64) -> Option<Option<Waker>> {
+        let Unconfirmed { waker, fingerprint } = self.unconfirmed.remove(&number)?;
+        if let Some(fingerprint) = fingerprint {
+            self.returnable.remove(&(fingerprint, number));
+        }
+        Some(waker)
+    }
+
+    fn settle(&mut self, number: u64, refusal: Option<ErrorKind>) {
+        if let Some(waker) = self.remove(number) {
+            self.refused.extend(refusal.map(|kind| (number, kind)));
+            waker.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+/// What a return has in common with its publish. A return has no number, and the broker rewrites
+/// headers, so this is all that there is to go by.
+pub(super) fn fingerprint(
+    exchange: &BStr,
+    key: &BStr,
+    properties: Properties<'_>,
+    body: &[u8],
+) -> u64 {
+    let ids = (properties.message_id().ok(), properties.correlation_id().ok());
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((exchange, key, ids, body))
 }
 
 impl Status {
@@ -51,7 +91,11 @@ impl Status {
         self.ending.get_or_init(|| cause.clone());
         self.next_request.close();
         self.ended.notify_waiters();
-        self.awaited().unconfirmed.values_mut().filter_map(Option::take).for_each(Waker::wake);
+        self.awaited()
+            .unconfirmed
+            .values_mut()
+            .filter_map(|publish| publish.waker.take())
+            .for_each(Waker::wake);
     }
 
     pub(super) async fn ended(&self) -> Error {
@@ -65,50 +109,58 @@ impl Status {
     }
 
     /// Must be called under the connection's lock, so that the confirm cannot come first.
-    pub(super) fn await_confirm(&self, number: u64) {
-        self.awaited().unconfirmed.insert(number, None);
+    pub(super) fn await_confirm(&self, number: u64, fingerprint: Option<u64>) {
+        let mut awaited = self.awaited();
+        awaited.unconfirmed.insert(number, Unconfirmed { waker: None, fingerprint });
+        awaited.returnable.extend(fingerprint.map(|fingerprint| (fingerprint, number)));
     }
 
     pub(super) fn handle_confirm(&self, confirm: Confirm) {
-        let Awaited { unconfirmed, nacked } = &mut *self.awaited();
-        let mut settle = |number, waker: Option<Waker>| {
-            if !confirm.ack {
-                nacked.insert(number);
-            }
-            waker.into_iter().for_each(Waker::wake);
-        };
-        let tag = confirm.delivery_tag;
-        if confirm.multiple {
-            // The tag 0 covers all.
-            while let Some(oldest) =
-                unconfirmed.first_entry().filter(|e| tag == 0 || *e.key() <= tag)
-            {
-                settle(*oldest.key(), oldest.remove());
-            }
-        } else if let Some(waker) = unconfirmed.remove(&tag) {
-            settle(tag, waker);
+        let (mut awaited, tag) = (self.awaited(), confirm.delivery_tag);
+        let refusal = (!confirm.ack).then_some(ErrorKind::Nacked);
+        if !confirm.multiple {
+            return awaited.settle(tag, refusal);
+        }
+        // The tag 0 covers all.
+        while let Some(&oldest) =
+            awaited.unconfirmed.keys().next().filter(|&&n| tag == 0 || n <= tag)
+        {
+            awaited.settle(oldest, refusal);
         }
     }
 
+    /// Fails every publish that the return could be of, since one that was returned must never
+    /// count as routed. Says whether there was any.
+    pub(super) fn handle_return(&self, fingerprint: u64) -> bool {
+        let mut awaited = self.awaited();
+        let alike = awaited.returnable.range((fingerprint, 0)..=(fingerprint, u64::MAX));
+        let numbers: Vec<_> = alike.map(|&(_, number)| number).collect();
+        numbers.iter().for_each(|&number| awaited.settle(number, Some(ErrorKind::Returned)));
+        !numbers.is_empty()
+    }
+
     pub(super) fn poll_confirm(&self, number: u64, waker: &Waker) -> Poll<Result<()>> {
-        let Awaited { unconfirmed, nacked } = &mut *self.awaited();
-        match (unconfirmed.get_mut(&number), self.ending()) {
-            (Some(_), Some(cause)) => Poll::Ready(Err(cause.clone())),
-            (Some(waiter), None) => {
-                *waiter = Some(waker.clone());
-                Poll::Pending
+        let Awaited { unconfirmed, refused, .. } = &mut *self.awaited();
+        Poll::Ready(match (unconfirmed.get_mut(&number), self.ending()) {
+            (Some(_), Some(cause)) => Err(cause.clone()),
+            (Some(publish), None) => {
+                publish.waker = Some(waker.clone());
+                return Poll::Pending;
             }
-            (None, _) if nacked.contains(&number) => {
-                Poll::Ready(Err(Error::new(ErrorKind::Nacked, "the broker nacked the message")))
-            }
-            (None, _) => Poll::Ready(Ok(())),
-        }
+            (None, _) => match refused.get(&number) {
+                None => Ok(()),
+                Some(&kind @ ErrorKind::Nacked) => {
+                    Err(Error::new(kind, "the broker nacked the message"))
+                }
+                Some(&kind) => Err(Error::new(kind, "no queue took the mandatory message")),
+            },
+        })
     }
 
     pub(super) fn forget_confirm(&self, number: u64) {
         let mut awaited = self.awaited();
-        awaited.unconfirmed.remove(&number);
-        awaited.nacked.remove(&number);
+        awaited.remove(number);
+        awaited.refused.remove(&number);
     }
 
     fn awaited(&self) -> MutexGuard<'_, Awaited> {

@@ -15,7 +15,9 @@ use crate::shared::closed_well;
 /// group [`Event::ConsumerUpdate`] and [`Event::CreditResponse`].
 ///
 /// Asking for the next event gives the credit of the last chunk back, so a slow reader stalls only
-/// its own subscription. The last item is an error that says why it has ended:
+/// its own subscription, as long as the chunks that all credit allows fit the budget.
+///
+/// The last item is an error that says why it has ended:
 /// [`Cancelled`](crate::ErrorKind::Cancelled) when its stream has moved, failed or been deleted,
 /// [`ClosedLocally`](crate::ErrorKind::ClosedLocally) after [`cancel`](Self::cancel), or what ended
 /// the connection.
@@ -63,6 +65,12 @@ impl Subscription {
         poll_fn(|cx| self.poll(cx)).await
     }
 
+    /// The next item, if one has arrived.
+    pub fn try_next(&mut self) -> Option<Result<Event>> {
+        self.finish_chunk();
+        self.events.try_next().map(|event| self.hand_out(event))
+    }
+
     /// Asks the broker to stop, and waits until it has. What was on its way can still be read.
     ///
     /// Safe to cancel: the request may still take effect.
@@ -76,6 +84,11 @@ impl Subscription {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event>>> {
+        self.finish_chunk();
+        Poll::Ready(ready!(self.events.poll(cx)).map(|event| self.hand_out(event)))
+    }
+
+    fn finish_chunk(&mut self) {
         if mem::take(&mut self.holds_chunk) {
             self.connection.handle().send_now(|state| {
                 if self.owns_id(&state.protocol) {
@@ -83,12 +96,11 @@ impl Subscription {
                 }
             });
         }
-        let event = ready!(self.events.poll(cx));
-        self.holds_chunk = matches!(event, Some(Event::Delivery(_)));
-        Poll::Ready(event.map(|event| match event {
-            Event::Closed(cause) => Err(cause),
-            event => Ok(event),
-        }))
+    }
+
+    fn hand_out(&mut self, event: Event) -> Result<Event> {
+        self.holds_chunk = matches!(event, Event::Delivery(_));
+        if let Event::Closed(cause) = event { Err(cause) } else { Ok(event) }
     }
 
     /// Once it has ended, the id may be another's.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use harewire_client::codec::amqp::{self as a, basic};
 use harewire_client::codec::stream::{self as s, command};
-use harewire_client::{Pacer, amqp, stream};
+use harewire_client::{amqp, pace, stream};
 use harewire_testbed::{Direction, Relay, wait_until};
 use tokio::runtime::Builder;
 
@@ -126,6 +126,23 @@ fn a_caller_who_turns_slow_after_a_tight_loop_is_noticed_at_once() {
 }
 
 #[test]
+fn a_short_rest_before_long_work_does_not_count_as_a_turn() {
+    on_both_runtimes(|| async {
+        let (relay, mut options) = amqp_relay();
+        options.handshake.heartbeat = Some(0);
+        let (_connection, channel, _) = open(&options).await;
+        for round in 1..=3 {
+            pace().await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            channel.try_send(basic::RecoverAsync::default()).unwrap();
+            sleep(Duration::from_millis(30));
+            pace().await;
+            wait_until("it has left", || amqp_sent(&relay, "basic.recover-async") == round);
+        }
+    });
+}
+
+#[test]
 fn awaiting_one_connection_serves_another() {
     on_both_runtimes(|| async {
         let (relay, options) = amqp_relay();
@@ -140,23 +157,40 @@ fn awaiting_one_connection_serves_another() {
 }
 
 #[tokio::test]
+async fn a_busy_caller_leaves_turns_for_a_task_that_paces_too() {
+    let (start, other) = (
+        Instant::now(),
+        tokio::spawn(async {
+            for _ in 0..5 {
+                pace().await;
+                sleep(Duration::from_millis(10));
+            }
+        }),
+    );
+    while !other.is_finished() {
+        work(10, start);
+        pace().await;
+    }
+}
+
+#[tokio::test]
 async fn two_operations_in_one_select_still_yield() {
-    let (first, second, start) = (Pacer::new(), Pacer::new(), Instant::now());
+    let start = Instant::now();
     let other = tokio::spawn(tokio::time::sleep(Duration::from_millis(1)));
     while !other.is_finished() {
         work(1, start);
         tokio::select! {
-            () = first.pace() => {}
-            () = second.pace() => {}
+            () = pace() => {}
+            () = pace() => {}
         }
     }
 }
 
 #[tokio::test]
 async fn pacing_ends_inside_an_executor_that_never_returns_to_the_runtime() {
-    let (pacer, mut cx) = (Pacer::new(), std::task::Context::from_waker(std::task::Waker::noop()));
+    let mut cx = std::task::Context::from_waker(std::task::Waker::noop());
     for _ in 0..3 {
         sleep(Duration::from_millis(20));
-        assert!((0..1000).any(|_| pacer.poll_pace(&mut cx).is_ready()));
+        assert!((0..1000).any(|_| std::pin::pin!(pace()).poll(&mut cx).is_ready()));
     }
 }

@@ -46,6 +46,43 @@ async fn eight_tasks_on_one_channel_each_get_their_own_acks_and_nacks() {
 }
 
 #[tokio::test]
+async fn a_returned_message_never_counts_as_routed_and_blames_no_other() {
+    let (_connection, channel, _) = open(&amqp_options()).await;
+    let queue = new_queue(&channel).await;
+    channel.call(confirm::Select::default()).await.unwrap();
+    let headers = TableBuf::new().with("z", 1).unwrap().with("a", 2).unwrap();
+    let fields = PropertyFields {
+        delivery_mode: Some(2),
+        headers: Some(headers.view()),
+        ..Default::default()
+    };
+    let mut waiting = Vec::new();
+    for key in [&queue, "dropped", "nowhere", &queue, "nowhere"] {
+        let publish = basic::Publish { mandatory: true, ..to(key) };
+        let confirmation = channel.publish_confirmed(publish, fields, &[0; 200_000]).await.unwrap();
+        waiting.extend((key != "dropped").then_some((confirmation, key)));
+    }
+    for (confirmation, key) in waiting {
+        let expected = (key == "nowhere").then_some(ErrorKind::Returned);
+        assert_eq!(confirmation.await.err().map(|error| error.kind()), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_consumer_that_has_ended_never_cancels_the_one_that_took_its_tag() {
+    let (_connection, channel, _) = open(&amqp_options()).await;
+    let queue = new_queue(&channel).await;
+    let request = basic::Consume { consumer_tag: "same".into(), ..from(&queue) };
+    let stale = channel.consume(request).await.unwrap();
+    stale.cancel().await.unwrap();
+    let mut fresh = channel.consume(request).await.unwrap();
+    stale.cancel().await.unwrap();
+    drop(stale);
+    put(&channel, &queue, "x").await;
+    assert_eq!(fresh.next().await.unwrap().unwrap().body(), "x");
+}
+
+#[tokio::test]
 async fn a_confirm_that_never_comes_is_unknown_with_the_cause() {
     let (_connection, channel, _) = open(&amqp_options()).await;
     channel.call(confirm::Select::default()).await.unwrap();
@@ -169,7 +206,10 @@ async fn a_method_that_is_known_only_at_run_time_can_be_called() {
     let reply = channel.call(Method::from(inspect(&queue))).await.unwrap();
     assert!(matches!(reply.view(), Method::QueueDeclareOk(ok) if ok.message_count == 1));
     let get = basic::Get { queue: queue.as_str().into(), ..Default::default() };
-    assert_eq!(channel.call(Method::from(get)).await.unwrap().into_fetched().unwrap().body(), "x");
+    let fetched = channel.call(Method::from(get)).await.unwrap().into_fetched().unwrap();
+    assert_eq!(fetched.body(), "x");
+    channel.reject(&fetched, true).await.unwrap();
+    await_ready(&channel, &queue, 1).await;
 }
 
 #[tokio::test]

@@ -162,6 +162,7 @@ async fn an_error_has_its_source_and_says_whether_to_try_again() {
         (406, "PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out", true),
         (406, "PRECONDITION_FAILED - unknown delivery tag 1", false),
         (403, "ACCESS_REFUSED", false),
+        (403, "ACCESS_REFUSED - queue 'q' in vhost '/' in exclusive use", true),
         (541, "INTERNAL_ERROR", true),
     ] {
         let (mut peer, connection, _channel, _events) = script::amqp(&impatient()).await;

@@ -94,6 +94,13 @@ pub(super) fn piece_size(frame_max: u32) -> usize {
     (frame_max as usize).saturating_sub(ENVELOPE).max(1)
 }
 
+impl AsRef<[u8]> for Body<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self.bytes
+    }
+}
+
 impl<'a> From<&'a Bytes> for Body<'a> {
     #[inline]
     fn from(bytes: &'a Bytes) -> Self {

@@ -15,7 +15,7 @@ use tokio::time::{Sleep, sleep};
 use crate::deadline::after;
 
 /// Reads and writes must be polled with one waker, since they share its wake-ups.
-pub(crate) struct Paced {
+pub(crate) struct IntervalSocket {
     /// At most one of these two is set, and neither after moving between them has failed.
     watched: Option<TcpStream>,
     resting: Option<std::net::TcpStream>,
@@ -25,7 +25,7 @@ pub(crate) struct Paced {
     next_read: Pin<Box<Sleep>>,
 }
 
-impl Paced {
+impl IntervalSocket {
     pub(crate) fn new(socket: TcpStream, interval: Duration) -> Self {
         let next_read = Box::pin(sleep(Duration::ZERO));
         Self { watched: Some(socket), resting: None, is_write_blocked: false, interval, next_read }
@@ -47,7 +47,7 @@ impl Paced {
     }
 }
 
-impl AsyncRead for Paced {
+impl AsyncRead for IntervalSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -67,7 +67,7 @@ impl AsyncRead for Paced {
     }
 }
 
-impl AsyncWrite for Paced {
+impl AsyncWrite for IntervalSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
