@@ -8,6 +8,10 @@ use super::{Failure, cannot_open, torn};
 use crate::report::say;
 use crate::table::emit::Framing;
 
+/// How often one batch follows the file. A file system that gave a file a new identity at each
+/// look would otherwise be filled with copies.
+const MAX_MOVES: usize = 3;
+
 pub(in crate::table) struct NamedFile {
     path: PathBuf,
     framing: Framing,
@@ -36,7 +40,7 @@ impl NamedFile {
         &mut self,
         write: impl Fn(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Failure> {
-        loop {
+        for _ in 0..MAX_MOVES {
             self.reopen().map_err(Failure::Undone)?;
             let mut file = self.file.as_ref().expect("it has just been opened");
             let before = file.metadata().map_err(Failure::Undone)?.len();
@@ -58,6 +62,7 @@ impl NamedFile {
                 }
             }
         }
+        Err(Failure::Lasting(io::Error::other("the file is moved or removed during every write")))
     }
 
     fn prepare(&self) -> io::Result<File> {

@@ -14,9 +14,12 @@ mod unix {
     use tokio::process::{Child, Command};
 
     /// If this process were killed while feeding a program, that would see its input end in the
-    /// middle of a row, and store it. So a guard holds the input open until a line tells it that all
-    /// has been written, and kills the group as soon as the other end of its own input is gone.
-    const GUARD: &str = "trap '' HUP INT TERM; read -r _ && exec >&- && read -r _; kill -s KILL 0";
+    /// middle of a row, and store it. So a guard holds the input open until it is told that all has
+    /// been written, and kills the program as soon as the other end of its own input is gone.
+    const GUARD: &str = "trap '' HUP INT TERM
+        read -r program && read -r _ && exec >&- && read -r _
+        kill -s KILL -- \"-$program\"
+        kill -s KILL 0";
 
     /// A process group, which is killed when this is dropped. Being apart from ours, it does not
     /// get the terminal's Ctrl-C, and can finish its batch.
@@ -24,6 +27,8 @@ mod unix {
         /// The leader. Until it has been waited for, no other group can have its number.
         guard: Child,
         lifeline: PipeWriter,
+        /// Some programs, such as `timeout`, leave for a group of their own, which has this number.
+        program: Option<Pid>,
     }
 
     impl Group {
@@ -36,29 +41,34 @@ mod unix {
                 guard.stdin(watched).stdout(feed.try_clone()?).stderr(Stdio::null()).spawn();
             let explain =
                 |error| io::Error::other(format!("/bin/sh is needed to watch it: {error}"));
-            Ok(Self { guard: guard.map_err(explain)?, lifeline })
+            Ok(Self { guard: guard.map_err(explain)?, lifeline, program: None })
         }
 
-        pub(crate) fn spawn(&self, mut command: Command) -> io::Result<Child> {
-            command.process_group(self.id().as_raw_nonzero().get()).spawn()
+        pub(crate) fn spawn(&mut self, mut command: Command) -> io::Result<Child> {
+            let child = command.process_group(id_of(&self.guard).as_raw_nonzero().get()).spawn()?;
+            let id = self.program.insert(id_of(&child));
+            self.lifeline.write_all(format!("{}\n", id.as_raw_nonzero()).as_bytes())?;
+            Ok(child)
         }
 
         /// Lets the program see the end of its input.
         pub(crate) fn end_input(&self) -> io::Result<()> {
             (&self.lifeline).write_all(b"\n")
         }
-
-        fn id(&self) -> Pid {
-            let id = self.guard.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-            id.expect("the guard is never waited for here")
-        }
     }
 
     impl Drop for Group {
         fn drop(&mut self) {
-            // It fails only if no process is left that we may kill.
-            kill_process_group(self.id(), Signal::KILL).ok();
+            for group in self.program.into_iter().chain([id_of(&self.guard)]) {
+                // It fails only if there is no such group, or nothing in it that we may kill.
+                kill_process_group(group, Signal::KILL).ok();
+            }
         }
+    }
+
+    fn id_of(child: &Child) -> Pid {
+        let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        id.expect("it has not been waited for")
     }
 }
 
@@ -76,7 +86,7 @@ mod other {
             Ok(Self)
         }
 
-        pub(crate) fn spawn(&self, mut command: Command) -> io::Result<Child> {
+        pub(crate) fn spawn(&mut self, mut command: Command) -> io::Result<Child> {
             command.spawn()
         }
 

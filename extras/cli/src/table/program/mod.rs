@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::process::{ExitStatus, Stdio};
 use std::{fmt, time::Duration};
 
-use tokio::process::{ChildStderr, Command};
+use tokio::process::Command;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -100,12 +100,12 @@ impl Program {
         words: &mut Words,
     ) -> io::Result<Ending> {
         let (mut input, mut feed) = io::pipe()?;
-        let group = Group::start(&feed)?;
+        let mut group = Group::start(&feed)?;
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).kill_on_drop(true);
         command.stdin(input.try_clone()?).stderr(Stdio::piped());
         let mut child = group.spawn(command)?;
-        let mut stderr: ChildStderr = child.stderr.take().expect("it is piped");
+        let mut stderr = child.stderr.take().expect("it is piped");
 
         let mut feeding = spawn_blocking(move || write(&mut feed));
         let (mut is_fed, mut is_silent) = (false, false);

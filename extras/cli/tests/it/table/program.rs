@@ -109,11 +109,15 @@ fn no_program_outlives_the_command() {
         (&["TERM", "INT"], &["--shutdown-timeout", "1h"], Some(1)),
         (&["KILL"], &[], None),
     ] {
-        let table = filled(1, "");
-        let child = stalled(&table, flags, STALL);
-        signals.iter().for_each(|name| signal(&child, name));
-        assert_eq!(child.wait_with_output().unwrap().status.code(), status);
-        assert_eq!(table.queued(), 1);
+        // This one leaves for a process group of its own.
+        let leaving = format!("exec timeout 600 sh -c \"{STALL}\"");
+        for script in [STALL].into_iter().chain(cfg!(target_os = "linux").then_some(&*leaving)) {
+            let table = filled(1, "");
+            let child = stalled(&table, flags, script);
+            signals.iter().for_each(|name| signal(&child, name));
+            assert_eq!(child.wait_with_output().unwrap().status.code(), status);
+            assert_eq!(table.queued(), 1);
+        }
     }
 }
 
