@@ -181,7 +181,8 @@ impl Broker {
     }
 
     /// Raises a resource alarm. From its next publish on, a connection is not read from, and an
-    /// AMQP 0-9-1 client that asked for it gets `connection.blocked`. Other connections go on.
+    /// AMQP 0-9-1 client that asked for it gets `connection.blocked`. Other connections go on,
+    /// but a new Stream publisher is refused with `precondition-failed`.
     pub fn block_publishers(&self) {
         self.shared.lock().publishers_blocked = true;
     }

@@ -17,7 +17,11 @@ impl State {
         endpoint: Endpoint,
         declare: command::DeclarePublisher<'_>,
     ) -> Result<(), ResponseCode> {
-        if declare.reference.len() > MAX_REFERENCE || self.publishers.contains_key(&endpoint) {
+        // During an alarm RabbitMQ gives this code too.
+        if self.publishers_blocked
+            || declare.reference.len() > MAX_REFERENCE
+            || self.publishers.contains_key(&endpoint)
+        {
             return Err(ResponseCode::PRECONDITION_FAILED);
         }
         let (queue, _) = self.find_stream(declare.stream)?;
