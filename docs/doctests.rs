@@ -13,9 +13,18 @@ pages! {
     codec_readme "../codec/README.md",
     client_readme "../client/README.md",
     client "client.md",
+    fuzzing "fuzzing.md",
     ingest "ingest.md",
     mock "mock.md",
     performance "performance.md",
     robustness "robustness.md",
     streams "streams.md",
 }
+
+/// Only `cargo fuzz` can build a fuzz target, so the page must show the one that it builds.
+///
+/// ```
+/// assert!(include_str!("fuzzing.md").contains(include_str!("../fuzz/fuzz_targets/handler.rs")));
+/// ```
+#[cfg(doctest)]
+mod fuzz_target {}

@@ -47,6 +47,7 @@
 //! | `std` | yes | CPU detection for the CRC. Without it the crate is `no_std` and needs `alloc`. |
 //! | `tokio-util` | yes | `FrameCodec` and `FrameBatchCodec` for each protocol |
 //! | `serde` | no | `Serialize` for frames and messages; `to_table` and `from_table` in [`amqp`], `to_map` and `from_map` in [`message`] |
+//! | `arbitrary`, `proptest` | no | generated frames, messages and conversations, in the module `generate` |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | no | that compression for sub-entry batches |
 //!
 //! What `Serialize` writes is stable: keys may be added, and none changes or goes. Text that is not
@@ -66,6 +67,8 @@ mod wire;
 mod pending;
 
 pub mod amqp;
+#[cfg(any(feature = "arbitrary", feature = "proptest"))]
+pub mod generate;
 pub mod guide;
 pub mod message;
 pub mod stream;

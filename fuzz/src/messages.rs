@@ -1,7 +1,7 @@
 //! AMQP 1.0 messages and values.
 
 use harewire_codec::message::{Array, ArrayBuf, List, ListBuf, Map, MapBuf, Message};
-use harewire_codec::message::{MessageBuilder, Section, SectionKind, Value};
+use harewire_codec::message::{MessageBuilder, Section, SectionKind, Value, from_map, to_map};
 use harewire_codec::{DecodeError, DecodeErrorKind, Limits};
 
 use crate::{limits, report, serializes, show};
@@ -28,6 +28,17 @@ pub fn check(data: &[u8]) {
             assert_eq!(serializes(&value), value.validate(&Limits::default()).is_ok());
         }
         show(&value);
+        if let (Value::Map(map), false) = (value, is_long_run(validated)) {
+            check_serde(map);
+        }
+    }
+}
+
+/// What serde reads, and can write, reads back the same.
+fn check_serde(map: Map<'_>) {
+    match from_map::<serde_json::Value>(map).and_then(|json| Ok((to_map(&json)?, json))) {
+        Ok((written, json)) => assert_eq!(from_map(written.view()), Ok(json)),
+        Err(error) => report(&error),
     }
 }
 
@@ -190,14 +201,14 @@ fn check_array(array: Array<'_>) {
 }
 
 /// A list of `values`, which must read back the same.
-pub(crate) fn build_list(values: &[Value<'_>]) -> ListBuf {
+fn build_list(values: &[Value<'_>]) -> ListBuf {
     let list = values.iter().try_fold(ListBuf::new(), |list, &value| list.with(value)).unwrap();
     assert_all(list.view().iter(), values);
     list
 }
 
 /// A map of keys and values in turn, which must read back the same.
-pub(crate) fn build_map(halves: &[Value<'_>]) -> MapBuf {
+fn build_map(halves: &[Value<'_>]) -> MapBuf {
     let (entries, _) = halves.as_chunks::<2>();
     let map = entries.iter().try_fold(MapBuf::new(), |map, &[k, v]| map.with(k, v)).unwrap();
     let read = map.view().iter().flat_map(|e| [e.map(|e| e.0), e.map(|e| e.1)]);
@@ -206,11 +217,7 @@ pub(crate) fn build_map(halves: &[Value<'_>]) -> MapBuf {
 }
 
 /// Fills an empty array, which must read back the same.
-pub(crate) fn build_array(
-    empty: ArrayBuf,
-    descriptors: &[Value<'_>],
-    values: &[Value<'_>],
-) -> ArrayBuf {
+fn build_array(empty: ArrayBuf, descriptors: &[Value<'_>], values: &[Value<'_>]) -> ArrayBuf {
     let array = descriptors.iter().try_rfold(empty, |array, &d| array.described(d)).unwrap();
     let array = values.iter().try_fold(array, |array, &value| array.with(value)).unwrap();
     assert_all(array.view().descriptors(), descriptors);

@@ -1,7 +1,7 @@
 //! AMQP 0-9-1 tables, arrays and properties.
 
 use harewire_codec::amqp::{Array, ArrayBuf, Properties, PropertiesBuf, PropertyFields};
-use harewire_codec::amqp::{OffsetSpec, Table, TableBuf, Value};
+use harewire_codec::amqp::{OffsetSpec, Table, TableBuf, Value, from_table, to_table};
 use harewire_codec::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 use crate::{limits, serializes, show};
@@ -22,6 +22,29 @@ pub fn check(data: &[u8]) {
     view!(table, walk(table.into(), 0));
     view!(array, walk(array.into(), 0));
     view!(properties, walk_properties(properties));
+    check_conversions(table);
+}
+
+/// What serde reads can be written in a form that the broker takes, and reads back the same. What
+/// a stream takes survives the way into AMQP 1.0 and back, as far as that way is lossless.
+fn check_conversions(table: Table<'_>) {
+    let is_sound = table.validate(&Limits::default()).is_ok();
+    assert!(is_sound || table.check_for_broker().is_err());
+    assert!(table.check_for_broker().is_ok() || table.check_for_stream().is_err());
+    match from_table::<serde_json::Value>(table).and_then(|json| Ok((to_table(&json)?, json))) {
+        Ok((written, json)) => {
+            assert!(is_sound && written.view().check_for_broker().is_ok());
+            assert_eq!(from_table(written.view()), Ok(json));
+        }
+        Err(error) => crate::report(&error),
+    }
+    let (mut wide, mut narrow) = (Vec::new(), Vec::new());
+    if let Ok(map) = Value::from(table).to_message_value(&mut wide) {
+        assert_eq!(table.check_for_stream(), Ok(()));
+        let back =
+            Value::from_message_value(map, &mut narrow).unwrap().unwrap().as_table().unwrap();
+        assert_eq!(back.as_bytes().len(), table.as_bytes().len());
+    }
 }
 
 /// Walks to the bottom of a value that lies inside `depth` containers, and gives its first fault.
@@ -72,7 +95,7 @@ pub(crate) fn walk_properties(properties: Properties<'_>) -> Result<(), Kind> {
 }
 
 /// Equality by which a NaN is itself.
-pub(crate) fn same(a: Value<'_>, b: Value<'_>) -> bool {
+fn same(a: Value<'_>, b: Value<'_>) -> bool {
     match (a, b) {
         (Value::F32(a), Value::F32(b)) => a.to_bits() == b.to_bits(),
         (Value::F64(a), Value::F64(b)) => a.to_bits() == b.to_bits(),
@@ -108,7 +131,7 @@ fn check_table(table: Table<'_>) {
     }
 }
 
-pub(crate) fn assert_entries<'a, 'v: 'a>(
+fn assert_entries<'a, 'v: 'a>(
     table: Table<'_>,
     expected: impl Iterator<Item = &'a (&'v harewire_codec::BStr, Value<'v>)>,
 ) {
@@ -126,7 +149,7 @@ fn check_array(array: Array<'_>) {
 }
 
 /// An array of `values`, which must read back the same.
-pub(crate) fn build_array(values: &[Value<'_>]) -> ArrayBuf {
+fn build_array(values: &[Value<'_>]) -> ArrayBuf {
     let array = values.iter().try_fold(ArrayBuf::new(), |array, &value| array.with(value)).unwrap();
     assert_eq!(array.view().iter().count(), values.len());
     assert!(array.view().iter().zip(values).all(|(read, &value)| same(read.unwrap(), value)));

@@ -60,6 +60,8 @@ mod data;
 mod forward;
 mod frame;
 mod framing;
+#[cfg(any(feature = "arbitrary", feature = "proptest"))]
+mod generate;
 mod handshake;
 #[cfg(feature = "serde")]
 mod json;

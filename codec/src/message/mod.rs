@@ -32,10 +32,13 @@ mod container;
 mod data;
 mod described;
 mod fields;
+#[cfg(any(feature = "arbitrary", feature = "proptest"))]
+mod generate;
 #[cfg(feature = "serde")]
 mod json;
 mod nested;
 mod outer;
+mod owned;
 mod read;
 mod section;
 mod value;
@@ -50,6 +53,7 @@ pub use container::{Array, Described, List, Map};
 pub use data::{from_map, to_annotations, to_map};
 pub use described::DescribedBuf;
 pub use fields::{Header, Properties};
+pub use owned::MessageBuf;
 pub use section::{Section, SectionKind, Sections};
 pub use value::{Type, Value};
 pub use view::Message;

@@ -86,7 +86,7 @@ impl ChunkHeader {
 }
 
 /// A number in three bytes.
-struct U24;
+pub(super) struct U24;
 
 impl<'a> Format<'a, u32> for U24 {
     #[inline(always)]

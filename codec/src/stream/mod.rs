@@ -55,6 +55,8 @@ mod entry;
 mod forward;
 mod frame;
 mod framing;
+#[cfg(any(feature = "arbitrary", feature = "proptest"))]
+mod generate;
 mod handshake;
 mod header;
 mod ids;

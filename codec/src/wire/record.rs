@@ -99,6 +99,14 @@ macro_rules! record {
             }
         }
 
+        #[cfg(any(feature = "arbitrary", feature = "proptest"))]
+        #[allow(unused_variables, reason = "some records have no fields")]
+        impl $(<$lt>)? $crate::generate::Fields for $name $(<$lt>)? {
+            fn generate_fields(choices: &mut $crate::generate::Choices<'_>, out: &mut alloc::vec::Vec<u8>) {
+                $(<format_of!($($format)?) as $crate::generate::Field<$ty>>::generate(choices, out);)*
+            }
+        }
+
         #[cfg(feature = "serde")]
         impl $(<$lt>)? serde::Serialize for $name $(<$lt>)? {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,52 +1,33 @@
-//! A publish with its properties and headers.
+//! Frames, whole messages and conversations.
 
 use arbitrary::{Result, Unstructured};
 use bytes::BytesMut;
-use harewire_codec::amqp::{ArrayBuf, Assembled, Assembler, Content, Decimal, OwnedFrame};
-use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf, Value, basic};
-use harewire_codec::{BStr, Limits};
+use harewire_codec::Limits;
+use harewire_codec::amqp::{
+    Assembled, Assembler, Content, Frame, Method, OwnedContent, OwnedFrame,
+};
+use harewire_codec::amqp::{PropertiesBuf, PropertyFields, Side, TableBuf, Topology, basic, queue};
+use harewire_codec::generate::Conversation;
 
-use super::choices::{bytes, several};
-use crate::tables;
+pub(super) fn frame(u: &mut Unstructured<'_>) -> Result<()> {
+    let frame: OwnedFrame = u.arbitrary()?;
+    assert_eq!(frame.validate(&Limits::default()), Ok(()));
+    assert_eq!(&crate::amqp::encode(frame.view()), frame.as_bytes());
+    crate::amqp::check(frame.as_bytes());
+    Ok(())
+}
 
+/// A publish whose names and maximum may not fit.
 pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {
-    let (channel, frame_max) = (u.arbitrary()?, u.int_in_range(0..=2047)?);
-    let method = basic::Publish {
-        ticket: u.arbitrary()?,
-        exchange: bytes(u)?.into(),
-        routing_key: bytes(u)?.into(),
-        mandatory: u.arbitrary()?,
-        immediate: u.arbitrary()?,
-    };
-    let headers = table(u, 3)?;
-    let mut too_long = false;
-    let mut text = |u: &mut _| {
-        let text = optional_text(u)?;
-        too_long |= text.is_some_and(|text| text.len() > 255);
-        Ok(text)
-    };
-    let fields = PropertyFields {
-        content_type: text(u)?,
-        content_encoding: text(u)?,
-        headers: u.arbitrary::<bool>()?.then_some(headers.view()),
-        delivery_mode: u.arbitrary()?,
-        priority: u.arbitrary()?,
-        correlation_id: text(u)?,
-        reply_to: text(u)?,
-        expiration: text(u)?,
-        message_id: text(u)?,
-        timestamp: u.arbitrary()?,
-        kind: text(u)?,
-        user_id: text(u)?,
-        app_id: text(u)?,
-        cluster_id: text(u)?,
-    };
-    let properties = PropertiesBuf::new(&fields);
-    assert_eq!(properties.is_err(), too_long);
-    let Ok(properties) = properties else { return Ok(()) };
-    let body = u.bytes(u.len())?;
-    let content = Content { channel, method, properties: properties.view(), body };
+    let (frame_max, name) = (u.int_in_range(0..=2047)?, vec![b'n'; u.int_in_range(0..=260)?]);
+    let (fits_name, whole) = (name.len() <= 255, u.arbitrary::<OwnedContent>()?);
+    let (channel, fields) = (whole.channel(), whole.properties().fields().unwrap());
+    let named = PropertyFields { app_id: Some(name[..].into()), ..fields };
+    assert_eq!(PropertiesBuf::new(&named).is_ok(), fits_name);
+    assert_eq!(TableBuf::from(fields.headers.unwrap_or_default()).set(&name, 1).is_ok(), fits_name);
 
+    let method = basic::Publish { routing_key: name[..].into(), ..Default::default() };
+    let content = Content { channel, method, properties: whole.properties(), body: whole.body() };
     let (mut wire, mut scratch) = (BytesMut::new(), Vec::new());
     let encoded = content.encode(&mut wire, frame_max);
     assert_eq!(content.encoded_len(frame_max), encoded.map(|()| wire.len()));
@@ -54,14 +35,15 @@ pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {
     let joined = slices.map(|slices| slices.collect::<Vec<_>>().concat());
     assert_eq!(joined, encoded.map(|()| wire.to_vec()));
 
-    let names = [method.exchange.len(), method.routing_key.len()];
-    let largest = (17 + names[0] + names[1]).max(20 + properties.view().as_bytes().len());
     let fits = |len| frame_max == 0 || len <= frame_max as usize;
-    assert_eq!(encoded.is_ok(), names.iter().all(|&len| len <= 255) && fits(largest));
+    let (fits_method, mut relayed) = (fits_name && fits(17 + name.len()), Vec::new());
+    assert_eq!(content.encode_relayed(&mut relayed, frame_max).is_ok(), fits_method);
+    assert_eq!(encoded.is_ok(), fits_method && fits(20 + content.properties.as_bytes().len()));
     if encoded.is_err() {
         assert!(wire.is_empty() && scratch.is_empty());
         return Ok(());
     }
+    assert_eq!(relayed, wire);
 
     let mut assembler = Assembler::new();
     loop {
@@ -71,68 +53,49 @@ pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {
         if let Some(assembled) = assembler.handle_frame(frame).unwrap() {
             let Assembled::Content(read) = assembled else { panic!("read {assembled:?}") };
             assert_eq!((read.channel(), read.method()), (channel, method.into()));
-            assert_eq!((read.properties().fields(), &read.body()[..]), (Ok(fields), body));
+            assert_eq!((read.properties().fields(), read.body()), (Ok(fields), whole.body()));
             assert!(wire.is_empty());
             return Ok(());
         }
     }
 }
 
-fn optional_text<'a>(u: &mut Unstructured<'a>) -> Result<Option<&'a BStr>> {
-    Ok(if u.arbitrary()? { Some(bytes(u)?.into()) } else { None })
-}
+/// A conversation must end, and the replay of its topology must make the same topology again.
+pub(super) fn conversation(u: &mut Unstructured<'_>) -> Result<()> {
+    let frames = u.arbitrary::<Conversation<OwnedFrame>>()?.frames();
+    assert!(frames.iter().any(|(_, frame)| frame.view().name() == "connection.close-ok"));
 
-fn table(u: &mut Unstructured<'_>, depth: u8) -> Result<TableBuf> {
-    let owned = several(u, |u| Ok((BStr::new(bytes(u)?), field(u, depth)?)))?;
-    let (mut table, mut entries) = (TableBuf::new(), Vec::new());
-    for (key, field) in &owned {
-        assert_eq!(table.push(key, field.view()).is_ok(), key.len() <= 255);
-        entries.extend((key.len() <= 255).then_some((*key, field.view())));
-    }
-    tables::assert_entries(table.view(), entries.iter());
-    Ok(table)
-}
-
-enum Field<'a> {
-    Scalar(Value<'a>),
-    Array(ArrayBuf),
-    Table(TableBuf),
-}
-
-impl Field<'_> {
-    fn view(&self) -> Value<'_> {
-        match self {
-            Self::Scalar(value) => *value,
-            Self::Array(array) => array.into(),
-            Self::Table(table) => table.into(),
+    let (mut topology, mut awaited) = (Topology::new(), None);
+    for (from, frame) in &frames {
+        let Frame::Method { channel, method } = frame.view() else { continue };
+        let is_answered = |(on, request): &mut (u16, Method<'_>)| {
+            *on == channel && method.answers(request.class_id(), request.method_id())
+        };
+        match from {
+            Side::Client if method.expects_reply() => awaited = Some((channel, method)),
+            Side::Client => topology.record(channel, method, None),
+            Side::Server => match awaited.take_if(is_answered) {
+                Some((_, request)) => topology.record(channel, request, Some(method)),
+                None => topology.record_notice(channel, method),
+            },
         }
     }
+    let mut copy = Topology::new();
+    assert_eq!(replay(&mut topology, &mut copy), replay(&mut copy, &mut Topology::new()));
+    Ok(())
 }
 
-fn field<'a>(u: &mut Unstructured<'a>, depth: u8) -> Result<Field<'a>> {
-    Ok(Field::Scalar(match u.int_in_range(0..=if depth == 0 { 16 } else { 18 })? {
-        0 => Value::Null,
-        1 => Value::Bool(u.arbitrary()?),
-        2 => Value::I8(u.arbitrary()?),
-        3 => Value::U8(u.arbitrary()?),
-        4 => Value::I16(u.arbitrary()?),
-        5 => Value::U16(u.arbitrary()?),
-        6 => Value::I32(u.arbitrary()?),
-        7 => Value::U32(u.arbitrary()?),
-        8 => Value::I64(u.arbitrary()?),
-        9 => Value::SpecI16(u.arbitrary()?),
-        10 => Value::SpecI64(u.arbitrary()?),
-        11 => Value::F32(u.arbitrary()?),
-        12 => Value::F64(u.arbitrary()?),
-        13 => Value::Decimal(Decimal { scale: u.arbitrary()?, value: u.arbitrary()? }),
-        14 => Value::String(bytes(u)?.into()),
-        15 => Value::Binary(bytes(u)?),
-        16 => Value::Timestamp(u.arbitrary()?),
-        17 => return table(u, depth - 1).map(Field::Table),
-        _ => {
-            let fields = several(u, |u| field(u, depth - 1))?;
-            let values: Vec<_> = fields.iter().map(Field::view).collect();
-            return Ok(Field::Array(tables::build_array(&values)));
-        }
-    }))
+/// The frames of a replay, which `copy` is shown.
+fn replay(topology: &mut Topology, copy: &mut Topology) -> Vec<OwnedFrame> {
+    let (mut replay, mut frames) = (topology.replay(), Vec::new());
+    while let Some(step) = replay.step() {
+        let (channel, name) = (step.channel.unwrap_or(u16::MAX), format!("new-{}", frames.len()));
+        // Only the declaration of a server-named queue takes note of this.
+        let reply =
+            Method::from(queue::DeclareOk { queue: name.as_str().into(), ..Default::default() });
+        frames.push(Frame::method(channel, step.method).try_into().unwrap());
+        copy.record(channel, step.method, Some(reply));
+        replay.handle_reply(reply);
+    }
+    frames
 }

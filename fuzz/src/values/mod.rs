@@ -1,19 +1,26 @@
-//! Everything that is built from values, read back.
+//! Generated values, built again from their parts and read back.
 //!
 //! Each container is compared with its values as it is built. Containers compare by their bytes,
 //! so that checks a tree to the bottom.
 
 mod amqp;
-mod choices;
 mod message;
 mod stream;
 
 use arbitrary::Unstructured;
 
-/// Takes `data` as the choices that make up a publish, a message or some Stream frames.
+/// Takes `data` as the choices that make up a frame, a message or a conversation.
 pub fn check(data: &[u8]) {
     let Some((mode, choices)) = data.split_first() else { return };
-    let build = [amqp::content, message::message, stream::entries, stream::commands];
-    // An error means that the choices ran out.
-    let _ = build[usize::from(*mode) % build.len()](&mut Unstructured::new(choices));
+    let checks = [
+        amqp::frame,
+        amqp::content,
+        amqp::conversation,
+        message::message,
+        stream::frame,
+        stream::entries,
+        stream::conversation,
+    ];
+    let check = checks[usize::from(*mode) % checks.len()];
+    check(&mut Unstructured::new(choices)).expect("any choices give a value");
 }

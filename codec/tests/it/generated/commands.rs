@@ -1,13 +1,15 @@
 //! Every Stream command.
 
-use harewire_codec::Limits;
-use harewire_codec::stream::{Frame, Side};
-use proptest::collection::vec;
-use proptest::prelude::*;
-use serde_json::{json, to_value};
+use std::collections::BTreeSet;
 
-use super::*;
-use crate::support::{check, rebuild, stream_frames, wire};
+use harewire_codec::Limits;
+use harewire_codec::stream::{Batch, ChunkBuf, Compression, Frame, OwnedFrame, Scratch, Side};
+use serde_json::{Value as Json, json, to_value};
+
+use super::reached;
+use super::reader::{Reader, hex_of};
+use crate::support::wire::sized;
+use crate::support::{rebuild, stream_frames, wire};
 
 /// The key and name of each request, its fields after the correlation id, and the response's.
 #[rustfmt::skip]
@@ -49,49 +51,12 @@ const NOTICES: &[(u16, &str, &str)] = &[
     (0x0017, "heartbeat", ""),
 ];
 
-fn counted(items: Vec<Sample>) -> Sample {
-    let count = (items.len() as u32).to_be_bytes();
-    let (bytes, json) = join(items);
-    ([&count[..], &bytes].concat(), json)
-}
-
-fn list(item: Samples) -> Samples {
-    vec(item, 0..4).prop_map(counted).boxed()
-}
-
-fn spec() -> Samples {
-    let kind = |id, name: &str| fixed(&[0, id], json!({"type": name}));
-    prop_oneof![
-        kind(0, "none"),
-        kind(1, "first"),
-        kind(2, "last"),
-        kind(3, "next"),
-        vec![kind(4, "offset"), field("value", "u64")].prop_map(merge),
-        vec![kind(5, "timestamp"), field("value", "i64")].prop_map(merge),
-    ]
-    .boxed()
-}
-
-fn field(name: &'static str, kind: &'static str) -> Samples {
-    if let Some(kind) = kind.strip_suffix('?') {
-        return prop_oneof![fixed(&[], json!({})), field(name, kind)].boxed();
-    }
-    let records = |layout| list(record(layout, field));
-    let samples = match kind {
-        "bool" => boolean(),
-        "u8" => unsigned(1),
-        "u16" => unsigned(2),
-        "i16" => signed(2),
-        "u32" => unsigned(4),
-        "u64" => unsigned(8),
-        "i64" => signed(8),
-        "str" => text(2),
-        "filter" => prop_oneof![fixed(&[0xff; 2], Json::Null), text(2)].boxed(),
-        "sasl" => prop_oneof![fixed(&[0xff; 4], Json::Null), text(4)].boxed(),
-        "spec" => spec(),
-        "ids" => list(unsigned(8)),
-        "references" => list(unsigned(2)),
-        "strings" => list(text(2)),
+fn field(reader: &mut Reader<'_>, kind: &str) -> Json {
+    let mut list = |item: &dyn Fn(&mut Reader<'_>) -> Json| {
+        (0..reader.unsigned(4)).map(|_| item(reader)).collect()
+    };
+    let mut records = |layout| list(&|reader| reader.record(layout, field));
+    match kind {
         "map" => records("key:str value:str"),
         "stats" => records("key:str value:i64"),
         "failures" => records("publishing_id:u64 code:u16"),
@@ -100,95 +65,129 @@ fn field(name: &'static str, kind: &'static str) -> Samples {
         "streams" => records(
             "stream:str response_code:u16 leader_reference:u16 replica_references:references",
         ),
+        "ids" => list(&|reader| json!(reader.unsigned(8))),
+        "references" => list(&|reader| json!(reader.unsigned(2))),
+        "strings" => list(&|reader| reader.text(2)),
+        "bool" => json!(reader.unsigned(1) != 0),
+        "str" => reader.text(2),
+        "filter" => nullable(reader, 2),
+        "sasl" => nullable(reader, 4),
+        "spec" => match reader.unsigned(2) {
+            4 => json!({"type": "offset", "value": reader.unsigned(8)}),
+            5 => json!({"type": "timestamp", "value": reader.signed(8)}),
+            kind => json!({"type": (["none", "first", "last", "next"][kind as usize])}),
+        },
         _ => unreachable!("{kind}"),
-    };
-    named(name, samples)
+    }
+}
+
+fn nullable(reader: &mut Reader<'_>, width: usize) -> Json {
+    if reader.rest[..width].iter().any(|&byte| byte != 0xff) {
+        return reader.text(width);
+    }
+    reader.take(width);
+    Json::Null
 }
 
 struct Command {
     key: u16,
     name: String,
-    from: Side,
-    /// Whether the last field may be left out.
-    optional_end: bool,
-    bodies: Samples,
+    layout: String,
 }
 
 fn commands() -> Vec<Command> {
-    let command = |key: u16, name: String, id, layout: &'static str| Command {
-        key,
-        name,
-        from: if key & 0x8000 == 0 { Side::Client } else { Side::Server },
-        optional_end: layout.ends_with('?'),
-        bodies: vec![record(id, field), record(layout, field)].prop_map(merge).boxed(),
-    };
+    let correlated =
+        |key, name, layout| Command { key, name, layout: format!("correlation_id:u32 {layout}") };
     let requests = REQUESTS.iter().flat_map(|&(key, name, request, response)| {
         [
-            command(key, name.into(), "correlation_id:u32", request),
-            command(key | 0x8000, format!("{name}-response"), "correlation_id:u32", response),
+            correlated(key, name.into(), request),
+            correlated(key | 0x8000, format!("{name}-response"), response),
         ]
     });
-    let notices = NOTICES.iter().map(|&(key, name, layout)| command(key, name.into(), "", layout));
+    let notices = NOTICES.iter().map(|&(key, name, layout)| Command {
+        key,
+        name: name.into(),
+        layout: layout.into(),
+    });
     requests.chain(notices).collect()
+}
+
+/// The key, version and body of a frame.
+fn parts(frame: &OwnedFrame) -> (u16, u16, &[u8]) {
+    let mut reader = Reader::new(&frame.as_bytes()[4..]);
+    (reader.unsigned(2) as u16, reader.unsigned(2) as u16, reader.rest)
+}
+
+/// Runs `test` on generated frames of every command but Publish and Deliver, which must all come up.
+#[track_caller]
+fn check_commands(cases: u32, test: impl Fn(&OwnedFrame, &Command)) {
+    let commands = commands();
+    let keys = reached(cases, |frame: OwnedFrame| {
+        let key = Some(parts(&frame).0).filter(|key| ![2, 8].contains(key))?;
+        test(&frame, commands.iter().find(|command| command.key == key).unwrap());
+        Some(key)
+    });
+    assert_eq!(keys, commands.iter().map(|command| command.key).collect());
 }
 
 #[test]
 fn every_command_round_trips() {
-    for Command { key, name, from, bodies, .. } in commands() {
-        check(48, bodies, |(body, fields)| {
-            let bytes = wire::stream(key, 1, &body);
-            let frame = stream_frames(&bytes, from)[0];
-            let expected = json!({"name": name, "version": 1, "fields": fields});
-            assert_eq!(to_value(frame).unwrap(), expected);
-            assert_eq!(frame.validate(&Limits::default()), Ok(()));
-            assert_eq!(rebuild::stream_frame(frame), bytes);
+    check_commands(3000, |owned, &Command { key, ref name, ref layout }| {
+        let (frame, mut reader) = (owned.view(), Reader::new(parts(owned).2));
+        let fields = reader.record(layout, field);
+        assert_eq!(reader.rest, [0; 0]);
+        assert_eq!(to_value(frame).unwrap(), json!({"name": name, "version": 1, "fields": fields}));
+        assert_eq!(frame.validate(&Limits::default()), Ok(()));
+        assert_eq!(&rebuild::stream_frame(frame), owned.as_bytes());
 
-            assert_eq!((frame.key(), frame.is_response()), (key, name.ends_with("-response")));
-            assert_eq!(json!(frame.correlation_id()), fields["correlation_id"]);
-            let renumbered = frame.with_correlation_id(7);
-            assert_eq!(renumbered.correlation_id(), frame.correlation_id().map(|_| 7));
-            assert_eq!(renumbered.with_correlation_id(frame.correlation_id().unwrap_or(0)), frame);
-            if frame.correlation_id().is_some() {
-                assert_eq!(json!(frame.response_code()), fields["response_code"]);
-            }
-            for request in 0..0x30 {
-                assert_eq!(frame.answers(request), key == request | 0x8000);
-            }
-        });
-    }
+        assert_eq!((frame.key(), frame.is_response()), (key, name.ends_with("-response")));
+        assert_eq!(json!(frame.correlation_id()), fields["correlation_id"]);
+        let renumbered = frame.with_correlation_id(7);
+        assert_eq!(renumbered.correlation_id(), frame.correlation_id().map(|_| 7));
+        assert_eq!(renumbered.with_correlation_id(frame.correlation_id().unwrap_or(0)), frame);
+        if frame.correlation_id().is_some() {
+            assert_eq!(json!(frame.response_code()), fields["response_code"]);
+        }
+        for request in 0..0x30 {
+            assert_eq!(frame.answers(request), key == request | 0x8000);
+        }
+    });
 }
 
 #[test]
 fn a_command_that_is_cut_short_is_never_a_frame() {
     let limits = Limits::default();
-    for Command { key, from, optional_end, bodies, .. } in commands() {
-        check(6, bodies, |(body, _)| {
-            let whole = wire::stream(key, 1, &body);
-            for len in 0..whole.len() {
-                assert_eq!(Frame::decode(&whole[..len], from, &limits), Ok(None));
-            }
-            let decodes = |&len: &usize| {
-                Frame::decode(&wire::stream(key, 1, &body[..len]), from, &limits).is_ok()
-            };
-            let accepted: Vec<_> = (0..body.len()).filter(decodes).collect();
-            assert!(accepted.len() <= optional_end.into(), "{key:#x} cut at {accepted:?}");
-        });
-    }
+    check_commands(800, |frame, &Command { key, ref layout, .. }| {
+        let (whole, body, from) =
+            (frame.as_bytes(), parts(frame).2, frame.view().sender().unwrap_or(Side::Client));
+        for len in 0..whole.len() {
+            assert_eq!(Frame::decode(&whole[..len], from, &limits), Ok(None));
+        }
+        let decodes = |&len: &usize| {
+            Frame::decode(&wire::stream(key, 1, &body[..len]), from, &limits).is_ok()
+        };
+        let accepted: Vec<_> = (0..body.len()).filter(decodes).collect();
+        assert!(accepted.len() <= layout.ends_with('?').into(), "{key:#x} cut at {accepted:?}");
+    });
 }
 
-/// The bytes of an entry, and its records.
-fn entry() -> impl Strategy<Value = (Vec<u8>, Vec<Vec<u8>>)> + Clone {
-    let message = || vec(any::<u8>(), 0..20);
-    let batch = (0..5u8, vec(message(), 0..4)).prop_map(|(id, records)| {
-        (wire::batch_of(harewire_codec::stream::Compression(id), &records), records)
-    });
-    prop_oneof![2 => message().prop_map(|bytes| (sized(4, &bytes), vec![bytes])), 1 => batch]
+/// Reads the records of an entry. Only the decompressing is left to the codec.
+fn entry(reader: &mut Reader<'_>) -> Vec<Vec<u8>> {
+    if reader.rest[0] < 0x80 {
+        return vec![reader.sized(4).into()];
+    }
+    let compression = Compression(reader.take(1)[0] >> 4 & 7);
+    reader.types.insert(compression.0);
+    let (num_records, uncompressed_length) = (reader.unsigned(2) as u16, reader.unsigned(4) as u32);
+    let batch = Batch { compression, num_records, uncompressed_length, stored: reader.sized(4) };
+    batch.records(&mut Scratch::new()).unwrap().map(Vec::from).collect()
 }
 
 /// No cut of a frame whose entries are read lazily passes both decoding and validation.
 fn assert_no_cut_is_valid(frame: &[u8]) {
     let limits = Limits::default();
-    for len in 8..frame.len() {
+    // Every cut of a long frame would take long, and the first and last hundred stand for them.
+    for len in (8..frame.len()).filter(|&len| len < 100 || frame.len() - len < 100) {
         let cut = sized(4, &frame[4..len]);
         let decoded = Frame::decode(&cut, Side::Client, &limits);
         assert!(decoded.and_then(|frame| frame.unwrap().0.validate(&limits)).is_err());
@@ -196,48 +195,51 @@ fn assert_no_cut_is_valid(frame: &[u8]) {
 }
 
 #[test]
-fn publishes_round_trip() {
-    for (version, layout) in
-        [(1, "publishing_id:u64"), (2, "publishing_id:u64 filter_value:filter")]
-    {
-        check(48, (any::<u8>(), vec((record(layout, field), entry()), 1..4)), |(id, entries)| {
-            let mut body = [&[id][..], &(entries.len() as u32).to_be_bytes()].concat();
+fn publishes_and_deliveries_round_trip_in_both_versions() {
+    let versions = reached(500, |frame: OwnedFrame| {
+        let (key, version, body) = Some(parts(&frame)).filter(|parts| [2, 8].contains(&parts.0))?;
+        let (actual, mut reader) = (&to_value(frame.view()).unwrap()["fields"], Reader::new(body));
+        assert_eq!(
+            actual[if key == 2 { "publisher_id" } else { "subscription_id" }],
+            reader.unsigned(1)
+        );
+        if key == 2 {
+            let layout = ["publishing_id:u64", "publishing_id:u64 filter_value:filter"];
             let mut records = Vec::new();
-            for ((prefix, fields), (entry, messages)) in &entries {
-                body.extend(prefix.iter().chain(entry));
-                let id = &fields["publishing_id"];
-                records.extend(
-                    messages.iter().map(|m| json!({"publishing_id": id, "hex": hex_of(m)})),
-                );
-            }
-            let bytes = wire::stream(2, version, &body);
-            let frame = stream_frames(&bytes, Side::Client)[0];
-            let actual = &to_value(frame).unwrap()["fields"];
-            assert_eq!(
-                (&actual["publisher_id"], &actual["records"]),
-                (&json!(id), &json!(records))
-            );
-            for (at, ((_, fields), _)) in entries.iter().enumerate() {
+            for at in 0..reader.unsigned(4) as usize {
+                let fields = reader.record(layout[usize::from(version) - 1], field);
                 assert_eq!(actual["entries"][at].get("filter_value"), fields.get("filter_value"));
+                let record = |data: Vec<u8>| json!({"publishing_id": fields["publishing_id"], "hex": hex_of(&data)});
+                records.extend(entry(&mut reader).into_iter().map(record));
             }
-            assert_eq!(rebuild::stream_frame(frame), bytes);
-            assert_no_cut_is_valid(&bytes);
-        });
-    }
+            assert_eq!(actual["records"], json!(records));
+        } else if version == 2 {
+            assert_eq!(actual["committed_chunk_id"], reader.unsigned(8));
+        }
+        assert_eq!(&rebuild::stream_frame(frame.view()), frame.as_bytes());
+        assert_no_cut_is_valid(frame.as_bytes());
+        Some((key, version))
+    });
+    assert_eq!(versions, BTreeSet::from([(2, 1), (2, 2), (8, 1), (8, 2)]));
 }
 
 #[test]
-fn deliveries_round_trip_and_give_their_records_from_any_offset() {
-    check(128, vec(entry(), 0..6), |entries| {
-        let (data, messages): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        let messages = messages.concat();
-        let bytes = wire::delivery(data.len() as u16, messages.len() as u32, &data.concat());
+fn deliveries_give_their_records_from_any_offset_in_every_compression() {
+    let compressions = reached(128, |chunk: ChunkBuf| {
+        let (data, mut entries) = (chunk.view().data(), Vec::new());
+        let mut reader = Reader::new(data);
+        while !reader.rest.is_empty() {
+            entries.push(entry(&mut reader));
+        }
+        let messages = entries.concat();
+        let bytes = wire::delivery(entries.len() as u16, messages.len() as u32, data);
         for start in 99..=101 + messages.len() as u64 {
             let expected = (100..).zip(messages.clone()).filter(|record| record.0 >= start);
             let expected: Vec<_> = expected.map(Ok).collect();
             assert_eq!(wire::records(wire::chunk_of(&bytes), start), expected);
         }
         assert_eq!(rebuild::stream_frame(stream_frames(&bytes, Side::Server)[0]), bytes);
-        assert_no_cut_is_valid(&bytes);
+        reader.types
     });
+    assert_eq!(compressions, (0..5).collect());
 }

@@ -1,12 +1,14 @@
 //! Every AMQP 0-9-1 method, and content headers.
 
-use harewire_codec::amqp::Frame;
-use harewire_codec::{DecodeErrorKind, Limits};
-use proptest::collection::vec;
-use proptest::prelude::*;
-use serde_json::{json, to_value};
+use std::collections::BTreeSet;
 
-use super::*;
+use harewire_codec::amqp::{Frame, OwnedContent, OwnedFrame, Properties, PropertiesBuf, TableBuf};
+use harewire_codec::{DecodeErrorKind, Limits};
+use proptest::arbitrary::any;
+use serde_json::{Value as Json, json, to_value};
+
+use super::reached;
+use super::reader::Reader;
 use crate::support::{amqp_frames, check, rebuild, wire};
 
 /// Class, id, name, the ids of the replies, and the arguments.
@@ -87,158 +89,163 @@ const PROPERTIES: &str = "content_type:str content_encoding:str headers:table de
     priority:u8 correlation_id:str reply_to:str expiration:str message_id:str timestamp:u64 \
     type:str user_id:str app_id:str cluster_id:str";
 
-fn field(name: &'static str, kind: &'static str) -> Samples {
-    let samples = match kind {
-        "u8" => unsigned(1),
-        "u16" => unsigned(2),
-        "u32" => unsigned(4),
-        "u64" => unsigned(8),
-        "str" => text(1),
-        "long" => text(4),
-        "table" => table(tagged()),
-        "bits" => {
-            let sample = move |octet: u8| {
-                let bits = name.split(',').zip(0..).map(|(bit, at)| (bit, octet >> at & 1 == 1));
-                (vec![octet], bits.collect())
-            };
-            return (0..1u8 << name.split(',').count()).prop_map(sample).boxed();
+fn field(reader: &mut Reader<'_>, kind: &str) -> Json {
+    match kind {
+        "str" => reader.text(1),
+        "long" => reader.text(4),
+        "table" => container(reader, |reader| {
+            let (key, mut entry) = (reader.text(1), tagged(reader));
+            entry["key"] = key;
+            entry
+        }),
+        "properties" => {
+            let flags = reader.unsigned(2);
+            let all = PROPERTIES.split_whitespace().zip((2..16).rev());
+            let present: Vec<_> =
+                all.filter(|(_, bit)| flags >> bit & 1 == 1).map(|p| p.0).collect();
+            reader.record(&present.join(" "), field)
         }
         _ => unreachable!("{kind}"),
+    }
+}
+
+fn container(reader: &mut Reader<'_>, item: fn(&mut Reader<'_>) -> Json) -> Json {
+    reader.inside(4, |reader| {
+        std::iter::from_fn(|| (!reader.rest.is_empty()).then(|| item(reader))).collect()
+    })
+}
+
+fn tagged(reader: &mut Reader<'_>) -> Json {
+    let tag = reader.take(1)[0];
+    reader.types.insert(tag);
+    let value = match tag {
+        b't' => json!(reader.unsigned(1) != 0),
+        b'b' => json!(reader.signed(1)),
+        b'B' => json!(reader.unsigned(1)),
+        b's' | b'U' => json!(reader.signed(2)),
+        b'u' => json!(reader.unsigned(2)),
+        b'I' => json!(reader.signed(4)),
+        b'i' => json!(reader.unsigned(4)),
+        b'l' | b'L' => json!(reader.signed(8)),
+        b'T' => json!(reader.unsigned(8)),
+        b'f' => reader.float(4),
+        b'd' => reader.float(8),
+        b'D' => json!({"scale": reader.unsigned(1), "value": reader.signed(4)}),
+        b'S' | b'x' => reader.text(4),
+        b'A' => container(reader, tagged),
+        b'F' => field(reader, "table"),
+        b'V' => Json::Null,
+        _ => panic!("the tag {tag}"),
     };
-    named(name, samples)
+    json!({"type": char::from(tag), "value": value})
 }
 
-fn tag(tag: char, samples: Samples) -> Samples {
-    let sample = move |(bytes, value): Sample| {
-        ([&[tag as u8][..], &bytes].concat(), json!({"type": tag, "value": value}))
-    };
-    samples.prop_map(sample).boxed()
+/// Runs `test` on generated method frames, each with its index in `METHODS`, which must all come up.
+#[track_caller]
+fn check_methods(cases: u32, test: impl Fn(&OwnedFrame, usize)) {
+    let reached = reached(cases, |frame: OwnedFrame| {
+        let mut reader = Reader::new(frame.as_bytes().strip_prefix(&[1])?.get(6..)?);
+        let ids = (reader.unsigned(2) as u16, reader.unsigned(2) as u16);
+        let index = METHODS.iter().position(|row| (row.0, row.1) == ids).unwrap();
+        test(&frame, index);
+        Some(index)
+    });
+    assert_eq!(reached, (0..METHODS.len()).collect());
 }
 
-fn container(item: Samples) -> Samples {
-    vec(item, 0..4).prop_map(join).prop_map(|(bytes, json)| (sized(4, &bytes), json)).boxed()
-}
-
-fn table(value: Samples) -> Samples {
-    container(vec![named("key", text(1)), value].prop_map(merge).boxed())
-}
-
-fn tagged() -> Samples {
-    let decimal = vec![named("scale", unsigned(1)), named("value", signed(4))].prop_map(merge);
-    let plain = [
-        ('t', boolean()),
-        ('b', signed(1)),
-        ('B', unsigned(1)),
-        ('s', signed(2)),
-        ('U', signed(2)),
-        ('u', unsigned(2)),
-        ('I', signed(4)),
-        ('i', unsigned(4)),
-        ('l', signed(8)),
-        ('L', signed(8)),
-        ('f', float(4)),
-        ('d', float(8)),
-        ('D', decimal.boxed()),
-        ('S', text(4)),
-        ('x', text(4)),
-        ('T', unsigned(8)),
-        ('V', fixed(&[], Json::Null)),
-    ];
-    prop::strategy::Union::new(plain.map(|(name, samples)| tag(name, samples)))
-        .prop_recursive(3, 12, 3, |inner| {
-            prop_oneof![tag('A', container(inner.clone())), tag('F', table(inner))]
-        })
-        .boxed()
-}
-
-fn method_payload(class: u16, id: u16, arguments: &[u8]) -> Vec<u8> {
-    [&class.to_be_bytes()[..], &id.to_be_bytes(), arguments].concat()
+fn payload(frame: &OwnedFrame) -> &[u8] {
+    &frame.as_bytes()[7..frame.as_bytes().len() - 1]
 }
 
 #[test]
 fn every_method_round_trips() {
-    for &(class, id, name, _, layout) in METHODS {
-        check(48, (any::<u16>(), record(layout, field)), |(channel, (arguments, fields))| {
-            let bytes = wire::amqp(1, channel, &method_payload(class, id, &arguments));
-            let frame = amqp_frames(&bytes)[0];
-            let expected = json!({"channel": channel, "name": name, "fields": fields});
-            assert_eq!(to_value(frame).unwrap(), expected);
-            assert_eq!(frame.validate(&Limits::default()), Ok(()));
-            assert_eq!(rebuild::amqp_frame(frame), bytes);
-        });
-    }
+    check_methods(4000, |frame, index| {
+        let ((class, _, name, _, layout), mut reader) =
+            (METHODS[index], Reader::new(&payload(frame)[4..]));
+        let (fields, channel) =
+            (reader.record(layout, field), Reader::new(&frame.as_bytes()[1..]).unsigned(2));
+        assert_eq!((reader.rest, channel == 0), (&[][..], class == 10));
+        assert_eq!(
+            to_value(frame.view()).unwrap(),
+            json!({"channel": channel, "name": name, "fields": fields})
+        );
+        assert_eq!(frame.validate(&Limits::default()), Ok(()));
+        assert_eq!(&rebuild::amqp_frame(frame.view()), frame.as_bytes());
+    });
 }
 
 #[test]
 fn every_method_knows_its_role() {
-    for &(class, id, name, replies, layout) in METHODS {
-        check(16, record(layout, field), |(arguments, fields)| {
-            let bytes = wire::amqp(1, 1, &method_payload(class, id, &arguments));
-            let Frame::Method { method, .. } = amqp_frames(&bytes)[0] else { unreachable!() };
-            assert_eq!((method.class_id(), method.method_id()), (class, id));
-            assert_eq!(method.expects_reply(), !replies.is_empty() && fields["nowait"] != true);
-            assert_eq!(method.has_content(), class == 60 && [40, 50, 60, 71].contains(&id));
-            for &(other_class, other_id, other, replies, _) in METHODS {
-                let expected = class == other_class && replies.contains(&id);
-                assert_eq!(method.answers(other_class, other_id), expected, "{name} to {other}");
-            }
-        });
-    }
+    check_methods(1500, |frame, index| {
+        let (class, id, name, replies, layout) = METHODS[index];
+        let fields = Reader::new(&payload(frame)[4..]).record(layout, field);
+        let Frame::Method { method, .. } = frame.view() else { unreachable!() };
+        assert_eq!((method.class_id(), method.method_id()), (class, id));
+        assert_eq!(method.expects_reply(), !replies.is_empty() && fields["nowait"] != true);
+        assert_eq!(method.has_content(), class == 60 && [40, 50, 60, 71].contains(&id));
+        for &(other_class, other_id, other, replies, _) in METHODS {
+            let expected = class == other_class && replies.contains(&id);
+            assert_eq!(method.answers(other_class, other_id), expected, "{name} to {other}");
+        }
+    });
 }
 
 #[test]
 fn a_method_that_is_cut_short_or_runs_on_is_never_a_frame() {
     let limits = Limits::default();
-    for &(class, id, name, _, layout) in METHODS {
-        check(6, record(layout, field), |(arguments, _)| {
-            let payload = method_payload(class, id, &arguments);
-            let whole = wire::amqp(1, 1, &payload);
-            for len in 0..whole.len() {
-                assert_eq!(Frame::decode(&whole[..len], &limits), Ok(None));
-            }
-            for len in 0..payload.len() {
-                let error = Frame::decode(&wire::amqp(1, 1, &payload[..len]), &limits).unwrap_err();
-                assert_eq!(error.kind(), DecodeErrorKind::Truncated);
-                assert!(len < 4 || error.what().starts_with(name), "{error}");
-                assert!((7..=7 + len).contains(&error.offset()), "{error}");
-            }
-            let long = wire::amqp(1, 1, &[&payload[..], &[0]].concat());
-            let error = Frame::decode(&long, &limits).unwrap_err();
-            let expected = (DecodeErrorKind::TrailingBytes, name, 7 + payload.len());
-            assert_eq!((error.kind(), error.what(), error.offset()), expected);
-        });
-    }
-}
-
-fn properties() -> impl Strategy<Value = Sample> {
-    let fields = PROPERTIES.split_whitespace().map(|item| item.split_once(':').unwrap());
-    let fields: Vec<_> = fields.map(|(name, kind)| prop::option::of(field(name, kind))).collect();
-    fields.prop_map(|fields| {
-        let flags =
-            fields.iter().fold(0u16, |flags, field| flags << 1 | u16::from(field.is_some()));
-        let (bytes, json) = merge(fields.into_iter().flatten().collect());
-        ([&(flags << 2).to_be_bytes()[..], &bytes].concat(), json)
-    })
-}
-
-#[test]
-fn content_headers_round_trip() {
-    let header = vec![
-        record("class_id:u16 weight:u16 body_size:u64", field),
-        named("properties", properties().boxed()),
-    ];
-    check(256, header.prop_map(merge), |(payload, fields)| {
-        let bytes = wire::amqp(2, 1, &payload);
-        let frame = amqp_frames(&bytes)[0];
-        assert_eq!(to_value(frame).unwrap()["fields"], fields);
-        assert_eq!(rebuild::amqp_frame(frame), bytes);
+    check_methods(1000, |frame, index| {
+        let (name, payload, whole) = (METHODS[index].2, payload(frame), frame.as_bytes());
+        for len in 0..whole.len() {
+            assert_eq!(Frame::decode(&whole[..len], &limits), Ok(None));
+        }
+        for len in 0..payload.len() {
+            let error = Frame::decode(&wire::amqp(1, 1, &payload[..len]), &limits).unwrap_err();
+            assert_eq!(error.kind(), DecodeErrorKind::Truncated);
+            assert!(len < 4 || error.what().starts_with(name), "{error}");
+            assert!((7..=7 + len).contains(&error.offset()), "{error}");
+        }
+        let long = wire::amqp(1, 1, &[payload, &[0]].concat());
+        let error = Frame::decode(&long, &limits).unwrap_err();
+        let expected = (DecodeErrorKind::TrailingBytes, name, 7 + payload.len());
+        assert_eq!((error.kind(), error.what(), error.offset()), expected);
     });
 }
 
 #[test]
+fn every_kind_of_frame_is_generated() {
+    let kinds = reached(300, |frame: OwnedFrame| [frame.as_bytes()[0]]);
+    assert_eq!(kinds, BTreeSet::from([1, 2, 3, 8, b'A']));
+    let methods = reached(100, |content: OwnedContent| {
+        assert_eq!(content.properties().validate(&Limits::default()), Ok(()));
+        [content.method().name()]
+    });
+    assert!(methods.into_iter().eq([
+        "basic.deliver",
+        "basic.get-ok",
+        "basic.publish",
+        "basic.return"
+    ]));
+}
+
+#[test]
+fn content_headers_round_trip_with_every_tag() {
+    let tags = reached(512, |(start, properties): ([u8; 12], PropertiesBuf)| {
+        let payload = [&start, properties.view().as_bytes()].concat();
+        let (bytes, mut reader) = (wire::amqp(2, 1, &payload), Reader::new(&payload));
+        let fields =
+            reader.record("class_id:u16 weight:u16 body_size:u64 properties:properties", field);
+        let frame = amqp_frames(&bytes)[0];
+        assert_eq!(to_value(frame).unwrap()["fields"], fields);
+        assert_eq!(rebuild::amqp_frame(frame), bytes);
+        reader.types
+    });
+    assert_eq!(tags, BTreeSet::from(*b"tbBsUuIilLfdDSxTAFV"));
+}
+
+#[test]
 fn each_property_accessor_agrees_with_reading_them_all() {
-    check(256, properties(), |(bytes, _)| {
-        let properties = harewire_codec::amqp::Properties::from_bytes(&bytes);
+    check(256, any::<PropertiesBuf>(), |properties| {
+        let properties = properties.view();
         let all = properties.fields().unwrap();
         macro_rules! compare {
             ($($name:ident)*) => { $(assert_eq!(properties.$name(), Ok(all.$name));)* };
@@ -250,9 +257,10 @@ fn each_property_accessor_agrees_with_reading_them_all() {
 
 #[test]
 fn properties_that_are_cut_short_are_an_error() {
-    check(32, properties(), |(bytes, _)| {
+    check(32, any::<PropertiesBuf>(), |properties| {
+        let bytes = properties.view().as_bytes();
         for len in 0..bytes.len() {
-            let error = harewire_codec::amqp::Properties::from_bytes(&bytes[..len]).fields();
+            let error = Properties::from_bytes(&bytes[..len]).fields();
             assert_eq!(error.unwrap_err().kind(), DecodeErrorKind::Truncated);
         }
     });
@@ -260,9 +268,8 @@ fn properties_that_are_cut_short_are_an_error() {
 
 #[test]
 fn a_lookup_finds_the_first_entry_under_each_key() {
-    let entries = vec(vec![named("key", text(1)), tagged()].prop_map(merge), 0..12);
-    check(96, entries.prop_map(join), |(bytes, _)| {
-        let table = harewire_codec::amqp::Table::from_bytes(&bytes);
+    check(256, any::<TableBuf>(), |table| {
+        let table = table.view();
         let entries: Vec<_> = table.iter().map(Result::unwrap).collect();
         for (key, _) in &entries {
             let first = entries.iter().find(|entry| entry.0 == *key).unwrap().1;

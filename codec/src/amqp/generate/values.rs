@@ -1,0 +1,131 @@
+//! Generating tables and properties.
+
+use alloc::string::ToString;
+use alloc::vec::Vec;
+
+use bstr::BStr;
+
+use crate::amqp::{Properties, PropertiesBuf, PropertyFields, ReplyCode, Table, TableBuf};
+use crate::generate::{Choices, Field, Generate, VALID, sized};
+use crate::wire::format::Plain;
+
+/// The tags, from the simplest on. Those of the most common types stand more than once.
+const TAGS: &[u8] = b"VtIIlSSSxbBsuiLTfdDUAF";
+const CONTAINER_TAGS: usize = 2;
+const DEEPEST: usize = 4;
+/// With this much in a table, a method or a content header still fits the smallest frame.
+const TAME_TABLE_SIZE: usize = 1024;
+
+impl Generate for TableBuf {
+    fn generate(choices: &mut Choices<'_>) -> Self {
+        Self(entries(choices, 1))
+    }
+}
+
+fn entries(choices: &mut Choices<'_>, depth: usize) -> Vec<u8> {
+    let mut out = Vec::new();
+    choices.several(|choices| {
+        let start = out.len();
+        choices.append_text(1, &mut out);
+        value(choices, depth, &mut out);
+        if choices.is_tame() && out.len() > TAME_TABLE_SIZE {
+            out.truncate(start);
+        }
+    });
+    out
+}
+
+fn value(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) {
+    choices.part(|choices| {
+        let tags = &TAGS[..TAGS.len() - if depth < DEEPEST { 0 } else { CONTAINER_TAGS }];
+        let tag = match choices.pick(tags) {
+            b'U' | b'D' if choices.is_tame() => b's',
+            tag => tag,
+        };
+        out.push(tag);
+        match tag {
+            b'V' => {}
+            b't' => out.push(choices.flag().into()),
+            b'f' if choices.is_tame() => {
+                out.extend((f32::from(choices.byte()) / 8.0).to_be_bytes())
+            }
+            b'd' if choices.is_tame() => {
+                out.extend((f64::from(choices.byte()) / 8.0).to_be_bytes())
+            }
+            b'b' | b'B' => choices.append_number(1, out),
+            b's' | b'u' | b'U' => choices.append_number(2, out),
+            b'I' | b'i' | b'f' => choices.append_number(4, out),
+            b'D' => choices.append_number(5, out),
+            b'S' | b'x' => choices.append_text(4, out),
+            b'F' => sized(4, &entries(choices, depth + 1), out),
+            b'A' => {
+                let mut values = Vec::new();
+                choices.several(|choices| value(choices, depth + 1, &mut values));
+                sized(4, &values, out);
+            }
+            _ => choices.append_number(8, out),
+        }
+    });
+}
+
+impl Generate for PropertiesBuf {
+    fn generate(choices: &mut Choices<'_>) -> Self {
+        choices.part(
+            |choices| if choices.below(8) == 0 { Self::default() } else { properties(choices) },
+        )
+    }
+}
+
+fn properties(choices: &mut Choices<'_>) -> PropertiesBuf {
+    let headers = choices.maybe(TableBuf::generate);
+    let [mut delivery_mode, priority] = [(); 2].map(|()| choices.maybe(|c| c.number(1) as u8));
+    let timestamp = choices.maybe(|choices| choices.number(8));
+    let mut texts = [(); 10].map(|()| choices.maybe(|choices| choices.text(255)));
+    if choices.is_tame() {
+        let [expiration, user_id, ..] = &mut texts;
+        *expiration = expiration.as_ref().map(|text| (1000 * text.len()).to_string().into());
+        *user_id = None;
+        delivery_mode = delivery_mode.map(|mode| 1 + mode % 2);
+    }
+    let [expiration, user_id, others @ ..] =
+        texts.each_ref().map(|text| text.as_ref().map(BStr::new));
+    let [content_type, content_encoding, correlation_id, reply_to, others @ ..] = others;
+    let [message_id, kind, app_id, cluster_id] = others;
+    let fields = PropertyFields {
+        content_type,
+        content_encoding,
+        headers: headers.as_ref().map(TableBuf::view),
+        delivery_mode,
+        priority,
+        correlation_id,
+        reply_to,
+        expiration,
+        message_id,
+        timestamp,
+        kind,
+        user_id,
+        app_id,
+        cluster_id,
+    };
+    PropertiesBuf::new(&fields).expect(VALID)
+}
+
+impl Field<Table<'_>> for Plain {
+    fn generate(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        sized(4, &entries(choices, 1), out);
+    }
+}
+
+impl Field<Properties<'_>> for Plain {
+    fn generate(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        out.extend(PropertiesBuf::generate(choices).view().as_bytes());
+    }
+}
+
+impl Field<ReplyCode> for Plain {
+    fn generate(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        let named: Vec<_> = (200..600).filter(|&code| ReplyCode(code).name().is_some()).collect();
+        let (named, any) = (choices.pick(&named), choices.number(2) as u16);
+        out.extend(if choices.one_in(4) { any } else { named }.to_be_bytes());
+    }
+}

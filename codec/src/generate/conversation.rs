@@ -1,0 +1,271 @@
+//! Whole connections, and playing one side of them against a live peer.
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use bytes::BytesMut;
+
+use super::choices::Simplest;
+use super::{Choices, Generate};
+use crate::amqp::AssemblyError;
+use crate::side::Side;
+use crate::{Credentials, DecodeError};
+
+/// The choices for one thing that a side does or answers.
+type Move = [u8; 48];
+
+/// More frames than any script makes. It ends a conversation with a peer that never tires, such as
+/// one that publishes again on every confirm.
+const MOST_FRAMES: usize = 20_000;
+
+/// A connection that keeps the protocol's order, from its login to its close. `F` is the
+/// `OwnedFrame` of the protocol.
+///
+/// What one side may say depends on what the other has said: a reply needs its request's
+/// correlation id, and a delivery a consumer's tag. So to test a client or a server,
+/// [`play`](Self::play) the other side against it. To test what only listens, such as a proxy or a
+/// decoder, take the [`frames`](Self::frames) of both sides.
+///
+/// ```
+/// # #[cfg(feature = "arbitrary")] {
+/// use harewire_codec::amqp::{Handshake, OwnedFrame, Side};
+/// use harewire_codec::generate::Conversation;
+///
+/// let conversation: Conversation<OwnedFrame> = arbitrary::Unstructured::new(b"seed").arbitrary()?;
+/// let mut server = conversation.play(Side::Server);
+///
+/// // The client under test, which here does no more than log in.
+/// let (mut output, mut negotiated) = (Vec::new(), None);
+/// let mut client = Handshake::start(Default::default(), &mut output)?;
+/// server.handle_input(&std::mem::take(&mut output))?;
+/// while let Some(frame) = server.poll_frame() {
+///     negotiated = client.handle_frame(&frame.view(), &mut output)?;
+///     server.handle_input(&std::mem::take(&mut output))?;
+/// }
+/// assert!(negotiated.is_some());
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// `Debug` shows the `frames`. Against a live peer the same choices may give others.
+#[derive(Clone)]
+pub struct Conversation<F> {
+    client: Script,
+    server: Script,
+    role: fn(Side) -> Box<dyn Role<F>>,
+    wire: fn(&F) -> &[u8],
+}
+
+/// Each thing that a side does has choices of its own, so that removing one leaves the others.
+#[derive(Clone)]
+struct Script {
+    login: [u8; 4],
+    moves: VecDeque<Move>,
+}
+
+/// The frame type of a protocol that has conversations.
+pub(crate) trait Protocol: Sized {
+    fn role(side: Side) -> Box<dyn Role<Self>>;
+    fn wire(&self) -> &[u8];
+}
+
+/// One side's knowledge of the protocol.
+pub(crate) trait Role<F>: Send + Sync {
+    /// Takes the whole frames from `input`, and says what they call for.
+    fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage<F>) -> Result<(), PlayError>;
+
+    /// Takes a turn unprompted, and says whether it could. It need not say anything in it.
+    fn act(&mut self, stage: &mut Stage<F>) -> bool;
+}
+
+/// What a role works with.
+pub(crate) struct Stage<F> {
+    script: Script,
+    said: VecDeque<F>,
+    pub(crate) credentials: Credentials,
+    pub(crate) virtual_host: String,
+}
+
+impl<F> Stage<F> {
+    pub(crate) fn login(&self) -> [u8; 4] {
+        self.script.login
+    }
+
+    pub(crate) fn has_moves(&self) -> bool {
+        !self.script.moves.is_empty()
+    }
+
+    /// The next choices. After the last they are zeros, which always mean the plainest answer.
+    pub(crate) fn next_move(&mut self) -> Move {
+        self.script.moves.pop_front().unwrap_or([0; size_of::<Move>()])
+    }
+
+    pub(crate) fn push(&mut self, frame: F) {
+        self.said.push_back(frame);
+    }
+}
+
+impl<F: Protocol> Generate for Conversation<F> {
+    fn generate(choices: &mut Choices<'_>) -> Self {
+        let [mut client, mut server] =
+            [(); 2].map(|()| Script { login: block(choices), moves: VecDeque::new() });
+        // The moves are mixed, so that a fuzzer's short input has some for both sides.
+        choices.repeat(64, 512, |choices| {
+            let script = if choices.flag() { &mut server } else { &mut client };
+            script.moves.push_back(block(choices));
+        });
+        Self { client, server, role: F::role, wire: F::wire }
+    }
+}
+
+/// Choices for later. Most of a block goes unused, so its tail can be cleared in halves.
+fn block<const N: usize>(choices: &mut Choices<'_>) -> [u8; N] {
+    fn fill(choices: &mut Choices<'_>, block: &mut [u8]) {
+        choices.span(Simplest::AllZeros, |choices| {
+            if block.len() <= 3 {
+                return block.fill_with(|| choices.byte());
+            }
+            let (head, tail) = block.split_at_mut(block.len() / 2);
+            fill(choices, head);
+            fill(choices, tail);
+        });
+    }
+    let mut block = [0; N];
+    fill(choices, &mut block);
+    block
+}
+
+impl<F> Conversation<F> {
+    /// Plays `side` against a peer that takes the other.
+    ///
+    /// As a client it logs in, makes requests, publishes, settles what is delivered, and at last
+    /// closes. As a server it accepts any login, answers every request, now and then with a
+    /// refusal or a close, confirms what is published, and delivers to consumers.
+    pub fn play(&self, side: Side) -> Player<F> {
+        let script = if side == Side::Client { &self.client } else { &self.server }.clone();
+        let (said, credentials) = Default::default();
+        let stage = Stage { script, said, credentials, virtual_host: "/".into() };
+        Player {
+            role: (self.role)(side),
+            stage,
+            input: BytesMut::new(),
+            failure: None,
+            frames_left: MOST_FRAMES,
+        }
+    }
+
+    /// Every frame in order, with the side that sends it, when the two sides play each other.
+    ///
+    /// ```
+    /// # #[cfg(feature = "proptest")] {
+    /// use harewire_codec::generate::Conversation;
+    /// use harewire_codec::stream::OwnedFrame;
+    ///
+    /// proptest::proptest!(|(conversation: Conversation<OwnedFrame>)| {
+    ///     for (from, frame) in conversation.frames() {
+    ///         assert!(frame.view().sender().is_none_or(|sender| sender == from));
+    ///     }
+    /// });
+    /// # }
+    /// ```
+    pub fn frames(&self) -> Vec<(Side, F)> {
+        let mut sides = [Side::Client, Side::Server].map(|side| (side, self.play(side)));
+        let (mut frames, mut silent_turns) = (Vec::new(), 0);
+        while silent_turns < sides.len() {
+            let [(side, speaker), (_, listener)] = &mut sides;
+            silent_turns += 1;
+            if let Some(frame) = speaker.poll_frame() {
+                listener.handle_input((self.wire)(&frame)).expect("each side keeps the order");
+                frames.push((*side, frame));
+                silent_turns = 0;
+            }
+            sides.reverse();
+        }
+        frames
+    }
+}
+
+impl<F: fmt::Debug> fmt::Debug for Conversation<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut list = f.debug_list();
+        for (side, frame) in self.frames() {
+            // Each frame keeps to one line, even in the form that fuzzers print.
+            list.entry(&format_args!("{side:?}: {frame:?}"));
+        }
+        list.finish()
+    }
+}
+
+/// One side of a [`Conversation`], with no I/O.
+///
+/// Send the peer each frame from [`poll_frame`](Self::poll_frame), and give what the peer writes
+/// to [`handle_input`](Self::handle_input). The test is over when neither has anything to say,
+/// and the player falls silent after 20,000 frames whatever the peer does. It is no judge of the
+/// peer: it passes over a frame that it has no use for.
+pub struct Player<F> {
+    role: Box<dyn Role<F>>,
+    stage: Stage<F>,
+    input: BytesMut,
+    failure: Option<PlayError>,
+    frames_left: usize,
+}
+
+impl<F> Player<F> {
+    /// Sets how a client logs in. The default is `guest` in the virtual host `/`.
+    ///
+    /// # Panics
+    ///
+    /// If the name of the mechanism or of the virtual host is over 255 bytes.
+    #[must_use]
+    pub fn with_login(mut self, credentials: Credentials, virtual_host: &str) -> Self {
+        let longest = credentials.mechanism().len().max(virtual_host.len());
+        assert!(longest <= 255, "a name in the login is over 255 bytes");
+        (self.stage.credentials, self.stage.virtual_host) = (credentials, virtual_host.into());
+        self
+    }
+
+    /// The next frame to send. `None` means that the player waits for the peer, or has finished.
+    pub fn poll_frame(&mut self) -> Option<F> {
+        while self.stage.said.is_empty() && self.failure.is_none() {
+            if !self.role.act(&mut self.stage) {
+                break;
+            }
+        }
+        let frame = self.stage.said.pop_front()?;
+        self.frames_left = self.frames_left.checked_sub(1)?;
+        Some(frame)
+    }
+
+    /// Takes bytes from the peer, which may end inside a frame.
+    ///
+    /// An error means that the peer wrote what nobody could read. It ends the conversation.
+    pub fn handle_input(&mut self, bytes: &[u8]) -> Result<(), PlayError> {
+        if self.failure.is_none() {
+            self.input.extend_from_slice(bytes);
+            self.failure = self.role.listen(&mut self.input, &mut self.stage).err();
+        }
+        self.failure.map_or(Ok(()), Err)
+    }
+}
+
+impl<F> fmt::Debug for Player<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let moves_left = self.stage.script.moves.len();
+        f.debug_struct("Player").field("moves_left", &moves_left).finish_non_exhaustive()
+    }
+}
+
+/// What a [`Player`] could not read from its peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlayError {
+    /// A broken frame.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// AMQP 0-9-1 frames that do not make a message.
+    #[error(transparent)]
+    Assembly(#[from] AssemblyError),
+}

@@ -1,0 +1,108 @@
+//! Generated frames, messages and conversations, for fuzzing and property tests.
+//!
+//! With the `arbitrary` feature these types implement `arbitrary::Arbitrary`, and with the
+//! `proptest` feature `any::<T>()` is a strategy for them that shrinks. Both give the same values.
+//!
+//! | Type | Reaches |
+//! |---|---|
+//! | [`amqp::OwnedFrame`] | every kind of frame and every method |
+//! | [`amqp::OwnedContent`] | a whole publish, delivery, return or `basic.get-ok` |
+//! | [`amqp::TableBuf`], [`amqp::PropertiesBuf`] | every tag and every property |
+//! | [`stream::OwnedFrame`] | every command and response, in each version |
+//! | [`stream::ChunkBuf`] | messages, and batches in each compression whose feature is on |
+//! | [`message::MessageBuf`], [`message::MapBuf`] | every section, type and format code |
+//! | [`Conversation`] of either `OwnedFrame` | a connection from its login to its close |
+//!
+//! A value is always valid: it decodes, and passes `validate` with the default limits. Like a real
+//! peer's, it may still hold what a program does not expect, such as text that is not UTF-8, a
+//! repeated table key or a NaN. Only a conversation keeps to what RabbitMQ accepts.
+//!
+//! The value that some bytes or a seed give may change between releases. Keep a failure that
+//! matters as an ordinary test.
+//!
+//! ```
+//! # #[cfg(feature = "arbitrary")] {
+//! use arbitrary::Unstructured;
+//! use harewire_codec::{Limits, amqp::OwnedFrame};
+//!
+//! let frame: OwnedFrame = Unstructured::new(b"any bytes at all").arbitrary().unwrap();
+//! assert_eq!(frame.validate(&Limits::default()), Ok(()));
+//! # }
+//! ```
+//!
+//! ```
+//! # #[cfg(feature = "proptest")] {
+//! use harewire_codec::amqp::TableBuf;
+//!
+//! proptest::proptest!(|(mut headers: TableBuf)| {
+//!     headers.set("tenant", "acme")?;
+//!     assert_eq!(headers.view().get("tenant")?, Some("acme".into()));
+//! });
+//! # }
+//! ```
+
+mod choices;
+mod conversation;
+mod fields;
+#[cfg(feature = "proptest")]
+mod shrink;
+
+use crate::{amqp, message, stream};
+
+pub(crate) use choices::Choices;
+pub use conversation::{Conversation, PlayError, Player};
+pub(crate) use conversation::{Protocol, Role, Stage};
+pub(crate) use fields::{Field, Fields, sized};
+
+/// Why a generator may unwrap what it encodes or decodes.
+pub(crate) const VALID: &str = "generated values keep within every limit";
+
+/// A type that can be made from any choices.
+pub(crate) trait Generate: Sized {
+    fn generate(choices: &mut Choices<'_>) -> Self;
+}
+
+/// Implements the foreign traits, which a blanket implementation cannot.
+macro_rules! generated {
+    ($($ty:ty,)*) => {$(
+        /// See [`generate`](crate::generate).
+        #[cfg(feature = "arbitrary")]
+        impl<'a> arbitrary::Arbitrary<'a> for $ty {
+            fn arbitrary(input: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<Self> {
+                from_input(input)
+            }
+        }
+
+        /// See [`generate`](crate::generate).
+        #[cfg(feature = "proptest")]
+        impl proptest::arbitrary::Arbitrary for $ty {
+            type Parameters = ();
+            type Strategy = proptest::strategy::BoxedStrategy<Self>;
+
+            fn arbitrary_with((): ()) -> Self::Strategy {
+                shrink::strategy()
+            }
+        }
+    )*};
+}
+
+generated! {
+    amqp::OwnedFrame,
+    amqp::OwnedContent,
+    amqp::TableBuf,
+    amqp::PropertiesBuf,
+    stream::OwnedFrame,
+    stream::ChunkBuf,
+    message::MessageBuf,
+    message::MapBuf,
+    Conversation<amqp::OwnedFrame>,
+    Conversation<stream::OwnedFrame>,
+}
+
+#[cfg(feature = "arbitrary")]
+fn from_input<T: Generate>(input: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<T> {
+    let mut choices = Choices::new(input.peek_bytes(input.len()).unwrap_or_default());
+    let value = T::generate(&mut choices);
+    input.bytes(choices.used())?;
+    Ok(value)
+}
