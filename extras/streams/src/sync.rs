@@ -2,10 +2,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use harewire_client::Pacer;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -13,23 +11,6 @@ use tokio::time::{Instant, sleep};
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-thread_local! {
-    /// It is a thread that a busy caller keeps from its tasks, so each has one. That also serves
-    /// receipts, which have no handle, and gives one turn for all partitions.
-    static PACER: Pacer = Pacer::new();
-}
-
-/// Lets the runtime's other tasks run, if the caller has kept them waiting. Every operation that
-/// can be ready at once does this before it takes effect.
-#[inline]
-pub(crate) fn poll_pace(cx: &mut Context<'_>) -> Poll<()> {
-    PACER.try_with(|pacer| pacer.poll_pace(cx)).unwrap_or(Poll::Ready(()))
-}
-
-pub(crate) async fn pace() {
-    std::future::poll_fn(poll_pace).await;
 }
 
 /// Makes a duration safe to add to the time: anything over a year means a year.

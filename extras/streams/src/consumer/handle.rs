@@ -7,6 +7,7 @@ use std::{fmt, future::poll_fn, mem, pin::Pin};
 
 use futures_core::Stream;
 use futures_util::future::{join_all, try_join_all};
+use harewire_client::{Pace, pace};
 use harewire_codec::stream::Scratch;
 use tokio::task::JoinHandle;
 
@@ -20,7 +21,7 @@ use super::tally::ConsumerCounters;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::{Latch, lock, pace, poll_pace};
+use crate::sync::{Latch, lock};
 
 /// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
 /// order, with nothing skipped or repeated when nodes fail.
@@ -43,6 +44,7 @@ pub struct Consumer {
     resumed: Vec<(usize, InHand)>,
     live: usize,
     scratch: Scratch,
+    pace: Pace,
 }
 
 /// What is left of one delivery. A partition's next is taken only when this is spent.
@@ -84,6 +86,7 @@ impl Consumer {
             resumed,
             live,
             scratch,
+            pace: pace(),
         };
         let partitions = consumer.controller.partitions.iter();
         try_join_all(partitions.map(|partition| async { partition.opened.wait().await.clone() }))
@@ -187,7 +190,7 @@ impl Consumer {
     /// A record is made in one place only, so that it can stay in the caller's registers.
     #[inline(always)]
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
-        ready!(poll_pace(cx));
+        ready!(Pin::new(&mut self.pace).poll(cx));
         loop {
             if let Some(record) = self.in_hand.open.as_mut().and_then(Chunk::pop) {
                 return Poll::Ready(Some(Ok(record)));
@@ -201,7 +204,7 @@ impl Consumer {
     }
 
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
-        ready!(poll_pace(cx));
+        ready!(Pin::new(&mut self.pace).poll(cx));
         loop {
             if let Some(chunk) = self.in_hand.open.take().filter(Chunk::try_yield) {
                 return Poll::Ready(Some(Ok(chunk)));
@@ -225,7 +228,7 @@ impl Consumer {
             if let Some(rest) = self.in_hand.rest.as_mut().filter(|rest| !rest.is_spent()) {
                 budget.made_progress();
                 let Some(part) = rest.read(filter, &mut self.scratch) else {
-                    ready!(poll_pace(cx));
+                    ready!(Pin::new(&mut self.pace).poll(cx));
                     continue;
                 };
                 return Poll::Ready(Some(part.map(|chunk| self.in_hand.open = Some(chunk))));

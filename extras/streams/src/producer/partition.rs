@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::{future::poll_fn, task::Poll};
 
-use harewire_client::stream::Event;
+use futures_util::future::poll_immediate;
+use harewire_client::{pace, stream::Event};
 use harewire_codec::Payload;
 use harewire_codec::stream::{ResponseCode, command};
 use tokio::sync::Notify;
@@ -20,7 +20,7 @@ use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::link::Tenant;
-use crate::sync::{Latch, lock, pace, poll_pace};
+use crate::sync::{Latch, lock};
 
 pub(super) struct Partition {
     pub(super) stream: Arc<str>,
@@ -95,8 +95,9 @@ impl Partition {
             }
             Err(error) => Some(Err(error)),
         };
+        let mut turn = pace();
         if self.in_line.load(Relaxed) == 0
-            && poll_fn(|cx| Poll::Ready(poll_pace(cx).is_ready())).await
+            && poll_immediate(&mut turn).await.is_some()
             && let Some(result) = self.change(&mut attempt)
         {
             return result.map_err(|error| error.about(&self.stream));
@@ -104,7 +105,7 @@ impl Partition {
         let _counted = Counted::new(&self.in_line);
         // A sender takes its place before it yields for any reason, or a later one could pass it.
         let _first = unconstrained(self.line.lock()).await;
-        pace().await;
+        turn.await;
         self.when(attempt).await
     }
 

@@ -2,9 +2,10 @@
 
 use std::{collections::VecDeque, iter::FusedIterator, ops::Range, sync::Arc};
 
+use harewire_client::pace;
 use harewire_codec::stream::ResponseCode;
 
-use crate::sync::{Latch, pace};
+use crate::sync::Latch;
 
 /// What became of a message. Each has exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

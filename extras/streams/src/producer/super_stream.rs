@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
+use harewire_client::pace;
 use harewire_codec::Payload;
 use harewire_codec::stream::{command, partition_for};
 
@@ -15,7 +16,7 @@ use super::routing::{Routing, Rule};
 use super::{DeduplicatingProducer, Produce, ProducerCounters, Receipt, Receipts};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::{lock, pace};
+use crate::sync::lock;
 use crate::{Error, ErrorKind};
 
 /// A producer of the kind `P` on each partition of a super stream.
