@@ -361,3 +361,23 @@ fn a_live_pipe_shows_frames_and_gaps_as_they_come() {
     let output = child.wait_with_output().unwrap();
     assert!(String::from_utf8(output.stderr).unwrap().contains("a gap: 8 bytes from byte 8 on"));
 }
+
+#[test]
+fn the_holes_of_all_connections_together_are_bounded() {
+    let body = encode(&[Frame::Body { channel: 1, payload: &[7; 60_000] }]);
+    let (mut packets, mut late) = (Vec::new(), Vec::new());
+    // Each connection is within its own limit, and the first holds the most.
+    for (port, count) in (1..).zip([550, 500, 500, 500, 500, 500, 500, 500, 500]) {
+        let mut tcp = tcp(port);
+        packets.extend([tcp.open(), tcp.send(CLIENT, b"AMQP\0\0\x09\x01", 8)].concat());
+        late.push(tcp.packet(CLIENT, "A", &encode(&[Frame::HEARTBEAT])));
+        packets.extend((0..count).map(|_| tcp.unchecked_packet(CLIENT, &body)));
+    }
+    packets.extend(late);
+
+    let run = decode(&["--summary", "--json"], pcap(&packets));
+    let gaps: Vec<_> = run.stderr.lines().filter(|line| line.contains("a gap")).collect();
+    assert!(gaps.len() == 2 && gaps[0].contains("connection 1,"), "{}", run.stderr);
+    let frames: Vec<_> = run.json().iter().map(|line| line["frames"].as_u64().unwrap()).collect();
+    assert_eq!(frames, [551, 501, 502, 502, 502, 502, 502, 502, 502]);
+}

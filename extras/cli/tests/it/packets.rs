@@ -48,6 +48,15 @@ impl Tcp {
         self.next[from] = self.next[from].wrapping_sub(len);
     }
 
+    /// An IPv4 packet with wrong checksums, which for much data take long to work out.
+    pub(crate) fn unchecked_packet(&mut self, from: usize, data: &[u8]) -> Vec<u8> {
+        let mut packet = [&self.packet(from, "A", b""), data].concat();
+        let len = u16::try_from(packet.len()).unwrap();
+        packet[2..4].copy_from_slice(&len.to_be_bytes());
+        self.next[from] = self.next[from].wrapping_add(data.len() as u32);
+        packet
+    }
+
     pub(crate) fn packet(&mut self, from: usize, flags: &str, data: &[u8]) -> Vec<u8> {
         let (source, target) = (self.ends[from], self.ends[1 - from]);
         let ip = match (source.ip(), target.ip()) {

@@ -1,5 +1,6 @@
 //! The TCP connections of a capture, in bounded memory.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -19,6 +20,8 @@ const MAX_OPEN: usize = 100_000;
 /// and the most bytes held for those that have not shown their protocol.
 const MAX_OTHERS: usize = 4096;
 const MAX_OTHERS_BYTES: usize = 512 << 20;
+/// The most bytes that wait behind the holes of all connections together.
+const MAX_BEHIND_HOLES: usize = 256 << 20;
 /// How often holes are checked for their age, in the capture's time.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -32,6 +35,7 @@ pub(super) struct Connections {
     /// The size of `table`, and the bytes held, at which to make room.
     crowded: usize,
     held_for_others: usize,
+    behind_holes: usize,
     unreadable: u64,
     cut_off: u64,
     unknown_link: Option<i32>,
@@ -54,6 +58,7 @@ impl Connections {
             swept: (Duration::ZERO, 0),
             crowded: 2 * MAX_OTHERS,
             held_for_others: 0,
+            behind_holes: 0,
             unreadable: 0,
             cut_off: 0,
             unknown_link: None,
@@ -79,6 +84,9 @@ impl Connections {
             Contents::Other => {}
         }
         self.sweep(packet.time, output)?;
+        if self.behind_holes > MAX_BEHIND_HOLES {
+            self.give_up_holes(output)?;
+        }
         if self.table.len() >= self.crowded || self.held_for_others > MAX_OTHERS_BYTES {
             self.make_room(output)?;
         }
@@ -89,6 +97,7 @@ impl Connections {
     pub(super) fn flush(&mut self, output: &mut Output) -> anyhow::Result<()> {
         let mut connections: Vec<_> =
             self.table.drain().map(|(_, connection)| connection).collect();
+        self.behind_holes = 0;
         connections.sort_by_key(|connection| connection.first);
         for mut connection in connections {
             connection.finish("the capture ends", &mut self.shared, output)?;
@@ -144,6 +153,7 @@ impl Connections {
         };
         let connection = &mut **self.table.entry(ends).or_insert_with(|| Box::new(fresh()));
         let held = connection.held_on_chance();
+        self.behind_holes -= connection.reassembly.held_bytes();
         let is_ignored = connection.conversation.is_ignored();
         if connection.reassembly.is_superseded_by(from, segment) || (segment.syn && is_ignored) {
             connection.finish("its ports are used again", shared, output)?;
@@ -162,6 +172,7 @@ impl Connections {
                 connection.finish("it was closed", shared, output)?;
             }
         }
+        self.behind_holes += connection.reassembly.held_bytes();
         self.held_for_others =
             (self.held_for_others + connection.held_on_chance()).saturating_sub(held);
         Ok(())
@@ -179,9 +190,32 @@ impl Connections {
         waiting.sort_by_key(|connection| connection.first);
         for connection in waiting {
             let Connection { reassembly, conversation, .. } = &mut **connection;
+            self.behind_holes -= reassembly.held_bytes();
             reassembly.expire(now, &mut |from, time, event: Event<'_>| {
                 Turn { conversation, from, time, shared: &mut self.shared, output }.handle(event)
             })?;
+            self.behind_holes += reassembly.held_bytes();
+        }
+        Ok(())
+    }
+
+    /// Makes gaps of the holes that hold the most, which frees the most for each gap. It frees an
+    /// eighth more than it must, to pay for its visit to every connection.
+    fn give_up_holes(&mut self, output: &mut Output) -> anyhow::Result<()> {
+        let mut waiting: Vec<_> =
+            self.table.values_mut().filter(|it| it.reassembly.held_bytes() > 0).collect();
+        waiting.sort_by_key(|it| (it.reassembly.held_bytes(), Reverse(it.first)));
+        while self.behind_holes > MAX_BEHIND_HOLES / 8 * 7
+            && let Some(connection) = waiting.pop()
+        {
+            let held = connection.held_on_chance();
+            let Connection { reassembly, conversation, .. } = &mut **connection;
+            self.behind_holes -= reassembly.held_bytes();
+            reassembly.give_up(&mut |from, time, event: Event<'_>| {
+                Turn { conversation, from, time, shared: &mut self.shared, output }.handle(event)
+            })?;
+            self.held_for_others =
+                (self.held_for_others + connection.held_on_chance()).saturating_sub(held);
         }
         Ok(())
     }
@@ -212,6 +246,7 @@ impl Connections {
         }
         for (_, ends) in by_age.iter().rev() {
             if let Some(mut connection) = self.table.remove(ends) {
+                self.behind_holes -= connection.reassembly.held_bytes();
                 connection.finish("it has gone quiet", &mut self.shared, output)?;
             }
         }

@@ -177,9 +177,14 @@ impl Reassembly {
         })
     }
 
+    /// Gives up every hole that a segment waits behind, so that nothing is held.
+    pub(crate) fn give_up<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
+        self.release(sink, |_, _| true)
+    }
+
     /// Gives up every hole, also one at the end that only an acknowledgement tells of.
     pub(crate) fn finish<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
-        self.release(sink, |_, _| true)?;
+        self.give_up(sink)?;
         for (from, half) in self.halves.iter_mut().enumerate() {
             let ahead = half.acknowledged.map_or(0, |sequence| half.ahead(sequence));
             if half.end.is_none() && is_hole(ahead) {
