@@ -12,7 +12,9 @@ mod decode;
 mod escape;
 mod mock;
 mod offer;
+mod proxy;
 mod report;
+mod signals;
 mod streams;
 mod table;
 mod time;
@@ -20,6 +22,7 @@ mod time;
 #[derive(Subcommand)]
 enum Command {
     Decode(decode::Args),
+    Proxy(proxy::Args),
     Produce(streams::produce::Args),
     Consume(streams::consume::Args),
     Insert(table::insert::Args),
@@ -34,6 +37,8 @@ Examples:
     harewire decode capture.pcap
     tcpdump -i any -U -w - port 5672 | harewire decode
     echo '08 00 00 00 00 00 00 ce' | harewire decode
+  Watch the clients that you point at port 5673, with no capture
+    harewire proxy amqp://localhost --listen 127.0.0.1:5673
   Start a broker to try the rest on, if none is running
     harewire mock --amqp-port 5672 --stream-port 5552 &
   Write a stream, and read it
@@ -55,6 +60,7 @@ struct Cli {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Decode(args) => args.run(),
+        Command::Proxy(args) => args.run(),
         Command::Produce(args) => args.run(),
         Command::Consume(args) => args.run(),
         Command::Insert(args) => args.run(),

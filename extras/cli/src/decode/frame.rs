@@ -9,7 +9,7 @@ pub(super) const REDACTED: &[u8] = b"<redacted>";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Protocol {
+pub(crate) enum Protocol {
     Amqp,
     Stream,
 }
@@ -81,6 +81,7 @@ impl<'a> Frame<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::Amqp(frame) => frame.name(),
@@ -113,9 +114,17 @@ impl<'a> Frame<'a> {
     }
 
     /// How many messages this frame carries or, in AMQP 0-9-1, begins.
+    #[inline]
     pub(super) fn messages(&self) -> u64 {
         match self {
             Self::Amqp(amqp::Frame::Method { method, .. }) => method.has_content().into(),
+            Self::Amqp(_) => 0,
+            Self::Stream(_) => self.records(),
+        }
+    }
+
+    fn records(&self) -> u64 {
+        match self {
             Self::Stream(stream::Frame::Publish(publish)) => {
                 publish.entries().flatten().map(|entry| u64::from(entry.entry.num_records())).sum()
             }
@@ -181,40 +190,10 @@ impl<'a> Frame<'a> {
 
     /// The side that sends frames of this kind, if only one does.
     pub(super) fn sender(&self) -> Option<Side> {
-        let from_server = match self {
-            Self::Amqp(amqp::Frame::Method { method, .. }) => match method.name() {
-                "connection.close"
-                | "connection.close-ok"
-                | "channel.close"
-                | "channel.close-ok"
-                | "channel.flow"
-                | "channel.flow-ok"
-                | "basic.ack"
-                | "basic.nack"
-                | "basic.cancel"
-                | "basic.cancel-ok"
-                | "unknown" => return None,
-                "connection.start-ok" | "connection.secure-ok" | "connection.tune-ok" => false,
-                "connection.start"
-                | "connection.secure"
-                | "connection.tune"
-                | "connection.blocked"
-                | "connection.unblocked"
-                | "basic.deliver"
-                | "basic.return"
-                | "basic.get-empty"
-                | "basic.credit-drained" => true,
-                name => name.ends_with("-ok"),
-            },
-            Self::Amqp(_) => return None,
-            Self::Stream(frame) => match frame.name() {
-                "tune" | "heartbeat" | "close" | "close-response" | "unknown" => return None,
-                "tune-response" | "consumer-update-response" => false,
-                "deliver" | "publish-confirm" | "publish-error" | "metadata-update"
-                | "consumer-update" => true,
-                _ => frame.is_response(),
-            },
-        };
-        Some(if from_server { Side::Server } else { Side::Client })
+        match self {
+            Self::Amqp(amqp::Frame::Method { method, .. }) => method.sender(),
+            Self::Amqp(_) => None,
+            Self::Stream(frame) => frame.sender(),
+        }
     }
 }

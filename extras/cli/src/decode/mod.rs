@@ -12,10 +12,13 @@ use anyhow::Context;
 use clap::{ValueEnum, ValueHint};
 use harewire_codec::stream::Side;
 
+pub(crate) use self::capture::Live;
+pub(crate) use self::frame::Protocol;
 use self::hex::number::Radix;
 use self::hints::{Content, Hints};
 use self::input::Input;
-use self::output::{ClosedPipe, Options, Output};
+use self::output::Output;
+pub(crate) use self::output::{ClosedPipe, Options};
 
 mod capture;
 mod detect;

@@ -1,10 +1,10 @@
 //! Cutting one direction of a connection into checked frames.
 
-use std::fmt;
+use std::{fmt, mem};
 
 use harewire_codec::amqp::{self, ProtocolHeader};
 use harewire_codec::stream::Side;
-use harewire_codec::{DecodeError, DecodeErrorKind};
+use harewire_codec::{DecodeError, DecodeErrorKind, Limits};
 
 use super::detect;
 use super::frame::{Frame, Protocol};
@@ -34,50 +34,76 @@ impl Splitter {
     /// first broken one, which it returns. Nothing more may be fed after that.
     pub(super) fn feed(
         &mut self,
-        bytes: &[u8],
+        mut bytes: &[u8],
         mut emit: impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<Option<Fault>> {
-        let buffered = !self.pending.is_empty();
-        if buffered {
-            self.pending.extend_from_slice(bytes);
+        // Only the frame that has begun is copied together. Those after it are read where they lie.
+        while !self.pending.is_empty() && !bytes.is_empty() {
+            let taken;
+            (taken, bytes) = bytes.split_at(self.missing().min(bytes.len()));
+            let mut pending = mem::take(&mut self.pending);
+            pending.extend_from_slice(taken);
+            let (used, fault) = self.split(&pending, &mut emit)?;
+            pending.drain(..used);
+            self.pending = pending;
+            if fault.is_some() {
+                self.pending.extend_from_slice(bytes);
+                return Ok(fault);
+            }
         }
-        let mut rest = if buffered { &self.pending[..] } else { bytes };
-        loop {
+        let (used, fault) = self.split(bytes, &mut emit)?;
+        self.pending.extend_from_slice(&bytes[used..]);
+        if self.pending.capacity() > 8 * self.pending.len().max(SPARE) {
+            self.pending.shrink_to(SPARE);
+        }
+        Ok(fault)
+    }
+
+    /// How many bytes `pending` needs to show its length or to be whole, as far as that can be told.
+    fn missing(&self) -> usize {
+        let len = match self.pending.len() {
+            ..detect::ENOUGH => Some(detect::ENOUGH),
+            _ => detect::frame_len(&self.pending, self.protocol),
+        };
+        len.filter(|&len| len > self.pending.len())
+            .map_or(usize::MAX, |len| len - self.pending.len())
+    }
+
+    /// Emits the whole frames that start `bytes`. Gives their length, and the fault that ends them.
+    fn split(
+        &mut self,
+        bytes: &[u8],
+        emit: &mut impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<(usize, Option<Fault>)> {
+        let (mut last, mut rest) = (None, bytes);
+        // A loop of its own keeps AMQP's small frames out of the much larger type of either's.
+        if self.protocol == Protocol::Amqp {
+            let (mut frames, limits) = (amqp::Frames::new(bytes), Limits::default());
+            while let Some(Ok(frame)) = frames.next()
+                && frame.validate(&limits).is_ok()
+            {
+                let len = rest.len() - frames.remaining().len();
+                emit(self.at, len, &Frame::Amqp(frame))?;
+                self.at += len as u64;
+                (last, rest) = (Some(rest), frames.remaining());
+            }
+        }
+        let error = loop {
             match Frame::decode(rest, self.protocol, self.from) {
                 Ok(Some((frame, len))) => {
                     emit(self.at, len, &frame)?;
-                    self.after_login = may_be_login(rest, self.protocol);
-                    self.foreign = match frame {
-                        Frame::Amqp(amqp::Frame::ProtocolHeader(header)) => {
-                            Some(header).filter(|&header| header != ProtocolHeader::AMQP_0_9_1)
-                        }
-                        _ => None,
-                    };
                     self.at += len as u64;
-                    rest = &rest[len..];
+                    (last, rest) = (Some(rest), &rest[len..]);
                 }
-                Ok(None) => break,
-                Err(error) => {
-                    let cause = match self.foreign {
-                        Some(header) => Cause::Foreign(header),
-                        None => Cause::Broken(error),
-                    };
-                    let fault = self.fault(cause, rest);
-                    self.pending = rest.to_vec();
-                    return Ok(Some(fault));
-                }
+                outcome => break outcome.err(),
             }
+        };
+        if let Some(last) = last {
+            self.after_login = may_be_login(last, self.protocol);
+            self.foreign = foreign_header(last).filter(|_| self.protocol == Protocol::Amqp);
         }
-        let left = rest.len();
-        if !buffered {
-            self.pending.extend_from_slice(&bytes[bytes.len() - left..]);
-        } else if left < self.pending.len() {
-            self.pending.drain(..self.pending.len() - left);
-            if self.pending.capacity() > 8 * self.pending.len().max(SPARE) {
-                self.pending.shrink_to(SPARE);
-            }
-        }
-        Ok(None)
+        let cause = error.map(|error| self.foreign.map_or(Cause::Broken(error), Cause::Foreign));
+        Ok((bytes.len() - rest.len(), cause.map(|cause| self.fault(cause, rest))))
     }
 
     /// The offset of the frame that was broken, and the bytes from there on.
@@ -97,6 +123,14 @@ impl Splitter {
         // start of the next frame.
         let near_secret = self.after_login || may_be_login(frame, self.protocol);
         Fault { at: self.at, cause, near_secret }
+    }
+}
+
+/// The protocol header that starts `bytes`, if it asks for something other than AMQP 0-9-1.
+fn foreign_header(bytes: &[u8]) -> Option<ProtocolHeader> {
+    match amqp::Frames::new(bytes).next()?.ok()? {
+        amqp::Frame::ProtocolHeader(header) if header != ProtocolHeader::AMQP_0_9_1 => Some(header),
+        _ => None,
     }
 }
 

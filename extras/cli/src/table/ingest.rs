@@ -14,8 +14,8 @@ use super::emit::{Emit, Emitter};
 use super::flags::Flags;
 use super::output::Output;
 use super::program::{Failure, Program};
-use super::signals::{Interrupts, on_hangup};
 use crate::report::say;
+use crate::signals::{Interrupts, on_hangup};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,7 +6,6 @@ pub(crate) mod ingest;
 pub(crate) mod insert;
 mod output;
 mod program;
-mod signals;
 
 use harewire_ingest::Notice;
 

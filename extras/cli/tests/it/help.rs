@@ -35,7 +35,7 @@ mod in_bash {
             case "$*" in
                 *--count*) ;;
                 consume* | ingest*) set -- "$1" --count 0 "${@:2}" ;;
-                mock*) set -- "$@" --help ;;
+                mock* | proxy*) set -- "$@" --help ;;
             esac
             "$HAREWIRE" "$@"
         }
@@ -51,7 +51,7 @@ mod in_bash {
         fs::write(directory.join("pages.csv"), "page,time\n/,1\n").unwrap();
         harewire(&["produce", &broker.stream_uri(), "audit", "--create"], b"").clean();
 
-        for name in ["", "decode", "produce", "consume", "insert", "ingest", "mock"] {
+        for name in ["", "decode", "proxy", "produce", "consume", "insert", "ingest", "mock"] {
             let args: Vec<_> = name.split_whitespace().chain(["--help"]).collect();
             let help = harewire(&args, b"").clean().stdout.replace("\\\n", "");
             let (_, examples) = help.split_once("Examples:").unwrap();

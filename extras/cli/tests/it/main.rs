@@ -9,6 +9,8 @@ mod hex;
 mod json;
 mod mock;
 mod packets;
+#[cfg(unix)]
+mod proxy;
 mod secrets;
 mod streams;
 mod support;

@@ -42,6 +42,10 @@ impl Conversation {
         matches!(self.state, State::Shown { .. })
     }
 
+    pub(super) fn protocol(&self) -> Option<Protocol> {
+        if let State::Shown { protocol, .. } = self.state { Some(protocol) } else { None }
+    }
+
     pub(super) fn is_ignored(&self) -> bool {
         matches!(self.state, State::Ignored)
     }
@@ -81,6 +85,10 @@ impl Conversation {
 
     pub(super) fn ignore(&mut self) {
         self.state = State::Ignored;
+        self.stop_reading();
+    }
+
+    pub(super) fn stop_reading(&mut self) {
         self.directions.iter_mut().for_each(|direction| direction.reader = Reader::Stopped);
     }
 

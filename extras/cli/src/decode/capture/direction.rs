@@ -35,6 +35,11 @@ impl Direction {
         }
     }
 
+    /// Whether the next byte is the first that was sent, and is wanted.
+    pub(super) fn is_at_start(&self) -> bool {
+        self.has_syn && self.at == 0 && !matches!(self.reader, Reader::Stopped)
+    }
+
     /// Describes the bytes that have been read but are in no frame yet.
     pub(super) fn leftover(&self) -> Option<String> {
         match &self.reader {

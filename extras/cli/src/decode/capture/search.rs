@@ -156,7 +156,7 @@ fn may_be_deliver(bytes: &[u8]) -> bool {
 fn is_known_frame(bytes: &[u8], protocol: Protocol) -> bool {
     match Frame::decode(bytes, protocol, None) {
         Ok(Some((Frame::Amqp(amqp::Frame::Header { header, .. }), _))) => {
-            (header.class_id, header.weight) == (60, 0)
+            (header.class_id, header.weight) == (amqp::basic::CLASS_ID, 0)
         }
         Ok(Some((
             Frame::Amqp(amqp::Frame::Method { method: amqp::Method::Unknown(_), .. })

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::mem;
 use std::time::Duration;
 
-use harewire_codec::stream::Side;
+use harewire_codec::amqp;
+use harewire_codec::stream::{self, Side};
 
 use super::conversation::{BROKER_PORTS, Conversation, State};
 use super::direction::{Direction, MAX_REPORTS, Reader};
@@ -53,9 +54,8 @@ impl Turn<'_> {
     }
 
     fn data(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
-        let Direction { has_syn, at, .. } = *self.direction();
+        let is_first = self.direction().is_at_start();
         self.direction().at += bytes.len() as u64;
-        let is_first = has_syn && at == 0;
         match self.conversation.state {
             State::Ignored => return Ok(()),
             State::Unknown if detect::is_tls(bytes) && (is_first || bytes[..3] == [23, 3, 3]) => {
@@ -87,10 +87,7 @@ impl Turn<'_> {
     }
 
     fn search(&mut self, mut search: Search, bytes: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let known = match self.conversation.state {
-            State::Shown { protocol, .. } => Some(protocol),
-            _ => None,
-        };
+        let known = self.conversation.protocol();
         let is_first_search = search.origin() == 0;
         let from_start = is_first_search && self.direction().has_syn;
         let (protocol, at, bytes) = match search.feed(bytes, known, from_start) {
@@ -131,7 +128,14 @@ impl Turn<'_> {
     }
 
     fn split(&mut self, mut splitter: Splitter, bytes: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let Some(fault) = splitter.feed(bytes, |at, len, frame| self.frame(at, len, frame))? else {
+        let fault = match (self.conversation.client, self.shown_side(), self.moment()) {
+            // Once the sides are known, all the frames of one event have these in common.
+            (Some(_), from @ Some(_), moment) => splitter.feed(bytes, |at, len, frame| {
+                self.output.frame(&Place { at, len, from, moment }, frame)
+            }),
+            _ => splitter.feed(bytes, |at, len, frame| self.frame(at, len, frame)),
+        };
+        let Some(fault) = fault? else {
             self.direction().reader = Reader::Splitting(splitter);
             return Ok(None);
         };
@@ -202,7 +206,7 @@ impl Turn<'_> {
     }
 
     /// Starts showing the connection, unless that has been decided.
-    fn identify(&mut self, protocol: Protocol) -> anyhow::Result<()> {
+    pub(super) fn identify(&mut self, protocol: Protocol) -> anyhow::Result<()> {
         if !matches!(self.conversation.state, State::Unknown) {
             return Ok(());
         }
@@ -280,11 +284,15 @@ impl Turn<'_> {
 
 /// Whether `bytes` start with the frame that a side sends first.
 fn is_greeting(bytes: &[u8], protocol: Protocol) -> bool {
-    let name = Frame::skim(bytes, protocol, None).ok().flatten().map(|(frame, _)| frame.name());
     matches!(
-        name,
+        Frame::skim(bytes, protocol, None).ok().flatten().map(|(frame, _)| frame),
         Some(
-            "protocol-header" | "connection.start" | "peer-properties" | "peer-properties-response"
+            Frame::Amqp(
+                amqp::Frame::ProtocolHeader(_)
+                    | amqp::Frame::Method { method: amqp::Method::ConnectionStart(_), .. }
+            ) | Frame::Stream(
+                stream::Frame::PeerProperties(_) | stream::Frame::PeerPropertiesResponse(_)
+            )
         )
     )
 }

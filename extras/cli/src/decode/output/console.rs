@@ -7,6 +7,8 @@ use anstream::AutoStream;
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::spool::Spools;
+
 /// How much output is gathered for one write.
 const BUFFER_SIZE: usize = 64 * 1024;
 /// A shorter input is over before a bar could be read.
@@ -16,6 +18,8 @@ const LONG_INPUT: u64 = 8 << 20;
 pub(super) struct Console {
     buffer: Vec<u8>,
     stdout: AutoStream<io::Stdout>,
+    /// Where lines go instead, if their reader must not be waited for.
+    spools: Option<Spools>,
     failure: Option<io::Error>,
     color: bool,
     is_terminal: bool,
@@ -26,7 +30,7 @@ pub(super) struct Console {
 
 /// Whoever reads the output has had enough.
 #[derive(Debug)]
-pub(in crate::decode) struct ClosedPipe;
+pub(crate) struct ClosedPipe;
 
 impl fmt::Display for ClosedPipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -37,7 +41,7 @@ impl fmt::Display for ClosedPipe {
 impl std::error::Error for ClosedPipe {}
 
 impl Console {
-    pub(super) fn new(color: ColorChoice, len: Option<u64>) -> Self {
+    pub(super) fn new(color: ColorChoice, len: Option<u64>, spools: Option<Spools>) -> Self {
         let color = match color {
             ColorChoice::Auto => AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
             ColorChoice::Always => true,
@@ -47,6 +51,7 @@ impl Console {
             buffer: Vec::with_capacity(2 * BUFFER_SIZE),
             // Colour is left out at the source, so there is none to strip.
             stdout: AutoStream::always_ansi(io::stdout()),
+            spools,
             failure: None,
             color,
             is_terminal: io::stdout().is_terminal(),
@@ -72,6 +77,21 @@ impl Console {
         }
     }
 
+    /// Whether the next line would be dropped. If so, it has been counted and must not be written.
+    pub(super) fn skips_line(&mut self) -> bool {
+        self.spools.as_mut().is_some_and(Spools::skips_line)
+    }
+
+    pub(super) fn report_drops(&mut self) -> anyhow::Result<()> {
+        self.drain();
+        self.spools.iter_mut().for_each(Spools::report_drops);
+        self.status()
+    }
+
+    pub(super) fn keep_the_rest(&mut self) {
+        self.spools.iter_mut().for_each(Spools::keep_the_rest);
+    }
+
     pub(super) fn status(&self) -> anyhow::Result<()> {
         match &self.failure {
             None => Ok(()),
@@ -85,6 +105,10 @@ impl Console {
         self.drain();
         self.status()?;
         let line = format!("{label}: {text}\n");
+        if let Some(spools) = &mut self.spools {
+            spools.remark(&line);
+            return Ok(());
+        }
         // A closed standard error is no reason to withhold the frames.
         let write = || drop(io::stderr().write_all(line.as_bytes()));
         match &self.bar {
@@ -119,11 +143,18 @@ impl Console {
             bar.finish_and_clear();
         }
         self.drain();
+        if let Some(spools) = self.spools.take() {
+            self.failure = self.failure.take().or(spools.finish().err());
+        }
         self.status()
     }
 
-    fn drain(&mut self) {
-        if self.failure.is_none() && !self.buffer.is_empty() {
+    pub(super) fn drain(&mut self) {
+        if let Some(spools) = &mut self.spools {
+            if let Err(error) = spools.write(&self.buffer) {
+                self.failure = Some(error);
+            }
+        } else if self.failure.is_none() && !self.buffer.is_empty() {
             let mut write =
                 || self.stdout.write_all(&self.buffer).and_then(|()| self.stdout.flush());
             self.failure = match &self.bar {

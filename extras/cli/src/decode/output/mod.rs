@@ -1,4 +1,4 @@
-//! Everything that `decode` prints.
+//! Everything that `decode` and `proxy` print.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use harewire_codec::Limits;
 use harewire_codec::message::Message;
 use harewire_codec::stream::Side;
 
-pub(super) use self::console::ClosedPipe;
+pub(crate) use self::console::ClosedPipe;
 use self::console::Console;
-pub(super) use self::options::Options;
+pub(crate) use self::options::Options;
 pub(super) use self::place::{Moment, Peers, Place};
+use self::spool::Spools;
 use self::summary::Summary;
 use self::transcript::Transcript;
 use super::frame::{Frame, Protocol};
@@ -18,6 +19,7 @@ mod console;
 mod json;
 mod options;
 mod place;
+mod spool;
 mod summary;
 mod transcript;
 
@@ -37,7 +39,15 @@ enum Format {
 impl Output {
     /// `len` is the size of the input, if that is known.
     pub(super) fn new(options: &Options, len: Option<u64>) -> Self {
-        let console = Console::new(options.color, len);
+        Self::on(Console::new(options.color, len, None), options)
+    }
+
+    /// An output that never waits for its reader, and drops lines instead.
+    pub(super) fn spooled(options: &Options) -> anyhow::Result<Self> {
+        Ok(Self::on(Console::new(options.color, None, Some(Spools::start()?)), options))
+    }
+
+    fn on(console: Console, options: &Options) -> Self {
         let format = if options.summary {
             Format::Summary(Summary::new(options.json))
         } else if options.json {
@@ -57,12 +67,30 @@ impl Output {
     }
 
     /// Prints a frame that has been checked.
+    #[inline]
     pub(super) fn frame(&mut self, place: &Place, frame: &Frame<'_>) -> anyhow::Result<()> {
-        let frame = if self.show_secrets { *frame } else { frame.redacted() };
+        // Counting takes so little that a call would be a good part of it.
+        if let Format::Summary(summary) = &mut self.format {
+            summary.count(place, frame);
+            return Ok(());
+        }
+        self.print(place, frame)
+    }
+
+    #[inline(never)]
+    fn print(&mut self, place: &Place, frame: &Frame<'_>) -> anyhow::Result<()> {
+        let shown = || if self.show_secrets { *frame } else { frame.redacted() };
         match &mut self.format {
-            Format::Transcript(transcript) => transcript.frame(&mut self.console, place, &frame)?,
-            Format::Json { messages } => json::frame(&mut self.console, place, &frame, *messages)?,
-            Format::Summary(summary) => summary.count(place, &frame),
+            // Lines that would be dropped are not worth making, where their number is known.
+            Format::Transcript(transcript)
+                if !transcript.is_one_line(frame) || !self.console.skips_line() =>
+            {
+                transcript.frame(&mut self.console, place, &shown())?;
+            }
+            Format::Json { messages } if !self.console.skips_line() => {
+                json::frame(&mut self.console, place, &shown(), *messages)?;
+            }
+            _ => {}
         }
         self.console.status()
     }
@@ -131,6 +159,26 @@ impl Output {
 
     pub(super) fn note(&mut self, text: &str) -> anyhow::Result<()> {
         self.console.remark("note", text)
+    }
+
+    pub(super) fn warn(&mut self, text: &str) -> anyhow::Result<()> {
+        self.console.remark("warning", text)
+    }
+
+    /// Sends what has gathered on its way.
+    pub(super) fn flush(&mut self) -> anyhow::Result<()> {
+        self.console.drain();
+        self.console.status()
+    }
+
+    /// Says how many lines have been dropped, if more have been since the last time.
+    pub(super) fn report_drops(&mut self) -> anyhow::Result<()> {
+        self.console.report_drops()
+    }
+
+    /// Drops no more lines, because little more will come.
+    pub(super) fn keep_the_rest(&mut self) {
+        self.console.keep_the_rest();
     }
 
     /// Notes that `len` more bytes of input have been dealt with, and shows what they gave.

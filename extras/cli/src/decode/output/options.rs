@@ -3,7 +3,7 @@
 use clap::ColorChoice;
 
 #[derive(clap::Args)]
-pub(in crate::decode) struct Options {
+pub(crate) struct Options {
     /// Print a JSON object on each line
     #[arg(long)]
     pub(super) json: bool,

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::ptr;
 
-use serde::Serialize;
+use harewire_codec::stream::Side;
+use serde::{Serialize, Serializer};
 
 use super::console::Console;
 use super::json;
@@ -16,6 +18,8 @@ pub(super) struct Summary {
     json: bool,
     /// By connection. An input that is not a capture has the key `None`.
     open: BTreeMap<Option<u64>, Table>,
+    /// The table that was last counted in, which is not in `open`.
+    latest: Option<(Option<u64>, Table)>,
     printed: u64,
     total: Counts,
 }
@@ -28,7 +32,8 @@ struct Table {
 
 #[derive(Serialize)]
 struct Kind {
-    from: Option<&'static str>,
+    #[serde(serialize_with = "serialize_side")]
+    from: Option<Side>,
     name: &'static str,
     #[serde(flatten)]
     counts: Counts,
@@ -65,20 +70,39 @@ struct Line<'a> {
 
 impl Summary {
     pub(super) fn new(json: bool) -> Self {
-        Self { json, open: BTreeMap::new(), printed: 0, total: Counts::default() }
+        Self { json, open: BTreeMap::new(), latest: None, printed: 0, total: Counts::default() }
     }
 
+    #[inline]
     pub(super) fn count(&mut self, place: &Place, frame: &Frame<'_>) {
-        let Table { kinds, .. } = (self.open)
-            .entry(place.moment.map(|moment| moment.connection))
-            .or_insert_with(|| Table { protocol: frame.protocol(), kinds: Vec::new() });
-        let (from, name) = (place.from.map(side_name), frame.name());
+        let (connection, name) = (place.moment.map(|moment| moment.connection), frame.name());
         let counts = Counts { frames: 1, messages: frame.messages(), bytes: place.len as u64 };
-        // The kinds that carry the traffic come after those of the handshake.
-        match kinds.iter_mut().rfind(|kind| kind.name == name && kind.from == from) {
-            Some(kind) => kind.counts.add(counts),
-            None => kinds.push(Kind { from, name, counts }),
+        // Nearly every frame is of the same connection as the last, and of a kind that has come
+        // before, with its name at the same address. The kinds that carry the traffic come after
+        // those of the handshake.
+        if let Some((_, table)) = self.latest.as_mut().filter(|(key, _)| *key == connection)
+            && let Some(kind) =
+                table.kinds.iter_mut().rfind(|it| ptr::eq(it.name, name) && it.from == place.from)
+        {
+            return kind.counts.add(counts);
         }
+        self.count_any(connection, frame.protocol(), Kind { from: place.from, name, counts });
+    }
+
+    #[inline(never)]
+    fn count_any(&mut self, connection: Option<u64>, protocol: Protocol, new: Kind) {
+        let table = self.take(connection).unwrap_or(Table { protocol, kinds: Vec::new() });
+        self.open.extend(self.latest.take());
+        let (_, Table { kinds, .. }) = self.latest.insert((connection, table));
+        match kinds.iter_mut().rfind(|kind| kind.name == new.name && kind.from == new.from) {
+            Some(kind) => kind.counts.add(new.counts),
+            None => kinds.push(new),
+        }
+    }
+
+    fn take(&mut self, connection: Option<u64>) -> Option<Table> {
+        let latest = self.latest.take_if(|(key, _)| *key == connection);
+        latest.map(|(_, table)| table).or_else(|| self.open.remove(&connection))
     }
 
     /// Prints the table of a connection that has ended.
@@ -88,10 +112,10 @@ impl Summary {
         peers: Option<&Peers>,
     ) -> anyhow::Result<()> {
         let connection = peers.map(|peers| peers.connection);
-        let Some(Table { protocol, mut kinds }) = self.open.remove(&connection) else {
+        let Some(Table { protocol, mut kinds }) = self.take(connection) else {
             return Ok(());
         };
-        kinds.sort_by_key(|kind| kind.from);
+        kinds.sort_by_key(|kind| kind.from.map(side_name));
         let mut counts = Counts::default();
         kinds.iter().for_each(|kind| counts.add(kind.counts));
         self.total.add(counts);
@@ -115,7 +139,11 @@ impl Summary {
             "from    kind", "frames", "messages", "bytes"
         )?;
         for kind in &kinds {
-            row(console, &format!("  {:<8}{}", kind.from.unwrap_or("?"), kind.name), kind.counts)?;
+            row(
+                console,
+                &format!("  {:<8}{}", kind.from.map_or("?", side_name), kind.name),
+                kind.counts,
+            )?;
         }
         row(console, "  total", counts)
     }
@@ -133,4 +161,8 @@ impl Summary {
 fn row(console: &mut Console, label: &str, counts: Counts) -> anyhow::Result<()> {
     let Counts { frames, messages, bytes } = counts;
     Ok(writeln!(console, "{label:<44} {frames:>10} {messages:>10} {bytes:>12}")?)
+}
+
+fn serialize_side<S: Serializer>(side: &Option<Side>, serializer: S) -> Result<S::Ok, S::Error> {
+    side.map(side_name).serialize(serializer)
 }

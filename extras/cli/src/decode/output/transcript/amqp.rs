@@ -1,7 +1,7 @@
 //! The fields of AMQP 0-9-1 frames, which have been validated.
 
 use harewire_codec::amqp::{ContentHeader, Decimal, Frame, Method, ProtocolHeader, ReplyCode};
-use harewire_codec::amqp::{Table, Value};
+use harewire_codec::amqp::{Table, Value, basic::CLASS_ID};
 use jiff::Timestamp;
 
 use super::fields::{self, Field};
@@ -72,7 +72,9 @@ fn table_of<'a>(method: &Method<'a>) -> Option<Table<'a>> {
 }
 
 fn content_header(line: &mut Line, header: &ContentHeader<'_>) {
-    for (key, value, usual) in [("class_id", header.class_id, 60), ("weight", header.weight, 0)] {
+    for (key, value, usual) in
+        [("class_id", header.class_id, CLASS_ID), ("weight", header.weight, 0)]
+    {
         if value != usual {
             line.field(key, Field::Unsigned(value.into()));
         }

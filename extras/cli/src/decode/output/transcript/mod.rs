@@ -39,6 +39,10 @@ impl Transcript {
         Self { line, width, messages, is_empty: true }
     }
 
+    pub(super) fn is_one_line(&self, frame: &Frame<'_>) -> bool {
+        !self.messages || frame.record_key().is_none()
+    }
+
     pub(super) fn frame(
         &mut self,
         console: &mut Console,

@@ -1,4 +1,4 @@
-//! The signals that `harewire ingest` acts on. Each is heard from the moment that it is asked for.
+//! The signals that commands act on. Each is heard from the moment that it is asked for.
 
 use std::io;
 
@@ -6,7 +6,7 @@ use std::io;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Ctrl-C and SIGTERM.
-pub(super) struct Interrupts {
+pub(crate) struct Interrupts {
     #[cfg(unix)]
     interrupt: Signal,
     #[cfg(unix)]
@@ -17,12 +17,12 @@ pub(super) struct Interrupts {
 
 #[cfg(unix)]
 impl Interrupts {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         let (interrupt, terminate) = (SignalKind::interrupt(), SignalKind::terminate());
         Ok(Self { interrupt: signal(interrupt)?, terminate: signal(terminate)? })
     }
 
-    pub(super) async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
@@ -32,18 +32,18 @@ impl Interrupts {
 
 #[cfg(windows)]
 impl Interrupts {
-    pub(super) fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self { interrupt: tokio::signal::windows::ctrl_c()? })
     }
 
-    pub(super) async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         self.interrupt.recv().await;
     }
 }
 
 /// Calls `act` on a thread where it may block, at each SIGHUP.
 #[cfg(unix)]
-pub(super) fn on_hangup(act: impl Fn() + Clone + Send + 'static) -> io::Result<()> {
+pub(crate) fn on_hangup(act: impl Fn() + Clone + Send + 'static) -> io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
@@ -54,6 +54,6 @@ pub(super) fn on_hangup(act: impl Fn() + Clone + Send + 'static) -> io::Result<(
 }
 
 #[cfg(windows)]
-pub(super) fn on_hangup(_: impl Fn()) -> io::Result<()> {
+pub(crate) fn on_hangup(_: impl Fn()) -> io::Result<()> {
     Ok(())
 }

@@ -1,0 +1,128 @@
+//! The broker behind the proxy, and how to reach it or another of its nodes.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use harewire_client::{ErrorKind, TlsOptions, amqp, stream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, lookup_host};
+
+use super::socket::Socket;
+use crate::decode::Protocol;
+use crate::report::WrongOption;
+
+/// Clients commonly give up after ten seconds or more, and should have their refusal before that.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+
+pub(super) struct Upstream {
+    pub(super) protocol: Protocol,
+    pub(super) address: Address,
+    tls: Option<TlsOptions>,
+    timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Address {
+    pub(super) host: String,
+    pub(super) port: u16,
+}
+
+/// One end of a relay: a socket, and the bytes inside its TLS if it has any.
+pub(super) struct End {
+    pub(super) socket: Socket,
+    pub(super) reader: Box<dyn AsyncRead + Unpin>,
+    pub(super) writer: Box<dyn AsyncWrite + Unpin>,
+}
+
+impl End {
+    pub(super) fn plain(socket: Socket) -> Self {
+        Self { reader: Box::new(socket.clone()), writer: Box::new(socket.clone()), socket }
+    }
+}
+
+impl Upstream {
+    /// Errors never quote `uri`, which may hold a password.
+    pub(super) fn parse(uri: &str) -> Result<Self, WrongOption> {
+        let start = uri.trim_start_matches('\u{feff}').trim_start().to_ascii_lowercase();
+        let parsed = match start.split_once("://").unwrap_or_default().0 {
+            "amqp" | "amqps" => uri.parse().map(|it: amqp::Options| Self::of(Protocol::Amqp, it)),
+            "rabbitmq-stream" | "rabbitmq-stream+tls" => {
+                uri.parse().map(|it: stream::Options| Self::of(Protocol::Stream, it))
+            }
+            _ => {
+                let why = "it must start with amqp://, amqps://, rabbitmq-stream:// or \
+                           rabbitmq-stream+tls://";
+                return Err(WrongOption::new("UPSTREAM", why));
+            }
+        };
+        let mut upstream = parsed.map_err(|why| WrongOption::new("UPSTREAM", why))?;
+        if !start.contains("connection_timeout=") {
+            upstream.timeout = CONNECT_TIMEOUT;
+        }
+        Ok(upstream)
+    }
+
+    fn of<H>(protocol: Protocol, options: harewire_client::Options<H>) -> Self {
+        let address = Address { host: options.host, port: options.port };
+        Self { protocol, address, tls: options.tls, timeout: options.connect_timeout }
+    }
+
+    /// The scheme with which clients reach the proxy.
+    pub(super) fn plain_scheme(&self) -> &'static str {
+        match self.protocol {
+            Protocol::Amqp => "amqp",
+            Protocol::Stream => "rabbitmq-stream",
+        }
+    }
+
+    /// Fails now if the TLS files are unusable, and not only once a client has come.
+    pub(super) async fn check_certificates(&self) -> Result<(), WrongOption> {
+        let Some(tls) = &self.tls else { return Ok(()) };
+        match tls.secure(tokio::io::empty(), &self.address.host).await {
+            Err(why) if why.kind() == ErrorKind::Tls => Err(WrongOption::new("UPSTREAM", why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Connects to a node for a client that has come to `listener`.
+    pub(super) async fn dial(&self, node: &Address, listener: SocketAddr) -> anyhow::Result<End> {
+        let attempt = async {
+            let socket = connect(node, listener).await?;
+            let Some(tls) = &self.tls else { return Ok(End::plain(socket)) };
+            let (reader, writer) = tokio::io::split(tls.secure(socket.clone(), &node.host).await?);
+            Ok(End { socket, reader: Box::new(reader), writer: Box::new(writer) })
+        };
+        tokio::time::timeout(self.timeout, attempt)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("no answer within {:?}", self.timeout)))
+            .with_context(|| format!("cannot reach {node}"))
+    }
+}
+
+async fn connect(node: &Address, listener: SocketAddr) -> anyhow::Result<Socket> {
+    let mut failure = anyhow!("the host has no address");
+    for address in lookup_host((node.host.as_str(), node.port)).await? {
+        // Each such connection would make another, until no files are left.
+        let is_here = address.ip().is_unspecified()
+            || address.ip().to_canonical() == listener.ip().to_canonical();
+        if is_here && address.port() == listener.port() {
+            return Err(anyhow!("that is the proxy itself; give --listen another port"));
+        }
+        match TcpStream::connect(address).await {
+            Ok(stream) => return Ok(Socket::new(stream, address)?),
+            Err(error) => failure = error.into(),
+        }
+    }
+    Err(failure)
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}

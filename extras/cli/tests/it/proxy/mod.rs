@@ -1,0 +1,7 @@
+//! `harewire proxy`.
+
+mod brokers;
+mod output;
+mod refusal;
+mod support;
+mod transport;
