@@ -256,7 +256,8 @@ impl<'c, B: Collect, S: Sink<B>> Batch<'c, B, S> {
         if len == 0 {
             return Ok(());
         }
-        self.worker.pacer.pace().await;
+        // A sink may block the thread, and while narrowing nothing else is awaited between calls.
+        harewire_client::pace().await;
         self.worker.sink.write(self.rows.take(), mem::take(&mut self.origins)).await?;
         self.worker.sink_failures = 0;
         self.run.count(|summary| {

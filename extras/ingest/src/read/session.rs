@@ -115,7 +115,8 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
                     Event::Closed(cause) => return Err(Error::connection(cause)),
                     _ => {}
                 }
-                self.batch.worker.pacer.pace().await;
+                // A row type or a notice may block the thread, while a backlog keeps events ready.
+                harewire_client::pace().await;
                 taken += 1;
                 next = if taken < ROUND { events.try_next() } else { None };
             }

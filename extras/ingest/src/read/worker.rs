@@ -1,15 +1,11 @@
 //! What a consumer takes from one connection to the next.
 
-use harewire_client::Pacer;
-
 use super::run::{Run, Stage};
 use crate::format::Splitter;
 
 pub(super) struct Worker<S> {
     pub(super) sink: S,
     pub(super) splitter: Splitter,
-    /// A sink, a row type or a notice may block the thread, while a backlog keeps events ready.
-    pub(super) pacer: Pacer,
     /// Since the last batch that the sink took.
     pub(super) sink_failures: u32,
     /// Whether the last session got as far as that.
@@ -22,14 +18,7 @@ pub(super) struct Worker<S> {
 impl<S> Worker<S> {
     pub(super) fn new(run: &Run, sink: S) -> Self {
         let splitter = Splitter::for_messages(&run.topology.settings);
-        Self {
-            sink,
-            splitter,
-            pacer: Pacer::new(),
-            sink_failures: 0,
-            has_acknowledged: false,
-            owed: 0,
-        }
+        Self { sink, splitter, sink_failures: 0, has_acknowledged: false, owed: 0 }
     }
 
     /// Completes when this consumer is to stop.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-use harewire_client::Pacer;
+use harewire_client::pace;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
@@ -24,8 +24,6 @@ const MARK_LEN: usize = 3;
 
 pub(super) struct Input<R> {
     source: R,
-    /// A source may block its thread and always be ready, while the connection needs turns.
-    pacer: Pacer,
     awaits_header: bool,
     decoder: DecodeReaderBytes<Arrived, Vec<u8>>,
     /// Takes what was read to the decoder. `None` once the source has ended.
@@ -45,7 +43,6 @@ impl<R: AsyncRead + Unpin> Input<R> {
             .build(Arrived { pieces, piece: io::Cursor::default() });
         Self {
             source,
-            pacer: Pacer::new(),
             awaits_header: !settings.column_names.is_empty(),
             decoder,
             to_decoder: Some(to_decoder),
@@ -75,7 +72,8 @@ impl<R: AsyncRead + Unpin> Input<R> {
 
     /// Reads once. Safe to cancel.
     async fn read(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
-        self.pacer.pace().await;
+        // A source may block its thread and always be ready, while the connection needs turns.
+        pace().await;
         let mut piece = Vec::with_capacity(PIECE_SIZE);
         let len = self.source.read_buf(&mut piece).await?;
         match &self.to_decoder {

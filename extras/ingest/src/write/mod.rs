@@ -7,7 +7,7 @@ mod tsv;
 
 use std::{fmt, panic::AssertUnwindSafe};
 
-use harewire_client::Pacer;
+use harewire_client::pace;
 use serde::Serialize;
 use tokio::io::AsyncRead;
 
@@ -33,8 +33,6 @@ pub struct Writer {
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
     link: Option<Link>,
-    /// An insert of no rows, or of a bad one, has nothing to wait for.
-    pacer: Pacer,
     /// A panic in it leaves the writer as a cancelled insert does.
     report: AssertUnwindSafe<Report>,
 }
@@ -48,7 +46,7 @@ impl Writer {
         let topology = Topology::new(settings)?;
         let link = Some(Link::open(&topology).await?);
         let (splitter, report) = (Splitter::for_messages(settings), Box::new(|_: &Notice| {}));
-        Ok(Self { topology, splitter, link, pacer: Pacer::new(), report: AssertUnwindSafe(report) })
+        Ok(Self { topology, splitter, link, report: AssertUnwindSafe(report) })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
@@ -63,7 +61,8 @@ impl Writer {
     ///
     /// Cancelling has the effect of a failure.
     pub async fn insert(&mut self, rows: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<u64> {
-        self.pacer.pace().await;
+        // An insert of no rows, or of a bad one, has nothing else to wait for.
+        pace().await;
         let mut checked = Rows::default();
         for row in rows {
             self.add(row.as_ref(), &mut checked)?;
@@ -79,7 +78,7 @@ impl Writer {
         &mut self,
         rows: impl IntoIterator<Item: Serialize>,
     ) -> Result<u64> {
-        self.pacer.pace().await;
+        pace().await;
         let mut checked = Rows::default();
         let settings = &self.topology.settings;
         let text =
@@ -182,7 +181,7 @@ impl Writer {
 
     async fn take_link(&mut self) -> Result<Link> {
         // If the caller has kept the thread for too long, this is when the loss comes to light.
-        self.pacer.pace().await;
+        pace().await;
         match self.link.take().and_then(|mut link| link.is_usable().then_some(link)) {
             Some(link) => Ok(link),
             None => Link::open(&self.topology).await,
