@@ -47,7 +47,8 @@
 //! 4. On `ChannelClosed` or `Closing`, free what was held.
 //!
 //! The answer to `Login` or `Open` can take its time, within the login's deadline, such as to ask an
-//! upstream broker. The connection takes no input meanwhile, so handle the input again afterwards.
+//! upstream broker. The connection takes no input meanwhile, so do not read from the socket, or a
+//! stranger can fill your buffer. Handle the input that you kept once you have answered.
 //!
 //! This is a server that takes any login and confirms every publish, joined in memory to a client:
 //!

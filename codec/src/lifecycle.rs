@@ -89,8 +89,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
         }
     }
 
-    /// Ends the login. Heartbeats start only now, since a Stream broker hangs up on one before
-    /// (spec/stream.md, "Framing") and the login has a deadline of its own.
+    /// Ends the login. Heartbeats start only now, since the login has a deadline of its own.
     pub(crate) fn open(&mut self, heartbeat_seconds: u32, now: Duration) {
         (self.phase, self.deadline) = (Phase::Open, None);
         self.heartbeat = HeartbeatTimer::new(Duration::from_secs(heartbeat_seconds.into()), now);
@@ -98,7 +97,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
 
     /// Notes that our close has been written.
     pub(crate) fn begin_close(&mut self) {
-        // A refusal must not buy a client that never logged in more time.
+        // The login's deadline stays: a refusal must not buy a stranger more time.
         self.phase = Phase::Closing;
     }
 
@@ -112,9 +111,10 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
     /// What `handle_input` gives once the connection has ended: its failure for ever, or else the
     /// event for an orderly close once.
     pub(crate) fn report_end<T>(&mut self, closed: T) -> Result<Option<T>, E> {
+        let is_news = !core::mem::replace(&mut self.has_reported_end, true);
         match &self.failure {
             Some(failure) => Err(failure.clone()),
-            None => Ok((!core::mem::replace(&mut self.has_reported_end, true)).then_some(closed)),
+            None => Ok(is_news.then_some(closed)),
         }
     }
 
@@ -149,7 +149,8 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
                 let close = Some(self.deadline.unwrap_or_default()).filter(|&d| d != Duration::MAX);
                 [close, self.heartbeat.poll_timeout()].into_iter().flatten().min()
             }
-            Phase::Ended => None,
+            // A driver must not wait for input while it has yet to hear of the end.
+            Phase::Ended => (!self.has_reported_end).then_some(Duration::ZERO),
         }
     }
 
@@ -172,8 +173,9 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
         match self.heartbeat.poll(now) {
             Some(HeartbeatAction::PeerDead) => self.end(Some(Lapse::Heartbeat.into())),
             // Sending is not given the time, so heartbeats keep their pace whatever else is sent.
-            // Behind bytes that are waiting one would only pile up.
-            Some(HeartbeatAction::Send) if self.phase == Phase::Open && self.out.is_empty() => {
+            // Behind bytes that are waiting one would only pile up. They go on behind our close, so
+            // that a peer which has work to finish before it answers does not give us up.
+            Some(HeartbeatAction::Send) if self.out.is_empty() => {
                 self.out.tail().extend_from_slice(self.heartbeat_frame);
             }
             _ => {}

@@ -118,8 +118,8 @@ impl Credentials {
         let credentials = Self::custom(mechanism, response);
         Some(match mechanism {
             "PLAIN" => {
-                // The first part names someone to act for, which RabbitMQ has no use for.
-                let mut parts = response.splitn(3, |&byte| byte == 0).skip(1);
+                // A name ahead of the first NUL asks to act for someone, which RabbitMQ refuses.
+                let mut parts = response.strip_prefix(b"\0")?.splitn(2, |&byte| byte == 0);
                 credentials.of(parts.next()?, parts.next()?)
             }
             "AMQPLAIN" => {

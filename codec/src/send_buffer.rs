@@ -13,7 +13,8 @@ const KEPT_CAPACITY: usize = 4 << 20;
 /// Small things are encoded into one buffer, and large bodies that were given as [`Bytes`] are
 /// queued by reference. It is a [`Buf`]: write its [`chunk`](Buf::chunk), or all of its chunks with
 /// one vectored write, and [`advance`](Buf::advance) by what was written. To write without holding
-/// the connection, [`swap`](core::mem::swap) it with an empty one.
+/// the connection, [`swap`](core::mem::swap) it with an empty one. The deadline of a close then
+/// sees no progress of that write, so set its timeout to `Duration::MAX` and keep your own.
 ///
 /// Nothing bounds it but the caller, who should stop sending, and on a server stop reading, while
 /// [`len`](Self::len) is more than it wants to hold.
@@ -95,12 +96,13 @@ impl SendBuffer {
 
     fn advance_encoded(&mut self, len: usize) {
         if len < self.encoded.len() {
-            self.encoded.advance(len);
-        } else if self.encoded.capacity() > KEPT_CAPACITY {
+            return self.encoded.advance(len);
+        }
+        // Unlike advancing, this starts again on the memory that is in the cache.
+        self.encoded.clear();
+        // Its capacity would not count the room that short writes have advanced past.
+        if self.encoded.try_reclaim(KEPT_CAPACITY + 1) {
             self.encoded = BytesMut::new();
-        } else {
-            // Unlike advancing, this starts again on the memory that is in the cache.
-            self.encoded.clear();
         }
     }
 }

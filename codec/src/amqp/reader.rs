@@ -236,8 +236,11 @@ impl Reader {
             return Err(ReadError::Assembly(error));
         }
         if progress.len > frames.capacity() {
-            // Doubling keeps the copying linear, and what is still due only ever lowers it.
-            let spare = progress.len.min(progress.missing + progress.missing / 64 + ENVELOPE);
+            // Doubling keeps the copying linear, and what is still due only ever lowers it. Empty
+            // body frames bring the end no nearer, so it is never lowered to less than an eighth.
+            let due = progress.missing.saturating_add(progress.missing / 64 + ENVELOPE);
+            let spare = due.clamp(progress.len / 8, progress.len);
+            let spare = if progress.is_complete() { 0 } else { spare };
             frames.reserve_exact(bytes.len() + spare);
         }
         frames.extend_from_slice(bytes);

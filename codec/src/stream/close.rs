@@ -26,7 +26,8 @@ impl CloseReason {
         Self { code, text: text.to_string() }
     }
 
-    /// What either side closes with over a frame that cannot be read (spec/stream.md, "Framing").
+    /// What either side closes with over a frame that cannot be read (spec/stream.md, "Framing",
+    /// and "A connection's life" on frame-max).
     pub(super) fn unreadable(error: &DecodeError) -> Self {
         match error.kind() {
             DecodeErrorKind::LimitExceeded { .. } => {

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod amqp;
+mod connection;
 mod data;
 mod debug;
 mod defaults;

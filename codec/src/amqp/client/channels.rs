@@ -2,8 +2,10 @@
 
 use alloc::{collections::VecDeque, vec, vec::Vec};
 
+use bstr::{BStr, BString};
+
 use crate::SendError;
-use crate::amqp::Method;
+use crate::amqp::{Method, basic};
 
 /// Ties a reply to its request. No two requests of a connection have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +45,8 @@ pub(super) enum Status {
 struct Request {
     class_id: u16,
     method_id: u16,
+    /// The consumer that it starts or ends, unless the broker is to name that.
+    consumer_tag: Option<BString>,
     token: Token,
 }
 
@@ -101,7 +105,9 @@ impl Channels {
         self.last_token += 1;
         let (class_id, method_id) = (request.class_id(), request.method_id());
         let token = Token(self.last_token);
-        self.slots[usize::from(number)].requests.push_back(Request { class_id, method_id, token });
+        let consumer_tag = consumer_tag(request).map(Into::into);
+        let request = Request { class_id, method_id, consumer_tag, token };
+        self.slots[usize::from(number)].requests.push_back(request);
         token
     }
 
@@ -113,11 +119,21 @@ impl Channels {
 }
 
 impl Channel {
-    /// Takes the request that `reply` answers. Replies have no ids, and those of different kinds
-    /// can overtake each other, so it is the oldest of its kind (spec/amqp.md, "Methods").
+    /// Takes the request that `reply` answers. Replies have no ids and can overtake each other, so
+    /// it is the oldest of its kind that does not name another consumer (spec/amqp.md, "Methods").
     pub(super) fn take_request(&mut self, reply: &Method<'_>) -> Option<Token> {
-        let index = self.requests.iter().position(|r| reply.answers(r.class_id, r.method_id))?;
+        let is_of_kind = |request: &Request| reply.answers(request.class_id, request.method_id);
+        let tag = consumer_tag(reply);
+        let is_match = |r: &Request| is_of_kind(r) && (r.consumer_tag.is_none() || r.tag() == tag);
+        let index = self.requests.iter().position(is_match);
+        let index = index.or_else(|| self.requests.iter().position(is_of_kind))?;
         Some(self.requests.remove(index)?.token)
+    }
+
+    /// Whether the broker has yet to answer the `basic.consume` of this consumer.
+    pub(super) fn is_starting(&self, tag: &BStr) -> bool {
+        let consume = (basic::CLASS_ID, basic::Consume::METHOD_ID);
+        self.requests.iter().any(|r| (r.class_id, r.method_id) == consume && r.tag() == Some(tag))
     }
 
     /// Whether the broker has yet to answer `channel.open`.
@@ -128,5 +144,23 @@ impl Channel {
 
     pub(super) fn abandon(&mut self) -> impl Iterator<Item = Token> + use<> {
         core::mem::take(&mut self.requests).into_iter().map(|request| request.token)
+    }
+}
+
+impl Request {
+    fn tag(&self) -> Option<&BStr> {
+        self.consumer_tag.as_ref().map(BStr::new)
+    }
+}
+
+fn consumer_tag<'a>(method: &Method<'a>) -> Option<&'a BStr> {
+    match *method {
+        Method::BasicConsume(basic::Consume { consumer_tag, .. })
+        | Method::BasicConsumeOk(basic::ConsumeOk { consumer_tag })
+        | Method::BasicCancel(basic::Cancel { consumer_tag, .. })
+        | Method::BasicCancelOk(basic::CancelOk { consumer_tag }) => {
+            Some(consumer_tag).filter(|tag| !tag.is_empty())
+        }
+        _ => None,
     }
 }

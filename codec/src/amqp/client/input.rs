@@ -65,7 +65,12 @@ impl ClientConnection {
             }
 
             let is_logged_in = self.handshake.is_none();
+            let before = input.len();
             let item = self.reader.next(input, |channel| is_logged_in && channel != 0);
+            // The frames of an interrupted message are taken without being an item.
+            if input.len() < before {
+                self.life.handle_frame();
+            }
             let outcome = match item {
                 Ok(Some(Item::Message(message))) => self.handle_message(message),
                 Ok(Some(Item::Frame(frame, _))) if !is_logged_in => self.log_in(&frame, now),
@@ -79,7 +84,6 @@ impl ClientConnection {
                 }
                 Err(error) => Err(ConnectionError::Violation(unreadable(&error))),
             };
-            self.life.handle_frame();
             match outcome {
                 Ok(None) => {}
                 Ok(event) => return Ok(event),

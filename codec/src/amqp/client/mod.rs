@@ -89,7 +89,6 @@ pub struct ClientConnection {
     limits: Limits,
     negotiated: Negotiated,
     blocked: Option<String>,
-
     scratch: Scratch,
 }
 
@@ -120,7 +119,8 @@ impl ClientConnection {
     }
 
     /// The time by which [`handle_input`](Self::handle_input) or
-    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past.
+    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
+    /// stays so from the connection's end until `handle_input` has reported that.
     pub fn poll_timeout(&self) -> Option<Duration> {
         self.life.poll_timeout()
     }

@@ -22,7 +22,8 @@ impl ClientConnection {
     /// Sends a request, and gives the token that its reply will have. One with `nowait` is refused.
     ///
     /// It takes a method's struct or a [`Method`]. Several requests can be under way on a channel,
-    /// but the protocol promises that only for one: RabbitMQ answers those of one kind in order.
+    /// but the protocol promises that only for one. RabbitMQ answers them, not always in order,
+    /// except a `basic.consume` with its own cancel behind it, so that cancel is refused.
     /// A request that the broker refuses closes the channel, and leaves those behind it undone.
     pub fn call<'a>(
         &mut self,
@@ -30,8 +31,8 @@ impl ClientConnection {
         request: impl Into<Method<'a>>,
     ) -> Result<Token, SendError> {
         let request = request.into();
-        let misuse =
-            SendError::Misuse { what: request.name(), why: "gets no reply with nowait: use send" };
+        let why = "gets no reply, by its kind or with nowait: use send";
+        let misuse = SendError::Misuse { what: request.name(), why };
         if !request.expects_reply() {
             return Err(misuse);
         }
@@ -127,6 +128,12 @@ impl ClientConnection {
                 return misuse("is for a number that is in use");
             }
             (Method::ChannelOpen(_), _) => {}
+            // RabbitMQ would never answer the consume (spec/amqp.md, "Methods").
+            (Method::BasicCancel(cancel), _)
+                if self.channels.open(number)?.is_starting(cancel.consumer_tag) =>
+            {
+                return misuse("must wait for its consumer's consume-ok");
+            }
             _ if number == 0 => {}
             _ => _ = self.channels.open(number)?,
         }

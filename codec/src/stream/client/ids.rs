@@ -14,13 +14,15 @@ pub(super) struct Ids {
     last: u8,
 }
 
-#[derive(Debug)]
+/// The broker answers in order, so its responses say whether an id is declared, however many
+/// requests for it are under way.
+#[derive(Debug, Default)]
 struct Owner {
-    /// The correlation id of the request that declared it.
-    declared_by: u32,
-    /// That of the last request to delete it.
-    deleted_by: Option<u32>,
-    window: CreditWindow,
+    /// The requests under way to declare it, and to delete it.
+    declaring: u32,
+    deleting: u32,
+    /// Present while it is declared.
+    window: Option<CreditWindow>,
 }
 
 impl Ids {
@@ -35,42 +37,40 @@ impl Ids {
         ids.find(|id| !self.taken.contains_key(id)).ok_or(exhausted)
     }
 
-    /// A request for an id that is in use will be refused, and must not disturb its owner.
-    pub(super) fn handle_declaring(&mut self, id: u8, request: u32, credit: u16) {
-        if self.taken.get(&id).is_none_or(|owner| owner.deleted_by.is_some()) {
-            let window = CreditWindow::new(credit);
-            self.taken.insert(id, Owner { declared_by: request, deleted_by: None, window });
-            self.last = id;
-        }
+    pub(super) fn handle_declaring(&mut self, id: u8) {
+        self.taken.entry(id).or_default().declaring += 1;
+        self.last = id;
     }
 
-    pub(super) fn handle_declared(&mut self, id: u8, request: u32, is_ok: bool) {
-        match self.taken.get(&id) {
-            // Two requests for it were under way, and the first was refused.
-            None if is_ok => self.handle_declaring(id, request, 1),
-            Some(owner) if !is_ok && owner.declared_by == request && owner.deleted_by.is_none() => {
-                self.taken.remove(&id);
+    /// A request for an id that is in use is refused, and must not disturb its owner.
+    pub(super) fn handle_declared(&mut self, id: u8, credit: u16, is_ok: bool) {
+        self.settle(id, |owner| {
+            owner.declaring -= 1;
+            if is_ok {
+                owner.window = Some(CreditWindow::new(credit));
             }
-            _ => {}
-        }
+        });
     }
 
-    pub(super) fn handle_deleting(&mut self, id: u8, request: u32) {
-        if let Some(owner) = self.taken.get_mut(&id) {
-            owner.deleted_by = Some(request);
-        }
+    pub(super) fn handle_deleting(&mut self, id: u8) {
+        self.taken.entry(id).or_default().deleting += 1;
     }
 
-    /// The only refusal says that the broker has dropped it already, so any response frees it.
-    pub(super) fn handle_deleted(&mut self, id: u8, request: u32) {
-        if self.taken.get(&id).is_some_and(|owner| owner.deleted_by == Some(request)) {
-            self.taken.remove(&id);
-        }
+    /// The only refusal says that the broker has dropped it already, so any response ends it.
+    pub(super) fn handle_deleted(&mut self, id: u8) {
+        self.settle(id, |owner| (owner.deleting, owner.window) = (owner.deleting - 1, None));
     }
 
     /// The credit of a subscription that is not being ended.
     pub(super) fn window(&mut self, id: u8) -> Option<&mut CreditWindow> {
-        let owner = self.taken.get_mut(&id).filter(|owner| owner.deleted_by.is_none())?;
-        Some(&mut owner.window)
+        self.taken.get_mut(&id).filter(|owner| owner.deleting == 0)?.window.as_mut()
+    }
+
+    fn settle(&mut self, id: u8, change: impl FnOnce(&mut Owner)) {
+        let Some(owner) = self.taken.get_mut(&id) else { return };
+        change(owner);
+        if let Owner { declaring: 0, deleting: 0, window: None } = owner {
+            self.taken.remove(&id);
+        }
     }
 }

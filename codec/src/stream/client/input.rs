@@ -130,17 +130,13 @@ impl ClientConnection {
         let is_ok = response.response_code() == Some(ResponseCode::OK);
         match (response, request.id) {
             (Frame::DeclarePublisherResponse(_), Some(id)) => {
-                self.publishers.handle_declared(id, correlation_id, is_ok);
+                self.publishers.handle_declared(id, request.credit, is_ok);
             }
             (Frame::SubscribeResponse(_), Some(id)) => {
-                self.subscriptions.handle_declared(id, correlation_id, is_ok);
+                self.subscriptions.handle_declared(id, request.credit, is_ok);
             }
-            (Frame::DeletePublisherResponse(_), Some(id)) => {
-                self.publishers.handle_deleted(id, correlation_id);
-            }
-            (Frame::UnsubscribeResponse(_), Some(id)) => {
-                self.subscriptions.handle_deleted(id, correlation_id);
-            }
+            (Frame::DeletePublisherResponse(_), Some(id)) => self.publishers.handle_deleted(id),
+            (Frame::UnsubscribeResponse(_), Some(id)) => self.subscriptions.handle_deleted(id),
             (Frame::SaslAuthenticateResponse(response), _)
                 if request.is_renewal && self.answer_challenge(response) =>
             {

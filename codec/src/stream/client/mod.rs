@@ -99,6 +99,8 @@ struct Request {
     key: u16,
     /// The publisher or subscription id that it takes or frees.
     id: Option<u8>,
+    /// What a subscription starts with.
+    credit: u16,
     /// Whether it came from `update_secret`, whose challenges the connection answers.
     is_renewal: bool,
     /// Whether its outcome is still to be an event.
@@ -131,7 +133,8 @@ impl ClientConnection {
     }
 
     /// The time by which [`handle_input`](Self::handle_input) or
-    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past.
+    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
+    /// stays so from the connection's end until `handle_input` has reported that.
     pub fn poll_timeout(&self) -> Option<Duration> {
         self.life.poll_timeout()
     }

@@ -107,7 +107,7 @@ impl ClientConnection {
         self.life.check_open()?;
         let correlation_id = self.next_correlation_id();
         reason.send(correlation_id, &mut self.life.out);
-        self.add_request(correlation_id, command::Close::KEY, None);
+        self.add_request(correlation_id, &command::Close::default().into(), None);
         self.life.begin_close();
         Ok(correlation_id)
     }
@@ -139,25 +139,25 @@ impl ClientConnection {
         frame.with_correlation_id(request).encode_within(self.life.out.tail(), frame_max)?;
         let id = match frame {
             Frame::DeclarePublisher(command::DeclarePublisher { publisher_id: id, .. }) => {
-                self.publishers.handle_declaring(id, request, 0);
+                self.publishers.handle_declaring(id);
                 Some(id)
             }
             Frame::DeletePublisher(command::DeletePublisher { publisher_id: id, .. }) => {
-                self.publishers.handle_deleting(id, request);
+                self.publishers.handle_deleting(id);
                 Some(id)
             }
             Frame::Subscribe(subscribe) => {
                 let id = subscribe.subscription_id();
-                self.subscriptions.handle_declaring(id, request, subscribe.credit());
+                self.subscriptions.handle_declaring(id);
                 Some(id)
             }
             Frame::Unsubscribe(command::Unsubscribe { subscription_id: id, .. }) => {
-                self.subscriptions.handle_deleting(id, request);
+                self.subscriptions.handle_deleting(id);
                 Some(id)
             }
             _ => None,
         };
-        self.add_request(request, frame.key(), id);
+        self.add_request(request, &frame, id);
         Ok(Some(request))
     }
 
@@ -181,9 +181,10 @@ impl ClientConnection {
         }
     }
 
-    fn add_request(&mut self, correlation_id: u32, key: u16, id: Option<u8>) {
-        self.requests
-            .insert(correlation_id, Request { key, id, is_renewal: false, is_wanted: true });
+    fn add_request(&mut self, correlation_id: u32, frame: &Frame<'_>, id: Option<u8>) {
+        let credit = if let Frame::Subscribe(subscribe) = frame { subscribe.credit() } else { 0 };
+        let request = Request { key: frame.key(), id, credit, is_renewal: false, is_wanted: true };
+        self.requests.insert(correlation_id, request);
     }
 
     pub(super) fn next_correlation_id(&mut self) -> u32 {

@@ -11,8 +11,16 @@ pub(crate) fn allocated(work: impl FnOnce()) -> usize {
     TALLY.get().wrapping_sub(before)
 }
 
+/// What `work` allocates on this thread and has not freed, less what it frees of older memory.
+pub(crate) fn retained(work: impl FnOnce()) -> isize {
+    let before = FREED.get();
+    let allocated = allocated(work);
+    allocated.wrapping_sub(FREED.get().wrapping_sub(before)) as isize
+}
+
 thread_local! {
     static TALLY: Cell<usize> = const { Cell::new(0) };
+    static FREED: Cell<usize> = const { Cell::new(0) };
 }
 
 #[global_allocator]
@@ -20,8 +28,8 @@ static ALLOCATOR: Counting = Counting;
 
 struct Counting;
 
-// SAFETY: every call goes to `System` with its arguments unchanged. `TALLY` has no destructor and
-// no lazy start, so using it neither allocates nor unwinds.
+// SAFETY: every call goes to `System` with its arguments unchanged. The tallies have no destructor
+// and no lazy start, so using them neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         TALLY.set(TALLY.get().wrapping_add(layout.size()));
@@ -30,10 +38,12 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         TALLY.set(TALLY.get().wrapping_add(new_size));
+        FREED.set(FREED.get().wrapping_add(layout.size()));
         unsafe { System.realloc(ptr, layout, new_size) }
     }
 
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
+        FREED.set(FREED.get().wrapping_add(layout.size()));
         unsafe { System.dealloc(ptr, layout) }
     }
 }
