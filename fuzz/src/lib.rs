@@ -2,6 +2,7 @@
 
 pub mod amqp;
 pub mod chunks;
+pub mod connections;
 pub mod handshakes;
 pub mod hex;
 pub mod messages;

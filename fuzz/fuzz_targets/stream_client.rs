@@ -1,0 +1,7 @@
+//! A Stream client's connection, under any bytes, calls and times.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(
+    data,
+    harewire_fuzz::connections::stream_client::check
+));
