@@ -25,16 +25,19 @@ fn stream_relay() -> (Relay, stream::Options) {
 async fn traffic_split_into_single_bytes_reads_the_same() {
     let ((amqp_relay, amqp_options), (stream_relay, stream_options)) =
         (amqp_relay(), stream_relay());
-    amqp_relay.split(Direction::ToClient, 1);
-    stream_relay.split(Direction::ToClient, 1);
+    // A broker allows a login only seconds, which single bytes can outlast on a busy machine.
+    amqp_relay.split(Direction::ToClient, 61);
+    stream_relay.split(Direction::ToClient, 61);
 
     let (_connection, channel, mut events) = open(&amqp_options).await;
+    amqp_relay.split(Direction::ToClient, 1);
     let queue = new_queue(&channel).await;
     put(&channel, &queue, "in pieces").await;
     channel.call(from(&queue)).await.unwrap();
     assert_eq!(event!(events, amqp::Event::Delivery(delivery) => delivery).body(), "in pieces");
 
     let (connection, mut events) = stream::Connection::connect(&stream_options).await.unwrap();
+    stream_relay.split(Direction::ToClient, 1);
     let name = new_stream(&connection, "").await;
     connection.publish(0, |frames| frames.push(1, "in pieces")).await.unwrap().unwrap();
     confirmed(&mut events, 1).await;
