@@ -158,7 +158,7 @@ impl Peer {
 /// `scripts/interop-proxy` has the tests with pika and RabbitMQ.
 #[test]
 fn a_login_is_judged_by_the_broker_of_its_virtual_host() {
-    let mock = harewire_mock::Broker::start().unwrap();
+    let mock = harewire_mock::Broker::builder().deny_deprecated().start().unwrap();
     let routes = ["/", "absent"].map(|name| (name.into(), mock.amqp_addr().to_string())).into();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let gateway = listener.local_addr().unwrap().to_string();
