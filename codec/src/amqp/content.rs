@@ -192,7 +192,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
 
 /// The end of one frame and the opening of a body frame of `piece` bytes.
 #[inline(always)]
-fn seam_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
+pub(super) fn seam_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
     (u64::from(END) << 56 | u64::from(BODY) << 48 | u64::from(channel) << 32 | piece as u64)
         .to_be_bytes()
 }

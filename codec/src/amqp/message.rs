@@ -49,15 +49,24 @@ pub(super) enum Storage<'a> {
     Shared(Bytes),
 }
 
-/// Where the parts of a message lie in its frames, which have been checked.
+/// Where the parts of a message lie in its frames, which have been checked. It has no padding,
+/// with which it would be built in memory and not in registers.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Layout {
     pub(super) channel: u16,
     /// Where the header frame starts. The methods with content have only short strings.
     pub(super) header_at: u16,
-    /// Where the first body frame starts, or the frames end.
-    pub(super) body_at: usize,
+    /// The size of the header frame's payload.
+    pub(super) header_size: u32,
     pub(super) body_size: usize,
+}
+
+impl Layout {
+    /// Where the first body frame starts, or the frames end.
+    #[inline(always)]
+    pub(super) fn body_at(&self) -> usize {
+        usize::from(self.header_at) + ENVELOPE + self.header_size as usize
+    }
 }
 
 impl<M: Lend> Message<'static, M> {
@@ -73,7 +82,7 @@ impl<M: Lend> Message<'static, M> {
         let layout = Layout {
             channel: content.channel,
             header_at: header_at as u16,
-            body_at: header_at + HEADER_START + content.properties.as_bytes().len() + 1,
+            header_size: (HEADER_START - OPENING + content.properties.as_bytes().len()) as u32,
             body_size: content.body.len(),
         };
         Ok(Self::from_parts(Storage::Shared(frames.into()), layout))
@@ -122,7 +131,7 @@ impl<'a, M> Message<'a, M> {
     /// Its properties. An error from reading them belongs to this message alone.
     #[inline]
     pub fn properties(&self) -> Properties<'_> {
-        let Layout { header_at, body_at, .. } = self.layout;
+        let (header_at, body_at) = (self.layout.header_at, self.layout.body_at());
         Properties::from_bytes(&self.as_bytes()[usize::from(header_at) + HEADER_START..body_at - 1])
     }
 
@@ -135,7 +144,7 @@ impl<'a, M> Message<'a, M> {
     /// Its body. One that came in several frames is joined, which [`pieces`](Self::pieces) avoids.
     #[inline]
     pub fn body(&self) -> Cow<'_, [u8]> {
-        let frames = &self.as_bytes()[self.layout.body_at..];
+        let frames = &self.as_bytes()[self.layout.body_at()..];
         match frames {
             [_, _, _, _, _, _, _, body @ .., _] if body.len() == self.layout.body_size => {
                 Cow::Borrowed(body)
@@ -148,7 +157,7 @@ impl<'a, M> Message<'a, M> {
     /// Its body as the pieces that it came in, with no copy. None of them is empty.
     #[inline]
     pub fn pieces(&self) -> Pieces<'_> {
-        Pieces(&self.as_bytes()[self.layout.body_at..])
+        Pieces(&self.as_bytes()[self.layout.body_at()..])
     }
 
     /// Its frames as they were on the wire, without any that came between them.
@@ -193,8 +202,9 @@ impl<'a, M> Message<'a, M> {
 
 impl<M> From<&Message<'_, M>> for OwnedContent {
     fn from(message: &Message<'_, M>) -> Self {
-        let Layout { channel, header_at, body_at, .. } = message.layout;
-        let (method, header) = message.as_bytes()[..body_at].split_at(header_at.into());
+        let Layout { channel, header_at, .. } = message.layout;
+        let (method, header) =
+            message.as_bytes()[..message.layout.body_at()].split_at(header_at.into());
         let frame = |bytes| OwnedFrame::from_checked(message.share(bytes));
         let body = match message.body() {
             Cow::Borrowed(body) => message.share(body),

@@ -2,7 +2,8 @@
 
 use alloc::{collections::BTreeMap, vec::Vec};
 
-use super::frame::{BODY, END, ENVELOPE, HEADER, METHOD};
+use super::content::seam_before;
+use super::frame::{END, ENVELOPE, HEADER, METHOD};
 use super::kind::Identity;
 use super::message::{HEADER_START, Layout, Message, OPENING, Storage};
 use super::{AssemblyError, ContentHeader, Frame, RawFrame};
@@ -43,7 +44,7 @@ pub(super) enum ReadError {
 /// How much of one message has been seen.
 #[derive(Clone, Copy, Debug)]
 struct Progress {
-    /// Its `body_at` is 0 until the header has come.
+    /// Its `header_size` is 0 until the header has come.
     layout: Layout,
     /// The length of its frames so far.
     len: usize,
@@ -61,7 +62,7 @@ impl Reader {
         Self { limits, waiting: None, interrupted: BTreeMap::new(), held: 0 }
     }
 
-    /// The usual message in one step: the method `M`, its header and at most one body frame, all
+    /// The usual message in one step: the method `M`, its header and its body frames, all
     /// there and all sound. Anything else is left to [`next`](Self::next), so this describes no
     /// errors and can be inlined into the caller's loop.
     #[inline(always)]
@@ -85,31 +86,45 @@ impl Reader {
         if *start != [END, HEADER, high, low] || *class != BASIC {
             return None;
         }
-        let properties =
-            (u32::from_be_bytes(*size) as usize).checked_sub(HEADER_START - OPENING)?;
-        let mut rest = rest.get(properties..)?;
-        let body_at = input.len() - rest.len() + 1;
-        if body_size > 0 {
-            let (seam, after) = rest.split_first_chunk::<ENVELOPE>()?;
-            let [a, b, c, d] = u32::try_from(body_size).ok()?.to_be_bytes();
-            if *seam != [END, BODY, high, low, a, b, c, d] {
-                return None;
-            }
-            rest = after.get(body_size..)?;
-        }
-        let [END, rest @ ..] = rest else { return None };
-
-        // No frame and no body is larger than the message, so this covers every limit.
-        let frames = &input[..input.len() - rest.len()];
-        let Limits { amqp_frame_size, body_size: body_limit, assembly_size, .. } = self.limits;
-        if frames.len() > amqp_frame_size.min(body_limit).min(assembly_size)
-            || !self.interrupted.is_empty()
-            || self.waiting.is_some()
-        {
+        let header_size = u32::from_be_bytes(*size);
+        let rest = rest.get((header_size as usize).checked_sub(HEADER_START - OPENING)?..)?;
+        if !self.interrupted.is_empty() || self.waiting.is_some() {
             return None;
         }
+
         let (channel, header_at) = (u16::from_be_bytes([high, low]), method.len() + ENVELOPE);
-        Some((frames, Layout { channel, header_at: header_at as u16, body_at, body_size }, rest))
+        let layout = Layout { channel, header_at: header_at as u16, header_size, body_size };
+        // No frame and no body is larger than the message, so this covers every limit.
+        let Limits { amqp_frame_size, body_size: body_limit, assembly_size, .. } = self.limits;
+        let limit = amqp_frame_size.min(body_limit).min(assembly_size);
+        let len = match after_piece(rest, channel, body_size) {
+            Some([END, rest @ ..]) if input.len() - rest.len() <= limit => input.len() - rest.len(),
+            _ => self.measure(input, channel, layout.body_at(), body_size)?,
+        };
+        let (frames, rest) = input.split_at_checked(len)?;
+        Some((frames, layout, rest))
+    }
+
+    /// The length of a message with no body or a body of any number of frames, if it is all there
+    /// and all sound. One that is still arriving is walked only once, since it is then `waiting`.
+    #[cold]
+    #[inline(never)]
+    fn measure(&self, input: &[u8], channel: u16, body_at: usize, size: usize) -> Option<usize> {
+        let limits = &self.limits;
+        let (mut rest, mut missing) = (input.get(body_at - 1..)?, size);
+        while missing > 0 {
+            let piece = u32::from_be_bytes(*rest.get(ENVELOPE - 4..)?.first_chunk()?) as usize;
+            if piece > limits.amqp_frame_size.saturating_sub(ENVELOPE) {
+                return None;
+            }
+            (rest, missing) = (after_piece(rest, channel, piece)?, missing.checked_sub(piece)?);
+        }
+        let [END, rest @ ..] = rest else { return None };
+        let len = input.len() - rest.len();
+        let is_within = body_at <= limits.amqp_frame_size
+            && size <= limits.body_size
+            && len <= limits.assembly_size;
+        is_within.then_some(len)
     }
 
     /// Takes the next message or other frame from `input`, if all of it is there. The frames of a
@@ -265,7 +280,7 @@ impl Progress {
         held: usize,
         limits: &Limits,
     ) -> Result<(), AssemblyError> {
-        let (channel, has_header) = (self.layout.channel, self.layout.body_at != 0);
+        let (channel, has_header) = (self.layout.channel, self.layout.header_size != 0);
         match *frame {
             Frame::Header {
                 header: ContentHeader { class_id: 60, weight: 0, body_size: size, .. },
@@ -275,7 +290,7 @@ impl Progress {
                 if size > limit as u64 {
                     return Err(AssemblyError::BodyTooLarge { channel, size, limit });
                 }
-                self.layout.body_at = self.len + len;
+                self.layout.header_size = (len - ENVELOPE) as u32;
                 (self.layout.body_size, self.missing) = (size as usize, size as usize);
             }
             Frame::Body { payload, .. } if has_header => {
@@ -291,7 +306,7 @@ impl Progress {
     }
 
     fn is_complete(&self) -> bool {
-        self.layout.body_at != 0 && self.missing == 0
+        self.layout.header_size != 0 && self.missing == 0
     }
 }
 
@@ -299,6 +314,17 @@ impl core::fmt::Debug for Interrupted {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         self.progress.fmt(f)
     }
+}
+
+/// Steps over the end of a frame and a body frame of `size` bytes behind it, up to that one's end.
+#[inline(always)]
+fn after_piece(input: &[u8], channel: u16, size: usize) -> Option<&[u8]> {
+    let (seam, rest) = input.split_first_chunk()?;
+    let size_fits = size != 0 && u32::try_from(size).is_ok();
+    if !size_fits || *seam != seam_before(channel, size) {
+        return None;
+    }
+    rest.get(size..)
 }
 
 fn check_room(channel: u16, len: usize, held: usize, limits: &Limits) -> Result<(), AssemblyError> {
@@ -317,4 +343,64 @@ fn take<'a>(input: &mut &'a [u8], len: usize) -> &'a [u8] {
     let (taken, rest) = input.split_at(len);
     *input = rest;
     taken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::amqp::{Content, Properties, basic};
+
+    fn delivery(body_size: usize) -> Vec<u8> {
+        let (method, body) = (basic::Deliver::default(), &[7; 100][..body_size]);
+        let mut wire = Vec::new();
+        let content = Content { channel: 1, method, properties: Properties::EMPTY, body };
+        content.encode(&mut wire, 48).unwrap();
+        wire
+    }
+
+    /// Whether the one step takes `wire`, which must then be just what the frames make.
+    fn is_whole(wire: &[u8], limits: Limits) -> bool {
+        let (mut reader, mut input) = (Reader::new(limits), wire);
+        let Some((frames, layout, rest)) = reader.whole::<basic::Deliver<'_>>(wire) else {
+            return false;
+        };
+        let Ok(Some(Item::Message(expected))) = reader.next(&mut input, |_| true) else {
+            panic!("{wire:?} is no message under {limits:?}");
+        };
+        let message = Message::<()>::from_parts(Storage::Borrowed(frames), layout);
+        assert_eq!((frames, rest), (expected.as_bytes(), input));
+        assert_eq!(
+            (message.channel(), message.properties(), message.body()),
+            (expected.channel(), expected.properties(), expected.body())
+        );
+        true
+    }
+
+    #[test]
+    fn one_step_takes_only_what_the_frames_make() {
+        for wire in [0, 1, 40, 41, 100].map(delivery) {
+            assert!(is_whole(&wire, Limits::DEFAULT));
+            for at in 0..wire.len() {
+                assert!(!is_whole(&wire[..at], Limits::DEFAULT));
+                for bit in 0..8 {
+                    let mut damaged = wire.clone();
+                    damaged[at] ^= 1 << bit;
+                    is_whole(&damaged, Limits::DEFAULT);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn one_step_keeps_every_limit() {
+        for (wire, size) in [0, 40, 100].map(|size| (delivery(size), size)) {
+            for limit in 0..=wire.len() {
+                let within = |limits| is_whole(&wire, limits);
+                within(Limits { amqp_frame_size: limit, ..Limits::DEFAULT });
+                assert_eq!(within(Limits { body_size: limit, ..Limits::DEFAULT }), limit >= size);
+                let is_held = within(Limits { assembly_size: limit, ..Limits::DEFAULT });
+                assert_eq!(is_held, limit == wire.len());
+            }
+        }
+    }
 }
