@@ -62,7 +62,7 @@ impl<E> Events<E> {
         self.take(None)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<E>> {
         ready!(self.pace.poll_tick(cx));
         match self.take(Some(cx.waker())) {
@@ -71,7 +71,7 @@ impl<E> Events<E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, waker: Option<&Waker>) -> Option<E> {
         if self.batch.is_empty() && !self.ended {
             self.ended = self.source.fill(self.queue, &mut self.batch, waker);

@@ -65,6 +65,14 @@ struct Batch<E> {
     pins: Option<Allocation>,
 }
 
+impl<E> Queue<E> {
+    #[inline(never)]
+    fn begin_batch(&mut self, pins: Option<Allocation>) {
+        self.batches.push_back(Batch { events: mem::take(&mut self.spare), size: 0, pins });
+        self.receiver.take().into_iter().for_each(Waker::wake);
+    }
+}
+
 impl<E> Batch<E> {
     fn is_sparse_in(&self, capacity: usize) -> bool {
         self.size < capacity / 4 * 3
@@ -111,17 +119,26 @@ impl<E: Queued> Inbox<E> {
 
     #[inline]
     pub(crate) fn push(&mut self, id: QueueId, event: E) {
+        if let Some(events) = self.place(id, event.size()) {
+            events.push_back(event);
+        }
+    }
+
+    /// Charges for an event of this [`size`](Queued::size) and gives the batch to append it to,
+    /// unless it is to be discarded. An event that is made only then is copied only once.
+    #[inline(always)]
+    pub(crate) fn place(&mut self, id: QueueId, size: usize) -> Option<&mut VecDeque<E>> {
         // Reading cannot pause while a close waits for its answer. Once one event has been lost to
         // that, so are all after it: a confirm must not be seen without the return before it.
         self.has_overflowed |= self.is_closing && self.size > self.budget;
-        if !self.has_overflowed {
-            self.append(id, event);
-        }
+        if self.has_overflowed { None } else { self.charge(id, size) }
     }
 
     /// Ends a queue with its last event.
     pub(crate) fn finish(&mut self, id: QueueId, last: E) {
-        self.append(id, last);
+        if let Some(events) = self.charge(id, last.size()) {
+            events.push_back(last);
+        }
         if let Some(queue) = &mut self.queues[id.0] {
             queue.is_finished = true;
         }
@@ -132,25 +149,17 @@ impl<E: Queued> Inbox<E> {
         (0..self.queues.len()).for_each(|id| self.finish(QueueId(id), E::last(cause.clone())));
     }
 
-    #[inline]
-    fn append(&mut self, id: QueueId, event: E) {
-        let Some(queue) = self.queues[id.0].as_mut().filter(|queue| !queue.is_finished) else {
-            return;
-        };
-        let (size, pins) = (event.size() + size_of::<E>(), Some(self.allocation));
+    #[inline(always)]
+    fn charge(&mut self, id: QueueId, size: usize) -> Option<&mut VecDeque<E>> {
+        let queue = self.queues[id.0].as_mut().filter(|queue| !queue.is_finished)?;
+        let (size, pins) = (size + size_of::<E>(), Some(self.allocation));
         self.size += size;
-        match queue.batches.back_mut() {
-            Some(batch) if batch.pins == pins && batch.size < BATCH_SIZE => {
-                batch.size += size;
-                batch.events.push_back(event);
-            }
-            _ => {
-                let mut events = mem::take(&mut queue.spare);
-                events.push_back(event);
-                queue.batches.push_back(Batch { events, size, pins });
-                queue.receiver.take().into_iter().for_each(Waker::wake);
-            }
+        if !queue.batches.back().is_some_and(|last| last.pins == pins && last.size < BATCH_SIZE) {
+            queue.begin_batch(pins);
         }
+        let batch = queue.batches.back_mut()?;
+        batch.size += size;
+        Some(&mut batch.events)
     }
 
     /// Trades an empty `batch` for the oldest, and says whether nothing will follow it. If there is

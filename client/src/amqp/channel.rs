@@ -126,7 +126,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: &'a [u8],
     ) -> Result<Option<u64>> {
-        self.publish_body(method, properties, body.into(), false).await
+        self.publish_body(&method, properties, body.into(), false).await
     }
 
     /// Like [`publish`](Self::publish). A body of 16 KiB or more is not copied: the connection holds
@@ -138,7 +138,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: &'a Bytes,
     ) -> Result<Option<u64>> {
-        self.publish_body(method, properties, body.into(), false).await
+        self.publish_body(&method, properties, body.into(), false).await
     }
 
     /// Like [`publish`](Self::publish), and gives a future of the message's confirm. Any number of
@@ -163,7 +163,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
     ) -> Result<Confirmation> {
-        let number = self.publish_body(method, properties, body.into(), true).await?;
+        let number = self.publish_body(&method, properties, body.into(), true).await?;
         Ok(Confirmation::new(self.clone(), number.expect("the mode is checked before publishing")))
     }
 
@@ -216,42 +216,50 @@ impl Channel {
     }
 
     #[inline]
-    async fn publish_body<'a>(
+    #[expect(clippy::manual_async_fn, reason = "an async fn would copy its arguments once more")]
+    fn publish_body<'a>(
         &self,
-        method: basic::Publish<'a>,
+        method: &basic::Publish<'a>,
         properties: impl IntoProperties<'a>,
         body: Body<'a>,
         is_awaited: bool,
-    ) -> Result<Option<u64>> {
-        let (raw, mut scratch) = (self.raw(), Vec::new());
-        let properties = properties.into_properties(&mut scratch)?;
-        let returnable = (is_awaited && method.mandatory)
-            .then(|| fingerprint(method.exchange, method.routing_key, properties, body.as_ref()));
-        let publish = |state: &mut State<Session>| {
-            raw.check_open(state)?;
-            if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
-                let message = "a confirm can only be awaited after confirm.select";
-                return Err(Error::new(ErrorKind::InvalidInput, message));
-            }
-            if !state.has_room() {
-                return Ok(None);
-            }
-            let session = &mut state.protocol;
-            let number =
-                session.connection.publish(raw.id, method, properties, body).map_err(unsent)?;
-            if let Some(number) = number
-                && let Some(route) = session.route(raw.id)
-            {
-                if is_awaited {
-                    route.has_awaited = true;
-                    raw.status.await_confirm(number, returnable);
-                } else {
-                    route.has_unawaited = true;
+    ) -> impl Future<Output = Result<Option<u64>>> {
+        async move {
+            let (raw, mut scratch) = (self.raw(), Vec::new());
+            let properties = properties.into_properties(&mut scratch)?;
+            let returnable = (is_awaited && method.mandatory).then(|| {
+                fingerprint(method.exchange, method.routing_key, properties, body.as_ref())
+            });
+            let mut publish = |state: &mut State<Session>| {
+                raw.check_open(state)?;
+                if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
+                    let message = "a confirm can only be awaited after confirm.select";
+                    return Err(Error::new(ErrorKind::InvalidInput, message));
                 }
-            }
-            Ok(Some(number))
-        };
-        raw.connection.admit(&mut Deadline::new("basic.publish"), Leave::Gathered, publish).await
+                if !state.has_room() {
+                    return Ok(None);
+                }
+                let session = &mut state.protocol;
+                let number = session
+                    .connection
+                    .publish(raw.id, *method, properties, body)
+                    .map_err(unsent)?;
+                if let Some(number) = number
+                    && let Some(route) = session.route(raw.id)
+                {
+                    if is_awaited {
+                        route.has_awaited = true;
+                        raw.status.await_confirm(number, returnable);
+                    } else {
+                        route.has_unawaited = true;
+                    }
+                }
+                Ok(Some(number))
+            };
+            raw.connection
+                .admit(&mut Deadline::new("basic.publish"), Leave::Gathered, &mut publish)
+                .await
+        }
     }
 
     fn add_receiver(&self, state: &mut State<Session>, role: Role) -> Result<Events> {

@@ -46,7 +46,11 @@ impl Consumer {
     /// Safe to cancel: no delivery is lost.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Delivery>> {
-        poll_fn(|cx| self.poll(cx)).await
+        poll_fn(
+            #[inline(always)]
+            |cx| self.poll(cx),
+        )
+        .await
     }
 
     /// The next item, if one has arrived.
@@ -74,13 +78,13 @@ impl Consumer {
         self.channel.call(cancel).await.map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delivery>>> {
         Poll::Ready(ready!(self.events.poll(cx)).map(item))
     }
 }
 
-#[inline]
+#[inline(always)]
 fn item(event: Event) -> Result<Delivery> {
     match event {
         Event::Delivery(delivery) => Ok(delivery),

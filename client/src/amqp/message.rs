@@ -39,7 +39,7 @@ pub struct Message<M> {
 enum Form<M> {
     Frames {
         frames: codec::Message<'static, M>,
-        /// The body, unless it came in several frames.
+        /// The body, unless it came in several frames or another frame interrupted them.
         body: Option<Bytes>,
         /// Made when it or a body of several frames is first asked for.
         content: OnceLock<Box<OwnedContent>>,
@@ -53,6 +53,18 @@ impl<M> Message<M> {
     pub(super) fn new(frames: codec::Message<'static, M>, origin: u64) -> Self {
         let first = frames.pieces().next().unwrap_or_default();
         let body = (first.len() == frames.body_size()).then(|| frames.share(first));
+        Self { form: Form::Frames { frames, body, content: OnceLock::new() }, origin }
+    }
+
+    /// Like `new` for a message that was read from `input`. Sharing the body from there, and not
+    /// from the message, lets that stay in registers until it is queued.
+    #[inline(always)]
+    pub(super) fn keep(frames: codec::Message<'_, M>, input: &Bytes, origin: u64) -> Self {
+        let first = frames.pieces().next().unwrap_or_default();
+        let is_in_input = first.is_empty() || input.as_ptr_range().contains(&first.as_ptr());
+        let is_shared = is_in_input && first.len() == frames.body_size();
+        let body = if is_shared { Some(input.slice_ref(first)) } else { None };
+        let frames = frames.keep(input);
         Self { form: Form::Frames { frames, body, content: OnceLock::new() }, origin }
     }
 

@@ -13,20 +13,28 @@ use crate::inbox::{QueueId, Queued};
 use crate::{Error, ErrorKind};
 
 impl Session {
-    #[inline]
-    pub(super) fn route_delivery(&mut self, delivery: codec::Delivery<'static>, inbox: &mut Inbox) {
+    #[inline(always)]
+    pub(super) fn route_delivery(
+        &mut self,
+        delivery: codec::Delivery<'_>,
+        input: &Bytes,
+        inbox: &mut Inbox,
+    ) {
         let Some(route) = self.route(delivery.channel()) else { return };
         let consumer = match route.consumers.is_empty() {
             true => None,
             false => route.consumers.get(delivery.method().consumer_tag).copied(),
         };
-        let (queue, delivery) = (route.queue, Message::new(delivery, route.status.serial));
-        match consumer {
-            None => inbox.push(queue, Event::Delivery(delivery)),
-            Some(ConsumerRoute { queue: Some(own), .. }) => {
-                inbox.push(own, Event::Delivery(delivery))
+        let origin = route.status.serial;
+        let queue = match consumer {
+            None => route.queue,
+            Some(ConsumerRoute { queue: Some(own), .. }) => own,
+            Some(ConsumerRoute { no_ack, .. }) => {
+                return self.give_back(Message::keep(delivery, input, origin), no_ack, inbox);
             }
-            Some(ConsumerRoute { no_ack, .. }) => self.give_back(delivery, no_ack, inbox),
+        };
+        if let Some(events) = inbox.place(queue, delivery.as_bytes().len()) {
+            events.push_back(Event::Delivery(Message::keep(delivery, input, origin)));
         }
     }
 

@@ -124,15 +124,17 @@ impl Protocol for Session {
 
     fn receive(&mut self, input: &Bytes, now: Duration, inbox: &mut Inbox) -> Result<usize> {
         let mut rest = &input[..];
-        while let Some(event) =
-            self.connection.handle_input(&mut rest, now).map_err(cause::of_connection)?
-        {
-            match event {
-                ClientEvent::Delivery(delivery) => self.route_delivery(delivery.keep(input), inbox),
-                event => self.route_event(event, input, inbox)?,
+        loop {
+            // Each move of an event is a copy that stalls, so it is matched where it is made.
+            match self.connection.handle_input(&mut rest, now) {
+                Ok(Some(ClientEvent::Delivery(message))) => {
+                    self.route_delivery(message, input, inbox)
+                }
+                Ok(Some(event)) => self.route_event(event, input, inbox)?,
+                Ok(None) => return Ok(input.len() - rest.len()),
+                Err(error) => return Err(cause::of_connection(error)),
             }
         }
-        Ok(input.len() - rest.len())
     }
 
     #[inline]

@@ -40,19 +40,24 @@ struct Unconfirmed {
 }
 
 impl Awaited {
-    /// Takes a publish out of the unconfirmed, and gives its waker.
-    fn remove(&mut self, number: u64) -> Option<Option<Waker>> {
-        let Unconfirmed { waker, fingerprint } = self.unconfirmed.remove(&number)?;
-        if let Some(fingerprint) = fingerprint {
-            self.returnable.remove(&(fingerprint, number));
+    fn settle(&mut self, number: u64, refusal: Option<ErrorKind>) {
+        if let Some(publish) = self.unconfirmed.remove(&number) {
+            self.conclude(number, publish, refusal);
         }
-        Some(waker)
     }
 
-    fn settle(&mut self, number: u64, refusal: Option<ErrorKind>) {
-        if let Some(waker) = self.remove(number) {
-            self.refused.extend(refusal.map(|kind| (number, kind)));
-            waker.into_iter().for_each(Waker::wake);
+    /// Settles a publish that has been taken out of the unconfirmed.
+    fn conclude(&mut self, number: u64, publish: Unconfirmed, refusal: Option<ErrorKind>) {
+        self.drop_fingerprint(number, &publish);
+        if let Some(kind) = refusal {
+            self.refused.insert(number, kind);
+        }
+        publish.waker.into_iter().for_each(Waker::wake);
+    }
+
+    fn drop_fingerprint(&mut self, number: u64, publish: &Unconfirmed) {
+        if let Some(fingerprint) = publish.fingerprint {
+            self.returnable.remove(&(fingerprint, number));
         }
     }
 }
@@ -121,11 +126,13 @@ impl Status {
         if !confirm.multiple {
             return awaited.settle(tag, refusal);
         }
-        // The tag 0 covers all.
-        while let Some(&oldest) =
-            awaited.unconfirmed.keys().next().filter(|&&n| tag == 0 || n <= tag)
-        {
-            awaited.settle(oldest, refusal);
+        // The tag 0 covers all. One split costs less than rebalancing the tree for each publish.
+        let later = match tag {
+            0 | u64::MAX => BTreeMap::new(),
+            _ => awaited.unconfirmed.split_off(&(tag + 1)),
+        };
+        for (number, publish) in std::mem::replace(&mut awaited.unconfirmed, later) {
+            awaited.conclude(number, publish, refusal);
         }
     }
 
@@ -159,7 +166,9 @@ impl Status {
 
     pub(super) fn forget_confirm(&self, number: u64) {
         let mut awaited = self.awaited();
-        awaited.remove(number);
+        if let Some(publish) = awaited.unconfirmed.remove(&number) {
+            awaited.drop_fingerprint(number, &publish);
+        }
         awaited.refused.remove(&number);
     }
 
