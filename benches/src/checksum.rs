@@ -9,12 +9,14 @@ use crate::values::{self, Field, Message};
 ///
 /// | Rows | [`number`](Self::number) | [`bytes`](Self::bytes) |
 /// |---|---|---|
-/// | A1, A3 | delivery tag, body size, delivery-mode | routing key, each body frame |
-/// | A2, A2mix | delivery tag, body size | routing key, message-id, `tenant`, each body frame |
+/// | A1, A3, W1, W3, W4 | delivery tag, body size, delivery-mode | routing key, each body frame |
+/// | A2, A2mix, W2 | delivery tag, body size | routing key, message-id, `tenant`, each body frame |
 /// | A2struct | delivery tag, body size, `attempt`, `created-ms` | routing key, `tenant`, each body frame |
 /// | A2all | delivery tag, redelivered, body size, every numeric property and header | consumer tag, exchange, routing key, every other property, every header's key and string (nested too), each body frame |
 /// | A4 | delivery tag, multiple | |
+/// | W1server | 1 for having a confirm number, body size, delivery-mode | routing key, each body frame |
 /// | S1 | | body |
+/// | W5 | | body, and once the Credit frame |
 /// | S2 | | `tenant`, body |
 /// | S4 | each publishing id | |
 /// | corpus, AMQP | 1 per frame, channel, a content header's body size | each body frame |
@@ -50,6 +52,10 @@ impl Checksum {
     pub(crate) fn small_delivery(&mut self, message: &Message) {
         self.delivery(message);
         self.number(values::DELIVERY_MODE);
+    }
+
+    pub(crate) fn small_publish(&mut self, message: &Message) {
+        self.small_delivery(&Message { id: 1, ..message.clone() });
     }
 
     pub(crate) fn rich_delivery(&mut self, message: &Message) {

@@ -13,9 +13,13 @@ pub(crate) fn floor(row: Row) -> Contender {
         Row::A1 | Row::A2 | Row::A2Mix | Row::A2Struct | Row::A3 | Row::A4 => {
             Contender::floor(row, walk_amqp)
         }
+        Row::W1 | Row::W2 | Row::W3 | Row::W4 | Row::W1Server | Row::W1Mixed | Row::W1Assembler => {
+            Contender::floor(row, walk_amqp)
+        }
+        Row::W6 => copy(row),
         Row::A1Framed | Row::A2Framed | Row::A3Framed => read(row),
         Row::A2All | Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
-        Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {
+        Row::W5 | Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {
             let crc = |frame: &[u8]| crc32fast::hash(&frame[stream::DELIVER_HEAD..]);
             stream_frames(wire).map(crc).fold(0, u32::wrapping_add)
         }),

@@ -32,7 +32,7 @@ pub use workload::Workload;
 pub fn contenders() -> Vec<Contender> {
     let mut all = ours::contenders();
     all.extend(Row::ALL.iter().map(|&row| floors::floor(row)));
-    all.extend([Row::E1, Row::E2Pre].map(floors::pieces));
+    all.extend([Row::W6, Row::E1, Row::E2Pre].map(floors::pieces));
     all.sort_by_key(Contender::row);
     all
 }
@@ -49,9 +49,9 @@ mod tests {
     }
 
     #[test]
-    fn nothing_allocates_but_compression() {
+    fn nothing_allocates_but_compression_and_interleaving() {
         for mut contender in contenders() {
-            if contender.row().compression().is_none() {
+            if contender.row().compression().is_none() && contender.row() != Row::W1Mixed {
                 assert_eq!(contender.allocations_per_message(), 0.0, "{contender:?}");
             }
         }

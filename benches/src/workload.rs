@@ -43,14 +43,31 @@ impl Workload {
         };
 
         match row {
-            Row::A1 | Row::A1Framed => Self::each(100, 64, small).read(Checksum::small_delivery),
-            Row::A2 | Row::A2Framed => Self::each(100, 256, rich).read(Checksum::rich_delivery),
+            Row::A1 | Row::A1Framed | Row::W1 | Row::W3 | Row::W1Assembler => {
+                Self::each(100, 64, small).read(Checksum::small_delivery)
+            }
+            Row::A2 | Row::A2Framed | Row::W2 => {
+                Self::each(100, 256, rich).read(Checksum::rich_delivery)
+            }
             Row::A2All => Self::each(100, 256, rich).read(Checksum::whole_delivery),
             Row::A2Struct => Self::each(100, 256, rich).read(Checksum::three_headers),
             Row::A2Mix => Self::mixed(4000).read(Checksum::rich_delivery),
-            Row::A3 | Row::A3Framed => Self::each(1, MIB, small).read(Checksum::small_delivery),
+            Row::A3 | Row::A3Framed | Row::W4 => {
+                Self::each(1, MIB, small).read(Checksum::small_delivery)
+            }
             Row::A4 => Self::each(1000, 0, amqp::ack).read(Checksum::id),
-            Row::E1 => Self::each(100, 64, small_publish),
+            Row::W1Server => Self::each(100, 64, small_publish).read(Checksum::small_publish),
+            Row::W1Mixed => Self::together(100, 64, |all| {
+                let pairs = all.as_chunks().0.iter();
+                pairs.flat_map(|[a, b]| amqp::interleave(&small(a), &small(b))).collect()
+            })
+            .read(Checksum::small_delivery),
+            Row::W5 => {
+                let mut workload = Self::build(Row::S1);
+                workload.checksum.iter_mut().for_each(|sum| sum.bytes(stream::credit()));
+                workload
+            }
+            Row::E1 | Row::W6 => Self::each(100, 64, small_publish),
             Row::E1Large => Self::each(1, MIB, small_publish),
             Row::E2Pre => {
                 // Prepared once, so every message has the first one's message-id.
@@ -142,6 +159,7 @@ mod tests {
     fn sizes_are_the_documented_ones() {
         for (row, count, bytes) in [
             (Row::A1, 100, 100 * 173),
+            (Row::W1Mixed, 100, 100 * 173),
             (Row::A2, 100, 100 * 697),
             (Row::A2All, 100, 100 * 697),
             (Row::A3, 1, 173 - 64 + MIB + 8 * 8),

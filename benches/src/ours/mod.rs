@@ -3,7 +3,9 @@
 mod amqp;
 mod decoder;
 mod headers;
+mod open;
 mod stream;
+mod whole;
 
 use std::hint::black_box;
 
@@ -15,6 +17,7 @@ pub(crate) fn contenders() -> Vec<Contender> {
     let mut all = amqp::contenders();
     all.extend(headers::contenders());
     all.extend(stream::contenders());
+    all.extend(whole::contenders());
     all.push(Contender::replay(HAREWIRE, |recording, sum| {
         replay(recording, sum).expect("valid frames")
     }));

@@ -19,6 +19,21 @@ pub(crate) fn ack(message: &Message) -> Vec<u8> {
     frame(new(), 1, new().u16(BASIC).u16(80).u64(message.id).u8(0)).0
 }
 
+/// The frames of two messages in turn, with the second moved to the next channel.
+pub(crate) fn interleave(first: &[u8], second: &[u8]) -> Vec<u8> {
+    let turn = |out: Writer, (ours, theirs): (&[u8], &[u8])| {
+        out.raw(ours).u8(theirs[0]).u16(values::CHANNEL + 1).raw(&theirs[3..])
+    };
+    frames(first).zip(frames(second)).fold(new(), turn).0
+}
+
+fn frames(mut wire: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let &[_, _, _, length @ ..] = wire.first_chunk::<7>()?;
+        wire.split_off(..8 + u32::from_be_bytes(length) as usize)
+    })
+}
+
 pub(crate) fn small_properties() -> Vec<u8> {
     new().u16(0x1000).u8(values::DELIVERY_MODE).0
 }

@@ -81,6 +81,11 @@ pub(crate) fn confirm(messages: &[Message]) -> Vec<u8> {
     frame(3, messages.iter().fold(head, |out, message| out.u64(message.id)))
 }
 
+/// The credit for one chunk.
+pub(crate) fn credit() -> Vec<u8> {
+    frame(9, new().u8(values::SUBSCRIPTION_ID).u16(1))
+}
+
 fn frame(key: u16, fields: Writer) -> Vec<u8> {
     new().long(new().u16(key).u16(1).raw(fields)).0
 }

@@ -5,7 +5,18 @@ use tokio::runtime::Runtime;
 
 use crate::contenders::amqprs::{close, open};
 use crate::contenders::stream_client::environment;
-use crate::job::{Job, Protocol, Result, TARGET};
+use crate::job::{Job, Result, TARGET};
+use crate::row::Protocol;
+
+pub(crate) fn port(protocol: Protocol) -> Result<u16> {
+    let variable = match protocol {
+        Protocol::Amqp => "HAREWIRE_AMQP_PORTS",
+        Protocol::Stream => "HAREWIRE_STREAM_PORTS",
+    };
+    let ports = std::env::var(variable).unwrap_or_default();
+    let port = ports.split([' ', ',']).next().and_then(|port| port.parse().ok());
+    Ok(port.ok_or(format!("{variable} has no port; run scripts/compare --client"))?)
+}
 
 pub(crate) fn create(job: &Job) -> Result {
     Runtime::new()?.block_on(async {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -10,7 +11,9 @@ use tokio::runtime::Builder;
 
 use crate::contender::Contender;
 use crate::contenders::CONTENDERS;
-use crate::job::{Job, Result};
+use crate::job::{Job, LARGE, Result};
+use crate::round_trips;
+use crate::row::Row;
 
 /// The first argument of a child.
 pub(crate) const FLAG: &str = "--child";
@@ -25,6 +28,8 @@ pub(crate) struct Usage {
     pub(crate) cpu: Duration,
     pub(crate) elapsed: Duration,
     pub(crate) peak_rss_kib: u64,
+    /// The median and the 99th percentile, in the row that makes calls.
+    pub(crate) round_trip: Option<[Duration; 2]>,
 }
 
 /// The kind of tokio runtime.
@@ -52,15 +57,17 @@ pub(crate) fn run(job: &Job, contender: &Contender, flavor: Flavor) -> Result<Us
     let output = Command::new(std::env::current_exe()?)
         .args([FLAG, contender.name])
         .args([flavor.to_string(), job.row.to_string(), job.messages.to_string()])
+        .arg(job.port.to_string())
         .stderr(Stdio::inherit())
         .output()?;
     let report = String::from_utf8_lossy(&output.stdout);
     let numbers: Vec<u64> = report.split_whitespace().flat_map(str::parse).collect();
     match numbers[..] {
-        [cpu, elapsed, peak_rss_kib] if output.status.success() => Ok(Usage {
+        [cpu, elapsed, peak_rss_kib, ref round_trip @ ..] if output.status.success() => Ok(Usage {
             cpu: Duration::from_micros(cpu),
             elapsed: Duration::from_micros(elapsed),
             peak_rss_kib,
+            round_trip: round_trip.first_chunk().map(|times| times.map(Duration::from_nanos)),
         }),
         _ => Err(format!("{} failed on {} ({})", contender.name, job.row, output.status).into()),
     }
@@ -68,8 +75,8 @@ pub(crate) fn run(job: &Job, contender: &Contender, flavor: Flavor) -> Result<Us
 
 /// The child's side: does the job and prints what it cost.
 pub(crate) fn main(arguments: &[String]) -> Result {
-    let [name, flavor, row, messages] = arguments else {
-        return Err(format!("usage: {FLAG} CONTENDER RUNTIME ROW MESSAGES").into());
+    let [name, flavor, row, messages, port] = arguments else {
+        return Err(format!("usage: {FLAG} CONTENDER RUNTIME ROW MESSAGES PORT").into());
     };
     let contender = CONTENDERS.iter().find(|each| each.name == name).ok_or("no such contender")?;
     let flavor = Flavor::ALL.into_iter().find(|each| each.to_string() == *flavor);
@@ -77,7 +84,10 @@ pub(crate) fn main(arguments: &[String]) -> Result {
         Flavor::CurrentThread => Builder::new_current_thread(),
         Flavor::MultiThread => Builder::new_multi_thread(),
     };
-    let job = Job::new(row.parse()?, messages.parse()?)?;
+    let job = Job::new(Row::named(row)?[0], messages.parse()?, port.parse()?);
+    if matches!(job.row, Row::F3 | Row::F4) {
+        LazyLock::force(&LARGE);
+    }
 
     let (start, cpu_before) = (Instant::now(), cpu_micros()?);
     let runtime = builder.enable_all().build()?;
@@ -89,6 +99,9 @@ pub(crate) fn main(arguments: &[String]) -> Result {
     std::mem::forget(runtime);
     finished.map_err(|_| format!("not finished after {PATIENCE:?}"))???;
     println!("{cpu} {} {}", elapsed.as_micros(), peak_rss_kib()?);
+    if let Some([median, tail]) = round_trips::percentiles() {
+        println!("{} {}", median.as_nanos(), tail.as_nanos());
+    }
     Ok(())
 }
 

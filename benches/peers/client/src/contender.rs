@@ -2,12 +2,17 @@
 
 use futures_util::future::BoxFuture;
 
-use crate::job::{Job, Protocol, Result};
+use crate::job::{Job, Result};
+use crate::row::Row;
+
+/// Our client with its default options. Its other forms add `-` and a suffix.
+pub(crate) const HAREWIRE: &str = "harewire";
+pub(crate) const FLOOR: &str = "floor";
 
 pub(crate) struct Contender {
     pub(crate) name: &'static str,
-    pub(crate) protocols: &'static [Protocol],
-    /// Connects, does the job and closes. A publisher returns once the broker has confirmed every
+    pub(crate) takes: fn(Row) -> bool,
+    /// Connects, does the job and closes. A publisher returns once the broker has taken every
     /// message, and a consumer once its [`Tally`](crate::job::Tally) is complete.
     pub(crate) run: fn(Job) -> BoxFuture<'static, Result>,
 }

@@ -1,57 +1,59 @@
 //! The work that a contender is given.
 
-use std::fmt;
 use std::ops::Range;
-use std::str::FromStr;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+
+use crate::row::Row;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub(crate) const HOST: &str = "127.0.0.1";
-/// The queue or stream, which exists before a contender starts. AMQP publishes reach it through
+/// The queue or stream, which exists before a contender starts. C1's publishes reach it through
 /// the default exchange, with no properties.
 pub(crate) const TARGET: &str = "harewire-compare";
+
+// With these names and a delivery-mode of 2, the F rows move the messages of the codec's rows.
+pub(crate) const EXCHANGE: &str = "orders";
+pub(crate) const ROUTING_KEY: &str = "orders.eu.created";
+pub(crate) const CONSUMER_TAG: &str = "amq.ctag-0123456789abcdefghijkl";
+
 /// The most publishes that may be unconfirmed in C1.
 pub(crate) const AMQP_WINDOW: u64 = 1000;
 /// The most publishes that may be unconfirmed in C3.
 pub(crate) const STREAM_WINDOW: u64 = 10_000;
+/// The publishes whose confirms a task awaits together in F8.
+pub(crate) const ROUND: u64 = 100;
 pub(crate) const PREFETCH: u16 = 1000;
-const ACK_EVERY: u64 = 100;
-const BODY_LEN: usize = 100;
+pub(crate) const ACK_EVERY: u64 = 100;
+/// Small bodies repeat after this many.
+pub(crate) const PERIOD: u64 = 100;
 
-/// The body of the message at `index`, whose byte `j` is `(j + index) % 251`.
-#[inline]
-pub(crate) fn body(index: u64) -> &'static [u8] {
-    static PATTERN: [u8; 251 + BODY_LEN] = {
-        let mut pattern = [0; 251 + BODY_LEN];
-        let mut at = 0;
-        while at < pattern.len() {
-            pattern[at] = (at % 251) as u8;
-            at += 1;
-        }
-        pattern
-    };
-    &PATTERN[(index % 251) as usize..][..BODY_LEN]
-}
+/// The body of every large message.
+pub(crate) static LARGE: LazyLock<Bytes> =
+    LazyLock::new(|| (0..1 << 20).map(|at| (at % 251) as u8).collect());
 
-/// One row's work, on a broker at [`HOST`] that takes the login guest/guest.
+/// One row's work, on a server at [`HOST`] that takes the login guest/guest.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Job {
     pub(crate) row: Row,
     pub(crate) messages: u64,
     /// The port for the row's protocol.
     pub(crate) port: u16,
+    body_len: usize,
 }
 
 impl Job {
-    pub(crate) fn new(row: Row, messages: u64) -> Result<Self> {
-        let variable = match row.protocol() {
-            Protocol::Amqp => "HAREWIRE_AMQP_PORTS",
-            Protocol::Stream => "HAREWIRE_STREAM_PORTS",
-        };
-        let ports = std::env::var(variable).unwrap_or_default();
-        let port = ports.split([' ', ',']).next().and_then(|port| port.parse().ok());
-        let port = port.ok_or(format!("{variable} has no port; run scripts/compare --client"))?;
-        Ok(Self { row, messages, port })
+    /// Rounds `messages` up to whole blocks.
+    pub(crate) fn new(row: Row, messages: u64, port: u16) -> Self {
+        Self {
+            row,
+            messages: messages.next_multiple_of(row.block()),
+            port,
+            body_len: row.body_len(),
+        }
     }
 
     /// The job that consumes what this one publishes, or publishes what it consumes.
@@ -61,6 +63,7 @@ impl Job {
             Row::C2 => Row::C1,
             Row::C3 => Row::C4,
             Row::C4 => Row::C3,
+            _ => unreachable!("only a broker passes messages on"),
         };
         Self { row, ..*self }
     }
@@ -69,29 +72,87 @@ impl Job {
         format!("amqp://guest:guest@{HOST}:{}/%2f", self.port)
     }
 
-    /// The indexes of the messages, in bursts of half a window. Publishers that wait for room for
-    /// a whole burst write more at a time than those that follow each confirm.
-    pub(crate) fn bursts(&self, window: u64) -> impl Iterator<Item = Range<u64>> + use<> {
-        let (total, size) = (self.messages, window / 2);
+    /// The body of a task's message at `index`.
+    #[inline]
+    pub(crate) fn body(&self, index: u64) -> &'static [u8] {
+        static PATTERN: [u8; 256] = {
+            let mut pattern = [0; 256];
+            let mut at = 0;
+            while at < pattern.len() {
+                pattern[at] = at as u8;
+                at += 1;
+            }
+            pattern
+        };
+        PATTERN[(index % PERIOD) as usize..].get(..self.body_len).unwrap_or_else(|| &LARGE)
+    }
+
+    /// The messages of one task.
+    pub(crate) fn share(&self) -> u64 {
+        self.messages / self.row.tasks()
+    }
+
+    /// The indexes of a task's messages, `size` at a time.
+    pub(crate) fn rounds(&self, size: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let total = self.share();
         (0..total).step_by(size as usize).map(move |start| start..total.min(start + size))
     }
 
+    /// The indexes of the messages, in bursts of half a window. Publishers that wait for room for
+    /// a whole burst write more at a time than those that follow each confirm.
+    pub(crate) fn bursts(&self, window: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        self.rounds(window / 2)
+    }
+
     pub(crate) fn tally(&self) -> Tally {
-        Tally { received: 0, expected: self.messages }
+        Tally { job: *self, received: 0, expected: self.share() }
     }
 }
 
-/// Checks the number, order and content of what a consumer receives.
+/// Runs each future as a task of its own, and gives what they gave.
+pub(crate) async fn spawn_all<T: Send + 'static>(
+    tasks: Vec<impl Future<Output = Result<T>> + Send + 'static>,
+) -> Result<Vec<T>> {
+    try_join_all(tasks.into_iter().map(|task| async { tokio::spawn(task).await? })).await
+}
+
+/// Checks the number, order and content of what one task receives.
 pub(crate) struct Tally {
+    job: Job,
     received: u64,
     expected: u64,
 }
 
 impl Tally {
+    /// Compares the whole body.
     #[inline]
-    pub(crate) fn receive(&mut self, received: &[u8]) -> Result {
-        if self.is_complete() || received != body(self.received) {
-            return Err(format!("message {} is not what was published", self.received).into());
+    pub(crate) fn receive(&mut self, body: &[u8]) -> Result {
+        self.count(body == self.job.body(self.received))
+    }
+
+    /// Compares the whole body with the one that starts as it does, whatever its place.
+    #[inline]
+    pub(crate) fn receive_in_any_order(&mut self, body: &[u8]) -> Result {
+        self.count(body.first().is_some_and(|&first| body == self.job.body(first.into())))
+    }
+
+    /// Compares the routing key, and the length and last byte of the body, which costs too little
+    /// to hide a fast client.
+    #[inline]
+    pub(crate) fn glance<'a>(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result {
+        let seen = pieces.into_iter().fold((0, None), |(len, _), p| (len + p.len(), p.last()));
+        let body = self.job.body(self.received);
+        self.count(key.as_ref() == ROUTING_KEY.as_bytes() && seen == (body.len(), body.last()))
+    }
+
+    #[inline]
+    fn count(&mut self, is_right: bool) -> Result {
+        if self.is_complete() || !is_right {
+            return Err(wrong(self.received));
         }
         self.received += 1;
         Ok(())
@@ -102,100 +163,40 @@ impl Tally {
         self.received.is_multiple_of(ACK_EVERY) || self.is_complete()
     }
 
+    #[inline]
     pub(crate) fn is_complete(&self) -> bool {
         self.received == self.expected
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    Amqp,
-    Stream,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Row {
-    C1,
-    C2,
-    C3,
-    C4,
-}
-
-impl Row {
-    pub(crate) const ALL: [Self; 4] = [Self::C1, Self::C2, Self::C3, Self::C4];
-
-    pub(crate) fn work(self) -> &'static str {
-        match self {
-            Self::C1 => "publish with confirms, at most 1000 unconfirmed",
-            Self::C2 => "consume with prefetch 1000, acknowledging every 100",
-            Self::C3 => "publish to a stream with confirms, at most 10,000 unconfirmed",
-            Self::C4 => "consume a stream from its first offset",
-        }
-    }
-
-    pub(crate) fn protocol(self) -> Protocol {
-        match self {
-            Self::C1 | Self::C2 => Protocol::Amqp,
-            Self::C3 | Self::C4 => Protocol::Stream,
-        }
-    }
-
-    pub(crate) fn publishes(self) -> bool {
-        matches!(self, Self::C1 | Self::C3)
-    }
-
-    pub(crate) fn messages(self) -> u64 {
-        match self.protocol() {
-            Protocol::Amqp => 200_000,
-            Protocol::Stream => 1_000_000,
-        }
-    }
-
-    /// The ratios of the best peer's CPU time to harewire's: the least acceptable, and the aim.
-    pub(crate) fn target(self) -> (f64, f64) {
-        match self {
-            Self::C1 | Self::C2 => (2.0, 10.0),
-            Self::C3 => (3.0, 10.0),
-            Self::C4 => (5.0, 15.0),
-        }
-    }
-}
-
-impl fmt::Display for Row {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl FromStr for Row {
-    type Err = &'static str;
-
-    fn from_str(id: &str) -> std::result::Result<Self, Self::Err> {
-        let found = Self::ALL.into_iter().find(|row| row.to_string().eq_ignore_ascii_case(id));
-        found.ok_or("no such row; the client's rows are C1, C2, C3 and C4")
-    }
+#[cold]
+fn wrong(index: u64) -> Box<dyn std::error::Error + Send + Sync> {
+    format!("message {index} is not what was published").into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const JOB: Job = Job { row: Row::C2, messages: 1201, port: 0 };
-
     #[test]
     fn bursts_cover_every_message_once() {
-        assert_eq!(JOB.bursts(1000).collect::<Vec<_>>(), [0..500, 500..1000, 1000..1201]);
+        let bursts: Vec<_> = Job::new(Row::C1, 1201, 0).bursts(1000).collect();
+        assert_eq!(bursts, [0..500, 500..1000, 1000..1201]);
     }
 
     #[test]
     fn a_tally_refuses_a_repeat_a_gap_a_cut_and_an_extra() {
-        let mut tally = JOB.tally();
-        tally.receive(body(0)).unwrap();
-        for wrong in [body(0), body(2), &body(1)[..99]] {
+        let job = Job::new(Row::C2, 1201, 0);
+        let mut tally = job.tally();
+        tally.receive(job.body(0)).unwrap();
+        for wrong in [job.body(0), job.body(2), &job.body(1)[..99]] {
             tally.receive(wrong).unwrap_err();
+            tally.glance(ROUTING_KEY, [wrong]).unwrap_err();
         }
-        (1..1201).for_each(|index| tally.receive(body(index)).unwrap());
+        tally.glance("other", [job.body(1)]).unwrap_err();
+        tally.glance(ROUTING_KEY, job.body(1).chunks(30)).unwrap();
+        (2..1201).for_each(|index| tally.receive(job.body(index)).unwrap());
         assert!(tally.is_complete() && tally.is_ack_due());
-        tally.receive(body(1201)).unwrap_err();
+        tally.receive(job.body(1201)).unwrap_err();
     }
 }

@@ -1,6 +1,8 @@
 //! Measures harewire's client beside its peers. Run it through `scripts/compare --client`.
 //!
-//! Each run has a fresh queue or stream and two child processes, one after the other: a publisher
+//! An F row runs one child process against a peer that costs nothing.
+//!
+//! Each run of a C row has a fresh queue or stream and two child processes, one after the other: a publisher
 //! and a consumer. One is measured, and the other is always the protocol's first contender. So
 //! every consumer reads the same thing, and every publisher's output is checked by the same code.
 
@@ -8,8 +10,13 @@ mod broker;
 mod child;
 mod contender;
 mod contenders;
+mod free;
 mod job;
+mod prepared;
 mod report;
+mod round_trips;
+mod row;
+mod wire;
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::process::ExitCode;
@@ -17,10 +24,11 @@ use std::process::ExitCode;
 use lexopt::prelude::*;
 
 use crate::child::{Flavor, Usage};
-use crate::contender::Contender;
+use crate::contender::{Contender, FLOOR};
 use crate::contenders::CONTENDERS;
-use crate::job::{Job, Result, Row};
+use crate::job::{Job, Result};
 use crate::report::Figure;
+use crate::row::Row;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -42,36 +50,57 @@ fn compare() -> Result {
     let mut figures = Vec::new();
     for row in Row::ALL {
         if options.rows.is_empty() || options.rows.contains(&row) {
-            let messages = options.messages.map_or(row.messages(), NonZeroU64::get);
-            figures.extend(measure(&Job::new(row, messages)?, options.rounds)?);
+            figures.extend(measure(row, &options)?);
         }
     }
     let print = if options.json { report::json } else { report::table };
     Ok(print(&mut std::io::stdout(), &figures)?)
 }
 
-/// Runs every contender on each kind of runtime, and keeps its run of least CPU time.
-fn measure(job: &Job, rounds: NonZeroU32) -> Result<Vec<Figure>> {
-    let contenders: Vec<_> =
-        CONTENDERS.iter().filter(|each| each.protocols.contains(&job.row.protocol())).collect();
-    let mut figures = Vec::new();
-    for _ in 0..rounds.get() {
-        for flavor in Flavor::ALL {
-            for &contender in &contenders {
-                let usage = run(job, contender, flavor, contenders[0])?;
-                let figure = Figure::new(job, contender.name, flavor, usage);
-                eprintln!("{} {}, {flavor}: {:.0} ns", job.row, figure.name, figure.cpu_ns);
-                figures.push(figure);
+/// Runs every contender on each kind of runtime, then again on the one that suits it, and keeps
+/// its best run.
+fn measure(row: Row, options: &Options) -> Result<Vec<Figure>> {
+    let messages = options.messages.map_or(row.messages(), NonZeroU64::get);
+    let able: Vec<_> = CONTENDERS.iter().filter(|each| (each.takes)(row)).collect();
+    let is_chosen = |name| options.only.is_empty() || options.only.iter().any(|only| only == name);
+    let mut best: Vec<Figure> = Vec::new();
+    for _ in 0..options.rounds.get() {
+        for &contender in able.iter().filter(|each| is_chosen(each.name)) {
+            let name = contender.name;
+            let flavors = match best.iter().find(|figure| figure.name == name) {
+                _ if name == FLOOR => vec![Flavor::CurrentThread],
+                Some(figure) => vec![figure.flavor],
+                None => Flavor::ALL.to_vec(),
+            };
+            for flavor in flavors {
+                let measured = |job: &Job| {
+                    let usage = match row.needs_broker() {
+                        true => run_on_broker(job, contender, flavor, able[0])?,
+                        false => child::run(job, contender, flavor)?,
+                    };
+                    Ok(Figure::new(job, name, flavor, usage))
+                };
+                let figure = match row.needs_broker() {
+                    true => measured(&Job::new(row, messages, broker::port(row.protocol())?))?,
+                    false => free::serve(row, messages, measured)?,
+                };
+                eprintln!("{row} {name}, {flavor}: {:.0} ns", figure.cost());
+                best.push(figure);
             }
+            best.sort_by(|a, b| a.name.cmp(b.name).then(a.cost().total_cmp(&b.cost())));
+            best.dedup_by_key(|figure| figure.name);
         }
     }
-    figures.sort_by(|a, b| a.name.cmp(b.name).then(a.cpu_ns.total_cmp(&b.cpu_ns)));
-    figures.dedup_by_key(|figure| figure.name);
-    figures.sort_by(|a, b| a.cpu_ns.total_cmp(&b.cpu_ns));
-    Ok(figures)
+    best.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
+    Ok(best)
 }
 
-fn run(job: &Job, contender: &Contender, flavor: Flavor, partner: &Contender) -> Result<Usage> {
+fn run_on_broker(
+    job: &Job,
+    contender: &Contender,
+    flavor: Flavor,
+    partner: &Contender,
+) -> Result<Usage> {
     let counterpart = || child::run(&job.counterpart(), partner, Flavor::CurrentThread);
     broker::create(job)?;
     if !job.row.publishes() {
@@ -90,22 +119,37 @@ struct Options {
     rounds: NonZeroU32,
     messages: Option<NonZeroU64>,
     rows: Vec<Row>,
+    only: Vec<String>,
 }
 
 impl Options {
     fn parse() -> Result<Self> {
-        let mut options =
-            Self { json: false, rounds: NonZeroU32::MIN, messages: None, rows: Vec::new() };
+        let mut options = Self {
+            json: false,
+            rounds: NonZeroU32::MIN,
+            messages: None,
+            rows: Vec::new(),
+            only: Vec::new(),
+        };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
                 Long("json") => options.json = true,
                 Long("rounds") => options.rounds = parser.value()?.parse()?,
                 Long("messages") => options.messages = Some(parser.value()?.parse()?),
-                Value(row) => options.rows.push(row.parse()?),
+                Long("only") => options.only = parser.value()?.parse_with(known_names)?,
+                Value(row) => options.rows.extend(row.parse_with(Row::named)?),
                 _ => return Err(argument.unexpected().into()),
             }
         }
         Ok(options)
     }
+}
+
+fn known_names(list: &str) -> std::result::Result<Vec<String>, String> {
+    let known: Vec<_> = CONTENDERS.iter().map(|each| each.name).collect();
+    if !list.split(',').all(|name| known.contains(&name)) {
+        return Err(format!("no such contender; they are {}", known.join(", ")));
+    }
+    Ok(list.split(',').map(Into::into).collect())
 }

@@ -116,9 +116,9 @@ mod tests {
     #[test]
     fn ratios_are_over_the_fastest_rust_peer() {
         for (ours, expected) in [
-            (30.0, "harewire 30.0 0 10x 12x 30x MISSED"),
-            (25.0, "harewire 25.0 0 12x 12x 30x must met"),
-            (10.0, "harewire 10.0 0 30x 12x 30x aim met"),
+            (20.0, "harewire 20.0 0 15x 18x 40x MISSED"),
+            (15.0, "harewire 15.0 0 20x 18x 40x must met"),
+            (7.5, "harewire 7.5 0 40x 18x 40x aim met"),
         ] {
             let words = printed(table, ours).split_whitespace().collect::<Vec<_>>().join(" ");
             assert!(words.contains(expected), "{words}");

@@ -14,17 +14,42 @@ use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, Nack, Return};
 use tokio::sync::Semaphore;
 
 use crate::contender::Contender;
-use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, Result, TARGET, body};
+use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Result, TARGET};
+use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::round_trips::RoundTrips;
+use crate::row::{Protocol, Row};
 
-pub(super) const CONTENDER: Contender =
-    Contender { name: "amqprs", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };
+pub(super) const CONTENDER: Contender = Contender {
+    name: "amqprs",
+    takes: |row| row.protocol() == Protocol::Amqp,
+    run: |job| Box::pin(run(job)),
+};
 
 async fn run(job: Job) -> Result {
     let (connection, channel) = open(&job).await?;
-    if job.row.publishes() {
-        publish(&job, &channel).await?;
-    } else {
-        consume(&job, &channel).await?;
+    let mut channels = Vec::new();
+    match job.row {
+        Row::C1 => publish(&job, &channel).await?,
+        Row::C2 => consume(&job, &channel).await?,
+        Row::F2 | Row::F4 => flood(&job, &channel).await?,
+        Row::F6 => call(&job, &channel).await?,
+        Row::F8 => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(publish_rounds(job, connection.open_channel(None).await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+        _ => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(drain(job, connection.open_channel(None).await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+    }
+    for channel in channels {
+        channel.close().await?;
     }
     close(connection, channel).await
 }
@@ -51,7 +76,7 @@ async fn publish(job: &Job, channel: &Channel) -> Result {
         for index in burst {
             let arguments = BasicPublishArguments::new("", TARGET);
             channel
-                .basic_publish(BasicProperties::default(), body(index).into(), arguments)
+                .basic_publish(BasicProperties::default(), job.body(index).into(), arguments)
                 .await?;
         }
     }
@@ -71,6 +96,52 @@ async fn consume(job: &Job, channel: &Channel) -> Result {
             let tag = message.deliver.ok_or("a message without a delivery")?.delivery_tag();
             channel.basic_ack(BasicAckArguments::new(tag, true)).await?;
         }
+    }
+    Ok(())
+}
+
+async fn send(job: &Job, channel: &Channel, index: u64) -> Result {
+    let properties = BasicProperties::default().with_delivery_mode(2).finish();
+    let arguments = BasicPublishArguments::new(EXCHANGE, ROUTING_KEY);
+    Ok(channel.basic_publish(properties, job.body(index).into(), arguments).await?)
+}
+
+async fn flood(job: &Job, channel: &Channel) -> Result {
+    for index in 0..job.messages {
+        send(job, channel, index).await?;
+    }
+    Ok(())
+}
+
+async fn publish_rounds(job: Job, channel: Channel) -> Result<Channel> {
+    let room = Arc::new(Semaphore::new(0));
+    let confirms = Confirms { room: room.clone(), through: 0, ahead: BTreeSet::new() };
+    channel.register_callback(confirms).await?;
+    channel.confirm_select(ConfirmSelectArguments::default()).await?;
+    for round in job.rounds(ROUND) {
+        for index in round.clone() {
+            send(&job, &channel, index).await?;
+        }
+        room.acquire_many((round.end - round.start) as u32).await?.forget();
+    }
+    Ok(channel)
+}
+
+async fn drain(job: Job, channel: Channel) -> Result<Channel> {
+    let arguments = BasicConsumeArguments::new(TARGET, CONSUMER_TAG).manual_ack(false).finish();
+    let ((_, mut messages), mut tally) = (channel.basic_consume_rx(arguments).await?, job.tally());
+    while !tally.is_complete() {
+        let message = messages.recv().await.ok_or("the consumer ended early")?;
+        let deliver = message.deliver.ok_or("a message without a delivery")?;
+        tally.glance(deliver.routing_key(), message.content.as_deref())?;
+    }
+    Ok(channel)
+}
+
+async fn call(job: &Job, channel: &Channel) -> Result {
+    let mut round_trips = RoundTrips::new(job);
+    while round_trips.is_call_due() {
+        channel.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
     }
     Ok(())
 }

@@ -2,21 +2,48 @@
 
 use std::mem;
 
-use bunny_rs::{Channel, Connection, ConsumeOptions, PublishConfirm, PublishOptions};
+use bunny_rs::{
+    BasicProperties, Channel, Connection, ConsumeOptions, PublishConfirm, PublishOptions,
+};
 
 use crate::contender::Contender;
-use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, Result, TARGET, body};
+use crate::job::{AMQP_WINDOW, Job, PREFETCH, Result, TARGET};
+use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::round_trips::RoundTrips;
+use crate::row::{Protocol, Row};
 
-pub(super) const CONTENDER: Contender =
-    Contender { name: "bunny-rs", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };
+pub(super) const CONTENDER: Contender = Contender {
+    name: "bunny-rs",
+    takes: |row| row.protocol() == Protocol::Amqp,
+    run: |job| Box::pin(run(job)),
+};
 
 async fn run(job: Job) -> Result {
     let connection = Connection::from_uri(&job.amqp_uri()).await?;
     let mut channel = connection.open_channel().await?;
-    if job.row.publishes() {
-        publish(&job, &mut channel).await?;
-    } else {
-        consume(&job, &mut channel).await?;
+    let mut channels = Vec::new();
+    match job.row {
+        Row::C1 => publish(&job, &mut channel).await?,
+        Row::C2 => consume(&job, &mut channel).await?,
+        Row::F2 | Row::F4 => flood(&job, &mut channel).await?,
+        Row::F6 => call(&job, &mut channel).await?,
+        Row::F8 => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(publish_rounds(job, connection.open_channel().await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+        _ => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(drain(job, connection.open_channel().await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+    }
+    for mut channel in channels {
+        channel.close().await?;
     }
     channel.close().await?;
     Ok(connection.close().await?)
@@ -28,7 +55,7 @@ async fn publish(job: &Job, channel: &mut Channel) -> Result {
     let (mut earlier, mut latest) = (Vec::new(), Vec::new());
     for burst in job.bursts(AMQP_WINDOW) {
         for index in burst {
-            let confirm = channel.basic_publish("", TARGET, &options, body(index)).await?;
+            let confirm = channel.basic_publish("", TARGET, &options, job.body(index)).await?;
             latest.push(confirm.ok_or("confirms are off")?);
         }
         confirmed(&mut earlier).await?;
@@ -55,6 +82,50 @@ async fn consume(job: &Job, channel: &mut Channel) -> Result {
         if tally.is_ack_due() {
             channel.basic_ack(delivery.delivery_tag, true).await?;
         }
+    }
+    Ok(())
+}
+
+fn persistent() -> PublishOptions {
+    PublishOptions { mandatory: false, properties: BasicProperties::default().persistent() }
+}
+
+async fn flood(job: &Job, channel: &mut Channel) -> Result {
+    let options = persistent();
+    for index in 0..job.messages {
+        channel.basic_publish(EXCHANGE, ROUTING_KEY, &options, job.body(index)).await?;
+    }
+    Ok(())
+}
+
+async fn publish_rounds(job: Job, mut channel: Channel) -> Result<Channel> {
+    channel.confirm_select().await?;
+    let (options, mut confirms) = (persistent(), Vec::new());
+    for round in job.rounds(ROUND) {
+        for index in round {
+            let confirm =
+                channel.basic_publish(EXCHANGE, ROUTING_KEY, &options, job.body(index)).await?;
+            confirms.push(confirm.ok_or("confirms are off")?);
+        }
+        confirmed(&mut confirms).await?;
+    }
+    Ok(channel)
+}
+
+async fn drain(job: Job, mut channel: Channel) -> Result<Channel> {
+    channel.basic_consume(TARGET, CONSUMER_TAG, ConsumeOptions::default().no_ack(true)).await?;
+    let mut tally = job.tally();
+    while !tally.is_complete() {
+        let delivery = channel.recv_delivery().await?.ok_or("the consumer ended early")?;
+        tally.glance(&delivery.routing_key, [&delivery.body[..]])?;
+    }
+    Ok(channel)
+}
+
+async fn call(job: &Job, channel: &mut Channel) -> Result {
+    let mut round_trips = RoundTrips::new(job);
+    while round_trips.is_call_due() {
+        channel.basic_qos(PREFETCH).await?;
     }
     Ok(())
 }

@@ -2,28 +2,29 @@
 
 use std::time::Duration;
 
-use harewire_client::codec::amqp::{ConfirmTracker, Properties, basic, confirm};
+use harewire_client::codec::amqp::{ConfirmTracker, basic, confirm};
 use harewire_client::codec::message::{Data, Message};
 use harewire_client::codec::stream::{
     self as stream_codec, CreditWindow, OffsetSpec, Scratch, command,
 };
 use harewire_client::{amqp, stream};
 
-use crate::contender::Contender;
-use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Protocol, Result, STREAM_WINDOW, TARGET, body};
+use crate::contender::{Contender, HAREWIRE};
+use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Result, STREAM_WINDOW, TARGET};
+use crate::job::{CONSUMER_TAG, LARGE, ROUND, spawn_all};
+use crate::prepared::heading;
+use crate::round_trips::RoundTrips;
+use crate::row::{Protocol, Row};
 
 /// Every option at its default.
-pub(super) const CONTENDER: Contender = Contender {
-    name: "harewire",
-    protocols: &[Protocol::Amqp, Protocol::Stream],
-    run: |job| Box::pin(run(job, Duration::ZERO)),
-};
+pub(super) const CONTENDER: Contender =
+    Contender { name: HAREWIRE, takes: |_| true, run: |job| Box::pin(run(job, Duration::ZERO)) };
 
 /// With `read_interval`, which adds up to that much latency.
 pub(super) const PACED: Contender = Contender {
     name: "harewire-paced",
+    takes: |row| matches!(row, Row::C1 | Row::C2),
     run: |job| Box::pin(run(job, Duration::from_millis(4))),
-    ..CONTENDER
 };
 
 /// A chunk of these messages can be nearly 1 MiB, so a few keep the socket busy.
@@ -41,22 +42,82 @@ async fn run_amqp(job: Job, read_interval: Duration) -> Result {
     options.read_interval = read_interval;
     let (connection, mut events) = amqp::Connection::connect(&options).await?;
     let channel = connection.open_channel().await?;
-    if job.row.publishes() {
-        publish_amqp(&job, &channel, &mut events).await?;
-    } else {
-        consume_amqp(&job, &channel, &mut events).await?;
+    match job.row {
+        Row::C1 => publish_amqp(&job, &channel, &mut events).await?,
+        Row::C2 => consume_amqp(&job, &channel, &mut events).await?,
+        Row::F2 | Row::F4 => flood(&job, &channel).await?,
+        Row::F6 => call(&job, &channel).await?,
+        Row::F8 => {
+            // Sharing one channel is the harder case, and the peers each have one for a task.
+            channel.call(confirm::Select::default()).await?;
+            let tasks = (0..job.row.tasks()).map(|_| publish_rounds(job, channel.clone()));
+            spawn_all(tasks.collect()).await?;
+        }
+        _ => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(drain(job, connection.open_channel().await?));
+            }
+            spawn_all(tasks).await?;
+        }
     }
     Ok(connection.close().await?)
 }
 
+async fn flood(job: &Job, channel: &amqp::Channel) -> Result {
+    let (method, properties) = heading(job.row);
+    for index in 0..job.messages {
+        match job.row {
+            Row::F4 => channel.publish_bytes(method, properties, &LARGE).await?,
+            _ => channel.publish(method, properties, job.body(index)).await?,
+        };
+    }
+    Ok(())
+}
+
+async fn publish_rounds(job: Job, channel: amqp::Channel) -> Result {
+    let ((method, properties), mut confirms) = (heading(job.row), Vec::new());
+    for round in job.rounds(ROUND) {
+        for index in round {
+            confirms.push(channel.publish_confirmed(method, properties, job.body(index)).await?);
+        }
+        while let Some(confirm) = confirms.pop() {
+            confirm.await?;
+        }
+    }
+    Ok(())
+}
+
+async fn drain(job: Job, channel: amqp::Channel) -> Result {
+    let (queue, consumer_tag) = (TARGET.into(), CONSUMER_TAG.into());
+    let consume = basic::Consume { queue, consumer_tag, no_ack: true, ..Default::default() };
+    let (mut consumer, mut tally) = (channel.consume(consume).await?, job.tally());
+    while !tally.is_complete() {
+        let delivery = consumer.next().await.ok_or("the consumer ended early")??;
+        match job.row {
+            Row::F3 => tally.glance(delivery.view().routing_key, delivery.pieces())?,
+            _ => tally.glance(delivery.view().routing_key, [&delivery.body()[..]])?,
+        }
+    }
+    Ok(())
+}
+
+async fn call(job: &Job, channel: &amqp::Channel) -> Result {
+    let mut round_trips = RoundTrips::new(job);
+    while round_trips.is_call_due() {
+        channel.call(basic::Qos { prefetch_count: PREFETCH, ..Default::default() }).await?;
+    }
+    Ok(())
+}
+
 async fn publish_amqp(job: &Job, channel: &amqp::Channel, events: &mut amqp::Events) -> Result {
     channel.call(confirm::Select::default()).await?;
-    let method = basic::Publish { routing_key: TARGET.into(), ..Default::default() };
+    let (method, properties) = heading(job.row);
     let mut unconfirmed = ConfirmTracker::new();
     for burst in job.bursts(AMQP_WINDOW) {
         let most = if burst.end == job.messages { 0 } else { AMQP_WINDOW as usize / 2 };
         for index in burst {
-            let number = channel.publish(method, Properties::EMPTY, body(index)).await?;
+            let number = channel.publish(method, properties, job.body(index)).await?;
             unconfirmed.handle_publish(number.ok_or("not in confirm mode")?, ())?;
         }
         while unconfirmed.len() > most {
@@ -115,7 +176,9 @@ async fn publish_stream(
         let most = if burst.end == job.messages { 0 } else { STREAM_WINDOW as usize / 2 };
         burst.clone().try_for_each(|index| unconfirmed.handle_publish(index, ()))?;
         connection
-            .publish(0, |frames| burst.try_for_each(|index| frames.push(index, Data(body(index)))))
+            .publish(0, |frames| {
+                burst.try_for_each(|index| frames.push(index, Data(job.body(index))))
+            })
             .await??;
         while unconfirmed.len() > most {
             match events.next().await {

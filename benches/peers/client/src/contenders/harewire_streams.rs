@@ -4,11 +4,12 @@ use harewire_streams::codec::message::{Data, Message};
 use harewire_streams::{Environment, Start};
 
 use crate::contender::Contender;
-use crate::job::{HOST, Job, Protocol, Result, STREAM_WINDOW, TARGET, body};
+use crate::job::{HOST, Job, Result, STREAM_WINDOW, TARGET};
+use crate::row::Protocol;
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "harewire-streams",
-    protocols: &[Protocol::Stream],
+    takes: |row| row.protocol() == Protocol::Stream,
     run: |job| Box::pin(run(job, false)),
 };
 
@@ -34,7 +35,7 @@ async fn publish(job: &Job, environment: &Environment) -> Result {
     let mut messages = Vec::new();
     for burst in job.bursts(STREAM_WINDOW) {
         messages.clear();
-        messages.extend(burst.map(|index| Data(body(index))));
+        messages.extend(burst.map(|index| Data(job.body(index))));
         producer.send_batch(&messages).await?;
     }
     Ok(producer.close().await?)

@@ -1,23 +1,50 @@
 //! `lapin`.
 
+use std::ops::Range;
+
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
-use lapin::options::BasicAckOptions;
-use lapin::{Channel, Connection, PublisherConfirm};
+use lapin::options::{BasicAckOptions, BasicConsumeOptions};
+use lapin::{BasicProperties, Channel, Connection, PublisherConfirm};
 
 use crate::contender::Contender;
-use crate::job::{AMQP_WINDOW, Job, PREFETCH, Protocol, Result, TARGET, body};
+use crate::job::{AMQP_WINDOW, Job, PREFETCH, Result, TARGET};
+use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::round_trips::RoundTrips;
+use crate::row::{Protocol, Row};
 
-pub(super) const CONTENDER: Contender =
-    Contender { name: "lapin", protocols: &[Protocol::Amqp], run: |job| Box::pin(run(job)) };
+pub(super) const CONTENDER: Contender = Contender {
+    name: "lapin",
+    takes: |row| row.protocol() == Protocol::Amqp,
+    run: |job| Box::pin(run(job)),
+};
 
 async fn run(job: Job) -> Result {
     let connection = Connection::connect(&job.amqp_uri(), Default::default()).await?;
     let channel = connection.create_channel().await?;
-    if job.row.publishes() {
-        publish(&job, &channel).await?;
-    } else {
-        consume(&job, &channel).await?;
+    let mut channels = Vec::new();
+    match job.row {
+        Row::C1 => publish(&job, &channel).await?,
+        Row::C2 => consume(&job, &channel).await?,
+        Row::F2 | Row::F4 => flood(&job, &channel).await?,
+        Row::F6 => call(&job, &channel).await?,
+        Row::F8 => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(publish_rounds(job, connection.create_channel().await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+        _ => {
+            let mut tasks = Vec::new();
+            for _ in 0..job.row.tasks() {
+                tasks.push(drain(job, connection.create_channel().await?));
+            }
+            channels = spawn_all(tasks).await?;
+        }
+    }
+    for channel in channels {
+        channel.close(200, "".into()).await?;
     }
     Ok(connection.close(200, "".into()).await?)
 }
@@ -26,7 +53,7 @@ async fn publish(job: &Job, channel: &Channel) -> Result {
     channel.confirm_select(Default::default()).await?;
     let publish = |index| {
         let (options, properties) = Default::default();
-        channel.basic_publish("".into(), TARGET.into(), options, body(index), properties)
+        channel.basic_publish("".into(), TARGET.into(), options, job.body(index), properties)
     };
     let mut earlier = Vec::new();
     for burst in job.bursts(AMQP_WINDOW) {
@@ -59,6 +86,51 @@ async fn consume(job: &Job, channel: &Channel) -> Result {
         if tally.is_ack_due() {
             channel.basic_ack(delivery.delivery_tag, BasicAckOptions { multiple: true }).await?;
         }
+    }
+    Ok(())
+}
+
+async fn send(job: &Job, channel: &Channel, indexes: Range<u64>) -> Result<Vec<PublisherConfirm>> {
+    let publish = |index| {
+        let properties = BasicProperties::default().with_delivery_mode(2);
+        let (exchange, key) = (EXCHANGE.into(), ROUTING_KEY.into());
+        channel.basic_publish(exchange, key, Default::default(), job.body(index), properties)
+    };
+    Ok(try_join_all(indexes.map(publish)).await?)
+}
+
+async fn flood(job: &Job, channel: &Channel) -> Result {
+    for round in job.rounds(job.row.block()) {
+        send(job, channel, round).await?;
+    }
+    Ok(())
+}
+
+async fn publish_rounds(job: Job, channel: Channel) -> Result<Channel> {
+    channel.confirm_select(Default::default()).await?;
+    for round in job.rounds(ROUND) {
+        confirmed(send(&job, &channel, round).await?).await?;
+    }
+    Ok(channel)
+}
+
+async fn drain(job: Job, channel: Channel) -> Result<Channel> {
+    let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let consume =
+        channel.basic_consume(TARGET.into(), CONSUMER_TAG.into(), options, Default::default());
+    let (mut consumer, mut tally) = (consume.await?, job.tally());
+    while !tally.is_complete() {
+        let delivery = consumer.next().await.ok_or("the consumer ended early")??;
+        tally.glance(delivery.routing_key.as_str(), [&delivery.data[..]])?;
+    }
+    channel.basic_cancel(CONSUMER_TAG.into(), Default::default()).await?;
+    Ok(channel)
+}
+
+async fn call(job: &Job, channel: &Channel) -> Result {
+    let mut round_trips = RoundTrips::new(job);
+    while round_trips.is_call_due() {
+        channel.basic_qos(PREFETCH, Default::default()).await?;
     }
     Ok(())
 }

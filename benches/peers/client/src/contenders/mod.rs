@@ -2,6 +2,7 @@
 
 pub(crate) mod amqprs;
 mod bunny;
+mod floor;
 mod harewire;
 mod harewire_streams;
 mod lapin;
@@ -9,7 +10,7 @@ pub(crate) mod stream_client;
 
 use crate::contender::Contender;
 
-/// The first of each protocol is also the unmeasured partner of every run.
+/// The first of each protocol is also the unmeasured partner of every run on a broker.
 pub(crate) const CONTENDERS: &[Contender] = &[
     amqprs::CONTENDER,
     bunny::CONTENDER,
@@ -19,4 +20,5 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     harewire::PACED,
     harewire_streams::CONTENDER,
     harewire_streams::CHUNKS,
+    floor::CONTENDER,
 ];

@@ -9,11 +9,12 @@ use rabbitmq_stream_client::types::{Message, OffsetSpecification};
 use tokio::sync::Semaphore;
 
 use crate::contender::Contender;
-use crate::job::{HOST, Job, Protocol, Result, STREAM_WINDOW, TARGET, body};
+use crate::job::{HOST, Job, Result, STREAM_WINDOW, TARGET};
+use crate::row::Protocol;
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "rabbitmq-stream-client",
-    protocols: &[Protocol::Stream],
+    takes: |row| row.protocol() == Protocol::Stream,
     run: |job| if job.row.publishes() { Box::pin(publish(job)) } else { Box::pin(consume(job)) },
 };
 
@@ -29,7 +30,8 @@ async fn publish(job: Job) -> Result {
     let room = Arc::new(Semaphore::new(STREAM_WINDOW as usize));
     for burst in job.bursts(STREAM_WINDOW) {
         room.acquire_many((burst.end - burst.start) as u32).await?.forget();
-        let messages = burst.map(|index| Message::builder().body(body(index)).build()).collect();
+        let messages =
+            burst.map(|index| Message::builder().body(job.body(index)).build()).collect();
         let room = room.clone();
         let sent = producer.batch_send(messages, move |status| {
             match status {
@@ -50,7 +52,12 @@ async fn consume(job: Job) -> Result {
     let mut tally = job.tally();
     while !tally.is_complete() {
         let delivery = consumer.next().await.ok_or("the consumer ended early")??;
-        tally.receive(delivery.message().data().unwrap_or_default())?;
+        let body = delivery.message().data().unwrap_or_default();
+        // It keeps chunks in order only by asking for one at a time, which F5's peer ignores.
+        match job.row.needs_broker() {
+            true => tally.receive(body)?,
+            false => tally.receive_in_any_order(body)?,
+        }
     }
     Ok(consumer.handle().close().await?)
 }

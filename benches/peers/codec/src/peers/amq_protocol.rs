@@ -10,11 +10,17 @@ use harewire_benches::values::{self, BODY_MAX, CHANNEL, Message};
 use harewire_benches::{Checksum, Contender, Row};
 
 use super::slab::Slab;
+use super::whole::{self, Numbers, Part};
 
 const NAME: &str = "amq-protocol";
 
 pub(super) fn contenders() -> Vec<Contender> {
     vec![
+        whole::each(Row::W1, NAME, small),
+        whole::each(Row::W2, NAME, rich),
+        whole::collected(Row::W3, NAME, small),
+        whole::each(Row::W4, NAME, small),
+        prepared::<true>(Row::W6, small_properties()),
         decoder(Row::A1, small),
         decoder(Row::A2, rich),
         decoder(Row::A2All, whole),
@@ -22,11 +28,29 @@ pub(super) fn contenders() -> Vec<Contender> {
         decoder(Row::A2Struct, three_headers),
         decoder(Row::A3, small),
         decoder(Row::A4, ack),
-        prepared(Row::E1, small_properties()),
-        prepared(Row::E1Large, small_properties()),
-        prepared(Row::E2Pre, rich_properties(&Message::new(0, 0).message_id)),
+        prepared::<false>(Row::E1, small_properties()),
+        prepared::<false>(Row::E1Large, small_properties()),
+        prepared::<false>(Row::E2Pre, rich_properties(&Message::new(0, 0).message_id)),
         built(Row::E2Built),
     ]
+}
+
+impl Part for AMQPFrame {
+    #[inline(always)]
+    fn take(input: &mut &[u8]) -> Self {
+        let (rest, frame) = parse_frame(*input).unwrap();
+        *input = rest;
+        frame
+    }
+
+    #[inline(always)]
+    fn body_size(&self) -> u64 {
+        match self {
+            Self::Header(_, header) => header.body_size,
+            Self::Body(_, body) => body.len() as u64,
+            _ => 0,
+        }
+    }
 }
 
 fn decoder(row: Row, read: impl Fn(&AMQPFrame, &mut Checksum) + 'static) -> Contender {
@@ -125,11 +149,15 @@ fn ack(frame: &AMQPFrame, sum: &mut Checksum) {
 // Frames own their contents. The method and the bodies are made into frames beforehand, so that
 // the crate is not charged for copying them.
 
-fn prepared(row: Row, properties: BasicProperties) -> Contender {
+fn prepared<const CONFIRMS: bool>(row: Row, properties: BasicProperties) -> Contender {
     let (method, bodies) = (method(), bodies(row));
     let header = header(&row.workload().messages[0], properties);
+    let mut numbers = Numbers::default();
     Contender::encoder(row, NAME, move |_, out| {
-        bodies.iter().for_each(|body| publish(&method, &header, body, out));
+        for body in &bodies {
+            publish(&method, &header, body, out);
+            numbers.count::<CONFIRMS>();
+        }
     })
 }
 

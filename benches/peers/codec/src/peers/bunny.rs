@@ -10,12 +10,20 @@ use bunny_rs::{BasicProperties, FieldTable, FieldValue};
 use harewire_benches::values::{self, BODY_MAX, CHANNEL, Message};
 use harewire_benches::{Checksum, Contender, Row};
 
+use super::whole::{self, Numbers, Part};
+
 const NAME: &str = "bunny-rs";
 
 pub(super) fn contenders() -> Vec<Contender> {
     let codec = || AmqpCodec::new_framing(values::FRAME_MAX);
     let first_id = Message::new(0, 0).message_id;
     vec![
+        whole::each(Row::W1, NAME, small),
+        whole::each(Row::W2, NAME, rich),
+        whole::collected(Row::W3, NAME, small),
+        whole::each(Row::W4, NAME, small),
+        prepared::<true>(Row::W6, small_properties()),
+        prepared_frames::<true>(Row::W6, small_properties()),
         decoder(Row::A1, small),
         decoder(Row::A2, rich),
         decoder(Row::A2All, whole),
@@ -24,14 +32,14 @@ pub(super) fn contenders() -> Vec<Contender> {
         // so it cannot read a shared slice: A3framed shows it.
         decoder(Row::A3, small),
         decoder(Row::A4, ack),
-        Contender::framed(Row::A1Framed, NAME, codec(), small),
-        Contender::framed(Row::A2Framed, NAME, codec(), rich),
-        Contender::framed(Row::A3Framed, NAME, codec(), small),
-        prepared(Row::E1, small_properties()),
-        prepared_frames(Row::E1, small_properties()),
-        prepared(Row::E1Large, small_properties()),
-        prepared(Row::E2Pre, rich_properties(&first_id)),
-        prepared_frames(Row::E2Pre, rich_properties(&first_id)),
+        Contender::framed(Row::A1Framed, NAME, codec(), |frame, sum| small(&frame, sum)),
+        Contender::framed(Row::A2Framed, NAME, codec(), |frame, sum| rich(&frame, sum)),
+        Contender::framed(Row::A3Framed, NAME, codec(), |frame, sum| small(&frame, sum)),
+        prepared::<false>(Row::E1, small_properties()),
+        prepared_frames::<false>(Row::E1, small_properties()),
+        prepared::<false>(Row::E1Large, small_properties()),
+        prepared::<false>(Row::E2Pre, rich_properties(&first_id)),
+        prepared_frames::<false>(Row::E2Pre, rich_properties(&first_id)),
         Contender::encoder(Row::E2Built, NAME, |messages, out| {
             for message in messages {
                 publish(message, &rich_properties(&message.message_id), out);
@@ -40,12 +48,30 @@ pub(super) fn contenders() -> Vec<Contender> {
     ]
 }
 
-fn decoder(row: Row, read: impl Fn(Frame, &mut Checksum) + 'static) -> Contender {
+impl Part for Frame {
+    #[inline(always)]
+    fn take(input: &mut &[u8]) -> Self {
+        let (rest, frame) = parse_frame(input).unwrap();
+        *input = rest;
+        frame
+    }
+
+    #[inline(always)]
+    fn body_size(&self) -> u64 {
+        match self {
+            Self::Header(_, header) => header.body_size,
+            Self::Body(_, body) => body.len() as u64,
+            _ => 0,
+        }
+    }
+}
+
+fn decoder(row: Row, read: impl Fn(&Frame, &mut Checksum) + 'static) -> Contender {
     Contender::decoder(row, NAME, move |mut input| {
         let mut sum = Checksum::default();
         while !input.is_empty() {
             let (rest, frame) = parse_frame(input).unwrap();
-            read(frame, &mut sum);
+            read(&frame, &mut sum);
             input = rest;
         }
         sum
@@ -70,14 +96,14 @@ fn delivery(frame: &Frame, sum: &mut Checksum, read: impl Fn(&BasicProperties, &
     }
 }
 
-fn small(frame: Frame, sum: &mut Checksum) {
-    delivery(&frame, sum, |properties, sum| {
+fn small(frame: &Frame, sum: &mut Checksum) {
+    delivery(frame, sum, |properties, sum| {
         sum.number(properties.get_delivery_mode().unwrap() as u8);
     });
 }
 
-fn rich(frame: Frame, sum: &mut Checksum) {
-    delivery(&frame, sum, |properties, sum| {
+fn rich(frame: &Frame, sum: &mut Checksum) {
+    delivery(frame, sum, |properties, sum| {
         sum.bytes(properties.get_message_id().unwrap());
         if let Some(FieldValue::LongString(text)) = properties.get_headers().unwrap().get("tenant")
         {
@@ -86,15 +112,15 @@ fn rich(frame: Frame, sum: &mut Checksum) {
     });
 }
 
-fn whole(frame: Frame, sum: &mut Checksum) {
-    if let Frame::Method(_, method) = &frame
+fn whole(frame: &Frame, sum: &mut Checksum) {
+    if let Frame::Method(_, method) = frame
         && let Method::BasicDeliver { consumer_tag, redelivered, exchange, .. } = &**method
     {
         sum.bytes(consumer_tag);
         sum.number(*redelivered);
         sum.bytes(exchange);
     }
-    delivery(&frame, sum, |properties, sum| {
+    delivery(frame, sum, |properties, sum| {
         sum.bytes(properties.get_content_type().unwrap());
         table(properties.get_headers().unwrap(), sum);
         sum.number(properties.get_delivery_mode().unwrap() as u8);
@@ -118,9 +144,9 @@ fn table(entries: &FieldTable, sum: &mut Checksum) {
     }
 }
 
-fn ack(frame: Frame, sum: &mut Checksum) {
+fn ack(frame: &Frame, sum: &mut Checksum) {
     if let Frame::Method(_, method) = frame
-        && let Method::BasicAck { delivery_tag, multiple } = *method
+        && let Method::BasicAck { delivery_tag, multiple } = **method
     {
         sum.number(delivery_tag);
         sum.number(multiple);
@@ -128,9 +154,13 @@ fn ack(frame: Frame, sum: &mut Checksum) {
 }
 
 /// The one call that the crate's own client publishes with.
-fn prepared(row: Row, properties: BasicProperties) -> Contender {
+fn prepared<const CONFIRMS: bool>(row: Row, properties: BasicProperties) -> Contender {
+    let mut numbers = Numbers::default();
     Contender::encoder(row, NAME, move |messages, out| {
-        messages.iter().for_each(|message| publish(message, &properties, out));
+        for message in messages {
+            publish(message, &properties, out);
+            numbers.count::<CONFIRMS>();
+        }
     })
 }
 
@@ -142,7 +172,7 @@ fn publish(message: &Message, properties: &BasicProperties, out: &mut Vec<u8>) {
 }
 
 /// Frame by frame, with the properties serialized once and the bodies already held as frames.
-fn prepared_frames(row: Row, properties: BasicProperties) -> Contender {
+fn prepared_frames<const CONFIRMS: bool>(row: Row, properties: BasicProperties) -> Contender {
     let mut raw = Vec::new();
     serialize_basic_properties(&properties, &mut raw).unwrap();
     let messages = &row.workload().messages;
@@ -161,11 +191,13 @@ fn prepared_frames(row: Row, properties: BasicProperties) -> Contender {
     let bodies: Vec<_> =
         messages.iter().map(|message| Frame::Body(CHANNEL, message.body.clone().into())).collect();
 
+    let mut numbers = Numbers::default();
     Contender::encoder(row, NAME, move |_, out| {
         for body in &bodies {
             for frame in [&method, &header, body] {
                 serialize_frame(frame, out).unwrap();
             }
+            numbers.count::<CONFIRMS>();
         }
     })
 }

@@ -10,6 +10,7 @@ mod librabbitmq;
 mod names;
 mod slab;
 mod stream_protocol;
+mod whole;
 
 use harewire_benches::Contender;
 

@@ -2,6 +2,7 @@
 
 use harewire_benches::{Checksum, Contender, Row, values};
 use rabbitmq_stream_protocol::codec::{Decoder, Encoder};
+use rabbitmq_stream_protocol::commands::credit::CreditCommand;
 use rabbitmq_stream_protocol::commands::publish::PublishCommand;
 use rabbitmq_stream_protocol::message::{Message, SimpleValue};
 use rabbitmq_stream_protocol::types::PublishedMessage;
@@ -11,6 +12,7 @@ const NAME: &str = "rabbitmq-stream-protocol";
 
 pub(super) fn contenders() -> Vec<Contender> {
     vec![
+        credited(),
         decoder(Row::S1, plain),
         decoder(Row::S1Single, plain),
         decoder(Row::S2, rich),
@@ -30,6 +32,22 @@ fn decoder(row: Row, read: impl Fn(&Message, &mut Checksum) + 'static) -> Conten
             }
             input = rest;
         }
+        sum
+    })
+}
+
+fn credited() -> Contender {
+    let mut out = Vec::new();
+    Contender::decoder(Row::W5, NAME, move |input| {
+        let mut sum = Checksum::default();
+        let response = Response::decode(input).unwrap().1;
+        check_crc(input);
+        out.clear();
+        if let ResponseKind::Deliver(deliver) = response.kind_ref() {
+            deliver.messages.iter().for_each(|message| plain(message, &mut sum));
+            Request::from(CreditCommand::new(deliver.subscription_id, 1)).encode(&mut out).unwrap();
+        }
+        sum.bytes(&out);
         sum
     })
 }
