@@ -41,6 +41,7 @@ mod outer;
 mod owned;
 mod read;
 mod section;
+mod usual;
 mod value;
 mod view;
 mod write;

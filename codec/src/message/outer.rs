@@ -23,7 +23,6 @@ pub(super) fn value(coded: &[u8]) -> Parsed<'_, Value<'_>> {
 }
 
 /// Reads what follows either of a map's codes.
-#[inline(always)]
 pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
     if code == code::MAP_8 {
         return parse::map_data(code::MAP_8, input);
@@ -34,24 +33,25 @@ pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
 }
 
 /// Gives what follows the value.
-#[inline(always)]
 pub(super) fn skip(coded: &[u8]) -> Step<&[u8]> {
-    Ok(match coded {
-        [code, input @ ..] if *code >= code::BINARY_8 && code & code::WIDE == 0 => {
-            read::bytes8(input, WHAT)?.0
-        }
-        [code::LIST | code::MAP, input @ ..] => wide_contents(input)?.0,
-        _ => parse::skip(coded)?.0,
-    })
+    match coded {
+        [code::LIST | code::MAP, input @ ..] => Ok(wide_contents(input)?.0),
+        _ => Ok(parse::skip(coded)?.0),
+    }
+}
+
+/// Whether a list or map that `rest` follows could have a short size. After one, the next section
+/// or the end comes four bytes late. Hardly any sound message looks like that.
+#[inline(always)]
+pub(super) fn may_be_short(rest: &[u8]) -> bool {
+    matches!(rest, [_, _, _, _] | [_, _, _, _, code::DESCRIBED, code::ULONG_8, ..])
 }
 
 /// Reads the size of a `list32` or `map32`, and gives its count and items.
-#[inline(always)]
+#[inline]
 fn wide_contents(input: &[u8]) -> Parsed<'_, &[u8]> {
     let (rest, counted) = read::bytes32(input, WHAT)?;
-    // After a short size, the next section or the end comes four bytes late. Hardly any sound
-    // message looks like that, so hardly any has its items walked.
-    if let [_, _, _, _] | [_, _, _, _, code::DESCRIBED, code::ULONG_8, ..] = rest {
+    if may_be_short(rest) {
         let (longer, after) = input[size_of::<u32>()..].split_at(counted.len() + COUNT_LEN);
         if is_filled_by_its_items(longer) {
             return Ok((after, longer));
@@ -63,7 +63,6 @@ fn wide_contents(input: &[u8]) -> Parsed<'_, &[u8]> {
 /// Whether the counted items end exactly where `counted` does. Those of a sound list or map end
 /// four bytes sooner, so it is never mistaken.
 #[cold]
-#[inline(never)]
 fn is_filled_by_its_items(counted: &[u8]) -> bool {
     let Ok((items, count)) = read::u32(counted, WHAT) else { return false };
     // Every item takes a byte, so a false count fails within one walk.

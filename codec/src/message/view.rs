@@ -4,7 +4,7 @@ use alloc::{borrow::Cow, vec::Vec};
 use core::fmt;
 
 use super::nested::Validator;
-use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code, outer};
+use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code, outer, usual};
 use crate::wire::read::{self, Locate, Step, fail};
 use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
@@ -44,8 +44,7 @@ impl<'a> Message<'a> {
         {
             return Ok(Some(body));
         }
-        let this = *self;
-        attempt!(this.0, this.find_data())
+        usual::data(self.0).map_or_else(|| self.find_data(), Ok)
     }
 
     /// The bytes that the sender most likely meant, whatever the record is.
@@ -80,24 +79,23 @@ impl<'a> Message<'a> {
     /// The application's own properties.
     #[inline(always)]
     pub fn application_properties(&self) -> Result<Option<Map<'a>>, DecodeError> {
-        let this = *self;
-        attempt!(this.0, this.map(SectionKind::ApplicationProperties))
+        self.map(SectionKind::ApplicationProperties)
     }
 
     /// The message annotations, where brokers note such things as `x-routing-key`.
     #[inline]
     pub fn message_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
-        self.map(SectionKind::MessageAnnotations).within(self.0)
+        self.map(SectionKind::MessageAnnotations)
     }
 
     /// The delivery annotations.
     pub fn delivery_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
-        self.map(SectionKind::DeliveryAnnotations).within(self.0)
+        self.map(SectionKind::DeliveryAnnotations)
     }
 
     /// The footer.
     pub fn footer(&self) -> Result<Option<Map<'a>>, DecodeError> {
-        self.map(SectionKind::Footer).within(self.0)
+        self.map(SectionKind::Footer)
     }
 
     /// Every section in wire order. One that cannot be read is the last item.
@@ -114,45 +112,9 @@ impl<'a> Message<'a> {
         self.sections().try_for_each(|section| validator.check(section?.value())).within(self.0)
     }
 
-    /// The input from the value of the first section of this kind on.
     #[inline(always)]
-    fn seek(mut input: &'a [u8], wanted: SectionKind) -> Step<Option<&'a [u8]>> {
-        while !input.is_empty() {
-            let (value, kind) = SectionKind::parse(input)?;
-            if kind == wanted {
-                return Ok(Some(value));
-            }
-            input = outer::skip(value)?;
-        }
-        Ok(None)
-    }
-
-    #[inline(always)]
-    fn find_data(&self) -> Step<Option<&'a [u8]>> {
-        let what = SectionKind::Data.name();
-        let (rest, data) = match Self::seek(self.0, SectionKind::Data)? {
-            Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, what)?,
-            Some([code::BINARY, sized @ ..]) => read::bytes32(sized, what)?,
-            Some([code::NULL, ..]) | None => return Ok(None),
-            Some(other) => return wrong_type(SectionKind::Data, other),
-        };
-        Ok(if rest.is_empty() || Self::lacks_data(rest)? { Some(data) } else { None })
-    }
-
-    #[inline(never)]
-    fn lacks_data(input: &'a [u8]) -> Step<bool> {
-        Ok(Self::seek(input, SectionKind::Data)?.is_none())
-    }
-
-    #[inline(always)]
-    fn map(&self, kind: SectionKind) -> Step<Option<Map<'a>>> {
-        match Self::seek(self.0, kind)? {
-            Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
-                Ok(Some(outer::map_data(*code, data)?.1))
-            }
-            Some([code::NULL, ..]) | None => Ok(None),
-            Some(other) => wrong_type(kind, other),
-        }
+    fn map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
+        usual::map(self.0, kind).map_or_else(|| self.find_map(kind), Ok)
     }
 
     fn list(&self, kind: SectionKind) -> Result<Option<List<'a>>, DecodeError> {
@@ -160,8 +122,28 @@ impl<'a> Message<'a> {
     }
 
     fn section(&self, kind: SectionKind) -> Result<Option<Value<'a>>, DecodeError> {
-        let Some(input) = Self::seek(self.0, kind).within(self.0)? else { return Ok(None) };
+        let found = usual::sized_value(self.0, kind).map_or_else(|| seek(self.0, kind), Ok);
+        let Some(input) = found.within(self.0)? else { return Ok(None) };
         Ok(Some(kind.parse_value(input).within(self.0)?.1))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_data(self) -> Result<Option<&'a [u8]>, DecodeError> {
+        only_data(self.0).within(self.0)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
+        match seek(self.0, kind).within(self.0)? {
+            Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
+                outer::map_data(*code, data).map(|(_, map)| Some(map))
+            }
+            Some([code::NULL, ..]) | None => Ok(None),
+            Some(other) => wrong_type(kind, other),
+        }
+        .within(self.0)
     }
 
     #[cold]
@@ -180,7 +162,29 @@ impl<'a> Message<'a> {
     }
 }
 
-#[inline(always)]
+/// The input from the value of the first section of this kind on.
+fn seek(mut input: &[u8], wanted: SectionKind) -> Step<Option<&[u8]>> {
+    while !input.is_empty() {
+        let (value, kind) = SectionKind::parse(input)?;
+        if kind == wanted {
+            return Ok(Some(value));
+        }
+        input = outer::skip(value)?;
+    }
+    Ok(None)
+}
+
+fn only_data(input: &[u8]) -> Step<Option<&[u8]>> {
+    let what = SectionKind::Data.name();
+    let (rest, data) = match seek(input, SectionKind::Data)? {
+        Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, what)?,
+        Some([code::BINARY, sized @ ..]) => read::bytes32(sized, what)?,
+        Some([code::NULL, ..]) | None => return Ok(None),
+        Some(other) => return wrong_type(SectionKind::Data, other),
+    };
+    Ok(seek(rest, SectionKind::Data)?.is_none().then_some(data))
+}
+
 fn wrong_type<T>(kind: SectionKind, value: &[u8]) -> Step<T> {
     fail(if value.is_empty() { Kind::Truncated } else { Kind::WrongType }, kind.name(), value)
 }

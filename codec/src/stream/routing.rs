@@ -1,12 +1,13 @@
 //! Choosing a super stream's partition.
 
-/// The hash that the official clients route by: 32-bit MurmurHash3 with the seed 104729.
+/// The hash that the Java, .NET, Go and JavaScript clients route by: 32-bit MurmurHash3 with the
+/// seed 104729.
 pub fn routing_hash(key: impl AsRef<[u8]>) -> u32 {
     murmur3::murmur3_32_of_slice(key.as_ref(), 104_729)
 }
 
-/// The index of the partition that the official clients send `key` to, in the order that the
-/// broker lists them. There is none among zero partitions.
+/// The index of the partition that the Java, .NET, Go and JavaScript clients send `key` to, in the
+/// order that the broker lists them. There is none among zero partitions.
 ///
 /// ```
 /// assert_eq!(harewire_codec::stream::partition_for("order-12345", 5), Some(3));

@@ -73,3 +73,23 @@ fn any_other_wrong_size_is_still_an_error() {
     let nested = hex("005377 c0 0b 01 d0 00000001 00000001 41");
     assert!(Message::from_bytes(&nested).validate(&Limits::default()).is_err());
 }
+
+#[test]
+fn no_last_four_bytes_of_a_short_section_mislead_an_accessor() {
+    let maps = ["005374 d1 00000004 00000002 a1016b 41", "005374 c1 05 02 a1016b 41", ""];
+    for (kind, code) in (0x70..=0x78).flat_map(|kind| (0..=255).map(move |code| (kind, code))) {
+        for (map, body) in maps.iter().flat_map(|map| ["", "61", "616263"].map(|body| (map, body)))
+        {
+            let annotations =
+                format!("005372 d1 00000008 00000002 a30178 71 0053{kind:02x}{code:02x}");
+            let bytes =
+                hex(&format!("{annotations} {map} 005375 a0 {:02x} {body}", body.len() / 2));
+            let message = Message::from_bytes(&bytes);
+            assert_eq!(message.data(), Ok(Some(&hex(body)[..])));
+            let found = message.application_properties().unwrap().map(|map| map.get("k"));
+            assert_eq!(found, (!map.is_empty()).then_some(Ok(Some(true.into()))));
+            assert_eq!((message.header(), message.properties()), (Ok(None), Ok(None)));
+            assert_eq!((message.value(), message.footer()), (Ok(None), Ok(None)));
+        }
+    }
+}
