@@ -22,6 +22,8 @@ pub(super) struct Status {
     /// Has one permit, which a request holds until its reply has come. The others queue for it.
     pub(super) next_request: Arc<Semaphore>,
     awaited: Mutex<Awaited>,
+    /// Every awaited publish up to this number has been acked, which spares its waiter the lock.
+    acked_through: AtomicU64,
 }
 
 /// The publishes whose confirms are awaited. One that is not here has been acked.
@@ -83,6 +85,7 @@ impl Status {
             ended: Notify::new(),
             next_request: Arc::new(Semaphore::new(1)),
             awaited: Mutex::default(),
+            acked_through: AtomicU64::new(0),
         })
     }
 
@@ -131,7 +134,14 @@ impl Status {
             0 | u64::MAX => BTreeMap::new(),
             _ => awaited.unconfirmed.split_off(&(tag + 1)),
         };
-        for (number, publish) in std::mem::replace(&mut awaited.unconfirmed, later) {
+        let covered = std::mem::replace(&mut awaited.unconfirmed, later);
+        if let Some(&last) = covered.keys().next_back()
+            && confirm.ack
+            && awaited.refused.is_empty()
+        {
+            self.acked_through.store(last, Ordering::Relaxed);
+        }
+        for (number, publish) in covered {
             awaited.conclude(number, publish, refusal);
         }
     }
@@ -147,6 +157,9 @@ impl Status {
     }
 
     pub(super) fn poll_confirm(&self, number: u64, waker: &Waker) -> Poll<Result<()>> {
+        if number <= self.acked_through.load(Ordering::Relaxed) {
+            return Poll::Ready(Ok(()));
+        }
         let Awaited { unconfirmed, refused, .. } = &mut *self.awaited();
         Poll::Ready(match (unconfirmed.get_mut(&number), self.ending()) {
             (Some(_), Some(cause)) => Err(cause.clone()),
