@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     let address = match std::env::args().nth(1) {
         Some(address) => address,
         None => {
-            mock = harewire_mock::Broker::start()?;
+            mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
             mock.amqp_addr().to_string()
         }
     };

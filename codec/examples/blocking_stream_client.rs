@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     let address = match std::env::args().nth(1) {
         Some(address) => address,
         None => {
-            mock = harewire_mock::Broker::start()?;
+            mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
             mock.stream_addr().to_string()
         }
     };
@@ -171,6 +171,6 @@ fn outlasts_three_idle_heartbeat_intervals_and_gets_every_message_back() {
 
 #[test]
 fn runs_with_no_broker() {
-    let mock = harewire_mock::Broker::start().unwrap();
+    let mock = harewire_mock::Broker::builder().deny_deprecated().start().unwrap();
     assert_eq!(run(&mock.stream_addr().to_string(), 60, Duration::ZERO).unwrap(), 10_000);
 }

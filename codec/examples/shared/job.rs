@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn runs_with_no_broker() {
-        let mock = harewire_mock::Broker::start().unwrap();
+        let mock = harewire_mock::Broker::builder().deny_deprecated().start().unwrap();
         assert_eq!(crate::run(&mock.amqp_addr().to_string(), 60, Duration::ZERO).unwrap(), 10_000);
     }
 
