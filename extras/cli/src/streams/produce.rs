@@ -95,7 +95,7 @@ enum Codec {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Rule {
-    /// By its hash, as the official clients do
+    /// By its hash, as the Java, .NET, Go and JavaScript clients do
     Hash,
     /// To the partitions that are bound with it
     BindingKey,
