@@ -2,20 +2,24 @@
 //!
 //! `scripts/soak` runs it for longer, through `HAREWIRE_SOAK_MESSAGES` and `HAREWIRE_SOAK_FAULTS`.
 
+mod group;
 mod load;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use harewire_streams::client::stream::{Connection, Options};
 use harewire_streams::codec::stream::{ResponseCode, StringsBuf, command};
 use harewire_streams::{
-    Consumer, Environment, ErrorKind, LeaderLocator, Outcome, Start, StreamOptions,
+    Consumer, Environment, EnvironmentBuilder, ErrorKind, LeaderLocator, Outcome, Start,
+    StreamOptions,
 };
 use harewire_testbed::Cluster;
 use harewire_testbed::Direction::{ToClient, ToServer};
 use tokio::task::block_in_place;
 
+use self::group::Groups;
 use self::load::{Audit, KINDS, Load, MARKER, NAME, PARTITIONS};
 use crate::support::{States, next, soon, until};
 
@@ -54,6 +58,8 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     let started = Instant::now();
     let (proof, environment, mut consumer) = Proof::start(cluster).await;
 
+    let mut groups = Groups::found(around_the_relays(&proof.cluster), proof.load.clone()).await;
+
     // Enough to spread the messages over the faults, at about ten seconds for each.
     let burst = (messages / faults.max(1) / PARTITIONS / 200).max(3);
     let writers = Vec::from_iter((0..KINDS.len() * PARTITIONS).map(|at| {
@@ -71,10 +77,14 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
         }
     });
 
+    groups.fill().await;
+    groups.churn(0).await;
+
     let mut memory = Vec::new();
     for (round, fault) in FAULTS.into_iter().cycle().take(faults).enumerate() {
         assert!(!reader.is_finished(), "the consumer failed: {:?}", reader.await);
         let (in_flight, recovery) = proof.inflict(fault, round).await;
+        groups.churn(round + 1).await;
         memory.extend(resident_kib());
         println!(
             "{:>4}s  fault {:>2} {fault:?}: {in_flight:?} in flight, caught up in {recovery:.1?}, \
@@ -101,6 +111,15 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     proof.catch_up().await;
     let seen = proof.audit.lock().unwrap().clone();
     assert_eq!(seen.distinct, sent);
+
+    groups.catch_up().await;
+    let (repeats, rounds) = (groups.repeats(), groups.orderly_rounds);
+    println!(
+        "groups: 0 missing, {repeats} repeats after kills and faults, 0 in {rounds} orderly rounds"
+    );
+    assert!(rounds > 0, "no round of joining and leaving was free of faults");
+    assert!(repeats > 0, "the kills had no effect");
+    groups.close();
 
     let mut again = environment.consumer().super_stream(NAME, Start::First).open().await.unwrap();
     let mut log = Audit::default();
@@ -272,6 +291,16 @@ impl Drop for Proof {
             eprintln!("the consumer's latest states: {:#?}", self.consumer.latest(12));
         }
     }
+}
+
+/// For clients that must not catch a cut which is meant for another.
+fn around_the_relays(cluster: &Cluster) -> EnvironmentBuilder {
+    let (mut builder, mut nodes) = (Environment::builder(), HashMap::new());
+    for (index, node) in cluster.nodes().iter().enumerate() {
+        builder = builder.seed((node.stream_uri() + "?heartbeat=3").parse().unwrap());
+        nodes.insert(cluster.relay(index).addr().port(), node.stream_addr());
+    }
+    builder.timeout(Duration::from_secs(20)).map_addresses(move |relay| nodes[&relay.port].into())
 }
 
 /// Waits until every node sees three members of every stream.

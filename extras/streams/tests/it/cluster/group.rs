@@ -1,0 +1,245 @@
+//! Groups whose members join, leave and are killed, one for each kind of start.
+//!
+//! A member stands for a process: it has a thread, a runtime and connections of its own, and a
+//! consumer in every group.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, UNIX_EPOCH};
+
+use futures_util::future::join_all;
+use harewire_streams::{Consumer, EnvironmentBuilder, Error, PartitionState, Start};
+use tokio::sync::{oneshot, watch};
+use tokio::task::block_in_place;
+
+use super::load::{Load, NAME, PARTITIONS};
+use crate::support::{soon, until};
+
+/// The first is founded while the streams are empty, and the others under load.
+const GROUPS: [&str; 7] = ["empty", "first", "last", "next", "offset", "time", "stored"];
+
+fn start(group: &str) -> Start {
+    match group {
+        "first" => Start::First,
+        "last" => Start::Last,
+        "empty" | "next" => Start::Next,
+        "offset" => Start::Offset(0),
+        "time" => Start::TimestampMillis(UNIX_EPOCH.elapsed().unwrap().as_millis() as i64),
+        _ => Start::stored_or(Start::Next),
+    }
+}
+
+pub(super) struct Groups {
+    environment: EnvironmentBuilder,
+    load: Arc<Load>,
+    shared: Arc<Shared>,
+    /// Oldest first.
+    members: Vec<Member>,
+    /// How many rounds of joining and leaving met no fault, and so were held to no repeats.
+    pub(super) orderly_rounds: usize,
+}
+
+#[derive(Default)]
+struct Shared {
+    audits: Mutex<[[Audit; PARTITIONS]; GROUPS.len()]>,
+    setbacks: AtomicUsize,
+    /// What the members reported of each group's partitions, for a failure's message.
+    history: Mutex<BTreeMap<(&'static str, String), VecDeque<String>>>,
+}
+
+/// Follows the deduplicating producer's numbers, each of which is in the log once.
+#[derive(Clone, Copy, Default)]
+struct Audit {
+    /// Every number from here on is owed, and then the one after the last that came.
+    due: u64,
+    has_begun: bool,
+    repeats: u64,
+}
+
+struct Member {
+    /// With `true` it closes its consumers. Otherwise it stops dead.
+    stop: watch::Sender<Option<bool>>,
+    thread: JoinHandle<Result<(), Error>>,
+}
+
+impl Groups {
+    /// Founds the first group, with a member that dies before anything is sent.
+    pub(super) async fn found(environment: EnvironmentBuilder, load: Arc<Load>) -> Self {
+        let (shared, members) = Default::default();
+        let mut groups = Self { environment, load, shared, members, orderly_rounds: 0 };
+        groups.join(&GROUPS[..1], false).await;
+        groups.end(0, false).unwrap();
+        groups
+    }
+
+    /// Founds the others, with a member that reads nothing and dies, and brings three in.
+    pub(super) async fn fill(&mut self) {
+        self.join(&GROUPS[1..], false).await;
+        let sent = self.load.sent()[0];
+        for (group, audits) in GROUPS.iter().zip(&mut *self.shared.audits.lock().unwrap()) {
+            if !["empty", "first", "offset"].contains(group) {
+                audits.iter_mut().zip(sent).for_each(|(audit, sent)| audit.due = sent);
+            }
+        }
+        let has_moved = || self.load.sent()[0].iter().zip(sent).all(|(now, then)| *now > then + 12);
+        until("more has been sent", async || has_moved()).await;
+        self.end(0, false).unwrap();
+        for _ in 0..3 {
+            self.join(&GROUPS, true).await;
+        }
+        self.catch_up().await;
+        assert!(self.repeats() == 0 || self.shared.setbacks.load(Relaxed) > 0);
+    }
+
+    /// Has a member leave and another join, which must repeat nothing, and then replaces one that
+    /// is killed.
+    pub(super) async fn churn(&mut self, round: usize) {
+        let setbacks = self.shared.setbacks.load(Relaxed);
+        self.catch_up().await;
+        let repeats = self.repeats();
+        let left = self.end(round % 3, true);
+        self.join(&GROUPS, true).await;
+        self.catch_up().await;
+        if self.shared.setbacks.load(Relaxed) == setbacks {
+            left.unwrap();
+            assert_eq!(self.repeats(), repeats, "an orderly handover repeated messages");
+            self.orderly_rounds += 1;
+        }
+        self.end((round + 1) % 3, false).unwrap();
+        self.join(&GROUPS, true).await;
+    }
+
+    /// Waits until every group has everything that has been sent by now.
+    pub(super) async fn catch_up(&self) {
+        let sent = self.load.sent()[0];
+        until("the groups have caught up", async || {
+            assert!(!self.members.iter().any(|member| member.thread.is_finished()));
+            let audits = self.shared.audits.lock().unwrap();
+            audits.iter().all(|group| group.iter().zip(sent).all(|(audit, sent)| audit.due >= sent))
+        })
+        .await;
+    }
+
+    pub(super) fn repeats(&self) -> u64 {
+        self.shared.audits.lock().unwrap().as_flattened().iter().map(|audit| audit.repeats).sum()
+    }
+
+    pub(super) fn close(mut self) {
+        while !self.members.is_empty() {
+            self.end(0, true).unwrap();
+        }
+    }
+
+    async fn join(&mut self, groups: &'static [&str], reads: bool) {
+        let (builder, shared) = (self.environment.clone(), self.shared.clone());
+        let ((stop, stopped), (opened, is_open)) = (watch::channel(None), oneshot::channel());
+        let member = async move {
+            let environment = builder.connect().await?;
+            let mut consumers = Vec::new();
+            for group in groups {
+                let shared = shared.clone();
+                let builder = environment.consumer().name(group).single_active();
+                let builder = builder.store_after(500).store_every(Duration::from_secs(2));
+                let builder = builder.handover_timeout(Duration::from_secs(40)).credit(16);
+                let builder =
+                    builder.super_stream(NAME, start(group)).on_state(move |stream, state| {
+                        let mut history = shared.history.lock().unwrap();
+                        let history = history.entry((group, stream.into())).or_default();
+                        history.push_front(format!("{:?} {state:?}", thread::current().id()));
+                        history.truncate(16);
+
+                        if matches!(state, PartitionState::Recovering { .. }) {
+                            shared.setbacks.fetch_add(1, Relaxed);
+                        }
+                    });
+                consumers.push(builder.open().await?);
+            }
+            opened.send(()).ok();
+            let runs = consumers.into_iter().enumerate().map(async |(group, mut consumer)| {
+                let (mut told, mut stopped) = (stopped.clone(), stopped.clone());
+                while reads && shared.read(group, &mut consumer, &mut told).await {}
+                let closes =
+                    stopped.wait_for(Option::is_some).await.is_ok_and(|stop| *stop == Some(true));
+                if closes { consumer.close().await } else { std::future::pending().await }
+            });
+            let mut killed = stopped.clone();
+            tokio::select! {
+                _ = killed.wait_for(|stop| *stop == Some(false)) => Ok(()),
+                closed = join_all(runs) => closed.into_iter().collect(),
+            }
+        };
+        // The runtime goes with the future, so nothing that was left to its tasks gets done.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let thread = thread::spawn(move || runtime.block_on(member));
+        if soon("a member has joined", is_open).await.is_err() {
+            panic!("a member could not join: {:?}", thread.join());
+        }
+        self.members.push(Member { stop, thread });
+    }
+
+    fn end(&mut self, index: usize, closes: bool) -> Result<(), Error> {
+        let Member { stop, thread } = self.members.remove(index);
+        stop.send_replace(Some(closes));
+        block_in_place(|| thread.join().unwrap())
+    }
+}
+
+impl Drop for Groups {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            return;
+        }
+        let audits = *self.shared.audits.lock().unwrap_or_else(PoisonError::into_inner);
+        let dues = (0..GROUPS.len() * PARTITIONS).map(|at| (at / PARTITIONS, at % PARTITIONS));
+        let sent = self.load.sent()[0];
+        if let Some((group, partition)) =
+            dues.max_by_key(|&(g, p)| sent[p].saturating_sub(audits[g][p].due))
+        {
+            let (key, due) =
+                ((GROUPS[group], format!("{NAME}-{partition}")), audits[group][partition].due);
+            let history = self.shared.history.lock().unwrap();
+            eprintln!(
+                "furthest behind is {key:?}, at {due} of {}: {:#?}",
+                sent[partition],
+                history.get(&key)
+            );
+        }
+        for member in &self.members {
+            member.stop.send_replace(Some(false));
+        }
+    }
+}
+
+impl Shared {
+    /// Works on one chunk, unless the member is told to stop.
+    async fn read(
+        &self,
+        group: usize,
+        consumer: &mut Consumer,
+        told: &mut watch::Receiver<Option<bool>>,
+    ) -> bool {
+        let chunk = tokio::select! {
+            biased;
+            _ = told.wait_for(Option::is_some) => return false,
+            chunk = consumer.next_chunk() => chunk.unwrap().unwrap(),
+        };
+        // Long enough for handovers to find chunks in hand.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let partition: usize = chunk.stream().rsplit('-').next().unwrap().parse().unwrap();
+        let audit = &mut self.audits.lock().unwrap()[group][partition];
+        for record in chunk.records().filter(|record| record.data[0] == 0) {
+            let number = u64::from_be_bytes(record.data[1..9].try_into().unwrap());
+            let (name, due) = (GROUPS[group], audit.due);
+            assert!(number <= due, "group {name}: {due} is missing before {number}, {chunk:?}");
+            if number == due || !std::mem::replace(&mut audit.has_begun, true) {
+                (audit.due, audit.has_begun) = (number + 1, true);
+            } else {
+                audit.repeats += 1;
+            }
+        }
+        chunk.mark_processed();
+        true
+    }
+}
