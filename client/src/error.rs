@@ -161,7 +161,9 @@ impl Error {
         match self.0.code {
             Some(Code::Amqp(ReplyCode::NOT_ALLOWED)) => says(&["limit", "maximum allowed"]),
             Some(Code::Amqp(ReplyCode::ACCESS_REFUSED)) => says(&["in exclusive use"]),
-            Some(Code::Amqp(ReplyCode::NOT_FOUND)) => says(&["is down", "stopped", "crashed", "timeout"]),
+            Some(Code::Amqp(ReplyCode::NOT_FOUND)) => {
+                says(&["is down", "stopped", "crashed", "timeout"])
+            }
             Some(Code::Amqp(ReplyCode::PRECONDITION_FAILED)) => says(&["timed out"]),
             Some(Code::Amqp(code)) => matches!(
                 code,
