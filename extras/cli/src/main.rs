@@ -34,7 +34,7 @@ enum Command {
     Decode(decode::Args),
     #[cfg(feature = "network")]
     #[command(flatten)]
-    Network(network::Command),
+    Network(Box<network::Command>),
     Completions(completions::Args),
 }
 
