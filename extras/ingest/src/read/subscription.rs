@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harewire_client::amqp::{Channel, Connection, Events};
 use harewire_client::codec::amqp::{basic, queue};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::Error;
 use crate::error::Result;
@@ -12,15 +12,23 @@ use crate::topology::Topology;
 
 /// How long nothing must be delivered before the queues are asked whether they are empty.
 const QUIET: Duration = Duration::from_millis(50);
+/// RabbitMQ drops a silent connection after at most this many heartbeat intervals.
+const SILENT_INTERVALS: u32 = 3;
+/// The interval to reckon with when heartbeats are off, which is RabbitMQ's default.
+const USUAL_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Subscription {
     connection: Connection,
     channel: Channel,
     queues: Vec<String>,
+    /// Until then, another consumer of the queues may be this one's last connection, whose end the
+    /// broker has not noticed. What that holds is not counted in a queue, and will come back.
+    predecessor_gone_by: Instant,
 }
 
 impl Subscription {
-    /// Connects as consumer `index`, and declares the table unless its `shards` are known.
+    /// Connects as consumer `index`. The table's `shards` are known only the first time, and after a
+    /// failure it is declared again.
     pub(super) async fn open(
         topology: &Topology,
         index: usize,
@@ -49,7 +57,13 @@ impl Subscription {
             channel.send(consume).await.map_err(Error::connection)?;
             queues.push(queue);
         }
-        Ok((Self { connection, channel, queues }, events))
+        let interval = match connection.negotiated().heartbeat {
+            _ if shards.is_some() => Duration::ZERO,
+            0 => USUAL_INTERVAL,
+            seconds => Duration::from_secs(seconds.into()),
+        };
+        let predecessor_gone_by = Instant::now() + interval * SILENT_INTERVALS;
+        Ok((Self { connection, channel, queues, predecessor_gone_by }, events))
     }
 
     pub(super) fn channel_id(&self) -> u16 {
@@ -72,19 +86,20 @@ impl Subscription {
             sleep(QUIET).await;
             empty_rounds += 1;
             for name in &self.queues {
-                let ask = queue::Declare {
-                    queue: name.as_str().into(),
-                    passive: true,
-                    ..Default::default()
-                };
-                if self.channel.call(ask).await.map_err(Error::connection)?.view().message_count > 0
-                {
+                if self.may_send_more(name).await? {
                     empty_rounds = 0;
                     break;
                 }
             }
         }
         Ok(())
+    }
+
+    async fn may_send_more(&self, queue: &str) -> Result<bool> {
+        let ask = queue::Declare { queue: queue.into(), passive: true, ..Default::default() };
+        let answer = self.channel.call(ask).await.map_err(Error::connection)?;
+        let queue::DeclareOk { message_count, consumer_count, .. } = answer.view();
+        Ok(message_count > 0 || consumer_count > 1 && Instant::now() < self.predecessor_gone_by)
     }
 
     /// Closes, which requeues what was not acknowledged.

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use harewire_client::codec::amqp::PropertyFields;
 use harewire_ingest::{ErrorKind, Origins, Reader, Settings};
+use harewire_testbed::{Direction, Relay, shared};
+use tokio::sync::{Notify, Semaphore};
 
 use crate::reading::filled;
-use crate::support::{Client, Row, Running, all, drain, name, table, with};
+use crate::support::{Client, Row, Running, all, drain, name, table, until, with};
 
 const BAD: &str = "a bad value";
 
@@ -64,6 +66,42 @@ async fn until_empty_reads_every_queue_to_its_end() {
             assert_eq!(running.rows(), all(0..expected));
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn until_empty_waits_for_what_its_own_lost_connection_holds() {
+    let direct = filled(&[], 10).await;
+    // Like a load balancer, the near relay can drop the client while the broker hears nothing.
+    let far = Relay::to(shared().amqp_addr());
+    let near = Relay::to(far.addr());
+    near.record();
+    let settings = with(&direct, &[("host_port", &near.addr().to_string())]);
+    let reader = Reader::open(&settings).await.unwrap().until_empty();
+    let (entered, permits) = (Arc::new(Notify::new()), Arc::new(Semaphore::new(0)));
+    let (tell, gate) = (entered.clone(), permits.clone());
+    let mut running = Running::behind(reader, move |_| {
+        tell.notify_one();
+        let gate = gate.clone();
+        async move { gate.acquire().await.map(drop).map_err(|_| "closed") }
+    });
+    entered.notified().await;
+    far.stall(Direction::ToServer);
+    near.redirect(shared().amqp_addr());
+    near.cut();
+    permits.add_permits(1);
+
+    // Declaring takes two of these, and finding a queue empty would take two more.
+    let declares = || {
+        let sent = near.recorded(Direction::ToServer).into_iter().nth(2).unwrap_or_default();
+        sent.windows(4).filter(|ids| ids == &[0, 50, 0, 10]).count()
+    };
+    until("it asks on, or ends", async || declares() > 6 || running.has_ended()).await;
+    assert!(!running.has_ended());
+    drop(far);
+    running.ended().await.unwrap();
+    assert_eq!(running.distinct(), all(0..10));
+    assert_eq!(Client::new(&direct).await.depths(&direct, 1).await, [0]);
 }
 
 #[tokio::test]

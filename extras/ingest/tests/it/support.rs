@@ -198,6 +198,10 @@ impl Running {
         until("the rows have come", async || self.distinct().len() >= count).await;
     }
 
+    pub(crate) fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
     pub(crate) async fn stop(&mut self) -> Result<Summary, Error> {
         self.stop = None;
         self.ended().await
