@@ -40,7 +40,7 @@ impl Fields {
         is_last: bool,
         rows: &mut impl Collect,
     ) -> Result<usize, Fault> {
-        let mut start = 0;
+        let (mut start, mut first_blank) = (0, None);
         loop {
             // Files that were joined have a byte-order mark at the start of each.
             let is_lead = |c| !self.keeps_blank && matches!(c, '\r' | '\n') || BOM.starts_with(c);
@@ -57,15 +57,21 @@ impl Fields {
             };
             let Some(len) = len.map_err(|fault| fault.after(start))? else { return Ok(start) };
             let row = rest[..len].trim_end_matches(['\r', '\n']);
-            if self.keeps_blank || !row.bytes().all(|byte| byte == b' ') {
-                self.add(row, start, rows)?;
-            }
-            if let (Some(sheet), Width::Learnt(1), Dialect::Tsv(_), b'\n') =
-                (&mut self.sheet, self.width, self.dialect, self.delimiter)
+            if self.sheet.is_some()
                 && text[lead.clone()].starts_with('\n')
                 && !text[..lead.start].ends_with('\r')
             {
-                sheet.blank_line(lead.start);
+                first_blank.get_or_insert(lead.start);
+            }
+            if self.keeps_blank || !row.bytes().all(|byte| byte == b' ') {
+                self.add(row, start, rows)?;
+            } else {
+                first_blank.get_or_insert(start);
+            }
+            if let (Some(offset), Some(sheet), Width::Learnt(1), Dialect::Tsv(_), b'\n') =
+                (first_blank, &mut self.sheet, self.width, self.dialect, self.delimiter)
+            {
+                sheet.blank_line(offset);
             }
             start = text.len().min(start + len + 1);
         }

@@ -143,7 +143,7 @@ impl Sheet {
     /// Takes note of a line that was left out for being blank, in TSV of one column.
     pub(super) fn blank_line(&mut self, offset: usize) {
         if !std::mem::replace(&mut self.has_blank_line, true) {
-            let why = "blank lines are left out; if they are empty strings, set num_columns to 1";
+            let why = "blank lines are left out; if they are values, set num_columns to 1";
             self.doubt(offset, why);
         }
     }
