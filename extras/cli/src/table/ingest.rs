@@ -124,8 +124,13 @@ impl Options {
         emitter: &Emitter,
     ) -> anyhow::Result<(Reader, Sink)> {
         let narrows = !self.bad_rows_status.is_empty();
+        let path = self.output.filter(|path| path.as_os_str() != "-");
+        // A program has our standard output too, and may pass the rows on to it.
+        if path.is_none() {
+            super::stdio::check_output()?;
+        }
         let sink = if self.exec.is_empty() {
-            let output = open_output(self.output, emitter).await?;
+            let output = open_output(path, emitter).await?;
             if !output.lock().unwrap_or_else(PoisonError::into_inner).can_retry() {
                 settings.sink_retries = 0;
             }
@@ -157,7 +162,7 @@ async fn open_output(
     path: Option<PathBuf>,
     emitter: &Emitter,
 ) -> anyhow::Result<Arc<Mutex<Output>>> {
-    let (path, framing) = (path.filter(|path| path.as_os_str() != "-"), emitter.framing());
+    let framing = emitter.framing();
     let opened = Arc::new(OnceLock::<Arc<Mutex<Output>>>::new());
     // Without a file there is nothing to open again, and a closed terminal ends the command.
     if path.is_some() {

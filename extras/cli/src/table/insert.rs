@@ -30,6 +30,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         self.flags.run(async |settings| {
+            super::stdio::check_input()?;
             let mut writer = Writer::open(&settings).await?.on_notice(super::report);
             writer.insert_from(tokio::io::stdin()).await?;
             writer.close().await;

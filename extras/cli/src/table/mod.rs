@@ -6,6 +6,7 @@ pub(crate) mod ingest;
 pub(crate) mod insert;
 mod output;
 mod program;
+mod stdio;
 
 use harewire_ingest::Notice;
 

@@ -21,10 +21,6 @@ impl Stream {
     pub(super) fn stdout() -> io::Result<Self> {
         use std::os::fd::AsFd;
 
-        #[cfg(target_os = "linux")]
-        if at_start::was_stdout_closed() {
-            return Err(io::Error::other("standard output is closed"));
-        }
         Self::new(io::stdout().as_fd().try_clone_to_owned()?.into())
     }
 
@@ -55,29 +51,4 @@ fn is_named(metadata: &Metadata) -> bool {
         return false;
     }
     metadata.is_file()
-}
-
-/// Before `main`, Rust puts `/dev/null` in the place of a closed standard output. From then on it
-/// looks like a wish to discard the rows, so it has to be seen earlier.
-#[cfg(target_os = "linux")]
-mod at_start {
-    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-    static WAS_CLOSED: AtomicBool = AtomicBool::new(false);
-
-    #[expect(
-        unsafe_code,
-        reason = "`look` makes one system call, and needs nothing of the runtime"
-    )]
-    #[unsafe(link_section = ".init_array")]
-    #[used]
-    static LOOK: extern "C" fn() = look;
-
-    extern "C" fn look() {
-        WAS_CLOSED.store(rustix::io::fcntl_getfd(rustix::stdio::stdout()).is_err(), Relaxed);
-    }
-
-    pub(super) fn was_stdout_closed() -> bool {
-        WAS_CLOSED.load(Relaxed)
-    }
 }

@@ -1,7 +1,7 @@
 //! What rows become, and outputs that do not hold them.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use harewire_testbed::wait_until;
 use serde_json::json;
@@ -86,24 +86,31 @@ fn half_a_row_that_is_not_json_is_set_aside() {
     );
 }
 
+/// Runs the command with `rest` as the end of its line in a shell.
+fn in_shell(args: &[&str], rest: &str, scratch: &Scratch) -> Output {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("exec \"$0\" \"$@\" {rest}"), env!("CARGO_BIN_EXE_harewire")]);
+    shell.args(args).current_dir(scratch.path("")).output().unwrap()
+}
+
+#[test]
+fn a_standard_input_that_cannot_be_read_is_not_an_empty_one() {
+    let (table, scratch) = (Table::mocked(""), Scratch::new());
+    let output = in_shell(&table.args("insert", &[]), "0>file", &scratch);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("not open for reading"));
+    assert_eq!(output.status.code(), Some(1));
+}
+
 #[test]
 fn a_standard_output_that_holds_nothing_gets_nothing_acknowledged() {
     let (table, scratch) = (Table::mocked(""), Scratch::new());
     table.insert(lines(0..3)).clean();
     fs::write(scratch.path("file"), "").unwrap();
-    let closed = cfg!(target_os = "linux").then_some(">&-");
-    for redirection in ["1<file"].into_iter().chain(closed) {
-        let mut shell = Command::new("sh");
-        shell.args([
-            "-c",
-            &format!("exec \"$0\" \"$@\" {redirection}"),
-            env!("CARGO_BIN_EXE_harewire"),
-        ]);
-        let run = shell
-            .args(table.args("ingest", &["--count", "3"]))
-            .current_dir(scratch.path(""))
-            .output();
-        assert_eq!((run.unwrap().status.code(), table.queued()), (Some(1), 1), "{redirection}");
+    let closed = [">&-", "--exec cat >&-"].into_iter().filter(|_| cfg!(target_os = "linux"));
+    for rest in ["1<file", "--exec cat 1<file"].into_iter().chain(closed) {
+        let args = table.args("ingest", &["--count", "3", "--sink-retries", "0"]);
+        let status = in_shell(&args, rest, &scratch).status;
+        assert_eq!((status.code(), table.queued()), (Some(1), 1), "{rest}");
     }
 
     let file = fs::File::create(scratch.path("file")).unwrap();
