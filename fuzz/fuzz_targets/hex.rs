@@ -1,4 +1,10 @@
 //! The command's hex reader.
-#![no_main]
+#![cfg_attr(fuzzing, no_main)]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(data, harewire_fuzz::hex::check));
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(data, harewire::fuzzing::hex::check));
+
+#[cfg(not(fuzzing))]
+fn main() -> Result<(), &'static str> {
+    Err("this target needs --cfg fuzzing; build it with cargo fuzz")
+}

@@ -8,6 +8,13 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// Why reading or inserting failed. `Display` says it all in one line and never holds a secret.
+///
+/// ```
+/// use harewire_ingest::{ErrorKind, Settings};
+///
+/// let error = Settings::new("visits", "events").set("batch_size", "many").unwrap_err();
+/// assert_eq!((error.kind(), error.setting()), (ErrorKind::InvalidSetting, Some("batch_size")));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,

@@ -3,6 +3,12 @@
 use std::fmt;
 
 /// Where each row of a batch came from.
+///
+/// ```
+/// let rows = harewire_ingest::Rows::from_iter(["a", "b"]);
+/// let keys: Vec<_> = rows.origins().iter().map(|it| (it.message_id, it.row_number)).collect();
+/// assert_eq!(keys, [(None, 1), (None, 2)]);
+/// ```
 #[derive(Clone, Default)]
 pub struct Origins {
     /// Each message's id and then its routing key.

@@ -22,7 +22,8 @@ pub(crate) struct Publisher {
 
 impl Publisher {
     pub(crate) async fn open(
-        (connection, mut events): (Connection, Events),
+        connection: Connection,
+        mut events: Events,
         is_transactional: bool,
         timeout: Duration,
     ) -> Result<Self> {

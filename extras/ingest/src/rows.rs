@@ -12,6 +12,12 @@ const MORE: u8 = u8::MAX;
 ///
 /// The rows share one buffer of their own, so keeping a batch keeps nothing else alive. Two batches
 /// are equal if their rows are, wherever those came from.
+///
+/// ```
+/// let rows = harewire_ingest::Rows::from_iter(["/,1", "/about,2"]);
+/// let body = rows.iter().collect::<Vec<_>>().join(&b'\n');
+/// assert_eq!(body, b"/,1\n/about,2");
+/// ```
 #[derive(Clone, Default)]
 pub struct Rows {
     bytes: Vec<u8>,

@@ -140,18 +140,30 @@ impl Flags {
         if let Some(uri) = &self.uri {
             settings.set(if uri.contains(['/', '@']) { "uri" } else { "host_port" }, uri)?;
         }
-        macro_rules! set {
-            ($($name:ident)*) => {$(
-                if let Some(value) = &self.$name {
-                    settings.set(stringify!($name), value)?;
-                }
-            )*};
-        }
-        set! {
-            host_port exchange_type routing_key_list format row_delimiter num_consumers num_queues
-            queue_type batch_size flush_interval prefetch on_unparsable shutdown_timeout
-            rows_per_message field_separator num_columns column_names
-            sink_retries
+        let flags = [
+            ("host_port", &self.host_port),
+            ("exchange_type", &self.exchange_type),
+            ("routing_key_list", &self.routing_key_list),
+            ("format", &self.format),
+            ("row_delimiter", &self.row_delimiter),
+            ("num_consumers", &self.num_consumers),
+            ("num_queues", &self.num_queues),
+            ("queue_type", &self.queue_type),
+            ("batch_size", &self.batch_size),
+            ("flush_interval", &self.flush_interval),
+            ("prefetch", &self.prefetch),
+            ("on_unparsable", &self.on_unparsable),
+            ("shutdown_timeout", &self.shutdown_timeout),
+            ("rows_per_message", &self.rows_per_message),
+            ("field_separator", &self.field_separator),
+            ("num_columns", &self.num_columns),
+            ("column_names", &self.column_names),
+            ("sink_retries", &self.sink_retries),
+        ];
+        for (name, value) in flags {
+            if let Some(value) = value {
+                settings.set(name, value)?;
+            }
         }
         settings.transactional_channel = self.transactional_channel;
         settings.skip_empty_rows = self.skip_empty_rows;

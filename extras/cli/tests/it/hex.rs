@@ -329,6 +329,7 @@ fn what_cannot_be_read_is_placed_and_not_quoted() {
         ("[8, 0, 0, 0, 206,\n 0, ce]", "line 2, column 5: this is not a byte in decimal"),
         ("[8, 0, 0, 0, 0, hunter, 0, 206]", "column 17: this is not a byte"),
         ("<<8, 0, 0, 0, 0, ...>>", "bytes were left out"),
+        ("8 0 0 0 0 0 0 206", "give --radix decimal"),
         ("08000000000000ce0", "odd number of digits"),
         (" 03 00 01 00 00 01 00 00\n*\n ce", "line 2: a * needs"),
         (&without_row, "line 3: its offset should be 0x20"),

@@ -20,7 +20,7 @@ impl Fault {
     }
 
     /// The line of `text` that it is on, from 1.
-    pub(crate) fn line(&self, text: &[u8]) -> u64 {
+    pub(crate) fn line_number_in(&self, text: &[u8]) -> u64 {
         count_lines(&text[..self.offset.min(text.len())]) + 1
     }
 }

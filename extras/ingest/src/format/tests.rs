@@ -19,7 +19,7 @@ fn read<B: Collect>(format: Format, delimiter: u8, body: &[u8]) -> Result<B, Str
         Ok(()) => Ok(rows),
         Err(fault) => {
             assert_eq!(rows.len(), 0, "a faulty message gives no row");
-            Err(format!("{}: {}", fault.line(body), fault.reason))
+            Err(format!("{}: {}", fault.line_number_in(body), fault.reason))
         }
     }
 }
@@ -199,7 +199,8 @@ fn read_file(given: &[(&str, &str)], text: &str) -> String {
     let mut settings = Settings { format: Csv, ..Settings::new("t", "x") };
     given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
     let (mut splitter, mut rows) = (Splitter::for_file(&settings), Vec::<Vec<String>>::new());
-    let placed = |fault: Fault| format!("{}: {}", fault.line(text.as_bytes()), fault.reason);
+    let placed =
+        |fault: Fault| format!("{}: {}", fault.line_number_in(text.as_bytes()), fault.reason);
     match splitter.split_part(text.as_bytes(), true, &mut rows) {
         Ok(_) => {
             let doubts = splitter.end_part().into_iter().map(placed);
@@ -247,6 +248,9 @@ fn what_a_spreadsheet_adds_never_goes_in_unnoticed() {
         (&[("format", "TSV")], "\t\n", r#"[["", ""]] ."#),
         (&[("format", "TSV")], "a\r\nb\r\n\n", r#"[["a"], ["b"]] ."#),
         (&[("format", "TSV")], "a\n\nb\n", r#"[["a"], ["b"]] 2: blank lines are left out"#),
+        (&[("format", "TSV")], "a\n \nb\n", r#"[["a"], ["b"]] 2: blank lines are left out"#),
+        (&[("format", "TSV")], " \na\n", r#"[["a"]] 1: blank lines are left out"#),
+        (&[("format", "TSV")], " \na\tb\n", r#"[["a", "b"]] ."#),
     ];
     for (given, text, expected) in cases {
         let got = read_file(given, text);

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use harewire_client::amqp::Events;
 use tokio::time::{Instant, sleep};
 
@@ -15,19 +16,22 @@ use crate::error::Result;
 use crate::format::Collect;
 use crate::outcome::Notice;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(LONGEST_PAUSE)
+    .without_max_times();
 
 pub(super) struct Consumer<S> {
     run: Arc<Run>,
     index: usize,
     worker: Worker<S>,
-    pause: Duration,
+    pauses: <ExponentialBuilder as BackoffBuilder>::Backoff,
 }
 
 impl<S> Consumer<S> {
     pub(super) fn new(run: Arc<Run>, index: usize, sink: S) -> Self {
-        Self { worker: Worker::new(&run, sink), run, index, pause: FIRST_PAUSE }
+        Self { worker: Worker::new(&run, sink), run, index, pauses: PAUSES.build() }
     }
 
     /// Reads until the run stops. The table has just been declared, and has `shards`.
@@ -60,8 +64,7 @@ impl<S> Consumer<S> {
             if !may_retry || cause.kind() == ErrorKind::Sink && run.is_stopping() {
                 return Err(cause);
             }
-            let pause = self.pause;
-            self.pause = LONGEST_PAUSE.min(pause * 2);
+            let pause = self.pauses.next().unwrap_or(LONGEST_PAUSE);
             run.notify(&Notice::Recovering { cause, pause });
             tokio::select! {
                 () = self.worker.stopped(&run) => return Ok(()),
@@ -79,7 +82,7 @@ impl<S> Consumer<S> {
         let outcome = Session::new(&self.run, &mut self.worker, &subscription).serve(events).await;
         let has_lasted = began.elapsed() > LONGEST_PAUSE && self.worker.sink_failures == 0;
         if has_lasted || self.worker.has_acknowledged {
-            self.pause = FIRST_PAUSE;
+            self.pauses = PAUSES.build();
         }
         outcome.and(subscription.close().await)
     }

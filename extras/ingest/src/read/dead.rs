@@ -24,9 +24,10 @@ pub(super) struct DeadLetters {
 
 impl DeadLetters {
     pub(super) async fn open(topology: &Topology) -> Result<Self> {
-        let link = topology.connect("dead").await?;
-        let room = (link.0.negotiated().frame_max as usize).saturating_sub(96).max(ALWAYS_FITS);
-        let publisher = Publisher::open(link, false, topology.settings.connection.timeout).await?;
+        let (connection, events) = topology.connect("dead").await?;
+        let room = (connection.negotiated().frame_max as usize).saturating_sub(96).max(ALWAYS_FITS);
+        let timeout = topology.settings.connection.timeout;
+        let publisher = Publisher::open(connection, events, false, timeout).await?;
         let queue = topology.dead_letters();
         topology.declare_queue(&publisher.channel, &queue).await?;
         Ok(Self { publisher, queue, room })

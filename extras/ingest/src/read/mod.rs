@@ -24,6 +24,18 @@ use crate::{Error, ErrorKind, Notice, OnUnparsable, Origins, Rows, Settings, Sum
 
 /// Feeds a sink with the rows of a table.
 ///
+/// ```no_run
+/// use harewire_ingest::{Reader, Rows, Settings};
+///
+/// # async fn store(_: Rows) -> std::io::Result<()> { Ok(()) }
+/// # async fn run() -> Result<(), harewire_ingest::Error> {
+/// let reader = Reader::open(&Settings::new("visits", "events")).await?.until_empty();
+/// let summary = reader.run(store, std::future::pending()).await?;
+/// println!("{} rows in {} batches", summary.rows, summary.batches);
+/// # Ok(())
+/// # }
+/// ```
+///
 /// # The sink
 ///
 /// A sink is a function from a batch to a future. **The future must give `Ok` only once the rows
@@ -81,6 +93,9 @@ impl Reader {
 
     /// Ends the run once the queues are drained. Each consumer ends when it finds its own queues
     /// empty, so what is published later, or is held by another reader, is left for the next run.
+    ///
+    /// The broker may take a lost connection for such a reader. So a consumer that has started over
+    /// waits for other readers of its queues to go, for up to three heartbeat intervals.
     #[must_use]
     pub fn until_empty(mut self) -> Self {
         self.plan.ends_when_empty = true;

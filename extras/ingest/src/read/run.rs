@@ -1,8 +1,8 @@
 //! What the consumers of one run share.
 
 use std::error::Error as StdError;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, Once, PoisonError};
 
 use tokio::sync::watch;
 
@@ -35,7 +35,7 @@ pub(super) struct Run {
     stage: watch::Sender<Stage>,
     /// The rows that no consumer has claimed, if there is a limit. Once it is 0, it stays 0.
     unclaimed: Option<AtomicU64>,
-    is_watching_ids: AtomicBool,
+    missing_id: Once,
     summary: Mutex<Summary>,
 }
 
@@ -43,7 +43,7 @@ impl Run {
     pub(super) fn new(topology: Topology, plan: Plan) -> Self {
         let stage = if plan.max_rows == Some(0) { Stage::Full } else { Stage::Reading };
         Self {
-            is_watching_ids: topology.is_hashed().into(),
+            missing_id: Once::new(),
             topology,
             stage: watch::Sender::new(stage),
             unclaimed: plan.max_rows.map(AtomicU64::new),
@@ -91,9 +91,8 @@ impl Run {
     /// Gives the notice of a missing id, the first time that `has_id` says no.
     #[inline]
     pub(super) fn watch_id(&self, has_id: impl FnOnce() -> bool) {
-        let is_watching = &self.is_watching_ids;
-        if is_watching.load(Relaxed) && !has_id() && is_watching.swap(false, Relaxed) {
-            self.notify(&Notice::MissingMessageId);
+        if self.topology.is_hashed() && !self.missing_id.is_completed() && !has_id() {
+            self.missing_id.call_once_force(|_| self.notify(&Notice::MissingMessageId));
         }
     }
 

@@ -84,10 +84,9 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
                             Ok(true) => {}
                             Ok(false) => return Ok(End::Stopped),
                             Err(fault) => {
-                                let line = fault.line(message.body());
-                                match Box::pin(self.batch.reject(&message, line, fault.reason))
-                                    .await
-                                {
+                                let line = fault.line_number_in(message.body());
+                                let rejecting = self.batch.reject(&message, line, fault.reason);
+                                match Box::pin(rejecting).await {
                                     Err(error) if error.kind() == ErrorKind::Unparsable => {
                                         return Ok(End::Failed(error));
                                     }

@@ -13,6 +13,16 @@ use crate::format::Dialect;
 
 /// The settings of a table. Start from [`new`](Self::new), then assign fields or [`set`](Self::set)
 /// them from text. They are checked when a reader or writer opens, before anything is declared.
+///
+/// ```
+/// use harewire_ingest::{Format, Settings};
+///
+/// let mut settings = Settings::new("visits", "events");
+/// settings.format = Format::Csv;
+/// settings.set("column_names", "page,time")?;
+/// assert_eq!(settings.column_names, ["page", "time"]);
+/// # Ok::<(), harewire_ingest::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {

@@ -25,47 +25,45 @@ impl Settings {
     /// # Ok::<(), harewire_ingest::Error>(())
     /// ```
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        macro_rules! settings {
-            ($($name:literal => $field:ident = $parsed:expr,)*) => {
-                match name {
-                    $($name => self.$field = $parsed.map_err(|why| Error::invalid($name, why))?,)*
-                    _ => {
-                        let known = [$($name),*].join(", ");
-                        let message = format!("there is no setting {name:?}; there are {known}");
-                        return Err(Error::new(ErrorKind::InvalidSetting, message));
-                    }
-                }
-            };
-        }
-        let text = || Parsed::Ok(value.to_owned());
-        settings! {
-            "table" => table = text(),
-            "uri" => connection = uri(value),
-            "host_port" => connection = host_port(value, &self.connection),
-            "exchange_name" => exchange_name = text(),
-            "exchange_type" => exchange_type = word(value, EXCHANGE_TYPES),
-            "routing_key_list" => routing_key_list = text(),
-            "format" => format = format(value),
-            "row_delimiter" => row_delimiter = delimiter(value),
-            "field_separator" => field_separator = delimiter(value),
-            "num_columns" => num_columns = number(value).map(Some),
-            "column_names" => column_names = Parsed::Ok(names(value)),
-            "num_consumers" => num_consumers = number(value),
-            "num_queues" => num_queues = number(value),
-            "queue_type" => queue_type = word(value, QUEUE_TYPES),
-            "batch_size" => batch_size = number(value),
-            "flush_interval" => flush_interval = duration(value),
-            "prefetch" => prefetch = number(value).map(Some).map_err(|why| why + " up to 65535"),
-            "on_unparsable" => on_unparsable = word(value, POLICIES),
-            "sink_retries" => sink_retries = number(value),
-            "shutdown_timeout" => shutdown_timeout = duration(value),
-            "transactional_channel" => transactional_channel = word(value, TRUTHS),
-            "rows_per_message" => rows_per_message = number(value),
-            "skip_empty_rows" => skip_empty_rows = word(value, TRUTHS),
-        }
-        Ok(())
+        let Some(&(name, assign)) = SETTERS.iter().find(|(known, _)| *known == name) else {
+            let known = SETTERS.map(|(name, _)| name).join(", ");
+            let message = format!("there is no setting {name:?}; there are {known}");
+            return Err(Error::new(ErrorKind::InvalidSetting, message));
+        };
+        assign(self, value).map_err(|why| Error::invalid(name, why))
     }
 }
+
+/// Reads the text of a setting and assigns its field, or leaves that as it is and says why.
+type Setter = fn(&mut Settings, &str) -> Parsed<()>;
+
+const SETTERS: [(&str, Setter); 23] = [
+    ("table", |to, text| verbatim(text).map(|it| to.table = it)),
+    ("uri", |to, text| uri(text).map(|it| to.connection = it)),
+    ("host_port", |to, text| host_port(text, &to.connection).map(|it| to.connection = it)),
+    ("exchange_name", |to, text| verbatim(text).map(|it| to.exchange_name = it)),
+    ("exchange_type", |to, text| word(text, EXCHANGE_TYPES).map(|it| to.exchange_type = it)),
+    ("routing_key_list", |to, text| verbatim(text).map(|it| to.routing_key_list = it)),
+    ("format", |to, text| format(text).map(|it| to.format = it)),
+    ("row_delimiter", |to, text| delimiter(text).map(|it| to.row_delimiter = it)),
+    ("field_separator", |to, text| delimiter(text).map(|it| to.field_separator = it)),
+    ("num_columns", |to, text| number(text).map(|it| to.num_columns = Some(it))),
+    ("column_names", |to, text| names(text).map(|it| to.column_names = it)),
+    ("num_consumers", |to, text| number(text).map(|it| to.num_consumers = it)),
+    ("num_queues", |to, text| number(text).map(|it| to.num_queues = it)),
+    ("queue_type", |to, text| word(text, QUEUE_TYPES).map(|it| to.queue_type = it)),
+    ("batch_size", |to, text| number(text).map(|it| to.batch_size = it)),
+    ("flush_interval", |to, text| duration(text).map(|it| to.flush_interval = it)),
+    ("prefetch", |to, text| prefetch(text).map(|it| to.prefetch = Some(it))),
+    ("on_unparsable", |to, text| word(text, POLICIES).map(|it| to.on_unparsable = it)),
+    ("sink_retries", |to, text| number(text).map(|it| to.sink_retries = it)),
+    ("shutdown_timeout", |to, text| duration(text).map(|it| to.shutdown_timeout = it)),
+    ("transactional_channel", |to, text| {
+        word(text, TRUTHS).map(|it| to.transactional_channel = it)
+    }),
+    ("rows_per_message", |to, text| number(text).map(|it| to.rows_per_message = it)),
+    ("skip_empty_rows", |to, text| word(text, TRUTHS).map(|it| to.skip_empty_rows = it)),
+];
 
 /// Each value with its spellings. Errors offer the first.
 type Words<T> = &'static [(T, &'static [&'static str])];
@@ -108,8 +106,16 @@ fn format(value: &str) -> Parsed<Format> {
     word(value, FORMATS).map_err(|why| why + advice)
 }
 
-fn names(value: &str) -> Vec<String> {
-    value.trim().split_terminator(',').map(|name| name.trim().to_owned()).collect()
+fn verbatim(value: &str) -> Parsed<String> {
+    Ok(value.to_owned())
+}
+
+fn names(value: &str) -> Parsed<Vec<String>> {
+    Ok(value.trim().split_terminator(',').map(|name| name.trim().to_owned()).collect())
+}
+
+fn prefetch(value: &str) -> Parsed<u16> {
+    number(value).map_err(|why| why + " up to 65535")
 }
 
 fn number<T: FromStr>(value: &str) -> Parsed<T> {

@@ -1,7 +1,7 @@
 //! Publishing rows to one table.
 
 mod input;
-mod link;
+mod packer;
 mod row;
 mod tsv;
 
@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::io::AsyncRead;
 
 use self::input::Input;
-use self::link::Link;
+use self::packer::Packer;
 use self::row::MAX_ROW;
 use crate::error::Result;
 use crate::format::{self, Splitter};
@@ -27,12 +27,23 @@ use crate::{Error, ErrorKind, Notice, Rows, Settings};
 /// [`Settings::transactional_channel`] that is so only if it fails or is cancelled during the commit.
 ///
 /// After a failure or a lost connection, the next insert connects and declares again.
+///
+/// ```no_run
+/// use harewire_ingest::{Settings, Writer};
+///
+/// # async fn run() -> Result<(), harewire_ingest::Error> {
+/// let mut writer = Writer::open(&Settings::new("visits", "events")).await?;
+/// writer.insert([r#"{"page":"/"}"#, r#"{"page":"/about"}"#]).await?;
+/// writer.close().await;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Writer {
     topology: Topology,
     splitter: Splitter,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
-    link: Option<Link>,
+    packer: Option<Packer>,
     /// A panic in it leaves the writer as a cancelled insert does.
     report: AssertUnwindSafe<Report>,
 }
@@ -44,9 +55,9 @@ impl Writer {
     /// Safe to cancel: the table may be partly declared, and the next reader completes it.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Topology::new(settings)?;
-        let link = Some(Link::open(&topology).await?);
+        let packer = Some(Packer::open(&topology).await?);
         let (splitter, report) = (Splitter::for_messages(settings), Box::new(|_: &Notice| {}));
-        Ok(Self { topology, splitter, link, report: AssertUnwindSafe(report) })
+        Ok(Self { topology, splitter, packer, report: AssertUnwindSafe(report) })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
@@ -102,7 +113,7 @@ impl Writer {
     /// Cancelling has the effect of a failure, and loses the input that was read.
     pub async fn insert_from(&mut self, input: impl AsyncRead + Unpin) -> Result<u64> {
         let is_transactional = self.topology.settings.transactional_channel;
-        let mut link = self.take_link().await?;
+        let mut packer = self.take_packer().await?;
         let (mut text, mut rows) = (Vec::new(), Rows::default());
         let (mut inserted, mut lines) = (0, 0);
         let mut input = Input::new(input, &self.topology.settings);
@@ -120,23 +131,23 @@ impl Writer {
             rows.truncate(0);
             let split = splitter.split_part(&text, is_last, &mut rows);
             for doubt in splitter.end_part() {
-                let (line, reason) = (lines + doubt.line(&text), doubt.reason);
+                let (line, reason) = (lines + doubt.line_number_in(&text), doubt.reason);
                 Notice::DoubtfulLine { line, reason }
                     .tell(&self.topology.settings.table, &self.report);
             }
             // While a pipe is quiet the connection may be lost, with nothing in flight.
-            if !is_transactional && !link.is_usable() {
-                link = Link::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
+            if !is_transactional && !packer.is_usable() {
+                packer = Packer::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
             }
             let sent = async {
-                link.publish(&self.topology, &rows).await?;
-                if is_transactional { Ok(()) } else { link.settle().await }
+                packer.publish(&self.topology, &rows).await?;
+                if is_transactional { Ok(()) } else { packer.settle().await }
             };
             sent.await
                 .map_err(|error| if is_transactional { error } else { so_far(error, inserted) })?;
             inserted += rows.len() as u64;
             match split {
-                Err(fault) => break Err(at(fault.line(&text), &fault.reason)),
+                Err(fault) => break Err(at(fault.line_number_in(&text), &fault.reason)),
                 Ok(_) if is_last => break Ok(()),
                 Ok(done) if text.len() - done > MAX_ROW => {
                     break Err(at(format::count_lines(&text[..done]) + 1, row::TOO_LONG));
@@ -151,8 +162,8 @@ impl Writer {
             1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
             _ => error.and("no row was inserted"),
         })?;
-        link.settle().await?;
-        self.link = Some(link);
+        packer.settle().await?;
+        self.packer = Some(packer);
         Ok(inserted)
     }
 
@@ -161,8 +172,8 @@ impl Writer {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(self) {
-        if let Some(link) = self.link {
-            link.close().await;
+        if let Some(packer) = self.packer {
+            packer.close().await;
         }
     }
 
@@ -172,19 +183,19 @@ impl Writer {
     }
 
     async fn publish(&mut self, rows: &Rows) -> Result<u64> {
-        let mut link = self.take_link().await?;
-        link.publish(&self.topology, rows).await?;
-        link.settle().await?;
-        self.link = Some(link);
+        let mut packer = self.take_packer().await?;
+        packer.publish(&self.topology, rows).await?;
+        packer.settle().await?;
+        self.packer = Some(packer);
         Ok(rows.len() as u64)
     }
 
-    async fn take_link(&mut self) -> Result<Link> {
+    async fn take_packer(&mut self) -> Result<Packer> {
         // If the caller has kept the thread for too long, this is when the loss comes to light.
         pace().await;
-        match self.link.take().and_then(|mut link| link.is_usable().then_some(link)) {
-            Some(link) => Ok(link),
-            None => Link::open(&self.topology).await,
+        match self.packer.take().and_then(|mut packer| packer.is_usable().then_some(packer)) {
+            Some(packer) => Ok(packer),
+            None => Packer::open(&self.topology).await,
         }
     }
 }

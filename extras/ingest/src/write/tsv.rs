@@ -135,33 +135,59 @@ impl Serializer for &mut Row {
     }
 }
 
-macro_rules! flattened {
-    ($($trait:ident $method:ident($($name:ty)?) $({ $($more:tt)* })?)*) => {$(
-        impl ser::$trait for &mut Row {
-            type Ok = ();
-            type Error = Error;
+impl ser::SerializeSeq for &mut Row {
+    type Ok = ();
+    type Error = Error;
 
-            fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? value: &T) -> Done {
-                value.serialize(&mut **self)
-            }
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        value.serialize(&mut **self)
+    }
 
-            fn end(self) -> Done {
-                Ok(())
-            }
-
-            $($($more)*)?
-        }
-    )*};
+    fn end(self) -> Done {
+        Ok(())
+    }
 }
 
-flattened! {
-    SerializeSeq serialize_element()
-    SerializeTuple serialize_element()
-    SerializeTupleStruct serialize_field()
-    SerializeStruct serialize_field(&'static str) {
-        /// Leaving it out would move the later fields into other columns.
-        fn skip_field(&mut self, _: &'static str) -> Done {
-            (&mut **self).serialize_none()
-        }
+impl ser::SerializeTuple for &mut Row {
+    type Ok = ();
+    type Error = Error;
+
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        value.serialize(&mut **self)
+    }
+
+    fn end(self) -> Done {
+        Ok(())
+    }
+}
+
+impl ser::SerializeTupleStruct for &mut Row {
+    type Ok = ();
+    type Error = Error;
+
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        value.serialize(&mut **self)
+    }
+
+    fn end(self) -> Done {
+        Ok(())
+    }
+}
+
+impl ser::SerializeStruct for &mut Row {
+    type Ok = ();
+    type Error = Error;
+
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, _: &'static str, value: &T) -> Done {
+        value.serialize(&mut **self)
+    }
+
+    /// Leaving it out would move the later fields into other columns.
+    fn skip_field(&mut self, _: &'static str) -> Done {
+        (&mut **self).serialize_none()
+    }
+
+    fn end(self) -> Done {
+        Ok(())
     }
 }

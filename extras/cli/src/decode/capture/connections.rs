@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::conversation::Conversation;
+use super::framer::{Framer, Shared};
 use super::packet::{Contents, Packet};
 use super::reassembly::{Event, Reassembly, Segment};
-use super::turn::{Shared, Turn};
 use crate::decode::hints::Hints;
 use crate::decode::output::Output;
 
@@ -166,7 +166,7 @@ impl Connections {
         let Connection { reassembly, conversation, .. } = connection;
         if !conversation.is_ignored() {
             reassembly.push(from, segment, &mut |from, time, event: Event<'_>| {
-                Turn { conversation, from, time, shared, output }.handle(event)
+                Framer { conversation, from, time, shared, output }.handle(event)
             })?;
             if reassembly.is_closed() {
                 connection.finish("it was closed", shared, output)?;
@@ -192,7 +192,7 @@ impl Connections {
             let Connection { reassembly, conversation, .. } = &mut **connection;
             self.behind_holes -= reassembly.held_bytes();
             reassembly.expire(now, &mut |from, time, event: Event<'_>| {
-                Turn { conversation, from, time, shared: &mut self.shared, output }.handle(event)
+                Framer { conversation, from, time, shared: &mut self.shared, output }.handle(event)
             })?;
             self.behind_holes += reassembly.held_bytes();
         }
@@ -212,7 +212,7 @@ impl Connections {
             let Connection { reassembly, conversation, .. } = &mut **connection;
             self.behind_holes -= reassembly.held_bytes();
             reassembly.give_up(&mut |from, time, event: Event<'_>| {
-                Turn { conversation, from, time, shared: &mut self.shared, output }.handle(event)
+                Framer { conversation, from, time, shared: &mut self.shared, output }.handle(event)
             })?;
             self.held_for_others =
                 (self.held_for_others + connection.held_on_chance()).saturating_sub(held);
@@ -271,7 +271,7 @@ impl Connection {
     ) -> anyhow::Result<()> {
         let Self { reassembly, conversation, .. } = self;
         reassembly.finish(&mut |from, time, event: Event<'_>| {
-            Turn { conversation, from, time, shared, output }.handle(event)
+            Framer { conversation, from, time, shared, output }.handle(event)
         })?;
         conversation.finish(why, output)
     }

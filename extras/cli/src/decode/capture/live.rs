@@ -8,8 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 use harewire_codec::stream::Side;
 
 use super::conversation::Conversation;
+use super::framer::{Framer, Shared};
 use super::reassembly::{End, Event};
-use super::turn::{Shared, Turn};
 use crate::decode::detect;
 use crate::decode::frame::Protocol;
 use crate::decode::hints::Hints;
@@ -50,33 +50,38 @@ impl Live {
         conversation.handle_syn(1, true);
         let number = self.shared.found + 1;
         self.conversations.insert(number, conversation);
-        self.take_turn(number, Side::Client, |mut turn| turn.identify(protocol));
+        self.with_framer(number, Side::Client, |mut framer| framer.identify(protocol));
         number
     }
 
     pub(crate) fn data(&mut self, connection: u64, from: Side, bytes: &[u8]) {
-        self.take_turn(connection, from, |turn| {
-            let is_first = turn.conversation.directions[turn.from].is_at_start();
-            match turn.conversation.protocol().filter(|_| is_first).and_then(|it| misfit(bytes, it))
+        self.with_framer(connection, from, |framer| {
+            let is_first = framer.conversation.directions[framer.from].is_at_start();
+            match framer
+                .conversation
+                .protocol()
+                .filter(|_| is_first)
+                .and_then(|it| misfit(bytes, it))
             {
                 Some(theirs) => {
-                    let label = turn.conversation.label(turn.from);
-                    turn.conversation.stop_reading();
+                    let label = framer.conversation.label(framer.from);
+                    framer.conversation.stop_reading();
                     let cure = match from {
                         Side::Client => "give the client the URI that the proxy printed",
                         Side::Server => "check the scheme and port of UPSTREAM",
                     };
-                    turn.output
+                    framer
+                        .output
                         .warn(&format!("{label}: this is {theirs}, which passes unread; {cure}"))
                 }
-                None => turn.handle(Event::Data(bytes)),
+                None => framer.handle(Event::Data(bytes)),
             }
         });
     }
 
     pub(crate) fn hang_up(&mut self, connection: u64, from: Side, is_reset: bool) {
         let how = if is_reset { End::Reset } else { End::Closed };
-        self.take_turn(connection, from, |turn| turn.handle(Event::End(how)));
+        self.with_framer(connection, from, |framer| framer.handle(Event::End(how)));
     }
 
     pub(crate) fn close(&mut self, connection: u64) {
@@ -111,17 +116,17 @@ impl Live {
         closed.and(self.output.finish())
     }
 
-    fn take_turn(
+    fn with_framer(
         &mut self,
         connection: u64,
         from: Side,
-        act: impl FnOnce(Turn<'_>) -> anyhow::Result<()>,
+        act: impl FnOnce(Framer<'_>) -> anyhow::Result<()>,
     ) {
         let time: Duration = self.shared.start.unwrap_or_default() + self.started.elapsed();
         let Some(conversation) = self.conversations.get_mut(&connection) else { return };
         let (from, shared, output) =
             (usize::from(from == Side::Server), &mut self.shared, &mut self.output);
-        let outcome = act(Turn { conversation, from, time, shared, output });
+        let outcome = act(Framer { conversation, from, time, shared, output });
         self.settle(outcome);
     }
 

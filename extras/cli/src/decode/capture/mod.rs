@@ -18,11 +18,11 @@ mod connections;
 mod conversation;
 mod direction;
 mod file;
+mod framer;
 mod live;
 mod packet;
 mod reassembly;
 mod search;
-mod turn;
 
 /// The largest packet in a hex dump.
 const MAX_PACKET: usize = 1 << 20;

@@ -3,7 +3,7 @@
 //! A segment that comes early is held until the hole before it is filled or given up. So is what the
 //! other end sends in answer, which keeps the two directions in order across a hole.
 //!
-//! The fuzz targets include this file by its path, so it uses nothing else from the crate.
+//! A fuzz build compiles this module without the rest of the command, so it uses nothing but std.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -36,7 +36,6 @@ pub(super) enum Problem {
 
 impl Error {
     /// Whether the text is sound, and only the user can say how to read it.
-    #[allow(dead_code, reason = "the fuzz target that includes this module does not call it")]
     pub(crate) fn is_ambiguous(&self) -> bool {
         self.problem == Problem::Ambiguous
     }
@@ -54,9 +53,11 @@ impl fmt::Display for Error {
         match self.problem {
             Problem::NoHex => f.write_str("the input is text, but no line of it is hex"),
             Problem::NotHex { column } => write!(f, ", column {column}: this is not a hex digit"),
-            Problem::OddDigits { column } => {
-                write!(f, ", column {column}: an odd number of digits, where each byte needs two")
-            }
+            Problem::OddDigits { column } => write!(
+                f,
+                ", column {column}: an odd number of digits, where each byte needs two (for \
+                 decimal numbers, give --radix decimal)"
+            ),
             Problem::Escape { column } => {
                 write!(f, ", column {column}: this escape is incomplete, or is not that of a byte")
             }

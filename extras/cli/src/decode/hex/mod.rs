@@ -1,6 +1,6 @@
 //! Reading hex as people paste it.
 //!
-//! The fuzz targets include this module by its path, so it uses nothing else from the crate.
+//! A fuzz build compiles this module without the rest of the command, so it uses nothing but std.
 
 use self::dump::Dump;
 pub(crate) use self::dump::Event;

@@ -35,10 +35,10 @@ pub(super) fn frame(
         frame,
         messages: (messages && frame.record_key().is_some()).then_some(Messages(frame)),
     };
-    line(console, &object)
+    write_line(console, &object)
 }
 
-pub(super) fn line(console: &mut Console, value: &impl Serialize) -> anyhow::Result<()> {
+pub(super) fn write_line(console: &mut Console, value: &impl Serialize) -> anyhow::Result<()> {
     escape::write_json(&mut *console, value)?;
     console.put(b"\n");
     Ok(())

@@ -105,7 +105,7 @@ impl Output {
                 transcript.message(&mut self.console, message)?;
             }
             Format::Transcript(_) => {}
-            Format::Json { .. } => json::line(&mut self.console, &message)?,
+            Format::Json { .. } => json::write_line(&mut self.console, &message)?,
             Format::Summary(_) => anyhow::bail!("--summary counts frames, but this is one message"),
         }
         match checked {

@@ -124,7 +124,7 @@ impl Summary {
         if self.json {
             let (client, server) = peers.map(|peers| (peers.client, peers.server)).unzip();
             let line = Line { connection, client, server, protocol, counts, kinds: &kinds };
-            return json::line(console, &line);
+            return json::write_line(console, &line);
         }
         if self.printed > 1 {
             writeln!(console)?;

@@ -1,7 +1,7 @@
 //! A sink that is a program, which is run once for each batch.
 
 mod group;
-mod words;
+mod stderr;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use self::group::Group;
-use self::words::Words;
+use self::stderr::Stderr;
 use crate::report::say;
 
 /// How long what a program has left running may keep its standard error open.
@@ -44,12 +44,12 @@ impl Program {
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Failure> {
-        let (name, mut words) = (self.command[0].display(), Words::default());
-        let ending = self.run(write, &mut words).await;
+        let (name, mut stderr) = (self.command[0].display(), Stderr::default());
+        let ending = self.run(write, &mut stderr).await;
         let what = match &ending {
             Ok(Ending::Exited { status, has_read_all: true }) if status.success() => {
-                if let Some(line) = words.line() {
-                    say(format_args!("{name}: {line}"));
+                if let Some(text) = stderr.excerpt() {
+                    say(format_args!("{name}: {text}"));
                 }
                 return Ok(());
             }
@@ -64,12 +64,12 @@ impl Program {
             Err(error) => format!("cannot be run: {error}"),
         };
         let mut message = format!("{name} {what}");
-        message.extend(words.line().map(|line| format!(": {line}")));
+        message.extend(stderr.excerpt().map(|text| format!(": {text}")));
         let mut blames_rows = ending.is_ok_and(|ending| self.is_refusal(&ending) == Some(true));
         // Many programs have one status for every failure. If it is also given for no rows at all,
         // it says nothing about these.
         if blames_rows {
-            let control = self.run(|_| Ok(()), &mut Words::default()).await;
+            let control = self.run(|_| Ok(()), &mut Stderr::default()).await;
             blames_rows = control.is_ok_and(|ending| self.is_refusal(&ending) == Some(false));
             if !blames_rows {
                 message.push_str("; it fails with no rows too, so they are not to blame");
@@ -88,16 +88,16 @@ impl Program {
     async fn run(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
-        words: &mut Words,
+        stderr: &mut Stderr,
     ) -> io::Result<Ending> {
-        timeout(self.timeout, self.run_to_end(write, words)).await.unwrap_or(Ok(Ending::Overdue))
+        timeout(self.timeout, self.run_to_end(write, stderr)).await.unwrap_or(Ok(Ending::Overdue))
     }
 
     /// Cancelling kills the program.
     async fn run_to_end(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
-        words: &mut Words,
+        stderr: &mut Stderr,
     ) -> io::Result<Ending> {
         let (mut input, mut feed) = io::pipe()?;
         let mut group = Group::start(&feed)?;
@@ -105,14 +105,14 @@ impl Program {
         command.args(&self.command[1..]).kill_on_drop(true);
         command.stdin(input.try_clone()?).stderr(Stdio::piped());
         let mut child = group.spawn(command)?;
-        let mut stderr = child.stderr.take().expect("it is piped");
+        let mut pipe = child.stderr.take().expect("it is piped");
 
         let mut feeding = spawn_blocking(move || write(&mut feed));
         let (mut is_fed, mut is_silent) = (false, false);
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status?,
-                () = words.read(&mut stderr), if !is_silent => is_silent = true,
+                () = stderr.read(&mut pipe), if !is_silent => is_silent = true,
                 fed = &mut feeding, if !is_fed => {
                     fed??;
                     is_fed = true;
@@ -121,7 +121,7 @@ impl Program {
                 }
             }
         };
-        timeout(LINGER, words.read(&mut stderr)).await.ok();
+        timeout(LINGER, stderr.read(&mut pipe)).await.ok();
         drop(group);
         // A small batch fits into the pipe, so a write that succeeds does not show that it was read.
         let has_read_all = spawn_blocking(move || input.read(&mut [0])).await?? == 0;

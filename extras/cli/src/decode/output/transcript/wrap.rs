@@ -1,6 +1,8 @@
 //! Breaking a line to fit a terminal.
 
-use unicode_width::UnicodeWidthChar;
+use textwrap::WordSeparator;
+use textwrap::core::{Word, break_words};
+use textwrap::wrap_algorithms::wrap_first_fit;
 
 /// A space between fields. Text from the wire cannot hold it, since controls are escaped.
 pub(super) const BREAK: char = '\x1f';
@@ -9,67 +11,22 @@ pub(super) const BREAK: char = '\x1f';
 /// first start with `indent` blanks.
 pub(super) fn wrap(text: &str, width: usize, indent: usize) -> String {
     let indent = indent.min(width / 2);
-    let mut out = Wrapped { text: String::new(), column: 0, width, indent };
-    for (index, field) in text.split(BREAK).enumerate() {
-        if index > 0 && columns(field) <= width - indent {
-            out.word(field, true);
-        } else {
-            for (inner, word) in field.split(' ').enumerate() {
-                out.word(word, index + inner > 0);
-            }
+    let room = width - indent;
+    let fields: Vec<_> = text.split(BREAK).map(|field| format!("{field} ")).collect();
+    let mut words = Vec::new();
+    for field in &fields {
+        match Word::from(field) {
+            whole if whole.width <= room => words.push(whole),
+            _ => words.extend(WordSeparator::AsciiSpace.find_words(field)),
         }
     }
-    out.text
-}
-
-struct Wrapped {
-    text: String,
-    column: usize,
-    width: usize,
-    indent: usize,
-}
-
-impl Wrapped {
-    fn word(&mut self, word: &str, after_space: bool) {
-        let len = columns(word);
-        if after_space {
-            let is_full = self.column + 1 >= self.width;
-            if is_full || (self.column + 1 + len > self.width && len <= self.width - self.indent) {
-                self.new_line();
-            } else {
-                self.text.push(' ');
-                self.column += 1;
-            }
-        }
-        for (c, len) in measured(word) {
-            if len > 0 && self.column + len > self.width {
-                self.new_line();
-            }
-            self.text.push(c);
-            self.column += len;
-        }
-    }
-
-    fn new_line(&mut self) {
-        self.text.truncate(self.text.trim_end_matches(' ').len());
-        self.text.push('\n');
-        self.text.extend(std::iter::repeat_n(' ', self.indent));
-        self.column = self.indent;
-    }
-}
-
-fn columns(text: &str) -> usize {
-    measured(text).map(|(_, len)| len).sum()
-}
-
-/// Each character with its columns, which for those of a colour code are none.
-fn measured(text: &str) -> impl Iterator<Item = (char, usize)> {
-    let mut in_code = false;
-    text.chars().map(move |c| {
-        let is_code = in_code || c == '\x1b';
-        in_code = is_code && c != 'm';
-        (c, if is_code { 0 } else { c.width().unwrap_or(0) })
-    })
+    let join = |line: &[Word<'_>]| {
+        let text: String = line.iter().flat_map(|word| [word.word, word.whitespace]).collect();
+        text.trim_end_matches(' ').to_owned()
+    };
+    let words = break_words(words, room);
+    let lines = wrap_first_fit(&words, &[width as f64, room as f64]).into_iter().map(join);
+    lines.collect::<Vec<_>>().join(&format!("\n{:indent$}", ""))
 }
 
 #[cfg(test)]

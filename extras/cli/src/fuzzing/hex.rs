@@ -2,11 +2,7 @@
 
 use std::fmt::Write;
 
-use self::reader::{Error, Event, Reader, Skipped};
-
-// The command has no library, so its source is compiled here.
-#[path = "../../extras/cli/src/decode/hex/mod.rs"]
-mod reader;
+use crate::decode::hex::{Error, Event, Reader, Skipped, is_text};
 
 /// One `*` can stand for far more, and reading it all would only take time.
 const MAX_BYTES: usize = 1 << 16;
@@ -41,7 +37,7 @@ pub fn check(data: &[u8]) {
         for text in
             [dump(bytes, ": ", 2, "  "), dump(bytes, "   ", 1, "   "), format!("{bytes:#x?}")]
         {
-            assert!(reader::is_text(text.as_bytes()));
+            assert!(is_text(text.as_bytes()));
             assert_eq!(read(text.as_bytes(), usize::MAX), (bytes.to_vec(), Ok(None)), "{text}");
         }
     }

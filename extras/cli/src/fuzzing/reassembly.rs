@@ -5,11 +5,7 @@ use std::time::Duration;
 
 use arbitrary::Unstructured;
 
-use self::subject::{End, Event, MAX_HELD, Reassembly, Segment};
-
-// The command has no library, so its source is compiled here.
-#[path = "../../extras/cli/src/decode/capture/reassembly.rs"]
-mod subject;
+use crate::decode::capture::reassembly::{End, Event, MAX_HELD, Reassembly, Segment};
 
 /// The length of each direction's stream.
 const LEN: usize = 512;

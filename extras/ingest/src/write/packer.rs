@@ -12,9 +12,9 @@ const MESSAGE_BYTES: usize = 256 * 1024;
 /// A hash spreads few messages unevenly, so a small insert is cut into this many for each shard.
 const MESSAGES_PER_SHARD: usize = 8;
 
-/// A writer's connection.
+/// Packs a writer's rows into messages, for as long as one connection lasts.
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct Packer {
     publisher: Publisher,
     shards: usize,
     /// Random, so that ids are unique across connections, processes and hosts.
@@ -22,18 +22,22 @@ pub(super) struct Link {
     published: u64,
 }
 
-impl Link {
+impl Packer {
     pub(super) async fn open(topology: &Topology) -> Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| {
             Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
         })?;
         let settings = &topology.settings;
-        let link = topology.connect("writer").await?;
-        let shards = topology.declare_for_writing(&link.0).await?;
-        let publisher =
-            Publisher::open(link, settings.transactional_channel, settings.connection.timeout)
-                .await?;
+        let (connection, events) = topology.connect("writer").await?;
+        let shards = topology.declare_for_writing(&connection).await?;
+        let publisher = Publisher::open(
+            connection,
+            events,
+            settings.transactional_channel,
+            settings.connection.timeout,
+        )
+        .await?;
         Ok(Self { publisher, shards, prefix: u128::from_ne_bytes(random), published: 0 })
     }
 
@@ -78,7 +82,7 @@ impl Link {
         self.published += 1;
         let id = format!("{:032x}-{}", self.prefix, self.published);
         // The start is random too, or writers that live for one message would all choose one shard.
-        let turn = self.prefix.wrapping_add(self.published.into()) % self.shards as u128;
+        let shard = self.prefix.wrapping_add(self.published.into()) % self.shards as u128;
         let content_type = match topology.settings.format {
             Format::JsonEachRow => "application/x-ndjson",
             Format::Csv => "text/csv",
@@ -91,7 +95,7 @@ impl Link {
             message_id: Some(id.as_str().into()),
             ..Default::default()
         });
-        let (properties, key) = (properties.expect("short strings"), (turn + 1).to_string());
+        let (properties, key) = (properties.expect("short strings"), (shard + 1).to_string());
         self.publisher.publish(&topology.sharder, &key, properties.view(), body).await
     }
 }

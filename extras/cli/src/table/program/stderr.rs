@@ -6,13 +6,13 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 const KEPT: usize = 2048;
 
 #[derive(Default)]
-pub(super) struct Words {
+pub(super) struct Stderr {
     /// The start and the end, with `left_out` bytes missing after the first `KEPT`.
     text: Vec<u8>,
     left_out: usize,
 }
 
-impl Words {
+impl Stderr {
     /// Reads to the end, so that the program never waits for room. Safe to cancel.
     pub(super) async fn read(&mut self, from: &mut (impl AsyncRead + Unpin)) {
         self.text.reserve(8 * KEPT);
@@ -25,8 +25,8 @@ impl Words {
         }
     }
 
-    /// `None` if it wrote nothing.
-    pub(super) fn line(&self) -> Option<String> {
+    /// What was kept, joined into one line. `None` if the program wrote nothing.
+    pub(super) fn excerpt(&self) -> Option<String> {
         let mut text = self.text.clone();
         if self.left_out > 0 {
             text.splice(KEPT..KEPT, format!("\n[{} bytes left out]\n", self.left_out).bytes());

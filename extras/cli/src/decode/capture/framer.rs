@@ -28,8 +28,8 @@ pub(super) struct Shared {
     pub(super) encrypted: u64,
 }
 
-/// The handling of one event.
-pub(super) struct Turn<'a> {
+/// Finds the frames in one event of the direction `from`, with what it borrows for that.
+pub(super) struct Framer<'a> {
     pub(super) conversation: &'a mut Conversation,
     pub(super) from: usize,
     pub(super) time: Duration,
@@ -37,7 +37,7 @@ pub(super) struct Turn<'a> {
     pub(super) output: &'a mut Output,
 }
 
-impl Turn<'_> {
+impl Framer<'_> {
     pub(super) fn handle(mut self, event: Event<'_>) -> anyhow::Result<()> {
         match event {
             Event::Data(bytes) => self.data(bytes),
