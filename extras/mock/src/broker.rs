@@ -8,9 +8,9 @@ use tokio::io::DuplexStream;
 
 use crate::builder::BrokerBuilder;
 use crate::clock;
+use crate::connection::{Phase, Protocol};
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
-use crate::link::{Phase, Protocol};
 use crate::server::Server;
 use crate::snapshot::{ConnectionSnapshot, QueueSnapshot, StreamSnapshot};
 
@@ -137,8 +137,9 @@ impl Broker {
     /// The open connections, oldest first.
     pub fn connections(&self) -> Vec<ConnectionSnapshot> {
         let state = self.shared.lock();
-        let open = state.links.iter().filter(|(_, link)| link.phase() == Phase::Open);
-        open.map(|(&id, link)| ConnectionSnapshot::of(id, link)).collect()
+        let open =
+            state.connections.iter().filter(|(_, connection)| connection.phase() == Phase::Open);
+        open.map(|(&id, connection)| ConnectionSnapshot::of(id, connection)).collect()
     }
 }
 
@@ -163,7 +164,8 @@ impl Broker {
     /// its unacknowledged messages are back in their queues. Gives `false` if it was not open.
     pub fn drop_connection(&self, id: ConnectionId) -> bool {
         let mut state = self.shared.lock();
-        let is_open = state.links.get(&id).is_some_and(|link| link.phase() == Phase::Open);
+        let is_open =
+            state.connections.get(&id).is_some_and(|connection| connection.phase() == Phase::Open);
         if is_open {
             state.disconnect(id, Phase::Dropped);
             state.settle();
@@ -174,7 +176,7 @@ impl Broker {
     /// Drops every connection, including those that are still opening. The ports stay open.
     pub fn drop_connections(&self) {
         let mut state = self.shared.lock();
-        for id in state.links.keys().copied().collect::<Vec<_>>() {
+        for id in state.connections.keys().copied().collect::<Vec<_>>() {
             state.disconnect(id, Phase::Dropped);
         }
         state.settle();
@@ -191,7 +193,7 @@ impl Broker {
     pub fn unblock_publishers(&self) {
         let mut state = self.shared.lock();
         state.publishers_blocked = false;
-        state.links.values().for_each(|link| link.wake.notify_one());
+        state.connections.values().for_each(|connection| connection.wake.notify_one());
     }
 
     /// Discards the next publish that asks for a confirm, and answers it with `basic.nack` or, in

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use crate::broker::Broker;
 use crate::clock::Clock;
+use crate::connection::Protocol;
 use crate::engine::Shared;
-use crate::link::Protocol;
 use crate::options::Options;
 use crate::server::{Server, listen};
 use crate::state::State;

@@ -9,9 +9,9 @@ use harewire_codec::SendBuffer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
+use crate::connection::{Phase, Protocol};
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
-use crate::link::{Phase, Protocol};
 use crate::session::PATIENCE;
 use crate::state::State;
 use crate::stopwatch::Stopwatch;
@@ -19,7 +19,7 @@ use crate::stopwatch::Stopwatch;
 const READ_SIZE: usize = 64 * 1024;
 
 /// How long one connection is worked for before the others get their turn.
-const TURN: Duration = Duration::from_millis(1);
+const TIME_SLICE: Duration = Duration::from_millis(1);
 
 /// How long input is discarded after our last byte, since unread input would turn the close into
 /// a reset that can overtake that byte.
@@ -68,7 +68,7 @@ impl Driver {
 
     pub(crate) async fn run(mut self, socket: impl AsyncRead + AsyncWrite) {
         let (mut reader, mut writer) = tokio::io::split(socket);
-        let wake = self.shared.lock().link(self.id).wake.clone();
+        let wake = self.shared.lock().connection(self.id).wake.clone();
         loop {
             let interest = self.step();
             match interest.phase {
@@ -100,7 +100,7 @@ impl Driver {
                 Err(_) if interest.phase == Phase::Ending => return,
                 Err(_) => {}
             }
-            if self.busy >= TURN {
+            if self.busy >= TIME_SLICE {
                 self.busy = Duration::ZERO;
                 tokio::task::yield_now().await;
             }
@@ -116,25 +116,25 @@ impl Driver {
         let (now, mut rest) = (self.stopwatch.read(start - self.started), &self.input[..]);
         let mut has_work = false;
         while !has_work && state.handle_next(self.id, &mut rest, now) {
-            has_work = start.elapsed() >= TURN;
+            has_work = start.elapsed() >= TIME_SLICE;
         }
         self.input.advance(self.input.len() - rest.len());
         if !has_work {
             state.send_confirms(self.id);
         }
 
-        let deadline = state.link(self.id).keep_time(now);
-        if self.output.is_empty() && state.link(self.id).swap_output(&mut self.output) {
+        let deadline = state.connection(self.id).keep_time(now);
+        if self.output.is_empty() && state.connection(self.id).swap_output(&mut self.output) {
             // The backlog is gone, so both deliveries and input that it held up can go on.
             state.resume_deliveries(self.id);
             has_work = true;
         }
         self.busy += start.elapsed();
-        let link = state.link(self.id);
-        let (phase, timeout) = (link.phase(), self.stopwatch.stop_at(deadline));
+        let connection = state.connection(self.id);
+        let (phase, timeout) = (connection.phase(), self.stopwatch.stop_at(deadline));
         Interest {
             phase,
-            read: link.takes_input() && !has_work,
+            read: connection.takes_input() && !has_work,
             has_work,
             timeout: if phase == Phase::Ending { PATIENCE } else { timeout },
         }
@@ -145,7 +145,7 @@ impl Drop for Driver {
     fn drop(&mut self) {
         let mut state = self.shared.lock();
         state.disconnect(self.id, Phase::Dropped);
-        state.links.remove(&self.id);
+        state.connections.remove(&self.id);
         state.settle();
     }
 }

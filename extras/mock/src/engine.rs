@@ -6,8 +6,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::connection::{Phase, Protocol};
 use crate::ids::{ChannelId, ConnectionId, Endpoint, QueueId};
-use crate::link::{Phase, Protocol};
 use crate::state::{State, Task, Timer};
 use crate::store::{Cause, Overflow, Storage};
 
@@ -28,9 +28,9 @@ impl Shared {
 
     /// Takes the lock, and brings the state up to the present.
     pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        let next_in_line = self.0.turnstile.lock();
+        let next_to_enter = self.0.turnstile.lock();
         let mut state = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(next_in_line);
+        drop(next_to_enter);
         state.catch_up();
         state
     }
@@ -43,7 +43,7 @@ impl State {
                 match task {
                     Task::Cancel(channel, tag) => self.send_cancel(channel, &tag),
                     Task::MetadataUpdate(id, stream) => self.send_metadata_update(id, &stream),
-                    Task::TakeTurns(channel) => self.take_turns(channel),
+                    Task::ShareGlobalPrefetch(channel) => self.share_global_prefetch(channel),
                     Task::Replay(consumer) => self.replay(consumer),
                     Task::Feed(subscription) => self.feed(subscription),
                 }
@@ -123,9 +123,9 @@ impl State {
 
     /// Moves a connection on from being open, and frees all that it holds.
     pub(crate) fn disconnect(&mut self, id: ConnectionId, phase: Phase) {
-        let link = self.link(id);
-        link.enter(phase);
-        match link.protocol() {
+        let connection = self.connection(id);
+        connection.enter(phase);
+        match connection.protocol() {
             Protocol::Amqp => self.release_amqp(id),
             Protocol::Stream => self.release_stream(id),
         }

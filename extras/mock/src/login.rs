@@ -1,8 +1,10 @@
 //! The one user and virtual host, and the SASL mechanisms that both protocols offer.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use harewire_codec::Credentials;
+
+use crate::percent::escape;
 
 pub(crate) const MECHANISMS: [&str; 3] = ["PLAIN", "AMQPLAIN", "ANONYMOUS"];
 
@@ -53,30 +55,4 @@ impl fmt::Debug for Login {
             .field("virtual_host", &self.virtual_host)
             .finish_non_exhaustive()
     }
-}
-
-/// Percent-encodes everything but the unreserved characters of a URI.
-pub(crate) fn escape(text: &[u8]) -> String {
-    let mut escaped = String::new();
-    for &byte in text {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02X}");
-        }
-    }
-    escaped
-}
-
-/// Undoes [`escape`], unless a `%` lacks its two digits.
-pub(crate) fn unescape(text: &[u8]) -> Option<Vec<u8>> {
-    let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
-    let (mut bytes, mut plain) = (text.iter(), Vec::new());
-    while let Some(&byte) = bytes.next() {
-        plain.push(match byte {
-            b'%' => (digit(bytes.next())? * 16 + digit(bytes.next())?) as u8,
-            _ => byte,
-        });
-    }
-    Some(plain)
 }

@@ -11,9 +11,9 @@ use tokio::runtime::{self, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use crate::connection::Protocol;
 use crate::driver::Driver;
 use crate::engine::Shared;
-use crate::link::Protocol;
 
 /// What an in-memory connection holds in each direction, in place of a socket's buffers.
 const PIPE_SIZE: usize = 256 * 1024;

@@ -9,8 +9,8 @@ use harewire_codec::message;
 use harewire_codec::stream::{Entry, Scratch};
 
 use crate::clock;
+use crate::connection::{Connection, Protocol};
 use crate::ids::ConnectionId;
-use crate::link::{Link, Protocol};
 use crate::state::State;
 use crate::store::{self, Storage};
 
@@ -150,7 +150,12 @@ impl StreamSnapshot {
 }
 
 impl ConnectionSnapshot {
-    pub(crate) fn of(id: ConnectionId, link: &Link) -> Self {
-        Self { id, protocol: link.protocol(), name: link.name(), blocked: link.held.is_some() }
+    pub(crate) fn of(id: ConnectionId, connection: &Connection) -> Self {
+        Self {
+            id,
+            protocol: connection.protocol(),
+            name: connection.name(),
+            blocked: connection.blocked_publish.is_some(),
+        }
     }
 }

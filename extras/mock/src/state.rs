@@ -15,8 +15,8 @@ use tokio::sync::Notify;
 
 use crate::clients::{Channel, Consumer, Group, Publisher, Subscription};
 use crate::clock::{Clock, Millis};
+use crate::connection::Connection;
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId};
-use crate::link::Link;
 use crate::options::Options;
 use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
 
@@ -26,7 +26,7 @@ pub(crate) struct State {
     pub(crate) now: Millis,
     pub(crate) clock: Clock,
     last_id: u64,
-    last_turn: u64,
+    last_position: u64,
 
     pub(crate) exchanges: Exchanges,
     pub(crate) queues: BTreeMap<QueueId, Queue>,
@@ -37,7 +37,7 @@ pub(crate) struct State {
     pub(crate) timers: BTreeSet<(Millis, Timer)>,
     pub(crate) timers_changed: Arc<Notify>,
 
-    pub(crate) links: BTreeMap<ConnectionId, Link>,
+    pub(crate) connections: BTreeMap<ConnectionId, Connection>,
     pub(crate) channels: BTreeMap<ChannelId, Channel>,
     /// The channels that have put off a confirm.
     pub(crate) unconfirmed: BTreeMap<ChannelId, basic::Ack>,
@@ -59,7 +59,7 @@ pub(crate) enum Task {
     /// Tell a Stream client that it has lost a stream.
     MetadataUpdate(ConnectionId, BString),
     /// Share out the room in a global prefetch.
-    TakeTurns(ChannelId),
+    ShareGlobalPrefetch(ChannelId),
     /// Go on for one reader of a stream, with no look at the others.
     Replay(ConsumerId),
     Feed(Endpoint),
@@ -79,7 +79,7 @@ impl State {
             now: clock.now(),
             clock,
             last_id: 0,
-            last_turn: 0,
+            last_position: 0,
             exchanges: Exchanges::new(),
             queues: BTreeMap::new(),
             queue_ids: BTreeMap::new(),
@@ -88,7 +88,7 @@ impl State {
             dead_letters: VecDeque::new(),
             timers: BTreeSet::new(),
             timers_changed: Arc::default(),
-            links: BTreeMap::new(),
+            connections: BTreeMap::new(),
             channels: BTreeMap::new(),
             unconfirmed: BTreeMap::new(),
             consumers: BTreeMap::new(),
@@ -106,10 +106,10 @@ impl State {
         self.last_id
     }
 
-    /// A place at the end of any line of consumers.
-    pub(crate) fn next_turn(&mut self) -> u64 {
-        self.last_turn += 1;
-        self.last_turn
+    /// A position behind that of every consumer.
+    pub(crate) fn next_position(&mut self) -> u64 {
+        self.last_position += 1;
+        self.last_position
     }
 
     /// A name as long as RabbitMQ's own, which is the same in every run.
@@ -117,8 +117,8 @@ impl State {
         format!("{prefix}{:022}", self.next_id()).into()
     }
 
-    pub(crate) fn link(&mut self, id: ConnectionId) -> &mut Link {
-        self.links.get_mut(&id).expect("a link outlives everything that names it")
+    pub(crate) fn connection(&mut self, id: ConnectionId) -> &mut Connection {
+        self.connections.get_mut(&id).expect("a connection outlives everything that names it")
     }
 
     /// The host that a Stream client is told to connect to, once it has reached us at `local`.
@@ -131,7 +131,7 @@ impl State {
     }
 
     pub(crate) fn send<'a>(&mut self, id: ChannelId, method: impl Into<Method<'a>>) {
-        self.link(id.connection).send_method(id.number, method);
+        self.connection(id.connection).send_method(id.number, method);
     }
 
     pub(crate) fn queue_mut(&mut self, id: QueueId) -> &mut Queue {

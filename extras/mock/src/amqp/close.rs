@@ -1,17 +1,17 @@
 //! Closing channels and connections, and freeing what they held.
 
 use crate::clients::Verdict;
+use crate::connection::Phase;
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
-use crate::link::Phase;
 use crate::state::{State, Timer};
 
 impl State {
     pub(crate) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
         self.send_confirm(id);
         self.release_channel(id);
-        self.link(id.connection)
-            .on_amqp(|wire| wire.close_channel(id.number, &fault.reason(blame)));
+        self.connection(id.connection)
+            .on_amqp(|codec| codec.close_channel(id.number, &fault.reason(blame)));
     }
 
     /// Closes a channel whose oldest delivery has outlasted its timeout.
@@ -45,9 +45,9 @@ impl State {
 
     pub(crate) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
         self.send_confirms(id);
-        let link = self.link(id);
-        link.on_amqp(|wire| wire.close(&fault.reason(blame)));
-        link.enter(Phase::Closing);
+        let connection = self.connection(id);
+        connection.on_amqp(|codec| codec.close(&fault.reason(blame)));
+        connection.enter(Phase::Closing);
         self.release_amqp(id);
     }
 

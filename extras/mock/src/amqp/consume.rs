@@ -81,7 +81,8 @@ impl State {
         };
         // A classic queue's single active consumer is the oldest, whatever its priority.
         let priority = Reverse(if is_classic && is_single { 0 } else { priority });
-        let rank = Rank { priority, turn: self.next_turn(), id: ConsumerId(self.next_id()) };
+        let rank =
+            Rank { priority, position: self.next_position(), id: ConsumerId(self.next_id()) };
         let consumer = Consumer {
             queue: found,
             in_flight: 0,
@@ -164,7 +165,7 @@ impl State {
             routing_key: message.routing_key.as_ref(),
             message_count: self.queues[&queue].message_count(),
         };
-        self.link(id.connection).send_message(id.number, method, &message);
+        self.connection(id.connection).send_message(id.number, method, &message);
         if !get.no_ack {
             let holder = ConsumerId(self.next_id());
             if let Some(quorum) = &mut self.queue_mut(queue).quorum {

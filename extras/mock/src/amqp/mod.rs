@@ -8,3 +8,5 @@ mod methods;
 mod publish;
 mod replay;
 mod settle;
+
+pub(crate) use publish::Publish;

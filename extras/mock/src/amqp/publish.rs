@@ -15,7 +15,7 @@ use crate::store::Message;
 /// RabbitMQ's default `max_message_size`.
 const MAX_BODY: usize = 16 << 20;
 
-type Publish<'a> = amqp::Message<'a, basic::Publish<'static>>;
+pub(crate) type Publish<'a> = amqp::Message<'a, basic::Publish<'static>>;
 
 impl State {
     pub(crate) fn handle_publish(
@@ -96,7 +96,7 @@ impl State {
                 exchange: message.exchange.as_ref(),
                 routing_key: message.routing_key.as_ref(),
             };
-            self.link(id.connection).send_message(id.number, method, &message);
+            self.connection(id.connection).send_message(id.number, method, &message);
         }
         let mut is_taken = true;
         for queue in queues {
@@ -112,7 +112,7 @@ impl State {
         let Some((tag, _)) = channel.replies.clone() else { return false };
         channel.last_delivery += 1;
         let method = deliver(&tag, channel.last_delivery, false, message);
-        self.link(id.connection).send_message(id.number, method, message);
+        self.connection(id.connection).send_message(id.number, method, message);
         true
     }
 }

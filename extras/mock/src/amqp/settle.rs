@@ -27,7 +27,7 @@ impl State {
         // A limit for each consumer also lifts the channel's.
         let limit = if is_global { qos.prefetch_count } else { 0 };
         channel.global_prefetch.set(limit, channel.unacked.len());
-        self.tasks.push_back(Task::TakeTurns(id));
+        self.tasks.push_back(Task::ShareGlobalPrefetch(id));
         Ok(())
     }
 
@@ -71,7 +71,7 @@ impl State {
         channel.deadlines.remove(&tag);
         if !was_fetched && channel.global_prefetch.is_on() {
             channel.global_prefetch.give_back();
-            self.tasks.push_back(Task::TakeTurns(id));
+            self.tasks.push_back(Task::ShareGlobalPrefetch(id));
         }
         self.relieve(holder, queue);
         let Some(mut item) = item else { return };

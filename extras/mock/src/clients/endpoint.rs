@@ -35,12 +35,12 @@ pub(crate) struct Group {
     pub(crate) members: Vec<Endpoint>,
     /// The stream's place in its super stream, which picks the member. Without one it is 0.
     pub(crate) partition: usize,
-    pub(crate) turn: Option<Turn>,
+    pub(crate) activation: Option<Activation>,
 }
 
 /// The member that is active, or is about to be, or has just been.
 #[derive(Clone, Copy)]
-pub(crate) struct Turn {
+pub(crate) struct Activation {
     pub(crate) member: Endpoint,
     pub(crate) active: bool,
     /// The correlation id of the update that it has not answered yet.

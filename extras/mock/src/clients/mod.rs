@@ -7,4 +7,4 @@ mod prefetch;
 
 pub(crate) use channel::{Channel, Delivery, Mode, Publication, Transaction, Verdict};
 pub(crate) use consumer::{Consumer, Reader};
-pub(crate) use endpoint::{Group, MAX_REFERENCE, Publisher, Subscription, Turn};
+pub(crate) use endpoint::{Activation, Group, MAX_REFERENCE, Publisher, Subscription};

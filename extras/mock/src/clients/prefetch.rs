@@ -1,4 +1,4 @@
-//! The prefetch that a channel's consumers share, and the line of those that wait for it.
+//! The prefetch that a channel's consumers share, and those of them that wait for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -47,20 +47,20 @@ impl GlobalPrefetch {
     }
 
     pub(crate) fn stop_waiting(&mut self, queue: QueueId, rank: Rank) {
-        if let Some(line) = self.waiting.get_mut(&queue)
-            && line.remove(&rank)
-            && line.is_empty()
+        if let Some(consumers) = self.waiting.get_mut(&queue)
+            && consumers.remove(&rank)
+            && consumers.is_empty()
         {
             self.waiting.remove(&queue);
         }
     }
 
-    /// If there is room, takes the first consumer of the queue whose turn it is out of the line.
+    /// If there is room, ends the wait of one consumer. The queues are served in rotation.
     pub(crate) fn next_waiting(&mut self) -> Option<(QueueId, Rank)> {
         let mut later =
             self.waiting.range((self.last_served.map_or(Unbounded, Excluded), Unbounded));
-        let (&queue, line) = later.next().or(self.waiting.first_key_value())?;
-        let rank = *line.first().filter(|_| self.has_room())?;
+        let (&queue, consumers) = later.next().or(self.waiting.first_key_value())?;
+        let rank = *consumers.first().filter(|_| self.has_room())?;
         self.stop_waiting(queue, rank);
         Some((queue, rank))
     }

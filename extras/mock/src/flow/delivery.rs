@@ -35,10 +35,10 @@ impl State {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let (channel_id, queue) = (consumer.channel, consumer.queue);
         let Some(channel) = self.channels.get_mut(&channel_id) else { return };
-        let Some(link) = self.links.get_mut(&channel_id.connection) else { return };
+        let Some(connection) = self.connections.get_mut(&channel_id.connection) else { return };
         channel.last_delivery += 1;
         let method = deliver(&consumer.tag, channel.last_delivery, redelivered, message);
-        link.send_message(channel_id.number, method, message);
+        connection.send_message(channel_id.number, method, message);
         if !consumer.no_ack {
             consumer.in_flight += 1;
             if self.queues[&queue].arguments.kind == QueueType::Classic {

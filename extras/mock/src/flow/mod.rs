@@ -4,6 +4,6 @@ mod dead_letters;
 mod delivery;
 mod queueing;
 mod removal;
-mod turns;
+mod scheduling;
 
 pub(crate) use delivery::deliver;

@@ -35,7 +35,7 @@ impl State {
 
     pub(crate) fn send_cancel(&mut self, id: ChannelId, tag: &BString) {
         if self.channels.contains_key(&id)
-            && self.link(id.connection).client_can("consumer_cancel_notify")
+            && self.connection(id.connection).client_can("consumer_cancel_notify")
         {
             self.send(id, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
         }
@@ -60,8 +60,8 @@ impl State {
     }
 
     pub(crate) fn send_metadata_update(&mut self, id: ConnectionId, stream: &BString) {
-        let Some(link) = self.links.get_mut(&id) else { return };
+        let Some(connection) = self.connections.get_mut(&id) else { return };
         let response_code = ResponseCode::STREAM_NOT_AVAILABLE;
-        link.send_command(command::MetadataUpdate { response_code, stream: stream.as_ref() });
+        connection.send_command(command::MetadataUpdate { response_code, stream: stream.as_ref() });
     }
 }

@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use harewire_codec::amqp::{
-    Message, Method, ReplyCode, ServerConnection, ServerEvent, ServerOptions, TableBuf, basic,
-    connection,
+    Method, ReplyCode, ServerConnection, ServerEvent, ServerOptions, TableBuf, basic, connection,
 };
 
 use super::PATIENCE;
+use crate::amqp::Publish;
 use crate::clients::Channel;
+use crate::connection::{BlockedPublish, Phase};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
-use crate::link::{Held, Phase};
 use crate::login::{MECHANISMS, SERVER_PROPERTIES};
 use crate::state::State;
-
-type Publish<'a> = Message<'a, basic::Publish<'static>>;
 
 pub(super) fn server() -> ServerConnection {
     let mut options = ServerOptions::default();
@@ -34,7 +32,7 @@ impl State {
         let at = |number| ChannelId { connection: id, number };
         match event {
             ServerEvent::Login(login) if self.options.login.admits(&login) => {
-                self.link(id).on_amqp(|wire| wire.accept(now));
+                self.connection(id).on_amqp(|codec| codec.accept(now));
             }
             ServerEvent::Login(login) => {
                 let text = format!("login was refused using the mechanism {}", login.mechanism());
@@ -43,8 +41,8 @@ impl State {
             ServerEvent::Open { virtual_host, .. }
                 if virtual_host == self.options.login.virtual_host =>
             {
-                self.link(id).on_amqp(|wire| wire.accept(now));
-                self.link(id).enter(Phase::Open);
+                self.connection(id).on_amqp(|codec| codec.accept(now));
+                self.connection(id).enter(Phase::Open);
             }
             ServerEvent::Open { virtual_host, .. } => {
                 let fault =
@@ -60,7 +58,7 @@ impl State {
             }
             // RabbitMQ's own user database has no secrets that expire, so it too only agrees.
             ServerEvent::Request { method: Method::ConnectionUpdateSecret(_), .. } => {
-                self.link(id).send_method(0, connection::UpdateSecretOk {});
+                self.connection(id).send_method(0, connection::UpdateSecretOk {});
             }
             ServerEvent::Request { channel, method, .. } => {
                 if let Err(fault) = self.handle_method(at(channel), method) {
@@ -69,7 +67,8 @@ impl State {
             }
             ServerEvent::Publish { message, number, .. } if self.publishers_blocked => {
                 self.tell_of_alarm(id, connection::Blocked { reason: "low on memory".into() });
-                self.link(id).held = Some(Held::Amqp(message.detach(), number));
+                self.connection(id).blocked_publish =
+                    Some(BlockedPublish::Amqp(message.detach(), number));
             }
             ServerEvent::Publish { message, number, .. } => self.take_publish(id, &message, number),
             ServerEvent::ChannelClosed { channel, .. } => self.release_channel(at(channel)),
@@ -93,9 +92,9 @@ impl State {
     }
 
     fn tell_of_alarm<'a>(&mut self, id: ConnectionId, news: impl Into<Method<'a>>) {
-        let link = self.link(id);
-        if link.client_can("connection.blocked") {
-            link.send_method(0, news);
+        let connection = self.connection(id);
+        if connection.client_can("connection.blocked") {
+            connection.send_method(0, news);
         }
     }
 

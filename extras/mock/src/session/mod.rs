@@ -6,8 +6,8 @@ mod stream;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use crate::connection::{BlockedPublish, Codec, Connection, Phase, Protocol};
 use crate::ids::ConnectionId;
-use crate::link::{Held, Link, Phase, Protocol, Wire};
 use crate::state::State;
 
 /// How long a client may take to open a connection, or to take our last words. RabbitMQ's ten
@@ -16,14 +16,14 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 impl State {
     pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
-        let wire = match protocol {
-            Protocol::Amqp => Wire::Amqp(amqp::server()),
+        let codec = match protocol {
+            Protocol::Amqp => Codec::Amqp(amqp::server()),
             Protocol::Stream => {
-                Wire::Stream(stream::server(&self.advertised_host(local), self.stream_port))
+                Codec::Stream(stream::server(&self.advertised_host(local), self.stream_port))
             }
         };
         let id = ConnectionId(self.next_id());
-        self.links.insert(id, Link::new(wire, local));
+        self.connections.insert(id, Connection::new(codec, local));
         id
     }
 
@@ -35,18 +35,20 @@ impl State {
         now: Duration,
     ) -> bool {
         let is_clear = !self.publishers_blocked;
-        let link = self.link(id);
-        match link.held.take_if(|_| is_clear) {
-            Some(Held::Amqp(message, number)) => self.release_publish(id, &message, number),
-            Some(Held::Stream(frame)) => self.handle_command(id, frame.view()),
-            None if !link.takes_input() => return false,
-            None => match &mut link.wire {
-                Wire::Amqp(wire) => match wire.handle_input(input, now) {
+        let connection = self.connection(id);
+        match connection.blocked_publish.take_if(|_| is_clear) {
+            Some(BlockedPublish::Amqp(message, number)) => {
+                self.release_publish(id, &message, number)
+            }
+            Some(BlockedPublish::Stream(frame)) => self.handle_command(id, frame.view()),
+            None if !connection.takes_input() => return false,
+            None => match &mut connection.codec {
+                Codec::Amqp(codec) => match codec.handle_input(input, now) {
                     Ok(None) => return false,
                     Ok(Some(event)) => self.handle_amqp(id, event, now),
                     Err(_) => self.disconnect(id, Phase::Ending),
                 },
-                Wire::Stream(wire) => match wire.handle_input(input, now) {
+                Codec::Stream(codec) => match codec.handle_input(input, now) {
                     Ok(None) => return false,
                     Ok(Some(event)) => self.handle_stream(id, event, now),
                     Err(_) => self.disconnect(id, Phase::Ending),

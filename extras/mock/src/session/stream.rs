@@ -8,8 +8,8 @@ use harewire_codec::stream::{
 };
 
 use super::PATIENCE;
+use crate::connection::{BlockedPublish, Phase};
 use crate::ids::{ConnectionId, Endpoint};
-use crate::link::{Held, Phase};
 use crate::login::{MECHANISMS, SERVER_PROPERTIES};
 use crate::state::State;
 use crate::stream::End;
@@ -39,7 +39,7 @@ impl State {
     ) {
         match event {
             ServerEvent::Login(login) if self.options.login.admits(&login) => {
-                self.link(id).on_stream(|wire| wire.accept(now));
+                self.connection(id).on_stream(|codec| codec.accept(now));
             }
             ServerEvent::Login(_) => {
                 self.end(id, End::Close(ResponseCode::AUTHENTICATION_FAILURE, String::new()));
@@ -47,15 +47,18 @@ impl State {
             ServerEvent::Open { virtual_host, .. }
                 if virtual_host == self.options.login.virtual_host =>
             {
-                self.link(id).on_stream(|wire| wire.accept(now));
-                self.link(id).enter(Phase::Open);
+                self.connection(id).on_stream(|codec| codec.accept(now));
+                self.connection(id).enter(Phase::Open);
             }
             ServerEvent::Open { .. } => {
                 self.end(id, End::Close(ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE, String::new()));
             }
             ServerEvent::Publish { publish, .. } if self.publishers_blocked => {
                 match OwnedFrame::try_from(Frame::from(publish)) {
-                    Ok(frame) => self.link(id).held = Some(Held::Stream(Box::new(frame))),
+                    Ok(frame) => {
+                        self.connection(id).blocked_publish =
+                            Some(BlockedPublish::Stream(Box::new(frame)))
+                    }
                     Err(_) => self.end(id, End::Silently),
                 }
             }
@@ -74,68 +77,87 @@ impl State {
 
     fn end(&mut self, id: ConnectionId, end: End) {
         let End::Close(code, text) = end else { return self.disconnect(id, Phase::Ending) };
-        self.link(id).on_stream(|wire| wire.close(&CloseReason::new(code, text)));
+        self.connection(id).on_stream(|codec| codec.close(&CloseReason::new(code, text)));
         self.disconnect(id, Phase::Closing);
     }
 
     fn execute(&mut self, id: ConnectionId, frame: Frame<'_>) -> Result<(), End> {
         let correlation_id = frame.correlation_id().unwrap_or(0);
         let at = |number| Endpoint { connection: id, number };
-        // Sends the response of that name with the outcome's code, and its value in `field`.
-        macro_rules! respond {
-            ($response:ident, $outcome:expr $(, $field:ident)?) => {{
-                let outcome: Result<_, ResponseCode> = $outcome;
-                self.link(id).send_command(command::$response {
-                    correlation_id,
-                    response_code: outcome.err().unwrap_or_default(),
-                    $($field: outcome.unwrap_or_default(),)?
-                })
-            }};
-        }
-        match frame {
+        let response: Frame<'_> = match frame {
             Frame::Create(m) => {
-                respond!(CreateResponse, self.create_stream(m.stream, m.arguments)?)
+                let response_code = code(self.create_stream(m.stream, m.arguments)?);
+                command::CreateResponse { correlation_id, response_code }.into()
             }
-            Frame::Delete(m) => respond!(DeleteResponse, self.delete_stream(m.stream)),
-            Frame::Metadata(m) => self.send_metadata(id, m)?,
-            Frame::StreamStats(m) => self.send_stats(id, m)?,
+            Frame::Delete(m) => {
+                let response_code = code(self.delete_stream(m.stream));
+                command::DeleteResponse { correlation_id, response_code }.into()
+            }
+            Frame::Metadata(m) => return self.send_metadata(id, m),
+            Frame::StreamStats(m) => return self.send_stats(id, m),
             Frame::CreateSuperStream(m) => {
-                respond!(CreateSuperStreamResponse, self.create_super_stream(m)?);
+                let response_code = code(self.create_super_stream(m)?);
+                command::CreateSuperStreamResponse { correlation_id, response_code }.into()
             }
             Frame::DeleteSuperStream(m) => {
-                respond!(DeleteSuperStreamResponse, self.delete_super_stream(m.super_stream));
+                let response_code = code(self.delete_super_stream(m.super_stream));
+                command::DeleteSuperStreamResponse { correlation_id, response_code }.into()
             }
-            Frame::Partitions(m) => self.send_partitions(id, m)?,
-            Frame::Route(m) => self.send_route(id, m)?,
+            Frame::Partitions(m) => return self.send_partitions(id, m),
+            Frame::Route(m) => return self.send_route(id, m),
 
             Frame::DeclarePublisher(m) => {
-                respond!(DeclarePublisherResponse, self.declare_publisher(at(m.publisher_id), m));
+                let response_code = code(self.declare_publisher(at(m.publisher_id), m));
+                command::DeclarePublisherResponse { correlation_id, response_code }.into()
             }
             Frame::DeletePublisher(m) => {
-                respond!(DeletePublisherResponse, self.delete_publisher(at(m.publisher_id)));
+                let response_code = code(self.delete_publisher(at(m.publisher_id)));
+                command::DeletePublisherResponse { correlation_id, response_code }.into()
             }
-            Frame::Publish(m) => self.publish(at(m.publisher_id()), m)?,
+            Frame::Publish(m) => return self.publish(at(m.publisher_id()), m),
             Frame::QueryPublisherSequence(m) => {
-                respond!(QueryPublisherSequenceResponse, self.query_sequence(m), sequence);
+                let outcome = self.query_sequence(m);
+                let (response_code, sequence) = (code(outcome), outcome.unwrap_or_default());
+                command::QueryPublisherSequenceResponse { correlation_id, response_code, sequence }
+                    .into()
             }
 
             Frame::Subscribe(m) => {
                 let endpoint = at(m.subscription_id());
-                let outcome = self.subscribe(endpoint, m)?;
-                respond!(SubscribeResponse, outcome);
-                if outcome.is_ok() {
+                let response_code = code(self.subscribe(endpoint, m)?);
+                // The response has to come before the ConsumerUpdate that joining may cause.
+                self.connection(id)
+                    .send_command(command::SubscribeResponse { correlation_id, response_code });
+                if response_code == ResponseCode::OK {
                     self.join_group(endpoint, m.properties().unwrap_or_default());
                 }
+                return Ok(());
             }
             Frame::Unsubscribe(m) => {
-                respond!(UnsubscribeResponse, self.unsubscribe(at(m.subscription_id)));
+                let response_code = code(self.unsubscribe(at(m.subscription_id)));
+                command::UnsubscribeResponse { correlation_id, response_code }.into()
             }
-            Frame::Credit(m) => self.add_credit(at(m.subscription_id), m.credit),
-            Frame::ConsumerUpdateResponse(m) => self.handle_update_response(id, m),
-            Frame::StoreOffset(m) => self.store_offset(m)?,
-            Frame::QueryOffset(m) => respond!(QueryOffsetResponse, self.query_offset(m), offset),
+            Frame::Credit(m) => {
+                self.add_credit(at(m.subscription_id), m.credit);
+                return Ok(());
+            }
+            Frame::ConsumerUpdateResponse(m) => {
+                self.handle_update_response(id, m);
+                return Ok(());
+            }
+            Frame::StoreOffset(m) => return self.store_offset(m),
+            Frame::QueryOffset(m) => {
+                let outcome = self.query_offset(m);
+                let (response_code, offset) = (code(outcome), outcome.unwrap_or_default());
+                command::QueryOffsetResponse { correlation_id, response_code, offset }.into()
+            }
             _ => return Err(End::unknown_frame()),
-        }
+        };
+        self.connection(id).send_command(response);
         Ok(())
     }
+}
+
+fn code<T>(outcome: Result<T, ResponseCode>) -> ResponseCode {
+    outcome.err().unwrap_or(ResponseCode::OK)
 }

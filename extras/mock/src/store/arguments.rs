@@ -118,7 +118,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     /// As in RabbitMQ, a name that no queue type knows is ignored.
     pub(crate) fn parse(table: Table<'_>) -> Result<Self, Fault> {
-        let read = Reader(table);
+        let read = Declared(table);
         let kind = match read.choice("x-queue-type", &["classic", "quorum", "stream"])? {
             Some("quorum") => QueueType::Quorum,
             Some("stream") => QueueType::Stream,
@@ -189,7 +189,7 @@ impl Arguments {
 
     /// The first argument in which a redeclaration differs.
     pub(crate) fn difference(&self, table: Table<'_>) -> Option<&'static str> {
-        let (old, new) = (Reader(self.declared.view()), Reader(table));
+        let (old, new) = (Declared(self.declared.view()), Declared(table));
         let kind = new.get("x-queue-type").and_then(|kind| kind.as_str()).unwrap_or("classic");
         if kind != self.kind.name() {
             return Some("x-queue-type");
@@ -209,9 +209,10 @@ pub(crate) fn interval(value: Value<'_>) -> Option<Millis> {
     }
 }
 
-struct Reader<'a>(Table<'a>);
+/// The table of a declare, read with RabbitMQ's checks.
+struct Declared<'a>(Table<'a>);
 
-impl<'a> Reader<'a> {
+impl<'a> Declared<'a> {
     fn get(&self, name: &str) -> Option<Value<'a>> {
         self.0.get(name).ok()?
     }

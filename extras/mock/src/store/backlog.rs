@@ -21,7 +21,7 @@ pub(crate) struct Backlog {
 enum Order {
     /// One level for each priority, the lowest first.
     Classic(Vec<Level>),
-    Quorum(Lanes),
+    Quorum(QuorumOrder),
 }
 
 /// Every message that has come back is older than every one that never left.
@@ -32,7 +32,7 @@ struct Level {
 }
 
 #[derive(Default)]
-struct Lanes {
+struct QuorumOrder {
     /// These come first, in the order of their return.
     returned: VecDeque<Item>,
     high: VecDeque<Item>,
@@ -44,7 +44,7 @@ struct Lanes {
 impl Backlog {
     pub(super) fn new(arguments: &Arguments) -> Self {
         let order = match arguments.kind {
-            QueueType::Quorum => Order::Quorum(Lanes::default()),
+            QueueType::Quorum => Order::Quorum(QuorumOrder::default()),
             _ => Order::Classic((0..=arguments.max_priority).map(|_| Level::default()).collect()),
         };
         Self { order, len: 0, bytes: 0, last_sequence: 0 }
@@ -92,7 +92,7 @@ impl Backlog {
             Order::Classic(levels) => {
                 levels[usize::from(item.priority)].returned.insert(item.sequence, item);
             }
-            Order::Quorum(lanes) => lanes.returned.push_back(item),
+            Order::Quorum(quorum) => quorum.returned.push_back(item),
         }
     }
 
@@ -102,8 +102,8 @@ impl Backlog {
         item.sequence = self.last_sequence;
         match &mut self.order {
             Order::Classic(levels) => levels[usize::from(item.priority)].fresh.push_back(item),
-            Order::Quorum(lanes) if item.priority == HIGH_PRIORITY => lanes.high.push_back(item),
-            Order::Quorum(lanes) => lanes.normal.push_back(item),
+            Order::Quorum(quorum) if item.priority == HIGH_PRIORITY => quorum.high.push_back(item),
+            Order::Quorum(quorum) => quorum.normal.push_back(item),
         }
     }
 
@@ -117,7 +117,7 @@ impl Backlog {
             Order::Classic(levels) => levels.iter_mut().rev().find_map(|level| {
                 level.returned.pop_first().map(|(_, item)| item).or_else(|| level.fresh.pop_front())
             }),
-            Order::Quorum(lanes) => lanes.pop(),
+            Order::Quorum(quorum) => quorum.pop(),
         }?;
         self.len -= 1;
         self.bytes -= item.message.body.len() as u64;
@@ -126,26 +126,26 @@ impl Backlog {
 
     /// The messages in the order of delivery.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Item> {
-        let (levels, lanes) = match &self.order {
+        let (levels, quorum) = match &self.order {
             Order::Classic(levels) => (&levels[..], None),
-            Order::Quorum(lanes) => (&[][..], Some(lanes)),
+            Order::Quorum(quorum) => (&[][..], Some(quorum)),
         };
         let classic = levels.iter().rev().flat_map(|l| l.returned.values().chain(&l.fresh));
-        classic.chain(lanes.into_iter().flat_map(Lanes::iter))
+        classic.chain(quorum.into_iter().flat_map(QuorumOrder::iter))
     }
 
     /// Discards every message, and says how many there were.
     pub(crate) fn clear(&mut self) -> u64 {
         match &mut self.order {
             Order::Classic(levels) => levels.fill_with(Level::default),
-            Order::Quorum(lanes) => *lanes = Lanes::default(),
+            Order::Quorum(quorum) => *quorum = QuorumOrder::default(),
         }
         self.bytes = 0;
         std::mem::take(&mut self.len)
     }
 }
 
-impl Lanes {
+impl QuorumOrder {
     fn pop(&mut self) -> Option<Item> {
         if let Some(item) = self.returned.pop_front() {
             return Some(item);
@@ -168,7 +168,7 @@ impl Lanes {
     }
 }
 
-/// Every third turn goes to the older of the two, so that normal messages do not starve.
+/// Every third delivery goes to the older of the two, so that normal messages do not starve.
 fn high_is_next(high: Option<&Item>, normal: Option<&Item>, taken: u64) -> bool {
     high.is_some_and(|high| taken % 3 != 2 || normal.is_none_or(|n| high.sequence < n.sequence))
 }

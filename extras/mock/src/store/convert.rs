@@ -11,7 +11,7 @@ use harewire_codec::{BStr, BString, Limits};
 
 use super::message::Message;
 use crate::fault::Fault;
-use crate::login::{escape, unescape};
+use crate::percent::{escape, unescape};
 
 const QUEUE_ADDRESS: &str = "/queues/";
 const UUID_URN: &str = "urn:uuid:";

@@ -44,14 +44,14 @@ pub(crate) enum Storage {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     pub(crate) priority: Reverse<i64>,
-    /// When it last went to the end of the line.
-    pub(crate) turn: u64,
+    /// It rises each time that the consumer is sent behind the others.
+    pub(crate) position: u64,
     pub(crate) id: ConsumerId,
 }
 
 impl Rank {
     pub(crate) fn by_age(self) -> Self {
-        Self { turn: 0, ..self }
+        Self { position: 0, ..self }
     }
 }
 

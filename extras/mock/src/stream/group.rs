@@ -2,7 +2,7 @@
 
 use harewire_codec::stream::{Map, OffsetSpec, command};
 
-use crate::clients::{Group, Turn};
+use crate::clients::{Activation, Group};
 use crate::ids::{ConnectionId, Endpoint, GroupId};
 use crate::state::State;
 
@@ -21,7 +21,7 @@ impl State {
     pub(super) fn leave_group(&mut self, id: &GroupId, endpoint: Endpoint) {
         let Some(group) = self.groups.get_mut(id) else { return };
         group.members.retain(|&member| member != endpoint);
-        group.turn.take_if(|turn| turn.member == endpoint);
+        group.activation.take_if(|activation| activation.member == endpoint);
         if group.members.is_empty() {
             self.groups.remove(id);
         }
@@ -36,21 +36,23 @@ impl State {
         let own = self.subscriptions.range(Endpoint::all(connection));
         let asked =
             own.filter_map(|(_, subscription)| subscription.group.as_ref()).find_map(|id| {
-                let turn = self.groups.get(id)?.turn?;
-                let is_answer = turn.unanswered == Some(response.correlation_id);
-                (is_answer && turn.member.connection == connection).then(|| (id.clone(), turn))
+                let activation = self.groups.get(id)?.activation?;
+                let is_answer = activation.unanswered == Some(response.correlation_id);
+                (is_answer && activation.member.connection == connection)
+                    .then(|| (id.clone(), activation))
             });
-        let Some((id, turn)) = asked else { return };
+        let Some((id, activation)) = asked else { return };
         if let Some(group) = self.groups.get_mut(&id) {
-            group.turn = turn.active.then_some(Turn { unanswered: None, ..turn });
+            group.activation =
+                activation.active.then_some(Activation { unanswered: None, ..activation });
         }
-        if turn.active {
+        if activation.active {
             let start = match response.offset {
-                OffsetSpec::None => self.subscriptions[&turn.member].start,
+                OffsetSpec::None => self.subscriptions[&activation.member].start,
                 given => given,
             };
             let cursor = self.log_mut(id.queue).map(|log| log.resolve(start));
-            self.set_cursor(turn.member, cursor);
+            self.set_cursor(activation.member, cursor);
         }
         self.rebalance(&id);
     }
@@ -60,16 +62,18 @@ impl State {
     fn rebalance(&mut self, id: &GroupId) {
         let Some(group) = self.groups.get_mut(id) else { return };
         let wanted = group.members[group.partition % group.members.len()];
-        let (member, active) = match group.turn {
+        let (member, active) = match group.activation {
             None => (wanted, true),
-            Some(turn) if turn.member == wanted || turn.unanswered.is_some() => return,
-            Some(turn) => (turn.member, false),
+            Some(activation) if activation.member == wanted || activation.unanswered.is_some() => {
+                return;
+            }
+            Some(activation) => (activation.member, false),
         };
         let update =
             command::ConsumerUpdate { correlation_id: 0, subscription_id: member.number, active };
-        let link = self.links.get_mut(&member.connection);
-        let unanswered = link.and_then(|link| link.send_request(update));
-        group.turn = Some(Turn { member, active, unanswered });
+        let connection = self.connections.get_mut(&member.connection);
+        let unanswered = connection.and_then(|connection| connection.send_request(update));
+        group.activation = Some(Activation { member, active, unanswered });
         self.set_cursor(member, None);
     }
 

@@ -100,12 +100,12 @@ impl State {
                 failed.push(PublishFailure { publishing_id, response_code: code })?;
             }
         }
-        let (link, publisher_id) = (self.link(endpoint.connection), endpoint.number);
+        let (connection, publisher_id) = (self.connection(endpoint.connection), endpoint.number);
         if !failed.view().is_empty() {
-            link.send_command(command::PublishError { publisher_id, errors: failed.view() });
+            connection.send_command(command::PublishError { publisher_id, errors: failed.view() });
         }
         if !confirmed.view().is_empty() {
-            link.send_command(command::PublishConfirm {
+            connection.send_command(command::PublishConfirm {
                 publisher_id,
                 publishing_ids: confirmed.view(),
             });

@@ -78,25 +78,25 @@ impl State {
             }
         };
         let response = command::CreditResponse { response_code, subscription_id: endpoint.number };
-        self.link(endpoint.connection).send_command(response);
+        self.connection(endpoint.connection).send_command(response);
     }
 
     /// Sends a subscription the chunks that it has credit for.
     pub(crate) fn feed(&mut self, endpoint: Endpoint) {
         let Some(subscription) = self.subscriptions.get_mut(&endpoint) else { return };
-        let Some(link) = self.links.get_mut(&endpoint.connection) else { return };
+        let Some(connection) = self.connections.get_mut(&endpoint.connection) else { return };
         let Storage::Stream(log) = &self.queues[&subscription.queue].storage else { return };
         let Subscription { cursor: Some(cursor), credit, sending, .. } = subscription else {
             return;
         };
         *sending |= *credit > subscription.threshold;
-        while *sending && link.takes_deliveries() {
+        while *sending && connection.takes_deliveries() {
             let next = if *credit > 0 { log.read(cursor, &subscription.filter) } else { None };
             *sending = next.is_some();
             let Some(stored) = next else { break };
             *credit -= 1;
             let deliver = command::Deliver::new(endpoint.number, stored.view());
-            link.send_command(match log.last_chunk_id() {
+            connection.send_command(match log.last_chunk_id() {
                 Some(committed) => deliver.with_committed_chunk_id(committed),
                 None => deliver,
             });

@@ -60,11 +60,11 @@ impl State {
                 replica_references: Default::default(),
             })?;
         }
-        let host = self.advertised_host(self.links[&id].local);
+        let host = self.advertised_host(self.connections[&id].local);
         let node =
             Broker { reference: 0, host: host.as_str().into(), port: self.stream_port.into() };
         let brokers = ListBuf::<Broker<'_>>::from_items(is_hosting.then_some(node))?;
-        self.link(id).send_command(command::MetadataResponse {
+        self.connection(id).send_command(command::MetadataResponse {
             correlation_id: request.correlation_id,
             brokers: brokers.view(),
             streams: streams.view(),
@@ -89,7 +89,7 @@ impl State {
                 stats.push(Stat { key: key.into(), value: chunk.map_or(-1, |id| id as i64) })?;
             }
         }
-        self.link(id).send_command(command::StreamStatsResponse {
+        self.connection(id).send_command(command::StreamStatsResponse {
             correlation_id: request.correlation_id,
             response_code,
             stats: stats.view(),
@@ -174,7 +174,7 @@ impl State {
         request: command::Partitions<'_>,
     ) -> Result<(), End> {
         let (response_code, streams) = self.partition_names(request.super_stream, None)?;
-        self.link(id).send_command(command::PartitionsResponse {
+        self.connection(id).send_command(command::PartitionsResponse {
             correlation_id: request.correlation_id,
             response_code,
             streams: streams.view(),
@@ -190,7 +190,7 @@ impl State {
     ) -> Result<(), End> {
         let key = Some(request.routing_key);
         let (response_code, streams) = self.partition_names(request.super_stream, key)?;
-        self.link(id).send_command(command::RouteResponse {
+        self.connection(id).send_command(command::RouteResponse {
             correlation_id: request.correlation_id,
             response_code,
             streams: streams.view(),

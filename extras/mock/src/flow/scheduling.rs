@@ -1,10 +1,10 @@
 //! Choosing the consumer for a message, at a cost that does not grow with their number.
 //!
-//! A consumer that is found to be held up leaves its queue's `ready` line. Whatever ends the hold
+//! A consumer that is found to be held up leaves its queue's `ready` set. Whatever ends the hold
 //! puts it back: a settlement, its turn at the channel's prefetch, or a connection that has drained.
 
+use crate::connection::Connection;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
-use crate::link::Link;
 use crate::state::{State, Task};
 use crate::store::Queue;
 
@@ -45,17 +45,17 @@ impl State {
         self.consumers.get(&id).is_some_and(|consumer| {
             !consumer.is_full()
                 && self
-                    .links
+                    .connections
                     .get_mut(&consumer.channel.connection)
-                    .is_some_and(Link::takes_deliveries)
+                    .is_some_and(Connection::takes_deliveries)
         })
     }
 
     pub(crate) fn send_to_back(&mut self, id: ConsumerId) {
-        let turn = self.next_turn();
+        let position = self.next_position();
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let (queue, channel, old) = (consumer.queue, consumer.channel, consumer.rank);
-        consumer.rank.turn = turn;
+        consumer.rank.position = position;
         let new = consumer.rank;
         self.channel(channel).global_prefetch.stop_waiting(queue, old);
         let ready = &mut self.queue_mut(queue).ready;
@@ -75,7 +75,7 @@ impl State {
     }
 
     /// Gives the room in a channel's prefetch to the queues that wait for it, a message at a time.
-    pub(crate) fn take_turns(&mut self, id: ChannelId) {
+    pub(crate) fn share_global_prefetch(&mut self, id: ChannelId) {
         while let Some(channel) = self.channels.get_mut(&id)
             && let Some((queue, rank)) = channel.global_prefetch.next_waiting()
         {

@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::amqp::{self, ContentMethod, Method, basic};
+use harewire_codec::amqp::{self, ContentMethod, Method};
 use harewire_codec::{SendBuffer, SendError, stream};
 use tokio::sync::Notify;
 
+use crate::amqp::Publish;
 use crate::store::Message;
 
 /// Deliveries stay in their queues while this much waits to be written.
@@ -39,49 +40,49 @@ pub(crate) enum Phase {
     Dropped,
 }
 
-pub(crate) struct Link {
-    pub(crate) wire: Wire,
+pub(crate) struct Connection {
+    pub(crate) codec: Codec,
     /// The address at which the client has reached us.
     pub(crate) local: IpAddr,
     /// The publish that has met an alarm. Nothing more is read until it has been handled.
-    pub(crate) held: Option<Held>,
+    pub(crate) blocked_publish: Option<BlockedPublish>,
     pub(crate) wake: Arc<Notify>,
     phase: Phase,
 }
 
 /// The login, the channels' states, closes and heartbeats are the codec's to keep.
-pub(crate) enum Wire {
+pub(crate) enum Codec {
     Amqp(amqp::ServerConnection),
     Stream(stream::ServerConnection),
 }
 
-pub(crate) enum Held {
+pub(crate) enum BlockedPublish {
     /// With its number for confirms.
-    Amqp(amqp::Message<'static, basic::Publish<'static>>, Option<u64>),
+    Amqp(Publish<'static>, Option<u64>),
     Stream(Box<stream::OwnedFrame>),
 }
 
-impl Link {
-    pub(crate) fn new(wire: Wire, local: IpAddr) -> Self {
-        Self { wire, local, held: None, wake: Arc::default(), phase: Phase::Opening }
+impl Connection {
+    pub(crate) fn new(codec: Codec, local: IpAddr) -> Self {
+        Self { codec, local, blocked_publish: None, wake: Arc::default(), phase: Phase::Opening }
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
-        match self.wire {
-            Wire::Amqp(_) => Protocol::Amqp,
-            Wire::Stream(_) => Protocol::Stream,
+        match self.codec {
+            Codec::Amqp(_) => Protocol::Amqp,
+            Codec::Stream(_) => Protocol::Stream,
         }
     }
 
     pub(crate) fn name(&self) -> Option<String> {
-        match &self.wire {
-            Wire::Amqp(wire) => wire.requested().connection_name.clone(),
-            Wire::Stream(wire) => wire.requested().connection_name.clone(),
+        match &self.codec {
+            Codec::Amqp(codec) => codec.requested().connection_name.clone(),
+            Codec::Stream(codec) => codec.requested().connection_name.clone(),
         }
     }
 
     pub(crate) fn client_can(&self, capability: &str) -> bool {
-        matches!(&self.wire, Wire::Amqp(wire) if wire.client_can(capability))
+        matches!(&self.codec, Codec::Amqp(codec) if codec.client_can(capability))
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -91,7 +92,7 @@ impl Link {
     /// Moves on to `phase`, and never back.
     pub(crate) fn enter(&mut self, phase: Phase) {
         self.phase = self.phase.max(phase);
-        self.held = None;
+        self.blocked_publish = None;
         self.wake.notify_one();
     }
 
@@ -101,35 +102,35 @@ impl Link {
 
     /// Only the codec's next event tells that it has given up on a client, so it is always asked then.
     pub(crate) fn takes_input(&mut self) -> bool {
-        let is_open = match &self.wire {
-            Wire::Amqp(wire) => wire.is_open(),
-            Wire::Stream(wire) => wire.is_open(),
+        let is_open = match &self.codec {
+            Codec::Amqp(codec) => codec.is_open(),
+            Codec::Stream(codec) => codec.is_open(),
         };
         self.phase < Phase::Ending
-            && (!is_open || self.held.is_none() && self.output().len() < REPLY_BACKLOG)
+            && (!is_open || self.blocked_publish.is_none() && self.output().len() < REPLY_BACKLOG)
     }
 
     /// Does what is due, such as a heartbeat, and gives the time of the next such thing.
     pub(crate) fn keep_time(&mut self, now: Duration) -> Option<Duration> {
-        let is_reading = self.held.is_none();
-        match &mut self.wire {
-            Wire::Amqp(wire) => {
-                wire.set_reading(is_reading, now);
-                wire.handle_timeout(now);
-                wire.poll_timeout()
+        let is_reading = self.blocked_publish.is_none();
+        match &mut self.codec {
+            Codec::Amqp(codec) => {
+                codec.set_reading(is_reading, now);
+                codec.handle_timeout(now);
+                codec.poll_timeout()
             }
-            Wire::Stream(wire) => {
-                wire.set_reading(is_reading, now);
-                wire.handle_timeout(now);
-                wire.poll_timeout()
+            Codec::Stream(codec) => {
+                codec.set_reading(is_reading, now);
+                codec.handle_timeout(now);
+                codec.poll_timeout()
             }
         }
     }
 
     fn output(&mut self) -> &mut SendBuffer {
-        match &mut self.wire {
-            Wire::Amqp(wire) => wire.output(),
-            Wire::Stream(wire) => wire.output(),
+        match &mut self.codec {
+            Codec::Amqp(codec) => codec.output(),
+            Codec::Stream(codec) => codec.output(),
         }
     }
 
@@ -140,7 +141,7 @@ impl Link {
     }
 
     pub(crate) fn send_method<'a>(&mut self, channel: u16, method: impl Into<Method<'a>>) {
-        self.on_amqp(|wire| wire.send(channel, method));
+        self.on_amqp(|codec| codec.send(channel, method));
     }
 
     pub(crate) fn send_message<'a, M>(&mut self, channel: u16, method: M, message: &'a Message)
@@ -148,7 +149,7 @@ impl Link {
         M: ContentMethod + Into<Method<'a>>,
     {
         let Message { properties, body, .. } = message;
-        self.on_amqp(|wire| wire.send_message(channel, method, properties.view(), body));
+        self.on_amqp(|codec| codec.send_message(channel, method, properties.view(), body));
     }
 
     /// Gives the correlation id of a request.
@@ -156,7 +157,7 @@ impl Link {
         &mut self,
         command: impl Into<stream::Frame<'a>>,
     ) -> Option<u32> {
-        self.on_stream(|wire| wire.send(command)).flatten()
+        self.on_stream(|codec| codec.send(command)).flatten()
     }
 
     pub(crate) fn send_command<'a>(&mut self, command: impl Into<stream::Frame<'a>>) {
@@ -164,9 +165,9 @@ impl Link {
     }
 
     pub(crate) fn on_amqp(&mut self, send: impl FnOnce(&mut amqp::ServerConnection) -> Sent<()>) {
-        self.write(|wire| match wire {
-            Wire::Amqp(wire) => send(wire),
-            Wire::Stream(_) => unreachable!("only AMQP 0-9-1 connections have channels"),
+        self.write(|codec| match codec {
+            Codec::Amqp(codec) => send(codec),
+            Codec::Stream(_) => unreachable!("only AMQP 0-9-1 connections have channels"),
         });
     }
 
@@ -174,20 +175,20 @@ impl Link {
         &mut self,
         send: impl FnOnce(&mut stream::ServerConnection) -> Sent<T>,
     ) -> Option<T> {
-        self.write(|wire| match wire {
-            Wire::Stream(wire) => send(wire),
-            Wire::Amqp(_) => unreachable!("only Stream connections have endpoints"),
+        self.write(|codec| match codec {
+            Codec::Stream(codec) => send(codec),
+            Codec::Amqp(_) => unreachable!("only Stream connections have endpoints"),
         })
     }
 
-    fn write<T>(&mut self, send: impl FnOnce(&mut Wire) -> Sent<T>) -> Option<T> {
+    fn write<T>(&mut self, send: impl FnOnce(&mut Codec) -> Sent<T>) -> Option<T> {
         if self.phase >= Phase::Ending {
             return None;
         }
         if self.output().is_empty() {
             self.wake.notify_one();
         }
-        let outcome = send(&mut self.wire);
+        let outcome = send(&mut self.codec);
         // A frame that cannot be written would leave the client waiting, so it ends the connection.
         if outcome.as_ref().is_err_and(|error| !matches!(error, SendError::Closed)) {
             self.enter(Phase::Ending);
