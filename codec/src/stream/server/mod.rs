@@ -12,7 +12,7 @@ pub use self::event::ServerEvent;
 use self::login::Step;
 pub use self::options::ServerOptions;
 use super::close::HEARTBEAT;
-use super::{CloseReason, ConnectionError, Frame, HandshakeOptions, command};
+use super::{CloseReason, ConnectionError, Frame, HandshakeOptions, ResponseCode, command};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::{SendBuffer, SendError};
 
@@ -136,7 +136,9 @@ impl ServerConnection {
     /// that the client gets to read the reason.
     ///
     /// This is also how a login (code 8) or a virtual host (code 12) is refused. As with RabbitMQ,
-    /// the client then gets the code alone, in the response to its request.
+    /// the client then gets the code alone, in the response to its request. Code 15
+    /// (`internal-error`) explains nothing alone, so in answer to
+    /// [`Open`](ServerEvent::Open) a Close with the text goes ahead of that response.
     pub fn close(&mut self, reason: &CloseReason) -> Result<(), SendError> {
         if self.life.phase() >= Phase::Closing {
             return Err(SendError::Closed);
@@ -146,6 +148,10 @@ impl ServerConnection {
             reason.send(1, &mut self.life.out);
             self.life.begin_close();
         } else {
+            let is_at_open = matches!(self.step, Step::VerdictOnVirtualHost(_));
+            if is_at_open && reason.code == ResponseCode::INTERNAL_ERROR {
+                reason.send(1, &mut self.life.out);
+            }
             self.refuse(reason.code);
             self.life.end(None);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use harewire_codec::amqp::{self, ReplyCode};
-use harewire_codec::stream::{self, ResponseCode, command};
+use harewire_codec::stream::{self, ResponseCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::socket::Socket;
@@ -36,7 +36,7 @@ async fn converse(mut client: Socket, mut input: Vec<u8>, text: &str) -> anyhow:
     let mut server = if input[0] == 0 { Server::stream() } else { Server::amqp() };
     loop {
         let (mut rest, mut output) = (&input[..], Vec::new());
-        let is_over = server.answer(&mut rest, text, &mut output).unwrap_or(true);
+        let is_over = server.answer(&mut rest, text).unwrap_or(true);
         input.drain(..input.len() - rest.len());
         server.write_output(&mut output)?;
         client.write_all(&output).await?;
@@ -74,7 +74,7 @@ impl Server {
     }
 
     /// Whether the connection is over.
-    fn answer(&mut self, input: &mut &[u8], text: &str, out: &mut Vec<u8>) -> anyhow::Result<bool> {
+    fn answer(&mut self, input: &mut &[u8], text: &str) -> anyhow::Result<bool> {
         match self {
             Self::Amqp(server) => loop {
                 match server.handle_input(input, NOW)? {
@@ -90,16 +90,8 @@ impl Server {
                 match server.handle_input(input, NOW)? {
                     Some(stream::ServerEvent::Login(_)) => server.accept(NOW)?,
                     Some(stream::ServerEvent::Open { .. }) => {
-                        // The response to Open has only a code, so a Close goes ahead with the text.
-                        let response_code = ResponseCode::INTERNAL_ERROR;
-                        let close = command::Close {
-                            correlation_id: 1,
-                            response_code,
-                            reason: text.into(),
-                        };
-                        server.output().write_to(out)?;
-                        stream::Frame::from(close).encode(out)?;
-                        server.close(&stream::CloseReason::new(response_code, text))?;
+                        server
+                            .close(&stream::CloseReason::new(ResponseCode::INTERNAL_ERROR, text))?;
                     }
                     event => return Ok(event.is_some()),
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harewire_codec::stream::{MapBuf, command};
+use harewire_codec::stream::{CloseReason, MapBuf, ResponseCode, command};
 use harewire_codec::{Credentials, Secret, SendError};
 
 use super::{Client, Server, ask, client, deliver, frame, join, opened, reason, server};
@@ -88,6 +88,18 @@ fn a_refusal_has_its_error_and_never_lets_the_client_in() {
         assert!(seen.starts_with(&format!("error: the broker refused the {expected}")), "{seen}");
         assert_eq!(server.feed(&[]), ["closed"]);
     }
+}
+
+#[test]
+fn an_internal_error_at_open_reaches_the_client_with_its_text() {
+    let (mut client, mut server) = (client(|_| ()), server(|_| ()));
+    ask(&mut client, &mut server);
+    server.accept(NOW).unwrap();
+    ask(&mut client, &mut server);
+    server.close(&CloseReason::new(ResponseCode::INTERNAL_ERROR, "no upstream")).unwrap();
+    let seen = client.hear(&mut server).concat();
+    assert!(seen.contains("15") && seen.contains("no upstream"), "{seen}");
+    assert_eq!(server.feed(&[]), ["closed"]);
 }
 
 #[test]
