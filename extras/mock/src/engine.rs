@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::connection::{Phase, Protocol};
 use crate::ids::{ChannelId, ConnectionId, Endpoint, QueueId};
 use crate::state::{State, Task, Timer};
-use crate::store::{Cause, Overflow, Storage};
+use crate::store::Storage;
 
 #[derive(Clone)]
 pub(crate) struct Shared(Arc<Locks>);
@@ -74,14 +74,9 @@ impl State {
             self.tasks.extend(queue.subscriptions.iter().copied().map(Task::Feed));
             return self.set_timer(Timer::Queue(id), due);
         }
-        self.expire(id);
+        self.prepare_head(id);
         while self.deliver_next(id) {}
-        while self.queues[&id].arguments.overflow == Overflow::DropHead
-            && self.queues[&id].overflows(0, 0)
-            && let Some(item) = self.dequeue(id)
-        {
-            self.dead_letter(id, &item.message, Cause::Overflow, item.failures);
-        }
+        self.drop_head(id);
         let retry = self.forward_letters(id);
         let queue = self.queue_mut(id);
         queue.review_gate();

@@ -93,7 +93,9 @@ impl State {
         if let Some(consumer) = self.consumers.get_mut(&holder) {
             let was_full = consumer.is_full();
             consumer.in_flight -= 1;
-            if was_full && queue.quorum.is_some() {
+            // A classic queue's consumer keeps its place unless it was passed over while it was full.
+            let loses_place = queue.quorum.is_some() || !queue.ready.contains(&consumer.rank);
+            if was_full && loses_place && !queue.is_stream() {
                 self.send_to_back(holder);
             } else if was_full {
                 self.wake(holder);

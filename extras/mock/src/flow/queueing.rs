@@ -90,7 +90,26 @@ impl State {
         }
     }
 
-    pub(crate) fn expire(&mut self, id: QueueId) {
+    /// Removes what must not be delivered. A classic queue that requeues have taken above its limit
+    /// drops its head first, whereas a quorum queue serves its consumers first.
+    pub(crate) fn prepare_head(&mut self, id: QueueId) {
+        self.expire(id);
+        if self.queues[&id].quorum.is_none() {
+            self.drop_head(id);
+        }
+    }
+
+    /// Brings a queue with `drop-head` down to its length limits.
+    pub(crate) fn drop_head(&mut self, id: QueueId) {
+        while self.queues[&id].arguments.overflow == Overflow::DropHead
+            && self.queues[&id].overflows(0, 0)
+            && let Some(item) = self.dequeue(id)
+        {
+            self.dead_letter(id, &item.message, Cause::Overflow, item.failures);
+        }
+    }
+
+    fn expire(&mut self, id: QueueId) {
         while self.queues[&id].head_expiry().is_some_and(|expiry| expiry <= self.now)
             && let Some(item) = self.backlog_mut(id).and_then(Backlog::pop)
         {

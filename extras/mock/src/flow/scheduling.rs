@@ -80,7 +80,7 @@ impl State {
             && let Some((queue, rank)) = channel.global_prefetch.next_waiting()
         {
             self.wake(rank.id);
-            self.expire(queue);
+            self.prepare_head(queue);
             if self.deliver_next(queue) && self.queues[&queue].message_count() > 0 {
                 let rank = self.consumers[&rank.id].rank;
                 self.channel(id).global_prefetch.wait(queue, rank);

@@ -30,15 +30,6 @@ fn queues_take_strict_turns_at_a_global_prefetch() {
 }
 
 #[test]
-fn a_consumer_that_was_full_keeps_its_place_in_a_classic_queue() {
-    let broker = Broker::start().unwrap();
-    let mut script = Script::on(&broker);
-    script.ask("declare q; qos 1; consume q a; qos 0; consume q b; consume q c");
-    assert_eq!(consumers(&script.ask("publish '' q 1..5; quiet")), "abcbc");
-    assert_eq!(consumers(&script.ask("ack 1; publish '' q 1..3; quiet")), "abc");
-}
-
-#[test]
 fn connections_take_turns_within_what_was_read_at_once() {
     let broker = Broker::start().unwrap();
     let mut script = Script::on(&broker);
