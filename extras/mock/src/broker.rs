@@ -19,6 +19,18 @@ use crate::snapshot::{ConnectionSnapshot, QueueSnapshot, StreamSnapshot};
 /// No method waits for a client, so all can be called from async code. They see what the broker
 /// has read so far: to be sure that it has read a publish, wait for the confirm or for the answer
 /// to a later request on the same connection.
+///
+/// ```
+/// use std::time::{Duration, UNIX_EPOCH};
+///
+/// let broker = harewire_mock::Broker::builder().manual_clock(UNIX_EPOCH).start()?;
+/// assert!(broker.amqp_uri().starts_with("amqp://guest:guest@127.0.0.1:"));
+///
+/// // Whatever expires within an hour has done so when this returns.
+/// broker.advance(Duration::from_secs(3600));
+/// assert_eq!(broker.now(), UNIX_EPOCH + Duration::from_secs(3600));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[must_use = "dropping the broker stops it"]
 pub struct Broker {
     pub(crate) shared: Shared,

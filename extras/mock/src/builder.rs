@@ -105,12 +105,10 @@ impl BrokerBuilder {
     }
 
     /// Starts the broker. Fails if a port is taken, the address is not this machine's, or the
-    /// system has no thread or socket to spare.
-    pub fn start(self) -> io::Result<Broker> {
-        if self.options.advertised_host.as_ref().is_some_and(|host| host.len() > MAX_HOST) {
-            let text = format!("the advertised host is longer than {MAX_HOST} bytes");
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
-        }
+    /// system has no thread or socket to spare, and with [`InvalidInput`](io::ErrorKind::InvalidInput)
+    /// if the advertised host is neither a name nor an address.
+    pub fn start(mut self) -> io::Result<Broker> {
+        self.options.advertised_host = self.options.advertised_host.map(bare_host).transpose()?;
         let (mut listeners, mut addrs) = (Vec::new(), None);
         if !self.in_memory {
             let address = self.address.unwrap_or(Ipv4Addr::LOCALHOST.into());
@@ -123,6 +121,19 @@ impl BrokerBuilder {
         let shared =
             Shared::new(State::new(self.options, Clock::new(self.manual_clock), stream_port));
         Ok(Broker { server: Server::start(shared.clone(), listeners)?, shared, addrs })
+    }
+}
+
+/// The host as Stream clients are told it, which is without the brackets of an IPv6 address.
+fn bare_host(host: String) -> io::Result<String> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    match host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(&host) {
+        ipv6 if ipv6.parse::<Ipv6Addr>().is_ok() => Ok(ipv6.into()),
+        _ if (1..=MAX_HOST).contains(&host.len()) && host.chars().all(is_name) => Ok(host),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "the advertised host must be a host name or an IP address, with no scheme or port",
+        )),
     }
 }
 

@@ -1,17 +1,16 @@
 //! What the parts of the state know each other by.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use harewire_codec::BString;
 
-/// Identifies a connection for the life of its broker. It is displayed as a whole number.
+/// Identifies a connection for the life of its broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(pub(crate) u64);
 
-impl fmt::Display for ConnectionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+impl From<ConnectionId> for u64 {
+    fn from(id: ConnectionId) -> Self {
+        id.0
     }
 }
 

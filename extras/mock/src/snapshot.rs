@@ -15,6 +15,27 @@ use crate::state::State;
 use crate::store::{self, Storage};
 
 /// A classic or quorum queue at one moment.
+///
+/// ```
+/// # use harewire_client::amqp::Connection;
+/// # use harewire_codec::amqp::{Properties, basic, queue};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let broker = harewire_mock::Broker::start()?;
+/// # let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
+/// # let channel = connection.open_channel().await?;
+/// let queue = "jobs".into();
+/// channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
+/// let publish = basic::Publish { routing_key: queue, ..Default::default() };
+/// channel.publish(publish, Properties::EMPTY, b"resize 42").await?;
+/// connection.close().await?;
+///
+/// let jobs = broker.queue("jobs").unwrap();
+/// assert_eq!((jobs.ready.len(), jobs.unacknowledged, jobs.consumers), (1, 0, 0));
+/// assert_eq!(jobs.ready[0].routing_key, "jobs");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueueSnapshot {
@@ -43,6 +64,28 @@ pub struct Message {
 }
 
 /// A stream at one moment.
+///
+/// ```
+/// # use harewire_client::amqp::Connection;
+/// # use harewire_codec::amqp::{Properties, TableBuf, basic, queue};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let broker = harewire_mock::Broker::start()?;
+/// # let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
+/// # let channel = connection.open_channel().await?;
+/// let (queue, kind) = ("events".into(), TableBuf::new().with("x-queue-type", "stream")?);
+/// let arguments = kind.view();
+/// channel.call(queue::Declare { queue, durable: true, arguments, ..Default::default() }).await?;
+/// let publish = basic::Publish { routing_key: queue, ..Default::default() };
+/// channel.publish(publish, Properties::EMPTY, b"signed up").await?;
+/// connection.close().await?;
+///
+/// let events = broker.stream("events").unwrap();
+/// assert_eq!(events.records[0].offset, 0);
+/// assert_eq!(events.records[0].payload(), "signed up");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StreamSnapshot {
@@ -82,6 +125,21 @@ impl Record {
 }
 
 /// An open connection.
+///
+/// ```
+/// # use harewire_client::amqp::Connection;
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let broker = harewire_mock::Broker::start()?;
+/// let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
+///
+/// let open = &broker.connections()[0];
+/// assert_eq!(open.protocol, harewire_mock::Protocol::Amqp);
+/// assert!(broker.drop_connection(open.id));
+/// assert!(connection.open_channel().await.is_err());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConnectionSnapshot {

@@ -74,7 +74,7 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
             );
         }
         "stream" => return Ok(view::stream(&broker.stream(name).ok_or_else(no_stream)?)),
-        "connections" => return view::connections(&broker.connections()),
+        "connections" => return Ok(view::connections(&broker.connections())),
         "now" | "advance" => {
             if command == "advance" {
                 broker.advance(span(name)?);
@@ -82,7 +82,8 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
             return Ok(json!({ "now": view::millis(broker.now()) }));
         }
         "drop-connection" => {
-            let open = broker.connections().into_iter().find(|open| open.id.to_string() == *name);
+            let id = name.parse::<u64>().ok();
+            let open = broker.connections().into_iter().find(|open| Some(open.id.into()) == id);
             let was_open = open.is_some_and(|open| broker.drop_connection(open.id));
             ensure!(was_open, "there is no open connection with the id {name}");
         }

@@ -5,12 +5,15 @@ mod view;
 
 use std::env;
 use std::io::{self, Write};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Context;
 use harewire_mock::{Broker, BrokerBuilder};
+
+use crate::report::WrongOption;
+use crate::signals::Interrupts;
 
 const PASSWORD_VARIABLE: &str = "HAREWIRE_MOCK_PASSWORD";
 
@@ -45,16 +48,16 @@ pub(crate) struct Args {
     listen: IpAddr,
 
     /// The host in the URIs, and that Stream clients are sent to [default: the address that they reached]
-    #[arg(long, value_name = "HOST", value_parser = host)]
+    #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
 
     /// The one user
-    #[arg(long, value_name = "NAME", default_value = "guest")]
+    #[arg(long, value_name = "NAME", default_value = "guest", value_parser = not_empty)]
     user: String,
 
     /// Its password. One from the variable is left out of the printed URIs
     #[arg(long, env = PASSWORD_VARIABLE, hide_env_values = true, default_value = "guest")]
-    #[arg(allow_hyphen_values = true)]
+    #[arg(allow_hyphen_values = true, value_parser = not_empty)]
     password: String,
 
     /// The one virtual host
@@ -80,21 +83,33 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let broker = self.options().start()?;
+        let broker = match self.options().start() {
+            Err(why) if why.kind() == io::ErrorKind::InvalidInput && self.advertise.is_some() => {
+                return Err(WrongOption::new("--advertise", why).into());
+            }
+            outcome => outcome?,
+        };
+        if self.control {
+            self.print_uris(&broker)?;
+            control::serve(&broker, io::stdin().lock(), io::stdout().lock())?;
+        } else {
+            // The first process of a container gets only the signals that it has asked for.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+            let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
+            self.print_uris(&broker)?;
+            runtime.block_on(interrupts.next());
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn print_uris(&self, broker: &Broker) -> anyhow::Result<()> {
         // A service's output ends up in logs, and a variable is how a secret is kept out of them.
         let is_secret = env::var(PASSWORD_VARIABLE).is_ok_and(|secret| secret == self.password);
         let [amqp, stream] = [broker.amqp_uri(), broker.stream_uri()]
             .map(|uri| if is_secret { without_password(&uri) } else { uri });
         // One write, so that a reader who wants only the first line cannot break the second.
         let uris = format!("{amqp}\n{stream}\n");
-        io::stdout().write_all(uris.as_bytes()).context("cannot print the URIs")?;
-        if self.control {
-            control::serve(&broker, io::stdin().lock(), io::stdout().lock())?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        loop {
-            std::thread::park();
-        }
+        io::stdout().write_all(uris.as_bytes()).context("cannot print the URIs")
     }
 
     fn options(&self) -> BrokerBuilder {
@@ -126,24 +141,17 @@ fn without_password(uri: &str) -> String {
     format!("{}@{place}", login.rsplit_once(':').unwrap_or_default().0)
 }
 
-fn unbracketed(text: &str) -> &str {
-    text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text)
-}
-
 fn address(text: &str) -> Result<IpAddr, &'static str> {
-    unbracketed(text).parse().map_err(|_| match text.parse::<SocketAddr>() {
+    let bare = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']'));
+    bare.unwrap_or(text).parse().map_err(|_| match text.parse::<SocketAddr>() {
         Ok(_) => "leave the port out, and give it with --amqp-port or --stream-port",
         Err(_) => "expected an IP address, such as 127.0.0.1, 0.0.0.0 or ::1",
     })
 }
 
-fn host(text: &str) -> Result<String, &'static str> {
-    let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    match unbracketed(text) {
-        ipv6 if ipv6.parse::<Ipv6Addr>().is_ok() => Ok(ipv6.into()),
-        _ if (1..=253).contains(&text.len()) && text.chars().all(is_name) => Ok(text.into()),
-        _ => Err("expected a host name or an IP address, with no scheme or port"),
-    }
+/// An empty one is mostly a variable that was never set, and would fail every login unexplained.
+fn not_empty(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it cannot be empty") } else { Ok(text.into()) }
 }
 
 fn virtual_host(text: &str) -> Result<String, &'static str> {

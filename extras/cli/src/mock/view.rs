@@ -41,16 +41,16 @@ pub(super) fn stream(stream: &StreamSnapshot) -> Value {
     })
 }
 
-pub(super) fn connections(connections: &[ConnectionSnapshot]) -> Result<Value> {
+pub(super) fn connections(connections: &[ConnectionSnapshot]) -> Value {
     let connection = |open: &ConnectionSnapshot| {
-        Ok(json!({
-            "id": open.id.to_string().parse::<u64>()?,
+        json!({
+            "id": u64::from(open.id),
             "protocol": if open.protocol == Protocol::Amqp { "amqp" } else { "stream" },
             "name": open.name,
             "blocked": open.blocked,
-        }))
+        })
     };
-    Ok(json!({ "connections": connections.iter().map(connection).collect::<Result<Value>>()? }))
+    json!({ "connections": connections.iter().map(connection).collect::<Value>() })
 }
 
 pub(super) fn millis(time: SystemTime) -> u64 {

@@ -25,6 +25,19 @@ fn prints_its_uris_and_serves_them() {
     assert!(uris[1].starts_with("rabbitmq-stream://guest:guest@127.0.0.1:"), "{uris:?}");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_signal_to_stop_is_a_success() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for signal in [Signal::INT, Signal::TERM] {
+        let mut child = command(&["mock"]).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; 4]).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+    }
+}
+
 #[test]
 fn names_a_port_that_is_taken() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -58,6 +71,8 @@ fn wrong_options_are_explained() {
         ("--listen", "localhost", "such as 127.0.0.1"),
         ("--advertise", "mq:5552", "no scheme or port"),
         ("--advertise", "", "a host name"),
+        ("--user", "", "cannot be empty"),
+        ("--password", "", "cannot be empty"),
         ("--vhost", &"v".repeat(256), "255 bytes"),
     ] {
         harewire(&["mock", "--control", option, value], b"").says(2, words);

@@ -69,6 +69,15 @@ fn stream_clients_are_sent_to_the_advertised_host() {
     assert!(answer.starts_with("(log ok leader-here=Some(false)"), "{answer}");
 }
 
+#[test]
+fn an_advertised_host_never_makes_a_broken_uri() {
+    let start = |host: &str| Broker::builder().advertise(host).start();
+    assert!(start("[::1]").unwrap().amqp_uri().contains("@[::1]:"));
+    for host in ["", "mq:5552", "amqp://mq", "[mq]", "a b", &"h".repeat(254)] {
+        assert_eq!(start(host).unwrap_err().kind(), std::io::ErrorKind::InvalidInput, "{host}");
+    }
+}
+
 async fn exchange(pipe: &mut DuplexStream, output: &mut Vec<u8>, input: &mut BytesMut) {
     pipe.write_all(&std::mem::take(output)).await.unwrap();
     assert_ne!(pipe.read_buf(input).await.unwrap(), 0);
