@@ -176,6 +176,7 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
             Shape::Bytes(bytes) => {
                 SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
             }
+            Shape::Uuid(bytes) => SeqDeserializer::new(bytes.into_iter()).deserialize_any(visitor),
             other => self.visit(other, visitor),
         }
     }
@@ -186,6 +187,29 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
         visitor: V,
     ) -> Result<V::Value, ValueError> {
         self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'a>>(
+        self,
+        _: &'static str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, ValueError> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_char<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
+        self.deserialize_str(visitor)
+    }
+
+    /// serde would turn a number that is too large into an infinity, which cannot be sent on.
+    fn deserialize_f32<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
+        match self.shape()? {
+            Shape::F64(number) if number.is_finite() && (number as f32).is_infinite() => {
+                Err(ValueError::new(format_args!("{number:e} does not fit an f32")))
+            }
+            other => self.visit(other, visitor),
+        }
     }
 
     #[inline]
@@ -238,8 +262,7 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
 
     forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char unit unit_struct tuple_struct
-        map struct identifier
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 unit unit_struct map struct identifier
     }
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
+use core::fmt::Display;
 
 use serde::ser::{self, Serialize, Serializer};
 
@@ -21,6 +22,11 @@ pub(crate) trait Sink: Copy {
         contents: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), ValueError>;
+
+    /// Writes an integer outside the range of `i64`, for which no type is read everywhere.
+    fn wide_integer(self, value: impl Display, _: &mut Vec<u8>) -> Result<(), ValueError> {
+        Err(ValueError::new(format_args!("{value} does not fit a signed 64-bit integer")))
+    }
 
     /// The way of writing what is inside a container.
     fn inner(self) -> Self {
@@ -79,10 +85,11 @@ impl<'o, K: Sink> Writer<'o, K> {
         self.sink.scalar(value, self.out).map(|()| Written::Value)
     }
 
-    fn long(self, value: impl TryInto<i64> + Copy + core::fmt::Display) -> Outcome {
-        let misfit =
-            |_| ValueError::new(format_args!("{value} does not fit a signed 64-bit integer"));
-        self.scalar(Scalar::I64(value.try_into().map_err(misfit)?))
+    fn long(self, value: impl TryInto<i64> + Copy + Display) -> Outcome {
+        match value.try_into() {
+            Ok(value) => self.scalar(Scalar::I64(value)),
+            Err(_) => self.sink.wide_integer(value, self.out).map(|()| Written::Value),
+        }
     }
 
     fn float(self, number: f64, value: Scalar<'_>) -> Outcome {
@@ -284,7 +291,7 @@ impl<K: Sink> Compound<'_, K> {
     }
 
     fn item(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), ValueError> {
-        self.value(value).map_err(|error| self.within_variant(error.at(self.count)))?;
+        self.value(value).map_err(|error| self.under_variant(error.at(self.count)))?;
         self.count += 1;
         Ok(())
     }
@@ -292,14 +299,14 @@ impl<K: Sink> Compound<'_, K> {
     fn entry(&mut self, key: &[u8], value: &(impl Serialize + ?Sized)) -> Result<(), ValueError> {
         let start = self.contents.len();
         let written = self.sink.key(key, &mut self.contents).and_then(|()| self.value(value));
-        match written.map_err(|error| self.within_variant(error.under(key)))? {
+        match written.map_err(|error| self.under_variant(error.under(key)))? {
             Written::Value => self.count += 1,
             Written::Absent => self.contents.truncate(start),
         }
         Ok(())
     }
 
-    fn within_variant(&self, error: ValueError) -> ValueError {
+    fn under_variant(&self, error: ValueError) -> ValueError {
         self.variant.into_iter().fold(error, |error, variant| error.under(variant.as_bytes()))
     }
 
@@ -385,6 +392,10 @@ impl Sink for KeyText {
             Scalar::Null | Scalar::F32(_) | Scalar::F64(_) => return Err(wrong_key()),
         }
         Ok(())
+    }
+
+    fn wide_integer(self, value: impl Display, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        self.scalar(Scalar::Text(&value.to_string()), out)
     }
 
     fn key(self, _: &[u8], _: &mut Vec<u8>) -> Result<(), ValueError> {

@@ -68,7 +68,7 @@ fn one<'v>(value: impl Into<Value<'v>>) -> TableBuf {
     TableBuf::new().with("k", value).unwrap()
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Field<T> {
     k: T,
 }
@@ -241,6 +241,35 @@ fn the_further_types_of_a_message_are_read() {
     assert_eq!(from_map(map.view()), Ok(expected));
     // The key 0 is not the first field of a struct.
     assert_eq!(from_map::<Field<Option<u64>>>(map.view()).unwrap().k, None);
+}
+
+#[test]
+fn bytes_and_uuids_are_read_into_any_sequence_of_bytes() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Pair(u8, u8);
+
+    let id = core::array::from_fn(|index| index as u8);
+    let map = MapBuf::from_pairs([("k", message::Value::Uuid(id))]).unwrap();
+    assert_eq!(from_map::<Field<[u8; 16]>>(map.view()).unwrap().k, id);
+    assert_eq!(from_map::<Field<Vec<u8>>>(map.view()).unwrap().k, id);
+    assert_eq!(from_map::<Field<[u8; 15]>>(map.view()).unwrap_err().path(), "k");
+    assert_eq!(field(&one(&[1, 2])), Ok(Pair(1, 2)));
+    assert_eq!(field(&one(b"x")), Ok('x'));
+}
+
+#[test]
+fn a_float_that_does_not_fit_is_an_error() {
+    assert_eq!(field::<f32>(&one(-1e300)), Err("at `k`: -1e300 does not fit an f32".into()));
+    assert_eq!(field(&one(f64::from(f32::MAX))), Ok(f32::MAX));
+    assert_eq!(field(&one(f64::INFINITY)), Ok(f32::INFINITY));
+}
+
+#[test]
+fn a_key_is_text_so_any_integer_fits() {
+    let by_hash = BTreeMap::from([(u64::MAX, true)]);
+    let table = to_table(&by_hash).unwrap();
+    assert_eq!(table.view().get("18446744073709551615"), Ok(Some(true.into())));
+    assert_eq!(from_table(table.view()), Ok(by_hash));
 }
 
 #[test]
