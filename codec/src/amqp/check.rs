@@ -4,6 +4,9 @@ use super::{Table, Value};
 use crate::ValueError;
 use crate::wire::read::{Depth, apart};
 
+/// The broker does not scan a longer string to see whether it is text.
+const LONGEST_TEXT: usize = 4096;
+
 impl Table<'_> {
     /// Checks that RabbitMQ can read these headers or arguments.
     ///
@@ -24,7 +27,8 @@ impl Table<'_> {
     }
 
     /// Like [`check_for_broker`](Self::check_for_broker), for the headers of a message that may be
-    /// routed to a stream queue. There a [`Value::Decimal`] closes the connection too.
+    /// routed to a stream queue. There a [`Value::Decimal`] closes the connection too, and so does
+    /// an `x-stream-filter-value` other than a UTF-8 string of up to 4096 bytes with no NUL.
     ///
     /// ```
     /// use harewire_codec::amqp::{Decimal, TableBuf};
@@ -38,7 +42,13 @@ impl Table<'_> {
         let depth = Depth::DEFAULT.deeper()?;
         apart(self.iter()).try_for_each(|entry| {
             let (key, value) = entry?;
-            // The broker keeps a container only as an annotation, and drops the others unread.
+            // The broker takes only what it has converted to text (spec/amqp.md, "Stream queues").
+            if key == "x-stream-filter-value" && !matches!(value, Value::String(s) if is_text(s)) {
+                let reason = "a filter value must be UTF-8 text of up to 4096 bytes with no NUL";
+                return Err(ValueError::new(reason).under(key));
+            }
+            // The broker keeps a container only as an annotation, and drops the others unread
+            // (spec/message.md, "Mapping to AMQP 0-9-1").
             let is_annotation = key.starts_with(b"x-") || key == "CC";
             let is_dropped = matches!(value, Value::Table(_) | Value::Array(_)) && !is_annotation;
             let decimals = if is_dropped { Decimals::Taken } else { Decimals::Refused };
@@ -74,6 +84,11 @@ fn check(value: Value<'_>, decimals: Decimals, depth: Depth) -> Result<(), Value
         Value::Decimal(_) if decimals == Decimals::Refused => Err(decimal_in_stream()),
         _ => Ok(()),
     }
+}
+
+/// Whether a string stays one in a stream, where any other becomes binary.
+pub(super) fn is_text(bytes: &[u8]) -> bool {
+    bytes.len() <= LONGEST_TEXT && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }
 
 pub(super) fn unknown_tag() -> ValueError {

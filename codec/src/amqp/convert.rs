@@ -4,22 +4,20 @@ use alloc::vec::Vec;
 
 use bstr::BStr;
 
-use super::check::{decimal_in_stream, unknown_tag};
+use super::check::{decimal_in_stream, is_text, unknown_tag};
 use super::{Array, ArrayBuf, Table, TableBuf, Value};
 use crate::message::{self, ListBuf, MapBuf};
 use crate::wire::read::{Depth, apart};
 use crate::{DecodeError, Limits, ValueError};
-
-/// The broker does not scan a longer string to see whether it is text.
-const LONGEST_TEXT: usize = 4096;
 
 impl<'a> Value<'a> {
     /// The AMQP 1.0 value that RabbitMQ makes of this one when it writes a header to a stream.
     ///
     /// Numbers keep their type, a timestamp becomes milliseconds, an array a list, and a table a
     /// map with symbols as keys. A string becomes binary if it is not UTF-8, holds a NUL or is
-    /// over 4096 bytes. What [`check_for_stream`](Table::check_for_stream) refuses is an
-    /// error. A container is built in `scratch`; anything else is borrowed from `self`.
+    /// over 4096 bytes. A decimal is an error, as is what
+    /// [`check_for_broker`](Table::check_for_broker) refuses. A container is built in `scratch`;
+    /// anything else is borrowed from `self`.
     ///
     /// ```
     /// use harewire_codec::{amqp, message};
@@ -114,10 +112,6 @@ fn park<'s>(
     scratch.clear();
     container.encode(scratch)?;
     Ok(message::Value::decode(scratch)?)
-}
-
-fn is_text(bytes: &[u8]) -> bool {
-    bytes.len() <= LONGEST_TEXT && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }
 
 /// Converts a value that has been validated, which bounds the recursion.

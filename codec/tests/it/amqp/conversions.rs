@@ -10,6 +10,7 @@ use crate::support::broker::{AmqpPeer, StreamPeer, method_of};
 use crate::support::hex;
 
 const DECIMAL: Decimal = Decimal { scale: 2, value: 995 };
+const FILTER: &str = "x-stream-filter-value";
 
 fn one<'v>(key: &str, value: impl Into<Value<'v>>) -> TableBuf {
     TableBuf::new().with(key, value).unwrap()
@@ -33,6 +34,14 @@ fn suspects() -> Vec<(TableBuf, Option<&'static str>, Option<&'static str>)> {
         (one("CC", &second(DECIMAL.into())), None, Some("CC[1]")),
         (one("t", &one("d", DECIMAL)), None, None),
         (one("a", &second(DECIMAL.into())), None, None),
+        (one(FILTER, ""), None, None),
+        (one(FILTER, &"é".repeat(2048)), None, None),
+        (one(FILTER, &"a".repeat(4097)), None, Some(FILTER)),
+        (one(FILTER, "a\0"), None, Some(FILTER)),
+        (one(FILTER, Value::String(b"\xff".into())), None, Some(FILTER)),
+        (one(FILTER, b"a"), None, Some(FILTER)),
+        (one(FILTER, 7), None, Some(FILTER)),
+        (one(FILTER, Value::Null), None, Some(FILTER)),
     ]
 }
 
