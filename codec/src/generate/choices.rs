@@ -165,8 +165,8 @@ impl<'c> Choices<'c> {
         })
     }
 
-    /// Up to 64 bytes that stand in the choices as they are, so that a fuzzer can steer them
-    /// towards a comparison. A low byte ends the run, and 255 escapes the byte after it.
+    /// Up to 64 bytes that stand in the choices as they are, so that a fuzzer can put a word of
+    /// its dictionary there. A low byte ends the run, and 255 escapes the byte after it.
     fn run(&mut self, convert: impl Fn(u8) -> u8) -> Vec<u8> {
         let next = |choices: &mut Self| match choices.byte() {
             0..32 => None,

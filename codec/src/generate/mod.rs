@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`amqp::OwnedFrame`] | every kind of frame and every method |
 //! | [`amqp::OwnedContent`] | a whole publish, delivery, return or `basic.get-ok` |
+//! | [`amqp::Delivery`] | what a connection gives a consumer, with a body of one frame or several |
 //! | [`amqp::TableBuf`], [`amqp::PropertiesBuf`] | every tag and every property |
 //! | [`stream::OwnedFrame`] | every command and response, in each version |
 //! | [`stream::ChunkBuf`] | messages, and batches in each compression whose feature is on |
@@ -89,6 +90,7 @@ macro_rules! generated {
 generated! {
     amqp::OwnedFrame,
     amqp::OwnedContent,
+    amqp::Delivery<'static>,
     amqp::TableBuf,
     amqp::PropertiesBuf,
     stream::OwnedFrame,

@@ -1,11 +1,13 @@
-//! Generating tables and properties.
+//! Generating tables, properties and deliveries.
 
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
 use bstr::BStr;
 
-use crate::amqp::{Properties, PropertiesBuf, PropertyFields, ReplyCode, Table, TableBuf};
+use crate::amqp::handshake::FRAME_MIN;
+use crate::amqp::{Content, Delivery, ReplyCode, Table, TableBuf, basic};
+use crate::amqp::{Properties, PropertiesBuf, PropertyFields};
 use crate::generate::{Choices, Field, Generate, VALID, sized};
 use crate::wire::format::Plain;
 
@@ -108,6 +110,31 @@ fn properties(choices: &mut Choices<'_>) -> PropertiesBuf {
         cluster_id,
     };
     PropertiesBuf::new(&fields).expect(VALID)
+}
+
+impl Generate for Delivery<'static> {
+    fn generate(choices: &mut Choices<'_>) -> Self {
+        let (properties, body) = (PropertiesBuf::generate(choices), choices.body());
+        let names = [(); 3].map(|()| choices.text(255));
+        let [routing_key, exchange, consumer_tag] = names.each_ref().map(BStr::new);
+        // Channels and delivery tags both count from 1.
+        let [channel, delivery_tag] = [2, 8].map(|width| choices.number(width).max(1));
+        let redelivered = choices.flag();
+        let content = Content {
+            channel: channel as u16,
+            method: basic::Deliver {
+                consumer_tag,
+                delivery_tag,
+                redelivered,
+                exchange,
+                routing_key,
+            },
+            properties: properties.view(),
+            body: &body,
+        };
+        // The smallest frame cuts a large body into pieces, but may be too small for the header.
+        Self::new(&content, FRAME_MIN).or_else(|_| Self::new(&content, 0)).expect(VALID)
+    }
 }
 
 impl Field<Table<'_>> for Plain {

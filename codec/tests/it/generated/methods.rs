@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use harewire_codec::amqp::{Frame, OwnedContent, OwnedFrame, Properties, PropertiesBuf, TableBuf};
+use harewire_codec::amqp::{Delivery, Frame, Frames, OwnedContent, OwnedFrame};
+use harewire_codec::amqp::{Properties, PropertiesBuf, TableBuf};
 use harewire_codec::{DecodeErrorKind, Limits};
 use proptest::arbitrary::any;
 use serde_json::{Value as Json, json, to_value};
@@ -278,4 +279,16 @@ fn a_lookup_finds_the_first_entry_under_each_key() {
         }
         assert_eq!(table.get("NO SUCH KEY"), Ok(None));
     });
+}
+
+#[test]
+fn deliveries_are_valid_with_a_body_of_no_frame_one_or_several() {
+    let pieces = reached(500, |delivery: Delivery<'static>| {
+        let frames: Vec<_> = Frames::new(delivery.as_bytes()).map(Result::unwrap).collect();
+        frames.iter().for_each(|frame| frame.validate(&Default::default()).unwrap());
+        assert_eq!(frames[0], Frame::method(delivery.channel(), delivery.method()));
+        assert_eq!(frames.len(), 2 + delivery.pieces().count());
+        [delivery.pieces().count().min(2)]
+    });
+    assert_eq!(pieces, [0, 1, 2].into());
 }
