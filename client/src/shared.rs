@@ -14,7 +14,6 @@ use crate::deadline::Deadline;
 use crate::error::Result;
 use crate::events::Source;
 use crate::inbox::QueueId;
-
 use crate::protocol::Protocol;
 use crate::socket::Socket;
 use crate::state::State;
@@ -26,7 +25,6 @@ pub(crate) struct Shared<P: Protocol> {
     state: Mutex<State<P>>,
     /// Locked before the state, never after. The task takes the socket away when it ends.
     pub(crate) socket: Mutex<Option<Socket>>,
-
     /// Held by the first of those who wait for room in the write buffer. The others queue for it.
     first_for_room: AsyncMutex<()>,
     pub(crate) room: Notify,
@@ -48,7 +46,6 @@ impl<P: Protocol> Shared<P> {
         Self {
             state: Mutex::new(state),
             socket: Mutex::new(Some(socket)),
-
             first_for_room: AsyncMutex::new(()),
             room: Notify::new(),
             flushed: Notify::new(),
@@ -84,13 +81,13 @@ impl<P: Protocol> Shared<P> {
         }
         // Those ahead in line are still to add their bytes, so any that leave are progress.
         let all = Some(u64::MAX);
-        let _first = self.within(deadline, all, self.first_for_room.lock()).await?;
+        let _first = self.await_by_deadline(deadline, all, self.first_for_room.lock()).await?;
         loop {
             let room = self.room.notified();
             if let Some(value) = self.attempt(tick, &mut attempt)? {
                 return Ok(value);
             }
-            self.within(deadline, all, room).await?;
+            self.await_by_deadline(deadline, all, room).await?;
         }
     }
 
@@ -134,8 +131,10 @@ impl<P: Protocol> Shared<P> {
         }
     }
 
-    /// Awaits `future`, which is behind the output up to `target`, or behind all that has gathered.
-    pub(crate) async fn within<T>(
+    /// Awaits `future`, or fails once `deadline` has passed. The future cannot complete before the
+    /// output has been written up to `target`, or by default up to its present end. So the deadline
+    /// is put off while those bytes are moving.
+    pub(crate) async fn await_by_deadline<T>(
         &self,
         deadline: &mut Deadline,
         target: Option<u64>,
@@ -166,7 +165,7 @@ impl<P: Protocol> Shared<P> {
                 State { ended: Some(cause), .. } => return Err(cause.clone()),
                 _ => {}
             }
-            self.within(&mut deadline, Some(target), flushed).await?;
+            self.await_by_deadline(&mut deadline, Some(target), flushed).await?;
         }
     }
 

@@ -8,6 +8,16 @@ use core::time::Duration;
 /// after 2T without a byte from it. Times are the [`Duration`] since any fixed moment, such as
 /// `start.elapsed()`. Report traffic with the `handle_` methods, sleep until
 /// [`poll_timeout`](Self::poll_timeout), then call [`poll`](Self::poll).
+///
+/// ```
+/// use std::time::Duration;
+/// use harewire_codec::{HeartbeatAction, HeartbeatTimer};
+///
+/// let mut timer = HeartbeatTimer::new(Duration::from_secs(60), Duration::ZERO);
+/// assert_eq!(timer.poll_timeout(), Some(Duration::from_secs(30)));
+/// assert_eq!(timer.poll(Duration::from_secs(30)), Some(HeartbeatAction::Send));
+/// assert_eq!(timer.poll(Duration::from_secs(120)), Some(HeartbeatAction::PeerDead));
+/// ```
 #[derive(Clone, Debug)]
 pub struct HeartbeatTimer {
     interval: Duration,
@@ -63,10 +73,14 @@ impl HeartbeatTimer {
         })
     }
 
+    /// Two heartbeats in each interval let one be late, and are what RabbitMQ sends
+    /// (spec/amqp.md, "A connection's life").
     fn send_at(&self) -> Option<Duration> {
         (!self.interval.is_zero()).then(|| self.last_sent.saturating_add(self.interval / 2))
     }
 
+    /// RabbitMQ, too, gives a peer up no sooner than after two intervals
+    /// (spec/amqp.md, "A connection's life").
     fn dead_at(&self) -> Option<Duration> {
         let silence = self.interval.saturating_mul(2);
         self.paused_at.is_none().then(|| self.last_received.saturating_add(silence))

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crate::{HeartbeatAction, HeartbeatTimer, SendBuffer, SendError};
 
-/// RabbitMQ gives a client this long to log in.
+/// RabbitMQ gives a client this long to log in (spec/amqp.md, "A connection's life").
 pub(crate) const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// RabbitMQ waits this long for the answer to a close. It is also ample for a client's login,
 /// whose refusal brokers hold back for three seconds.

@@ -23,6 +23,21 @@ use crate::{Error, ErrorKind};
 ///
 /// Clones share it. Once every clone has been dropped it closes in the background, which ends its
 /// consumers and requeues what they have not acknowledged.
+///
+/// ```no_run
+/// use harewire_client::codec::amqp::{PropertyFields, basic, queue};
+///
+/// # async fn run(connection: harewire_client::amqp::Connection) -> Result<(), harewire_client::Error> {
+/// let channel = connection.open_channel().await?;
+/// let queue = "jobs".into();
+/// let declared = channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
+/// println!("{} jobs are waiting", declared.view().message_count);
+///
+/// let persistent = PropertyFields { delivery_mode: Some(2), ..Default::default() };
+/// channel.publish(basic::Publish { routing_key: queue, ..Default::default() }, persistent, b"job").await?;
+/// channel.close().await
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Channel(Arc<Inner>);
 
@@ -93,8 +108,8 @@ impl Channel {
         self.raw().try_send(method.into())
     }
 
-    /// Acknowledges one delivery or fetched message. One that came on another channel is refused, such as from before
-    /// a reconnection, since its tag would settle another message here.
+    /// Acknowledges one delivery or fetched message. One that came on another channel is refused,
+    /// such as from before a reconnection, since its tag would settle another message here.
     ///
     /// Safe to cancel: if the future has not completed, nothing was sent.
     pub async fn ack<M: Lend>(&self, delivery: &Message<M>) -> Result<()>
@@ -207,7 +222,9 @@ impl Channel {
     pub async fn close_with(&self, code: ReplyCode, reason: &str) -> Result<()> {
         self.0.begin_close(&CloseReason::new(code, reason));
         let (raw, mut deadline) = (self.raw(), Deadline::new("channel.close"));
-        closed_well(raw.connection.within(&mut deadline, None, raw.status.ended()).await?)
+        closed_well(
+            raw.connection.await_by_deadline(&mut deadline, None, raw.status.ended()).await?,
+        )
     }
 
     #[inline]
@@ -232,6 +249,8 @@ impl Channel {
             });
             let mut publish = |state: &mut State<Session>| {
                 raw.check_open(state)?;
+                // Outside confirm mode the broker confirms nothing, so the wait could only time out
+                // (spec/amqp.md, "Confirms").
                 if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
                     let message = "a confirm can only be awaited after confirm.select";
                     return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -275,6 +294,8 @@ impl Channel {
     where
         for<'m> M::View<'m>: Into<Method<'m>>,
     {
+        // Each channel counts its own tags. Here that of another would settle the wrong message, or
+        // close the channel as unknown (spec/amqp.md, "Confirms").
         match delivery.view().into() {
             Method::BasicDeliver(basic::Deliver { delivery_tag, .. })
             | Method::BasicGetOk(basic::GetOk { delivery_tag, .. })

@@ -23,6 +23,23 @@ use crate::{Error, Pace, pace};
 ///
 /// It keeps its channel open. Dropping it leaves nothing behind, and the message is sent all the
 /// same.
+///
+/// ```no_run
+/// use harewire_client::codec::amqp::{Properties, basic};
+///
+/// # async fn run(channel: harewire_client::amqp::Channel) -> Result<(), harewire_client::Error> {
+/// // On a channel in confirm mode, publishing all before awaiting any costs one round trip.
+/// let publish = basic::Publish { routing_key: "jobs".into(), ..Default::default() };
+/// let mut confirmations = Vec::new();
+/// for job in ["one", "two", "three"] {
+///     confirmations.push(channel.publish_confirmed(publish, Properties::EMPTY, job).await?);
+/// }
+/// for confirmation in confirmations {
+///     confirmation.await?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
 #[must_use = "without awaiting it, a nack goes unnoticed"]
 pub struct Confirmation {
     channel: Channel,

@@ -18,6 +18,23 @@ use crate::{Error, connect, driver};
 ///
 /// Clones share it. Once every clone and every [`Channel`] has been dropped, it sends what is
 /// waiting and closes in the background.
+///
+/// ```no_run
+/// use harewire_client::amqp::{Connection, Event};
+///
+/// # async fn run() -> Result<(), harewire_client::Error> {
+/// let (connection, mut events) = Connection::connect(&"amqp://localhost".parse()?).await?;
+/// tokio::spawn(async move {
+///     while let Some(event) = events.next().await {
+///         if let Event::Blocked { reason, .. } = event {
+///             eprintln!("the broker has stopped reading: {reason}");
+///         }
+///     }
+/// });
+/// let channel = connection.open_channel().await?;
+/// connection.close().await
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Connection(Arc<Inner>);
 

@@ -23,6 +23,20 @@ use crate::error::Result;
 /// `no_ack` the broker has forgotten those, so while the connection is open they become [`Event`]s.
 /// If you have settled unread deliveries by `multiple` or `basic.recover`, read them before the drop:
 /// requeueing one again closes the channel.
+///
+/// ```no_run
+/// use harewire_client::codec::amqp::basic;
+///
+/// # async fn run(channel: harewire_client::amqp::Channel) -> Result<(), harewire_client::Error> {
+/// channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await?;
+/// let mut jobs = channel.consume(basic::Consume { queue: "jobs".into(), ..Default::default() }).await?;
+/// while let Some(job) = jobs.next().await.transpose()? {
+///     println!("{:?}", job.body());
+///     channel.ack(&job).await?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
 pub struct Consumer {
     // This is dropped first, so that the cancel goes before any close of the channel.
     pub(super) events: Events,

@@ -54,7 +54,10 @@ impl RawChannel {
         reply: oneshot::Receiver<Reply>,
     ) -> Result<Reply> {
         let mut waiting = Waiting { shared: &self.connection, reply };
-        self.connection.within(deadline, None, &mut waiting.reply).await?.map_err(|_| self.cause())
+        self.connection
+            .await_by_deadline(deadline, None, &mut waiting.reply)
+            .await?
+            .map_err(|_| self.cause())
     }
 
     /// Fails unless this channel's number is still its own and the connection is open.
@@ -87,7 +90,10 @@ impl RawChannel {
         if let Ok(permit) = turns.clone().try_acquire_owned() {
             return Ok(permit);
         }
-        let permit = self.connection.within(deadline, None, turns.clone().acquire_owned()).await?;
+        let permit = self
+            .connection
+            .await_by_deadline(deadline, None, turns.clone().acquire_owned())
+            .await?;
         permit.map_err(|_| self.cause())
     }
 
@@ -132,7 +138,8 @@ impl RawChannel {
     }
 }
 
-/// The protocol promises the order of replies only for one request at a time. A close overtakes.
+/// A reply has no id, so the protocol allows a channel one request at a time
+/// (spec/amqp.md, "Methods"). A close overtakes, since it ends whatever is pending.
 #[inline]
 fn takes_turns(method: &Method<'_>) -> bool {
     method.expects_reply() && !is_close(method)

@@ -64,8 +64,8 @@ impl Awaited {
     }
 }
 
-/// What a return has in common with its publish. A return has no number, and the broker rewrites
-/// headers, so this is all that there is to go by.
+/// What a return has in common with its publish. A return has no number (spec/amqp.md, "Confirms"),
+/// and the broker rewrites headers, so this is all that there is to go by.
 pub(super) fn fingerprint(
     exchange: &BStr,
     key: &BStr,
@@ -126,6 +126,8 @@ impl Status {
     pub(super) fn handle_confirm(&self, confirm: Confirm) {
         let (mut awaited, tag) = (self.awaited(), confirm.delivery_tag);
         let refusal = (!confirm.ack).then_some(ErrorKind::Nacked);
+        // Tags do not ascend, so without `multiple` one says nothing of those below it
+        // (spec/amqp.md, "Confirms").
         if !confirm.multiple {
             return awaited.settle(tag, refusal);
         }

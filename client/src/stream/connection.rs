@@ -23,6 +23,24 @@ use crate::{Error, ErrorKind, connect, driver};
 ///
 /// Clones share it. Once every clone has been dropped, it sends what is waiting and closes in the
 /// background.
+///
+/// ```no_run
+/// use harewire_client::codec::message::Data;
+/// use harewire_client::codec::stream::command;
+/// use harewire_client::stream::{Connection, Event};
+///
+/// # async fn run() -> Result<(), harewire_client::Error> {
+/// let (connection, mut events) = Connection::connect(&"rabbitmq-stream://localhost".parse()?).await?;
+/// let stream = "orders".into();
+/// connection.call(command::DeclarePublisher { publisher_id: 0, stream, ..Default::default() }).await?;
+/// connection.publish(0, |frames| frames.push(1, Data(b"hello"))).await??;
+/// match events.next().await {
+///     Some(Event::Confirm(_)) => println!("stored"),
+///     other => eprintln!("not confirmed: {other:?}"),
+/// }
+/// connection.close().await
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Connection(Arc<Inner>);
 
@@ -215,7 +233,8 @@ impl Connection {
         };
         let id = self.handle().admit(&mut deadline, Leave::Now, send).await?;
         let mut waiting = Waiting { connection: self, id };
-        let Ok(response) = self.handle().within(&mut deadline, None, response).await? else {
+        let Ok(response) = self.handle().await_by_deadline(&mut deadline, None, response).await?
+        else {
             return Err(self.closed().await);
         };
         waiting.id = None;

@@ -48,7 +48,8 @@ impl Session {
         match (subscription.and_then(|id| self.routes.get(&id)).map(|route| route.queue), event) {
             (None, event) => inbox.push(QueueId::MAIN, event),
             (Some(Some(queue)), event) => inbox.push(queue, event),
-            // Its successor in the group waits for this answer.
+            // Its successor in the group waits for this answer, and without one the broker ends the
+            // connection (spec/stream.md, "Single active consumer").
             (Some(None), Event::ConsumerUpdate(update)) => self.answer_for_the_gone(update),
             (Some(None), _) => {}
         }
@@ -83,7 +84,8 @@ impl Session {
         }
     }
 
-    /// The broker does not say which subscriptions it has dropped, so all on the stream are ended.
+    /// The broker does not say which subscriptions it has dropped
+    /// (spec/stream.md, "A connection's life"), so all on the stream are ended.
     fn end_subscriptions(&mut self, update: command::MetadataUpdate<'_>, inbox: &mut Inbox) {
         let on_stream = self.routes.iter().filter(|(_, route)| route.stream == update.stream);
         let affected: Vec<_> =

@@ -62,11 +62,14 @@ impl Assembler {
         let channel = view.channel();
         let outcome = match view {
             Frame::ProtocolHeader(_) | Frame::Heartbeat { .. } => Ok(Some(Assembled::Frame(frame))),
+            // Heartbeats and other channels may come inside a message, but no method of its own
+            // channel may, not even a close (spec/amqp.md, "Content").
             Frame::Method { method, .. } if self.partial(channel).is_some() => {
                 Err(AssemblyError::UnexpectedFrame { channel, frame: method.name() })
             }
             Frame::Method { method, .. } if method.has_content() => self.begin(channel, frame),
             Frame::Method { .. } => Ok(Some(Assembled::Frame(frame))),
+            // Only the basic class has content, and its weight is 0 (spec/amqp.md, "Content").
             Frame::Header {
                 header: ContentHeader { class_id: 60, weight: 0, body_size, .. },
                 ..
@@ -120,6 +123,7 @@ impl Assembler {
         let Some(partial) = self.partial(channel).filter(|partial| partial.header.is_none()) else {
             return Err(AssemblyError::UnexpectedFrame { channel, frame: "content-header" });
         };
+        // The size is only a claim, so it is held to the limit here and nothing is allocated by it.
         if size > limit as u64 {
             return Err(AssemblyError::BodyTooLarge { channel, size, limit });
         }
@@ -127,6 +131,7 @@ impl Assembler {
         partial.header = Some(if is_newest { header } else { header.detach() });
         partial.body_size = size as usize;
         self.held += len;
+        // No body frame follows the header of an empty body (spec/amqp.md, "Content").
         Ok(if size == 0 { self.finish(channel, Some(Bytes::new())) } else { None })
     }
 
@@ -141,6 +146,8 @@ impl Assembler {
             return Err(AssemblyError::UnexpectedFrame { channel, frame: "content-body" });
         };
         let (body, size) = (&mut partial.body, partial.body_size);
+        // Only the declared size ends a body, so one that overshoots it would never end
+        // (spec/amqp.md, "Content").
         if payload.len() > size - body.len() {
             return Err(AssemblyError::BodyOverrun { channel, size: size as u64 });
         }
@@ -150,6 +157,7 @@ impl Assembler {
         }
         let len = body.len() + payload.len();
         if len > body.capacity() {
+            // Doubling keeps the copying linear, and the declared size only ever lowers it.
             body.reserve_exact(len.saturating_mul(2).min(size) - body.len());
         }
         body.extend_from_slice(payload);
@@ -169,6 +177,7 @@ impl Assembler {
         }))
     }
 
+    /// Each of 65,535 channels can have a message under way, so a limit on one body is no bound.
     fn check_room(&self, channel: u16, len: usize) -> Result<(), AssemblyError> {
         let limit = self.limits.assembly_size;
         if len > limit.saturating_sub(self.held) {

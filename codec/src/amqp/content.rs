@@ -134,6 +134,8 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     fn plan_with(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
         let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
+        // Only a body can be split, and a frame above the maximum would cost the whole connection
+        // (spec/amqp.md, "Framing").
         fit_frame(method, frame_max, self.method.label())?;
         fit_frame(header, header_max, "content-header")?;
         // A maximum that holds a method frame also leaves room for some of the body.

@@ -10,7 +10,8 @@ use crate::{Credentials, EncodeError, Output, Secret};
 
 /// The smallest frame maximum that the protocol allows.
 pub(super) const FRAME_MIN: u32 = 4096;
-/// The smallest that brokers accept from 4.1 on. Below it they close the socket without a word.
+/// The smallest that brokers accept from 4.1 on. Below it they close the socket without a word
+/// (spec/amqp.md, "A connection's life").
 const BROKER_FRAME_MIN: u32 = 8192;
 
 /// What a client asks for in a [`Handshake`].
@@ -72,6 +73,31 @@ pub struct Negotiated {
 /// Send what [`start`](Self::start) wrote. Then give each frame that arrives to
 /// [`handle_frame`](Self::handle_frame) and send what that wrote, until it gives the result.
 /// Brokers allow ten seconds in all.
+///
+/// ```no_run
+/// use std::io::{Read, Write};
+/// use harewire_codec::Limits;
+/// use harewire_codec::amqp::{Handshake, OwnedFrame};
+///
+/// let mut socket = std::net::TcpStream::connect("localhost:5672")?;
+/// let (mut input, mut output, mut read) = (bytes::BytesMut::new(), Vec::new(), [0; 4096]);
+/// let mut handshake = Handshake::start(Default::default(), &mut output)?;
+/// let negotiated = loop {
+///     socket.write_all(&std::mem::take(&mut output))?;
+///     if let Some(frame) = OwnedFrame::decode(&mut input, &Limits::default())? {
+///         match handshake.handle_frame(&frame.view(), &mut output)? {
+///             Some(negotiated) => break negotiated,
+///             None => continue,
+///         }
+///     }
+///     match socket.read(&mut read)? {
+///         0 => return Err(handshake.handle_eof().into()),
+///         len => input.extend_from_slice(&read[..len]),
+///     }
+/// };
+/// println!("frames may have up to {} bytes", negotiated.frame_max);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Handshake {
     options: HandshakeOptions,
@@ -118,6 +144,8 @@ impl Handshake {
 
     /// What it means if the broker closes the socket now.
     pub fn handle_eof(&self) -> HandshakeError {
+        // The broker hangs up on a login frame that is too large, and a long token is the usual
+        // cause (spec/amqp.md, "A connection's life").
         if self.login_size > OPENING_FRAME_SIZE {
             return HandshakeError::LoginTooLarge { size: self.login_size };
         }
@@ -144,6 +172,7 @@ impl Handshake {
             _ if self.state == State::Ended => return Err(unexpected),
             Frame::Method { channel: 0, method } => method,
             Frame::Heartbeat { channel: 0 } => return Ok(None),
+            // A server that dislikes our header answers with its own (spec/amqp.md, "Framing").
             Frame::ProtocolHeader(offered) => {
                 return Err(HandshakeError::ProtocolRefused { offered });
             }
@@ -164,6 +193,8 @@ impl Handshake {
             (state, Method::ConnectionClose(close)) => {
                 Frame::method(0, connection::CloseOk {}).encode(out)?;
                 let (code, text) = (close.reply_code, close.reply_text.to_string());
+                // 403 can refuse either the login or the virtual host, so only the step tells
+                // which.
                 return Err(match (state, code) {
                     (State::Tune, ReplyCode::ACCESS_REFUSED) => {
                         HandshakeError::LoginRefused { code, text }
@@ -187,6 +218,8 @@ impl Handshake {
         start: connection::Start<'_>,
         out: &mut impl Output,
     ) -> Result<(), HandshakeError> {
+        // The broker hangs up on a mechanism that it has not offered, which would hide the cause
+        // (spec/amqp.md, "A connection's life").
         let is_offered =
             |wanted: &str| start.mechanisms.split_str(" ").any(|name| name == wanted.as_bytes());
         let credentials = self.options.credentials.choose(is_offered).map_err(|wanted| {
@@ -211,6 +244,8 @@ impl Handshake {
         if self.options.exact {
             return Ok(self.options.client_properties.clone());
         }
+        // A client that does not claim these is told nothing of a refused login, an alarm or a
+        // cancelled consumer (spec/amqp.md, "A connection's life").
         let mut capabilities = TableBuf::new();
         for name in [
             "authentication_failure_close",
@@ -242,6 +277,8 @@ impl Handshake {
         offer: connection::Tune,
         out: &mut impl Output,
     ) -> Result<(), HandshakeError> {
+        // Methods cannot be split, and below the least frame-max some would not fit a frame
+        // (spec/amqp.md, "Framing").
         if (1..FRAME_MIN).contains(&offer.frame_max) {
             return Err(HandshakeError::FrameMaxTooSmall { offered: offer.frame_max });
         }
@@ -251,6 +288,8 @@ impl Handshake {
             wanted => wanted.max(BROKER_FRAME_MIN),
         };
         let agreed = &mut self.negotiated;
+        // A client may only lower the two maxima, while its heartbeat interval holds whatever was
+        // offered (spec/amqp.md, "A connection's life").
         agreed.channel_max = agree(self.options.channel_max, offer.channel_max);
         agreed.frame_max = agree(wanted, offer.frame_max);
         agreed.heartbeat = self.options.heartbeat.unwrap_or(offer.heartbeat);

@@ -149,6 +149,9 @@ impl Reader {
                 && takes_content(channel);
 
             if let Some(mut progress) = waiting {
+                // Heartbeats and other channels may come inside a message
+                // (spec/amqp.md, "Content"). The input must move past them, so what has come of it
+                // is copied.
                 if !is_part || channel != progress.layout.channel {
                     let frames = take(input, at);
                     if takes_content(progress.layout.channel) {
@@ -181,6 +184,7 @@ impl Reader {
             } else {
                 let raw = RawFrame(take(input, len));
                 return match frame {
+                    // Content belongs behind a method that announces it (spec/amqp.md, "Content").
                     Frame::Header { .. } | Frame::Body { .. } if is_part => {
                         Err(ReadError::Assembly(unexpected(&frame)))
                     }
@@ -295,9 +299,13 @@ impl Progress {
             }
             Frame::Body { payload, .. } if has_header => {
                 let size = self.layout.body_size as u64;
+                // Only the declared size ends a body, so one that overshoots it would never end
+                // (spec/amqp.md, "Content").
                 let missing = self.missing.checked_sub(payload.len());
                 self.missing = missing.ok_or(AssemblyError::BodyOverrun { channel, size })?;
             }
+            // A message is one header and then its body, and no method of its channel may come
+            // inside it, not even a close (spec/amqp.md, "Content").
             _ => return Err(unexpected(frame)),
         }
         self.len += len;
@@ -395,10 +403,10 @@ mod tests {
     fn one_step_keeps_every_limit() {
         for (wire, size) in [0, 40, 100].map(|size| (delivery(size), size)) {
             for limit in 0..=wire.len() {
-                let within = |limits| is_whole(&wire, limits);
-                within(Limits { amqp_frame_size: limit, ..Limits::DEFAULT });
-                assert_eq!(within(Limits { body_size: limit, ..Limits::DEFAULT }), limit >= size);
-                let is_held = within(Limits { assembly_size: limit, ..Limits::DEFAULT });
+                let is_taken = |limits| is_whole(&wire, limits);
+                is_taken(Limits { amqp_frame_size: limit, ..Limits::DEFAULT });
+                assert_eq!(is_taken(Limits { body_size: limit, ..Limits::DEFAULT }), limit >= size);
+                let is_held = is_taken(Limits { assembly_size: limit, ..Limits::DEFAULT });
                 assert_eq!(is_held, limit == wire.len());
             }
         }

@@ -47,6 +47,8 @@ impl<'a> Batch<'a> {
     where
         'a: 's,
     {
+        // The broker checks nothing in a batch (spec/stream.md, "Entries and chunks"), and a false
+        // count would give records the offsets of others.
         let declared = self.uncompressed_length as usize;
         let fault = |kind| DecodeError::new(kind, WHAT, self.stored);
         if self.compression == Compression::NONE {
@@ -92,6 +94,7 @@ impl<'a> Batch<'a> {
     }
 
     pub(super) fn size(&self) -> Result<usize, EncodeError> {
+        // The marker has three bits for the compression (spec/stream.md, "Entries and chunks").
         if self.compression.0 > 7 {
             return Err(EncodeError::new(
                 EncodeErrorKind::UnknownCompression(self.compression.0),

@@ -131,6 +131,8 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     /// Counts an entry of `len` bytes into a frame that has room for it.
     #[inline(always)]
     fn admit(&mut self, version: u16, len: usize) -> Result<(), EncodeError> {
+        // The version decides the layout of all entries in a frame (spec/stream.md, "Commands"). An
+        // entry cannot be split, and a frame above the maximum can cost the connection.
         if self.frame.version != version || len > self.frame.room {
             fit_frame(OVERHEAD + len, self.frame_max, "a message")?;
             let start = next_frame(self.out, self.frame, self.publisher_id, version);

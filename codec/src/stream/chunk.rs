@@ -15,6 +15,24 @@ use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, Payload};
 ///
 /// An error from reading it belongs to this chunk, or to one batch in it, and not to the
 /// connection. Its offset counts from the start of [`data`](Self::data).
+///
+/// ```
+/// use harewire_codec::message::{Data, Message};
+/// use harewire_codec::stream::{ChunkBuf, ChunkHeader, Scratch};
+///
+/// let mut built = ChunkBuf::new(ChunkHeader::new(40, 0));
+/// built.push(Data(b"old"))?;
+/// built.push(Data(b"new"))?;
+///
+/// // A subscription at offset 41 gets the whole chunk that holds it.
+/// let (chunk, mut scratch) = (built.view(), Scratch::new());
+/// let mut records = chunk.records_from(41, &mut scratch)?;
+/// while let Some(record) = records.next_record()? {
+///     assert_eq!(record.offset, 41);
+///     assert_eq!(Message::from_bytes(record.data).payload(), &b"new"[..]);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Chunk<'a> {
     header: ChunkHeader,
@@ -51,6 +69,8 @@ impl<'a> Chunk<'a> {
         scratch: &'s mut Scratch,
     ) -> Result<Records<'a, 's>, DecodeError> {
         self.verify()?;
+        // The entries of a tracking chunk are the broker's own bookkeeping
+        // (spec/stream.md, "Entries and chunks").
         Ok(match self.header.chunk_type {
             ChunkType::USER => Records::new(self.header, self.data, offset, scratch),
             _ => Records::new(ChunkHeader::default(), &[], 0, scratch),
@@ -76,10 +96,14 @@ impl<'a> Chunk<'a> {
     #[inline]
     fn verify(&self) -> Result<(), DecodeError> {
         let ChunkHeader { magic_version, crc: declared, .. } = self.header;
+        // Another version could lay its entries out in any way
+        // (spec/stream.md, "Entries and chunks").
         if magic_version != MAGIC_VERSION {
             return fail(Kind::Unexpected(magic_version.into()), "the chunk's format", self.data)
                 .within(self.data);
         }
+        // The CRC was taken when the chunk was stored, so it also finds damage on the broker's disk
+        // (spec/stream.md, "Entries and chunks").
         let actual = crc32fast::hash(self.data);
         if actual != declared {
             return fail(
@@ -93,7 +117,7 @@ impl<'a> Chunk<'a> {
     }
 
     /// The header announces a bloom filter and a trailer as they are on disk. The filter is never
-    /// sent, and the trailer either whole or not at all.
+    /// sent, and the trailer either whole or not at all (spec/stream.md, "Entries and chunks").
     #[inline(always)]
     pub(super) fn parse(input: &'a [u8]) -> Step<Self> {
         let (input, header) = read::take(input, HEADER_LEN, "the chunk header")?;

@@ -51,10 +51,13 @@ impl CreditWindow {
     /// until it gives `None`: one frame holds at most 32,767.
     pub fn poll_credit(&mut self) -> Option<i16> {
         let initial = u64::from(self.initial);
+        // Above half of the initial credit the broker goes on by itself, so credit can gather. At
+        // half, an idle subscription stops (spec/stream.md, "Credit").
         if self.granted > initial / 2 {
             return None;
         }
-        // The field is signed, and a broker misbehaves if it is negative.
+        // The field is signed, so more than this would be read as negative
+        // (spec/stream.md, "Credit").
         let credit = initial.saturating_sub(self.granted + self.held).min(i16::MAX as u64);
         self.granted += credit;
         (credit > 0).then_some(credit as i16)

@@ -67,13 +67,16 @@ impl Negotiated {
     pub fn supports(&self, frame: &Frame<'_>) -> bool {
         let (key, version) = (frame.key(), frame.version());
         match (frame, &self.commands) {
-            // Brokers learnt to take a second login along with super stream creation.
+            // The list has no entry for a second login, which brokers learnt in 3.13 along with
+            // super stream creation (spec/stream.md, "A connection's life").
             (Frame::SaslAuthenticate(_), _) => {
                 self.supports(&command::CreateSuperStream::default().into())
             }
             (Frame::ExchangeCommandVersions(_) | Frame::ConsumerUpdateResponse(_), listed) => {
                 listed.is_some()
             }
+            // Every broker has these, also one that is too old to list its commands
+            // (spec/stream.md, "Commands").
             _ if version == 1 && key & 0x7fff <= command::Partitions::KEY => true,
             (_, None) => false,
             (_, Some(listed)) => listed
@@ -104,6 +107,31 @@ impl Negotiated {
 /// Send no heartbeat before then. Brokers allow ten seconds for each step.
 ///
 /// From 3.11 on it also exchanges command versions, which turns Deliver version 2 on.
+///
+/// ```no_run
+/// use std::io::{Read, Write};
+/// use harewire_codec::Limits;
+/// use harewire_codec::stream::{Handshake, OwnedFrame, Side};
+///
+/// let mut socket = std::net::TcpStream::connect("localhost:5552")?;
+/// let (mut input, mut output, mut read) = (bytes::BytesMut::new(), Vec::new(), [0; 4096]);
+/// let mut handshake = Handshake::start(Default::default(), &mut output)?;
+/// let negotiated = loop {
+///     socket.write_all(&std::mem::take(&mut output))?;
+///     if let Some(frame) = OwnedFrame::decode(&mut input, Side::Server, &Limits::default())? {
+///         match handshake.handle_frame(&frame.view(), &mut output)? {
+///             Some(negotiated) => break negotiated,
+///             None => continue,
+///         }
+///     }
+///     match socket.read(&mut read)? {
+///         0 => return Err(handshake.handle_eof().into()),
+///         len => input.extend_from_slice(&read[..len]),
+///     }
+/// };
+/// println!("the broker can filter: {}", negotiated.supports_filtering());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Handshake {
     options: HandshakeOptions,
@@ -173,6 +201,8 @@ impl Handshake {
 
     /// What it means if the broker closes the socket now.
     pub fn handle_eof(&self) -> HandshakeError {
+        // The broker hangs up on a login frame that is too large, and a long token is the usual
+        // cause (spec/stream.md, "A connection's life").
         if self.login_size > OPENING_FRAME_SIZE {
             return HandshakeError::LoginTooLarge { size: self.login_size };
         }
@@ -198,6 +228,8 @@ impl Handshake {
 
     fn step(&mut self, frame: &Frame<'_>, out: &mut impl Output) -> Result<State, HandshakeError> {
         let unexpected = HandshakeError::UnexpectedFrame { frame: frame.name() };
+        // Each step awaits its response, so one with any other id answers nothing that was sent
+        // (spec/stream.md, "A connection's life").
         if self.state == State::Ended
             || frame.is_response() && frame.correlation_id() != Some(self.correlation_id)
         {
@@ -300,7 +332,8 @@ impl Handshake {
     }
 
     /// Older brokers close the connection on this command, and all drop it on a key that they do
-    /// not know. They look only at Deliver, so that is all that is listed.
+    /// not know. They look only at Deliver, so that is all that is listed
+    /// (spec/stream.md, "A connection's life").
     fn exchange_versions(&mut self, out: &mut impl Output) -> Result<State, HandshakeError> {
         if self.options.exact || self.negotiated.broker_version() < Some((3, 11)) {
             return Ok(State::Ended);

@@ -34,6 +34,8 @@ impl PublishingIds {
 
     /// Takes the lowest id above both the broker's sequence and every id taken before.
     pub fn next_id(&mut self) -> Result<u64, PublishingIdError> {
+        // The broker confirms an id at or below the highest, and discards its entry without a word
+        // (spec/stream.md, "Publishing").
         let highest = self.sequence.max(self.last.unwrap_or(0));
         let id = highest.checked_add(1).ok_or(PublishingIdError::Exhausted)?;
         self.last = Some(id);

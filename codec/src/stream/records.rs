@@ -72,6 +72,8 @@ impl<'a, 's> Records<'a, 's> {
             unpacked: 0,
             ended: false,
         };
+        // The broker delivers whole chunks, and leaves it to the client to discard what lies below
+        // its offset (spec/stream.md, "Offsets").
         if start > records.offset {
             records.skip_entries();
         }
@@ -139,6 +141,8 @@ impl<'a, 's> Records<'a, 's> {
 
     /// Points the cursor into `batch`, or past it if it cannot be read.
     fn open(&mut self, batch: Batch<'a>) -> Result<(), DecodeError> {
+        // The broker gave the batch as many offsets as it claims records, so they are passed
+        // whether it can be read or not (spec/stream.md, "Offsets").
         let first = self.offset;
         self.pass(batch);
         let mut records =
@@ -179,7 +183,8 @@ impl<'a, 's> Records<'a, 's> {
         }
     }
 
-    /// Holds the header to what was found, once.
+    /// Holds the header to what was found, once. The CRC does not cover its counts, and offsets are
+    /// reckoned from them (spec/stream.md, "Entries and chunks").
     fn finish(&mut self) -> Result<(), DecodeError> {
         if mem::replace(&mut self.ended, true) {
             return Ok(());

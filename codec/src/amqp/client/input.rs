@@ -124,11 +124,14 @@ impl ClientConnection {
         let Some(channel) = self.channels.live(message.channel()) else { return Ok(None) };
         Ok(match method {
             Method::BasicDeliver(_) => {
-                // Behind our close it could not be acknowledged, and the broker will requeue it.
+                // Behind our close it could not be acknowledged, and the broker will requeue it
+                // (spec/amqp.md, "A connection's life"). With `no_ack` it would be lost instead.
                 let is_wanted = channel.has_no_ack || is_open && channel.status == Status::Open;
                 is_wanted.then(|| ClientEvent::Delivery(message.typed()))
             }
             Method::BasicReturn(_) => Some(ClientEvent::Returned(message.typed())),
+            // The only other content that a broker sends answers `basic.get`
+            // (spec/amqp.md, "Methods").
             _ => match channel.take_request(&method) {
                 Some(token) => Some(ClientEvent::Fetched { token, message: message.typed() }),
                 None => {
@@ -146,6 +149,7 @@ impl ClientConnection {
             Frame::Heartbeat { channel: 0 } => return Ok(None),
             Frame::Method { channel, method } if !method.has_content() => (channel, method),
             _ => {
+                // Heartbeats belong on channel 0, and content never does (spec/amqp.md, "Framing").
                 let reason = CloseReason::new(ReplyCode::UNEXPECTED_FRAME, unexpected(&frame));
                 return Err(ConnectionError::Violation(reason));
             }
@@ -163,6 +167,7 @@ impl ClientConnection {
             Method::BasicAck(ack) => ClientEvent::Confirm(Confirm::from_ack(number, ack)),
             Method::BasicNack(nack) => ClientEvent::Confirm(Confirm::from_nack(number, nack)),
             Method::BasicCancel(basic::Cancel { consumer_tag, nowait }) => {
+                // RabbitMQ asks for no reply, but another server may (spec/amqp.md, "Methods").
                 if !nowait && channel.status == Status::Open && self.is_open() {
                     send_own(number, basic::CancelOk { consumer_tag }, &mut self.life.out);
                 }
@@ -176,7 +181,8 @@ impl ClientConnection {
                 self.blocked = None;
                 ClientEvent::Unblocked
             }
-            // This one is for the channel that had the number before.
+            // After closes have crossed, this one is for the channel that had the number before
+            // (spec/amqp.md, "A connection's life").
             Method::ChannelCloseOk(_)
                 if channel.status != Status::Closing || channel.is_opening() =>
             {
@@ -204,7 +210,8 @@ impl ClientConnection {
             return Err(ConnectionError::Closed(reason));
         }
         if self.channels.live(number).is_some() {
-            // Nothing but the answer to a close of the connection may follow our own.
+            // Behind our close of the connection the broker discards all but a close or its answer
+            // (spec/amqp.md, "A connection's life").
             if self.is_open() {
                 send_own(number, channel::CloseOk {}, &mut self.life.out);
             }
@@ -215,6 +222,7 @@ impl ClientConnection {
 
     fn end_channel(&mut self, number: u16, reason: Option<CloseReason>) {
         if let Some(channel) = self.channels.live(number) {
+            // A closed channel answers no pending request (spec/amqp.md, "A connection's life").
             channel.status = Status::Ended;
             let unanswered = |token| ClientEvent::Unanswered { channel: number, token };
             self.pending.extend(channel.abandon().map(unanswered));

@@ -68,6 +68,8 @@ impl ClientConnection {
         let properties = properties.into_properties(&mut self.scratch.0)?;
         let content = Content { channel, method, properties, body: body.as_bytes() };
         body.send(content, &mut self.life.out, self.negotiated.frame_max)?;
+        // No frame carries the number: both sides count, so only a publish that was written may
+        // take one (spec/amqp.md, "Confirms").
         state.published = state.published.map(|last| last + 1);
         Ok(state.published)
     }
@@ -108,6 +110,9 @@ impl ClientConnection {
 
     fn send_method(&mut self, number: u16, method: Method<'_>) -> Result<Option<Token>, SendError> {
         let misuse = |why| Err(SendError::Misuse { what: method.name(), why });
+        // The broker would close the whole connection, with every channel on it, for a publish with
+        // no content, a method on the wrong channel, or a channel that is opened twice or used
+        // while it is not open (spec/amqp.md, "Framing"). So each is refused before it is sent.
         if method.has_content() {
             return misuse("has content: use publish");
         }
@@ -121,6 +126,8 @@ impl ClientConnection {
         match (method, CloseReason::of(&method)) {
             (_, Some(reason)) if number == 0 => return self.close(&reason).map(Some),
             (_, Some(reason)) => return self.close_channel(number, &reason).map(Some),
+            // RabbitMQ bounds the count of channels and the protocol their numbers. This keeps both
+            // (spec/amqp.md, "Framing").
             (Method::ChannelOpen(_), _) if number > self.channel_max() => {
                 return misuse("is for a number above the agreed maximum");
             }

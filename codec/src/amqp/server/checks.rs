@@ -40,6 +40,8 @@ pub(super) fn check(method: &Method<'_>, limits: &Limits) -> Option<CloseReason>
         | Method::TxRollback(_) => return None,
         _ => return Some(out_of_place(method)),
     };
+    // RabbitMQ insists on UTF-8 only in methods with no content, so a publish is never checked
+    // (spec/amqp.md, "Values").
     if names.iter().any(|name| str::from_utf8(name).is_err()) {
         return Some(blame(ReplyCode::FRAME_ERROR, "malformed UTF-8 in a short string", method));
     }

@@ -93,7 +93,8 @@ impl ServerConnection {
                 }
                 Err(ConnectionError::Violation(reason))
             }
-            // This costs only the channel (spec/amqp.md, "Content").
+            // A client cannot learn the limit on a body, so a breach costs only the channel
+            // (spec/amqp.md, "Content").
             ReadError::Assembly(AssemblyError::BodyTooLarge { channel, .. }) => {
                 let publish = basic::Publish::default().into();
                 let reason = blame(ReplyCode::PRECONDITION_FAILED, reason.text, &publish);
@@ -122,7 +123,8 @@ impl ServerConnection {
     fn handle_frame<'a>(&mut self, frame: Frame<'a>, raw: RawFrame<'a>) -> Outcome<'a> {
         match (self.life.phase(), frame) {
             _ if self.step == Step::ProtocolHeader => self.log_in(frame),
-            // If it has crossed ours, the client may never answer that.
+            // A close ends the connection at once. If it has crossed ours, the client may never
+            // answer that (spec/amqp.md, "A connection's life").
             (_, Frame::Method { channel: 0, method: Method::ConnectionClose(_) }) => {
                 send_own(0, connection::CloseOk {}, &mut self.life.out);
                 self.life.end(None);
@@ -130,7 +132,8 @@ impl ServerConnection {
             }
             (Phase::Opening, _) => self.log_in(frame),
             (Phase::Open, Frame::Method { method: Method::Unknown(unknown), .. }) => {
-                // RabbitMQ hangs up (spec/amqp.md, "Framing").
+                // RabbitMQ hangs up on an unknown method, so no close is sent
+                // (spec/amqp.md, "Framing").
                 let text =
                     format_args!("unknown method {}.{}", unknown.class_id, unknown.method_id);
                 let reason = blame(ReplyCode::NOT_IMPLEMENTED, text, &unknown.into());
@@ -141,6 +144,7 @@ impl ServerConnection {
                 self.life.end(None);
                 Ok(None)
             }
+            // Behind our close all else is discarded (spec/amqp.md, "A connection's life").
             _ => Ok(None),
         }
     }
@@ -159,6 +163,8 @@ impl ServerConnection {
             Frame::ProtocolHeader(_) => {
                 return Err(CloseReason::new(ReplyCode::FRAME_ERROR, unexpected(&frame)));
             }
+            // The client sent this before it heard of our close, so it is no fault
+            // (spec/amqp.md, "A connection's life").
             Frame::Header { .. } | Frame::Body { .. } if status == Status::Closing => {
                 return Ok(None);
             }
@@ -194,6 +200,8 @@ impl ServerConnection {
         if let Some(reason) = check(&method, &self.options.limits) {
             return Err(reason);
         }
+        // The client counts from this method on, whenever the application answers it
+        // (spec/amqp.md, "Confirms").
         if let Method::ConfirmSelect(_) = method {
             self.channels.start_confirming(number);
         }
@@ -205,6 +213,7 @@ impl ServerConnection {
         number: u16,
         open: &Method<'_>,
     ) -> Result<Option<ServerEvent<'static>>, CloseReason> {
+        // RabbitMQ bounds the count of channels, and takes any number (spec/amqp.md, "Framing").
         let max = self.requested.channel_max;
         if max != 0 && self.channels.count() >= max.into() {
             let text = format_args!("the negotiated channel_max of {max} is reached");

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::{fmt, time::Duration};
 
-use super::{ServerConnection, ServerEvent, within};
+use super::{ServerConnection, ServerEvent, with_frame_max};
 use crate::amqp::close::send_own;
 use crate::amqp::{
     CloseReason, ConnectionError, Frame, Method, ProtocolHeader, ReplyCode, connection,
@@ -43,7 +43,7 @@ impl ServerConnection {
                 send_own(0, connection::OpenOk::default(), &mut self.life.out);
                 self.reader.limits = match self.requested.frame_max {
                     0 => self.options.limits,
-                    frame_max => within(self.options.limits, frame_max as usize),
+                    frame_max => with_frame_max(self.options.limits, frame_max as usize),
                 };
                 self.life.open(self.requested.heartbeat.unwrap_or_default().into(), now);
                 self.step = Step::Done;
@@ -155,7 +155,8 @@ impl ServerConnection {
         Ok(())
     }
 
-    /// A client may lower a maximum, and may answer 0 only to an offer of 0.
+    /// A client may lower a maximum, and may answer 0, which means none, only to an offer of 0
+    /// (spec/amqp.md, "A connection's life").
     fn tune(&mut self, tune: connection::TuneOk) -> Result<(), ConnectionError> {
         for (name, chosen, least, offer) in [
             ("channel maximum", tune.channel_max.into(), 1, self.options.channel_max.into()),

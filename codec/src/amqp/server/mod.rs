@@ -71,7 +71,7 @@ impl ServerConnection {
         let deadline = now.saturating_add(options.login_timeout);
         Self {
             life: Lifecycle::new(HEARTBEAT, deadline, options.close_timeout),
-            reader: Reader::new(within(options.limits, options.login_frame_size)),
+            reader: Reader::new(with_frame_max(options.limits, options.login_frame_size)),
             channels: Channels::default(),
             step: Step::ProtocolHeader,
             scratch: Scratch::default(),
@@ -132,7 +132,7 @@ impl ServerConnection {
 
 /// RabbitMQ holds the payload to a frame maximum, and so lets eight bytes too many through, which
 /// some clients use (spec/amqp.md, "Framing").
-fn within(limits: Limits, frame_max: usize) -> Limits {
+fn with_frame_max(limits: Limits, frame_max: usize) -> Limits {
     let amqp_frame_size = limits.amqp_frame_size.min(frame_max.saturating_add(ENVELOPE));
     Limits { amqp_frame_size, ..limits }
 }

@@ -43,7 +43,8 @@ impl Prefetch {
         if qos.global {
             self.global = qos.prefetch_count;
         } else {
-            // RabbitMQ lifts the channel's limit whenever the other is set.
+            // RabbitMQ lifts the channel's limit whenever the other is set
+            // (spec/amqp.md, "Methods").
             *self = Self { each: qos.prefetch_count, global: 0 };
         }
     }

@@ -145,6 +145,7 @@ impl Graph {
     pub(super) fn remove_consumer(&mut self, queue: Id, consumer: Id) {
         let Some(resource) = self.resources.get_mut(&queue) else { return };
         resource.consumers.remove(&consumer);
+        // An auto-delete queue goes with its last consumer (spec/amqp.md, "Declarations").
         if (resource.consumers.is_empty() && resource.is_auto_delete()) || resource.is_idle() {
             self.delete(queue);
         }
@@ -175,6 +176,8 @@ impl Graph {
         self.binding_ids.remove(&binding);
         if let Some(source) = self.resources.get_mut(&binding.source) {
             source.outgoing.remove(&id);
+            // An auto-delete exchange goes with the last binding that it is the source of
+            // (spec/amqp.md, "Declarations").
             if (source.outgoing.is_empty() && source.is_auto_delete()) || source.is_idle() {
                 doomed.push(binding.source);
             }
@@ -298,7 +301,8 @@ impl Binding {
     }
 }
 
-/// RabbitMQ drops line ends from names, so that one read from a file means the same as one typed.
+/// RabbitMQ drops line ends from names, so that one read from a file means the same as one typed
+/// (spec/amqp.md, "Declarations").
 fn stored_name(name: &BStr) -> BString {
     name.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect()
 }

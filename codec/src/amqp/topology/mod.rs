@@ -54,6 +54,10 @@ pub use replay::{Renamed, Replay, ReplayStep};
 /// shown, and an auto-delete exchange with the last such binding, even if other connections keep
 /// them alive. A queue that expires, or that someone else deletes while it has no consumer here,
 /// is declared again. A passive declaration declares nothing, so it is not replayed.
+///
+/// The broker also cancels the consumers of a durable queue whose node is down, in the same words
+/// as for one that was deleted. To have that queue and its consumers restored, do not show the
+/// cancel to [`record_notice`](Self::record_notice).
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
     graph: Graph,
@@ -250,7 +254,8 @@ impl Topology {
         (given_name, key): (&BStr, &BStr),
         arguments: Table<'_>,
     ) -> Binding {
-        // With neither a name nor a key, the broker takes the queue's name for both.
+        // With neither a name nor a key, the broker takes the queue's name for both
+        // (spec/amqp.md, "Declarations").
         let name = self.graph.get(queue).map_or(given_name, |queue| queue.name.as_ref());
         let is_own_name = (given_name.is_empty() && key.is_empty()) || key == name;
         Binding::new(source, queue, Some(key).filter(|_| !is_own_name), arguments)

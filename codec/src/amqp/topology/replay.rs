@@ -20,7 +20,9 @@ use crate::amqp::{Method, basic, confirm, tx};
 /// [`record`](Topology::record) these methods. A refusal closes its channel: open another and try
 /// the step again, or [`skip`](Self::skip) it, or start over on a new connection. Starting over is
 /// the only way to restore a channel of the topology's own. An exclusive queue with a fixed name is
-/// refused with 405 until the broker has noticed that the old connection is gone.
+/// refused with 405 until the broker has noticed that the old connection is gone. While it is
+/// deleting that connection's queues, an auto-delete exchange can go with them although it has just
+/// been restored. A publish then gets 404, and another replay mends that.
 #[derive(Debug)]
 pub struct Replay<'t> {
     topology: &'t mut Topology,

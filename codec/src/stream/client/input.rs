@@ -121,6 +121,8 @@ impl ClientConnection {
     ) -> Outcome<'a> {
         // With no request, it is the late answer to one that was forgotten.
         let Some(&request) = self.requests.get(&correlation_id) else { return Ok(None) };
+        // A response has its request's key (spec/stream.md, "Framing"), and callers rely on that
+        // for its type.
         if !response.answers(request.key) {
             let (key, name) = (request.key, response.name());
             let text = format_args!("the broker answered command {key:#06x} with {name}");

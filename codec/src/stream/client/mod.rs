@@ -180,6 +180,8 @@ impl ClientConnection {
         &self.negotiated
     }
 
+    /// The agreed frame-max has no part in this, because it does not bind the broker
+    /// (spec/stream.md, "A connection's life").
     fn limits_now(&self) -> Limits {
         let most = if self.handshake.is_some() { GREETING_FRAME_SIZE } else { usize::MAX };
         Limits { stream_frame_size: self.limits.stream_frame_size.min(most), ..self.limits }

@@ -62,6 +62,8 @@ impl ClientConnection {
         let (out, negotiated) = (self.life.out.tail(), &self.negotiated);
         let start = out.len();
         let filled = fill(&mut PublishBuilder::new(out, publisher_id, negotiated.frame_max));
+        // A broker closes the connection on a version that it does not know
+        // (spec/stream.md, "Framing"), and only what `fill` has written shows which it needs.
         if Frames::new(&out[start..], Side::Client).flatten().any(|f| !negotiated.supports(&f)) {
             out.truncate(start);
             return Err(SendError::Unsupported("filter values"));
@@ -165,7 +167,9 @@ impl ClientConnection {
         let misuse = |why| Err(SendError::Misuse { what: frame.name(), why });
         match *frame {
             Frame::Unknown(_) => Ok(()),
+            // An unknown key or version would cost the connection (spec/stream.md, "Framing").
             _ if !self.negotiated.supports(frame) => Err(SendError::Unsupported(frame.name())),
+            // The field is signed, but credit cannot be taken back (spec/stream.md, "Credit").
             Frame::Credit(credit) if credit.credit < 0 => misuse("must not be negative"),
             Frame::DeclarePublisher(command::DeclarePublisher { reference, .. })
             | Frame::QueryPublisherSequence(command::QueryPublisherSequence {
@@ -187,6 +191,8 @@ impl ClientConnection {
         self.requests.insert(correlation_id, request);
     }
 
+    /// After the ids have wrapped, one that still awaits its response is passed over, since a
+    /// response has nothing else to be matched by (spec/stream.md, "Framing").
     pub(super) fn next_correlation_id(&mut self) -> u32 {
         loop {
             self.last_correlation_id = self.last_correlation_id.wrapping_add(1);

@@ -62,6 +62,9 @@ impl ServerConnection {
     }
 
     fn limits_now(&self) -> Limits {
+        // Frame-max leaves out the size field, and only newer brokers enforce it
+        // (spec/stream.md, "A connection's life"). Before Open the bound is lower, since anyone can
+        // get that far.
         let most = match self.requested.frame_max as usize {
             _ if self.life.phase() == Phase::Opening => self.options.login_frame_size,
             frame_max @ 1.. if self.options.enforce_frame_max => frame_max,
@@ -76,7 +79,8 @@ impl ServerConnection {
         match (self.life.phase(), command) {
             (_, Frame::Heartbeat(_)) if self.step != Step::PeerProperties => {}
             (Phase::Opening, _) => return self.log_in(command),
-            // If it has crossed ours, the client may never answer that.
+            // A close ends the connection at once. If it has crossed ours, the client may never
+            // answer that (spec/stream.md, "A connection's life").
             (_, Frame::Close(command::Close { correlation_id, .. })) => {
                 let response = command::CloseResponse { correlation_id, ..Default::default() };
                 send_own(response, &mut self.life.out);
@@ -97,7 +101,8 @@ impl ServerConnection {
             Frame::ExchangeCommandVersions(request) => return self.exchange_versions(request),
             Frame::ConsumerUpdateResponse(_) => ServerEvent::Request { command, frame },
             _ if self.takes(&command) => ServerEvent::Request { command, frame },
-            // The violation is that of spec/stream.md, "Framing".
+            // RabbitMQ treats a command that only brokers send like an unknown one
+            // (spec/stream.md, "Framing").
             _ => {
                 let (key, version) = (command.key(), command.version());
                 let text = format_args!("unknown frame: key {key:#06x}, version {version}");

@@ -128,6 +128,7 @@ impl ServerConnection {
             ) => {
                 return self.authenticate(request);
             }
+            // Clients answer Tune with or without the bit of a response (spec/stream.md, "Commands").
             (
                 Step::Tune,
                 Frame::Tune(command::Tune { frame_max, heartbeat })
@@ -177,6 +178,8 @@ impl ServerConnection {
         let step = core::mem::replace(&mut self.step, Step::VerdictOnLogin(request.correlation_id));
         let (before, data) = (&self.requested.credentials, request.data.0.unwrap_or_default());
         let mechanism = self.options.mechanisms.iter().find(|m| request.mechanism == m.as_str());
+        // A renewal keeps the mechanism and the user, or it would pass an open connection to
+        // someone else (spec/stream.md, "A connection's life").
         let credentials = match mechanism {
             None => Err(ResponseCode::SASL_MECHANISM_NOT_SUPPORTED),
             Some(name) if step != Step::SaslAuthenticate && name != before.mechanism() => {

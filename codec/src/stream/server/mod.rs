@@ -121,6 +121,8 @@ impl ServerConnection {
         self.life.check_open()?;
         let frame = match frame.into() {
             Frame::Close(close) => return self.close(&CloseReason::of(&close)).map(|()| None),
+            // A client that has not listed version 2 cannot read it
+            // (spec/stream.md, "A connection's life").
             Frame::Deliver(deliver) if !self.reads_deliver_v2 => {
                 command::Deliver::new(deliver.subscription_id(), deliver.chunk()).into()
             }
