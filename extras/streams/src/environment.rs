@@ -141,13 +141,15 @@ impl Environment {
                 Err(error) if error.kind() == ErrorKind::StreamNotFound => Vec::new(),
                 found => found?,
             };
-            if HashSet::from_iter(found.iter().cloned()) == *wanted {
+            let streams = self.0.count_existing(wanted).await?;
+            // A broker may list any queue that is bound to the exchange as a partition.
+            if streams == wanted.len() && HashSet::from_iter(found.iter().cloned()) == *wanted {
                 return Ok(());
             }
-            let now = self.0.count_existing(wanted).await? + found.len();
+            let now = streams + found.len();
             (idle, made) = if now > made { (0, now) } else { (idle + 1, made) };
             if idle >= 7 || found.iter().any(|partition| !wanted.contains(partition)) {
-                break match found.is_empty() {
+                break match self.0.count_existing(&found.iter().cloned().collect()).await? == 0 {
                     true => "it is no super stream, but an exchange has its name or a queue has a \
                              partition's"
                         .into(),

@@ -24,6 +24,9 @@ impl Cluster {
 
     /// How many of these streams exist.
     pub(crate) async fn count_existing(&self, streams: &HashSet<String>) -> Result<usize> {
+        if streams.is_empty() {
+            return Ok(0);
+        }
         let streams = StringsBuf::from_items(streams.iter().map(String::as_str))?;
         let response = self.ask(command::Metadata { correlation_id: 0, streams: streams.view() });
         let response = response.await?;

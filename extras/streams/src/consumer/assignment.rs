@@ -24,8 +24,8 @@ pub(super) struct Assignment<'c> {
     lease: Option<Lease>,
     /// Whether the next lease is on a connection of its own.
     is_isolated: bool,
-    /// A group's start, and the position that each turn begins from if no offset is stored.
-    origin: Option<(GroupStart, Position)>,
+    /// The start that the group has agreed on.
+    group_start: Option<GroupStart>,
     /// Whether the consumer was opened with no offset to resume from, though it asked for one.
     lacks_offset: bool,
     witness: Witness,
@@ -36,7 +36,7 @@ impl<'c> Assignment<'c> {
     pub(super) fn new(partition: &'c Partition) -> Self {
         let Partition { cluster, settings, inbox, .. } = partition;
         let recovery = Recovery::new(cluster, inbox.stream.clone(), settings.listener.clone());
-        let (placement, lease, origin, witness) = Default::default();
+        let (placement, lease, group_start, witness) = Default::default();
         let (is_isolated, lacks_offset, vacancy) = (false, false, Vacancy::new(partition));
         Self {
             partition,
@@ -44,7 +44,7 @@ impl<'c> Assignment<'c> {
             placement,
             lease,
             is_isolated,
-            origin,
+            group_start,
             lacks_offset,
             witness,
             vacancy,
@@ -227,10 +227,8 @@ impl<'c> Assignment<'c> {
         let Some(mut position) = lock(&inbox.state).position.clone() else { return Ok(()) };
         let name = GroupStart::name(settings.name.as_deref().unwrap_or_default());
         let mut agreed = partition.stored_under(&name, self.lease()).await?;
-        let own = match &self.origin {
-            Some((start, _)) => *start,
-            None => position.for_group(stats, self.witness.anchor()),
-        };
+        let own =
+            self.group_start.unwrap_or_else(|| position.for_group(stats, self.witness.anchor()));
         if agreed.is_none() {
             match cluster.store_once(&name, &inbox.stream, own.encode(), |_| true).await {
                 Ok(stored) => agreed = Some(stored),
@@ -240,13 +238,14 @@ impl<'c> Assignment<'c> {
             }
             self.report_lack_of_offset(stats);
         }
-        if self.origin.is_none() {
+        if self.group_start.is_none() {
             let start = agreed.and_then(GroupStart::decode).unwrap_or(own);
             if !matches!(source.start, Start::Offset(_)) {
                 position.handle_group_start(start);
             }
-            lock(&inbox.state).position = Some(position.clone());
-            self.origin = Some((start, position));
+            let mut state = lock(&inbox.state);
+            (state.position, state.group_origin) = (Some(position.clone()), Some(position));
+            self.group_start = Some(start);
         }
         Ok(())
     }
@@ -324,8 +323,7 @@ impl<'c> Assignment<'c> {
         if !lock(&self.partition.inbox.state).is_active {
             return Ok(());
         }
-        let origin = self.origin.as_ref().map(|(_, position)| position.clone());
-        self.partition.step_down(self.lease(), origin).await;
+        self.partition.step_down(self.lease()).await;
         match (&mut self.vacancy, &self.lease) {
             (Some(vacancy), Some(lease)) => vacancy.post(self.partition, lease),
             _ => Ok(()),

@@ -121,11 +121,14 @@ impl ConsumerBuilder {
 
     /// Awaits `hook` once after each assignment, before the partition is given up: in a handover,
     /// on closing, or after a group's member has [lost](Revoked::is_lost) it. Marks that the hook
-    /// makes are stored.
+    /// makes are stored, unless the partition was lost.
     ///
     /// No more of the partition's records are yielded by then. The hook is called once those in
     /// hand are marked or dropped, or the application asks the consumer for more, or half of the
     /// [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled when all has.
+    ///
+    /// The hook may discard records: the next assignment, be it this member's, goes on after the
+    /// stored offset.
     pub fn on_revoked<F>(mut self, hook: impl Fn(Revoked) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,

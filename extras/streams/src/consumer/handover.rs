@@ -64,9 +64,9 @@ impl Partition {
         Ok(start)
     }
 
-    /// Waits for the work in hand, stores its marks, and goes back to `origin` for the next turn.
+    /// Waits for the work in hand, stores its marks, and goes back to the group's start.
     /// The next member starts only after our answer, and from what is stored by then.
-    pub(super) async fn step_down(&self, lease: &Lease, origin: Option<Position>) {
+    pub(super) async fn step_down(&self, lease: &Lease) {
         let (inbox, hold) = (&self.inbox, &mut *self.hold.lock().await);
         self.warn_of(self.wind_down(hold, false).await);
         if lock(&inbox.state).may_store() && !lease.is_broken() {
@@ -84,7 +84,7 @@ impl Partition {
         }
         let mut state = lock(&inbox.state);
         (state.is_active, state.was_handed_over) = (false, true);
-        (state.position, state.unfinished) = (origin, 0);
+        state.rewind();
     }
 
     /// Gives up a group's partition whose subscription has gone.
@@ -137,6 +137,11 @@ impl Partition {
         }
         if !wait_for(|| inbox.tally.is_settled(unfinished), begun + limit).await {
             tracing::warn!(stream = &*inbox.stream, "giving up records that are not finished");
+        }
+        // The hooks tell the application that the partition has gone, so it may have discarded the
+        // records that it had. Going on after them would lose those.
+        if is_lost && settings.is_group {
+            lock(&inbox.state).rewind();
         }
         called
     }

@@ -52,6 +52,8 @@ pub(super) struct Inbox {
 
 pub(super) struct State {
     pub(super) position: Option<Position>,
+    /// The position that each of a group's tenures begins from if no offset is stored.
+    pub(super) group_origin: Option<Position>,
     /// In a group, the present or the last one.
     pub(super) tenure: Option<Arc<Tenure>>,
     /// The end of what earlier tenures yielded and no handover has waited for, or 0.
@@ -92,6 +94,7 @@ impl Inbox {
         let stream = Arc::from(stream);
         let state = Mutex::new(State {
             position: None,
+            group_origin: None,
             tenure: None,
             unfinished: 0,
             was_handed_over: false,
@@ -200,6 +203,11 @@ impl State {
             self.discard();
         }
         self.unfinished
+    }
+
+    /// Forgets what was yielded, so that a group's next tenure goes by what is stored alone.
+    pub(super) fn rewind(&mut self) {
+        (self.position, self.unfinished) = (self.group_origin.clone(), 0);
     }
 
     fn credit(&mut self, change: impl FnOnce(&mut CreditWindow)) {

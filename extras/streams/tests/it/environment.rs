@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harewire_streams::codec::amqp::exchange;
+use harewire_streams::codec::amqp::{exchange, queue};
 use harewire_streams::codec::stream::ResponseCode;
 use harewire_streams::{Environment, ErrorKind, Start, StreamOptions, client};
 use harewire_testbed::{Direction, Relay, shared, unique_name};
@@ -158,12 +158,17 @@ async fn a_super_stream_exists_only_with_the_same_partitions() {
     environment.create_stream(&format!("{taken}-1"), &plain).await.unwrap();
     let (amqp, _events) =
         client::amqp::Connection::connect(&shared().amqp_uri().parse().unwrap()).await.unwrap();
-    let declare = exchange::Declare {
-        exchange: exchange.as_str().into(),
-        kind: "direct".into(),
-        ..Default::default()
-    };
-    amqp.open_channel().await.unwrap().call(declare).await.unwrap();
+    let (channel, classic) = (amqp.open_channel().await.unwrap(), unique_name("streams"));
+    for name in [&exchange, &classic] {
+        let (exchange, kind) = (name.as_str().into(), "direct".into());
+        channel.call(exchange::Declare { exchange, kind, ..Default::default() }).await.unwrap();
+    }
+    let partition = format!("{classic}-0");
+    let (queue, routing_key) = (partition.as_str().into(), "0".into());
+    channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await.unwrap();
+    let bind =
+        queue::Bind { queue, exchange: classic.as_str().into(), routing_key, ..Default::default() };
+    channel.call(bind).await.unwrap();
     let refuse = async |(name, keys, why): (&String, _, &str)| {
         let error = create(name, keys).await.unwrap_err();
         assert!(error.kind() == ErrorKind::Refused && error.to_string().contains(why), "{error}");
@@ -173,6 +178,7 @@ async fn a_super_stream_exists_only_with_the_same_partitions() {
         (&name, 0..4, "other partitions"),
         (&taken, 0..3, "no super stream"),
         (&exchange, 0..3, "no super stream"),
+        (&classic, 0..1, "no super stream"),
     ];
     futures_util::future::join_all(cases.map(refuse)).await;
 }

@@ -312,3 +312,32 @@ async fn a_hook_that_fails_panics_or_hangs_is_called_again() {
     };
     join_all([false, true].map(run)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn what_a_hook_discards_after_a_loss_comes_again() {
+    if !needs(3, 13) {
+        return;
+    }
+    let (group, (environment, relay)) = (Group::new().await, relayed().await);
+    group.write(0..5).await;
+    let batcher = Arc::new(Batcher::default());
+    let (discarder, moving) = (batcher.clone(), group.moving.clone());
+    let member = group.member(&environment, Start::First).on_revoked(move |partition| {
+        if partition.stream == moving {
+            discarder.gathered.lock().unwrap().clear();
+        }
+        async {}
+    });
+    let mut member = member.open().await.unwrap();
+    batcher.gather(&mut member, 0..5).await;
+    relay.cut();
+    group.write(5..10).await;
+    batcher.gather(&mut member, 0..10).await;
+
+    batcher.gathered.lock().unwrap()[6].mark_processed();
+    member.store_offsets().await.unwrap();
+    relay.cut();
+    group.write(10..11).await;
+    batcher.gather(&mut member, 7..11).await;
+}
