@@ -1,14 +1,14 @@
 //! A TCP relay that injects faults.
 
-mod link;
+mod forward;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-pub use self::link::Direction;
-use self::link::{Flow, Shared, Trigger};
+pub use self::forward::Direction;
+use self::forward::{Flow, Shared, Trigger};
 use crate::uri;
 
 /// Forwards connections from a free loopback port to a server, and misbehaves on request.
@@ -109,7 +109,7 @@ impl Relay {
         direction: Direction,
         predicate: impl FnMut(&[u8]) -> Option<usize> + Send + 'static,
     ) {
-        self.arm(direction, Some(Trigger::When(Box::new(predicate))));
+        self.arm(direction, Some(Trigger::Predicate(Box::new(predicate))));
     }
 
     /// Withdraws a conditional cut that has not happened.
@@ -144,7 +144,11 @@ impl Relay {
     /// What was recorded in a direction: an entry for each connection, oldest first.
     pub fn recorded(&self, direction: Direction) -> Vec<Vec<u8>> {
         let state = self.shared.lock();
-        state.links.iter().map(|link| link.recorded[direction as usize].clone()).collect()
+        state
+            .connections
+            .iter()
+            .map(|connection| connection.recorded[direction as usize].clone())
+            .collect()
     }
 
     /// How many bytes have been forwarded. It includes every byte that a receiver has seen.
@@ -154,12 +158,12 @@ impl Relay {
 
     /// How many connections have been forwarded, open or not.
     pub fn connections(&self) -> usize {
-        self.shared.lock().links.len()
+        self.shared.lock().connections.len()
     }
 
     /// How many connections have been neither cut nor closed by both ends.
     pub fn open_connections(&self) -> usize {
-        self.shared.lock().links.iter().filter(|link| link.is_open()).count()
+        self.shared.lock().connections.iter().filter(|connection| connection.is_open()).count()
     }
 
     /// How many connections were turned away, on request or because the server was down.
@@ -175,8 +179,8 @@ impl Relay {
     fn arm(&self, direction: Direction, trigger: Option<Trigger>) {
         self.shared.update(|state| {
             state.flows[direction as usize].trigger = trigger;
-            for link in &mut state.links {
-                link.tail[direction as usize].clear();
+            for connection in &mut state.connections {
+                connection.tail[direction as usize].clear();
             }
         });
     }

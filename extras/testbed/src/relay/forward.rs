@@ -28,7 +28,7 @@ pub(super) struct State {
     pub(super) recording: bool,
     pub(super) dropped: bool,
     pub(super) flows: [Flow; 2],
-    pub(super) links: Vec<Link>,
+    pub(super) connections: Vec<Connection>,
     pub(super) refused: usize,
     pub(super) cuts: usize,
 }
@@ -44,7 +44,7 @@ pub(super) struct Flow {
 
 /// One connection. Arrays are indexed by direction.
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct Connection {
     /// The socket that each direction writes to, while the connection is open.
     sinks: Option<Arc<[TcpStream; 2]>>,
     ended: [bool; 2],
@@ -58,7 +58,7 @@ type Predicate = dyn FnMut(&[u8]) -> Option<usize> + Send;
 pub(super) enum Trigger {
     After(usize),
     Pattern(Vec<u8>),
-    When(Box<Predicate>),
+    Predicate(Box<Predicate>),
 }
 
 impl Shared {
@@ -86,8 +86,10 @@ impl Shared {
                 continue;
             };
             let sinks = Arc::new([server, client]);
-            let id = state.links.len();
-            state.links.push(Link { sinks: Some(Arc::clone(&sinks)), ..Link::default() });
+            let id = state.connections.len();
+            state
+                .connections
+                .push(Connection { sinks: Some(Arc::clone(&sinks)), ..Connection::default() });
             for direction in [Direction::ToServer, Direction::ToClient] {
                 let (shared, sinks) = (Arc::clone(&self), Arc::clone(&sinks));
                 thread::spawn(move || shared.pump(id, direction as usize, &sinks));
@@ -101,16 +103,16 @@ impl Shared {
         let _ = sink.set_nodelay(true);
         let _ = self.forward(id, way, source, sink);
         self.update(|state| {
-            let link = &mut state.links[id];
-            link.ended[way] = true;
-            if link.ended == [true; 2] {
-                link.sinks = None;
+            let connection = &mut state.connections[id];
+            connection.ended[way] = true;
+            if connection.ended == [true; 2] {
+                connection.sinks = None;
             }
         });
         let _ = sink.shutdown(Shutdown::Write);
         // Closing a socket with unread input resets it, which can destroy what was sent just
         // before. So after a cut, input is discarded until the peer closes.
-        if self.lock().links[id].sinks.is_none() {
+        if self.lock().connections[id].sinks.is_none() {
             let _ = io::copy(&mut source, &mut io::sink());
         }
     }
@@ -130,9 +132,9 @@ impl Shared {
             };
             let mut state = self
                 .changed
-                .wait_while(self.lock(), |s| s.flows[way].stalled && s.links[id].is_open())
+                .wait_while(self.lock(), |s| s.flows[way].stalled && s.connections[id].is_open())
                 .unwrap_or_else(PoisonError::into_inner);
-            if len == 0 || !state.links[id].is_open() {
+            if len == 0 || !state.connections[id].is_open() {
                 return Ok(());
             }
             let (passing, cut) = state.admit(id, way, &buffer[..len]);
@@ -165,23 +167,23 @@ impl State {
 
     /// Accounts for a read. Returns the part of it to forward, and whether the connection is cut.
     fn admit<'a>(&mut self, id: usize, way: usize, read: &'a [u8]) -> (&'a [u8], bool) {
-        let (flow, link) = (&mut self.flows[way], &mut self.links[id]);
-        let cut_at = flow.trigger.as_mut().and_then(|t| t.check(read, &mut link.tail[way]));
+        let (flow, connection) = (&mut self.flows[way], &mut self.connections[id]);
+        let cut_at = flow.trigger.as_mut().and_then(|t| t.check(read, &mut connection.tail[way]));
         let passing = &read[..cut_at.unwrap_or(usize::MAX).min(read.len())];
         flow.bytes += passing.len() as u64;
         if self.recording {
-            link.recorded[way].extend_from_slice(passing);
+            connection.recorded[way].extend_from_slice(passing);
         }
         if cut_at.is_some() {
             flow.trigger = None;
-            link.sinks = None;
+            connection.sinks = None;
             self.cuts += 1;
         }
         (passing, cut_at.is_some())
     }
 
     pub(super) fn cut_all(&mut self) {
-        for sinks in self.links.iter_mut().filter_map(|link| link.sinks.take()) {
+        for sinks in self.connections.iter_mut().filter_map(|connection| connection.sinks.take()) {
             self.cuts += 1;
             for socket in sinks.iter() {
                 let _ = socket.shutdown(Shutdown::Both);
@@ -190,7 +192,7 @@ impl State {
     }
 }
 
-impl Link {
+impl Connection {
     pub(super) fn is_open(&self) -> bool {
         self.sinks.is_some()
     }
@@ -212,7 +214,7 @@ impl Trigger {
                 tail.drain(..tail.len().saturating_sub(pattern.len() - 1));
                 found.map(|at| at + pattern.len() - 1 - earlier)
             }
-            Self::When(predicate) => predicate(read),
+            Self::Predicate(predicate) => predicate(read),
         }
     }
 }
