@@ -54,6 +54,8 @@ pub enum LeaderLocator {
 
 impl StreamOptions {
     pub(crate) fn encode(&self) -> Result<MapBuf> {
+        // Clients have to check these (`spec/stream.md`, "Creating a stream"), and an age has no
+        // unit below the second.
         if self.max_age.is_some_and(|age| age.subsec_nanos() != 0) {
             return Err(Error::invalid("max-age must be a whole number of seconds"));
         }
@@ -93,6 +95,7 @@ impl StreamOptions {
 
 pub(crate) fn check_new_stream(name: &str) -> Result<()> {
     check_name("a stream's name", name)?;
+    // The prefix is reserved, and a broker strips line breaks and so would make another stream.
     if name.starts_with("amq.") || name.contains(['\r', '\n']) {
         let rule = "a stream's name must not start with `amq.` or hold a line break";
         return Err(Error::invalid(rule).about(name));
@@ -100,6 +103,8 @@ pub(crate) fn check_new_stream(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// An empty reference means none, and older brokers do not check a long one safely
+/// (`spec/stream.md`, "Publishing").
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     match name.len() {
         1..=255 => Ok(()),

@@ -10,8 +10,9 @@ use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
 use tokio::time::{Instant, timeout};
 
 use crate::error::Result;
-use crate::link::{Lease, Link, Role, Tenant};
-use crate::sync::{Backoff, lock};
+use crate::recovery::{pause, pauses};
+use crate::shared_connection::{Lease, Role, SharedConnection, Tenant};
+use crate::sync::lock;
 use crate::{Address, Error, ErrorKind};
 
 /// How to get to a node that Metadata names.
@@ -30,7 +31,8 @@ pub(crate) struct Placement {
     pub(crate) is_stale: bool,
 }
 
-type Links = Arc<tokio::sync::Mutex<Vec<Arc<Link>>>>;
+/// The connections to one node in one role. It is locked while one opens, so that others share that.
+type Pool = Arc<tokio::sync::Mutex<Vec<Arc<SharedConnection>>>>;
 
 pub(crate) struct Cluster {
     pub(crate) seeds: Vec<Options>,
@@ -39,7 +41,7 @@ pub(crate) struct Cluster {
     /// Queries have a connection to themselves, as a frozen node can block them for a minute.
     locator: tokio::sync::Mutex<Locator>,
     known: Mutex<BTreeSet<Address>>,
-    links: Mutex<HashMap<(Role, Address), Links>>,
+    pools: Mutex<HashMap<(Role, Address), Pool>>,
     login: Mutex<Login>,
     /// Held while the secret is replaced, so that the last one given is the one that holds.
     renewal: tokio::sync::Mutex<()>,
@@ -49,23 +51,25 @@ pub(crate) struct Cluster {
 #[derive(Default)]
 struct Login {
     secret: Option<Arc<[u8]>>,
-    links: Vec<Weak<Link>>,
+    connections: Vec<Weak<SharedConnection>>,
 }
 
 #[derive(Default)]
 struct Locator {
     connection: Option<Arc<Connection>>,
-    turn: usize,
+    /// Nodes are tried in rotation.
+    next_candidate: usize,
 }
 
 impl Cluster {
     pub(crate) fn new(seeds: Vec<Options>, reach: Reach, timeout: Duration) -> Self {
-        let (locator, known, links, login, renewal) = Default::default();
-        Self { seeds, timeout, reach, locator, known, links, login, renewal }
+        let (locator, known, pools, login, renewal) = Default::default();
+        Self { seeds, timeout, reach, locator, known, pools, login, renewal }
     }
 
     /// When an operation that starts now stops trying again.
     pub(crate) fn deadline(&self) -> Instant {
+        // Each of three nodes may use up the timeout.
         Instant::now() + 3 * self.timeout
     }
 
@@ -91,9 +95,9 @@ impl Cluster {
         }
         let (mut left, mut refusal) = (candidates.len(), None);
         loop {
-            let options = &candidates[locator.turn % candidates.len()];
+            let options = &candidates[locator.next_candidate % candidates.len()];
             // Before waiting, so that a node that hangs is not the first to be tried next time.
-            locator.turn += 1;
+            locator.next_candidate += 1;
             left -= 1;
             match connect(options, secret).await {
                 Ok((connection, _)) => {
@@ -121,12 +125,12 @@ impl Cluster {
         {
             return Err(error);
         }
-        let links = {
+        let open = {
             let mut login = lock(&self.login);
             login.secret = Some(secret.into());
-            Vec::from_iter(login.links.iter().filter_map(Weak::upgrade))
+            Vec::from_iter(login.connections.iter().filter_map(Weak::upgrade))
         };
-        let renewals = join_all(links.iter().map(|link| link.update_secret(secret)));
+        let renewals = join_all(open.iter().map(|shared| shared.update_secret(secret)));
         tokio::join!(renewals, async { *self.locator.lock().await = trial });
         Ok(())
     }
@@ -155,7 +159,7 @@ impl Cluster {
     where
         R: Request + Into<Frame<'a>>,
     {
-        let connection = self.within("finding a node", self.locator()).await?;
+        let connection = self.in_time("finding a node", self.locator()).await?;
         connection.call(request).await.map_err(Error::from).inspect_err(|error| {
             if matches!(error.kind(), ErrorKind::Connection | ErrorKind::TimedOut) {
                 self.distrust(&connection);
@@ -168,20 +172,21 @@ impl Cluster {
     where
         R: Request + Into<Frame<'a>> + Copy,
     {
-        self.persist(|| self.ask_once(request)).await
+        self.retry(|| self.ask_once(request)).await
     }
 
-    pub(crate) async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    /// Repeats `attempt` while its errors can pass, until the deadline.
+    pub(crate) async fn retry<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
+        let (deadline, mut pauses) = (self.deadline(), pauses());
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() && Instant::now() < deadline => {}
                 result => return result,
             }
-            backoff.pause().await;
+            pause(&mut pauses).await;
         }
     }
 
@@ -224,14 +229,14 @@ impl Cluster {
         tenant: Arc<dyn Tenant>,
         is_alone: bool,
     ) -> Result<Lease> {
-        let links = match is_alone {
-            true => Links::default(),
-            false => lock(&self.links).entry((role, node.clone())).or_default().clone(),
+        let pool = match is_alone {
+            true => Pool::default(),
+            false => lock(&self.pools).entry((role, node.clone())).or_default().clone(),
         };
         let what = format!("connecting to {node}");
-        let mut links = self.within(&what, async { Ok(links.lock().await) }).await?;
-        links.retain(|link| !link.is_retired());
-        if let Some(lease) = links.iter().find_map(|link| link.lease(stream, &tenant)) {
+        let mut pool = self.in_time(&what, async { Ok(pool.lock().await) }).await?;
+        pool.retain(|shared| !shared.is_retired());
+        if let Some(lease) = pool.iter().find_map(|shared| shared.lease(stream, &tenant)) {
             return Ok(lease);
         }
         loop {
@@ -240,10 +245,11 @@ impl Cluster {
             let mut login = lock(&self.login);
             // Otherwise it logged in with a secret that was replaced meanwhile.
             if login.secret == secret {
-                let (link, lease) = Link::spawn(role, connection, events, stream, &tenant);
-                login.links.retain(|link| link.strong_count() > 0);
-                login.links.push(Arc::downgrade(&link));
-                links.push(link);
+                let (shared, lease) =
+                    SharedConnection::spawn(role, connection, events, stream, &tenant);
+                login.connections.retain(|shared| shared.strong_count() > 0);
+                login.connections.push(Arc::downgrade(&shared));
+                pool.push(shared);
                 return Ok(lease);
             }
         }
@@ -281,7 +287,8 @@ impl Cluster {
         options
     }
 
-    async fn within<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Gives `future` the environment's timeout.
+    async fn in_time<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
         timeout(self.timeout, future).await.unwrap_or_else(|_| {
             let message = format!("{what} timed out after {:?}", self.timeout);
             Err(Error::new(ErrorKind::TimedOut, message))

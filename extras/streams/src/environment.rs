@@ -8,9 +8,10 @@ use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::{Cluster, Reach};
-use crate::error::{Result, unless};
+use crate::error::{Result, none_if_refused};
 use crate::producer::Kind;
-use crate::sync::{Backoff, bounded};
+use crate::recovery::{pause, pauses};
+use crate::sync::bounded;
 use crate::{
     Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions, StreamStats,
 };
@@ -24,6 +25,22 @@ const HEARTBEAT_SECONDS: u32 = 10;
 /// Clones share their connections: one for queries, and for each node in use one to publish and one
 /// to consume. A method that meets a failing node tries others, for three times the
 /// [timeout](EnvironmentBuilder::timeout).
+///
+/// ```no_run
+/// use harewire_streams::{Environment, StreamOptions};
+///
+/// # async fn run() -> Result<(), harewire_streams::Error> {
+/// let environment = Environment::builder()
+///     .seed("rabbitmq-stream://one.example".parse()?)
+///     .seed("rabbitmq-stream://two.example".parse()?)
+///     .connect()
+///     .await?;
+/// let mut options = StreamOptions::default();
+/// options.max_length_bytes = Some(20 << 30);
+/// environment.create_stream("orders", &options).await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Environment(Arc<Cluster>);
 
@@ -76,7 +93,7 @@ impl Environment {
         let arguments = options.encode()?;
         let (name, arguments) = (stream.into(), arguments.view());
         let created = self.0.ask(command::Create { correlation_id: 0, stream: name, arguments });
-        Ok(unless(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await)?.is_some())
+        Ok(none_if_refused(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await)?.is_some())
     }
 
     /// Deletes a stream, or gives `false` if there is none.
@@ -84,7 +101,7 @@ impl Environment {
     /// If cancelled, the stream may still be deleted.
     pub async fn delete_stream(&self, stream: &str) -> Result<bool> {
         let deleted = self.0.ask(command::Delete { correlation_id: 0, stream: stream.into() });
-        Ok(unless(ResponseCode::STREAM_DOES_NOT_EXIST, stream, deleted.await)?.is_some())
+        Ok(none_if_refused(ResponseCode::STREAM_DOES_NOT_EXIST, stream, deleted.await)?.is_some())
     }
 
     /// Creates a super stream with a partition `NAME-KEY` for each binding key, or gives `false` if
@@ -111,6 +128,7 @@ impl Environment {
             check_new_stream(&partition)?;
             partitions.push(partition.as_str())?;
             keys.push(key.as_str())?;
+            // Each key names a partition, so equal keys would create one stream twice.
             if !seen.insert(partition.clone()) {
                 return Err(Error::invalid("its binding key is given twice").about(&partition));
             }
@@ -126,7 +144,7 @@ impl Environment {
             binding_keys: keys.view(),
             arguments: arguments.view(),
         });
-        if unless(ResponseCode::STREAM_ALREADY_EXISTS, name, created.await)?.is_some() {
+        if none_if_refused(ResponseCode::STREAM_ALREADY_EXISTS, name, created.await)?.is_some() {
             return Ok(true);
         }
         self.check_partitions(name, &seen).await.map(|()| false)
@@ -135,7 +153,7 @@ impl Environment {
     /// The broker says "already exists" whatever it is that stands in the way.
     async fn check_partitions(&self, name: &str, wanted: &HashSet<String>) -> Result<()> {
         // Someone else may be creating it. The bindings come last, so wait while things move.
-        let (mut backoff, mut idle, mut made) = (Backoff::default(), 0, 0);
+        let (mut pauses, mut idle, mut made) = (pauses(), 0, 0);
         let why = loop {
             let found = match self.0.partitions(name).await {
                 Err(error) if error.kind() == ErrorKind::StreamNotFound => Vec::new(),
@@ -148,6 +166,7 @@ impl Environment {
             }
             let now = streams + found.len();
             (idle, made) = if now > made { (0, now) } else { (idle + 1, made) };
+            // Seven pauses come to about a second, which is ample for one more partition.
             if idle >= 7 || found.iter().any(|partition| !wanted.contains(partition)) {
                 break match self.0.count_existing(&found.iter().cloned().collect()).await? == 0 {
                     true => "it is no super stream, but an exchange has its name or a queue has a \
@@ -156,7 +175,7 @@ impl Environment {
                     false => format!("it exists with other partitions: {}", found.join(", ")),
                 };
             }
-            backoff.pause().await;
+            pause(&mut pauses).await;
         };
         Err(Error::refused(ResponseCode::STREAM_ALREADY_EXISTS, why).about(name))
     }
@@ -167,7 +186,8 @@ impl Environment {
     /// If cancelled, the super stream may still be deleted.
     pub async fn delete_super_stream(&self, name: &str) -> Result<bool> {
         let request = command::DeleteSuperStream { correlation_id: 0, super_stream: name.into() };
-        Ok(unless(ResponseCode::STREAM_DOES_NOT_EXIST, name, self.0.ask(request).await)?.is_some())
+        Ok(none_if_refused(ResponseCode::STREAM_DOES_NOT_EXIST, name, self.0.ask(request).await)?
+            .is_some())
     }
 
     /// A super stream's partitions, in the order that routing by hash counts them. One with several

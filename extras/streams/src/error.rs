@@ -22,7 +22,7 @@ struct Inner {
     stream: Option<Arc<str>>,
     connection: Option<harewire_client::Error>,
     /// It is a refusal that is known to pass.
-    passes: bool,
+    is_passing_refusal: bool,
 }
 
 /// The kinds of [`Error`].
@@ -65,7 +65,7 @@ impl Error {
             code: None,
             stream: None,
             connection: None,
-            passes: false,
+            is_passing_refusal: false,
         }))
     }
 
@@ -121,7 +121,8 @@ impl Error {
     /// Marks a refusal as worth another attempt, and adds its likely cause.
     pub(crate) fn passing(self, cause: &str) -> Self {
         self.with(|inner| {
-            (inner.message, inner.passes) = (format!("{}: {cause}", inner.message), true)
+            inner.message = format!("{}: {cause}", inner.message);
+            inner.is_passing_refusal = true;
         })
     }
 
@@ -134,15 +135,18 @@ impl Error {
         self
     }
 
-    /// Whether the same attempt may succeed later.
+    /// Whether the same attempt may succeed later. The client judges its own errors, but for the
+    /// cases that only a holder of many connections can.
     pub(crate) fn is_transient(&self) -> bool {
         match self.client_error() {
-            _ if self.0.passes => true,
+            _ if self.0.is_passing_refusal => true,
             // These connections are not the application's, and the next attempt has a new one.
             Some(error) if matches!(error.kind(), Raw::ClosedLocally | Raw::ConnectionClosed) => {
                 !self.is_bad_frame()
             }
             Some(error) => error.is_transient(),
+            // Our own findings, and the codes inside a Metadata response, which the client sees as
+            // a success.
             None => {
                 matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::TimedOut)
                     || self.0.code == Some(ResponseCode::INTERNAL_ERROR)
@@ -170,8 +174,12 @@ impl Error {
     }
 }
 
-/// Turns the refusal with `code` into `None`.
-pub(crate) fn unless<T>(code: ResponseCode, stream: &str, result: Result<T>) -> Result<Option<T>> {
+/// ReadyQueue the refusal with `code` into `None`.
+pub(crate) fn none_if_refused<T>(
+    code: ResponseCode,
+    stream: &str,
+    result: Result<T>,
+) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.response_code() == Some(code) => Ok(None),

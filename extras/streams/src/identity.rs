@@ -59,6 +59,7 @@ impl Doubts {
     /// Gives an error that is worth another attempt, until there have been too many.
     pub(crate) fn raise(&mut self) -> Error {
         self.0 += 1;
+        // A race with a failover or with retention does not come out the same way four times.
         if self.0 < 4 { Error::unavailable("it lacks what was read from it") } else { replaced() }
     }
 }

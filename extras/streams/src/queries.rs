@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use harewire_codec::stream::{ResponseCode, StringsBuf, command};
 
 use crate::cluster::Cluster;
-use crate::error::{Result, unless};
-use crate::sync::Backoff;
+use crate::error::{Result, none_if_refused};
+use crate::recovery::{pause, pauses};
 use crate::{Error, ErrorKind};
 
 impl Cluster {
@@ -36,12 +36,12 @@ impl Cluster {
 
     pub(crate) async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
         let response = self.ask(offset_query(name, stream)).await;
-        let response = unless(ResponseCode::NO_OFFSET, stream, response)?;
+        let response = none_if_refused(ResponseCode::NO_OFFSET, stream, response)?;
         Ok(response.map(|response| response.view().offset))
     }
 
     pub(crate) async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
-        let stored = self.persist(|| self.store_once(name, stream, offset, |read| read == offset));
+        let stored = self.retry(|| self.store_once(name, stream, offset, |read| read == offset));
         stored.await.map(drop).map_err(|error| error.about(stream))
     }
 
@@ -56,13 +56,15 @@ impl Cluster {
         let (reference, connection) = (name.into(), self.locator().await?);
         let store = command::StoreOffset { reference, stream: stream.into(), offset };
         let query = offset_query(name, stream);
-        let mut backoff = Backoff::default();
+        let mut pauses = pauses();
         if connection.send(store).await.is_ok() {
+            // A store is readable once a quorum has it, which takes far less than five pauses.
             for _ in 0..5 {
-                let stored = unless(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
+                let stored =
+                    none_if_refused(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
                 match stored.map(|stored| stored.view().offset) {
                     Some(read) if will_do(read) => return Ok(read),
-                    _ => backoff.pause().await,
+                    _ => pause(&mut pauses).await,
                 }
             }
         }

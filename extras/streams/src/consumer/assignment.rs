@@ -1,6 +1,7 @@
 //! Keeping one partition subscribed, on whichever member of its stream answers.
 
 use harewire_codec::stream::{CreditWindow, OffsetSpec, command};
+use tokio::sync::SetOnce;
 
 use super::gap::Gap;
 use super::group_start::GroupStart;
@@ -11,9 +12,9 @@ use super::vacancy::Vacancy;
 use crate::cluster::Placement;
 use crate::error::Result;
 use crate::identity::Witness;
-use crate::link::{Lease, Role, decline};
 use crate::recovery::Recovery;
-use crate::sync::{Latch, lock, until};
+use crate::shared_connection::{Lease, Role, decline};
+use crate::sync::{lock, sleep_until};
 use crate::{Address, Error, ErrorKind, PartitionState, Start, StreamStats};
 
 /// The controller's work for one partition. Each goes at its own pace.
@@ -52,7 +53,7 @@ impl<'c> Assignment<'c> {
     }
 
     /// Runs until `stop` is set, and says whether the last marks were stored.
-    pub(super) async fn run(mut self, stop: &Latch<()>) -> Result<()> {
+    pub(super) async fn run(mut self, stop: &SetOnce<()>) -> Result<()> {
         let partition @ Partition { cluster, settings, inbox, .. } = self.partition;
         // The partition is served while it closes, so that a recovery or a handover can finish.
         let mut close = std::pin::pin!(async {
@@ -114,8 +115,9 @@ impl<'c> Assignment<'c> {
         cluster.locate(&inbox.stream, &mut self.placement).await?;
         let Placement { leader, replicas, is_stale } = &self.placement;
         let members: Vec<_> = leader.iter().chain(replicas).collect();
-        let turn = self.recovery.failures().checked_rem(members.len());
-        let node = members[turn.ok_or_else(|| Error::unavailable("it has no member"))?].clone();
+        // The leader comes first, and each failure moves on to the next member.
+        let index = self.recovery.failures().checked_rem(members.len());
+        let node = members[index.ok_or_else(|| Error::unavailable("it has no member"))?].clone();
         let is_leader = !is_stale && leader.as_ref() == Some(&node);
 
         let lease =
@@ -141,13 +143,13 @@ impl<'c> Assignment<'c> {
             inbox.tally.handle_recovered();
         }
         self.recovery.handle_attached(&state);
-        self.partition.opened.set(Ok(()));
+        self.partition.opened.set(Ok(())).ok();
 
         loop {
             tokio::select! {
                 () = inbox.attention.notified() => {}
                 error = self.lease().broken() => return Err(error),
-                () = until(self.vacancy.as_ref().and_then(Vacancy::deadline)) => {
+                () = sleep_until(self.vacancy.as_ref().and_then(Vacancy::deadline)) => {
                     if let (Some(vacancy), Some(lease)) = (&mut self.vacancy, &self.lease)
                         && vacancy.is_unfilled(self.partition, lease).await?
                         && lock(&inbox.state).updates.is_empty()
@@ -265,7 +267,7 @@ impl<'c> Assignment<'c> {
         if self.witness.handle_probe(state.probed, stats)?
             && let Some(position) = &mut state.position
         {
-            position.handle_vouched();
+            position.handle_verified();
         }
         Ok(())
     }

@@ -211,6 +211,7 @@ impl ConsumerBuilder {
         let plain = |(stream, start)| Source { stream, super_stream: None, start };
         sources.extend(self.streams.into_iter().map(plain));
         let mut seen = HashSet::new();
+        // A stream's name is all that tells records, marks and pauses apart.
         if let Some(again) = sources.iter().find(|source| !seen.insert(&source.stream)) {
             return Err(Error::invalid("it is given twice").about(&again.stream));
         }
@@ -223,6 +224,7 @@ impl ConsumerBuilder {
         if starts.clone().next().is_none() {
             return Err(Error::invalid("a consumer needs a stream"));
         }
+        // On the wire an empty value means none, and no values mean no filter.
         if filter.as_ref().is_some_and(|f| f.values.is_empty() || f.values.contains(&[][..])) {
             return Err(Error::invalid("a filter needs values, and none of them empty"));
         }

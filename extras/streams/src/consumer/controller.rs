@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use tokio::sync::SetOnce;
 
 use super::assignment::Assignment;
 use super::partition::{Partition, closed};
 use crate::error::Result;
-use crate::sync::Latch;
 
 pub(super) struct Controller {
     pub(super) partitions: Vec<Partition>,
-    pub(super) stop: Latch<()>,
+    pub(super) stop: SetOnce<()>,
 }
 
 impl Controller {

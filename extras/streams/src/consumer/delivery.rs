@@ -66,12 +66,12 @@ impl Delivery {
                 Ok(Entry::Simple(data)) => {
                     if u64::from(delta) >= floor && filter.is_none_or(|filter| filter.accepts(data))
                     {
-                        spans.push(Span::within(wire, data, delta));
+                        spans.push(Span::locate(wire, data, delta));
                     }
                     delta = delta.wrapping_add(1);
                 }
                 Ok(Entry::Batch(batch)) => {
-                    let place = Span::within(wire, batch.stored, delta);
+                    let place = Span::locate(wire, batch.stored, delta);
                     delta = delta.wrapping_add(batch.num_records.into());
                     if u64::from(delta) > floor {
                         this.push_records(mem::take(&mut spans));
@@ -134,7 +134,7 @@ impl Delivery {
                 }
             };
             for (data, index) in records.zip(0..) {
-                let mut span = Span::within(&self.wire, data, place.delta.wrapping_add(index));
+                let mut span = Span::locate(&self.wire, data, place.delta.wrapping_add(index));
                 if u64::from(span.delta) >= self.floor && filter.is_none_or(|f| f.accepts(data)) {
                     if span.start >= self.wire.len() {
                         span.start = self.wire.len() + unpacked.len();

@@ -9,11 +9,12 @@ use futures_core::Stream;
 use futures_util::future::{join_all, try_join_all};
 use harewire_client::{Pace, pace};
 use harewire_codec::stream::Scratch;
+use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 
 use super::controller::Controller;
 use super::delivery::Delivery;
-use super::inbox::{Inbox, Item, Turns};
+use super::inbox::{Inbox, Item, ReadyQueue};
 use super::partition::{Partition, closed};
 use super::record::{Chunk, Record};
 use super::settings::{Settings, Source, needs_name};
@@ -21,7 +22,7 @@ use super::tally::ConsumerCounters;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::{Latch, lock};
+use crate::sync::lock;
 
 /// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
 /// order, with nothing skipped or repeated when nodes fail.
@@ -31,11 +32,33 @@ use crate::sync::{Latch, lock};
 /// last item. The stream ends when every partition has.
 ///
 /// Dropping the consumer closes it in the background.
+///
+/// ```no_run
+/// use harewire_streams::Start;
+///
+/// # async fn run(environment: harewire_streams::Environment) -> Result<(), harewire_streams::Error> {
+/// let mut consumer = environment
+///     .consumer()
+///     .name("billing")
+///     .single_active()
+///     .super_stream("orders", Start::First)
+///     .store_after(10_000)
+///     .open()
+///     .await?;
+/// while let Some(record) = consumer.next().await {
+///     let record = record?;
+///     println!("{}: {:?}", record.offset(), record.payload());
+///     record.mark_processed();
+/// }
+/// consumer.close().await?;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Consumer {
     settings: Arc<Settings>,
     controller: Arc<Controller>,
     task: JoinHandle<Result<()>>,
-    turns: Arc<Mutex<Turns>>,
+    ready: Arc<Mutex<ReadyQueue>>,
     in_hand: InHand,
     /// The partition that it is from.
     current: usize,
@@ -61,25 +84,25 @@ impl Consumer {
         settings: Settings,
         sources: Vec<Source>,
     ) -> Result<Self> {
-        let (settings, turns, live) = (Arc::new(settings), Arc::default(), sources.len());
+        let (settings, ready, live) = (Arc::new(settings), Arc::default(), sources.len());
         let partitions =
             Vec::from_iter(sources.into_iter().enumerate().map(|(index, source)| Partition {
                 cluster: cluster.clone(),
                 settings: settings.clone(),
-                inbox: Inbox::new(&source.stream, index, &turns),
+                inbox: Inbox::new(&source.stream, index, &ready),
                 source,
-                opened: Latch::new(),
-                hold: Default::default(),
+                opened: SetOnce::new(),
+                ownership: Default::default(),
             }));
         let scratch = Scratch::new().with_limits(&cluster.seeds[0].limits);
-        let controller = Arc::new(Controller { partitions, stop: Latch::new() });
+        let controller = Arc::new(Controller { partitions, stop: SetOnce::new() });
         let task = tokio::spawn(controller.clone().run());
         let (in_hand, paused, resumed) = Default::default();
         let consumer = Self {
             settings,
             controller,
             task,
-            turns,
+            ready,
             in_hand,
             current: 0,
             paused,
@@ -178,7 +201,7 @@ impl Consumer {
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(mut self) -> Result<()> {
         (self.in_hand, self.paused, self.resumed) = Default::default();
-        self.controller.stop.set(());
+        self.controller.stop.set(()).ok();
         (&mut self.task).await.unwrap_or_else(|_| Err(closed()))
     }
 
@@ -241,7 +264,7 @@ impl Consumer {
             if self.live == 0 {
                 return Poll::Ready(None);
             }
-            let Some(index) = lock(&self.turns).next(cx.waker()) else { return Poll::Pending };
+            let Some(index) = lock(&self.ready).next(cx.waker()) else { return Poll::Pending };
             budget.made_progress();
             if self.paused.contains_key(&index) {
                 continue;
@@ -284,7 +307,7 @@ impl Stream for Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.controller.stop.set(());
+        self.controller.stop.set(()).ok();
     }
 }
 

@@ -9,25 +9,25 @@ use harewire_codec::stream::{CreditWindow, command};
 use tokio::sync::Notify;
 
 use super::delivery::Deliver;
-use super::position::{Position, Verdict};
+use super::position::{Disposition, Position};
 use super::record::Provenance;
 use super::tally::{Tally, Tenure};
 use crate::error::Result;
 use crate::identity::Anchor;
-use crate::link::Tenant;
+use crate::shared_connection::Tenant;
 use crate::sync::lock;
 use crate::{Error, ErrorKind};
 
 /// The partitions that have something for the application. They take turns, a chunk at a time.
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct ReadyQueue {
     queue: VecDeque<usize>,
     waker: Option<Waker>,
     /// How often the application has come for more.
     visits: u64,
 }
 
-impl Turns {
+impl ReadyQueue {
     pub(super) fn next(&mut self, waker: &Waker) -> Option<usize> {
         self.visits += 1;
         let next = self.queue.pop_front();
@@ -41,7 +41,7 @@ pub(super) struct Inbox {
     pub(super) stream: Arc<str>,
     pub(super) tally: Arc<Tally>,
     index: usize,
-    turns: Arc<Mutex<Turns>>,
+    ready: Arc<Mutex<ReadyQueue>>,
     pub(super) state: Mutex<State>,
     /// Tells the controller of `updates` or `must_resubscribe`.
     pub(super) attention: Notify,
@@ -74,8 +74,8 @@ pub(super) struct State {
     pub(super) has_ended: bool,
     pub(super) was_deleted: bool,
     /// Why it ended, until the application has been told.
-    last_word: Option<Error>,
-    has_turn: bool,
+    end_cause: Option<Error>,
+    is_queued: bool,
 }
 
 pub(super) struct Subscription {
@@ -90,7 +90,7 @@ pub(super) enum Item {
 }
 
 impl Inbox {
-    pub(super) fn new(stream: &str, index: usize, turns: &Arc<Mutex<Turns>>) -> Arc<Self> {
+    pub(super) fn new(stream: &str, index: usize, ready: &Arc<Mutex<ReadyQueue>>) -> Arc<Self> {
         let stream = Arc::from(stream);
         let state = Mutex::new(State {
             position: None,
@@ -107,20 +107,20 @@ impl Inbox {
             is_active: false,
             has_ended: false,
             was_deleted: false,
-            last_word: None,
-            has_turn: false,
+            end_cause: None,
+            is_queued: false,
         });
         let (attention, stored) = Default::default();
-        let (tally, turns) = (Tally::new(&stream), turns.clone());
-        Arc::new(Self { stream, tally, index, turns, state, attention, stored })
+        let (tally, ready) = (Tally::new(&stream), ready.clone());
+        Arc::new(Self { stream, tally, index, ready, state, attention, stored })
     }
 
-    /// Uses the partition's turn.
+    /// Takes the next item, now that the partition has come to the front of the queue.
     pub(super) fn take(&self, store_after: Option<u64>) -> Option<Item> {
         let state = &mut *lock(&self.state);
-        state.has_turn = false;
+        state.is_queued = false;
         let Some(deliver) = state.chunks.pop_front() else {
-            return state.last_word.take().map(Item::End);
+            return state.end_cause.take().map(Item::End);
         };
         let header = deliver.view().chunk().header();
         let (timestamp, first_offset) = (header.timestamp(), header.first_offset());
@@ -131,7 +131,7 @@ impl Inbox {
             self.tally.set_due(floor.max(first_offset).saturating_add(count));
         }
         state.credit(CreditWindow::handle_finished);
-        self.ask_for_turn(state);
+        self.enqueue(state);
         let (tally, tenure) = (self.tally.clone(), state.tenure.clone());
         let provenance = Provenance { tally, tenure, timestamp, first_offset };
         Some(Item::Chunk { deliver, floor, provenance })
@@ -139,22 +139,22 @@ impl Inbox {
 
     /// Has an application that is waiting come again, and gives the count of its visits before that.
     pub(super) fn prompt(&self) -> u64 {
-        let mut turns = lock(&self.turns);
-        let (visits, waker) = (turns.visits, turns.waker.take());
-        drop(turns);
+        let mut ready = lock(&self.ready);
+        let (visits, waker) = (ready.visits, ready.waker.take());
+        drop(ready);
         waker.into_iter().for_each(Waker::wake);
         visits
     }
 
     pub(super) fn visits(&self) -> u64 {
-        lock(&self.turns).visits
+        lock(&self.ready).visits
     }
 
-    /// Asks again for a turn that was passed over.
+    /// Queues a partition again that was passed over while it was paused.
     pub(super) fn requeue(&self) {
         let state = &mut *lock(&self.state);
-        state.has_turn = false;
-        self.ask_for_turn(state);
+        state.is_queued = false;
+        self.enqueue(state);
     }
 
     pub(super) fn end(&self, cause: Error) {
@@ -162,18 +162,18 @@ impl Inbox {
         (state.subscription, state.is_active) = (None, false);
         if !std::mem::replace(&mut state.has_ended, true) {
             state.was_deleted = cause.kind() == ErrorKind::StreamDeleted;
-            state.last_word = Some(cause);
-            self.ask_for_turn(state);
+            state.end_cause = Some(cause);
+            self.enqueue(state);
         }
     }
 
-    fn ask_for_turn(&self, state: &mut State) {
-        if !state.has_turn && (!state.chunks.is_empty() || state.last_word.is_some()) {
-            state.has_turn = true;
-            let mut turns = lock(&self.turns);
-            turns.queue.push_back(self.index);
-            if let Some(waker) = turns.waker.take() {
-                drop(turns);
+    fn enqueue(&self, state: &mut State) {
+        if !state.is_queued && (!state.chunks.is_empty() || state.end_cause.is_some()) {
+            state.is_queued = true;
+            let mut ready = lock(&self.ready);
+            ready.queue.push_back(self.index);
+            if let Some(waker) = ready.waker.take() {
+                drop(ready);
                 waker.wake();
             }
         }
@@ -207,6 +207,8 @@ impl State {
 
     /// Forgets what was yielded, so that a group's next tenure goes by what is stored alone.
     pub(super) fn rewind(&mut self) {
+        // A chunk that is still on its way must not move the new position.
+        self.is_active = false;
         (self.position, self.unfinished) = (self.group_origin.clone(), 0);
     }
 
@@ -233,22 +235,24 @@ impl Tenant for Inbox {
             }
             Event::Delivery(deliver) if !state.must_resubscribe => {
                 state.credit(CreditWindow::handle_delivered);
-                let verdict = match &mut state.position {
+                let disposition = match &mut state.position {
                     Some(position) if state.is_active => {
                         position.handle_chunk(deliver.view().chunk().header())?
                     }
                     // A broker takes a late answer to "stop" for the answer to a "start" that it has
                     // sent since, and reads from the wrong place.
-                    _ if state.was_handed_over => Verdict::Resubscribe,
-                    _ => Verdict::Skip,
+                    _ if state.was_handed_over => Disposition::Resubscribe,
+                    _ => Disposition::Skip,
                 };
-                match verdict {
-                    Verdict::Keep if state.tenure.as_ref().is_none_or(|t| !t.is_revoked()) => {
+                match disposition {
+                    Disposition::Keep if state.tenure.as_ref().is_none_or(|t| !t.is_revoked()) => {
                         state.chunks.push_back(deliver);
-                        self.ask_for_turn(state);
+                        self.enqueue(state);
                     }
-                    Verdict::Keep | Verdict::Skip => state.credit(CreditWindow::handle_finished),
-                    Verdict::Resubscribe => {
+                    Disposition::Keep | Disposition::Skip => {
+                        state.credit(CreditWindow::handle_finished)
+                    }
+                    Disposition::Resubscribe => {
                         state.must_resubscribe = true;
                         self.attention.notify_one();
                     }

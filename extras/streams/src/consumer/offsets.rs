@@ -5,10 +5,11 @@ use tokio::time::Instant;
 
 use super::partition::Partition;
 use crate::Error;
-use crate::error::{Result, unless};
-use crate::link::Lease;
+use crate::error::{Result, none_if_refused};
 use crate::queries::offset_query;
-use crate::sync::{Backoff, lock, until};
+use crate::recovery::{pause, pauses};
+use crate::shared_connection::Lease;
+use crate::sync::{lock, sleep_until};
 
 impl Partition {
     /// Asks the node that the partition is about to be read from.
@@ -19,7 +20,7 @@ impl Partition {
 
     pub(super) async fn stored_under(&self, name: &str, lease: &Lease) -> Result<Option<u64>> {
         let response = lease.call(offset_query(name, &self.inbox.stream)).await;
-        let response = unless(ResponseCode::NO_OFFSET, &self.inbox.stream, response)?;
+        let response = none_if_refused(ResponseCode::NO_OFFSET, &self.inbox.stream, response)?;
         Ok(response.map(|response| response.view().offset))
     }
 
@@ -30,7 +31,7 @@ impl Partition {
         if lock(&inbox.state).was_deleted {
             return Ok(());
         }
-        let (deadline, mut backoff) = (Instant::now() + self.cluster.timeout, Backoff::default());
+        let (deadline, mut pauses) = (Instant::now() + self.cluster.timeout, pauses());
         loop {
             let mut stored = inbox.stored.lock().await;
             let (processed, may_store, is_standby, is_over) = {
@@ -64,7 +65,7 @@ impl Partition {
                 );
                 return Err(Error::unavailable(message).about(&inbox.stream));
             }
-            backoff.pause().await;
+            pause(&mut pauses).await;
         }
     }
 
@@ -83,7 +84,7 @@ impl Partition {
         let (settings, tally) = (&self.settings, &self.inbox.tally);
         loop {
             tokio::select! {
-                () = until(settings.store_every.map(|interval| Instant::now() + interval)) => {}
+                () = sleep_until(settings.store_every.map(|interval| Instant::now() + interval)) => {}
                 () = tally.count_reached.notified() => {}
             }
             let processed = tally.processed();

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use tokio::sync::SetOnce;
+
 use super::gap::Gap;
-use super::handover::Hold;
+use super::handover::Ownership;
 use super::inbox::Inbox;
 use super::settings::{Settings, Source};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::Latch;
 use crate::{Error, ErrorKind};
 
 pub(super) struct Partition {
@@ -16,15 +17,15 @@ pub(super) struct Partition {
     pub(super) settings: Arc<Settings>,
     pub(super) source: Source,
     pub(super) inbox: Arc<Inbox>,
-    pub(super) opened: Latch<Result<()>>,
+    pub(super) opened: SetOnce<Result<()>>,
     /// Locked while the partition is taken on or given up, so that the hooks alternate.
-    pub(super) hold: tokio::sync::Mutex<Hold>,
+    pub(super) ownership: tokio::sync::Mutex<Ownership>,
 }
 
 impl Partition {
     /// Tells whoever waits for it that it is over. Only the first cause counts.
     pub(super) fn end(&self, cause: Error) {
-        self.opened.set(Err(cause.clone()));
+        self.opened.set(Err(cause.clone())).ok();
         self.inbox.end(cause);
     }
 

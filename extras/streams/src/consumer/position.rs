@@ -147,7 +147,7 @@ impl Position {
     }
 
     /// Notes that a witness has shown the stream to be the same.
-    pub(super) fn handle_vouched(&mut self) {
+    pub(super) fn handle_verified(&mut self) {
         self.doubts = Doubts::default();
     }
 
@@ -175,11 +175,11 @@ impl Position {
         }
     }
 
-    pub(super) fn handle_chunk(&mut self, chunk: ChunkHeader) -> Result<Verdict> {
+    pub(super) fn handle_chunk(&mut self, chunk: ChunkHeader) -> Result<Disposition> {
         let this = Anchor::from(chunk);
         if let Some(anchor) = self.anchor.filter(|_| self.awaits_anchor) {
             match anchor.compare(this)? {
-                Likeness::Earlier => return Ok(Verdict::Skip),
+                Likeness::Earlier => return Ok(Disposition::Skip),
                 Likeness::Later if self.anchor_is_kept => return Err(self.doubts.raise()),
                 Likeness::Same | Likeness::Later => {}
             }
@@ -191,16 +191,16 @@ impl Position {
             Origin::Time(time) if this.timestamp < time => self.floor = end(chunk),
             Origin::Last(id) if this.id > id => {
                 (self.origin, self.floor) = (Origin::Floor, id);
-                return Ok(Verdict::Resubscribe);
+                return Ok(Disposition::Resubscribe);
             }
             _ => self.origin = Origin::Floor,
         }
         if end(chunk) <= self.floor {
             self.anchor = Some(this);
-            return Ok(Verdict::Skip);
+            return Ok(Disposition::Skip);
         }
         self.anchor.get_or_insert(this);
-        Ok(Verdict::Keep)
+        Ok(Disposition::Keep)
     }
 
     /// Notes that a chunk goes to the application, and gives the first offset that is wanted.
@@ -219,8 +219,9 @@ impl Position {
     }
 }
 
+/// What to do with a chunk that has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Disposition {
     Keep,
     Skip,
     /// The subscription began too late.
@@ -266,9 +267,9 @@ mod tests {
     fn a_replica_that_is_behind_is_waited_for() {
         let mut position = having_read(20, 500);
         assert!(position.handle_stats(stats(0, 10), false).unwrap_err().is_transient());
-        let verdicts = [chunk(10, 400), chunk(20, 500), chunk(30, 600)]
+        let found = [chunk(10, 400), chunk(20, 500), chunk(30, 600)]
             .map(|chunk| position.handle_chunk(chunk).unwrap());
-        assert_eq!(verdicts, [Verdict::Skip, Verdict::Skip, Verdict::Keep]);
+        assert_eq!(found, [Disposition::Skip, Disposition::Skip, Disposition::Keep]);
     }
 
     #[test]
@@ -286,7 +287,7 @@ mod tests {
         assert!(position.handle_chunk(chunk(50, 900)).unwrap_err().is_transient());
         position.handle_stats(stats(50, 90), true).unwrap();
         position.begin();
-        assert_eq!(position.handle_chunk(chunk(50, 900)).unwrap(), Verdict::Keep);
+        assert_eq!(position.handle_chunk(chunk(50, 900)).unwrap(), Disposition::Keep);
     }
 
     #[test]
@@ -320,9 +321,9 @@ mod tests {
     fn last_goes_back_to_where_the_stream_ended_at_first() {
         let mut position = Position::new(&Start::Last, Some(stats(0, 20))).unwrap();
         assert_eq!(position.begin(), OffsetSpec::Last);
-        assert_eq!(position.handle_chunk(chunk(40, 1)).unwrap(), Verdict::Resubscribe);
+        assert_eq!(position.handle_chunk(chunk(40, 1)).unwrap(), Disposition::Resubscribe);
         assert_eq!(position.begin(), OffsetSpec::Offset(19));
-        assert_eq!(position.handle_chunk(chunk(10, 1)).unwrap(), Verdict::Skip);
-        assert_eq!(position.handle_chunk(chunk(20, 1)).unwrap(), Verdict::Keep);
+        assert_eq!(position.handle_chunk(chunk(10, 1)).unwrap(), Disposition::Skip);
+        assert_eq!(position.handle_chunk(chunk(20, 1)).unwrap(), Disposition::Keep);
     }
 }

@@ -44,7 +44,7 @@ pub(super) struct Span {
 impl Span {
     /// If `data` is no part of `wire`, the start is past its end.
     #[inline]
-    pub(super) fn within(wire: &[u8], data: &[u8], delta: u32) -> Self {
+    pub(super) fn locate(wire: &[u8], data: &[u8], delta: u32) -> Self {
         let start = data.as_ptr().addr().wrapping_sub(wire.as_ptr().addr());
         Self { start, len: data.len() as u32, delta }
     }
@@ -168,6 +168,18 @@ impl fmt::Debug for Record {
 /// Records of one stream that the broker wrote together: at least one, checked, decompressed, and
 /// without those before the start or outside the filter. If the broker's chunk has many megabytes of
 /// sub-entries, it comes as several of these.
+///
+/// ```no_run
+/// # async fn run(mut consumer: harewire_streams::Consumer) -> Result<(), harewire_streams::Error> {
+/// while let Some(chunk) = consumer.next_chunk().await {
+///     let chunk = chunk?;
+///     let bytes: usize = chunk.records().map(|record| record.data.len()).sum();
+///     println!("{bytes} bytes from {}", chunk.stream());
+///     chunk.mark_processed();
+/// }
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Chunk {
     contents: Arc<Contents>,

@@ -14,9 +14,10 @@ use tokio::time::Instant;
 use super::group_start::side_name;
 use super::partition::Partition;
 use crate::error::Result;
-use crate::link::Lease;
+use crate::shared_connection::Lease;
 
-/// What is stored while there is no notice. A notice is any higher value.
+/// What is stored while there is no notice. A notice is any higher value. Both lie above every
+/// real offset, so that retention never drops them.
 const TAKEN: u64 = 1 << 62;
 /// The patience doubles each time that it runs out, or busy members could pass a partition around
 /// for ever.
@@ -35,7 +36,7 @@ impl Vacancy {
     pub(super) fn new(partition: &Partition) -> Option<Self> {
         let Partition { settings, source, .. } = partition;
         let group = settings.name.as_deref().filter(|_| settings.is_group)?;
-        let name = side_name("harewire.turn.", group);
+        let name = side_name("harewire.handover.", group);
         source.super_stream.is_some().then_some(Self {
             name,
             posted: None,

@@ -1,6 +1,6 @@
 //! Messages that were gathered together, kept in wire form until each is settled.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use harewire_codec::stream::{
     self, FilterValue, Frame, Frames, PublishBuilder, PublishEntry, ResponseCode, Side,
@@ -9,7 +9,6 @@ use harewire_codec::{EncodeError, Output};
 use tokio::time::Instant;
 
 use super::receipt::{Outcome, Verdict};
-use crate::sync::Latch;
 
 pub(super) struct Block {
     /// Publish frames. Keeping them means that a resend has the same ids and sub-entries.
@@ -40,7 +39,7 @@ pub(super) struct Spare(Vec<u8>, Vec<Entry>);
 
 impl Block {
     pub(super) fn new(Spare(wire, entries): Spare) -> Self {
-        let (verdict, opened) = (Arc::new(Latch::new()), Instant::now());
+        let (verdict, opened) = (Verdict::default(), Instant::now());
         let failures = Vec::new();
         Self { wire, entries, saved: 0, was_written: false, verdict, opened, settled: 0, failures }
     }
@@ -148,7 +147,7 @@ impl Block {
     /// Hands the outcomes to the receipts.
     pub(super) fn finish(mut self) -> Spare {
         self.failures();
-        self.verdict.set(self.failures);
+        self.verdict.set(self.failures).ok();
         self.wire.clear();
         self.entries.clear();
         Spare(self.wire, self.entries)

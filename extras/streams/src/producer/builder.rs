@@ -12,7 +12,7 @@ use super::settings::{Kind, Settings};
 use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::filter;
+use crate::filter::{self, Extractor};
 use crate::sync::bounded;
 use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
 use crate::{Error, PartitionState};
@@ -38,6 +38,7 @@ impl<P> ProducerBuilder<P> {
 
     /// `send` gathers until it has this many bytes. Default: 256 KiB. More than 1 GiB means 1 GiB.
     pub fn batch_bytes(mut self, bytes: usize) -> Self {
+        // A block counts its messages in 32 bits.
         self.settings.batch_bytes = bytes.min(1 << 30);
         self
     }
@@ -103,11 +104,16 @@ impl<P> ProducerBuilder<P> {
         let mut handles = Vec::<Handle>::new();
         for name in &names {
             let again =
-                || handles.iter().find(|h| *h.0.stream == **name).map(|h| Handle(h.0.clone()));
+                || handles.iter().find(|h| *h.stream == **name).map(|h| Handle(h.0.clone()));
             let handle = opened.remove(name).or_else(again);
             handles.extend(handle);
         }
         Ok(SuperStreamProducer::new(self.cluster, super_stream, routing, handles, self.wrap))
+    }
+
+    fn with_filter(mut self, extractor: Extractor) -> Self {
+        self.settings.filter = Some(extractor);
+        self
     }
 
     fn checked(&self) -> Result<Arc<Settings>> {
@@ -117,8 +123,10 @@ impl<P> ProducerBuilder<P> {
             Kind::SubBatch { size: 0, .. } => {
                 return Err(Error::invalid("a sub-entry must hold at least one message"));
             }
+            // This finds a compression that was not compiled in, before any message depends on it.
             Kind::SubBatch { compression, .. } => drop(BatchBuilder::new(*compression).finish()?),
         }
+        // The timeout runs while a message gathers, so it would expire before it was written.
         if self.settings.confirm_timeout <= self.settings.linger {
             return Err(Error::invalid("the confirm timeout must be longer than the linger"));
         }
@@ -126,34 +134,45 @@ impl<P> ProducerBuilder<P> {
     }
 }
 
-macro_rules! filtering {
-    ($($kind:ty),*) => {$(
-        impl ProducerBuilder<$kind> {
-            /// Gives each message the filter value that `extract` finds in it. The broker does not
-            /// deliver the value, so it has to be in the message for consumers to check it. This
-            /// needs RabbitMQ 3.13.
-            pub fn filter_value(
-                mut self,
-                extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
-            ) -> Self {
-                self.settings.filter = Some(filter::borrowed(extract));
-                self
-            }
+// The protocol has no filter values for sub-entries, so the third kind lacks these methods.
+impl ProducerBuilder<Producer> {
+    /// Gives each message the filter value that `extract` finds in it. The broker does not deliver
+    /// the value, so it has to be in the message for consumers to check it. This needs RabbitMQ
+    /// 3.13.
+    pub fn filter_value(
+        self,
+        extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_filter(filter::borrowed(extract))
+    }
 
-            /// Like [`filter_value`](Self::filter_value), for a value that has to be worked out,
-            /// such as a `String`. It must give the same value whenever it sees a message.
-            pub fn computed_filter_value<V: Into<Vec<u8>>>(
-                mut self,
-                compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
-            ) -> Self {
-                self.settings.filter = Some(filter::computed(compute));
-                self
-            }
-        }
-    )*};
+    /// Like `filter_value`, for a value that has to be worked out, such as a `String`. It must give
+    /// the same value whenever it sees a message.
+    pub fn computed_filter_value<V: Into<Vec<u8>>>(
+        self,
+        compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_filter(filter::computed(compute))
+    }
 }
 
-filtering!(Producer, DeduplicatingProducer);
+impl ProducerBuilder<DeduplicatingProducer> {
+    /// Gives each message the filter value that `extract` finds in it, as for a [`Producer`].
+    pub fn filter_value(
+        self,
+        extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_filter(filter::borrowed(extract))
+    }
+
+    /// Gives each message the filter value that `compute` works out, as for a [`Producer`].
+    pub fn computed_filter_value<V: Into<Vec<u8>>>(
+        self,
+        compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_filter(filter::computed(compute))
+    }
+}
 
 impl<P> Clone for ProducerBuilder<P> {
     fn clone(&self) -> Self {

@@ -1,6 +1,6 @@
 //! What ties a partition's life to its producer's.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Deref, sync::Arc};
 
 use super::partition::Partition;
 use super::settings::Settings;
@@ -19,8 +19,17 @@ impl Handle {
     ) -> Result<Self> {
         let handle = Self(Arc::new(Partition::new(cluster, settings, stream)));
         tokio::spawn(Task(handle.0.clone()).run());
-        handle.0.opened.wait().await.clone()?;
+        handle.opened.wait().await.clone()?;
         Ok(handle)
+    }
+}
+
+impl Deref for Handle {
+    type Target = Partition;
+
+    #[inline]
+    fn deref(&self) -> &Partition {
+        &self.0
     }
 }
 

@@ -6,26 +6,30 @@
 mod block;
 mod builder;
 mod counters;
+mod deduplicating;
 mod handle;
-mod kinds;
 mod ledger;
+mod name_check;
 mod packer;
 mod partition;
 mod produce;
 mod receipt;
 mod routing;
 mod settings;
+mod standard;
+mod sub_batch;
 mod super_stream;
 mod task;
 #[cfg(test)]
 mod tests;
-mod witness;
 
 pub use self::builder::ProducerBuilder;
 pub use self::counters::ProducerCounters;
-pub use self::kinds::{DeduplicatingProducer, Producer, SubBatchProducer};
+pub use self::deduplicating::DeduplicatingProducer;
 pub use self::produce::Produce;
 pub use self::receipt::{Outcome, Receipt, Receipts};
 pub use self::routing::Routing;
 pub(crate) use self::settings::Kind;
+pub use self::standard::Producer;
+pub use self::sub_batch::SubBatchProducer;
 pub use self::super_stream::SuperStreamProducer;

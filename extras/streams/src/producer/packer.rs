@@ -14,7 +14,8 @@ use crate::error::Result;
 
 /// How many finished blocks keep their memory for the next ones.
 const SPARES: usize = 4;
-/// A block ends at this unpacked size, however well it is compressed.
+/// A block ends at this unpacked size, however well it is compressed, since the write window
+/// counts whole blocks.
 const FULL_BLOCK: usize = 16 << 20;
 
 pub(super) struct Packer {

@@ -7,7 +7,7 @@ use futures_util::future::poll_immediate;
 use harewire_client::{pace, stream::Event};
 use harewire_codec::Payload;
 use harewire_codec::stream::{ResponseCode, command};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 use tokio::task::coop::unconstrained;
 
 use super::counters::ProducerCounters;
@@ -19,10 +19,10 @@ use super::settings::{Kind, Settings};
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::link::Tenant;
-use crate::sync::{Latch, lock};
+use crate::shared_connection::Tenant;
+use crate::sync::lock;
 
-pub(super) struct Partition {
+pub(crate) struct Partition {
     pub(super) stream: Arc<str>,
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Arc<Settings>,
@@ -33,10 +33,10 @@ pub(super) struct Partition {
     /// Signals that messages got their outcomes.
     progressed: Notify,
     /// Senders that wait for room take this in turn. While there are any, others join them.
-    line: tokio::sync::Mutex<()>,
-    in_line: AtomicUsize,
-    pub(super) opened: Latch<Result<()>>,
-    pub(super) stopped: Latch<()>,
+    queue: tokio::sync::Mutex<()>,
+    queued: AtomicUsize,
+    pub(super) opened: SetOnce<Result<()>>,
+    pub(super) stopped: SetOnce<()>,
 }
 
 impl Partition {
@@ -49,10 +49,10 @@ impl Partition {
             for_writer: Notify::new(),
             for_timer: Notify::new(),
             progressed: Notify::new(),
-            line: tokio::sync::Mutex::new(()),
-            in_line: AtomicUsize::new(0),
-            opened: Latch::new(),
-            stopped: Latch::new(),
+            queue: tokio::sync::Mutex::new(()),
+            queued: AtomicUsize::new(0),
+            opened: SetOnce::new(),
+            stopped: SetOnce::new(),
         }
     }
 
@@ -95,18 +95,18 @@ impl Partition {
             }
             Err(error) => Some(Err(error)),
         };
-        let mut turn = pace();
-        if self.in_line.load(Relaxed) == 0
-            && poll_immediate(&mut turn).await.is_some()
+        let mut paced = pace();
+        if self.queued.load(Relaxed) == 0
+            && poll_immediate(&mut paced).await.is_some()
             && let Some(result) = self.change(&mut attempt)
         {
             return result.map_err(|error| error.about(&self.stream));
         }
-        let _counted = Counted::new(&self.in_line);
+        let _counted = Counted::new(&self.queued);
         // A sender takes its place before it yields for any reason, or a later one could pass it.
-        let _first = unconstrained(self.line.lock()).await;
-        turn.await;
-        self.when(attempt).await
+        let _first = unconstrained(self.queue.lock()).await;
+        paced.await;
+        self.retry_on_progress(attempt).await
     }
 
     pub(super) async fn flush(&self) -> Result<()> {
@@ -115,7 +115,8 @@ impl Partition {
             ledger.taken
         });
         pace().await;
-        self.when(|ledger| (ledger.finished >= target).then(|| ledger.take_failures())).await
+        self.retry_on_progress(|ledger| (ledger.finished >= target).then(|| ledger.take_failures()))
+            .await
     }
 
     pub(super) async fn close(&self) -> Result<()> {
@@ -140,7 +141,7 @@ impl Partition {
     }
 
     pub(super) async fn first_confirm(&self) {
-        self.when(|ledger| ledger.last_confirmed.map(Ok)).await.ok();
+        self.retry_on_progress(|ledger| ledger.last_confirmed.map(Ok)).await.ok();
     }
 
     pub(super) fn last_confirmed_id(&self) -> Option<u64> {
@@ -160,7 +161,7 @@ impl Partition {
 
     /// Makes `attempt`, and again after each progress, until it gives a result.
     #[inline]
-    async fn when<T>(
+    async fn retry_on_progress<T>(
         &self,
         mut attempt: impl FnMut(&mut Ledger) -> Option<Result<T>>,
     ) -> Result<T> {
@@ -218,6 +219,7 @@ impl Tenant for Partition {
             }
             Event::PublishError(refusal) => {
                 let errors = refusal.view().errors;
+                // These refuse the publisher, not the messages, which the next one will send again.
                 let gone =
                     [ResponseCode::PUBLISHER_DOES_NOT_EXIST, ResponseCode::STREAM_NOT_AVAILABLE];
                 if errors.iter().any(|error| gone.contains(&error.response_code)) {

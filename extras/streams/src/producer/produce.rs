@@ -13,6 +13,25 @@ use crate::error::Result;
 ///
 /// It is open to your own types. A stand-in needs only [`produce`](Self::produce) and
 /// [`flush`](Self::flush), and [`produce_with_id`](Self::produce_with_id) if it deduplicates.
+///
+/// ```
+/// use std::sync::Mutex;
+///
+/// use harewire_streams::{Error, Outcome, Produce, Receipt};
+///
+/// struct Recorder(Mutex<Vec<Vec<u8>>>);
+///
+/// impl Produce for Recorder {
+///     async fn produce(&self, _key: &str, data: &[u8]) -> Result<Receipt, Error> {
+///         self.0.lock().unwrap().push(data.to_vec());
+///         Ok(Outcome::Confirmed.into())
+///     }
+///
+///     async fn flush(&self) -> Result<(), Error> {
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Produce: Send + Sync {
     /// Sends the bytes of one record.
     fn produce(&self, key: &str, data: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;

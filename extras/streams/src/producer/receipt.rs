@@ -1,11 +1,11 @@
 //! What became of a message.
 
+use std::panic::AssertUnwindSafe;
 use std::{collections::VecDeque, iter::FusedIterator, ops::Range, sync::Arc};
 
 use harewire_client::pace;
 use harewire_codec::stream::ResponseCode;
-
-use crate::sync::Latch;
+use tokio::sync::SetOnce;
 
 /// What became of a message. Each has exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,9 @@ pub enum Outcome {
 }
 
 /// The messages of one block that were not confirmed, in order. It is set when all are settled.
-pub(super) type Verdict = Arc<Latch<Vec<(Range<usize>, Outcome)>>>;
+///
+/// No panic can leave it half set, and receipts have to stay unwind safe.
+pub(super) type Verdict = Arc<AssertUnwindSafe<SetOnce<Vec<(Range<usize>, Outcome)>>>>;
 
 /// The claim to one message's [`Outcome`].
 ///
@@ -52,7 +54,7 @@ impl Receipt {
     /// A receipt and the function that settles it, for a stand-in whose confirms come later.
     /// Dropping the function makes the outcome [`Unknown`](Outcome::Unknown).
     pub fn pending() -> (Self, impl FnOnce(Outcome) + Send + Sync + 'static) {
-        let settler = Settler(Arc::new(Latch::new()));
+        let settler = Settler(Verdict::default());
         let receipt = Self::new(settler.0.clone(), 0);
         (receipt, move |outcome| settler.settle(outcome))
     }
@@ -102,7 +104,7 @@ struct Settler(Verdict);
 
 impl Settler {
     fn settle(&self, outcome: Outcome) {
-        self.0.set(vec![(0..1, outcome)]);
+        self.0.set(vec![(0..1, outcome)]).ok();
     }
 }
 

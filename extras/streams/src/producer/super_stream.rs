@@ -23,6 +23,19 @@ use crate::{Error, ErrorKind};
 ///
 /// Partitions recover, fill up and end each on its own. Dropping it drains and closes them all in
 /// the background.
+///
+/// ```no_run
+/// use harewire_streams::{Routing, codec::message::Data};
+///
+/// # async fn run(environment: harewire_streams::Environment) -> Result<(), harewire_streams::Error> {
+/// let producer = environment.producer().open_super_stream("orders", Routing::hash()).await?;
+/// // Messages with one key go to one partition, and so keep their order.
+/// producer.send("customer-7", Data(b"two coffees")).await?;
+/// producer.send("customer-7", Data(b"make that three")).await?;
+/// producer.close().await?;
+/// # Ok(())
+/// # }
+/// ```
 pub struct SuperStreamProducer<P> {
     cluster: Arc<Cluster>,
     name: String,

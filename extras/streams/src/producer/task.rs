@@ -6,14 +6,14 @@ use harewire_codec::stream::{ResponseCode, command};
 use tokio::time::Instant;
 
 use super::ledger::closed;
+use super::name_check::NameCheck;
 use super::partition::Partition;
-use super::witness::Witness;
 use crate::cluster::Placement;
 use crate::error::Result;
 use crate::identity::replaced;
-use crate::link::{Lease, Role};
 use crate::recovery::Recovery;
-use crate::sync::{lock, until};
+use crate::shared_connection::{Lease, Role};
+use crate::sync::{lock, sleep_until};
 use crate::{Address, Error, ErrorKind, PartitionState};
 
 /// However the task ends, its runtime's shutdown included, nobody is left waiting.
@@ -30,7 +30,7 @@ impl Task {
             cause = partition.keep_writing(&mut lease, &mut recovery) => cause,
         };
         recovery.report(&PartitionState::Ended { cause: cause.clone().about(&partition.stream) });
-        partition.opened.set(Err(cause.clone()));
+        partition.opened.set(Err(cause.clone())).ok();
         partition.change(|ledger| ledger.end(cause));
         if let Some(lease) = lease {
             lease.release(partition.cluster.timeout).await;
@@ -41,9 +41,9 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         let cause = Error::new(ErrorKind::ClosedLocally, "the producer's task was stopped");
-        self.0.opened.set(Err(cause.clone()));
+        self.0.opened.set(Err(cause.clone())).ok();
         self.0.change(|ledger| ledger.end(cause.about(&self.0.stream)));
-        self.0.stopped.set(());
+        self.0.stopped.set(()).ok();
     }
 }
 
@@ -61,7 +61,7 @@ impl Partition {
             match next {
                 Ok(next) => tokio::select! {
                     () = self.for_timer.notified() => {}
-                    () = until(next) => {}
+                    () = sleep_until(next) => {}
                 },
                 Err(cause) => return cause,
             }
@@ -74,18 +74,18 @@ impl Partition {
         held: &mut Option<Lease>,
         recovery: &mut Recovery,
     ) -> Error {
-        let (mut placement, mut witness) = (Placement::default(), Witness::default());
+        let (mut placement, mut name_check) = (Placement::default(), NameCheck::default());
         loop {
-            let error = match self.attach(&mut placement, &mut witness).await {
+            let error = match self.attach(&mut placement, &mut name_check).await {
                 Ok((lease, node)) => {
                     let lease = held.insert(lease);
                     recovery.handle_attached(&PartitionState::Active { node: node.clone() });
-                    self.opened.set(Ok(()));
+                    self.opened.set(Ok(())).ok();
                     tokio::select! {
                         biased;
                         error = lease.broken() => error,
                         error = self.write(lease) => error,
-                        never = witness.watch(self, &node) => never,
+                        never = name_check.watch(self, &node) => never,
                     }
                 }
                 Err(error) => error,
@@ -100,7 +100,7 @@ impl Partition {
     async fn attach(
         self: &Arc<Self>,
         placement: &mut Placement,
-        witness: &mut Witness,
+        name_check: &mut NameCheck,
     ) -> Result<(Lease, Address)> {
         self.cluster.locate(&self.stream, placement).await?;
         let leader =
@@ -108,6 +108,7 @@ impl Partition {
         let lease =
             self.cluster.lease(Role::Publish, &leader, &self.stream, self.clone(), false).await?;
         let negotiated = lease.connection().negotiated();
+        // An older broker hangs up on the frame that carries them.
         if self.settings.filter.is_some() && !negotiated.supports_filtering() {
             return Err(Error::new(ErrorKind::Unsupported, "filter values need RabbitMQ 3.13"));
         }
@@ -124,7 +125,8 @@ impl Partition {
         if !reference.is_empty() {
             sequence = lease.call(query).await?.view().sequence;
             match self.last_confirmed_id() {
-                Some(_) if sequence == 0 => witness.check(self, &leader, &lease).await?,
+                Some(_) if sequence == 0 => name_check.judge(self, &leader, &lease).await?,
+                // A quorum had what was confirmed, so no failover can have lost it.
                 Some(confirmed) if sequence < confirmed => return Err(replaced()),
                 _ => {}
             }
@@ -165,7 +167,7 @@ impl Partition {
             }
             tokio::select! {
                 () = self.for_writer.notified() => {}
-                () = until(silent_since.map(|since| since + limit)) => {}
+                () = sleep_until(silent_since.map(|since| since + limit)) => {}
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What the public types promise to the compiler.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt::Debug, hash::Hash};
 
 use harewire_streams::*;
@@ -7,6 +8,7 @@ use harewire_streams::*;
 fn shared<T: Debug + Send + Sync + Unpin + 'static>() {}
 fn cloned<T: Clone + Debug + Send + Sync + Unpin + 'static>() {}
 fn value<T: Clone + Debug + Eq + Hash + Send + Sync + 'static>() {}
+fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
 fn send(_: impl Future + Send) {}
 
 const _: &[fn()] = &[
@@ -15,6 +17,7 @@ const _: &[fn()] = &[
     cloned::<(Environment, EnvironmentBuilder, ProducerBuilder<Producer>, ConsumerBuilder)>,
     cloned::<(Chunk, Error, PartitionState, Receipt, Receipts, Record, Routing)>,
     cloned::<ConsumerCounters>,
+    unwind_safe::<(Receipt, Receipts)>,
     value::<(Assigned, Gap, ProducerCounters, Revoked)>,
     value::<(Address, ErrorKind, LeaderLocator, Outcome, Start, StreamOptions, StreamStats)>,
 ];

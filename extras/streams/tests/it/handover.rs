@@ -124,7 +124,7 @@ async fn a_handover_waits_for_the_chunk_in_hand() {
     assert_eq!(group.stored().await, Some(9));
     expect(&mut second, 10..21).await;
     let notice =
-        async || group.operator.stored_offset("harewire.turn.g", &group.moving).await.unwrap();
+        async || group.operator.stored_offset("harewire.handover.g", &group.moving).await.unwrap();
     until("the successor has shown itself", async || notice().await == Some(1 << 62)).await;
 }
 

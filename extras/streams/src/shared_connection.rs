@@ -1,6 +1,6 @@
 //! A broker's shared connection, and the task that hands its events to the partitions on it.
 //!
-//! Locks are taken in this order: a link's slots, a consumer's partition, the raw connection, a
+//! Locks are taken in this order: a shared connection's slots, a consumer's partition, the raw connection, a
 //! producer's ledger.
 
 use std::sync::{Arc, Mutex};
@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use harewire_client::stream::{Connection, Event, Events, Received};
 use harewire_codec::stream::{Frame, OffsetSpec, Request, command};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
-use crate::sync::{Latch, lock};
+use crate::sync::lock;
 use crate::{Error, ErrorKind, StreamStats};
 
 /// Publisher and subscription ids are one byte.
@@ -33,7 +33,7 @@ pub(crate) trait Tenant: Send + Sync {
     fn handle_event(&self, event: Event) -> Result<()>;
 }
 
-pub(crate) struct Link {
+pub(crate) struct SharedConnection {
     role: Role,
     connection: Connection,
     slots: Mutex<Slots>,
@@ -58,7 +58,7 @@ enum Slot {
     Held {
         stream: Arc<str>,
         tenant: Arc<dyn Tenant>,
-        broken: Arc<Latch<Error>>,
+        broken: Arc<SetOnce<Error>>,
     },
     /// Given up, and the broker has yet to be told.
     Abandoned,
@@ -66,7 +66,7 @@ enum Slot {
     Releasing(u32),
 }
 
-impl Link {
+impl SharedConnection {
     pub(crate) fn spawn(
         role: Role,
         connection: Connection,
@@ -83,10 +83,10 @@ impl Link {
             has_ended: false,
         });
         let (released, freed) = Default::default();
-        let link = Arc::new(Self { role, connection, slots, released, freed });
-        let lease = link.lease(stream, tenant).expect("a new link has free ids");
-        tokio::spawn(link.clone().run(events));
-        (link, lease)
+        let shared = Arc::new(Self { role, connection, slots, released, freed });
+        let lease = shared.lease(stream, tenant).expect("a new connection has free ids");
+        tokio::spawn(shared.clone().run(events));
+        (shared, lease)
     }
 
     pub(crate) fn lease(
@@ -98,11 +98,11 @@ impl Link {
         let id = (slots.next..slots.next + IDS)
             .map(|id| id % IDS)
             .find(|&id| !slots.is_retired && matches!(slots.by_id[id], Slot::Free))?;
-        let broken = Arc::new(Latch::new());
+        let broken = Arc::new(SetOnce::new());
         slots.next = id + 1;
         slots.by_id[id] =
             Slot::Held { stream: stream.clone(), tenant: tenant.clone(), broken: broken.clone() };
-        Some(Lease { link: self.clone(), id: id as u8, broken })
+        Some(Lease { shared: self.clone(), id: id as u8, broken })
     }
 
     pub(crate) fn is_retired(&self) -> bool {
@@ -124,7 +124,7 @@ impl Link {
         slots.is_retired = true;
         for slot in &slots.by_id {
             if let Slot::Held { broken, .. } = slot {
-                broken.set(cause.clone());
+                broken.set(cause.clone()).ok();
             }
         }
     }
@@ -174,7 +174,7 @@ impl Link {
                     if let Slot::Held { stream, broken, .. } = slot
                         && update.view().stream == &**stream
                     {
-                        broken.set(Error::unavailable("it moved, stopped or was deleted"));
+                        broken.set(Error::unavailable("it moved, stopped or was deleted")).ok();
                     }
                 }
                 return;
@@ -196,7 +196,9 @@ impl Link {
         };
         match &lock(&self.slots).by_id[usize::from(id)] {
             Slot::Held { tenant, broken, .. } if broken.get().is_none() => {
-                tenant.handle_event(event).unwrap_or_else(|error| broken.set(error));
+                if let Err(error) = tenant.handle_event(event) {
+                    broken.set(error).ok();
+                }
             }
             _ => {
                 if let Event::ConsumerUpdate(update) = event {
@@ -223,22 +225,22 @@ pub(crate) fn decline(connection: &Connection, update: command::ConsumerUpdate) 
     connection.try_send(update.respond(OffsetSpec::Next)).ok();
 }
 
-/// A publisher or subscription id on a link. Once it is dropped, its tenant gets no more events.
+/// A publisher or subscription id on a shared connection. Once it is dropped, its tenant gets no more events.
 pub(crate) struct Lease {
-    link: Arc<Link>,
+    shared: Arc<SharedConnection>,
     pub(crate) id: u8,
-    broken: Arc<Latch<Error>>,
+    broken: Arc<SetOnce<Error>>,
 }
 
 impl Lease {
     pub(crate) fn connection(&self) -> &Connection {
-        &self.link.connection
+        &self.shared.connection
     }
 
     /// Once this returns, the tenant gets no more events.
     pub(crate) fn stop_events(&self) {
-        let _slots = lock(&self.link.slots);
-        self.broken.set(Error::unavailable("it was given up"));
+        let _slots = lock(&self.shared.slots);
+        self.broken.set(Error::unavailable("it was given up")).ok();
     }
 
     pub(crate) fn is_broken(&self) -> bool {
@@ -261,7 +263,7 @@ impl Lease {
                 Error::unavailable("the node does not know it")
             }
             error if error.kind() == ErrorKind::TimedOut => {
-                self.link.retire(&error);
+                self.shared.retire(&error);
                 error
             }
             error => error,
@@ -294,7 +296,7 @@ impl Lease {
         let (sender, seen) = oneshot::channel();
         {
             // Under the lock, so that the response cannot be dispatched before it is awaited.
-            let mut slots = lock(&self.link.slots);
+            let mut slots = lock(&self.shared.slots);
             let request = command::Unsubscribe { correlation_id: 0, subscription_id: self.id };
             slots.awaited.extend(self.connection().try_send(request)?.map(|id| (id, sender)));
         }
@@ -304,7 +306,7 @@ impl Lease {
             Ok(()) = seen => Ok(()),
             () = sleep(limit) => {
                 let error = Error::new(ErrorKind::TimedOut, "unsubscribing timed out");
-                self.link.retire(&error);
+                self.shared.retire(&error);
                 Err(error)
             }
         }
@@ -312,17 +314,17 @@ impl Lease {
 
     /// Gives the id back and waits for the broker to agree, and for the task if it ends with that.
     pub(crate) async fn release(self, limit: Duration) {
-        let (link, id) = (self.link.clone(), usize::from(self.id));
+        let (shared, id) = (self.shared.clone(), usize::from(self.id));
         drop(self);
         let is_done = || {
-            let slots = lock(&link.slots);
+            let slots = lock(&shared.slots);
             let is_held = |slot: &Slot| matches!(slot, Slot::Held { .. });
             let is_free = matches!(slots.by_id[id], Slot::Free | Slot::Held { .. });
             slots.has_ended || is_free && slots.by_id.iter().any(is_held)
         };
         let done = async {
             loop {
-                let freed = link.freed.notified();
+                let freed = shared.freed.notified();
                 if is_done() {
                     break;
                 }
@@ -335,9 +337,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut slots = lock(&self.link.slots);
-        slots.by_id[usize::from(self.id)] = self.link.release(self.id);
+        let mut slots = lock(&self.shared.slots);
+        slots.by_id[usize::from(self.id)] = self.shared.release(self.id);
         slots.is_retired |= !slots.by_id.iter().any(|slot| matches!(slot, Slot::Held { .. }));
-        self.link.released.notify_one();
+        self.shared.released.notify_one();
     }
 }

@@ -11,19 +11,20 @@ use harewire_codec::stream::OffsetSpec;
 use super::partition::Partition;
 use crate::error::Result;
 use crate::identity::{Anchor, Doubts, replaced};
-use crate::link::{Lease, Role, Tenant};
+use crate::shared_connection::{Lease, Role, Tenant};
 use crate::{Address, Error, ErrorKind};
 
 /// How many producers' names a stream keeps when it starts a segment.
 const NAMES_KEPT: u64 = 255;
 
+/// What a deduplicating producer remembers of its stream.
 #[derive(Default)]
-pub(super) struct Witness {
+pub(super) struct NameCheck {
     anchor: Option<Anchor>,
     doubts: Doubts,
 }
 
-impl Witness {
+impl NameCheck {
     /// Fetches the chunk once something is confirmed. It never returns, and after a failure the
     /// next attachment tries again.
     pub(super) async fn watch(&mut self, partition: &Partition, leader: &Address) -> Error {
@@ -35,7 +36,7 @@ impl Witness {
     }
 
     /// Judges a stream that has no sequence for the name, though it confirmed messages under it.
-    pub(super) async fn check(
+    pub(super) async fn judge(
         &mut self,
         partition: &Partition,
         leader: &Address,
