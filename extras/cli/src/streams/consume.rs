@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use std::{io, time::Duration};
 
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
-use harewire_streams::{Consumer, ConsumerBuilder, Environment, ErrorKind, Start};
+use harewire_streams::{Consumer, ConsumerBuilder, Environment, Error, ErrorKind, Start};
 use tokio::sync::oneshot;
 
 use super::narrator::narrator;
@@ -14,6 +14,7 @@ use super::output::Output;
 use super::{filter, node, start};
 use crate::offer::Offer;
 use crate::report::{WrongOption, say};
+use crate::signals::Interrupts;
 
 /// What was printed in this time before a crash is printed again.
 const STORE_EVERY: Duration = Duration::from_secs(1);
@@ -28,8 +29,10 @@ Examples:
     harewire consume rabbitmq-stream://localhost events --from next --json
   Two streams, each from a start of its own
     harewire consume rabbitmq-stream://localhost events@1500 audit@2030-01-31T12:00:00Z
-  The last hour the first time, and after that whatever is new
-    harewire consume rabbitmq-stream://localhost events --name archive --from 1h
+  The last hour
+    harewire consume rabbitmq-stream://localhost events --from 1h
+  Everything the first time, and after that whatever is new
+    harewire consume rabbitmq-stream://localhost events --name archive
   A share of a super stream's partitions, beside others that run the same command
     harewire consume rabbitmq-stream://localhost pages --super --group indexer
 
@@ -64,7 +67,8 @@ pub(crate) struct Args {
     /// The start serves only where there is none
     #[arg(long)]
     name: Option<String>,
-    /// Like --name, and read each stream or partition only while no other member of this group does
+    /// Like --name, and read each stream or partition only while no other member of this group does.
+    /// The group keeps the start of its first run
     #[arg(long, value_name = "NAME", conflicts_with = "name")]
     group: Option<String>,
     /// Print only the messages with this filter value. It can be given several times
@@ -132,6 +136,8 @@ impl Args {
         environment: &Environment,
         sources: Vec<(&str, Start)>,
     ) -> anyhow::Result<ExitCode> {
+        let is_fixed = |(_, start): &(_, Start)| matches!(start, Start::First | Start::Offset(_));
+        let may_skip = !sources.iter().all(is_fixed);
         let mut consumer = match self.describe(environment, sources).open().await {
             Err(error) if error.kind() == ErrorKind::StreamNotFound && !self.is_super => {
                 node::refuse_super_stream(environment, error.stream().unwrap_or_default()).await?;
@@ -139,6 +145,9 @@ impl Args {
             }
             opened => opened?,
         };
+        if let Some(name) = self.name.as_deref().filter(|_| may_skip) {
+            note_missing_offsets(environment, &consumer, name).await?;
+        }
         // With no offsets to store, a signal may end the process at once.
         let signal = self.name().map(|_| signal()).transpose()?;
         let mut status = ExitCode::SUCCESS;
@@ -188,25 +197,36 @@ impl Args {
     }
 }
 
+/// Only what was printed is stored, so a start such as `next` moves on in a stream that stays quiet
+/// for a whole run, and passes over what arrives before the next.
+async fn note_missing_offsets(
+    environment: &Environment,
+    consumer: &Consumer,
+    name: &str,
+) -> Result<(), Error> {
+    let mut missing = Vec::new();
+    for stream in consumer.streams() {
+        if environment.stored_offset(name, stream).await?.is_none() {
+            missing.push(stream);
+        }
+    }
+    if !missing.is_empty() {
+        say(format_args!(
+            "note: {name:?} has no offset in {missing:?} until a message from there is printed, \
+             so each run before that takes its start anew; --group keeps the first"
+        ));
+    }
+    Ok(())
+}
+
 /// Tells of the first signal to stop. A second one, or a long wait, ends the process.
 fn signal() -> io::Result<oneshot::Receiver<()>> {
-    #[cfg(unix)]
-    let (mut interrupt, mut terminate) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    #[cfg(windows)]
-    let (mut interrupt, mut terminate) =
-        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    let mut interrupts = Interrupts::listen()?;
     let (tell, told) = oneshot::channel();
     tokio::spawn(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        interrupts.next().await;
         tell.send(()).ok();
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            () = tokio::time::sleep(LAST_CALL) => {}
-        }
+        tokio::time::timeout(LAST_CALL, interrupts.next()).await.ok();
         say("error: stopped before the last offsets were stored");
         process::exit(1);
     });

@@ -1,8 +1,10 @@
 //! Taking one field from a line of JSON, CSV or TSV.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, bail};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::report::WrongOption;
 
@@ -59,23 +61,40 @@ impl Field {
                 .map(|field| String::from_utf8(field).context("its field is not UTF-8"))
                 .transpose();
         }
-        let json: Value = serde_json::from_slice(line).map_err(|error| {
+        let json: &RawValue = serde_json::from_slice(line).map_err(|error| {
             anyhow::anyhow!(
                 "it is not JSON (at column {}); for CSV or TSV, give --field-separator and the \
                  field's number",
                 error.column()
             )
         })?;
-        let is_pointer = matches!(self.place, Place::Pointer);
-        match if is_pointer { json.pointer(&self.name) } else { json.get(&self.name) } {
-            None | Some(Value::Null) => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text.clone())),
-            Some(Value::Array(_) | Value::Object(_)) => {
+        let found = match self.place {
+            Place::Pointer => self.name.split('/').skip(1).try_fold(json, |parent, token| {
+                let token = token.replace("~1", "/").replace("~0", "~");
+                member(parent, &token).or_else(|| element(parent, token.parse().ok()?))
+            }),
+            _ => member(json, &self.name),
+        };
+        match found.map(RawValue::get) {
+            None | Some("null") => Ok(None),
+            Some(text) if text.starts_with('"') => {
+                serde_json::from_str(text).context("its field is not valid Unicode")
+            }
+            Some(text) if text.starts_with(['[', '{']) => {
                 bail!("its field {} is an array or an object", self.name)
             }
-            Some(other) => Ok(Some(other.to_string())),
+            // A number stays as it is written: parsing would change 1.50, and merge long ids.
+            Some(text) => Ok(Some(text.into())),
         }
     }
+}
+
+fn member<'j>(object: &'j RawValue, name: &str) -> Option<&'j RawValue> {
+    serde_json::from_str::<HashMap<String, &RawValue>>(object.get()).ok()?.remove(name)
+}
+
+fn element(array: &RawValue, index: usize) -> Option<&RawValue> {
+    serde_json::from_str::<Vec<&RawValue>>(array.get()).ok()?.get(index).copied()
 }
 
 /// The whole line is read, because a row that goes on in the next would be torn apart.
@@ -134,7 +153,11 @@ mod tests {
             ("1", Some(b'\t'), "\"a\tb", Some("\"a")),
             ("id", None, r#"{"id": "\u00e9"}"#, Some("é")),
             ("id", None, r#"{"id": 7}"#, Some("7")),
+            ("id", None, r#"{"id": 1.50 }"#, Some("1.50")),
+            ("id", None, r#"{"id": 123456789012345678901}"#, Some("123456789012345678901")),
             ("id", None, r#"{"id": null}"#, None),
+            ("id", None, "[1]", None),
+            ("/a~1b/1", None, r#" {"a/b": [0, 1e3]}"#, Some("1e3")),
             ("/user/id", None, r#"{"user": {"id": true}}"#, Some("true")),
         ] {
             assert_eq!(field(name, separator, line).unwrap().as_deref(), expected, "{line}");

@@ -176,7 +176,8 @@ fn a_name_resumes_after_what_was_written_out() {
     let args =
         ["consume", &shared().stream_uri(), &stream, "--name", "n", "--from", "1h", "--count"];
     let with_count = |count| command(&[&args[..], &[count]].concat());
-    assert_eq!(support::run(&mut with_count("1"), b"").clean().stdout, "a\n");
+    let first = support::run(&mut with_count("1"), b"");
+    assert_eq!(first.says(0, "takes its start anew").stdout, "a\n");
     #[cfg(unix)]
     {
         let unwritable = std::fs::File::open("/dev/null").unwrap();
