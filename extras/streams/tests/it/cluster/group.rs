@@ -111,15 +111,19 @@ impl Groups {
         self.join(&GROUPS, true).await;
     }
 
-    /// Waits until every group has everything that has been sent by now.
+    /// Waits until every group has everything that has been sent by now. A backlog may take long on
+    /// a busy machine, so only a standstill times out.
     pub(super) async fn catch_up(&self) {
         let sent = self.load.sent()[0];
-        until("the groups have caught up", async || {
+        let backlog = || -> u64 {
             assert!(!self.members.iter().any(|member| member.thread.is_finished()));
             let audits = self.shared.audits.lock().unwrap();
-            audits.iter().all(|group| group.iter().zip(sent).all(|(audit, sent)| audit.due >= sent))
-        })
-        .await;
+            let partitions = audits.iter().flat_map(|group| group.iter().zip(sent));
+            partitions.map(|(audit, sent)| sent.saturating_sub(audit.due)).sum()
+        };
+        while let before @ 1.. = backlog() {
+            until("the groups' backlog shrinks", async || backlog() < before).await;
+        }
     }
 
     pub(super) fn repeats(&self) -> u64 {
@@ -225,8 +229,11 @@ impl Shared {
             _ = told.wait_for(Option::is_some) => return false,
             chunk = consumer.next_chunk() => chunk.unwrap().unwrap(),
         };
-        // Long enough for handovers to find chunks in hand.
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        // Handovers should find chunks in hand, but chunks are so small here that a pause for each
+        // would leave a member barely faster than the load.
+        if chunk.records().next().is_some_and(|first| first.offset % 16 == 0) {
+            tokio::time::sleep(Duration::from_millis(4)).await;
+        }
         let partition: usize = chunk.stream().rsplit('-').next().unwrap().parse().unwrap();
         let audit = &mut self.audits.lock().unwrap()[group][partition];
         for record in chunk.records().filter(|record| record.data[0] == 0) {
