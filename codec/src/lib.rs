@@ -63,9 +63,6 @@ extern crate std;
 #[macro_use]
 mod wire;
 
-#[macro_use]
-mod pending;
-
 pub mod amqp;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 pub mod generate;
@@ -81,6 +78,7 @@ mod hint;
 mod lifecycle;
 mod limits;
 mod login;
+mod pending;
 mod secret;
 mod send_buffer;
 mod side;

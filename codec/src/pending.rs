@@ -4,54 +4,6 @@ use alloc::collections::VecDeque;
 
 use crate::PublishingIdError;
 
-/// Derives a `ConfirmTracker` with all but its `handle_confirm`.
-macro_rules! confirm_tracker {
-    ($(#[$meta:meta])*) => {
-        $(#[$meta])*
-        #[derive(Clone, Debug)]
-        pub struct ConfirmTracker<T = ()>($crate::pending::Pending<T>);
-
-        impl<T> ConfirmTracker<T> {
-            /// A tracker with nothing unconfirmed.
-            pub const fn new() -> Self {
-                Self($crate::pending::Pending::new())
-            }
-
-            /// Notes a publish under the id that its confirm will have, which must be above those
-            /// before it.
-            pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), $crate::PublishingIdError> {
-                self.0.push(id, value)
-            }
-
-            /// Settles every publish, oldest first, for when their fate will stay unknown.
-            pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
-                self.0.drain()
-            }
-
-            /// The unconfirmed publishes, oldest first. Every id below the first is settled.
-            pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-                self.0.iter()
-            }
-
-            /// The number of unconfirmed publishes.
-            pub fn len(&self) -> usize {
-                self.0.len()
-            }
-
-            /// Whether every publish is settled.
-            pub fn is_empty(&self) -> bool {
-                self.len() == 0
-            }
-        }
-
-        impl<T> Default for ConfirmTracker<T> {
-            fn default() -> Self {
-                Self::new()
-            }
-        }
-    };
-}
-
 /// Values under rising ids that leave in any order.
 ///
 /// A value that leaves from the middle becomes a hole. The front is never a hole, and holes are

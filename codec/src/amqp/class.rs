@@ -1,55 +1,61 @@
-//! The macros from which every method is made.
+//! The macro from which every method is made.
 
-/// Derives the methods of one class: for each its struct, reader, writer, name, reply type and
-/// variant of `Method`.
+/// Derives a module for each class, and for each method its struct, reader, writer, name and reply.
 ///
 /// An entry is `Struct as Variant = id "name"`, for a request then `-> Reply` and perhaps
-/// `unless nowait`, and last the fields as `record!` takes them.
+/// `unless nowait`, and last the fields as `record!` takes them. A class may export one more type,
+/// named after `with`, from the module `by_hand`.
+///
+/// It also defines `each_method!(other)`, which calls the macro `other!` with a line
+/// `Variant(class::Struct) -> Reply,` for each method. `Method` is made from that.
 macro_rules! methods {
-    (
-        class $class:ident = $class_id:literal;
-        $(
+    ($(
+        $(#[$class_meta:meta])*
+        class $class:ident = $class_id:literal $(with $by_hand:ident)? {$(
             $(#[$meta:meta])*
             $name:ident $(<$lt:lifetime>)? as $variant:ident = $id:literal $label:literal
             $(-> $reply:ident $(<$reply_lt:lifetime>)? $(unless $nowait:ident)?)?
             { $($fields:tt)* }
-        )*
-    ) => {
-        /// The id of this class, as in [`Method::class_id`](super::Method::class_id).
-        pub const CLASS_ID: u16 = $class_id;
-
+        )*}
+    )*) => {
         $(
-            record! { $(#[$meta])* $name $(<$lt>)? $label { $($fields)* } }
+            $(#[$class_meta])*
+            pub mod $class {
+                use super::*;
 
-            impl $(<$lt>)? $name $(<$lt>)? {
-                /// The id of this method within its [class](CLASS_ID).
-                pub const METHOD_ID: u16 = $id;
-            }
+                $(pub use super::by_hand::$by_hand;)?
 
-            impl<'a> super::kind::Identity for $name $(<$lt>)? {
-                const ID: u32 = $class_id << 16 | $id;
-                const NAME: &'static str = $label;
+                /// The id of this class, as in [`Method::class_id`](crate::amqp::Method::class_id).
+                pub const CLASS_ID: u16 = $class_id;
 
                 $(
-                    const REPLY_ID: Option<u32> = Some(<$reply as super::kind::Identity>::ID);
+                    record! { $(#[$meta])* $name $(<$lt>)? $label { $($fields)* } }
 
-                    fn is_answered(&self) -> bool {
-                        true $(&& !self.$nowait)?
+                    impl $(<$lt>)? $name $(<$lt>)? {
+                        /// The id of this method within its [class](CLASS_ID).
+                        pub const METHOD_ID: u16 = $id;
                     }
-                )?
+
+                    impl<'a> Identity for $name $(<$lt>)? {
+                        const ID: u32 = (CLASS_ID as u32) << 16 | $id;
+                        const NAME: &'static str = $label;
+
+                        $(
+                            const REPLY_ID: Option<u32> = Some(<$reply as Identity>::ID);
+
+                            fn is_answered(&self) -> bool {
+                                true $(&& !self.$nowait)?
+                            }
+                        )?
+                    }
+                )*
             }
         )*
 
-        enlist!($($variant($class::$name $(<$lt>)?) $(-> $reply $(<$reply_lt>)?)?,)*);
-    };
-}
-
-/// Calls `$then!` with `Variant(class::Struct) -> Reply,` for each method.
-macro_rules! each_method {
-    ($then:ident) => {
-        gather!($then [
-            (super::connection) (super::channel) (super::access) (super::exchange)
-            (super::queue) (super::basic) (super::confirm) (super::tx)
-        ] []);
+        macro_rules! each_method {
+            ($other:ident) => {
+                $other! { $($($variant($class::$name $(<$lt>)?) $(-> $reply $(<$reply_lt>)?)?,)*)* }
+            };
+        }
     };
 }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::table::KEY;
+use super::value::KEY;
 use super::{Array, ArrayIter, Table, TableBuf, TableIter, Value};
 use crate::data::{self, Container, Scalar, Shape, Sink, Source};
 use crate::wire::read::{Depth, Locate};
@@ -48,7 +48,7 @@ use crate::{DecodeError, ValueError};
 /// `Serialize` describes the wire form.
 pub fn to_table<T: Serialize + ?Sized>(value: &T) -> Result<TableBuf, ValueError> {
     let wire = data::write(value, Tagged)?;
-    match Value::parse(&wire).within(&wire)?.1 {
+    match Value::parse(&wire).relative_to(&wire)?.1 {
         Value::Table(table) => Ok(table.into()),
         Value::Null => Ok(TableBuf::new()),
         _ => Err(ValueError::new("only a struct or a map can be a table")),
@@ -124,8 +124,8 @@ impl Sink for Tagged {
         out: &mut Vec<u8>,
     ) -> Result<(), ValueError> {
         match kind {
-            Container::Items(_) => append(Array(contents).into(), out),
-            Container::Entries(_) => append(Table(contents).into(), out),
+            Container::Items(_) => append(Array::from_bytes(contents).into(), out),
+            Container::Entries(_) => append(Table::from_bytes(contents).into(), out),
         }
     }
 }

@@ -119,6 +119,12 @@ impl<'a> Frame<'a> {
         Ok(ENVELOPE + fit(payload, u32::MAX, "a frame's payload")?)
     }
 
+    /// Appends this frame to `out`, whatever its size.
+    #[inline]
+    pub fn encode(&self, out: &mut impl Output) -> Result<(), EncodeError> {
+        self.encode_within(out, 0)
+    }
+
     /// Appends this frame to `out` if it is at most `frame_max` bytes. 0 means no maximum.
     pub fn encode_within(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
         let len = self.encoded_len()?;

@@ -3,69 +3,25 @@
 use super::frame::{BODY, END, ENVELOPE, HEADER, HEARTBEAT, METHOD};
 use super::{ContentHeader, Frame, Method, ProtocolHeader};
 use crate::wire::Record;
-use crate::wire::read::{self, Locate, Step, fail};
+use crate::wire::framing::Framing;
+use crate::wire::read::{self, Step, fail};
 use crate::{DecodeErrorKind as Kind, Limits};
 
-framing_types!();
-
-impl OwnedFrame {
-    /// Wraps one frame that has been decoded before, under whatever limit.
-    pub(super) fn from_checked(bytes: bytes::Bytes) -> Self {
-        Self { bytes, framing: Framing { max_len: usize::MAX } }
-    }
-}
-
+/// A type, a channel and a size before the payload, and an end marker after it (spec/amqp.md,
+/// "Framing").
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Framing {
+pub(super) struct Envelope {
     max_len: usize,
 }
 
-impl Framing {
+impl Envelope {
     #[inline]
     pub(super) fn new() -> Self {
         Self { max_len: Limits::DEFAULT.amqp_frame_size }
     }
 
-    #[inline]
-    pub(super) fn limited(self, limits: &Limits) -> Self {
-        Self { max_len: limits.amqp_frame_size }
-    }
-
-    /// Decodes the next frame if it is sound and one of those that carry the traffic. This much is
-    /// inlined into the caller, where the fields stay in registers.
-    #[inline(always)]
-    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
-        let (&[kind, high, low, a, b, c, d], rest) = input.split_first_chunk()?;
-        let size = u32::from_be_bytes([a, b, c, d]) as usize;
-        if size >= rest.len() || size + ENVELOPE > self.max_len || rest[size] != END {
-            return None;
-        }
-        let (channel, payload) = (u16::from_be_bytes([high, low]), &rest[..size]);
-        let frame = match kind {
-            METHOD => Frame::Method { channel, method: Method::common(payload)? },
-            HEADER => {
-                Frame::Header { channel, header: ContentHeader::parse_fields(payload).ok()?.1 }
-            }
-            BODY => Frame::Body { channel, payload },
-            _ => return None,
-        };
-        Some((frame, &rest[size + 1..]))
-    }
-
-    /// Splits the next frame from the rest, if all of it is there.
-    #[inline(always)]
-    fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
-        if let Some(&[kind, _, _, a, b, c, d, _]) = input.first_chunk() {
-            let len = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(ENVELOPE);
-            if len <= self.max_len
-                && let Some((frame, rest)) = input.split_at_checked(len)
-                && frame[len - 1] == END
-                && matches!(kind, METHOD | HEADER | BODY | HEARTBEAT)
-            {
-                return Ok(Some((frame, rest)));
-            }
-        }
-        Ok(self.is_protocol_header(input)?.then(|| input.split_at(ENVELOPE)))
+    pub(super) fn unlimited() -> Self {
+        Self { max_len: usize::MAX }
     }
 
     /// Tells apart what is not a whole, sound frame: a protocol header, a frame's beginning, or
@@ -97,8 +53,50 @@ impl Framing {
             [kind, ..] => fail(Kind::Unexpected(kind.into()), "the frame type", input),
         }
     }
+}
 
-    /// Decodes the bytes that `split` gave.
+impl Framing for Envelope {
+    type Frame<'a> = Frame<'a>;
+
+    #[inline]
+    fn limited(self, limits: &Limits) -> Self {
+        Self { max_len: limits.amqp_frame_size }
+    }
+
+    #[inline(always)]
+    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
+        let (&[kind, high, low, a, b, c, d], rest) = input.split_first_chunk()?;
+        let size = u32::from_be_bytes([a, b, c, d]) as usize;
+        if size >= rest.len() || size + ENVELOPE > self.max_len || rest[size] != END {
+            return None;
+        }
+        let (channel, payload) = (u16::from_be_bytes([high, low]), &rest[..size]);
+        let frame = match kind {
+            METHOD => Frame::Method { channel, method: Method::common(payload)? },
+            HEADER => {
+                Frame::Header { channel, header: ContentHeader::parse_fields(payload).ok()?.1 }
+            }
+            BODY => Frame::Body { channel, payload },
+            _ => return None,
+        };
+        Some((frame, &rest[size + 1..]))
+    }
+
+    #[inline(always)]
+    fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
+        if let Some(&[kind, _, _, a, b, c, d, _]) = input.first_chunk() {
+            let len = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(ENVELOPE);
+            if len <= self.max_len
+                && let Some((frame, rest)) = input.split_at_checked(len)
+                && frame[len - 1] == END
+                && matches!(kind, METHOD | HEADER | BODY | HEARTBEAT)
+            {
+                return Ok(Some((frame, rest)));
+            }
+        }
+        Ok(self.is_protocol_header(input)?.then(|| input.split_at(ENVELOPE)))
+    }
+
     #[inline(always)]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
         let [kind, high, low, _, _, _, _, payload @ .., _] = frame else {

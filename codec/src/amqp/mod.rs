@@ -35,15 +35,8 @@
 
 #[macro_use]
 mod class;
-
-pub mod access;
-pub mod basic;
-pub mod channel;
-pub mod confirm;
-pub mod connection;
-pub mod exchange;
-pub mod queue;
-pub mod tx;
+#[macro_use]
+mod catalogue;
 
 mod assembler;
 mod body;
@@ -59,6 +52,7 @@ mod convert;
 mod data;
 mod forward;
 mod frame;
+mod frames;
 mod framing;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 mod generate;
@@ -77,7 +71,6 @@ mod reader;
 mod request;
 mod sender;
 mod server;
-mod table;
 mod topology;
 mod tracker;
 mod value;
@@ -85,6 +78,7 @@ mod value;
 pub use crate::side::Side;
 pub use assembler::{Assembled, Assembler, AssemblyError};
 pub use body::Body;
+pub use catalogue::{access, basic, channel, confirm, connection, exchange, queue, tx};
 pub use client::{ClientConnection, ClientEvent, ClientOptions, Confirm, Token};
 pub use close::{CloseReason, ConnectionError};
 pub use code::ReplyCode;
@@ -95,7 +89,7 @@ pub use content::{Content, ContentSlices};
 pub use data::{from_table, to_table};
 pub use forward::forward;
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
-pub use framing::{FrameBatch, Frames, OwnedFrame};
+pub use frames::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
 pub use kind::ContentMethod;
 pub use message::{Delivery, Message, Pieces};
@@ -106,7 +100,6 @@ pub use properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
 pub use raw::RawFrame;
 pub use request::{Lend, Request};
 pub use server::{ServerConnection, ServerEvent, ServerOptions};
-pub use table::{ArrayBuf, ArrayIter, TableBuf, TableIter};
 pub use topology::{Renamed, Replay, ReplayStep, Topology};
 pub use tracker::{ConfirmTracker, Settled};
-pub use value::{Array, Decimal, Table, Value};
+pub use value::{Array, ArrayBuf, ArrayIter, Decimal, Table, TableBuf, TableIter, Value};

@@ -44,7 +44,10 @@ impl<'a> Properties<'a> {
 
     /// Checks every property, and the headers at every depth.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
-        self.fields()?.headers.map_or(Ok(()), |headers| headers.validate(limits)).within(self.0)
+        self.fields()?
+            .headers
+            .map_or(Ok(()), |headers| headers.validate(limits))
+            .relative_to(self.0)
     }
 }
 

@@ -1,31 +1,68 @@
 //! Matching publisher confirms to publishes.
 
+use crate::PublishingIdError;
 use crate::pending::Pending;
 
-confirm_tracker! {
-    /// The unconfirmed publishes of one channel, each with a value of the caller's.
-    ///
-    /// A publish's id is its number: from 1, in the order written after `confirm.select`. Confirms
-    /// come in any order and may overlap; each publish is settled exactly once.
-    ///
-    /// ```
-    /// let mut tracker = harewire_codec::amqp::ConfirmTracker::new();
-    /// for (number, name) in (1..).zip(["a", "b", "c"]) {
-    ///     tracker.handle_publish(number, name)?;
-    /// }
-    /// assert!(tracker.handle_confirm(2, false).eq([(2, "b")]));
-    /// assert!(tracker.handle_confirm(3, true).eq([(1, "a"), (3, "c")]));
-    /// assert!(tracker.is_empty());
-    /// # Ok::<(), harewire_codec::PublishingIdError>(())
-    /// ```
-}
+/// The unconfirmed publishes of one channel, each with a value of the caller's.
+///
+/// A publish's id is its number: from 1, in the order written after `confirm.select`. Confirms
+/// come in any order and may overlap; each publish is settled exactly once.
+///
+/// ```
+/// let mut tracker = harewire_codec::amqp::ConfirmTracker::new();
+/// for (number, name) in (1..).zip(["a", "b", "c"]) {
+///     tracker.handle_publish(number, name)?;
+/// }
+/// assert!(tracker.handle_confirm(2, false).eq([(2, "b")]));
+/// assert!(tracker.handle_confirm(3, true).eq([(1, "a"), (3, "c")]));
+/// assert!(tracker.is_empty());
+/// # Ok::<(), harewire_codec::PublishingIdError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ConfirmTracker<T = ()>(Pending<T>);
 
 impl<T> ConfirmTracker<T> {
+    /// A tracker with nothing unconfirmed.
+    pub const fn new() -> Self {
+        Self(Pending::new())
+    }
+
+    /// Notes a publish under the id that its confirm will have, which must be above those before it.
+    pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
+        self.0.push(id, value)
+    }
+
     /// Takes the arguments of a `basic.ack` or `basic.nack`, and gives the publishes that it
     /// settles, oldest first. A number that is settled already, or was never used, settles none.
     pub fn handle_confirm(&mut self, delivery_tag: u64, multiple: bool) -> Settled<'_, T> {
         let last = if multiple && delivery_tag == 0 { u64::MAX } else { delivery_tag };
         Settled { pending: &mut self.0, last, multiple }
+    }
+
+    /// Settles every publish, oldest first, for when their fate will stay unknown.
+    pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
+        self.0.drain()
+    }
+
+    /// The unconfirmed publishes, oldest first. Every id below the first is settled.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
+        self.0.iter()
+    }
+
+    /// The number of unconfirmed publishes.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether every publish is settled.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<T> Default for ConfirmTracker<T> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -33,7 +33,7 @@ impl<'a> Array<'a> {
     pub fn descriptors(&self) -> impl Iterator<Item = Result<Value<'a>, DecodeError>> + use<'a> {
         let (all, mut rest) = (self.contents, &self.contents[..self.code_at as usize]);
         core::iter::from_fn(move || {
-            let parsed = parse::value(core::mem::take(&mut rest).get(1..)?).within(all);
+            let parsed = parse::value(core::mem::take(&mut rest).get(1..)?).relative_to(all);
             Some(parsed.map(|(after, descriptor)| {
                 rest = after;
                 descriptor

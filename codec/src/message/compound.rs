@@ -59,7 +59,7 @@ impl<'a> ListIter<'a> {
             (0, _) => fail(Kind::TrailingBytes, "a list, map or array", items),
             _ => parse(items),
         };
-        Some(parsed.within(self.all).map(|(items, item)| {
+        Some(parsed.relative_to(self.all).map(|(items, item)| {
             self.left = List { count: count - values, items };
             item
         }))
@@ -177,7 +177,7 @@ impl<'a> Map<'a> {
 
     #[inline(never)]
     fn read_value(self, coded: &'a [u8]) -> Result<Value<'a>, DecodeError> {
-        Ok(parse::value(coded).within(self.0.items)?.1)
+        Ok(parse::value(coded).relative_to(self.0.items)?.1)
     }
 
     /// The input from the first value under `wanted` on.

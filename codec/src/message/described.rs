@@ -18,7 +18,7 @@ impl<'a> Described<'a> {
     }
 
     fn read_at(&self, at: usize) -> Result<Value<'a>, DecodeError> {
-        Ok(read::value(&self.bytes[at..]).within(self.bytes)?.1)
+        Ok(read::value(&self.bytes[at..]).relative_to(self.bytes)?.1)
     }
 }
 

@@ -10,8 +10,8 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 impl<'a> Value<'a> {
     /// Decodes the one value that fills `bytes`. What a container holds is left for later.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
-        let (rest, value) = read::value(bytes).within(bytes)?;
-        end(rest, "a message value").within(bytes)?;
+        let (rest, value) = read::value(bytes).relative_to(bytes)?;
+        end(rest, "a message value").relative_to(bytes)?;
         Ok(value)
     }
 
@@ -49,7 +49,7 @@ impl<'l> Validator<'l> {
                 self.walk_all(array.descriptors(), array.contents, depth)?;
                 match array.zero_width_len() {
                     0 => self.walk_all(array.iter(), array.contents, depth),
-                    len => self.count_zero_width(array, len, depth).within(array.contents),
+                    len => self.count_zero_width(array, len, depth).relative_to(array.contents),
                 }
             }
             _ => Ok(()),
@@ -63,7 +63,7 @@ impl<'l> Validator<'l> {
         depth: Depth,
     ) -> Result<(), DecodeError> {
         let depth = depth.enter(contents)?;
-        values.try_for_each(|value| self.walk(value?, depth)).within(contents)
+        values.try_for_each(|value| self.walk(value?, depth)).relative_to(contents)
     }
 
     /// Elements of no width are all the same, so one is checked and the rest are counted.
@@ -79,7 +79,7 @@ impl<'l> Validator<'l> {
             return Err(DecodeError::new(kind, ZERO_WIDTH, array.elements()));
         }
         self.walk_all(array.iter_with_limits(self.limits).take(1), array.contents, depth)?;
-        end(array.elements(), "a list, map or array").within(array.contents)
+        end(array.elements(), "a list, map or array").relative_to(array.contents)
     }
 }
 

@@ -188,7 +188,7 @@ impl<'a> Iterator for Sections<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let input = Some(core::mem::take(&mut self.rest)).filter(|input| !input.is_empty())?;
-        Some(Section::parse(input).within(self.all).map(|(rest, section)| {
+        Some(Section::parse(input).relative_to(self.all).map(|(rest, section)| {
             self.rest = rest;
             section
         }))

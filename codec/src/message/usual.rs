@@ -1,6 +1,6 @@
 //! Finding a section in a message of the usual shape. This much is inlined into the caller.
 //!
-//! Each function gives `None` where it cannot be sure, and the message is then read with care. It
+//! Where a function cannot be sure, it says so, and the message is then read with care. It
 //! steps over a section by its declared size, without asking whether that is [short](super::outer).
 //! After a short size it stands on the last four bytes of the section, and gives up, unless those
 //! look like the start of a section too. Then the next byte is the zero that starts the real one:
@@ -16,67 +16,108 @@ use super::read::{self as parse, WHAT};
 use super::{Map, SectionKind, code, outer};
 use crate::wire::read;
 
+/// What a quick look for a section comes to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Glance<T> {
+    Found(T),
+    Absent,
+    /// The message is not of the usual shape.
+    Unsure,
+}
+
+use Glance::{Absent, Found, Unsure};
+
+impl<T> Glance<T> {
+    /// The answer, from the careful reading if need be.
+    #[inline(always)]
+    pub(super) fn or_else<E>(
+        self,
+        careful: impl FnOnce() -> Result<Option<T>, E>,
+    ) -> Result<Option<T>, E> {
+        match self {
+            Found(value) => Ok(Some(value)),
+            Absent => Ok(None),
+            Unsure => careful(),
+        }
+    }
+}
+
 /// The body, if it is one data section.
 #[inline(always)]
-pub(super) fn data(message: &[u8]) -> Option<Option<&[u8]>> {
-    let (rest, data) = match seek(message, SectionKind::Data)? {
-        Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, WHAT).ok()?,
-        Some([code::BINARY, sized @ ..]) => read::bytes32(sized, WHAT).ok()?,
-        Some(_) => return None,
-        None => return Some(None),
+pub(super) fn data(message: &[u8]) -> Glance<&[u8]> {
+    let parsed = match seek(message, SectionKind::Data) {
+        Found([code::BINARY_8, sized @ ..]) => read::bytes8(sized, WHAT).ok(),
+        Found([code::BINARY, sized @ ..]) => read::bytes32(sized, WHAT).ok(),
+        Found(_) | Unsure => return Unsure,
+        Absent => return Absent,
     };
-    (rest.is_empty() || lacks_data(rest)).then_some(Some(data))
+    match parsed {
+        Some((rest, data)) if rest.is_empty() || lacks_data(rest) => Found(data),
+        _ => Unsure,
+    }
 }
 
 #[inline(never)]
 fn lacks_data(input: &[u8]) -> bool {
-    seek(input, SectionKind::Data) == Some(None)
+    seek(input, SectionKind::Data) == Absent
 }
 
 /// The map that the section of this kind holds.
 #[inline(always)]
-pub(super) fn map(message: &[u8], kind: SectionKind) -> Option<Option<Map<'_>>> {
-    match seek(message, kind)? {
-        Some([code::MAP_8, data @ ..]) => Some(Some(parse::map_data(code::MAP_8, data).ok()?.1)),
-        Some([code::MAP, data @ ..]) => {
-            let (rest, map) = parse::map_data(code::MAP, data).ok()?;
-            (!outer::may_be_short(rest)).then_some(Some(map))
-        }
-        Some(_) => None,
-        None => Some(None),
+pub(super) fn map(message: &[u8], kind: SectionKind) -> Glance<Map<'_>> {
+    match seek(message, kind) {
+        Found([code::MAP_8, data @ ..]) => match parse::map_data(code::MAP_8, data) {
+            Ok((_, map)) => Found(map),
+            Err(_) => Unsure,
+        },
+        Found([code::MAP, data @ ..]) => match parse::map_data(code::MAP, data) {
+            Ok((rest, map)) if !outer::may_be_short(rest) => Found(map),
+            _ => Unsure,
+        },
+        Found(_) | Unsure => Unsure,
+        Absent => Absent,
     }
 }
 
 /// The input from the value of the section of this kind on, if that has a size that no false
 /// section could have.
 #[inline(always)]
-pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Option<Option<&[u8]>> {
-    let found = seek(message, kind)?;
+pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Glance<&[u8]> {
     let is_real = |value: &[u8]| match *value {
         [code @ code::BINARY_8..=0xff, size, ..] if code & code::WIDE == 0 => size != 0,
         [code::BINARY_8..=0xff, first, second, ..] => [first, second] != kind.prefix()[..2],
         _ => false,
     };
-    found.is_none_or(is_real).then_some(found)
+    match seek(message, kind) {
+        Found(value) if !is_real(value) => Unsure,
+        glance => glance,
+    }
 }
 
 /// The input from the value of the first section of this kind on.
 #[inline(always)]
-fn seek(mut input: &[u8], wanted: SectionKind) -> Option<Option<&[u8]>> {
+fn seek(mut input: &[u8], wanted: SectionKind) -> Glance<&[u8]> {
     const KINDS: core::ops::RangeInclusive<u8> =
         SectionKind::Header as u8..=SectionKind::Footer as u8;
     while !input.is_empty() {
-        let [code::DESCRIBED, code::ULONG_8, kind, value @ ..] = input else { return None };
+        let [code::DESCRIBED, code::ULONG_8, kind, value @ ..] = input else { return Unsure };
         if *kind == wanted as u8 {
-            return Some(Some(value));
+            return Found(value);
         }
-        let (&code, data) = value.split_first().filter(|_| KINDS.contains(kind))?;
-        input = match code {
-            code::BINARY_8.. if code & code::WIDE == 0 => read::bytes8(data, WHAT).ok()?.0,
-            code::BINARY_8.. => read::bytes32(data, WHAT).ok()?.0,
-            code::NULL..code::UBYTE => data,
-            _ => return None,
-        };
+        let Some(rest) = skip(value).filter(|_| KINDS.contains(kind)) else { return Unsure };
+        input = rest;
     }
-    Some(None)
+    Absent
+}
+
+/// The input after a value that has a size, or no width.
+#[inline(always)]
+fn skip(value: &[u8]) -> Option<&[u8]> {
+    let (&code, data) = value.split_first()?;
+    match code {
+        code::BINARY_8.. if code & code::WIDE == 0 => Some(read::bytes8(data, WHAT).ok()?.0),
+        code::BINARY_8.. => Some(read::bytes32(data, WHAT).ok()?.0),
+        code::NULL..code::UBYTE => Some(data),
+        _ => None,
+    }
 }

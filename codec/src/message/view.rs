@@ -44,7 +44,7 @@ impl<'a> Message<'a> {
         {
             return Ok(Some(body));
         }
-        usual::data(self.0).map_or_else(|| self.find_data(), Ok)
+        usual::data(self.0).or_else(|| self.find_data())
     }
 
     /// The bytes that the sender most likely meant, whatever the record is.
@@ -68,12 +68,15 @@ impl<'a> Message<'a> {
 
     /// The header section.
     pub fn header(&self) -> Result<Option<Header>, DecodeError> {
-        self.list(SectionKind::Header)?.map(Header::from_list).transpose().within(self.0)
+        self.list(SectionKind::Header)?.map(Header::from_list).transpose().relative_to(self.0)
     }
 
     /// The properties section.
     pub fn properties(&self) -> Result<Option<Properties<'a>>, DecodeError> {
-        self.list(SectionKind::Properties)?.map(Properties::from_list).transpose().within(self.0)
+        self.list(SectionKind::Properties)?
+            .map(Properties::from_list)
+            .transpose()
+            .relative_to(self.0)
     }
 
     /// The application's own properties.
@@ -109,12 +112,14 @@ impl<'a> Message<'a> {
     /// to their order.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
         let mut validator = Validator::new(limits);
-        self.sections().try_for_each(|section| validator.check(section?.value())).within(self.0)
+        self.sections()
+            .try_for_each(|section| validator.check(section?.value()))
+            .relative_to(self.0)
     }
 
     #[inline(always)]
     fn map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
-        usual::map(self.0, kind).map_or_else(|| self.find_map(kind), Ok)
+        usual::map(self.0, kind).or_else(|| self.find_map(kind))
     }
 
     fn list(&self, kind: SectionKind) -> Result<Option<List<'a>>, DecodeError> {
@@ -122,28 +127,28 @@ impl<'a> Message<'a> {
     }
 
     fn section(&self, kind: SectionKind) -> Result<Option<Value<'a>>, DecodeError> {
-        let found = usual::sized_value(self.0, kind).map_or_else(|| seek(self.0, kind), Ok);
-        let Some(input) = found.within(self.0)? else { return Ok(None) };
-        Ok(Some(kind.parse_value(input).within(self.0)?.1))
+        let found = usual::sized_value(self.0, kind).or_else(|| seek(self.0, kind));
+        let Some(input) = found.relative_to(self.0)? else { return Ok(None) };
+        Ok(Some(kind.parse_value(input).relative_to(self.0)?.1))
     }
 
     #[cold]
     #[inline(never)]
     fn find_data(self) -> Result<Option<&'a [u8]>, DecodeError> {
-        only_data(self.0).within(self.0)
+        only_data(self.0).relative_to(self.0)
     }
 
     #[cold]
     #[inline(never)]
     fn find_map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
-        match seek(self.0, kind).within(self.0)? {
+        match seek(self.0, kind).relative_to(self.0)? {
             Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
                 outer::map_data(*code, data).map(|(_, map)| Some(map))
             }
             Some([code::NULL, ..]) | None => Ok(None),
             Some(other) => wrong_type(kind, other),
         }
-        .within(self.0)
+        .relative_to(self.0)
     }
 
     #[cold]

@@ -35,7 +35,7 @@ impl<'a> Batch<'a> {
     where
         'a: 's,
     {
-        self.unpack(scratch, &mut 0).map(BatchRecords).within(self.stored)
+        self.unpack(scratch, &mut 0).map(BatchRecords).relative_to(self.stored)
     }
 
     /// Gives the checked records in wire form. `unpacked` adds up what one frame has decompressed.
@@ -55,12 +55,12 @@ impl<'a> Batch<'a> {
             if self.stored.len() != declared {
                 return Err(fault(Kind::mismatch(declared, self.stored.len())));
             }
-            self.count(self.stored).within(self.stored)?;
+            self.count(self.stored).relative_to(self.stored)?;
             return Ok(self.stored);
         }
         let records =
             scratch.decompress(self.compression, self.stored, declared, unpacked).map_err(fault)?;
-        self.count(records).within(records).map_err(|error| error.moved_to(self.stored))?;
+        self.count(records).relative_to(records).map_err(|error| error.moved_to(self.stored))?;
         Ok(records)
     }
 

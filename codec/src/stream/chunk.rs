@@ -100,7 +100,7 @@ impl<'a> Chunk<'a> {
         // (spec/stream.md, "Entries and chunks").
         if magic_version != MAGIC_VERSION {
             return fail(Kind::Unexpected(magic_version.into()), "the chunk's format", self.data)
-                .within(self.data);
+                .relative_to(self.data);
         }
         // The CRC was taken when the chunk was stored, so it also finds damage on the broker's disk
         // (spec/stream.md, "Entries and chunks").
@@ -111,7 +111,7 @@ impl<'a> Chunk<'a> {
                 "the chunk's data",
                 self.data,
             )
-            .within(self.data);
+            .relative_to(self.data);
         }
         Ok(())
     }

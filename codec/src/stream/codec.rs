@@ -1,37 +1,71 @@
 //! The `tokio_util` codecs.
 
-use super::framing::Framing;
+use bytes::BytesMut;
+use tokio_util::codec::{Decoder, Encoder};
+
+use super::framing::Envelope;
 use super::{Frame, FrameBatch, OwnedFrame, Side};
+use crate::wire::framing::{Framing, Run};
+use crate::wire::tokio::{or_cut_short, or_reserve};
+use crate::{CodecError, Limits};
 
-tokio_codec! {
-    /// A `tokio_util` codec whose item is one [`OwnedFrame`].
-    ///
-    /// It encodes a [`Frame`] or an owned frame or batch. To publish, give
-    /// `Framed::write_buffer_mut` to a [`PublishBuilder`](super::PublishBuilder) and flush.
-    FrameCodec -> OwnedFrame
+/// A `tokio_util` codec whose item is one [`OwnedFrame`]. It needs the `tokio-util` feature.
+///
+/// It encodes a [`Frame`] or an owned frame or batch. To publish, give `Framed::write_buffer_mut`
+/// to a [`PublishBuilder`](super::PublishBuilder) and flush.
+///
+/// Since it encodes several types, flushing or closing a sink has to name one:
+/// `SinkExt::<Frame>::flush(&mut framed)`.
+///
+/// ```
+/// use harewire_codec::stream::{Frame, FrameCodec};
+/// use tokio_util::codec::{Decoder, Encoder};
+///
+/// let mut wire = bytes::BytesMut::new();
+/// FrameCodec::client().encode(Frame::HEARTBEAT, &mut wire)?;
+/// let frame = FrameCodec::server().decode(&mut wire)?.expect("a whole frame");
+/// assert_eq!(frame.view(), Frame::HEARTBEAT);
+/// # Ok::<(), harewire_codec::CodecError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct FrameCodec {
+    framing: Envelope,
+    frame_max: u32,
 }
 
-tokio_codec! {
-    /// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
-    ///
-    /// It costs much less per frame than [`FrameCodec`], and encodes the same things.
-    FrameBatchCodec -> FrameBatch
+tokio_codec!(FrameCodec -> OwnedFrame by take_one);
+
+impl FrameCodec {
+    /// A codec for a client, which reads what a server sends.
+    pub fn client() -> Self {
+        Self { framing: Envelope::new(Side::Server), frame_max: 0 }
+    }
+
+    /// A codec for a server, which reads what a client sends.
+    pub fn server() -> Self {
+        Self { framing: Envelope::new(Side::Client), frame_max: 0 }
+    }
 }
 
-macro_rules! stream_codecs {
-    ($($codec:ident),*) => {$(
-        impl $codec {
-            /// A codec for a client, which reads what a server sends.
-            pub fn client() -> Self {
-                Self { framing: Framing::new(Side::Server), frame_max: 0 }
-            }
-
-            /// A codec for a server, which reads what a client sends.
-            pub fn server() -> Self {
-                Self { framing: Framing::new(Side::Client), frame_max: 0 }
-            }
-        }
-    )*};
+/// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
+///
+/// It costs much less per frame than [`FrameCodec`], and is otherwise used in the same way.
+#[derive(Clone, Debug)]
+pub struct FrameBatchCodec {
+    framing: Envelope,
+    frame_max: u32,
 }
 
-stream_codecs!(FrameCodec, FrameBatchCodec);
+tokio_codec!(FrameBatchCodec -> FrameBatch by take_all);
+
+impl FrameBatchCodec {
+    /// A codec for a client, which reads what a server sends.
+    pub fn client() -> Self {
+        Self { framing: Envelope::new(Side::Server), frame_max: 0 }
+    }
+
+    /// A codec for a server, which reads what a client sends.
+    pub fn server() -> Self {
+        Self { framing: Envelope::new(Side::Client), frame_max: 0 }
+    }
+}

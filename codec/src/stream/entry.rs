@@ -141,7 +141,7 @@ impl<'a> Counted<'a> {
             }
             Err(error) => {
                 (self.rest, self.seen) = (&[], self.declared);
-                Err(error).within(self.all)
+                Err(error).relative_to(self.all)
             }
         })
     }

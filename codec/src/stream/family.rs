@@ -1,20 +1,36 @@
 //! The macros from which every regular command is made.
 
-/// Derives commands: for each its struct, reader, writer, name, reply type and variant of `Frame`.
+/// Derives commands: for each its struct, reader, writer and name.
 ///
 /// A `request` starts with a correlation id, a `response` with that and a response code, a
-/// `bare_response` with the id alone, and a `notice` with neither.
+/// `bare_response` with the id alone, and a `notice` with neither. Those listed as `by_hand` fit no
+/// list of fields, and are written out in files of their own.
+///
+/// It also defines `each_command!(other)`, which calls the macro `other!` with a line
+/// `Struct -> Reply,` for each command. `Frame` is made from that.
 macro_rules! commands {
-    ($(
-        $(#[$meta:meta])*
-        $role:ident $name:ident $(<$lt:lifetime>)? = $key:literal $label:literal
-        $(-> $reply:ident $(<$reply_lt:lifetime>)?)? { $($fields:tt)* }
-    )*) => {
+    (
+        by_hand: $($by_hand:ident<$by_hand_lt:lifetime>),*;
+        $(
+            $(#[$meta:meta])*
+            $role:ident $name:ident $(<$lt:lifetime>)? = $key:literal $label:literal
+            $(-> $reply:ident $(<$reply_lt:lifetime>)?)? { $($fields:tt)* }
+        )*
+    ) => {
         $(command!($role [$(#[$meta])*] $name [$($lt)?] $key $label { $($fields)* });)*
-        enlist!($($name $(<$lt>)? $(-> $reply $(<$reply_lt>)?)?,)*);
+
+        macro_rules! each_command {
+            ($other:ident) => {
+                $other! {
+                    $($by_hand<$by_hand_lt>,)*
+                    $($name $(<$lt>)? $(-> $reply $(<$reply_lt>)?)?,)*
+                }
+            };
+        }
     };
 }
 
+/// Puts the fields that a role implies before a command's own.
 macro_rules! command {
     (request $meta:tt $name:ident $lt:tt $key:tt $label:tt { $($fields:tt)* }) => {
         command!(@define $meta $name $lt $key $label {
@@ -66,15 +82,5 @@ macro_rules! command {
                 Some(self.$code)
             })?
         }
-    };
-}
-
-/// Calls `$then!` with `Struct -> Reply,` for each command. Those named here are handwritten.
-macro_rules! each_command {
-    ($then:ident) => {
-        gather!($then [
-            (command::connection) (command::publisher) (command::consumer)
-            (command::topology) (command::super_stream)
-        ] [Publish<'a>, Deliver<'a>, RouteResponse<'a>, PartitionsResponse<'a>,]);
     };
 }

@@ -185,6 +185,12 @@ impl<'a> Frame<'a> {
         Ok(SIZE_FIELD + fit(IDENTITY + self.body_size()?, u32::MAX, self.name())?)
     }
 
+    /// Appends this frame to `out`, whatever its size.
+    #[inline]
+    pub fn encode(&self, out: &mut impl Output) -> Result<(), EncodeError> {
+        self.encode_within(out, 0)
+    }
+
     /// Appends this frame to `out` if it is at most `frame_max` bytes without its size field.
     /// 0 means no maximum. As with brokers, the maximum does not apply to a Deliver.
     pub fn encode_within(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {

@@ -2,37 +2,36 @@
 
 use super::frame::{IDENTITY, SIZE_FIELD};
 use super::{Frame, Side};
-use crate::wire::read::{Locate, Step, fail};
+use crate::wire::framing::Framing;
+use crate::wire::read::{Step, fail};
 use crate::{DecodeErrorKind as Kind, Limits};
 
-framing_types!(from: Side);
-
-impl OwnedFrame {
-    /// Wraps one frame that has been decoded before, under whatever limit.
-    pub(super) fn from_checked(bytes: bytes::Bytes, from: Side) -> Self {
-        Self { bytes, framing: Framing { from, max_len: usize::MAX } }
-    }
-}
-
+/// A size before the key, the version and the body (spec/stream.md, "Framing").
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Framing {
+pub(super) struct Envelope {
     from: Side,
     max_len: usize,
 }
 
-impl Framing {
+impl Envelope {
     #[inline]
     pub(super) fn new(from: Side) -> Self {
         Self { from, max_len: Limits::DEFAULT.stream_frame_size }
     }
 
+    pub(super) fn unlimited(from: Side) -> Self {
+        Self { from, max_len: usize::MAX }
+    }
+}
+
+impl Framing for Envelope {
+    type Frame<'a> = Frame<'a>;
+
     #[inline]
-    pub(super) fn limited(self, limits: &Limits) -> Self {
+    fn limited(self, limits: &Limits) -> Self {
         Self { max_len: limits.stream_frame_size, ..self }
     }
 
-    /// Decodes the next frame if it is sound and one of those that carry the traffic. This much is
-    /// inlined into the caller.
     #[inline(always)]
     fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
         let (frame, rest) = self.split(input).ok()??;
@@ -40,12 +39,12 @@ impl Framing {
         Some((Frame::common(key, version, body)?, rest))
     }
 
-    /// Splits the next frame from the rest, if all of it is there.
     #[inline(always)]
     fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
         let Some(&size) = input.first_chunk() else { return Ok(None) };
         let size = u32::from_be_bytes(size);
         let len = (size as usize).saturating_add(SIZE_FIELD);
+        // The size is judged as soon as it is there, so that nothing of a bad frame is buffered.
         if len > self.max_len {
             return fail(Kind::limit(self.max_len, len), "the frame size", input);
         }
@@ -55,7 +54,6 @@ impl Framing {
         Ok(input.split_at_checked(len))
     }
 
-    /// Decodes the bytes that `split` gave.
     #[inline(always)]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
         let (key, version, body) = identify(frame)?;

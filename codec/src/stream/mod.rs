@@ -39,6 +39,7 @@
 #[macro_use]
 mod family;
 
+#[macro_use]
 pub mod command;
 
 mod batch;
@@ -54,6 +55,7 @@ mod credit;
 mod entry;
 mod forward;
 mod frame;
+mod frames;
 mod framing;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 mod generate;
@@ -89,7 +91,7 @@ pub use credit::CreditWindow;
 pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
 pub use forward::forward;
 pub use frame::{Frame, UnknownCommand};
-pub use framing::{FrameBatch, Frames, OwnedFrame};
+pub use frames::{FrameBatch, Frames, OwnedFrame};
 pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
 pub use header::ChunkHeader;
 pub use ids::PublishingIds;

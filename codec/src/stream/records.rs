@@ -119,7 +119,7 @@ impl<'a, 's> Records<'a, 's> {
             if self.rest.is_empty() {
                 return self.finish().map(|()| None);
             }
-            let parsed = Entry::parse(mem::take(&mut self.rest)).within(self.data);
+            let parsed = Entry::parse(mem::take(&mut self.rest)).relative_to(self.data);
             self.ended = parsed.is_err();
             match parsed? {
                 (rest, Entry::Simple(data)) => {
@@ -146,7 +146,7 @@ impl<'a, 's> Records<'a, 's> {
         let first = self.offset;
         self.pass(batch);
         let mut records =
-            BatchRecords(batch.unpack(self.scratch, &mut self.unpacked).within(self.data)?);
+            BatchRecords(batch.unpack(self.scratch, &mut self.unpacked).relative_to(self.data)?);
         let len = records.0.len();
         let unwanted =
             mem::take(&mut self.start).saturating_sub(first).min(batch.num_records.into());
@@ -196,7 +196,7 @@ impl<'a, 's> Records<'a, 's> {
             ("the record count", self.header.num_records(), records),
         ] {
             if actual != u64::from(declared) {
-                return wrong_count(what, declared, actual, self.data).within(self.data);
+                return wrong_count(what, declared, actual, self.data).relative_to(self.data);
             }
         }
         Ok(())

@@ -3,16 +3,13 @@
 #[macro_use]
 mod code;
 #[macro_use]
-mod framing;
-#[macro_use]
-mod gather;
-#[macro_use]
 mod record;
 #[cfg(feature = "tokio-util")]
 #[macro_use]
-mod tokio;
+pub(crate) mod tokio;
 
 pub(crate) mod format;
+pub(crate) mod framing;
 #[cfg(feature = "serde")]
 pub(crate) mod json;
 pub(crate) mod payload;

@@ -30,12 +30,12 @@ impl ParseError<&[u8]> for Fault {
 /// Turns a parser's result into the public one.
 pub(crate) trait Locate<T> {
     /// Counts the offset of an error from the start of `base`.
-    fn within(self, base: &[u8]) -> Result<T, DecodeError>;
+    fn relative_to(self, base: &[u8]) -> Result<T, DecodeError>;
 }
 
 impl<T> Locate<T> for Step<T> {
     #[inline(always)]
-    fn within(self, base: &[u8]) -> Result<T, DecodeError> {
+    fn relative_to(self, base: &[u8]) -> Result<T, DecodeError> {
         match self {
             Ok(value) => Ok(value),
             Err(nom::Err::Error(fault) | nom::Err::Failure(fault)) => {
@@ -48,7 +48,7 @@ impl<T> Locate<T> for Step<T> {
 
 impl<T> Locate<T> for Result<T, DecodeError> {
     #[inline(always)]
-    fn within(self, base: &[u8]) -> Result<T, DecodeError> {
+    fn relative_to(self, base: &[u8]) -> Result<T, DecodeError> {
         self.map_err(|error| error.relative_to(base))
     }
 }
@@ -73,7 +73,20 @@ pub(crate) fn attempt<T>(
 #[cold]
 #[inline(never)]
 pub(crate) fn diagnose<T>(base: &[u8], parse: impl Fn() -> Step<T>) -> DecodeError {
-    parse().within(base).err().expect("parsing the same bytes fails again")
+    parse().relative_to(base).err().expect("parsing the same bytes fails again")
+}
+
+/// Reads an item of any type out of line, and gives what is left: nothing after an error.
+#[inline(never)]
+pub(crate) fn out_of_line<'a, T>(
+    all: &[u8],
+    input: &'a [u8],
+    parse: impl FnOnce(&'a [u8]) -> Parsed<'a, T>,
+) -> (&'a [u8], Result<T, DecodeError>) {
+    match parse(input).relative_to(all) {
+        Ok((rest, item)) => (rest, Ok(item)),
+        Err(error) => (&[], Err(error)),
+    }
 }
 
 #[inline(always)]

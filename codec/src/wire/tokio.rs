@@ -1,28 +1,49 @@
-//! The `tokio_util` codecs, which are the same for both protocols.
+//! What the four `tokio_util` codecs share.
 
-/// Derives a codec that decodes `$item` and encodes the frame types in scope.
-macro_rules! tokio_codec {
-    ($(#[$meta:meta])* $name:ident -> $item:ident) => {
-        $(#[$meta])*
-        ///
-        /// It needs the `tokio-util` feature. Since it encodes several types, flushing or closing
-        /// a sink has to name one: `SinkExt::<Frame>::flush(&mut framed)`.
-        #[derive(Clone, Debug)]
-        pub struct $name {
-            framing: Framing,
-            frame_max: u32,
+use bytes::BytesMut;
+
+use crate::{CodecError, DecodeError};
+
+/// Passes on what was taken from `src`, and makes room for the next read if that is nothing.
+///
+/// `FramedRead` alone would read into whatever sliver is left. The room made here follows what has
+/// arrived, never the size that an unfinished frame declares.
+#[inline]
+pub(crate) fn or_reserve<T>(item: Option<T>, src: &mut BytesMut) -> Option<T> {
+    if item.is_none() && src.capacity() - src.len() < 4096 {
+        src.reserve(src.len().max(32 * 1024));
+    }
+    item
+}
+
+/// Passes on what was taken from `src` after the last read, when nothing may be left over.
+pub(crate) fn or_cut_short<T>(
+    taken: Result<Option<T>, DecodeError>,
+    src: &BytesMut,
+) -> Result<Option<T>, CodecError> {
+    use std::io::{Error, ErrorKind::UnexpectedEof};
+    match taken? {
+        None if !src.is_empty() => {
+            Err(Error::new(UnexpectedEof, "the connection ended inside a frame").into())
         }
+        item => Ok(item),
+    }
+}
 
+/// Derives a codec's setters, its `Decoder` of `$item` by `Run::$take`, and its `Encoder` of each
+/// frame type in scope.
+macro_rules! tokio_codec {
+    ($name:ident -> $item:ident by $take:ident) => {
         impl $name {
             /// Uses other limits on what is received.
             #[must_use]
-            pub fn with_limits(mut self, limits: &$crate::Limits) -> Self {
+            pub fn with_limits(mut self, limits: &Limits) -> Self {
                 self.set_limits(limits);
                 self
             }
 
             /// Changes the limits on what is received, as a server may after login.
-            pub fn set_limits(&mut self, limits: &$crate::Limits) {
+            pub fn set_limits(&mut self, limits: &Limits) {
                 self.framing = self.framing.limited(limits);
             }
 
@@ -32,52 +53,40 @@ macro_rules! tokio_codec {
             }
         }
 
-        impl tokio_util::codec::Decoder for $name {
+        impl Decoder for $name {
             type Item = $item;
-            type Error = $crate::CodecError;
+            type Error = CodecError;
 
             #[inline]
-            fn decode(&mut self, src: &mut bytes::BytesMut) -> Result<Option<$item>, Self::Error> {
-                let item = $item::take(src, self.framing)?;
-                // `FramedRead` alone would read into whatever sliver is left. The room made here
-                // follows what has arrived, never the size that an unfinished frame declares.
-                if item.is_none() && src.capacity() - src.len() < 4096 {
-                    src.reserve(src.len().max(32 * 1024));
-                }
-                Ok(item)
+            fn decode(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {
+                Ok(or_reserve(Run::$take(src, self.framing)?.map($item), src))
             }
 
-            fn decode_eof(&mut self, src: &mut bytes::BytesMut) -> Result<Option<$item>, Self::Error> {
-                match $item::take(src, self.framing)? {
-                    None if !src.is_empty() => Err(std::io::Error::new(
-                        std::io::ErrorKind::UnexpectedEof,
-                        "the connection ended inside a frame",
-                    )
-                    .into()),
-                    item => Ok(item),
-                }
+            fn decode_eof(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {
+                Ok(or_cut_short(Run::$take(src, self.framing), src)?.map($item))
             }
         }
 
-        impl tokio_util::codec::Encoder<Frame<'_>> for $name {
-            type Error = $crate::CodecError;
+        impl Encoder<Frame<'_>> for $name {
+            type Error = CodecError;
 
-            fn encode(&mut self, frame: Frame<'_>, dst: &mut bytes::BytesMut) -> Result<(), Self::Error> {
+            fn encode(&mut self, frame: Frame<'_>, dst: &mut BytesMut) -> Result<(), CodecError> {
                 Ok(frame.encode_within(dst, self.frame_max)?)
             }
         }
 
-        tokio_codec!(@forward $name: OwnedFrame, FrameBatch);
+        tokio_codec!($name forwards OwnedFrame);
+        tokio_codec!($name forwards FrameBatch);
     };
-    (@forward $name:ident: $($owned:ident),*) => {$(
+    ($name:ident forwards $owned:ident) => {
         /// Forwards the bytes as they were received, whatever the frame maximum.
-        impl tokio_util::codec::Encoder<$owned> for $name {
-            type Error = $crate::CodecError;
+        impl Encoder<$owned> for $name {
+            type Error = CodecError;
 
-            fn encode(&mut self, owned: $owned, dst: &mut bytes::BytesMut) -> Result<(), Self::Error> {
+            fn encode(&mut self, owned: $owned, dst: &mut BytesMut) -> Result<(), CodecError> {
                 dst.extend_from_slice(owned.as_bytes());
                 Ok(())
             }
         }
-    )*};
+    };
 }

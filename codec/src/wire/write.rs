@@ -22,19 +22,40 @@ impl Output for BytesMut {}
 /// The operations behind [`Output`].
 pub(crate) trait Buffer {
     fn filled(&mut self) -> &mut [u8];
+    fn room(&self) -> usize;
     fn make_room(&mut self, additional: usize);
     fn add(&mut self, bytes: &[u8]);
     fn cut_to(&mut self, len: usize);
+    fn pad_to(&mut self, len: usize);
+
     /// Appends `len` zeros and lends them for writing.
-    fn grow(&mut self, len: usize) -> Writer<'_>;
+    #[inline(always)]
+    fn grow(&mut self, len: usize) -> Writer<'_> {
+        // A fixed number of zeros is a few vector stores, where padding calls `memset`.
+        const BLOCK: usize = 96;
+        let start = self.filled().len();
+        if len <= BLOCK && self.room() >= BLOCK {
+            self.add(&[0; BLOCK]);
+            self.cut_to(start + len);
+        } else {
+            self.pad_to(start + len);
+        }
+        Writer(&mut self.filled()[start..])
+    }
 }
 
+/// Both buffers have the same methods, but no trait that says so.
 macro_rules! buffers {
     ($($ty:ty),*) => {$(
         impl Buffer for $ty {
             #[inline(always)]
             fn filled(&mut self) -> &mut [u8] {
                 self
+            }
+
+            #[inline(always)]
+            fn room(&self) -> usize {
+                self.capacity() - self.len()
             }
 
             #[inline(always)]
@@ -47,22 +68,14 @@ macro_rules! buffers {
                 self.extend_from_slice(bytes);
             }
 
+            #[inline(always)]
             fn cut_to(&mut self, len: usize) {
                 self.truncate(len);
             }
 
             #[inline(always)]
-            fn grow(&mut self, len: usize) -> Writer<'_> {
-                // A fixed number of zeros is a few vector stores, where `resize` calls `memset`.
-                const BLOCK: usize = 96;
-                let start = self.len();
-                if len <= BLOCK && self.capacity() - start >= BLOCK {
-                    self.extend_from_slice(&[0; BLOCK]);
-                    self.truncate(start + len);
-                } else {
-                    self.resize(start + len, 0);
-                }
-                Writer(&mut self[start..])
+            fn pad_to(&mut self, len: usize) {
+                self.resize(len, 0);
             }
         }
     )*};

@@ -3,18 +3,18 @@
 //! Clients send the requests unless a command says otherwise. Keep strings to 32,767 bytes, which
 //! is the most that every client can read, and references to 255.
 
-pub(super) mod connection;
-pub(super) mod consumer;
+#[macro_use]
+mod catalogue;
 mod deliver;
+mod items;
 mod publish;
-pub(super) mod publisher;
-pub(super) mod super_stream;
-pub(super) mod topology;
+mod sasl;
+mod subscribe;
+mod super_stream;
 
-pub use connection::*;
-pub use consumer::*;
+pub use catalogue::*;
 pub use deliver::Deliver;
+pub use items::{Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
 pub use publish::Publish;
-pub use publisher::*;
-pub use super_stream::*;
-pub use topology::*;
+pub use sasl::{Challenge, SaslData};
+pub use super_stream::{PartitionsResponse, ResponseLayout, RouteResponse};

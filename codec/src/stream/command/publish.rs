@@ -58,7 +58,7 @@ impl<'a> Publish<'a> {
         let mut unpacked = 0;
         for entry in self.entries() {
             if let Entry::Batch(batch) = entry?.entry {
-                batch.unpack(scratch, &mut unpacked).within(self.entries)?;
+                batch.unpack(scratch, &mut unpacked).relative_to(self.entries)?;
             }
         }
         Ok(())

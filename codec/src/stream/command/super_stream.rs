@@ -1,54 +1,12 @@
-//! Super streams and their partitions.
-
-use bstr::BStr;
+//! The two responses that list a super stream's partitions, which brokers have laid out in three ways.
 
 use crate::EncodeError;
 use crate::stream::kind::Identity;
-use crate::stream::{Map, ResponseCode, Strings};
+use crate::stream::{ResponseCode, Strings};
 use crate::wire::Record;
-use crate::wire::format::{Format, Len16, Plain};
+use crate::wire::format::{Format, Plain};
 use crate::wire::read::{self, Parsed};
 use crate::wire::write::{Writer, fit};
-
-commands! {
-    /// Asks which partitions are bound with a key.
-    request Route<'a> = 0x0018 "route" -> RouteResponse<'static> {
-        /// The key, which must match a binding exactly.
-        pub routing_key: &'a BStr as Len16,
-        /// The super stream's name.
-        pub super_stream: &'a BStr as Len16,
-    }
-
-    /// Asks for a super stream's partitions.
-    request Partitions<'a> = 0x0019 "partitions" -> PartitionsResponse<'static> {
-        /// The super stream's name.
-        pub super_stream: &'a BStr as Len16,
-    }
-
-    /// Creates a super stream and its partitions (from 3.13).
-    request CreateSuperStream<'a> = 0x001d "create-super-stream" -> CreateSuperStreamResponse {
-        /// The super stream's name.
-        pub super_stream: &'a BStr as Len16,
-        /// The partitions' names, in order.
-        pub partitions: Strings<'a>,
-        /// A key for each partition.
-        pub binding_keys: Strings<'a>,
-        /// As for [`Create`](super::Create).
-        pub arguments: Map<'a>,
-    }
-
-    /// Answers [`CreateSuperStream`].
-    response CreateSuperStreamResponse = 0x801d "create-super-stream-response" {}
-
-    /// Deletes a super stream and its partitions (from 3.13).
-    request DeleteSuperStream<'a> = 0x001e "delete-super-stream" -> DeleteSuperStreamResponse {
-        /// The super stream's name.
-        pub super_stream: &'a BStr as Len16,
-    }
-
-    /// Answers [`DeleteSuperStream`].
-    response DeleteSuperStreamResponse = 0x801e "delete-super-stream-response" {}
-}
 
 /// How a broker lays out a [`RouteResponse`] or a [`PartitionsResponse`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -144,9 +102,9 @@ macro_rules! stream_responses {
 }
 
 stream_responses! {
-    /// Answers [`Route`].
+    /// Answers [`Route`](super::Route).
     RouteResponse = 0x8018 "route-response";
-    /// Answers [`Partitions`].
+    /// Answers [`Partitions`](super::Partitions).
     PartitionsResponse = 0x8019 "partitions-response";
 }
 

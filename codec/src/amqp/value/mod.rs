@@ -1,4 +1,8 @@
-//! The values in tables and arrays.
+//! Field tables, field arrays and their values, which hold each other (spec/amqp.md, "Values").
+
+mod array;
+mod nested;
+mod table;
 
 use alloc::string::String;
 
@@ -8,6 +12,11 @@ use nom::Parser;
 use crate::wire::read::{self, Parsed, fail, map, named};
 use crate::wire::write::{Writer, fit};
 use crate::{DecodeErrorKind as Kind, EncodeError, EncodeErrorKind};
+
+pub use array::{Array, ArrayBuf, ArrayIter};
+pub use table::{Table, TableBuf, TableIter};
+#[cfg(feature = "serde")]
+pub(super) use {nested::Nested, table::KEY};
 
 const WHAT: &str = "a table value";
 
@@ -79,48 +88,6 @@ impl Decimal {
         // `powi` needs `std`.
         f64::from(self.value) / (0..self.scale).fold(1.0, |power, _| power * 10.0)
     }
-}
-
-/// Derives the containers that a value can be. `table.rs` walks and builds them.
-macro_rules! views {
-    ($($(#[$meta:meta])* $view:ident,)*) => {$(
-        $(#[$meta])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-        pub struct $view<'a>(pub(super) &'a [u8]);
-
-        impl<'a> $view<'a> {
-            /// Has no entries.
-            pub const EMPTY: Self = Self(&[]);
-
-            /// Views entries in wire form, without the length before them. Nothing is checked
-            /// until they are read.
-            #[inline]
-            pub const fn from_bytes(bytes: &'a [u8]) -> Self {
-                Self(bytes)
-            }
-
-            /// The entries in wire form, without the length before them.
-            #[inline]
-            pub const fn as_bytes(&self) -> &'a [u8] {
-                self.0
-            }
-
-            /// Whether there are no entries.
-            #[inline]
-            pub const fn is_empty(&self) -> bool {
-                self.0.is_empty()
-            }
-        }
-    )*};
-}
-
-views! {
-    /// A field table: a sequence of keys and [`Value`]s, read on demand.
-    ///
-    /// Order and repeated keys are kept, and sending it on copies its bytes. `==` compares bytes.
-    Table,
-    /// A field array: a sequence of [`Value`]s of any types, read on demand.
-    Array,
 }
 
 impl<'a> Value<'a> {
