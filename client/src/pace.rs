@@ -17,7 +17,7 @@ thread_local! {
     /// The tick of the coarse clock in which the runtime last had a turn.
     static LAST_TURN: Cell<u64> = const { Cell::new(0) };
     /// The polls that have waited for a turn since the runtime was last seen to run.
-static FRUITLESS_POLLS: Cell<u32> = const { Cell::new(0) };
+    static FRUITLESS_POLLS: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A waker that counts how often the runtime has had control and polled sockets and timers.

@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use crate::deadline::{Deadline, Progress};
 use crate::error::{Result, closed_here};
 use crate::inbox::Inbox;
-
 use crate::protocol::Protocol;
 use crate::{Error, ErrorKind, Options};
 

@@ -17,7 +17,7 @@ pub struct DecodeError {
 }
 
 impl DecodeError {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(kind: DecodeErrorKind, what: &'static str, at: &[u8]) -> Self {
         crate::hint::cold();
         Self { kind, what, offset: 0, address: at.as_ptr().addr() }
@@ -128,12 +128,12 @@ pub enum DecodeErrorKind {
 }
 
 impl DecodeErrorKind {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn limit(limit: usize, actual: usize) -> Self {
         Self::LimitExceeded { limit: limit as u64, actual: actual as u64 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn mismatch(declared: usize, actual: usize) -> Self {
         Self::Mismatch { declared: declared as u64, actual: actual as u64 }
     }
@@ -148,7 +148,7 @@ pub struct EncodeError {
 }
 
 impl EncodeError {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(kind: EncodeErrorKind, what: &'static str) -> Self {
         crate::hint::cold();
         Self { kind, what }

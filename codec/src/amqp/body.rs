@@ -29,7 +29,7 @@ impl<'a> Body<'a> {
     }
 
     /// Appends `content`, whose body is this one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn send<'m>(
         self,
         content: Content<'_, impl ContentMethod + Into<Method<'m>>>,
@@ -46,7 +46,7 @@ impl<'a> Body<'a> {
     }
 
     /// Appends `content` whatever the size of its header.
-    #[inline(always)]
+    #[inline]
     pub(super) fn relay<'m>(
         self,
         content: Content<'_, impl ContentMethod + Into<Method<'m>>>,

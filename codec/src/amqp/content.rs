@@ -125,12 +125,12 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         Ok(method + header + self.body.len() + ENVELOPE * self.body.len().div_ceil(piece))
     }
 
-    #[inline(always)]
+    #[inline]
     fn plan(&self, frame_max: u32) -> Result<Plan, EncodeError> {
         self.plan_with(frame_max, frame_max)
     }
 
-    #[inline(always)]
+    #[inline]
     fn plan_with(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
         let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
@@ -143,7 +143,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         Ok(Plan { method, header, piece })
     }
 
-    #[inline(always)]
+    #[inline]
     fn header(&self) -> ContentHeader<'a> {
         ContentHeader::new(self.body.len() as u64, self.properties)
     }
@@ -193,7 +193,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
 }
 
 /// The end of one frame and the opening of a body frame of `piece` bytes.
-#[inline(always)]
+#[inline]
 pub(super) fn seam_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
     (u64::from(END) << 56 | u64::from(BODY) << 48 | u64::from(channel) << 32 | piece as u64)
         .to_be_bytes()

@@ -159,7 +159,7 @@ impl<'a> Frame<'a> {
 }
 
 /// The bytes before the payload of a frame that is `len` bytes in all.
-#[inline(always)]
+#[inline]
 pub(super) fn opening(kind: u8, channel: u16, len: usize) -> [u8; 7] {
     let [opening @ .., _] =
         (u64::from(kind) << 56 | u64::from(channel) << 40 | ((len - ENVELOPE) as u64) << 8)
@@ -167,7 +167,7 @@ pub(super) fn opening(kind: u8, channel: u16, len: usize) -> [u8; 7] {
     opening
 }
 
-#[inline(always)]
+#[inline]
 fn enclose(
     out: &mut Writer<'_>,
     kind: u8,

@@ -63,7 +63,7 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Where the first body frame starts, or the frames end.
-    #[inline(always)]
+    #[inline]
     pub(super) fn body_at(&self) -> usize {
         usize::from(self.header_at) + ENVELOPE + self.header_size as usize
     }
@@ -123,7 +123,7 @@ impl<'a, M> Message<'a, M> {
         parse(self.method_payload())
     }
 
-    #[inline(always)]
+    #[inline]
     fn method_payload(&self) -> &[u8] {
         &self.as_bytes()[OPENING..usize::from(self.layout.header_at) - 1]
     }

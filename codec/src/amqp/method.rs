@@ -129,17 +129,17 @@ macro_rules! content_methods {
             impl ContentMethod for basic::$name<'_> {}
 
             impl Announce for basic::$name<'_> {
-                #[inline(always)]
+                #[inline]
                 fn label(&self) -> &'static str {
                     Self::NAME
                 }
 
-                #[inline(always)]
+                #[inline]
                 fn wire_id(&self) -> u32 {
                     Self::ID
                 }
 
-                #[inline(always)]
+                #[inline]
                 fn size_arguments(&self) -> Result<usize, EncodeError> {
                     self.size_fields()
                 }

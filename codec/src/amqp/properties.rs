@@ -112,7 +112,7 @@ macro_rules! properties {
             }
 
             /// The flags and the encoded size.
-            #[inline(always)]
+            #[inline]
             fn measure(&self) -> Result<(u16, usize), EncodeError> {
                 let (mut flags, mut size) = (0, 2);
                 $(
@@ -125,7 +125,7 @@ macro_rules! properties {
                 Ok((flags, size))
             }
 
-            #[inline(always)]
+            #[inline]
             fn write(&self, out: &mut Writer<'_>) {
                 $(
                     if let Some(value) = &self.$field {
@@ -211,12 +211,12 @@ impl<'a> Format<'a, Properties<'a>> for Plain {
         Ok((&[], Properties(input)))
     }
 
-    #[inline(always)]
+    #[inline]
     fn size(properties: &Properties<'a>, _: &'static str) -> Result<usize, EncodeError> {
         Ok(properties.0.len())
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(properties: &Properties<'a>, out: &mut Writer<'_>) {
         out.bytes(properties.0);
     }
@@ -329,7 +329,7 @@ impl<'a, T: Into<Properties<'a>>> IntoProperties<'a> for T {
 }
 
 impl<'a> IntoProperties<'a> for PropertyFields<'a> {
-    #[inline]
+    #[inline(always)]
     fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
     where
         'a: 's,
@@ -339,7 +339,7 @@ impl<'a> IntoProperties<'a> for PropertyFields<'a> {
 }
 
 impl<'a> IntoProperties<'a> for &PropertyFields<'a> {
-    #[inline]
+    #[inline(always)]
     fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
     where
         'a: 's,

@@ -18,13 +18,13 @@ const PREFIX_LEN: usize = 3;
 pub struct Data<'a>(pub &'a [u8]);
 
 impl Append for Data<'_> {
-    #[inline(always)]
+    #[inline]
     fn measure(&self) -> Result<usize, EncodeError> {
         let len = fit(self.0.len(), u32::MAX, "a data section")?;
         Ok(PREFIX_LEN + if len <= 255 { 2 } else { 5 } + len)
     }
 
-    #[inline(always)]
+    #[inline]
     fn append_to(&self, out: &mut impl Output, _: usize) {
         let [a, b, c] = SectionKind::Data.prefix();
         match u8::try_from(self.0.len()) {

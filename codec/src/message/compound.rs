@@ -122,7 +122,7 @@ impl ListBuf {
     }
 
     /// Appends all of `values` or none.
-    #[inline(always)]
+    #[inline]
     fn extend<const N: usize>(&mut self, values: [Value<'_>; N]) -> Result<(), EncodeError> {
         let len = values.iter().try_fold(0, |len, value| Ok(len + value.encoded_len()?))?;
         self.count =
@@ -162,7 +162,7 @@ impl<'a> Map<'a> {
     /// The first value whose key is the string or symbol `key`.
     ///
     /// Entries before it are stepped over and entries after it are not looked at.
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
         let (this, key) = (*self, key.as_ref());
         let Some(coded) = attempt!(this.0.items, this.find(key))? else { return Ok(None) };
@@ -181,7 +181,7 @@ impl<'a> Map<'a> {
     }
 
     /// The input from the first value under `wanted` on.
-    #[inline(always)]
+    #[inline]
     fn find(&self, wanted: &[u8]) -> Step<Option<&'a [u8]>> {
         const KEY: &str = "a map key";
         let mut rest = self.0.items;

@@ -42,7 +42,7 @@ pub(super) fn skip(coded: &[u8]) -> Step<&[u8]> {
 
 /// Whether a list or map that `rest` follows could have a short size. After one, the next section
 /// or the end comes four bytes late. Hardly any sound message looks like that.
-#[inline(always)]
+#[inline]
 pub(super) fn may_be_short(rest: &[u8]) -> bool {
     matches!(rest, [_, _, _, _] | [_, _, _, _, code::DESCRIBED, code::ULONG_8, ..])
 }

@@ -9,14 +9,14 @@ use crate::wire::read::{self, Parsed, Step, fail, map};
 pub(super) const WHAT: &str = "a message value";
 const TYPE: &str = "a message value's type";
 
-#[inline(always)]
+#[inline]
 pub(super) fn value(coded: &[u8]) -> Parsed<'_, Value<'_>> {
     let (input, code) = read::u8(coded, WHAT)?;
     data(code, input, coded)
 }
 
 /// Reads what follows a format code. `coded` is where to report a code that is not known.
-#[inline(always)]
+#[inline]
 pub(super) fn data<'a>(code: u8, input: &'a [u8], coded: &[u8]) -> Parsed<'a, Value<'a>> {
     let string = |bytes| Value::String(BStr::new(bytes));
     let symbol = |bytes| Value::Symbol(BStr::new(bytes));
@@ -68,7 +68,7 @@ pub(super) fn data<'a>(code: u8, input: &'a [u8], coded: &[u8]) -> Parsed<'a, Va
 }
 
 /// Reads a size and a count, and gives the count and what the size covers after it.
-#[inline(always)]
+#[inline]
 fn compound(code: u8, input: &[u8]) -> Parsed<'_, (u32, &[u8])> {
     if code & code::WIDE == 0 {
         let (rest, sized) = read::bytes8(input, WHAT)?;
@@ -82,14 +82,14 @@ fn compound(code: u8, input: &[u8]) -> Parsed<'_, (u32, &[u8])> {
 }
 
 /// Reads what follows either of a map's codes.
-#[inline(always)]
+#[inline]
 pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
     let (rest, (count, items)) = compound(code, input)?;
     Ok((rest, paired(count, items, input)?))
 }
 
 /// Makes a map of `items`. `sized` is where to report a key that has no value.
-#[inline(always)]
+#[inline]
 pub(super) fn paired<'a>(count: u32, items: &'a [u8], sized: &[u8]) -> Step<Map<'a>> {
     if !count.is_multiple_of(2) {
         return fail(Kind::Unexpected(count), "a map's count of keys and values", sized);
@@ -118,7 +118,7 @@ fn described(input: &[u8]) -> Parsed<'_, Described<'_>> {
 }
 
 /// Steps over one value by the width in its code, and gives its bytes.
-#[inline(always)]
+#[inline]
 pub(super) fn skip(input: &[u8]) -> Parsed<'_, &[u8]> {
     let rest = match input {
         [code::DESCRIBED, ..] => skip_described(input)?,
@@ -127,7 +127,7 @@ pub(super) fn skip(input: &[u8]) -> Parsed<'_, &[u8]> {
     Ok((rest, &input[..input.len() - rest.len()]))
 }
 
-#[inline(always)]
+#[inline]
 fn skip_plain(coded: &[u8]) -> Step<&[u8]> {
     let (input, code) = read::u8(coded, WHAT)?;
     let (rest, _) = match code {
@@ -140,7 +140,7 @@ fn skip_plain(coded: &[u8]) -> Step<&[u8]> {
 }
 
 /// A described value is two values, so a count stands in for recursion.
-#[inline(always)]
+#[inline]
 fn skip_described(mut rest: &[u8]) -> Step<&[u8]> {
     crate::hint::cold();
     let mut due = 1usize;

@@ -32,7 +32,7 @@ macro_rules! kinds {
                 }
             }
 
-            #[inline(always)]
+            #[inline]
             fn of_code(code: u64) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$variant),)*
@@ -73,13 +73,13 @@ kinds! {
 
 impl SectionKind {
     /// The usual start of such a section: its descriptor as a one-byte `ulong`.
-    #[inline(always)]
+    #[inline]
     pub(super) const fn prefix(self) -> [u8; 3] {
         [code::DESCRIBED, code::ULONG_8, self as u8]
     }
 
     /// Reads a section's descriptor, in any of its forms.
-    #[inline(always)]
+    #[inline]
     pub(super) fn parse(input: &[u8]) -> Parsed<'_, Self> {
         if let [code::DESCRIBED, code::ULONG_8, code, rest @ ..] = input
             && let Some(kind) = Self::of_code((*code).into())
@@ -91,7 +91,7 @@ impl SectionKind {
     }
 
     /// Reads a section's value. Some writers put null for a section that they have nothing for.
-    #[inline(always)]
+    #[inline]
     pub(super) fn parse_value(self, input: &[u8]) -> Parsed<'_, Value<'_>> {
         let (rest, value) = outer::value(input)?;
         if !matches!(value, Value::Null) && self.holds().is_some_and(|holds| holds != value.kind())

@@ -29,7 +29,7 @@ use Glance::{Absent, Found, Unsure};
 
 impl<T> Glance<T> {
     /// The answer, from the careful reading if need be.
-    #[inline(always)]
+    #[inline]
     pub(super) fn or_else<E>(
         self,
         careful: impl FnOnce() -> Result<Option<T>, E>,
@@ -81,7 +81,7 @@ pub(super) fn map(message: &[u8], kind: SectionKind) -> Glance<Map<'_>> {
 
 /// The input from the value of the section of this kind on, if that has a size that no false
 /// section could have.
-#[inline(always)]
+#[inline]
 pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Glance<&[u8]> {
     let is_real = |value: &[u8]| match *value {
         [code @ code::BINARY_8..=0xff, size, ..] if code & code::WIDE == 0 => size != 0,
@@ -111,7 +111,7 @@ fn seek(mut input: &[u8], wanted: SectionKind) -> Glance<&[u8]> {
 }
 
 /// The input after a value that has a size, or no width.
-#[inline(always)]
+#[inline]
 fn skip(value: &[u8]) -> Option<&[u8]> {
     let (&code, data) = value.split_first()?;
     match code {

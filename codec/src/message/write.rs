@@ -27,7 +27,7 @@ impl Value<'_> {
         self.write_data(code, out);
     }
 
-    #[inline(always)]
+    #[inline]
     fn compact_code(&self) -> u8 {
         let full = self.kind().full_code();
         match *self {
@@ -47,7 +47,7 @@ impl Value<'_> {
     }
 
     /// For a type with a size field: its count if it has one, and the bytes after that.
-    #[inline(always)]
+    #[inline]
     fn sized(&self) -> Option<(Option<u32>, &[u8])> {
         Some(match self {
             Self::List(list) => (Some(list.count), list.items),
@@ -58,7 +58,7 @@ impl Value<'_> {
     }
 
     /// The size of what follows `code`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn data_len(&self, code: u8) -> Result<usize, EncodeError> {
         match (self, self.sized()) {
             (Self::Described(described), _) => Ok(described.bytes.len()),
@@ -68,7 +68,7 @@ impl Value<'_> {
     }
 
     /// Writes what follows `code`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write_data(&self, code: u8, out: &mut Writer<'_>) {
         match *self {
             _ if code >> 4 == code::NULL >> 4 => {}
@@ -101,7 +101,7 @@ impl Value<'_> {
 }
 
 /// The most compact code for `len` bytes of the type whose widest code is `full`.
-#[inline(always)]
+#[inline]
 pub(super) fn sized_code(full: u8, count: Option<u32>, len: usize) -> u8 {
     match count {
         Some(0) if full == code::LIST && len == 0 => code::LIST_0,
@@ -112,7 +112,7 @@ pub(super) fn sized_code(full: u8, count: Option<u32>, len: usize) -> u8 {
 }
 
 /// The size of the size field, the count if there is one, and `len` bytes.
-#[inline(always)]
+#[inline]
 pub(super) fn sized_len(code: u8, count: Option<u32>, len: usize) -> Result<usize, EncodeError> {
     let field = match code {
         code::LIST_0 => 0,
@@ -123,7 +123,7 @@ pub(super) fn sized_len(code: u8, count: Option<u32>, len: usize) -> Result<usiz
 }
 
 /// Writes the size field, and the count if there is one, ahead of `len` bytes.
-#[inline(always)]
+#[inline]
 pub(super) fn write_sized(code: u8, count: Option<u32>, len: usize, out: &mut Writer<'_>) {
     match (code & code::WIDE != 0, count) {
         _ if code == code::LIST_0 => {}

@@ -61,7 +61,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     /// Bytes and strings are written as they are, so `push(1, "text")` stores a record that is not
     /// AMQP 1.0. Other Stream clients fail to decode it, and it costs every AMQP 0-9-1 consumer that
     /// reaches it the connection. Wrap a body in [`Data`](crate::message::Data).
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, publishing_id: u64, message: impl Payload) -> Result<(), EncodeError> {
         let len = message_len(&message)?;
         self.admit(1, ID_LEN + 4 + len)?;
@@ -129,7 +129,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     }
 
     /// Counts an entry of `len` bytes into a frame that has room for it.
-    #[inline(always)]
+    #[inline]
     fn admit(&mut self, version: u16, len: usize) -> Result<(), EncodeError> {
         // The version decides the layout of all entries in a frame (spec/stream.md, "Commands"). An
         // entry cannot be split, and a frame above the maximum can cost the connection.
@@ -171,7 +171,7 @@ fn complete(out: &mut impl Output, frame: OpenFrame) {
 }
 
 impl<O: Output> Drop for PublishBuilder<'_, O> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         complete(self.out, self.frame);
     }

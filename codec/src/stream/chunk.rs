@@ -93,7 +93,7 @@ impl<'a> Chunk<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn verify(&self) -> Result<(), DecodeError> {
         let ChunkHeader { magic_version, crc: declared, .. } = self.header;
         // Another version could lay its entries out in any way

@@ -192,7 +192,7 @@ impl<'a> PublishEntries<'a> {
 impl<'a> Iterator for PublishEntries<'a> {
     type Item = Result<PublishEntry<'a>, DecodeError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.entries.next(|input| {
             let (input, publishing_id) = read::u64(input, "a publishing id")?;

@@ -133,7 +133,7 @@ macro_rules! frame_enum {
             }
 
             impl<'a> From<command::$name $(<$lt>)?> for Frame<'a> {
-                #[inline(always)]
+                #[inline]
                 fn from(command: command::$name $(<$lt>)?) -> Self {
                     Self::$name(command)
                 }

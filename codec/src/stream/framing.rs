@@ -54,7 +54,7 @@ impl Framing for Envelope {
         Ok(input.split_at_checked(len))
     }
 
-    #[inline(always)]
+    #[inline]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
         let (key, version, body) = identify(frame)?;
         Frame::parse(key, version, body, self.from)

@@ -43,17 +43,17 @@ macro_rules! single_fields {
         impl<'a> Record<'a> for $ty {
             const FIXED_SIZE: Option<usize> = <$format as Format<'a, $ty>>::FIXED_SIZE;
 
-            #[inline(always)]
+            #[inline]
             fn parse_fields(input: &'a [u8]) -> Parsed<'a, Self> {
                 <$format as Format<'a, $ty>>::parse(input, "a list item")
             }
 
-            #[inline(always)]
+            #[inline]
             fn size_fields(&self) -> Result<usize, EncodeError> {
                 <$format>::size(self, "a list item")
             }
 
-            #[inline(always)]
+            #[inline]
             fn write_fields(&self, out: &mut Writer<'_>) {
                 <$format>::write(self, out);
             }
@@ -172,13 +172,13 @@ impl<'a, T: Item<'a>> Format<'a, List<'a, T>> for Plain {
         List::parse_items(input, len as usize, what)
     }
 
-    #[inline(always)]
+    #[inline]
     fn size(list: &List<'a, T>, what: &'static str) -> Result<usize, EncodeError> {
         fit(list.len, u32::MAX, what)?;
         Ok(4 + list.bytes.len())
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(list: &List<'a, T>, out: &mut Writer<'_>) {
         out.u32(list.len as u32);
         out.bytes(list.bytes);
@@ -192,7 +192,7 @@ pub struct ListIter<'a, T>(List<'a, T>);
 impl<'a, T: Item<'a>> Iterator for ListIter<'a, T> {
     type Item = T;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<T> {
         if self.0.bytes.len() < T::FIXED_SIZE.unwrap_or(1) {
             return None;

@@ -13,7 +13,7 @@ pub(super) fn message_len(message: &impl Payload) -> Result<usize, EncodeError> 
     fit(message.measure()?, i32::MAX as u32, "a message")
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn append_message(out: &mut impl Output, message: &impl Payload, len: usize) {
     out.add(&(len as u32).to_be_bytes());
     message.append_to(out, len);

@@ -45,17 +45,17 @@ macro_rules! codes {
         impl<'a> $crate::wire::format::Format<'a, $name> for $crate::wire::format::Plain {
             const FIXED_SIZE: Option<usize> = Some(size_of::<$ty>());
 
-            #[inline(always)]
+            #[inline]
             fn parse(input: &'a [u8], what: &'static str) -> $crate::wire::read::Parsed<'a, $name> {
                 $crate::wire::read::map($crate::wire::read::$ty(input, what), $name)
             }
 
-            #[inline(always)]
+            #[inline]
             fn size(_: &$name, _: &'static str) -> Result<usize, $crate::EncodeError> {
                 Ok(size_of::<$ty>())
             }
 
-            #[inline(always)]
+            #[inline]
             fn write(value: &$name, out: &mut $crate::wire::write::Writer<'_>) {
                 out.$ty(value.0);
             }

@@ -21,7 +21,7 @@ pub(crate) trait Format<'a, T> {
     fn write(value: &T, out: &mut Writer<'_>);
 
     /// Checks whatever `parse` left unread.
-    #[inline(always)]
+    #[inline]
     fn validate(_: &T, _: &Limits) -> Result<(), DecodeError> {
         Ok(())
     }
@@ -36,17 +36,17 @@ macro_rules! numbers {
         impl<'a> Format<'a, $ty> for Plain {
             const FIXED_SIZE: Option<usize> = Some(size_of::<$ty>());
 
-            #[inline(always)]
+            #[inline]
             fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, $ty> {
                 read::$ty(input, what)
             }
 
-            #[inline(always)]
+            #[inline]
             fn size(_: &$ty, _: &'static str) -> Result<usize, EncodeError> {
                 Ok(size_of::<$ty>())
             }
 
-            #[inline(always)]
+            #[inline]
             fn write(value: &$ty, out: &mut Writer<'_>) {
                 out.array(value.to_be_bytes());
             }
@@ -66,17 +66,17 @@ pub(crate) struct Len32;
 macro_rules! prefixed {
     ($($format:ident: $len:ident $bytes:ident, $ty:ty, $wrap:expr, $unwrap:expr;)*) => {$(
         impl<'a> Format<'a, $ty> for $format {
-            #[inline(always)]
+            #[inline]
             fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, $ty> {
                 read::map(read::$bytes(input, what), $wrap)
             }
 
-            #[inline(always)]
+            #[inline]
             fn size(value: &$ty, what: &'static str) -> Result<usize, EncodeError> {
                 Ok(size_of::<$len>() + fit($unwrap(value).len(), $len::MAX.into(), what)?)
             }
 
-            #[inline(always)]
+            #[inline]
             fn write(value: &$ty, out: &mut Writer<'_>) {
                 out.$bytes($unwrap(value));
             }
@@ -97,18 +97,18 @@ pub(crate) struct Bit<const N: u8, const LAST: bool = false>;
 pub(crate) type LastBit<const N: u8> = Bit<N, true>;
 
 impl<'a, const N: u8, const LAST: bool> Format<'a, bool> for Bit<N, LAST> {
-    #[inline(always)]
+    #[inline]
     fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, bool> {
         let (rest, octet) = read::u8(input, what)?;
         Ok((if LAST { rest } else { input }, octet >> N & 1 == 1))
     }
 
-    #[inline(always)]
+    #[inline]
     fn size(_: &bool, _: &'static str) -> Result<usize, EncodeError> {
         Ok(LAST.into())
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(value: &bool, out: &mut Writer<'_>) {
         out.or(u8::from(*value) << N);
         out.skip(LAST.into());

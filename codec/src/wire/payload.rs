@@ -50,12 +50,12 @@ pub(crate) trait Append {
 macro_rules! verbatim {
     ($([$($generics:tt)*] $ty:ty),*) => {$(
         impl<$($generics)*> Append for $ty {
-            #[inline(always)]
+            #[inline]
             fn measure(&self) -> Result<usize, EncodeError> {
                 Ok(self.len())
             }
 
-            #[inline(always)]
+            #[inline]
             fn append_to(&self, out: &mut impl Output, _: usize) {
                 out.add(self.as_ref());
             }
@@ -67,12 +67,12 @@ verbatim!([] [u8], [const N: usize] [u8; N], [] str, [] String, [] Vec<u8>, [] C
 verbatim!([] Bytes, [] BytesMut, [] BStr, [] BString);
 
 impl<T: Append + ?Sized> Append for &T {
-    #[inline(always)]
+    #[inline]
     fn measure(&self) -> Result<usize, EncodeError> {
         T::measure(self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn append_to(&self, out: &mut impl Output, len: usize) {
         T::append_to(self, out, len);
     }

@@ -34,7 +34,7 @@ pub(crate) trait Locate<T> {
 }
 
 impl<T> Locate<T> for Step<T> {
-    #[inline(always)]
+    #[inline]
     fn relative_to(self, base: &[u8]) -> Result<T, DecodeError> {
         match self {
             Ok(value) => Ok(value),
@@ -47,7 +47,7 @@ impl<T> Locate<T> for Step<T> {
 }
 
 impl<T> Locate<T> for Result<T, DecodeError> {
-    #[inline(always)]
+    #[inline]
     fn relative_to(self, base: &[u8]) -> Result<T, DecodeError> {
         self.map_err(|error| error.relative_to(base))
     }
@@ -89,12 +89,12 @@ pub(crate) fn out_of_line<'a, T>(
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn fail<T>(kind: Kind, what: &'static str, at: &[u8]) -> Step<T> {
     Err(nom::Err::Error(Fault(DecodeError::new(kind, what, at))))
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn array<'a, const N: usize>(
     input: &'a [u8],
     what: &'static str,
@@ -105,7 +105,7 @@ pub(crate) fn array<'a, const N: usize>(
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn take<'a>(input: &'a [u8], len: usize, what: &'static str) -> Parsed<'a, &'a [u8]> {
     match input.split_at_checked(len) {
         Some((bytes, rest)) => Ok((rest, bytes)),
@@ -114,14 +114,14 @@ pub(crate) fn take<'a>(input: &'a [u8], len: usize, what: &'static str) -> Parse
 }
 
 /// Requires that nothing is left.
-#[inline(always)]
+#[inline]
 pub(crate) fn end(input: &[u8], what: &'static str) -> Step<()> {
     if input.is_empty() { Ok(()) } else { fail(Kind::TrailingBytes, what, input) }
 }
 
 macro_rules! numbers {
     ($($ty:ident)*) => {$(
-        #[inline(always)]
+        #[inline]
         pub(crate) fn $ty<'a>(input: &'a [u8], what: &'static str) -> Parsed<'a, $ty> {
             let (rest, bytes) = array(input, what)?;
             Ok((rest, $ty::from_be_bytes(bytes)))
@@ -145,25 +145,25 @@ macro_rules! prefixed {
 prefixed!(bytes8: u8, bytes16: u16, bytes32: u32);
 
 /// Wraps the value of a leaf parser. Unlike a closure in nom's `map`, it is always inlined.
-#[inline(always)]
+#[inline]
 pub(crate) fn map<'a, T, U>(parsed: Parsed<'a, T>, wrap: impl FnOnce(T) -> U) -> Parsed<'a, U> {
     let (rest, value) = parsed?;
     Ok((rest, wrap(value)))
 }
 
 /// Binds a leaf parser to the name of what it reads, which makes it a nom parser.
-#[inline(always)]
+#[inline]
 pub(crate) fn named<'a, T>(
     leaf: impl Fn(&'a [u8], &'static str) -> Parsed<'a, T>,
     what: &'static str,
 ) -> impl FnMut(&'a [u8]) -> Parsed<'a, T> {
-    #[inline(always)]
+    #[inline]
     move |input| leaf(input, what)
 }
 
 /// Compares keys. A `wanted` that is a constant is compared inline, and otherwise the first byte
 /// saves most calls to `memcmp`.
-#[inline(always)]
+#[inline]
 pub(crate) fn same(wanted: &[u8], key: &[u8]) -> bool {
     wanted.len() == key.len() && wanted.first() == key.first() && wanted == key
 }

@@ -67,7 +67,7 @@ macro_rules! record {
                 Ok((input, Self { $($field,)* }))
             }
 
-            #[inline(always)]
+            #[inline]
             fn size_fields(&self) -> Result<usize, $crate::EncodeError> {
                 Ok(0 $(
                     + <format_of!($($format)?) as $crate::wire::format::Format<'a, $ty>>::size(
@@ -168,7 +168,7 @@ macro_rules! getters {
 macro_rules! conversions {
     ($value:ident: $($ty:ty => $convert:expr,)*) => {$(
         impl<'a> From<$ty> for $value<'a> {
-            #[inline(always)]
+            #[inline]
             fn from(value: $ty) -> Self {
                 $convert(value)
             }

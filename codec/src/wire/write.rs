@@ -29,7 +29,7 @@ pub(crate) trait Buffer {
     fn pad_to(&mut self, len: usize);
 
     /// Appends `len` zeros and lends them for writing.
-    #[inline(always)]
+    #[inline]
     fn grow(&mut self, len: usize) -> Writer<'_> {
         // A fixed number of zeros is a few vector stores, where padding calls `memset`.
         const BLOCK: usize = 96;
@@ -48,32 +48,32 @@ pub(crate) trait Buffer {
 macro_rules! buffers {
     ($($ty:ty),*) => {$(
         impl Buffer for $ty {
-            #[inline(always)]
+            #[inline]
             fn filled(&mut self) -> &mut [u8] {
                 self
             }
 
-            #[inline(always)]
+            #[inline]
             fn room(&self) -> usize {
                 self.capacity() - self.len()
             }
 
-            #[inline(always)]
+            #[inline]
             fn make_room(&mut self, additional: usize) {
                 self.reserve(additional);
             }
 
-            #[inline(always)]
+            #[inline]
             fn add(&mut self, bytes: &[u8]) {
                 self.extend_from_slice(bytes);
             }
 
-            #[inline(always)]
+            #[inline]
             fn cut_to(&mut self, len: usize) {
                 self.truncate(len);
             }
 
-            #[inline(always)]
+            #[inline]
             fn pad_to(&mut self, len: usize) {
                 self.resize(len, 0);
             }
@@ -88,59 +88,59 @@ buffers!(Vec<u8>, BytesMut);
 pub(crate) struct Writer<'b>(&'b mut [u8]);
 
 impl<'b> Writer<'b> {
-    #[inline(always)]
+    #[inline]
     fn advance(&mut self, len: usize) -> &'b mut [u8] {
         let (head, rest) = core::mem::take(&mut self.0).split_at_mut(len);
         self.0 = rest;
         head
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn array<const N: usize>(&mut self, bytes: [u8; N]) {
         self.advance(N).copy_from_slice(&bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u8(&mut self, value: u8) {
         self.array([value]);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u16(&mut self, value: u16) {
         self.array(value.to_be_bytes());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u32(&mut self, value: u32) {
         self.array(value.to_be_bytes());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u64(&mut self, value: u64) {
         self.array(value.to_be_bytes());
     }
 
     /// Splits off the next `N` bytes, so that a run of fixed fields takes one bounds check.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn block<const N: usize>(&mut self) -> Self {
         Self(self.advance(N))
     }
 
     /// Sets bits in the next byte without moving past it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn or(&mut self, bits: u8) {
         self.0[0] |= bits;
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn skip(&mut self, len: usize) {
         self.advance(len);
     }
 
     /// Most strings are short, and two overlapping moves copy one faster than a call to `memcpy`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&mut self, bytes: &[u8]) {
-        #[inline(always)]
+        #[inline]
         fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
             let tail = from.len() - N;
             to[..N].copy_from_slice(&from[..N]);
@@ -160,19 +160,19 @@ impl<'b> Writer<'b> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes8(&mut self, bytes: &[u8]) {
         self.u8(bytes.len() as u8);
         self.bytes(bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes16(&mut self, bytes: &[u8]) {
         self.u16(bytes.len() as u16);
         self.bytes(bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes32(&mut self, bytes: &[u8]) {
         self.u32(bytes.len() as u32);
         self.bytes(bytes);
@@ -180,7 +180,7 @@ impl<'b> Writer<'b> {
 }
 
 /// Gives `len` back if it is at most `limit`.
-#[inline(always)]
+#[inline]
 pub(crate) fn fit(len: usize, limit: u32, what: &'static str) -> Result<usize, EncodeError> {
     if len as u64 > u64::from(limit) {
         let kind = EncodeErrorKind::TooLong { limit: limit.into(), actual: len as u64 };
@@ -190,7 +190,7 @@ pub(crate) fn fit(len: usize, limit: u32, what: &'static str) -> Result<usize, E
 }
 
 /// Checks a frame's size against the agreed maximum, where 0 means that there is none.
-#[inline(always)]
+#[inline]
 pub(crate) fn fit_frame(len: usize, frame_max: u32, what: &'static str) -> Result<(), EncodeError> {
     if len as u64 > u64::from(frame_max) && frame_max != 0 {
         let kind = EncodeErrorKind::FrameTooLarge { frame_max, actual: len as u64 };

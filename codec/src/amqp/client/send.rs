@@ -55,7 +55,7 @@ impl ClientConnection {
 
     /// Sends a whole message, and gives the number that its confirm will have if the channel is in
     /// confirm mode. One whose method or properties are too long fails alone, and takes no number.
-    #[inline(always)]
+    #[inline]
     pub fn publish<'a>(
         &mut self,
         channel: u16,

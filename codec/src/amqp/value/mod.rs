@@ -92,7 +92,7 @@ impl Decimal {
 
 impl<'a> Value<'a> {
     /// The byte that marks this type on the wire.
-    #[inline(always)]
+    #[inline]
     pub const fn tag(&self) -> u8 {
         match self {
             Self::Bool(_) => b't',
@@ -276,7 +276,7 @@ impl<'a> Value<'a> {
     }
 
     /// The encoded size, tag included.
-    #[inline(always)]
+    #[inline]
     pub(super) fn size(&self) -> Result<usize, EncodeError> {
         Ok(1 + match self {
             Self::Null => 0,

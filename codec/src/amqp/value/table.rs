@@ -299,17 +299,17 @@ fn parse_entry(input: &[u8]) -> Parsed<'_, (&BStr, Value<'_>)> {
 }
 
 impl<'a> Format<'a, Table<'a>> for Plain {
-    #[inline(always)]
+    #[inline]
     fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Table<'a>> {
         read::map(read::bytes32(input, what), Table)
     }
 
-    #[inline(always)]
+    #[inline]
     fn size(table: &Table<'a>, what: &'static str) -> Result<usize, EncodeError> {
         Ok(4 + fit(table.0.len(), u32::MAX, what)?)
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(table: &Table<'a>, out: &mut Writer<'_>) {
         out.bytes32(table.0);
     }

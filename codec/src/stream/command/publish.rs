@@ -64,7 +64,7 @@ impl<'a> Publish<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(in crate::stream) fn parse_version(input: &'a [u8], version: u16) -> Parsed<'a, Self> {
         let (input, publisher_id) = read::u8(input, "publish publisher_id")?;
         let (entries, num_entries) = read::u32(input, "publish entries")?;
