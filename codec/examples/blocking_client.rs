@@ -1,7 +1,7 @@
 //! A blocking AMQP 0-9-1 client on the codec and `std::net` alone, with heartbeats and no second
 //! thread. It publishes 10,000 messages and consumes them.
 //!
-//! `cargo run --example blocking_client [HOST:PORT]`. With no address it starts a mock broker.
+//! `cargo run --example blocking_client HOST:PORT`. If you have no broker, run `harewire mock`.
 
 #[path = "shared/job.rs"]
 mod job;
@@ -16,14 +16,7 @@ use self::job::{Job, Result};
 use self::socket::Socket;
 
 fn main() -> Result<()> {
-    let mock;
-    let address = match std::env::args().nth(1) {
-        Some(address) => address,
-        None => {
-            mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
-            mock.amqp_addr().to_string()
-        }
-    };
+    let address = std::env::args().nth(1).ok_or("give a broker's HOST:PORT")?;
     println!("published and consumed {} messages", run(&address, 60, Duration::ZERO)?);
     Ok(())
 }

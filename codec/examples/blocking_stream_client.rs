@@ -1,7 +1,7 @@
 //! A blocking Stream client on the codec and `std::net` alone, with heartbeats and no second
 //! thread. It creates a stream, publishes 10,000 messages, consumes them and deletes the stream.
 //!
-//! `cargo run --example blocking_stream_client [HOST:PORT]`. With no address it starts a mock broker.
+//! `cargo run --example blocking_stream_client HOST:PORT`. If you have no broker, run `harewire mock`.
 
 #[path = "shared/socket.rs"]
 mod socket;
@@ -21,14 +21,7 @@ const MESSAGES: u64 = 10_000;
 const WINDOW: usize = 1000;
 
 fn main() -> Result<()> {
-    let mock;
-    let address = match std::env::args().nth(1) {
-        Some(address) => address,
-        None => {
-            mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
-            mock.stream_addr().to_string()
-        }
-    };
+    let address = std::env::args().nth(1).ok_or("give a broker's HOST:PORT")?;
     println!("published and consumed {} messages", run(&address, 60, Duration::ZERO)?);
     Ok(())
 }

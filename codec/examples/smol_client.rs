@@ -1,6 +1,6 @@
 //! An AMQP 0-9-1 client on the codec and smol: the job of `blocking_client`, on another runtime.
 //!
-//! `cargo run --example smol_client [HOST:PORT]`. With no address it starts a mock broker.
+//! `cargo run --example smol_client HOST:PORT`. If you have no broker, run `harewire mock`.
 
 #[path = "shared/job.rs"]
 mod job;
@@ -18,14 +18,7 @@ use smol::{Async, Timer};
 use self::job::{Job, Result};
 
 fn main() -> Result<()> {
-    let mock;
-    let address = match std::env::args().nth(1) {
-        Some(address) => address,
-        None => {
-            mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
-            mock.amqp_addr().to_string()
-        }
-    };
+    let address = std::env::args().nth(1).ok_or("give a broker's HOST:PORT")?;
     println!("published and consumed {} messages", run(&address, 60, Duration::ZERO)?);
     Ok(())
 }
