@@ -1,7 +1,7 @@
 //! An AMQP 0-9-1 gateway on the codec and `std::net` alone. It answers the login itself, picks a
 //! broker by the virtual host, logs in there as the client, and then forwards frames.
 //!
-//! `cargo run --example gateway [VHOST=HOST:PORT]...`. With no route, `/` leads to a mock broker.
+//! `cargo run --example gateway VHOST=HOST:PORT...`
 
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -24,12 +24,8 @@ const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
 fn main() -> Result<()> {
     let route = |arg: String| arg.rsplit_once('=').map(|(name, to)| (name.into(), to.into()));
     let routes: Option<Routes> = env::args().skip(1).map(route).collect();
-    let mut routes = routes.ok_or("write a route as VHOST=HOST:PORT")?;
-    let mock;
-    if routes.is_empty() {
-        mock = harewire_mock::Broker::builder().deny_deprecated().start()?;
-        routes.insert("/".into(), mock.amqp_addr().to_string());
-    }
+    let routes = routes.filter(|routes| !routes.is_empty());
+    let routes = routes.ok_or("give routes, each as VHOST=HOST:PORT")?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     println!("connect to amqp://{}", listener.local_addr()?);
     loop {

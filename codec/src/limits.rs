@@ -33,7 +33,10 @@ pub struct Limits {
     /// brokers and the Java client allow.
     pub decompressed_batch_size: usize,
     /// The most bytes decompressed for one chunk or Publish frame. Default: 1 GiB, as in the Java
-    /// client. It bounds time: only one batch is in memory at once.
+    /// client.
+    ///
+    /// This bounds time. A [`Scratch`](crate::stream::Scratch) holds one batch, and what a reader
+    /// copies out of it is that reader's to bound.
     pub decompressed_chunk_size: usize,
     /// The deepest nesting of tables, arrays, lists, maps and described values. Default: 64.
     ///

@@ -16,6 +16,15 @@ use crate::{DecodeError, EncodeError, Limits};
 /// Each accessor steps over the properties before its own, which is fastest for one or two. For
 /// more, [`fields`](Self::fields) reads all in one pass. An error belongs to this message alone,
 /// and sending the properties on copies their bytes whether they can be read or not.
+///
+/// ```
+/// use harewire_codec::amqp::Properties;
+///
+/// let properties = Properties::from_bytes(b"\x90\x00\x0atext/plain\x02");
+/// assert_eq!(properties.content_type()?, Some("text/plain".into()));
+/// assert_eq!(properties.fields()?.delivery_mode, Some(2));
+/// # Ok::<(), harewire_codec::DecodeError>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Properties<'a>(&'a [u8]);
 

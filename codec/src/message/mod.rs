@@ -3,25 +3,7 @@
 //! Brokers check nothing when a record is published, so reading one can always fail, and the
 //! failure belongs to that record alone.
 //!
-//! ```
-//! use harewire_codec::message::{MapBuf, Message, MessageBuilder, Properties};
-//!
-//! let tags = MapBuf::new().with("tenant", "acme")?;
-//! let bytes = MessageBuilder::new()
-//!     .properties(Properties { message_id: Some("m-1".into()), ..Default::default() })
-//!     .application_properties(tags.view())
-//!     .data(b"hello")
-//!     .to_vec()?;
-//!
-//! let message = Message::from_bytes(&bytes);
-//! assert_eq!(message.data()?, Some(&b"hello"[..]));
-//! assert_eq!(message.application_properties()?.unwrap_or_default().get("tenant")?, Some("acme".into()));
-//!
-//! // A record that is not AMQP 1.0 stays usable.
-//! assert!(Message::from_bytes(b"plain text").data().is_err());
-//! assert_eq!(Message::from_bytes(b"plain text").payload(), &b"plain text"[..]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! [`Message`] reads one, and [`MessageBuilder`] or [`Data`] writes one.
 
 mod array;
 mod builder;

@@ -14,6 +14,26 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 /// any order, since some clients write them so, and with the short sizes of the .NET client up to
 /// 1.0.0. The offset of an error counts from the start of the message, and of an error from a map
 /// or list from the start of that.
+///
+/// ```
+/// use harewire_codec::message::{MapBuf, Message, MessageBuilder, Properties};
+///
+/// let tags = MapBuf::new().with("tenant", "acme")?;
+/// let bytes = MessageBuilder::new()
+///     .properties(Properties { message_id: Some("m-1".into()), ..Default::default() })
+///     .application_properties(tags.view())
+///     .data(b"hello")
+///     .to_vec()?;
+///
+/// let message = Message::from_bytes(&bytes);
+/// assert_eq!(message.data()?, Some(&b"hello"[..]));
+/// assert_eq!(message.application_properties()?.unwrap_or_default().get("tenant")?, Some("acme".into()));
+///
+/// // A record that is not AMQP 1.0 stays usable.
+/// assert!(Message::from_bytes(b"plain text").data().is_err());
+/// assert_eq!(Message::from_bytes(b"plain text").payload(), &b"plain text"[..]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Message<'a>(&'a [u8]);
 

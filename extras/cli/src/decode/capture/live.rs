@@ -67,7 +67,9 @@ impl Live {
                     let label = framer.conversation.label(framer.from);
                     framer.conversation.stop_reading();
                     let cure = match from {
-                        Side::Client => "give the client the URI that the proxy printed",
+                        Side::Client => {
+                            "the client must speak the protocol of UPSTREAM's scheme, without TLS"
+                        }
                         Side::Server => "check the scheme and port of UPSTREAM",
                     };
                     framer
