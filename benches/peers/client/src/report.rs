@@ -58,7 +58,7 @@ pub(crate) fn json(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
 }
 
 pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
-    line(out, ["", "CPU ns/msg", "RSS MiB", "msg/s", "runtime", "ratio", "floors", ""])?;
+    write_row(out, ["", "CPU ns/msg", "RSS MiB", "msg/s", "runtime", "ratio", "floors", ""])?;
     for figures in figures.chunk_by(|a, b| a.row == b.row) {
         let Figure { row, messages, .. } = figures[0];
         let (must, aim) = row.targets();
@@ -112,7 +112,7 @@ fn standing(
     (ratio, floor.map(|floor| time(figure) / time(floor)))
 }
 
-fn line(out: &mut dyn Write, cells: [&str; 8]) -> io::Result<()> {
+fn write_row(out: &mut dyn Write, cells: [&str; 8]) -> io::Result<()> {
     let [name, cpu, rss, rate, flavor, ratio, floors, note] = cells;
     let text =
         format!("  {name:<24}{cpu:>11}{rss:>9}{rate:>10}{flavor:>16}{ratio:>8}{floors:>8}  {note}");

@@ -20,7 +20,7 @@ pub(crate) fn json(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
 }
 
 pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
-    line(out, ["", "ns/msg", "allocs", "ratio", "must", "aim", ""])?;
+    write_row(out, ["", "ns/msg", "allocs", "ratio", "must", "aim", ""])?;
     for figures in figures.chunk_by(|a, b| a.row == b.row) {
         let row = figures[0].row;
         let best_peer = figures.iter().filter(is_rust_peer).map(|peer| peer.ns).reduce(f64::min);
@@ -56,7 +56,7 @@ pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     writeln!(out, "\nA ratio is the fastest Rust peer's time over the line's own.")
 }
 
-fn line(out: &mut dyn Write, cells: [&str; 7]) -> io::Result<()> {
+fn write_row(out: &mut dyn Write, cells: [&str; 7]) -> io::Result<()> {
     let [name, ns, allocations, ratio, must, aim, verdict] = cells;
     let text =
         format!("  {name:<26}{ns:>10}{allocations:>8}{ratio:>9}{must:>7}{aim:>7}  {verdict}");
