@@ -3,8 +3,8 @@
 /// Derives a module for each class, and for each method its struct, reader, writer, name and reply.
 ///
 /// An entry is `Struct as Variant = id "name"`, for a request then `-> Reply` and perhaps
-/// `unless nowait`, and last the fields as `record!` takes them. A class may export one more type,
-/// named after `with`, from the module `by_hand`.
+/// `unless nowait`, and last the fields as `record!` in `wire/record.rs` takes them. A class may
+/// export one more type, named after `with`, from the module `by_hand` in `catalogue.rs`.
 ///
 /// It also defines `each_method!(other)`, which calls the macro `other!` with a line
 /// `Variant(class::Struct) -> Reply,` for each method. `Method` is made from that.

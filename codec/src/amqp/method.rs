@@ -9,6 +9,7 @@ use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits, Secret};
 
+/// Derives `Method` from the lines that `each_method!` gives it (see `class.rs`).
 macro_rules! method_enum {
     ($($variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?) $(-> $reply:ty)?,)*) => {
         /// Any method. Each variant holds the struct of the same name from its class's module.
@@ -115,6 +116,7 @@ macro_rules! method_enum {
 
 each_method!(method_enum);
 
+/// Marks the methods that a header and a body follow.
 macro_rules! content_methods {
     ($($variant:ident($name:ident)),*) => {
         impl Method<'_> {

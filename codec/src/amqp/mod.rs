@@ -8,8 +8,8 @@
 //! | encode one frame | [`Frame::encode`], with a [`Method`] from the module of its class |
 //! | encode a whole publish or delivery | [`Content`] |
 //! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
-//! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
 //! | read or build them as a struct | `from_table` and `to_table`, with the `serde` feature |
+//! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
 //! | match confirms to publishes | [`ConfirmTracker`] |
 //! | restore queues, bindings and consumers on a new connection | [`Topology`] |
 //!

@@ -30,6 +30,7 @@ trait Sealed {}
 impl<M: Identity> Sealed for M {}
 impl Sealed for Method<'_> {}
 
+/// Implements `Lend` for every method, and `Request` for each that names a reply.
 macro_rules! roles {
     ($(
         $variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?)

@@ -4,7 +4,8 @@
 ///
 /// A `request` starts with a correlation id, a `response` with that and a response code, a
 /// `bare_response` with the id alone, and a `notice` with neither. Those listed as `by_hand` fit no
-/// list of fields, and are written out in files of their own.
+/// list of fields, and are written out in files of their own. The others list their fields as
+/// `record!` in `wire/record.rs` takes them.
 ///
 /// It also defines `each_command!(other)`, which calls the macro `other!` with a line
 /// `Struct -> Reply,` for each command. `Frame` is made from that.
@@ -30,7 +31,8 @@ macro_rules! commands {
     };
 }
 
-/// Puts the fields that a role implies before a command's own.
+/// Puts the fields that a role implies before a command's own. The last two brackets of `@define`
+/// name the fields that hold the correlation id and the response code, or are empty.
 macro_rules! command {
     (request $meta:tt $name:ident $lt:tt $key:tt $label:tt { $($fields:tt)* }) => {
         command!(@define $meta $name $lt $key $label {

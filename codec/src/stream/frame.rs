@@ -16,6 +16,7 @@ pub(super) const SIZE_FIELD: usize = 4;
 pub(super) const IDENTITY: usize = 4;
 const RESPONSE_BIT: u16 = 0x8000;
 
+/// Derives `Frame` from the lines that `each_command!` gives it (see `family.rs`).
 macro_rules! frame_enum {
     ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ty)?,)*) => {
         /// One command or response, borrowing from the bytes that it was decoded from.

@@ -21,6 +21,7 @@ pub trait Lend: Identity + 'static {
     fn select(frame: Frame<'_>) -> Option<Self::View<'_>>;
 }
 
+/// Implements `Lend` for every command, and `Request` for each that names a reply.
 macro_rules! roles {
     ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,)*) => {$(
         request!(command::$name $(<$lt>)? $(=> command::$reply $(<$reply_lt>)?)?);

@@ -24,8 +24,8 @@ pub(crate) trait Record<'a>: Sized {
 /// Derives a struct with its reader, writer and `Serialize` from a list of fields in wire order.
 ///
 /// A field is `name: Type`, followed by `as Format` unless the type has only one layout. Its name
-/// in errors and JSON is its own, or the one in brackets after it. A last `= value` replaces the
-/// type's default.
+/// in JSON is its own, or the one in brackets after it. A last `= value` replaces the type's
+/// default.
 macro_rules! record {
     (
         $(#[$meta:meta])*
@@ -118,6 +118,8 @@ macro_rules! record {
         }
     };
 }
+
+// These three give an optional part of a field's entry, or its default.
 
 macro_rules! default_of {
     () => {

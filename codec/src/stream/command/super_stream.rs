@@ -22,6 +22,7 @@ pub enum ResponseLayout {
     SingleStream,
 }
 
+/// Derives the two responses that list streams, which differ only in their key and name.
 macro_rules! stream_responses {
     ($($(#[$meta:meta])* $name:ident = $key:literal $label:literal;)*) => {$(
         $(#[$meta])*
