@@ -51,7 +51,7 @@ impl Wake for Rounds {
 /// ```
 #[inline]
 pub fn pace() -> Pace {
-    Pace { turn: None }
+    Pace { owed: None }
 }
 
 /// The future of [`pace`]. It can be polled again after it has completed, so a type with a `poll`
@@ -59,9 +59,15 @@ pub fn pace() -> Pace {
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are polled"]
 pub struct Pace {
-    /// The rounds that have passed and that have been asked for. Each waiter counts its own: with
-    /// one count for the thread, the task that is polled first would take every turn.
-    turn: Option<(Arc<Rounds>, u64)>,
+    owed: Option<Owed>,
+}
+
+/// A turn that the runtime is being given. Each waiter counts its own rounds: with one count for
+/// the thread, the task that is polled first would take every turn.
+#[derive(Debug, Default)]
+struct Owed {
+    rounds: Arc<Rounds>,
+    asked: u64,
 }
 
 impl Pace {
@@ -69,7 +75,7 @@ impl Pace {
     #[inline]
     pub(crate) fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<u64> {
         let tick = now();
-        if tick == LAST_TURN.get() && self.turn.is_none() {
+        if tick == LAST_TURN.get() && self.owed.is_none() {
             return Poll::Ready(tick);
         }
         self.poll_turn(tick, cx)
@@ -78,11 +84,11 @@ impl Pace {
     /// Returning `Pending` once would not do: in a `select!`, the task goes on with another branch.
     #[cold]
     fn poll_turn(&mut self, tick: u64, cx: &mut Context<'_>) -> Poll<u64> {
-        let (rounds, asked) = self.turn.get_or_insert_default();
+        let Owed { rounds, asked } = self.owed.get_or_insert_default();
         let passed = rounds.0.load(Relaxed);
         let fruitless = if passed == *asked && passed > 0 { 0 } else { FRUITLESS_POLLS.get() + 1 };
         if passed >= ROUNDS || fruitless > MOST_POLLS {
-            self.turn = None;
+            self.owed = None;
             FRUITLESS_POLLS.set(0);
             LAST_TURN.set(tick);
             return Poll::Ready(tick);

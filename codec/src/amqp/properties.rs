@@ -60,8 +60,39 @@ impl<'a> Properties<'a> {
     }
 }
 
-/// Derives everything that depends on the list of properties. The two lowest flags are ignored,
-/// as the broker does: one is unused, and the other announces a second word that never comes.
+/// A place in the properties, and the flags that say which of them are there (spec/amqp.md,
+/// "Content"). The two lowest flags are ignored, as the broker does: one is unused, and the other
+/// announces a second word that never comes.
+struct Flagged<'a> {
+    flags: u16,
+    rest: &'a [u8],
+}
+
+impl<'a> Flagged<'a> {
+    #[inline]
+    fn new(input: &'a [u8]) -> Step<Self> {
+        let (rest, flags) = read::u16(input, "the property flags")?;
+        Ok(Self { flags, rest })
+    }
+
+    #[inline]
+    fn has(&self, flag: u16) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// Reads the property that is next in order, if its flag is set.
+    #[inline(always)]
+    fn take<F: Format<'a, T>, T>(&mut self, flag: u16, what: &'static str) -> Step<Option<T>> {
+        if !self.has(flag) {
+            return Ok(None);
+        }
+        let (rest, value) = F::parse(self.rest, what)?;
+        self.rest = rest;
+        Ok(Some(value))
+    }
+}
+
+/// Derives everything that depends on the list of properties: a line for each in each function.
 macro_rules! properties {
     ($($(#[$meta:meta])* $flag:literal $field:ident $([$key:literal])?: $ty:ty as $format:ty,)*) => {
         /// Every property as a field, for building [`Properties`] or changing some.
@@ -79,9 +110,8 @@ macro_rules! properties {
                 pub fn $field(&self) -> Result<Option<$ty>, DecodeError> {
                     let this = *self;
                     attempt!(this.0, {
-                        let Some(input) = this.seek($flag)? else { return Ok(None) };
-                        let what = concat!("the property ", stringify!($field));
-                        Ok(Some(<$format as Format<'a, $ty>>::parse(input, what)?.1))
+                        let Some(mut input) = this.seek($flag)? else { return Ok(None) };
+                        input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))
                     })
                 }
             )*
@@ -89,17 +119,14 @@ macro_rules! properties {
             /// The input from the property with this flag on. Inlined with a constant flag, it
             /// keeps only the steps before that property.
             #[inline(always)]
-            fn seek(&self, wanted: u16) -> Step<Option<&'a [u8]>> {
-                let (mut input, flags) = read::u16(self.0, "the property flags")?;
-                if flags & wanted == 0 {
+            fn seek(&self, wanted: u16) -> Step<Option<Flagged<'a>>> {
+                let mut input = Flagged::new(self.0)?;
+                if !input.has(wanted) {
                     return Ok(None);
                 }
-                $(
-                    if $flag > wanted && flags & $flag != 0 {
-                        let what = concat!("the property ", stringify!($field));
-                        input = <$format as Format<'a, $ty>>::parse(input, what)?.0;
-                    }
-                )*
+                $(if $flag > wanted {
+                    input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))?;
+                })*
                 Ok(Some(input))
             }
         }
@@ -107,16 +134,9 @@ macro_rules! properties {
         impl<'a> PropertyFields<'a> {
             #[inline(always)]
             fn parse(input: &'a [u8]) -> Step<Self> {
-                let (mut input, flags) = read::u16(input, "the property flags")?;
-                $(
-                    let mut $field = None;
-                    if flags & $flag != 0 {
-                        let what = concat!("the property ", stringify!($field));
-                        let (rest, value) = <$format as Format<'a, $ty>>::parse(input, what)?;
-                        (input, $field) = (rest, Some(value));
-                    }
-                )*
-                read::end(input, "the properties")?;
+                let mut input = Flagged::new(input)?;
+                $(let $field = input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))?;)*
+                read::end(input.rest, "the properties")?;
                 Ok(Self { $($field,)* })
             }
 

@@ -78,7 +78,7 @@ pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
             let round_trip = figure.round_trip_ns.map(|[median, tail]| {
                 format!("median {:.1} µs, p99 {:.1} µs  ", median / 1000.0, tail / 1000.0)
             });
-            line(
+            write_row(
                 out,
                 [
                     figure.name,

@@ -39,7 +39,7 @@ pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
             };
             let must = target.map(|target| times(target.must));
             let aim = target.map(|target| target.aim.map_or(FLOOR.into(), times));
-            line(
+            write_row(
                 out,
                 [
                     name,
