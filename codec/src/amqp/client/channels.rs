@@ -5,7 +5,7 @@ use alloc::{collections::VecDeque, vec, vec::Vec};
 use bstr::{BStr, BString};
 
 use crate::SendError;
-use crate::amqp::{Method, basic};
+use crate::amqp::{Method, basic, channel};
 
 /// Ties a reply to its request. No two requests of a connection have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +26,8 @@ pub(super) struct Channel {
     pub(super) has_no_ack: bool,
     /// The number of the last publish, in confirm mode.
     pub(super) published: Option<u64>,
+    /// How many of our closes under this number crossed the broker's, and may yet be answered.
+    pub(super) crossings: u8,
     requests: VecDeque<Request>,
 }
 
@@ -97,7 +99,19 @@ impl Channels {
     }
 
     pub(super) fn release(&mut self, number: u16) {
-        self.slots[usize::from(number)] = Channel::default();
+        let channel = &mut self.slots[usize::from(number)];
+        *channel = Channel { crossings: channel.crossings, ..Channel::default() };
+    }
+
+    /// Takes a `channel.close-ok` if it is for an earlier channel of this number, whose close crossed
+    /// the broker's. It can trail all that its successor does (spec/amqp.md, "A connection's life").
+    pub(super) fn take_late_close_ok(&mut self, number: u16) -> bool {
+        let Some(channel) = self.slots.get_mut(usize::from(number)) else { return true };
+        let is_late = channel.status != Status::Closing
+            || channel.is_opening()
+            || channel.crossings > 0 && channel.is_owed_an_earlier_reply();
+        channel.crossings = channel.crossings.saturating_sub(is_late.into());
+        is_late
     }
 
     /// Notes a request that has been written on a live channel.
@@ -137,9 +151,15 @@ impl Channel {
     }
 
     /// Whether the broker has yet to answer `channel.open`.
-    pub(super) fn is_opening(&self) -> bool {
+    fn is_opening(&self) -> bool {
         let open_ok = Method::ChannelOpenOk(Default::default());
         self.requests.front().is_some_and(|r| open_ok.answers(r.class_id, r.method_id))
+    }
+
+    /// Whether RabbitMQ would answer something else before our close. Replies of the class `basic`
+    /// do not count, since they come by way of a queue and can be overtaken.
+    fn is_owed_an_earlier_reply(&self) -> bool {
+        self.requests.iter().any(|r| !matches!(r.class_id, basic::CLASS_ID | channel::CLASS_ID))
     }
 
     pub(super) fn abandon(&mut self) -> impl Iterator<Item = Token> + use<> {

@@ -160,8 +160,10 @@ impl ClientConnection {
         if let Some(reason) = CloseReason::of(&method) {
             return self.handle_close(number, reason);
         }
-        // Frames can trail a channel's end, a late `close-ok` among them
-        // (spec/amqp.md, "A connection's life").
+        if matches!(method, Method::ChannelCloseOk(_)) && self.channels.take_late_close_ok(number) {
+            return Ok(None);
+        }
+        // Frames can trail a channel's end (spec/amqp.md, "A connection's life").
         let Some(channel) = self.channels.live(number) else { return Ok(None) };
         Ok(Some(match method {
             Method::BasicAck(ack) => ClientEvent::Confirm(Confirm::from_ack(number, ack)),
@@ -180,13 +182,6 @@ impl ClientConnection {
             Method::ConnectionUnblocked(_) => {
                 self.blocked = None;
                 ClientEvent::Unblocked
-            }
-            // After closes have crossed, this one is for the channel that had the number before
-            // (spec/amqp.md, "A connection's life").
-            Method::ChannelCloseOk(_)
-                if channel.status != Status::Closing || channel.is_opening() =>
-            {
-                return Ok(None);
             }
             _ => match channel.take_request(&method) {
                 Some(token) => {
@@ -209,7 +204,9 @@ impl ClientConnection {
             send_own(0, connection::CloseOk {}, &mut self.life.out);
             return Err(ConnectionError::Closed(reason));
         }
-        if self.channels.live(number).is_some() {
+        if let Some(channel) = self.channels.live(number) {
+            let has_crossed = channel.status == Status::Closing;
+            channel.crossings = channel.crossings.saturating_add(has_crossed.into());
             // Behind our close of the connection the broker discards all but a close or its answer
             // (spec/amqp.md, "A connection's life").
             if self.is_open() {

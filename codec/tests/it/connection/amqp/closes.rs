@@ -49,6 +49,28 @@ fn a_late_close_ok_does_not_harm_the_channel_that_has_the_number_now() {
 }
 
 #[test]
+fn a_close_ok_that_trails_the_next_channels_close_does_not_hide_why_that_ended() {
+    let (close_ok, open_ok) =
+        (method(1, channel::CloseOk {}), method(1, channel::OpenOk::default()));
+    let reopen_and_close = |client: &mut Client| {
+        client.call(1, channel::Open::default()).unwrap();
+        assert_eq!(client.feed(&open_ok), ["1 reply channel.open-ok"]);
+        client.call(1, declare("a")).unwrap();
+        client.close_channel(1, &Default::default()).unwrap();
+    };
+    let (mut client, _) = crossed();
+    reopen_and_close(&mut client);
+    assert_eq!(client.feed(&close_ok), NOTHING);
+    let refusal = method(1, channel::Close { reply_code: ReplyCode(404), ..Default::default() });
+    assert_eq!(client.feed(&refusal), ["1 unanswered", "1 unanswered", "1 closed 404"]);
+
+    // Once every crossing has had its answer, a server may answer a close before a request.
+    assert_eq!(client.feed(&close_ok), NOTHING);
+    reopen_and_close(&mut client);
+    assert_eq!(client.feed(&close_ok), ["1 reply channel.close-ok", "1 unanswered", "1 closed"]);
+}
+
+#[test]
 fn a_server_does_not_await_the_answer_to_a_crossed_close_either() {
     let (_, mut server) = opened();
     server.close_channel(1, &reason(404)).unwrap();
