@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use harewire_streams::{Consumer, EnvironmentBuilder, Error, PartitionState, Start};
@@ -112,7 +112,8 @@ impl Groups {
     }
 
     /// Waits until every group has everything that has been sent by now. A backlog may take long on
-    /// a busy machine, so only a standstill times out.
+    /// a busy machine, so only a standstill times out, and the load eases meanwhile: otherwise each
+    /// wait would leave a longer backlog for the next.
     pub(super) async fn catch_up(&self) {
         let sent = self.load.sent()[0];
         let backlog = || -> u64 {
@@ -121,9 +122,12 @@ impl Groups {
             let partitions = audits.iter().flat_map(|group| group.iter().zip(sent));
             partitions.map(|(audit, sent)| sent.saturating_sub(audit.due)).sum()
         };
+        let started = Instant::now();
         while let before @ 1.. = backlog() {
+            self.load.is_eased.store(started.elapsed() > Duration::from_secs(1), Relaxed);
             until("the groups' backlog shrinks", async || backlog() < before).await;
         }
+        self.load.is_eased.store(false, Relaxed);
     }
 
     pub(super) fn repeats(&self) -> u64 {

@@ -28,6 +28,8 @@ pub(super) struct Load {
     pub(super) states: [States; KINDS.len()],
     sent: [[AtomicU64; PARTITIONS]; KINDS.len()],
     pub(super) stop: AtomicBool,
+    /// Cuts the load to a tenth.
+    pub(super) is_eased: AtomicBool,
 }
 
 impl Load {
@@ -49,6 +51,7 @@ impl Load {
             states,
             sent: Default::default(),
             stop: AtomicBool::new(false),
+            is_eased: AtomicBool::new(false),
         }
     }
 
@@ -82,7 +85,8 @@ impl Load {
             if is_last {
                 return confirmed;
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            let pause = if self.is_eased.load(Relaxed) { 500 } else { 50 };
+            tokio::time::sleep(Duration::from_millis(pause)).await;
         }
     }
 
