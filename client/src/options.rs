@@ -22,6 +22,8 @@ use harewire_codec::Limits;
 /// `/a` is the virtual host `a`, and `/%2f` is `/`. No path and a bare trailing slash both mean the
 /// default virtual host `/`. An `@` may stand in the virtual host and in parameters, except where it
 /// could be the end of a login with a bare `/` or `?` in it, as in `amqp://host:5672/a@b`.
+/// The first `@` ends the login, so escape a password: `amqp://user:p@ss/word@host` is a sound URI
+/// of the host `ss`, which errors then name.
 ///
 /// | Parameter | Sets |
 /// |---|---|

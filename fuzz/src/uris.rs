@@ -44,6 +44,10 @@ fn password_stays_hidden(text: &str) {
     let (before, after) = text.split_once('\n').unwrap_or((text, ""));
     let shown = match format!("amqp://user:{before}{PASSWORD}{after}@host").parse::<amqp::Options>()
     {
+        // What stands before has made a sound URI, in which ours is a virtual host or a parameter.
+        Ok(_) if ["@", "connection_name=", "file="].iter().any(|end| before.contains(end)) => {
+            return;
+        }
         Ok(options) => format!("{options:?}"),
         Err(error) => format!("{error} {error:?}"),
     };
