@@ -53,30 +53,35 @@ impl<E> Events<E> {
     /// It can [yield](pace()) although an event has arrived. Safe to cancel: no event is lost.
     #[inline]
     pub async fn next(&mut self) -> Option<E> {
-        poll_fn(|cx| self.poll(cx)).await
+        poll_fn(|cx| self.poll_ready(cx)).await;
+        self.batch.pop_front()
     }
 
     /// The next event, if one has arrived.
     #[inline]
     pub fn try_next(&mut self) -> Option<E> {
-        self.take(None)
+        self.refill(None);
+        self.batch.pop_front()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<E>> {
-        ready!(self.pace.poll_tick(cx));
-        match self.take(Some(cx.waker())) {
-            None if !self.ended => Poll::Pending,
-            event => Poll::Ready(event),
-        }
+        self.poll_ready(cx).map(|()| self.batch.pop_front())
     }
 
-    #[inline(always)]
-    fn take(&mut self, waker: Option<&Waker>) -> Option<E> {
+    /// Waits for an event or the end. It leaves the event in place, since each move is a copy.
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        ready!(self.pace.poll_tick(cx));
+        self.refill(Some(cx.waker()));
+        if self.batch.is_empty() && !self.ended { Poll::Pending } else { Poll::Ready(()) }
+    }
+
+    #[inline]
+    fn refill(&mut self, waker: Option<&Waker>) {
         if self.batch.is_empty() && !self.ended {
             self.ended = self.source.fill(self.queue, &mut self.batch, waker);
         }
-        self.batch.pop_front()
     }
 }
 

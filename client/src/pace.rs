@@ -112,6 +112,12 @@ impl Future for Pace {
     }
 }
 
+/// The tick of the coarse clock, if the runtime has had its turn in it.
+#[inline]
+pub(crate) fn paced_tick() -> Option<u64> {
+    Some(now()).filter(|&tick| tick == LAST_TURN.get())
+}
+
 /// Notes that the runtime has just had a turn on this thread, since a socket has been read.
 pub(crate) fn note_turn() {
     LAST_TURN.set(now());

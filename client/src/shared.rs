@@ -14,6 +14,7 @@ use crate::deadline::Deadline;
 use crate::error::Result;
 use crate::events::Source;
 use crate::inbox::QueueId;
+use crate::pace::paced_tick;
 use crate::protocol::Protocol;
 use crate::socket::Socket;
 use crate::state::State;
@@ -60,9 +61,18 @@ impl<P: Protocol> Shared<P> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Makes one `attempt` to send something that is gathered, unless the runtime is owed a turn.
+    /// This spares a tight loop the cost of setting up [`admit`](Self::admit).
+    #[inline]
+    pub(crate) fn try_admit<T>(
+        &self,
+        attempt: impl FnOnce(&mut State<P>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        paced_tick().map_or(Ok(None), |tick| self.attempt(Some(tick), attempt))
+    }
+
     /// Makes an `attempt` to send. If there is no room it waits in line, so that a caller who
     /// refills the buffer at every chance cannot keep the others out.
-    #[inline]
     pub(crate) async fn admit<T>(
         &self,
         deadline: &mut Deadline,

@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 
 use super::raw_channel::RawChannel;
 use super::session::{ConsumerRoute, Receiver, Role, Session, Waiter};
-use super::status::fingerprint;
 use super::{Confirmation, Consumer, Events, Message, Received};
 use crate::deadline::Deadline;
 use crate::error::{Result, unsent};
@@ -141,7 +140,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: &'a [u8],
     ) -> Result<Option<u64>> {
-        self.publish_body(&method, properties, body.into(), false).await
+        self.raw().publish(&method, properties, body.into(), false).await
     }
 
     /// Like [`publish`](Self::publish). A body of 16 KiB or more is not copied: the connection holds
@@ -153,7 +152,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: &'a Bytes,
     ) -> Result<Option<u64>> {
-        self.publish_body(&method, properties, body.into(), false).await
+        self.raw().publish(&method, properties, body.into(), false).await
     }
 
     /// Like [`publish`](Self::publish), and gives a future of the message's confirm. Any number of
@@ -178,7 +177,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
     ) -> Result<Confirmation> {
-        let number = self.publish_body(&method, properties, body.into(), true).await?;
+        let number = self.raw().publish(&method, properties, body.into(), true).await?;
         Ok(Confirmation::new(self.clone(), number.expect("the mode is checked before publishing")))
     }
 
@@ -230,55 +229,6 @@ impl Channel {
     #[inline]
     pub(super) fn raw(&self) -> &RawChannel {
         &self.0.0
-    }
-
-    #[inline]
-    #[expect(clippy::manual_async_fn, reason = "an async fn would copy its arguments once more")]
-    fn publish_body<'a>(
-        &self,
-        method: &basic::Publish<'a>,
-        properties: impl IntoProperties<'a>,
-        body: Body<'a>,
-        is_awaited: bool,
-    ) -> impl Future<Output = Result<Option<u64>>> {
-        async move {
-            let (raw, mut scratch) = (self.raw(), Vec::new());
-            let properties = properties.into_properties(&mut scratch)?;
-            let returnable = (is_awaited && method.mandatory).then(|| {
-                fingerprint(method.exchange, method.routing_key, properties, body.as_ref())
-            });
-            let mut publish = |state: &mut State<Session>| {
-                raw.check_open(state)?;
-                // Outside confirm mode the broker confirms nothing, so the wait could only time out
-                // (spec/amqp.md, "Confirms").
-                if is_awaited && !state.protocol.connection.is_confirming(raw.id) {
-                    let message = "a confirm can only be awaited after confirm.select";
-                    return Err(Error::new(ErrorKind::InvalidInput, message));
-                }
-                if !state.has_room() {
-                    return Ok(None);
-                }
-                let session = &mut state.protocol;
-                let number = session
-                    .connection
-                    .publish(raw.id, *method, properties, body)
-                    .map_err(unsent)?;
-                if let Some(number) = number
-                    && let Some(route) = session.route(raw.id)
-                {
-                    if is_awaited {
-                        route.has_awaited = true;
-                        raw.status.await_confirm(number, returnable);
-                    } else {
-                        route.has_unawaited = true;
-                    }
-                }
-                Ok(Some(number))
-            };
-            raw.connection
-                .admit(&mut Deadline::new("basic.publish"), Leave::Gathered, &mut publish)
-                .await
-        }
     }
 
     fn add_receiver(&self, state: &mut State<Session>, role: Role) -> Result<Events> {

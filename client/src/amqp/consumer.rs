@@ -1,8 +1,7 @@
 //! A consumer's own deliveries.
 
-use std::future::poll_fn;
-use std::task::{Context, Poll, ready};
-use std::{fmt, pin::Pin};
+use std::task::{Context, Poll};
+use std::{fmt, mem, pin::Pin};
 
 use harewire_codec::amqp::basic;
 use harewire_codec::{BStr, BString};
@@ -60,11 +59,7 @@ impl Consumer {
     /// Safe to cancel: no delivery is lost.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Delivery>> {
-        poll_fn(
-            #[inline(always)]
-            |cx| self.poll(cx),
-        )
-        .await
+        self.events.next().await.map(item)
     }
 
     /// The next item, if one has arrived.
@@ -91,19 +86,18 @@ impl Consumer {
         let cancel = basic::Cancel { consumer_tag: self.tag(), nowait: false };
         self.channel.call(cancel).await.map(drop)
     }
-
-    #[inline(always)]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Delivery>>> {
-        Poll::Ready(ready!(self.events.poll(cx)).map(item))
-    }
 }
 
-#[inline(always)]
+#[inline]
 fn item(event: Event) -> Result<Delivery> {
     match event {
         Event::Delivery(delivery) => Ok(delivery),
         Event::Closed(cause) => Err(cause),
-        _ => unreachable!("a consumer is given only deliveries and its end"),
+        other => {
+            // Code to drop it would have every event copied to the stack first.
+            mem::forget(other);
+            unreachable!("a consumer is given only deliveries and its end")
+        }
     }
 }
 
@@ -112,7 +106,7 @@ impl futures_core::Stream for Consumer {
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.get_mut().poll(cx)
+        self.get_mut().events.poll(cx).map(|event| event.map(item))
     }
 }
 

@@ -78,7 +78,7 @@ impl<M> Message<M> {
     }
 
     /// The arguments of its method, such as the delivery tag and the routing key.
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> M::View<'_>
     where
         M: Lend,

@@ -41,6 +41,7 @@ mod consumer;
 mod event;
 mod message;
 mod options;
+mod publish;
 mod raw_channel;
 mod routing;
 mod session;

@@ -138,7 +138,7 @@ impl<'b> Writer<'b> {
     }
 
     /// Most strings are short, and two overlapping moves copy one faster than a call to `memcpy`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&mut self, bytes: &[u8]) {
         #[inline]
         fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
@@ -160,7 +160,7 @@ impl<'b> Writer<'b> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes8(&mut self, bytes: &[u8]) {
         self.u8(bytes.len() as u8);
         self.bytes(bytes);
