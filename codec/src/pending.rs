@@ -34,10 +34,7 @@ impl<T> Pending<T> {
     }
 
     pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
-        let index = match self.oldest()? {
-            oldest if oldest == id => 0,
-            _ => self.slots.binary_search_by_key(&id, |slot| slot.0).ok()?,
-        };
+        let index = self.index_of(id)?;
         let value = self.slots[index].1.take()?;
         self.len -= 1;
         while self.slots.front().is_some_and(|slot| slot.1.is_none()) {
@@ -53,6 +50,18 @@ impl<T> Pending<T> {
     pub(crate) fn pop_through(&mut self, last: u64) -> Option<(u64, T)> {
         let id = self.oldest().filter(|&id| id <= last)?;
         Some((id, self.remove(id)?))
+    }
+
+    pub(crate) fn get_mut(&mut self, id: u64) -> Option<&mut T> {
+        let index = self.index_of(id)?;
+        self.slots[index].1.as_mut()
+    }
+
+    fn index_of(&self, id: u64) -> Option<usize> {
+        match self.oldest()? {
+            oldest if oldest == id => Some(0),
+            _ => self.slots.binary_search_by_key(&id, |slot| slot.0).ok(),
+        }
     }
 
     pub(crate) fn oldest(&self) -> Option<u64> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
 
 use harewire_codec::BStr;
-use harewire_codec::amqp::{Confirm, Properties};
+use harewire_codec::amqp::{Confirm, ConfirmTracker, Properties};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::error::Result;
@@ -29,7 +29,7 @@ pub(super) struct Status {
 /// The publishes whose confirms are awaited. One that is not here has been acked.
 #[derive(Default)]
 struct Awaited {
-    unconfirmed: BTreeMap<u64, Unconfirmed>,
+    unconfirmed: ConfirmTracker<Unconfirmed>,
     /// `Nacked` or `Returned`.
     refused: BTreeMap<u64, ErrorKind>,
     /// The fingerprints and numbers of the unconfirmed ones that are mandatory.
@@ -42,25 +42,20 @@ struct Unconfirmed {
 }
 
 impl Awaited {
-    fn settle(&mut self, number: u64, refusal: Option<ErrorKind>) {
-        if let Some(publish) = self.unconfirmed.remove(&number) {
-            self.conclude(number, publish, refusal);
+    /// Settles what a confirm with this `tag` and `multiple` would, and gives the last of that.
+    fn settle(&mut self, tag: u64, multiple: bool, refusal: Option<ErrorKind>) -> Option<u64> {
+        let mut last = None;
+        for (number, publish) in self.unconfirmed.handle_confirm(tag, multiple) {
+            if let Some(fingerprint) = publish.fingerprint {
+                self.returnable.remove(&(fingerprint, number));
+            }
+            if let Some(kind) = refusal {
+                self.refused.insert(number, kind);
+            }
+            publish.waker.into_iter().for_each(Waker::wake);
+            last = Some(number);
         }
-    }
-
-    /// Settles a publish that has been taken out of the unconfirmed.
-    fn conclude(&mut self, number: u64, publish: Unconfirmed, refusal: Option<ErrorKind>) {
-        self.drop_fingerprint(number, &publish);
-        if let Some(kind) = refusal {
-            self.refused.insert(number, kind);
-        }
-        publish.waker.into_iter().for_each(Waker::wake);
-    }
-
-    fn drop_fingerprint(&mut self, number: u64, publish: &Unconfirmed) {
-        if let Some(fingerprint) = publish.fingerprint {
-            self.returnable.remove(&(fingerprint, number));
-        }
+        last
     }
 }
 
@@ -99,11 +94,9 @@ impl Status {
         self.ending.get_or_init(|| cause.clone());
         self.next_request.close();
         self.ended.notify_waiters();
-        self.awaited()
-            .unconfirmed
-            .values_mut()
-            .filter_map(|publish| publish.waker.take())
-            .for_each(Waker::wake);
+        let awaited = self.awaited();
+        let wakers = awaited.unconfirmed.iter().filter_map(|(_, publish)| publish.waker.as_ref());
+        wakers.for_each(Waker::wake_by_ref);
     }
 
     pub(super) async fn ended(&self) -> Error {
@@ -119,32 +112,20 @@ impl Status {
     /// Must be called under the connection's lock, so that the confirm cannot come first.
     pub(super) fn await_confirm(&self, number: u64, fingerprint: Option<u64>) {
         let mut awaited = self.awaited();
-        awaited.unconfirmed.insert(number, Unconfirmed { waker: None, fingerprint });
+        let publish = Unconfirmed { waker: None, fingerprint };
+        awaited.unconfirmed.handle_publish(number, publish).expect("a channel's numbers rise");
         awaited.returnable.extend(fingerprint.map(|fingerprint| (fingerprint, number)));
     }
 
     pub(super) fn handle_confirm(&self, confirm: Confirm) {
-        let (mut awaited, tag) = (self.awaited(), confirm.delivery_tag);
-        let refusal = (!confirm.ack).then_some(ErrorKind::Nacked);
+        let (mut awaited, refusal) = (self.awaited(), (!confirm.ack).then_some(ErrorKind::Nacked));
         // Tags do not ascend, so without `multiple` one says nothing of those below it
         // (spec/amqp.md, "Confirms").
-        if !confirm.multiple {
-            return awaited.settle(tag, refusal);
-        }
-        // The tag 0 covers all. One split costs less than rebalancing the tree for each publish.
-        let later = match tag {
-            0 | u64::MAX => BTreeMap::new(),
-            _ => awaited.unconfirmed.split_off(&(tag + 1)),
-        };
-        let covered = std::mem::replace(&mut awaited.unconfirmed, later);
-        if let Some(&last) = covered.keys().next_back()
-            && confirm.ack
+        if let Some(last) = awaited.settle(confirm.delivery_tag, confirm.multiple, refusal)
+            && confirm.multiple
             && awaited.refused.is_empty()
         {
             self.acked_through.store(last, Ordering::Relaxed);
-        }
-        for (number, publish) in covered {
-            awaited.conclude(number, publish, refusal);
         }
     }
 
@@ -154,7 +135,9 @@ impl Status {
         let mut awaited = self.awaited();
         let alike = awaited.returnable.range((fingerprint, 0)..=(fingerprint, u64::MAX));
         let numbers: Vec<_> = alike.map(|&(_, number)| number).collect();
-        numbers.iter().for_each(|&number| awaited.settle(number, Some(ErrorKind::Returned)));
+        for &number in &numbers {
+            awaited.settle(number, false, Some(ErrorKind::Returned));
+        }
         !numbers.is_empty()
     }
 
@@ -163,7 +146,7 @@ impl Status {
             return Poll::Ready(Ok(()));
         }
         let Awaited { unconfirmed, refused, .. } = &mut *self.awaited();
-        Poll::Ready(match (unconfirmed.get_mut(&number), self.ending()) {
+        Poll::Ready(match (unconfirmed.get_mut(number), self.ending()) {
             (Some(_), Some(cause)) => Err(cause.clone()),
             (Some(publish), None) => {
                 publish.waker = Some(waker.clone());
@@ -181,9 +164,9 @@ impl Status {
 
     pub(super) fn forget_confirm(&self, number: u64) {
         let mut awaited = self.awaited();
-        if let Some(publish) = awaited.unconfirmed.remove(&number) {
-            awaited.drop_fingerprint(number, &publish);
-        }
+        // Whoever waited has gone.
+        awaited.unconfirmed.get_mut(number).into_iter().for_each(|publish| publish.waker = None);
+        awaited.settle(number, false, None);
         awaited.refused.remove(&number);
     }
 

@@ -14,6 +14,8 @@ use crate::pending::Pending;
 ///     tracker.handle_publish(number, name)?;
 /// }
 /// assert!(tracker.handle_confirm(2, false).eq([(2, "b")]));
+/// assert_eq!(tracker.get_mut(2), None);
+/// assert_eq!(tracker.get_mut(3), Some(&mut "c"));
 /// assert!(tracker.handle_confirm(3, true).eq([(1, "a"), (3, "c")]));
 /// assert!(tracker.is_empty());
 /// # Ok::<(), harewire_codec::PublishingIdError>(())
@@ -37,6 +39,11 @@ impl<T> ConfirmTracker<T> {
     pub fn handle_confirm(&mut self, delivery_tag: u64, multiple: bool) -> Settled<'_, T> {
         let last = if multiple && delivery_tag == 0 { u64::MAX } else { delivery_tag };
         Settled { pending: &mut self.0, last, multiple }
+    }
+
+    /// The value of a publish that is unconfirmed, such as to give it a waker.
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut T> {
+        self.0.get_mut(id)
     }
 
     /// Settles every publish, oldest first, for when their fate will stay unknown.
