@@ -1,5 +1,6 @@
 //! What a server does with each frame from the client.
 
+use alloc::format;
 use core::time::Duration;
 
 use super::channels::Status;
@@ -134,8 +135,7 @@ impl ServerConnection {
             (Phase::Open, Frame::Method { method: Method::Unknown(unknown), .. }) => {
                 // RabbitMQ hangs up on an unknown method, so no close is sent
                 // (spec/amqp.md, "Framing").
-                let text =
-                    format_args!("unknown method {}.{}", unknown.class_id, unknown.method_id);
+                let text = format!("unknown method {}.{}", unknown.class_id, unknown.method_id);
                 let reason = blame(ReplyCode::NOT_IMPLEMENTED, text, &unknown.into());
                 Err(ConnectionError::Violation(reason))
             }
@@ -192,7 +192,7 @@ impl ServerConnection {
             }
             (Status::Closing, ..) => return Ok(None),
             (Status::Free, ..) if number != 0 => {
-                let text = format_args!("expected 'channel.open' on channel {number}");
+                let text = format!("expected 'channel.open' on channel {number}");
                 return Err(blame(ReplyCode::CHANNEL_ERROR, text, &method));
             }
             _ => {}
@@ -216,7 +216,7 @@ impl ServerConnection {
         // RabbitMQ bounds the count of channels, and takes any number (spec/amqp.md, "Framing").
         let max = self.requested.channel_max;
         if max != 0 && self.channels.count() >= max.into() {
-            let text = format_args!("the negotiated channel_max of {max} is reached");
+            let text = format!("the negotiated channel_max of {max} is reached");
             return Err(blame(ReplyCode::NOT_ALLOWED, text, open));
         }
         self.channels.set(number, Status::Open);

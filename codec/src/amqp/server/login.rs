@@ -1,6 +1,7 @@
 //! The server's side of the login (spec/amqp.md, "A connection's life").
 
 use alloc::boxed::Box;
+use alloc::format;
 use core::{fmt, time::Duration};
 
 use super::{ServerConnection, ServerEvent, with_frame_max};
@@ -144,7 +145,7 @@ impl ServerConnection {
         let mechanism =
             self.options.mechanisms.iter().find(|name| start.mechanism == name.as_str());
         let mechanism = mechanism.ok_or_else(|| {
-            let text = format_args!("the mechanism {:?} was not offered", start.mechanism);
+            let text = format!("the mechanism {:?} was not offered", start.mechanism);
             violation(ReplyCode::COMMAND_INVALID, text)
         })?;
         self.requested.credentials = Credentials::parse(mechanism, start.response.expose())
@@ -164,7 +165,7 @@ impl ServerConnection {
         ] {
             let most = if offer == 0 { u32::MAX } else { offer };
             if chosen != offer && !(least.max(1)..=most).contains(&chosen) {
-                let text = format_args!("the {name} of {chosen} is not from {least} to {most}");
+                let text = format!("the {name} of {chosen} is not from {least} to {most}");
                 return Err(violation(ReplyCode::NOT_ALLOWED, text));
             }
         }

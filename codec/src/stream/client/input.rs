@@ -1,5 +1,6 @@
 //! What a client does with each frame from the broker.
 
+use alloc::format;
 use core::time::Duration;
 
 use super::send::authenticate;
@@ -125,7 +126,7 @@ impl ClientConnection {
         // for its type.
         if !response.answers(request.key) {
             let (key, name) = (request.key, response.name());
-            let text = format_args!("the broker answered command {key:#06x} with {name}");
+            let text = format!("the broker answered command {key:#06x} with {name}");
             let reason = CloseReason::new(ResponseCode::PRECONDITION_FAILED, text);
             return Err(ConnectionError::Violation(reason));
         }

@@ -1,5 +1,6 @@
 //! What a server does with each frame from the client.
 
+use alloc::format;
 use core::time::Duration;
 
 use super::login::Step;
@@ -105,7 +106,7 @@ impl ServerConnection {
             // (spec/stream.md, "Framing").
             _ => {
                 let (key, version) = (command.key(), command.version());
-                let text = format_args!("unknown frame: key {key:#06x}, version {version}");
+                let text = format!("unknown frame: key {key:#06x}, version {version}");
                 let reason = CloseReason::new(ResponseCode::UNKNOWN_FRAME, text);
                 self.close(&reason).ok();
                 ServerEvent::Closing(reason)
@@ -129,7 +130,7 @@ impl ServerConnection {
         let last =
             commands.iter().map(|c| c.key).fold(command::ExchangeCommandVersions::KEY, u16::max);
         if let Some(unknown) = request.commands.iter().find(|c| !(1..=last).contains(&c.key)) {
-            let text = format_args!("versions of the unknown key {:#06x}", unknown.key);
+            let text = format!("versions of the unknown key {:#06x}", unknown.key);
             return Err(ConnectionError::Violation(CloseReason::new(
                 ResponseCode::UNKNOWN_FRAME,
                 text,

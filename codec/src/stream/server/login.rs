@@ -1,5 +1,6 @@
 //! The server's side of the login (spec/stream.md, "A connection's life").
 
+use alloc::format;
 use alloc::{boxed::Box, string::ToString};
 use core::{fmt, time::Duration};
 
@@ -148,7 +149,7 @@ impl ServerConnection {
                 return Ok(Some(ServerEvent::Open { virtual_host }));
             }
             _ => {
-                let text = format_args!("unexpected {} during the login", frame.name());
+                let text = format!("unexpected {} during the login", frame.name());
                 return Err(self.turn_away(ResponseCode::UNKNOWN_FRAME, text));
             }
         }
