@@ -42,12 +42,13 @@ fn protocols_agree(rest: &str) {
 /// Whatever stands before or after it, unescaped, as when a password is pasted in.
 fn password_stays_hidden(text: &str) {
     let (before, after) = text.split_once('\n').unwrap_or((text, ""));
+    // The paste can make a sound URI whose login ends earlier, or whose last `@` is in a name or a
+    // path that a parameter gives. Ours is then no password, and nothing could tell.
+    let is_another_uri =
+        before.contains('@') || text.contains("connection_name=") || text.contains("file=");
     let shown = match format!("amqp://user:{before}{PASSWORD}{after}@host").parse::<amqp::Options>()
     {
-        // What stands before has made a sound URI, in which ours is a virtual host or a parameter.
-        Ok(_) if ["@", "connection_name=", "file="].iter().any(|end| before.contains(end)) => {
-            return;
-        }
+        Ok(_) if is_another_uri => return,
         Ok(options) => format!("{options:?}"),
         Err(error) => format!("{error} {error:?}"),
     };
