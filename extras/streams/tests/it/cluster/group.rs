@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use harewire_streams::{Consumer, EnvironmentBuilder, Error, PartitionState, Start};
+use harewire_testbed::Node;
 use tokio::sync::{oneshot, watch};
 use tokio::task::block_in_place;
 
@@ -33,6 +34,9 @@ fn start(group: &str) -> Start {
 
 pub(super) struct Groups {
     environment: EnvironmentBuilder,
+    /// A node of a broker before 4.1.2, which leaves a partition unread if a member dies as it is
+    /// told to step down (spec/stream.md, "Single active consumer").
+    fragile: Option<Node>,
     load: Arc<Load>,
     shared: Arc<Shared>,
     /// Oldest first.
@@ -66,11 +70,16 @@ struct Member {
 
 impl Groups {
     /// Founds the first group, with a member that dies before anything is sent.
-    pub(super) async fn found(environment: EnvironmentBuilder, load: Arc<Load>) -> Self {
+    pub(super) async fn found(
+        environment: EnvironmentBuilder,
+        node: &Node,
+        load: Arc<Load>,
+    ) -> Self {
         let (shared, members) = Default::default();
-        let mut groups = Self { environment, load, shared, members, orderly_rounds: 0 };
+        let fragile = (!node.version().at_least(4, 2)).then(|| node.clone());
+        let mut groups = Self { environment, fragile, load, shared, members, orderly_rounds: 0 };
         groups.join(&GROUPS[..1], false).await;
-        groups.end(0, false).unwrap();
+        groups.kill(0).await;
         groups
     }
 
@@ -83,9 +92,8 @@ impl Groups {
                 audits.iter_mut().zip(sent).for_each(|(audit, sent)| audit.due = sent);
             }
         }
-        let has_moved = || self.load.sent()[0].iter().zip(sent).all(|(now, then)| *now > then + 12);
-        until("more has been sent", async || has_moved()).await;
-        self.end(0, false).unwrap();
+        self.wait_for_more().await;
+        self.kill(0).await;
         for _ in 0..3 {
             self.join(&GROUPS, true).await;
         }
@@ -107,7 +115,12 @@ impl Groups {
             assert_eq!(self.repeats(), repeats, "an orderly handover repeated messages");
             self.orderly_rounds += 1;
         }
-        self.end((round + 1) % 3, false).unwrap();
+        if self.fragile.is_some() {
+            // Once these have been read, no handover is under way.
+            self.wait_for_more().await;
+            self.catch_up().await;
+        }
+        self.kill((round + 1) % 3).await;
         self.join(&GROUPS, true).await;
     }
 
@@ -185,6 +198,27 @@ impl Groups {
             panic!("a member could not join: {:?}", thread.join());
         }
         self.members.push(Member { stop, thread });
+    }
+
+    async fn wait_for_more(&self) {
+        let sent = self.load.sent()[0];
+        let has_moved = || self.load.sent()[0].iter().zip(sent).all(|(now, then)| *now > then + 12);
+        until("more has been sent", async || has_moved()).await;
+    }
+
+    async fn kill(&mut self, index: usize) {
+        self.end(index, false).unwrap();
+        let Some(node) = &self.fragile else { return };
+        // The next to join must not have the dead one told to step down.
+        until("the broker has noticed the death", async || {
+            let list = ["list_stream_consumer_groups", "consumers"];
+            let sizes = block_in_place(|| node.tool("streams", &list));
+            sizes
+                .split_whitespace()
+                .flat_map(str::parse)
+                .all(|size: usize| size <= self.members.len())
+        })
+        .await;
     }
 
     fn end(&mut self, index: usize, closes: bool) -> Result<(), Error> {

@@ -58,7 +58,8 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     let started = Instant::now();
     let (proof, environment, mut consumer) = Proof::start(cluster).await;
 
-    let mut groups = Groups::found(around_the_relays(&proof.cluster), proof.load.clone()).await;
+    let direct = around_the_relays(&proof.cluster);
+    let mut groups = Groups::found(direct, proof.cluster.node(0), proof.load.clone()).await;
 
     // Enough to spread the messages over the faults, at about ten seconds for each.
     let burst = (messages / faults.max(1) / PARTITIONS / 200).max(3);
