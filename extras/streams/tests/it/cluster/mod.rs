@@ -214,7 +214,13 @@ impl Proof {
         let recovery = struck.elapsed();
         block_in_place(|| match fault {
             Fault::KillSeed | Fault::KillLeader => self.cluster.restart(node),
-            Fault::Freeze => self.cluster.thaw(node),
+            Fault::Freeze => {
+                self.cluster.thaw(node);
+                // Before 4.2 the metadata is in Mnesia, which stays split until the node restarts.
+                if !self.cluster.node(node).version().at_least(4, 2) {
+                    self.cluster.restart(node);
+                }
+            }
             _ => {}
         });
         wait_for_replicas(&self.cluster, &self.streams).await;
