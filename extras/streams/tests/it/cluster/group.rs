@@ -35,14 +35,14 @@ fn start(group: &str) -> Start {
 pub(super) struct Groups {
     environment: EnvironmentBuilder,
     /// A node of a broker before 4.1.2, which leaves a partition unread if a member dies as it is
-    /// told to step down (spec/stream.md, "Single active consumer").
+    /// told to step down, or a node fails (spec/stream.md, "Single active consumer").
     fragile: Option<Node>,
     load: Arc<Load>,
     shared: Arc<Shared>,
     /// Oldest first.
     members: Vec<Member>,
     /// How many rounds of joining and leaving met no fault, and so were held to no repeats.
-    pub(super) orderly_rounds: usize,
+    orderly_rounds: usize,
 }
 
 #[derive(Default)]
@@ -127,7 +127,7 @@ impl Groups {
     /// Waits until every group has everything that has been sent by now. A backlog may take long on
     /// a busy machine, so only a standstill times out, and the load eases meanwhile: otherwise each
     /// wait would leave a longer backlog for the next.
-    pub(super) async fn catch_up(&self) {
+    async fn catch_up(&self) {
         let sent = self.load.sent()[0];
         let backlog = || -> u64 {
             assert!(!self.members.iter().any(|member| member.thread.is_finished()));
@@ -143,11 +143,23 @@ impl Groups {
         self.load.is_eased.store(false, Relaxed);
     }
 
-    pub(super) fn repeats(&self) -> u64 {
+    fn repeats(&self) -> u64 {
         self.shared.audits.lock().unwrap().as_flattened().iter().map(|audit| audit.repeats).sum()
     }
 
-    pub(super) fn close(mut self) {
+    pub(super) fn is_fragile(&self) -> bool {
+        self.fragile.is_some()
+    }
+
+    /// Waits until nothing is missing, checks that the run has proved something, and closes.
+    pub(super) async fn finish(mut self) {
+        self.catch_up().await;
+        let (repeats, rounds) = (self.repeats(), self.orderly_rounds);
+        println!(
+            "groups: 0 missing, {repeats} repeats after kills and faults, 0 in {rounds} orderly rounds"
+        );
+        assert!(rounds > 0, "no round of joining and leaving was free of faults");
+        assert!(repeats > 0, "the kills had no effect");
         while !self.members.is_empty() {
             self.end(0, true).unwrap();
         }

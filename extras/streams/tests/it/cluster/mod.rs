@@ -80,12 +80,19 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
 
     groups.fill().await;
     groups.churn(0).await;
+    let mut groups = Some(groups);
+    if let Some(groups) = groups.take_if(|groups| groups.is_fragile()) {
+        eprintln!("the groups end before the faults, which this broker's groups do not outlive");
+        groups.finish().await;
+    }
 
     let mut memory = Vec::new();
     for (round, fault) in FAULTS.into_iter().cycle().take(faults).enumerate() {
         assert!(!reader.is_finished(), "the consumer failed: {:?}", reader.await);
         let (in_flight, recovery) = proof.inflict(fault, round).await;
-        groups.churn(round + 1).await;
+        if let Some(groups) = &mut groups {
+            groups.churn(round + 1).await;
+        }
         memory.extend(resident_kib());
         println!(
             "{:>4}s  fault {:>2} {fault:?}: {in_flight:?} in flight, caught up in {recovery:.1?}, \
@@ -113,14 +120,9 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     let seen = proof.audit.lock().unwrap().clone();
     assert_eq!(seen.distinct, sent);
 
-    groups.catch_up().await;
-    let (repeats, rounds) = (groups.repeats(), groups.orderly_rounds);
-    println!(
-        "groups: 0 missing, {repeats} repeats after kills and faults, 0 in {rounds} orderly rounds"
-    );
-    assert!(rounds > 0, "no round of joining and leaving was free of faults");
-    assert!(repeats > 0, "the kills had no effect");
-    groups.close();
+    if let Some(groups) = groups {
+        groups.finish().await;
+    }
 
     let mut again = environment.consumer().super_stream(NAME, Start::First).open().await.unwrap();
     let mut log = Audit::default();
