@@ -8,7 +8,7 @@ pub(super) struct Worker<S> {
     pub(super) splitter: Splitter,
     /// Since the last batch that the sink took.
     pub(super) sink_failures: u32,
-    /// Whether the last session got as far as that.
+    /// Whether its latest connection got as far as acknowledging a batch.
     pub(super) has_acknowledged: bool,
     /// Rows that count towards the limit and that the sink failed to take. The other consumers have
     /// ended at that limit, so this one goes on until it has made them up.
