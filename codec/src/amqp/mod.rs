@@ -34,72 +34,41 @@
 //! ```
 
 #[macro_use]
-mod class;
-#[macro_use]
-mod catalogue;
-
-mod assembler;
-mod body;
-mod check;
-mod client;
-mod close;
-mod code;
-#[cfg(feature = "tokio-util")]
-mod codec;
-mod content;
-mod convert;
-#[cfg(feature = "serde")]
-mod data;
-mod forward;
 mod frame;
-mod frames;
-mod framing;
+
+mod codec;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 mod generate;
-mod handshake;
-#[cfg(feature = "serde")]
-mod json;
-mod keep;
-mod kind;
-mod message;
-mod method;
 mod offset;
-mod owned;
-mod properties;
-mod raw;
-mod reader;
-mod request;
-mod sender;
-mod server;
+mod proto;
 mod topology;
-mod tracker;
 mod value;
 
 pub use crate::side::Side;
-pub use assembler::{Assembled, Assembler, AssemblyError};
-pub use body::Body;
-pub use catalogue::{access, basic, channel, confirm, connection, exchange, queue, tx};
-pub use client::{ClientConnection, ClientEvent, ClientOptions, Confirm, Token};
-pub use close::{CloseReason, ConnectionError};
-pub use code::ReplyCode;
+pub use codec::assembler::{Assembled, Assembler, AssemblyError};
+pub use codec::body::Body;
+pub use codec::content::{Content, ContentSlices};
+pub use codec::decode::{FrameBatch, Frames, OwnedFrame};
+pub use codec::forward::forward;
+pub use codec::message::{Delivery, Message, Pieces};
+pub use codec::owned::OwnedContent;
+pub use codec::raw::RawFrame;
 #[cfg(feature = "tokio-util")]
-pub use codec::{FrameBatchCodec, FrameCodec};
-pub use content::{Content, ContentSlices};
-#[cfg(feature = "serde")]
-pub use data::{from_table, to_table};
-pub use forward::forward;
+pub use codec::tokio::{FrameBatchCodec, FrameCodec};
+pub use frame::catalogue::{access, basic, channel, confirm, connection, exchange, queue, tx};
+pub use frame::code::ReplyCode;
+pub use frame::identity::ContentMethod;
+pub use frame::method::{Method, UnknownMethod};
+pub use frame::properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
+pub use frame::request::{Lend, Request};
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
-pub use frames::{FrameBatch, Frames, OwnedFrame};
-pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
-pub use kind::ContentMethod;
-pub use message::{Delivery, Message, Pieces};
-pub use method::{Method, UnknownMethod};
 pub use offset::{OffsetSpec, OffsetSpecError};
-pub use owned::OwnedContent;
-pub use properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
-pub use raw::RawFrame;
-pub use request::{Lend, Request};
-pub use server::{ServerConnection, ServerEvent, ServerOptions};
+pub use proto::client::{ClientConnection, ClientEvent, ClientOptions, Confirm, Token};
+pub use proto::handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
+pub use proto::server::{ServerConnection, ServerEvent, ServerOptions};
+pub use proto::tracker::{ConfirmTracker, Settled};
+pub use proto::{CloseReason, ConnectionError};
 pub use topology::{Renamed, Replay, ReplayStep, Topology};
-pub use tracker::{ConfirmTracker, Settled};
+#[cfg(feature = "serde")]
+pub use value::data::{from_table, to_table};
 pub use value::{Array, ArrayBuf, ArrayIter, Decimal, Table, TableBuf, TableIter, Value};

@@ -9,11 +9,11 @@ use alloc::vec::Vec;
 
 use bytes::BytesMut;
 
-use super::kind::Identity;
-use super::{Assembled, Assembler, ContentHeader, Frame, Method, OwnedContent, OwnedFrame};
-use super::{PropertiesBuf, ProtocolHeader, Side, UnknownMethod};
-use super::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::Limits;
+use crate::amqp::frame::identity::Identity;
+use crate::amqp::{Assembled, Assembler, ContentHeader, Frame, Method, OwnedContent, OwnedFrame};
+use crate::amqp::{PropertiesBuf, ProtocolHeader, Side, UnknownMethod};
+use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, Fields, Generate, PlayError, Protocol, Role, VALID};
 
 type Stage = crate::generate::Stage<OwnedFrame>;

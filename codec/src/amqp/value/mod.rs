@@ -1,6 +1,10 @@
 //! Field tables, field arrays and their values, which hold each other (spec/amqp.md, "Values").
 
 mod array;
+mod check;
+mod convert;
+#[cfg(feature = "serde")]
+pub(super) mod data;
 mod nested;
 mod table;
 

@@ -1,0 +1,284 @@
+//! A whole message, as the frames that it came in.
+
+use alloc::{borrow::Cow, vec::Vec};
+use core::{fmt, iter::FusedIterator, marker::PhantomData};
+
+use bytes::Bytes;
+
+use crate::EncodeError;
+use crate::amqp::frame::identity::Announce;
+use crate::amqp::frame::{BODY, ENVELOPE};
+use crate::amqp::{
+    Content, ContentMethod, Lend, Method, OwnedContent, OwnedFrame, Properties, basic,
+};
+use crate::wire::{ByteCount, share};
+
+/// A frame up to its payload.
+pub(crate) const OPENING: usize = ENVELOPE - 1;
+/// A header frame up to its properties: the class, the weight and the body size come first.
+pub(crate) const HEADER_START: usize = OPENING + 12;
+
+/// A message for a consumer.
+pub type Delivery<'a> = Message<'a, basic::Deliver<'static>>;
+
+/// A whole message that was announced by the method `M`.
+///
+/// It borrows its frames from the input of the connection that gave it, so it costs no allocation,
+/// copy or reference count. To hold it for longer, [`keep`](Self::keep) or
+/// [`detach`](Self::detach) it.
+///
+/// ```
+/// use harewire_codec::amqp::{Content, Delivery, Properties, basic};
+///
+/// let method = basic::Deliver { routing_key: "jobs".into(), ..Default::default() };
+/// let content = Content { channel: 1, method, properties: Properties::EMPTY, body: &[7; 5000] };
+/// let delivery = Delivery::new(&content, 4096)?;
+///
+/// assert_eq!(delivery.method().routing_key, "jobs");
+/// assert!(delivery.pieces().map(<[u8]>::len).eq([4088, 912]));
+/// assert_eq!(*delivery.body(), [7; 5000]);
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+pub struct Message<'a, M> {
+    frames: Storage<'a>,
+    layout: Layout,
+    method: PhantomData<fn() -> M>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Storage<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Bytes),
+}
+
+/// Where the parts of a message lie in its frames, which have been checked. It has no padding,
+/// with which it would be built in memory and not in registers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) channel: u16,
+    /// Where the header frame starts. The methods with content have only short strings.
+    pub(crate) header_at: u16,
+    /// The size of the header frame's payload.
+    pub(crate) header_size: u32,
+    pub(crate) body_size: usize,
+}
+
+impl Layout {
+    /// Where the first body frame starts, or the frames end.
+    #[inline]
+    pub(crate) fn body_at(&self) -> usize {
+        usize::from(self.header_at) + ENVELOPE + self.header_size as usize
+    }
+}
+
+impl<M: Lend> Message<'static, M> {
+    /// The message that a peer receives when `content` is sent under `frame_max`, for testing a
+    /// handler with no connection.
+    pub fn new<'c>(content: &Content<'c, M::View<'c>>, frame_max: u32) -> Result<Self, EncodeError>
+    where
+        M::View<'c>: ContentMethod,
+    {
+        let mut frames = Vec::new();
+        content.encode(&mut frames, frame_max)?;
+        let header_at = ENVELOPE + 4 + content.method.size_arguments()?;
+        let layout = Layout {
+            channel: content.channel,
+            header_at: header_at as u16,
+            header_size: (HEADER_START - OPENING + content.properties.as_bytes().len()) as u32,
+            body_size: content.body.len(),
+        };
+        Ok(Self::from_parts(Storage::Shared(frames.into()), layout))
+    }
+}
+
+impl<'a, M> Message<'a, M> {
+    #[inline]
+    pub(crate) fn from_parts(frames: Storage<'a>, layout: Layout) -> Self {
+        Self { frames, layout, method: PhantomData }
+    }
+
+    /// Gives it the type of its method, which the caller has looked at.
+    pub(crate) fn typed<N>(self) -> Message<'a, N> {
+        Message::from_parts(self.frames, self.layout)
+    }
+
+    /// The channel that it came on.
+    #[inline]
+    pub fn channel(&self) -> u16 {
+        self.layout.channel
+    }
+
+    /// The arguments of its method, such as the delivery tag and the routing key.
+    #[inline(always)]
+    pub fn method(&self) -> M::View<'_>
+    where
+        M: Lend,
+    {
+        let payload = self.method_payload();
+        match Method::common(payload).and_then(M::select) {
+            Some(method) => method,
+            None => M::select(parse(payload)).expect("a message has the type of its method"),
+        }
+    }
+
+    pub(crate) fn any_method(&self) -> Method<'_> {
+        parse(self.method_payload())
+    }
+
+    #[inline]
+    fn method_payload(&self) -> &[u8] {
+        &self.as_bytes()[OPENING..usize::from(self.layout.header_at) - 1]
+    }
+
+    /// Its properties. An error from reading them belongs to this message alone.
+    #[inline]
+    pub fn properties(&self) -> Properties<'_> {
+        let (header_at, body_at) = (self.layout.header_at, self.layout.body_at());
+        Properties::from_bytes(&self.as_bytes()[usize::from(header_at) + HEADER_START..body_at - 1])
+    }
+
+    /// The length of its body.
+    #[inline]
+    pub fn body_size(&self) -> usize {
+        self.layout.body_size
+    }
+
+    /// Its body. One that came in several frames is joined, which [`pieces`](Self::pieces) avoids.
+    #[inline]
+    pub fn body(&self) -> Cow<'_, [u8]> {
+        let frames = &self.as_bytes()[self.layout.body_at()..];
+        match frames {
+            [_, _, _, _, _, _, _, body @ .., _] if body.len() == self.layout.body_size => {
+                Cow::Borrowed(body)
+            }
+            [] => Cow::Borrowed(&[]),
+            _ => Cow::Owned(join(frames, self.layout.body_size)),
+        }
+    }
+
+    /// Its body as the pieces that it came in, with no copy. None of them is empty.
+    #[inline]
+    pub fn pieces(&self) -> Pieces<'_> {
+        Pieces(&self.as_bytes()[self.layout.body_at()..])
+    }
+
+    /// Its frames as they were on the wire, without any that came between them.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        match &self.frames {
+            Storage::Borrowed(frames) => frames,
+            Storage::Shared(frames) => frames,
+        }
+    }
+
+    /// Keeps it for the cost of one reference count, if the connection's input was a slice of
+    /// `input`. Otherwise it is copied.
+    ///
+    /// It then keeps all of that buffer alive. To keep a small message for long,
+    /// [`detach`](Self::detach) it.
+    #[inline]
+    pub fn keep(self, input: &Bytes) -> Message<'static, M> {
+        let frames = match self.frames {
+            Storage::Borrowed(frames) => share(input, frames),
+            Storage::Shared(frames) => frames,
+        };
+        Message::from_parts(Storage::Shared(frames), self.layout)
+    }
+
+    /// A copy that depends on no buffer.
+    #[must_use]
+    pub fn detach(&self) -> Message<'static, M> {
+        Message::from_parts(Storage::Shared(Bytes::copy_from_slice(self.as_bytes())), self.layout)
+    }
+
+    /// Turns a slice of a kept message, such as a piece of its body, into `Bytes` without copying
+    /// it. Any other slice is copied.
+    #[inline]
+    pub fn share(&self, part: &[u8]) -> Bytes {
+        match &self.frames {
+            Storage::Shared(frames) => share(frames, part),
+            Storage::Borrowed(_) => Bytes::copy_from_slice(part),
+        }
+    }
+}
+
+impl<M> From<&Message<'_, M>> for OwnedContent {
+    fn from(message: &Message<'_, M>) -> Self {
+        let Layout { channel, header_at, .. } = message.layout;
+        let (method, header) =
+            message.as_bytes()[..message.layout.body_at()].split_at(header_at.into());
+        let frame = |bytes| OwnedFrame::from_checked(message.share(bytes));
+        let body = match message.body() {
+            Cow::Borrowed(body) => message.share(body),
+            Cow::Owned(body) => body.into(),
+        };
+        Self { channel, method: frame(method), header: frame(header), body }
+    }
+}
+
+impl Delivery<'_> {
+    /// The method that acknowledges this delivery and no other.
+    #[inline]
+    pub fn ack(&self) -> basic::Ack {
+        basic::Ack { delivery_tag: self.method().delivery_tag, multiple: false }
+    }
+}
+
+#[inline(never)]
+fn parse(payload: &[u8]) -> Method<'_> {
+    Method::parse(payload).expect("a method is parsed before its message is made")
+}
+
+#[inline(never)]
+fn join(frames: &[u8], size: usize) -> Vec<u8> {
+    let mut body = Vec::with_capacity(size);
+    Pieces(frames).for_each(|piece| body.extend_from_slice(piece));
+    body
+}
+
+impl<M> Clone for Message<'_, M> {
+    fn clone(&self) -> Self {
+        Self::from_parts(self.frames.clone(), self.layout)
+    }
+}
+
+impl<M> fmt::Debug for Message<'_, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("channel", &self.channel())
+            .field("method", &self.any_method())
+            .field("properties", &self.properties())
+            .field("body", &ByteCount(self.body_size()))
+            .finish()
+    }
+}
+
+/// The pieces of a [`Message`]'s body, in order.
+#[derive(Clone)]
+pub struct Pieces<'a>(&'a [u8]);
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let (&[BODY, _, _, a, b, c, d], rest) = self.0.split_first_chunk()? else {
+                return None;
+            };
+            let (piece, rest) = rest.split_at_checked(u32::from_be_bytes([a, b, c, d]) as usize)?;
+            self.0 = rest.get(1..)?;
+            if !piece.is_empty() {
+                return Some(piece);
+            }
+        }
+    }
+}
+
+impl FusedIterator for Pieces<'_> {}
+
+impl fmt::Debug for Pieces<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone().map(|piece| ByteCount(piece.len()))).finish()
+    }
+}

@@ -1,0 +1,618 @@
+//! Every method, class by class (spec/amqp.md, "Methods"). `class.rs` says what an entry means.
+
+use bstr::BStr;
+
+use crate::Secret;
+use crate::amqp::frame::identity::Identity;
+use crate::amqp::{ReplyCode, Table};
+use crate::wire::format::{Bit, LastBit, Len8, Len32};
+
+methods! {
+    /// Opening, tuning and closing a connection. These methods go on channel 0.
+    class connection = 10 {
+        /// Opens the handshake (server).
+        Start<'a> as ConnectionStart = 10 "connection.start" -> StartOk<'static> {
+            /// The protocol's major version: 0.
+            pub version_major: u8,
+            /// The protocol's minor version: 9.
+            pub version_minor: u8 = 9,
+            /// The product, its version and its `capabilities`.
+            pub server_properties: Table<'a>,
+            /// The SASL mechanisms on offer, separated by spaces.
+            pub mechanisms: &'a BStr as Len32,
+            /// The locales on offer, separated by spaces.
+            pub locales: &'a BStr as Len32,
+        }
+
+        /// Picks a mechanism and logs in (client).
+        StartOk<'a> as ConnectionStartOk = 11 "connection.start-ok" {
+            /// The product, its `capabilities` and the `connection_name`.
+            pub client_properties: Table<'a>,
+            /// The SASL mechanism.
+            pub mechanism: &'a BStr as Len8,
+            /// The mechanism's first response.
+            pub response: Secret<'a> as Len32,
+            /// One of the locales on offer.
+            pub locale: &'a BStr as Len8,
+        }
+
+        /// Asks for more proof of identity (server).
+        Secure<'a> as ConnectionSecure = 20 "connection.secure" -> SecureOk<'static> {
+            /// The SASL challenge.
+            pub challenge: &'a BStr as Len32,
+        }
+
+        /// Answers a challenge (client).
+        SecureOk<'a> as ConnectionSecureOk = 21 "connection.secure-ok" {
+            /// The SASL response.
+            pub response: Secret<'a> as Len32,
+        }
+
+        /// Offers limits (server).
+        Tune as ConnectionTune = 30 "connection.tune" -> TuneOk {
+            /// The most channels that may be open, or 0 for no limit.
+            pub channel_max: u16,
+            /// The largest frame in bytes, envelope included, or 0 for no limit.
+            pub frame_max: u32,
+            /// The heartbeat interval in seconds, or 0 for none.
+            pub heartbeat: u16,
+        }
+
+        /// Settles the limits (client). A maximum above the offer gets the socket closed.
+        TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" {
+            /// The most channels that may be open, or 0 for no limit.
+            pub channel_max: u16,
+            /// The largest frame in bytes, envelope included, or 0 for no limit.
+            pub frame_max: u32,
+            /// The heartbeat interval in seconds, or 0 for none.
+            pub heartbeat: u16,
+        }
+
+        /// Enters a virtual host (client).
+        Open<'a> as ConnectionOpen = 40 "connection.open" -> OpenOk<'static> {
+            /// The virtual host's name. The default is `/`.
+            pub virtual_host: &'a BStr as Len8 = BStr::new("/"),
+            /// Reserved: empty.
+            pub capabilities: &'a BStr as Len8,
+            /// Reserved: false.
+            pub insist: bool as LastBit<0>,
+        }
+
+        /// Ends the handshake (server).
+        OpenOk<'a> as ConnectionOpenOk = 41 "connection.open-ok" {
+            /// Reserved: empty.
+            pub known_hosts: &'a BStr as Len8,
+        }
+
+        /// Closes the connection (either side).
+        Close<'a> as ConnectionClose = 50 "connection.close" -> CloseOk {
+            /// Why it is closing.
+            pub reply_code: ReplyCode,
+            /// The reason in words, which differ between broker versions.
+            pub reply_text: &'a BStr as Len8,
+            /// The class of the method at fault, or 0.
+            pub class_id: u16,
+            /// The id of the method at fault, or 0.
+            pub method_id: u16,
+        }
+
+        /// Confirms a close (either side).
+        CloseOk as ConnectionCloseOk = 51 "connection.close-ok" {}
+
+        /// Says that a resource alarm has stopped the server reading from this connection.
+        Blocked<'a> as ConnectionBlocked = 60 "connection.blocked" {
+            /// The resource that is low.
+            pub reason: &'a BStr as Len8,
+        }
+
+        /// Says that the server is reading again.
+        Unblocked as ConnectionUnblocked = 61 "connection.unblocked" {}
+
+        /// Renews the credential, such as a token, of an open connection (client).
+        UpdateSecret<'a> as ConnectionUpdateSecret = 70 "connection.update-secret" -> UpdateSecretOk {
+            /// The new credential.
+            pub new_secret: Secret<'a> as Len32,
+            /// Why, for the broker's log.
+            pub reason: &'a BStr as Len8,
+        }
+
+        /// Confirms a renewal (server).
+        UpdateSecretOk as ConnectionUpdateSecretOk = 71 "connection.update-secret-ok" {}
+    }
+
+    /// Opening and closing channels.
+    class channel = 20 {
+        /// Opens the channel that it is sent on (client).
+        Open<'a> as ChannelOpen = 10 "channel.open" -> OpenOk<'static> {
+            /// Reserved: empty.
+            pub out_of_band: &'a BStr as Len8,
+        }
+
+        /// Confirms that the channel is open (server).
+        OpenOk<'a> as ChannelOpenOk = 11 "channel.open-ok" {
+            /// Reserved: empty.
+            pub channel_id: &'a BStr as Len32,
+        }
+
+        /// Pauses or resumes content from the peer (either side). RabbitMQ refuses a pause.
+        Flow as ChannelFlow = 20 "channel.flow" -> FlowOk {
+            /// Whether content may flow. The default is true.
+            pub active: bool as LastBit<0> = true,
+        }
+
+        /// Confirms a pause or resumption (either side).
+        FlowOk as ChannelFlowOk = 21 "channel.flow-ok" {
+            /// Whether content now flows. The default is true.
+            pub active: bool as LastBit<0> = true,
+        }
+
+        /// Closes the channel (either side).
+        Close<'a> as ChannelClose = 40 "channel.close" -> CloseOk {
+            /// Why it is closing.
+            pub reply_code: ReplyCode,
+            /// The reason in words, which differ between broker versions.
+            pub reply_text: &'a BStr as Len8,
+            /// The class of the method at fault, or 0.
+            pub class_id: u16,
+            /// The id of the method at fault, or 0.
+            pub method_id: u16,
+        }
+
+        /// Confirms a close (either side).
+        CloseOk as ChannelCloseOk = 41 "channel.close-ok" {}
+    }
+
+    /// Access tickets, a leftover from AMQP 0-8 that RabbitMQ answers and ignores.
+    class access = 30 {
+        /// Asks for a ticket (client).
+        Request<'a> as AccessRequest = 10 "access.request" -> RequestOk {
+            /// The realm's name.
+            pub realm: &'a BStr as Len8,
+            /// Asks for exclusive access.
+            pub exclusive: bool as Bit<0>,
+            /// Asks to look resources up.
+            pub passive: bool as Bit<1>,
+            /// Asks to create resources.
+            pub active: bool as Bit<2>,
+            /// Asks to publish.
+            pub write: bool as Bit<3>,
+            /// Asks to consume.
+            pub read: bool as LastBit<4>,
+        }
+
+        /// Grants a ticket (server).
+        RequestOk as AccessRequestOk = 11 "access.request-ok" {
+            /// Always 1.
+            pub ticket: u16,
+        }
+    }
+
+    /// Declaring, binding and deleting exchanges. Clients send the requests.
+    class exchange = 40 {
+        /// Creates an exchange, or checks that the one that exists is the same.
+        Declare<'a> as ExchangeDeclare = 10 "exchange.declare" -> DeclareOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// `direct`, `fanout`, `topic`, `headers` or a plugin's type. The protocol calls it `type`.
+            pub kind ["type"]: &'a BStr as Len8,
+            /// Only checks that the exchange exists.
+            pub passive: bool as Bit<0>,
+            /// Keeps it across a restart.
+            pub durable: bool as Bit<1>,
+            /// Deletes it with its last binding.
+            pub auto_delete: bool as Bit<2>,
+            /// Lets only other exchanges publish to it.
+            pub internal: bool as Bit<3>,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<4>,
+            /// Extensions, whose names mostly start with `x-`.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms a declaration.
+        DeclareOk as ExchangeDeclareOk = 11 "exchange.declare-ok" {}
+
+        /// Deletes an exchange and its bindings.
+        Delete<'a> as ExchangeDelete = 20 "exchange.delete" -> DeleteOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// Fails if it has bindings.
+            pub if_unused: bool as Bit<0>,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<1>,
+        }
+
+        /// Confirms a deletion.
+        DeleteOk as ExchangeDeleteOk = 21 "exchange.delete-ok" {}
+
+        /// Routes messages from one exchange to another.
+        Bind<'a> as ExchangeBind = 30 "exchange.bind" -> BindOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The exchange that receives the messages.
+            pub destination: &'a BStr as Len8,
+            /// The exchange that they are routed from.
+            pub source: &'a BStr as Len8,
+            /// The key or pattern to match.
+            pub routing_key: &'a BStr as Len8,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+            /// What a headers exchange matches on.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms a binding.
+        BindOk as ExchangeBindOk = 31 "exchange.bind-ok" {}
+
+        /// Removes a binding between exchanges.
+        Unbind<'a> as ExchangeUnbind = 40 "exchange.unbind" -> UnbindOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The exchange that receives the messages.
+            pub destination: &'a BStr as Len8,
+            /// The exchange that they are routed from.
+            pub source: &'a BStr as Len8,
+            /// The key or pattern to match.
+            pub routing_key: &'a BStr as Len8,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+            /// What a headers exchange matches on.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms that the binding is gone.
+        UnbindOk as ExchangeUnbindOk = 51 "exchange.unbind-ok" {}
+    }
+
+    /// Declaring, binding, purging and deleting queues. Clients send the requests.
+    class queue = 50 {
+        /// Creates a queue, or checks that the one that exists is the same.
+        Declare<'a> as QueueDeclare = 10 "queue.declare" -> DeclareOk<'static> unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name. If it is empty the broker makes one up.
+            pub queue: &'a BStr as Len8,
+            /// Only checks that the queue exists.
+            pub passive: bool as Bit<0>,
+            /// Keeps it across a restart.
+            pub durable: bool as Bit<1>,
+            /// Ties it to this connection.
+            pub exclusive: bool as Bit<2>,
+            /// Deletes it when its last consumer leaves.
+            pub auto_delete: bool as Bit<3>,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<4>,
+            /// Extensions, whose names mostly start with `x-`.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms a declaration.
+        DeclareOk<'a> as QueueDeclareOk = 11 "queue.declare-ok" {
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// The messages that are ready for delivery.
+            pub message_count: u32,
+            /// The queue's consumers.
+            pub consumer_count: u32,
+        }
+
+        /// Routes messages from an exchange to a queue.
+        Bind<'a> as QueueBind = 20 "queue.bind" -> BindOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// The exchange's name.
+            pub exchange: &'a BStr as Len8,
+            /// The key or pattern to match.
+            pub routing_key: &'a BStr as Len8,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+            /// What a headers exchange matches on.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms a binding.
+        BindOk as QueueBindOk = 21 "queue.bind-ok" {}
+
+        /// Discards the messages that are ready for delivery.
+        Purge<'a> as QueuePurge = 30 "queue.purge" -> PurgeOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+        }
+
+        /// Confirms a purge.
+        PurgeOk as QueuePurgeOk = 31 "queue.purge-ok" {
+            /// The messages that were discarded.
+            pub message_count: u32,
+        }
+
+        /// Deletes a queue.
+        Delete<'a> as QueueDelete = 40 "queue.delete" -> DeleteOk unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// Fails if it has consumers.
+            pub if_unused: bool as Bit<0>,
+            /// Fails if it has messages.
+            pub if_empty: bool as Bit<1>,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<2>,
+        }
+
+        /// Confirms a deletion.
+        DeleteOk as QueueDeleteOk = 41 "queue.delete-ok" {
+            /// The messages that were discarded.
+            pub message_count: u32,
+        }
+
+        /// Removes a binding. Unlike its neighbours it has no `nowait`.
+        Unbind<'a> as QueueUnbind = 50 "queue.unbind" -> UnbindOk {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// The exchange's name.
+            pub exchange: &'a BStr as Len8,
+            /// The binding's key.
+            pub routing_key: &'a BStr as Len8,
+            /// The binding's arguments.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms that the binding is gone.
+        UnbindOk as QueueUnbindOk = 51 "queue.unbind-ok" {}
+    }
+
+    /// Publishing, consuming and acknowledging messages.
+    class basic = 60 with GetReply {
+        /// Limits unacknowledged deliveries (client).
+        Qos as BasicQos = 10 "basic.qos" -> QosOk {
+            /// A limit in bytes. RabbitMQ accepts only 0.
+            pub prefetch_size: u32,
+            /// A limit in messages, or 0 for none.
+            pub prefetch_count: u16,
+            /// Applies it to the whole channel instead of each consumer started afterwards.
+            pub global: bool as LastBit<0>,
+        }
+
+        /// Confirms a limit (server).
+        QosOk as BasicQosOk = 11 "basic.qos-ok" {}
+
+        /// Starts a consumer (client).
+        Consume<'a> as BasicConsume = 20 "basic.consume" -> ConsumeOk<'static> unless nowait {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// The consumer's name on its channel. If it is empty the broker makes one up.
+            pub consumer_tag: &'a BStr as Len8,
+            /// Ignored by RabbitMQ.
+            pub no_local: bool as Bit<0>,
+            /// Counts messages as acknowledged once they are sent.
+            pub no_ack: bool as Bit<1>,
+            /// Keeps other consumers off the queue.
+            pub exclusive: bool as Bit<2>,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<3>,
+            /// Extensions, whose names mostly start with `x-`.
+            pub arguments: Table<'a>,
+        }
+
+        /// Confirms that a consumer has started (server).
+        ConsumeOk<'a> as BasicConsumeOk = 21 "basic.consume-ok" {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+        }
+
+        /// Ends a consumer (either side). The server sends it with `nowait` when the queue goes away.
+        Cancel<'a> as BasicCancel = 30 "basic.cancel" -> CancelOk<'static> unless nowait {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+        }
+
+        /// Confirms that a consumer has ended (either side).
+        CancelOk<'a> as BasicCancelOk = 31 "basic.cancel-ok" {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+        }
+
+        /// Publishes the content that follows (client).
+        Publish<'a> as BasicPublish = 40 "basic.publish" {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// What the exchange routes on.
+            pub routing_key: &'a BStr as Len8,
+            /// Asks for a [`Return`] if no queue takes the message.
+            pub mandatory: bool as Bit<0>,
+            /// RabbitMQ closes the connection if this is set.
+            pub immediate: bool as LastBit<1>,
+        }
+
+        /// Gives back a message that could not be routed, ahead of its confirm (server). Content follows.
+        Return<'a> as BasicReturn = 50 "basic.return" {
+            /// Why it was returned.
+            pub reply_code: ReplyCode,
+            /// The reason in words, which differ between broker versions.
+            pub reply_text: &'a BStr as Len8,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// The key that the message was published with.
+            pub routing_key: &'a BStr as Len8,
+        }
+
+        /// Hands a consumer the content that follows (server).
+        Deliver<'a> as BasicDeliver = 60 "basic.deliver" {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+            /// The delivery's number on its channel, from 1.
+            pub delivery_tag: u64,
+            /// Whether the message may have been delivered before.
+            pub redelivered: bool as LastBit<0>,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// The key that the message was published with.
+            pub routing_key: &'a BStr as Len8,
+        }
+
+        /// Fetches one message (client).
+        Get<'a> as BasicGet = 70 "basic.get" -> GetReply<'static> {
+            /// Reserved: 0.
+            pub ticket: u16,
+            /// The queue's name.
+            pub queue: &'a BStr as Len8,
+            /// Counts messages as acknowledged once they are sent.
+            pub no_ack: bool as LastBit<0>,
+        }
+
+        /// Answers a [`Get`] with the content that follows (server).
+        GetOk<'a> as BasicGetOk = 71 "basic.get-ok" {
+            /// The delivery's number on its channel, from 1.
+            pub delivery_tag: u64,
+            /// Whether the message may have been delivered before.
+            pub redelivered: bool as LastBit<0>,
+            /// The exchange's name. The default exchange's is empty.
+            pub exchange: &'a BStr as Len8,
+            /// The key that the message was published with.
+            pub routing_key: &'a BStr as Len8,
+            /// The messages left in the queue.
+            pub message_count: u32,
+        }
+
+        /// Answers a [`Get`] on an empty queue (server).
+        GetEmpty<'a> as BasicGetEmpty = 72 "basic.get-empty" {
+            /// Reserved: empty.
+            pub cluster_id: &'a BStr as Len8,
+        }
+
+        /// Acknowledges deliveries (client) or confirms publishes (server).
+        Ack as BasicAck = 80 "basic.ack" {
+            /// The number of the delivery or publish.
+            pub delivery_tag: u64,
+            /// Also covers every unsettled one below it. With tag 0 it covers all.
+            pub multiple: bool as LastBit<0>,
+        }
+
+        /// Refuses one delivery (client).
+        Reject as BasicReject = 90 "basic.reject" {
+            /// The delivery's number on its channel, from 1.
+            pub delivery_tag: u64,
+            /// Puts the message back in its queue instead of discarding it.
+            pub requeue: bool as LastBit<0>,
+        }
+
+        /// Like [`Recover`], with no reply (client). Deprecated by the protocol.
+        RecoverAsync as BasicRecoverAsync = 100 "basic.recover-async" {
+            /// RabbitMQ accepts only true, which is the default.
+            pub requeue: bool as LastBit<0> = true,
+        }
+
+        /// Asks for every unacknowledged delivery again (client).
+        Recover as BasicRecover = 110 "basic.recover" -> RecoverOk {
+            /// RabbitMQ accepts only true, which is the default.
+            pub requeue: bool as LastBit<0> = true,
+        }
+
+        /// Confirms a recovery (server).
+        RecoverOk as BasicRecoverOk = 111 "basic.recover-ok" {}
+
+        /// Refuses deliveries (client) or publishes (server).
+        Nack as BasicNack = 120 "basic.nack" {
+            /// The number of the delivery or publish.
+            pub delivery_tag: u64,
+            /// Also covers every unsettled one below it. With tag 0 it covers all.
+            pub multiple: bool as Bit<0>,
+            /// Puts refused deliveries back in their queues. It means nothing from the server.
+            pub requeue: bool as LastBit<1>,
+        }
+
+        /// Grants a consumer credit (client). Only 3.x brokers know it.
+        Credit<'a> as BasicCredit = 200 "basic.credit" -> CreditOk {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+            /// How many messages may be delivered.
+            pub credit: u32,
+            /// Uses the credit up if the queue runs empty.
+            pub drain: bool as LastBit<0>,
+        }
+
+        /// Confirms a grant (server).
+        CreditOk as BasicCreditOk = 201 "basic.credit-ok" {
+            /// The messages that are ready for delivery.
+            pub available: u32,
+        }
+
+        /// Says that unused credit was drained (server). Only 3.x brokers send it.
+        CreditDrained<'a> as BasicCreditDrained = 202 "basic.credit-drained" {
+            /// The consumer's name on its channel.
+            pub consumer_tag: &'a BStr as Len8,
+            /// How much was drained.
+            pub credit_drained: u32,
+        }
+    }
+
+    /// Publisher confirms, which arrive as [`basic::Ack`] and
+    /// [`basic::Nack`].
+    class confirm = 85 {
+        /// Turns confirms on, and numbers the channel's publishes from 1 (client).
+        Select as ConfirmSelect = 10 "confirm.select" -> SelectOk unless nowait {
+            /// Asks for no reply. An error still closes the channel.
+            pub nowait: bool as LastBit<0>,
+        }
+
+        /// Confirms that they are on (server).
+        SelectOk as ConfirmSelectOk = 11 "confirm.select-ok" {}
+    }
+
+    /// Transactions. Clients send the requests.
+    class tx = 90 {
+        /// Makes the channel transactional, which excludes confirms.
+        Select as TxSelect = 10 "tx.select" -> SelectOk {}
+
+        /// Confirms that the channel is transactional.
+        SelectOk as TxSelectOk = 11 "tx.select-ok" {}
+
+        /// Applies the publishes and acknowledgements since the last commit or rollback.
+        Commit as TxCommit = 20 "tx.commit" -> CommitOk {}
+
+        /// Confirms a commit.
+        CommitOk as TxCommitOk = 21 "tx.commit-ok" {}
+
+        /// Discards the publishes and acknowledgements since the last commit or rollback.
+        Rollback as TxRollback = 30 "tx.rollback" -> RollbackOk {}
+
+        /// Confirms a rollback.
+        RollbackOk as TxRollbackOk = 31 "tx.rollback-ok" {}
+    }
+}
+
+mod by_hand {
+    use super::{Identity, basic::GetEmpty, basic::GetOk};
+
+    /// The two answers to [`Get`](super::basic::Get).
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub enum GetReply<'a> {
+        /// A message follows.
+        Ok(GetOk<'a>),
+        /// The queue is empty.
+        Empty(GetEmpty<'a>),
+    }
+
+    impl Identity for GetReply<'_> {
+        const ID: u32 = GetOk::ID;
+        const NAME: &'static str = GetOk::NAME;
+    }
+}

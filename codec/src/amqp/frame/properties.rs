@@ -1,0 +1,383 @@
+//! Message properties, in wire form and as fields.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use bstr::BStr;
+
+use crate::amqp::Table;
+use crate::wire::format::{Format, Len8, Plain};
+use crate::wire::read::{self, Locate, Parsed, Step};
+use crate::wire::write::{Buffer, Writer};
+use crate::{DecodeError, EncodeError, Limits};
+
+/// The properties of a message, read on demand.
+///
+/// Each accessor steps over the properties before its own, which is fastest for one or two. For
+/// more, [`fields`](Self::fields) reads all in one pass. An error belongs to this message alone,
+/// and sending the properties on copies their bytes whether they can be read or not.
+///
+/// ```
+/// use harewire_codec::amqp::Properties;
+///
+/// let properties = Properties::from_bytes(b"\x90\x00\x0atext/plain\x02");
+/// assert_eq!(properties.content_type()?, Some("text/plain".into()));
+/// assert_eq!(properties.fields()?.delivery_mode, Some(2));
+/// # Ok::<(), harewire_codec::DecodeError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Properties<'a>(&'a [u8]);
+
+impl<'a> Properties<'a> {
+    /// Has no property set.
+    pub const EMPTY: Self = Self(&[0, 0]);
+
+    /// Views the flags word and the properties after it. Nothing is checked until they are read.
+    #[inline]
+    pub const fn from_bytes(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// The flags word and the properties after it.
+    #[inline]
+    pub const fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Reads every property.
+    #[inline(always)]
+    pub fn fields(&self) -> Result<PropertyFields<'a>, DecodeError> {
+        let bytes = self.0;
+        attempt!(bytes, PropertyFields::parse(bytes))
+    }
+
+    /// Checks every property, and the headers at every depth.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        self.fields()?
+            .headers
+            .map_or(Ok(()), |headers| headers.validate(limits))
+            .relative_to(self.0)
+    }
+}
+
+/// A place in the properties, and the flags that say which of them are there (spec/amqp.md,
+/// "Content"). The two lowest flags are ignored, as the broker does: one is unused, and the other
+/// announces a second word that never comes.
+struct Flagged<'a> {
+    flags: u16,
+    rest: &'a [u8],
+}
+
+impl<'a> Flagged<'a> {
+    #[inline]
+    fn new(input: &'a [u8]) -> Step<Self> {
+        let (rest, flags) = read::u16(input, "the property flags")?;
+        Ok(Self { flags, rest })
+    }
+
+    #[inline]
+    fn has(&self, flag: u16) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// Reads the property that is next in order, if its flag is set.
+    #[inline(always)]
+    fn take<F: Format<'a, T>, T>(&mut self, flag: u16, what: &'static str) -> Step<Option<T>> {
+        if !self.has(flag) {
+            return Ok(None);
+        }
+        let (rest, value) = F::parse(self.rest, what)?;
+        self.rest = rest;
+        Ok(Some(value))
+    }
+}
+
+/// Derives everything that depends on the list of properties: a line for each in each function.
+macro_rules! properties {
+    ($($(#[$meta:meta])* $flag:literal $field:ident $([$key:literal])?: $ty:ty as $format:ty,)*) => {
+        /// Every property as a field, for building [`Properties`] or changing some.
+        ///
+        /// An absent property and an empty one differ.
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        pub struct PropertyFields<'a> {
+            $($(#[$meta])* pub $field: Option<$ty>,)*
+        }
+
+        impl<'a> Properties<'a> {
+            $(
+                $(#[$meta])*
+                #[inline(always)]
+                pub fn $field(&self) -> Result<Option<$ty>, DecodeError> {
+                    let this = *self;
+                    attempt!(this.0, {
+                        let Some(mut input) = this.seek($flag)? else { return Ok(None) };
+                        input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))
+                    })
+                }
+            )*
+
+            /// The input from the property with this flag on. Inlined with a constant flag, it
+            /// keeps only the steps before that property.
+            #[inline(always)]
+            fn seek(&self, wanted: u16) -> Step<Option<Flagged<'a>>> {
+                let mut input = Flagged::new(self.0)?;
+                if !input.has(wanted) {
+                    return Ok(None);
+                }
+                $(if $flag > wanted {
+                    input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))?;
+                })*
+                Ok(Some(input))
+            }
+        }
+
+        impl<'a> PropertyFields<'a> {
+            #[inline(always)]
+            fn parse(input: &'a [u8]) -> Step<Self> {
+                let mut input = Flagged::new(input)?;
+                $(let $field = input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))?;)*
+                read::end(input.rest, "the properties")?;
+                Ok(Self { $($field,)* })
+            }
+
+            /// The flags and the encoded size.
+            #[inline]
+            fn measure(&self) -> Result<(u16, usize), EncodeError> {
+                let (mut flags, mut size) = (0, 2);
+                $(
+                    if let Some(value) = &self.$field {
+                        let what = concat!("the property ", stringify!($field));
+                        flags |= $flag;
+                        size += <$format as Format<'a, $ty>>::size(value, what)?;
+                    }
+                )*
+                Ok((flags, size))
+            }
+
+            #[inline]
+            fn write(&self, out: &mut Writer<'_>) {
+                $(
+                    if let Some(value) = &self.$field {
+                        <$format as Format<'a, $ty>>::write(value, out);
+                    }
+                )*
+            }
+        }
+
+        /// Shows the properties that are present.
+        impl fmt::Debug for PropertyFields<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let mut out = f.debug_struct("Properties");
+                $(
+                    if let Some(value) = &self.$field {
+                        out.field(stringify!($field), value);
+                    }
+                )*
+                out.finish()
+            }
+        }
+
+        #[cfg(feature = "serde")]
+        impl serde::Serialize for PropertyFields<'_> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let mut map = serializer.serialize_map(None)?;
+                $(crate::wire::json::Field::add(&self.$field, key_of!($field $($key)?), &mut map)?;)*
+                serde::ser::SerializeMap::end(map)
+            }
+        }
+    };
+}
+
+properties! {
+    /// The body's MIME type.
+    0x8000 content_type: &'a BStr as Len8,
+    /// The body's MIME encoding.
+    0x4000 content_encoding: &'a BStr as Len8,
+    /// The application's headers.
+    0x2000 headers: Table<'a> as Plain,
+    /// 2 for a persistent message and 1 for a transient one.
+    0x1000 delivery_mode: u8 as Plain,
+    /// The priority, where higher is sooner.
+    0x0800 priority: u8 as Plain,
+    /// Ties a reply to its request.
+    0x0400 correlation_id: &'a BStr as Len8,
+    /// The queue that replies go to.
+    0x0200 reply_to: &'a BStr as Len8,
+    /// The time to live, as decimal milliseconds.
+    0x0100 expiration: &'a BStr as Len8,
+    /// The application's id for the message.
+    0x0080 message_id: &'a BStr as Len8,
+    /// The raw 64 bits, which should be Unix seconds and are sometimes not.
+    0x0040 timestamp: u64 as Plain,
+    /// The application's type for the message. The protocol calls it `type`.
+    0x0020 kind ["type"]: &'a BStr as Len8,
+    /// The publishing user, which the broker checks against the login.
+    0x0010 user_id: &'a BStr as Len8,
+    /// The publishing application.
+    0x0008 app_id: &'a BStr as Len8,
+    /// Reserved.
+    0x0004 cluster_id: &'a BStr as Len8,
+}
+
+impl Default for Properties<'_> {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl fmt::Debug for Properties<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.fields() {
+            Ok(fields) => fields.fmt(f),
+            Err(error) => f.debug_tuple("Properties").field(&error).finish(),
+        }
+    }
+}
+
+impl<'a> Format<'a, Properties<'a>> for Plain {
+    #[inline(always)]
+    fn parse(input: &'a [u8], _: &'static str) -> Parsed<'a, Properties<'a>> {
+        Ok((&[], Properties(input)))
+    }
+
+    #[inline]
+    fn size(properties: &Properties<'a>, _: &'static str) -> Result<usize, EncodeError> {
+        Ok(properties.0.len())
+    }
+
+    #[inline]
+    fn write(properties: &Properties<'a>, out: &mut Writer<'_>) {
+        out.bytes(properties.0);
+    }
+
+    fn validate(properties: &Properties<'a>, limits: &Limits) -> Result<(), DecodeError> {
+        properties.validate(limits)
+    }
+}
+
+/// Owned [`Properties`], and the way to build them.
+///
+/// ```
+/// use harewire_codec::amqp::{PropertiesBuf, PropertyFields};
+///
+/// let properties = PropertiesBuf::new(&PropertyFields {
+///     content_type: Some("application/json".into()),
+///     delivery_mode: Some(2),
+///     ..Default::default()
+/// })?;
+/// assert_eq!(properties.view().delivery_mode()?, Some(2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PropertiesBuf(Vec<u8>);
+
+impl PropertiesBuf {
+    /// Encodes `fields`. Fails if a string is over 255 bytes.
+    pub fn new(fields: &PropertyFields<'_>) -> Result<Self, EncodeError> {
+        let mut properties = Self(Vec::new());
+        properties.set(fields)?;
+        Ok(properties)
+    }
+
+    /// Replaces every property and keeps the memory. After an error they are as they were.
+    #[inline]
+    pub fn set(&mut self, fields: &PropertyFields<'_>) -> Result<(), EncodeError> {
+        fields.into_properties(&mut self.0).map(drop)
+    }
+
+    /// Lends the properties for reading or sending.
+    #[inline]
+    pub fn view(&self) -> Properties<'_> {
+        Properties(&self.0)
+    }
+}
+
+impl Default for PropertiesBuf {
+    fn default() -> Self {
+        Properties::EMPTY.into()
+    }
+}
+
+impl From<Properties<'_>> for PropertiesBuf {
+    fn from(properties: Properties<'_>) -> Self {
+        Self(properties.0.into())
+    }
+}
+
+impl<'a> From<&'a PropertiesBuf> for Properties<'a> {
+    #[inline]
+    fn from(properties: &'a PropertiesBuf) -> Self {
+        properties.view()
+    }
+}
+
+impl fmt::Debug for PropertiesBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}
+
+/// What a message can be published with: [`Properties`], a `&`[`PropertiesBuf`], or
+/// [`PropertyFields`] that are encoded on the way. This trait is sealed.
+///
+/// ```
+/// use harewire_codec::amqp::{Content, IntoProperties, PropertyFields, basic};
+///
+/// let (mut wire, mut scratch) = (Vec::new(), Vec::new());
+/// for id in ["m-1", "m-2"] {
+///     let fields = PropertyFields { message_id: Some(id.into()), ..Default::default() };
+///     let properties = fields.into_properties(&mut scratch)?;
+///     Content { channel: 1, method: basic::Publish::default(), properties, body: b"hi" }
+///         .encode(&mut wire, 131_072)?;
+/// }
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait IntoProperties<'a>: Sealed<'a> {
+    /// The properties in wire form. Fields are encoded into `scratch`, in place of what it held,
+    /// and that fails if a string is over 255 bytes. The other types leave it alone.
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's;
+}
+
+trait Sealed<'a> {}
+
+impl<'a, T: Into<Properties<'a>>> Sealed<'a> for T {}
+impl<'a> Sealed<'a> for PropertyFields<'a> {}
+impl<'a> Sealed<'a> for &PropertyFields<'a> {}
+
+impl<'a, T: Into<Properties<'a>>> IntoProperties<'a> for T {
+    #[inline(always)]
+    fn into_properties<'s>(self, _: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        Ok(self.into())
+    }
+}
+
+impl<'a> IntoProperties<'a> for PropertyFields<'a> {
+    #[inline(always)]
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        (&self).into_properties(scratch)
+    }
+}
+
+impl<'a> IntoProperties<'a> for &PropertyFields<'a> {
+    #[inline(always)]
+    fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
+    where
+        'a: 's,
+    {
+        let (flags, size) = self.measure()?;
+        scratch.clear();
+        let mut out = scratch.grow(size);
+        out.u16(flags);
+        self.write(&mut out);
+        Ok(Properties(scratch))
+    }
+}

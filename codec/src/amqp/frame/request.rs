@@ -1,0 +1,80 @@
+//! Pairing each request with the type of its reply.
+
+use crate::amqp::basic::GetReply;
+use crate::amqp::frame::identity::Identity;
+use crate::amqp::{Method, access, basic, channel, confirm, connection, exchange, queue, tx};
+
+/// A method that the peer answers, unless its `nowait` is set. This trait is sealed.
+///
+/// [`Method`] is one too, for a request that is chosen at run time. Its reply is a `Method`, and
+/// [`expects_reply`](Method::expects_reply) says whether one will come.
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait Request: Sealed {
+    /// The answer.
+    type Reply: Lend;
+}
+
+/// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
+/// an owner of bytes can promise to lend it. This trait is sealed.
+#[expect(private_bounds, reason = "the supertrait seals it")]
+pub trait Lend: Sealed + 'static {
+    /// The method when it borrows for `'a`.
+    type View<'a>: Copy + core::fmt::Debug;
+
+    /// Gives the arguments of `method` if it is this one.
+    fn select(method: Method<'_>) -> Option<Self::View<'_>>;
+}
+
+trait Sealed {}
+
+impl<M: Identity> Sealed for M {}
+impl Sealed for Method<'_> {}
+
+/// Implements `Lend` for every method, and `Request` for each that names a reply.
+macro_rules! roles {
+    ($(
+        $variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?)
+        $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,
+    )*) => {$(
+        request!($class::$name $(<$lt>)? $(=> $class::$reply $(<$reply_lt>)?)?);
+
+        impl Lend for with_lifetime!(['static] $class::$name $(<$lt>)?) {
+            type View<'a> = $class::$name $(<$lt>)?;
+
+            #[inline]
+            fn select(method: Method<'_>) -> Option<Self::View<'_>> {
+                match method {
+                    Method::$variant(method) => Some(method),
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+each_method!(roles);
+
+impl Lend for GetReply<'static> {
+    type View<'a> = GetReply<'a>;
+
+    fn select(method: Method<'_>) -> Option<GetReply<'_>> {
+        match method {
+            Method::BasicGetOk(ok) => Some(GetReply::Ok(ok)),
+            Method::BasicGetEmpty(empty) => Some(GetReply::Empty(empty)),
+            _ => None,
+        }
+    }
+}
+
+impl Request for Method<'_> {
+    type Reply = Method<'static>;
+}
+
+impl Lend for Method<'static> {
+    type View<'a> = Method<'a>;
+
+    #[inline]
+    fn select(method: Method<'_>) -> Option<Method<'_>> {
+        Some(method)
+    }
+}

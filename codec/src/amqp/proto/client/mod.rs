@@ -1,0 +1,171 @@
+//! The client's side of a connection, with no I/O.
+
+mod channels;
+mod event;
+mod input;
+mod send;
+
+use alloc::{boxed::Box, collections::VecDeque, string::String};
+use core::time::Duration;
+
+use self::channels::Channels;
+pub use self::channels::Token;
+pub use self::event::{ClientEvent, Confirm};
+use crate::amqp::codec::body::Scratch;
+use crate::amqp::codec::reader::Reader;
+use crate::amqp::proto::close::HEARTBEAT;
+use crate::amqp::{ConnectionError, Handshake, HandshakeError, HandshakeOptions, Negotiated};
+use crate::lifecycle::{GREETING_FRAME_SIZE, Lifecycle, PATIENCE, Phase};
+use crate::{Limits, SendBuffer};
+
+/// What a [`ClientConnection`] asks for and puts up with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientOptions {
+    /// The credentials, virtual host, properties and tuning.
+    pub handshake: HandshakeOptions,
+    /// Bounds on what the broker may send.
+    pub limits: Limits,
+    /// How long the login may take, and the answer to a close once the output has stopped
+    /// draining. Default: 30 seconds. [`Duration::MAX`] means no limit.
+    pub timeout: Duration,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        HandshakeOptions::default().into()
+    }
+}
+
+impl From<HandshakeOptions> for ClientOptions {
+    fn from(handshake: HandshakeOptions) -> Self {
+        Self { handshake, limits: Limits::default(), timeout: PATIENCE }
+    }
+}
+
+/// The client's side of an AMQP 0-9-1 connection, with no I/O.
+///
+/// Bytes and the time go in; events, bytes and the next deadline come out. It keeps the protocol's
+/// rules and has no policy: it never retries or waits. The [guide](crate::guide) shows the calling
+/// order.
+///
+/// ```no_run
+/// use harewire_codec::amqp::{ClientConnection, ClientEvent, basic};
+/// # fn read_more(_: &mut Vec<u8>, _: Option<std::time::Duration>) {}
+///
+/// let mut socket = std::net::TcpStream::connect("localhost:5672")?;
+/// let (clock, mut buffer) = (std::time::Instant::now(), Vec::new());
+/// let mut connection = ClientConnection::new(Default::default(), clock.elapsed())?;
+/// loop {
+///     connection.output().write_to(&mut socket)?;
+///     read_more(&mut buffer, connection.poll_timeout());
+///     let (mut input, now) = (&buffer[..], clock.elapsed());
+///     while let Some(event) = connection.handle_input(&mut input, now)? {
+///         match event {
+///             ClientEvent::Opened => {
+///                 let (channel, _) = connection.open_channel()?;
+///                 connection.call(channel, basic::Consume { queue: "jobs".into(), ..Default::default() })?;
+///             }
+///             ClientEvent::Delivery(delivery) => {
+///                 println!("{:?}", delivery.body());
+///                 connection.send(delivery.channel(), delivery.ack())?;
+///             }
+///             _ => {}
+///         }
+///     }
+///     buffer.drain(..buffer.len() - input.len());
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct ClientConnection {
+    life: Lifecycle<ConnectionError>,
+    reader: Reader,
+    channels: Channels,
+    /// Events that one frame or the end has caused beyond the first.
+    pending: VecDeque<ClientEvent<'static>>,
+    /// Present until the login is over.
+    handshake: Option<Box<Handshake>>,
+    limits: Limits,
+    negotiated: Negotiated,
+    blocked: Option<String>,
+    scratch: Scratch,
+}
+
+impl ClientConnection {
+    /// Starts the login at `now`. Times are the [`Duration`] since any fixed moment.
+    pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
+        let ClientOptions { handshake, limits, timeout } = options;
+        let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
+        let handshake = Handshake::start(handshake, life.out.tail())?;
+        let amqp_frame_size = limits.amqp_frame_size.min(GREETING_FRAME_SIZE);
+        Ok(Self {
+            life,
+            reader: Reader::new(Limits { amqp_frame_size, ..limits }),
+            channels: Channels::new(),
+            pending: VecDeque::new(),
+            handshake: Some(Box::new(handshake)),
+            limits,
+            negotiated: Negotiated::default(),
+            blocked: None,
+            scratch: Scratch::default(),
+        })
+    }
+
+    /// The bytes to write to the socket. Any call may add to them.
+    #[inline]
+    pub fn output(&mut self) -> &mut SendBuffer {
+        &mut self.life.out
+    }
+
+    /// The time by which [`handle_input`](Self::handle_input) or
+    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
+    /// stays so from the connection's end until `handle_input` has reported that.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.life.poll_timeout()
+    }
+
+    /// Sends a heartbeat if one is due, and ends the connection if the broker is overdue. The next
+    /// [`handle_input`](Self::handle_input) reports that.
+    ///
+    /// `handle_input` does the same when it runs out of input, so this is for a caller who has not
+    /// read. Read first if there may be something to read.
+    pub fn handle_timeout(&mut self, now: Duration) {
+        self.life.handle_timeout(now);
+    }
+
+    /// Notes that the socket has ended or failed, after all input has been handled. The next
+    /// [`handle_input`](Self::handle_input) reports the end.
+    pub fn handle_eof(&mut self) {
+        let during_login = self.handshake.as_ref().map(|handshake| handshake.handle_eof().into());
+        self.life.end(Some(during_login.unwrap_or(ConnectionError::Dropped)));
+    }
+
+    /// Says whether the caller is reading the socket. While it is not, such as for back-pressure,
+    /// silence is not held against the broker.
+    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.life.set_reading(is_reading, now);
+    }
+
+    /// The least length that `rest`, as `handle_input` left it, must reach to make an event. It
+    /// helps to size a read buffer, and is the broker's claim: do not allocate much by it.
+    pub fn input_wanted(&self, rest: &[u8]) -> usize {
+        self.reader.wanted(rest)
+    }
+
+    /// Whether the login is done and no close has begun.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.life.phase() == Phase::Open
+    }
+
+    /// The broker's properties and the agreed limits, which are empty until the login is done.
+    pub fn negotiated(&self) -> &Negotiated {
+        &self.negotiated
+    }
+
+    /// Why the broker has stopped reading from this connection, while it has.
+    pub fn blocked(&self) -> Option<&str> {
+        self.blocked.as_deref()
+    }
+}

@@ -1,0 +1,226 @@
+//! What a server does with each frame from the client.
+
+use alloc::format;
+use core::time::Duration;
+
+use super::channels::Status;
+use super::checks::{check, out_of_place};
+use super::login::Step;
+use super::{ServerConnection, ServerEvent};
+use crate::amqp::codec::message::Storage;
+use crate::amqp::codec::reader::{Item, ReadError, unexpected};
+use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
+use crate::amqp::{
+    AssemblyError, CloseReason, ConnectionError, Frame, Message, Method, RawFrame, ReplyCode,
+    basic, channel, connection,
+};
+use crate::lifecycle::Phase;
+
+type Outcome<'a> = Result<Option<ServerEvent<'a>>, ConnectionError>;
+
+impl ServerConnection {
+    /// Takes the next event from the start of `input`, as
+    /// [a client does](crate::amqp::ClientConnection::handle_input).
+    ///
+    /// While a [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) awaits its answer, this
+    /// takes nothing. Do not read from the socket meanwhile.
+    #[inline(always)]
+    pub fn handle_input<'a>(
+        &mut self,
+        input: &mut &'a [u8],
+        now: Duration,
+    ) -> Result<Option<ServerEvent<'a>>, ConnectionError> {
+        if let Some((frames, layout, rest)) = self.reader.whole::<basic::Publish<'_>>(input)
+            && self.channels.status(layout.channel) == Status::Open
+            && self.is_open()
+        {
+            *input = rest;
+            self.life.handle_frame();
+            let message = Message::from_parts(Storage::Borrowed(frames), layout);
+            let number = self.channels.count_publish(layout.channel);
+            return Ok(Some(ServerEvent::Publish { message, number }));
+        }
+        // The other path gets its own copy, so that the caller's can stay in registers.
+        let mut rest = *input;
+        let outcome = self.next_event(&mut rest, now);
+        *input = rest;
+        outcome
+    }
+
+    #[inline(never)]
+    fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
+        while self.life.phase() != Phase::Ended {
+            let (is_open, channels) = (self.is_open(), &self.channels);
+            let takes_content = |number| is_open && channels.status(number) == Status::Open;
+            let before = input.len();
+            let item = match self.awaits_verdict() {
+                true => Ok(None),
+                false => self.reader.next(input, takes_content),
+            };
+            // The frames of an interrupted message are taken without being an item.
+            if input.len() < before {
+                self.life.handle_frame();
+            }
+            let outcome = match item {
+                Ok(Some(Item::Message(message))) => Ok(self.handle_message(message)),
+                Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
+                Ok(None) => {
+                    self.life.handle_rest(input, now);
+                    if self.life.phase() != Phase::Ended {
+                        return Ok(None);
+                    }
+                    break;
+                }
+                Err(error) => self.handle_unreadable(error),
+            };
+            match outcome {
+                Ok(None) => {}
+                Ok(event) => return Ok(event),
+                Err(error) => self.life.end(Some(error)),
+            }
+        }
+        self.reader.clear();
+        self.life.report_end(ServerEvent::Closed)
+    }
+
+    fn handle_unreadable(&mut self, error: ReadError) -> Outcome<'static> {
+        let reason = unreadable(&error);
+        match error {
+            _ if self.step == Step::ProtocolHeader => Err(self.refuse_protocol()),
+            // There is no telling where the next frame starts, so no answer is awaited.
+            ReadError::Decode(_) => {
+                if self.is_open() {
+                    reason.send(0, &mut self.life.out);
+                }
+                Err(ConnectionError::Violation(reason))
+            }
+            // A client cannot learn the limit on a body, so a breach costs only the channel
+            // (spec/amqp.md, "Content").
+            ReadError::Assembly(AssemblyError::BodyTooLarge { channel, .. }) => {
+                let publish = basic::Publish::default().into();
+                let reason = blame(ReplyCode::PRECONDITION_FAILED, reason.text, &publish);
+                let closed = self.close_channel(channel, &reason);
+                Ok(closed.ok().map(|()| ServerEvent::ChannelClosed { channel, reason }))
+            }
+            ReadError::Assembly(_) => Ok(self.reject(reason)),
+        }
+    }
+
+    /// Closes the connection over a violation.
+    fn reject(&mut self, reason: CloseReason) -> Option<ServerEvent<'static>> {
+        self.close(&reason).ok().map(|()| ServerEvent::Closing(reason))
+    }
+
+    fn handle_message<'a>(&mut self, message: Message<'a, ()>) -> Option<ServerEvent<'a>> {
+        match message.any_method() {
+            Method::BasicPublish(_) => {
+                let number = self.channels.count_publish(message.channel());
+                Some(ServerEvent::Publish { message: message.typed(), number })
+            }
+            method => self.reject(out_of_place(&method)),
+        }
+    }
+
+    fn handle_frame<'a>(&mut self, frame: Frame<'a>, raw: RawFrame<'a>) -> Outcome<'a> {
+        match (self.life.phase(), frame) {
+            _ if self.step == Step::ProtocolHeader => self.log_in(frame),
+            // A close ends the connection at once. If it has crossed ours, the client may never
+            // answer that (spec/amqp.md, "A connection's life").
+            (_, Frame::Method { channel: 0, method: Method::ConnectionClose(_) }) => {
+                send_own(0, connection::CloseOk {}, &mut self.life.out);
+                self.life.end(None);
+                Ok(None)
+            }
+            (Phase::Opening, _) => self.log_in(frame),
+            (Phase::Open, Frame::Method { method: Method::Unknown(unknown), .. }) => {
+                // RabbitMQ hangs up on an unknown method, so no close is sent
+                // (spec/amqp.md, "Framing").
+                let text = format!("unknown method {}.{}", unknown.class_id, unknown.method_id);
+                let reason = blame(ReplyCode::NOT_IMPLEMENTED, text, &unknown.into());
+                Err(ConnectionError::Violation(reason))
+            }
+            (Phase::Open, _) => Ok(self.handle_open(frame, raw).unwrap_or_else(|r| self.reject(r))),
+            (_, Frame::Method { channel: 0, method: Method::ConnectionCloseOk(_) }) => {
+                self.life.end(None);
+                Ok(None)
+            }
+            // Behind our close all else is discarded (spec/amqp.md, "A connection's life").
+            _ => Ok(None),
+        }
+    }
+
+    /// The violations are those of spec/amqp.md, "Framing".
+    fn handle_open<'a>(
+        &mut self,
+        frame: Frame<'a>,
+        raw: RawFrame<'a>,
+    ) -> Result<Option<ServerEvent<'a>>, CloseReason> {
+        let number = frame.channel();
+        let status = self.channels.status(number);
+        let method = match frame {
+            Frame::Method { method, .. } => method,
+            Frame::Heartbeat { channel: 0 } => return Ok(None),
+            Frame::ProtocolHeader(_) => {
+                return Err(CloseReason::new(ReplyCode::FRAME_ERROR, unexpected(&frame)));
+            }
+            // The client sent this before it heard of our close, so it is no fault
+            // (spec/amqp.md, "A connection's life").
+            Frame::Header { .. } | Frame::Body { .. } if status == Status::Closing => {
+                return Ok(None);
+            }
+            _ => return Err(CloseReason::new(ReplyCode::UNEXPECTED_FRAME, unexpected(&frame))),
+        };
+        if let Some(reason) = misplaced(number, &method) {
+            return Err(reason);
+        }
+        match (status, CloseReason::of(&method), method) {
+            (Status::Free, _, Method::ChannelOpen(_)) => return self.open_channel(number, &method),
+            (Status::Open, _, Method::ChannelOpen(_)) => {
+                return Err(blame(ReplyCode::CHANNEL_ERROR, "second 'channel.open' seen", &method));
+            }
+            // A close that has crossed ours frees the number at once, so the answer to ours, if it
+            // ever comes, finds no channel.
+            (Status::Open | Status::Closing, Some(reason), _) => {
+                send_own(number, channel::CloseOk {}, &mut self.life.out);
+                self.channels.free(number, status == Status::Closing);
+                let closed = ServerEvent::ChannelClosed { channel: number, reason };
+                return Ok((status == Status::Open).then_some(closed));
+            }
+            (_, _, Method::ChannelCloseOk(_)) if self.channels.is_owed_close_ok(number) => {
+                self.channels.free(number, false);
+                return Ok(None);
+            }
+            (Status::Closing, ..) => return Ok(None),
+            (Status::Free, ..) if number != 0 => {
+                let text = format!("expected 'channel.open' on channel {number}");
+                return Err(blame(ReplyCode::CHANNEL_ERROR, text, &method));
+            }
+            _ => {}
+        }
+        if let Some(reason) = check(&method, &self.options.limits) {
+            return Err(reason);
+        }
+        // The client counts from this method on, whenever the application answers it
+        // (spec/amqp.md, "Confirms").
+        if let Method::ConfirmSelect(_) = method {
+            self.channels.start_confirming(number);
+        }
+        Ok(Some(ServerEvent::Request { channel: number, method, frame: raw }))
+    }
+
+    fn open_channel(
+        &mut self,
+        number: u16,
+        open: &Method<'_>,
+    ) -> Result<Option<ServerEvent<'static>>, CloseReason> {
+        // RabbitMQ bounds the count of channels, and takes any number (spec/amqp.md, "Framing").
+        let max = self.requested.channel_max;
+        if max != 0 && self.channels.count() >= max.into() {
+            let text = format!("the negotiated channel_max of {max} is reached");
+            return Err(blame(ReplyCode::NOT_ALLOWED, text, open));
+        }
+        self.channels.set(number, Status::Open);
+        send_own(number, channel::OpenOk::default(), &mut self.life.out);
+        Ok(Some(ServerEvent::ChannelOpened { channel: number }))
+    }
+}

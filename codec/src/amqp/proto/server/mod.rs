@@ -1,0 +1,138 @@
+//! The server's side of a connection, with no I/O.
+
+mod channels;
+mod checks;
+mod event;
+mod input;
+mod login;
+mod options;
+mod send;
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use self::channels::Channels;
+pub use self::event::ServerEvent;
+use self::login::Step;
+pub use self::options::ServerOptions;
+use crate::amqp::codec::body::Scratch;
+use crate::amqp::codec::reader::Reader;
+use crate::amqp::frame::ENVELOPE;
+use crate::amqp::proto::close::HEARTBEAT;
+use crate::amqp::{ConnectionError, HandshakeOptions, Value};
+use crate::lifecycle::{Lifecycle, Phase};
+use crate::{Limits, SendBuffer};
+
+/// The server's side of an AMQP 0-9-1 connection, with no I/O.
+///
+/// It leads the login, opens and closes channels, joins publishes, keeps heartbeats, and answers a
+/// violation of the protocol as RabbitMQ does. The application decides who may log in and enter a
+/// virtual host, and answers requests. The [guide](crate::guide#a-server) shows the calling order.
+///
+/// ```
+/// use harewire_codec::amqp::{ClientConnection, CloseReason, ReplyCode, ServerConnection, ServerEvent};
+///
+/// let now = Default::default();
+/// let mut server = ServerConnection::new(Default::default(), now);
+/// let mut client = ClientConnection::new(Default::default(), now)?;
+/// while !client.is_open() {
+///     let mut wire = Vec::new();
+///     client.output().write_to(&mut wire)?;
+///     let mut input = &wire[..];
+///     while let Some(event) = server.handle_input(&mut input, now)? {
+///         match event {
+///             ServerEvent::Login(login) if login.user().is_some_and(|user| user == "guest") => server.accept(now)?,
+///             ServerEvent::Login(_) => server.close(&CloseReason::new(ReplyCode::ACCESS_REFUSED, "who?"))?,
+///             ServerEvent::Open { .. } => server.accept(now)?,
+///             _ => {}
+///         }
+///     }
+///     wire.clear();
+///     server.output().write_to(&mut wire)?;
+///     client.handle_input(&mut &wire[..], now)?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct ServerConnection {
+    life: Lifecycle<ConnectionError>,
+    reader: Reader,
+    channels: Channels,
+    step: Step,
+    options: Box<ServerOptions>,
+    requested: Box<HandshakeOptions>,
+    scratch: Scratch,
+}
+
+impl ServerConnection {
+    /// Starts waiting for a client that connected at `now`. Times are the [`Duration`] since any
+    /// fixed moment.
+    pub fn new(options: ServerOptions, now: Duration) -> Self {
+        let deadline = now.saturating_add(options.login_timeout);
+        Self {
+            life: Lifecycle::new(HEARTBEAT, deadline, options.close_timeout),
+            reader: Reader::new(with_frame_max(options.limits, options.login_frame_size)),
+            channels: Channels::default(),
+            step: Step::ProtocolHeader,
+            scratch: Scratch::default(),
+            options: Box::new(options),
+            requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
+        }
+    }
+
+    /// The bytes to write to the socket. Any call may add to them.
+    #[inline]
+    pub fn output(&mut self) -> &mut SendBuffer {
+        &mut self.life.out
+    }
+
+    /// As [for a client](crate::amqp::ClientConnection::poll_timeout).
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.life.poll_timeout()
+    }
+
+    /// As [for a client](crate::amqp::ClientConnection::handle_timeout).
+    pub fn handle_timeout(&mut self, now: Duration) {
+        self.life.handle_timeout(now);
+    }
+
+    /// As [for a client](crate::amqp::ClientConnection::handle_eof).
+    pub fn handle_eof(&mut self) {
+        self.life.end(Some(ConnectionError::Dropped));
+    }
+
+    /// As [for a client](crate::amqp::ClientConnection::set_reading).
+    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.life.set_reading(is_reading, now);
+    }
+
+    /// Whether the login is done and no close has begun.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.life.phase() == Phase::Open
+    }
+
+    /// What the client has asked for: its credentials and properties from
+    /// [`Login`](ServerEvent::Login) on, and the agreed tuning and its virtual host from
+    /// [`Open`](ServerEvent::Open) on.
+    ///
+    /// They are [`exact`](HandshakeOptions::exact), so a proxy can log in upstream with a clone.
+    pub fn requested(&self) -> &HandshakeOptions {
+        &self.requested
+    }
+
+    /// Whether the client has claimed a capability. RabbitMQ sends `basic.cancel` only with
+    /// `consumer_cancel_notify`, and news of an alarm only with `connection.blocked`.
+    pub fn client_can(&self, capability: &str) -> bool {
+        let capabilities = self.requested.client_properties.view().get("capabilities");
+        let capabilities = capabilities.ok().flatten().and_then(|value| value.as_table());
+        capabilities.unwrap_or_default().get(capability) == Ok(Some(Value::Bool(true)))
+    }
+}
+
+/// RabbitMQ holds the payload to a frame maximum, and so lets eight bytes too many through, which
+/// some clients use (spec/amqp.md, "Framing").
+fn with_frame_max(limits: Limits, frame_max: usize) -> Limits {
+    let amqp_frame_size = limits.amqp_frame_size.min(frame_max.saturating_add(ENVELOPE));
+    Limits { amqp_frame_size, ..limits }
+}

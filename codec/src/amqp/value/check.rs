@@ -1,0 +1,100 @@
+//! Finding the values that would cost a client its connection.
+
+use crate::ValueError;
+use crate::amqp::{Table, Value};
+use crate::wire::read::{Depth, apart};
+
+/// The broker does not scan a longer string to see whether it is text.
+const LONGEST_TEXT: usize = 4096;
+
+impl Table<'_> {
+    /// Checks that RabbitMQ can read these headers or arguments.
+    ///
+    /// It closes the whole connection, with every channel on it, for a NaN, an infinity, a
+    /// [`Value::SpecI16`] or an entry that cannot be read, at any depth. Encoding lets them all
+    /// through, so check a table that holds other people's data. Nesting past the default
+    /// [`Limits::depth`](crate::Limits::depth) is an error too.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::TableBuf;
+    ///
+    /// let headers = TableBuf::new().with("ratio", 0.0 / 0.0)?;
+    /// assert_eq!(headers.view().check_for_broker().unwrap_err().path(), "ratio");
+    /// # Ok::<(), harewire_codec::EncodeError>(())
+    /// ```
+    pub fn check_for_broker(&self) -> Result<(), ValueError> {
+        check((*self).into(), Decimals::Taken, Depth::DEFAULT)
+    }
+
+    /// Like [`check_for_broker`](Self::check_for_broker), for the headers of a message that may be
+    /// routed to a stream queue. There a [`Value::Decimal`] closes the connection too, and so does
+    /// an `x-stream-filter-value` other than a UTF-8 string of up to 4096 bytes with no NUL.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{Decimal, TableBuf};
+    ///
+    /// let headers = TableBuf::new().with("price", Decimal { scale: 2, value: 995 })?;
+    /// assert!(headers.view().check_for_broker().is_ok());
+    /// assert!(headers.view().check_for_stream().is_err());
+    /// # Ok::<(), harewire_codec::EncodeError>(())
+    /// ```
+    pub fn check_for_stream(&self) -> Result<(), ValueError> {
+        let depth = Depth::DEFAULT.deeper()?;
+        apart(self.iter()).try_for_each(|entry| {
+            let (key, value) = entry?;
+            // The broker takes only what it has converted to text (spec/amqp.md, "Stream queues").
+            if key == "x-stream-filter-value" && !matches!(value, Value::String(s) if is_text(s)) {
+                let reason = "a filter value must be UTF-8 text of up to 4096 bytes with no NUL";
+                return Err(ValueError::new(reason).under(key));
+            }
+            // The broker keeps a container only as an annotation, and drops the others unread
+            // (spec/message.md, "Mapping to AMQP 0-9-1").
+            let is_annotation = key.starts_with(b"x-") || key == "CC";
+            let is_dropped = matches!(value, Value::Table(_) | Value::Array(_)) && !is_annotation;
+            let decimals = if is_dropped { Decimals::Taken } else { Decimals::Refused };
+            check(value, decimals, depth).map_err(|error| error.under(key))
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Decimals {
+    Taken,
+    Refused,
+}
+
+fn check(value: Value<'_>, decimals: Decimals, depth: Depth) -> Result<(), ValueError> {
+    match value {
+        Value::Table(table) => {
+            let depth = depth.deeper()?;
+            apart(table.iter()).try_for_each(|entry| {
+                let (key, value) = entry?;
+                check(value, decimals, depth).map_err(|error| error.under(key))
+            })
+        }
+        Value::Array(array) => {
+            let depth = depth.deeper()?;
+            apart(array.iter()).enumerate().try_for_each(|(index, value)| {
+                check(value?, decimals, depth).map_err(|error| error.at(index))
+            })
+        }
+        Value::F32(number) => ValueError::unless_finite(number.into()),
+        Value::F64(number) => ValueError::unless_finite(number),
+        Value::SpecI16(_) => Err(unknown_tag()),
+        Value::Decimal(_) if decimals == Decimals::Refused => Err(decimal_in_stream()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a string stays one in a stream, where any other becomes binary.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
+    bytes.len() <= LONGEST_TEXT && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+}
+
+pub(crate) fn unknown_tag() -> ValueError {
+    ValueError::new("RabbitMQ does not know the table tag `U`")
+}
+
+pub(crate) fn decimal_in_stream() -> ValueError {
+    ValueError::new("a stream cannot hold a decimal")
+}
