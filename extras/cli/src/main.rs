@@ -19,6 +19,8 @@ mod mock;
 mod network;
 mod offer;
 #[cfg(feature = "network")]
+mod output;
+#[cfg(feature = "network")]
 mod proxy;
 mod report;
 #[cfg(feature = "network")]

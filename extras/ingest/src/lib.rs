@@ -49,6 +49,7 @@ mod topology;
 mod write;
 
 pub use error::{Error, ErrorKind};
+pub use format::Csv;
 pub use harewire_client as client;
 pub use origins::{Origin, Origins};
 pub use outcome::{Notice, Summary, Unparsable};

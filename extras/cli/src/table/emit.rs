@@ -7,6 +7,7 @@ use std::sync::Once;
 use harewire_ingest::{Format, Origin, Rows, Settings};
 
 use crate::escape::Text;
+use crate::output::Framing;
 use crate::report::{WrongOption, say};
 
 /// A batch can become many times its size, so its text is written in pieces and never held whole.
@@ -22,14 +23,6 @@ pub(super) enum Emit {
     Objects,
     /// A JSON object of message_id, row_number, routing_key, redelivered and row
     Envelope,
-}
-
-/// How the rows of an output end, which shows whether a crash has cut the last one short.
-#[derive(Clone, Copy)]
-pub(super) enum Framing {
-    JsonLines,
-    Rows { format: Format, delimiter: u8 },
-    None,
 }
 
 pub(super) struct Emitter {
@@ -62,11 +55,14 @@ impl Emitter {
     }
 
     pub(super) fn framing(&self) -> Framing {
-        match (self.emit, self.settings.row_delimiter) {
-            (Emit::Rows, Some(delimiter)) => {
-                Framing::Rows { format: self.settings.format, delimiter }
+        let Settings { format, field_separator, row_delimiter, .. } = self.settings;
+        match (self.emit, format, row_delimiter) {
+            (Emit::Rows, _, None) => Framing::None,
+            (Emit::Rows, Format::Csv, Some(delimiter)) => {
+                Framing::Csv { separator: field_separator.unwrap_or(b','), delimiter }
             }
-            (Emit::Rows, None) => Framing::None,
+            (Emit::Rows, Format::JsonEachRow, Some(delimiter)) => Framing::JsonObjects(delimiter),
+            (Emit::Rows, _, Some(delimiter)) => Framing::Delimited(delimiter),
             _ => Framing::JsonLines,
         }
     }

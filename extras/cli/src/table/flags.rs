@@ -167,6 +167,6 @@ impl Flags {
         }
         settings.transactional_channel = self.transactional_channel;
         settings.skip_empty_rows = self.skip_empty_rows;
-        Ok(settings)
+        settings.check().map(|()| settings)
     }
 }

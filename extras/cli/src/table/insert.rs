@@ -30,11 +30,22 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         self.flags.run(async |settings| {
-            super::stdio::check_input()?;
+            #[cfg(unix)]
+            check_input()?;
             let mut writer = Writer::open(&settings).await?.on_notice(super::report);
             writer.insert_from(tokio::io::stdin()).await?;
             writer.close().await;
             Ok(())
         })
     }
+}
+
+/// `Stdin` reads as empty if the descriptor is not open for reading, as it is under `nohup`.
+#[cfg(unix)]
+fn check_input() -> anyhow::Result<()> {
+    use rustix::fs::{OFlags, fcntl_getfl};
+
+    let mode = fcntl_getfl(std::io::stdin())? & OFlags::ACCMODE;
+    anyhow::ensure!(mode != OFlags::WRONLY, "standard input is not open for reading");
+    Ok(())
 }

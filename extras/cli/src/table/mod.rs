@@ -4,9 +4,6 @@ mod emit;
 mod flags;
 pub(crate) mod ingest;
 pub(crate) mod insert;
-mod output;
-mod program;
-mod stdio;
 
 use harewire_ingest::Notice;
 

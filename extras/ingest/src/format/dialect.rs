@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::csv::{Csv, unquote};
 use super::escapes::Escapes;
-use super::quotes::{Quotes, unquote};
 use crate::Settings;
 
 /// A null in both formats. The same text is quoted in CSV, and escaped in TSV.
@@ -11,7 +11,7 @@ pub(crate) const NULL: &str = r"\N";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Dialect {
-    Csv(Quotes),
+    Csv(Csv),
     Tsv(Escapes),
 }
 
@@ -19,12 +19,12 @@ impl Dialect {
     /// `None` if the format has no fields.
     pub(crate) fn of(settings: &Settings) -> Option<Self> {
         let (separator, delimiter) = (settings.separator()?, settings.row_delimiter?);
-        Some(Escapes::of(settings).map_or(Self::Csv(Quotes { separator, delimiter }), Self::Tsv))
+        Some(Escapes::of(settings).map_or(Self::Csv(Csv { separator, delimiter }), Self::Tsv))
     }
 
     pub(super) fn separator(self) -> u8 {
         match self {
-            Self::Csv(Quotes { separator, .. }) | Self::Tsv(Escapes { separator, .. }) => separator,
+            Self::Csv(Csv { separator, .. }) | Self::Tsv(Escapes { separator, .. }) => separator,
         }
     }
 
@@ -66,7 +66,7 @@ impl<'a> Iterator for RawFields<'a> {
     fn next(&mut self) -> Option<&'a str> {
         let rest = self.rest?;
         let len = match self.dialect {
-            Dialect::Csv(quotes) => quotes.field_len(rest.as_bytes()),
+            Dialect::Csv(csv) => csv.field_len(rest.as_bytes()),
             Dialect::Tsv(escapes) => escapes.field_len(rest.as_bytes()),
         };
         self.rest = rest.get(len + 1..);

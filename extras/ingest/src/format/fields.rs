@@ -52,7 +52,7 @@ impl Fields {
             }
             let ends_at_cr = self.delimiter == b'\n' && !self.keeps_blank;
             let len = match self.dialect {
-                Dialect::Csv(quotes) => quotes.row_len(rest.as_bytes(), is_last),
+                Dialect::Csv(csv) => csv.row_len(rest.as_bytes(), is_last),
                 Dialect::Tsv(escapes) => escapes.row_len(rest, ends_at_cr, is_last),
             };
             let Some(len) = len.map_err(|fault| fault.after(start))? else { return Ok(start) };

@@ -2,13 +2,13 @@
 
 mod collect;
 mod convert;
+mod csv;
 mod dialect;
 mod escapes;
 mod fault;
 mod fields;
 mod header;
 mod json;
-mod quotes;
 mod raw;
 mod sheet;
 mod splitter;
@@ -17,6 +17,7 @@ mod tests;
 mod width;
 
 pub(crate) use self::collect::Collect;
+pub use self::csv::Csv;
 pub(crate) use self::dialect::{Dialect, NULL};
 pub(crate) use self::escapes::Escapes;
 pub(crate) use self::fault::{Fault, count_lines};

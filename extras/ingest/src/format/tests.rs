@@ -139,7 +139,7 @@ fn csv_converts_as_the_csv_crate_does() {
     where
         T: serde::de::DeserializeOwned + PartialEq + std::fmt::Debug + Send + 'static,
     {
-        let mut theirs = csv::ReaderBuilder::new().has_headers(false).from_reader(row.as_bytes());
+        let mut theirs = ::csv::ReaderBuilder::new().has_headers(false).from_reader(row.as_bytes());
         let theirs: Vec<T> = theirs.deserialize().collect::<Result<_, _>>().unwrap();
         assert_eq!(read(Csv, b'\n', row.as_bytes()), Ok(theirs));
     }
@@ -326,7 +326,7 @@ proptest! {
     fn fields_are_read_as_the_csv_crate_wrote_them(
         rows in prop::collection::vec(prop::collection::vec("[a,\"\r\n é]{0,4}", 2), 0..4),
     ) {
-        let mut writer = csv::Writer::from_writer(Vec::new());
+        let mut writer = ::csv::Writer::from_writer(Vec::new());
         rows.iter().for_each(|row| writer.write_record(row).unwrap());
         prop_assert_eq!(read(Csv, b'\n', &writer.into_inner().unwrap()), Ok(rows));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Format, Settings};
 use crate::Error;
 use crate::error::Result;
+use crate::topology::Topology;
 
 const MAX_CONSUMERS: usize = 256;
 const MAX_SHARDS: usize = 1024;
@@ -12,8 +13,13 @@ const MAX_SHARDS: usize = 1024;
 const MAX_FLUSH_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
 impl Settings {
+    /// Checks the settings without connecting. Opening a reader or a writer does this too.
+    pub fn check(&self) -> Result<()> {
+        Topology::new(self).map(drop)
+    }
+
     /// Checks all but the names and the key list, which the topology reads.
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn check_values(&self) -> Result<()> {
         let counts = [
             ("num_consumers", self.num_consumers),
             ("num_queues", self.num_queues),

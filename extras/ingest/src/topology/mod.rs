@@ -27,7 +27,7 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        settings.check()?;
+        settings.check_values()?;
         let (exchange, table) = (&settings.exchange_name, &settings.table);
         let stem =
             format!("{PREFIX}{}:{}:", part("exchange_name", exchange)?, part("table", table)?);

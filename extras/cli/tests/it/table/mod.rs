@@ -54,6 +54,8 @@ impl Table {
         [name]
             .into_iter()
             .chain(self.flags.iter().map(String::as_str))
+            // The tests read standard output through a pipe.
+            .chain((name == "ingest").then_some("--allow-pipe"))
             .chain(more.to_vec())
             .collect()
     }

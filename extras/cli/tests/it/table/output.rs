@@ -1,13 +1,14 @@
 //! What rows become, and outputs that do not hold them.
 
 use std::fs;
-use std::process::{Command, Output};
+use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::process::{Command, Output, Stdio};
 
 use harewire_testbed::wait_until;
 use serde_json::json;
 
 use super::{Scratch, Table, lines, signal};
-use crate::support::command;
+use crate::support::{command, run};
 
 #[test]
 fn a_row_is_emitted_in_the_form_that_was_asked_for() {
@@ -75,15 +76,49 @@ fn half_a_row_that_is_not_json_is_set_aside() {
     let (table, scratch) = (Table::mocked("--format CSV"), Scratch::new());
     let path = scratch.path("rows");
     let flags = ["--emit", "rows", "--until-empty", "--output", &path];
-    table.insert("3,c\n").clean();
-    fs::write(&path, "1,a\n2,\"b\nb").unwrap();
-    table.ingest(&flags).says(1, "ends inside a row");
-    fs::write(&path, "1,\"a\"\n2,").unwrap();
-    table.ingest(&flags).says(0, "rows.torn");
-    assert_eq!(
-        (scratch.read("rows"), scratch.read("rows.torn")),
-        ("1,\"a\"\n3,c\n".into(), "2,\n".into())
-    );
+    for (before, kept, torn) in [
+        ("1,\"a\"\n2,", "1,\"a\"\n", "2,"),
+        ("1,a\n2,\"b\nb", "1,a\n", "2,\"b\nb"),
+        ("1,a\n2,\"b\n", "1,a\n", "2,\"b\n"),
+        ("5\" disk,1\n2,", "5\" disk,1\n", "2,"),
+        ("\"a\"b,1\n2,", "\"a\"b,1\n", "2,"),
+    ] {
+        table.insert("3,c\n").clean();
+        fs::write(&path, before).unwrap();
+        table.ingest(&flags).says(0, "rows.torn");
+        assert_eq!(scratch.read("rows"), format!("{kept}3,c\n"));
+        assert_eq!(scratch.read("rows.torn"), format!("{torn}\n"));
+        fs::remove_file(scratch.path("rows.torn")).unwrap();
+    }
+}
+
+#[test]
+fn a_pipe_or_socket_is_refused_before_anything_is_read() {
+    let (table, scratch) = (Table::mocked("--rows-per-message 1"), Scratch::new());
+    table.insert(lines(0..500)).clean();
+    let args = |more| {
+        let mut args = table.args("ingest", more);
+        args.retain(|&arg| arg != "--allow-pipe");
+        args
+    };
+    let fifo = scratch.path("fifo");
+    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+    let (socket, _peer) = UnixStream::pair().unwrap();
+    let to_fifo = ["--until-empty", "--output", &fifo];
+    for (flags, stdout) in [
+        (&["--until-empty"][..], Stdio::piped()),
+        (&["--until-empty"], OwnedFd::from(socket).into()),
+        (&["--until-empty", "--output", "/dev/stdout"], Stdio::piped()),
+        (&to_fifo, Stdio::null()),
+    ] {
+        let refused = run(command(&args(flags)).stdout(stdout), b"");
+        refused.says(2, "--exec").says(2, "--output").says(2, "--allow-pipe");
+        assert_eq!(table.queued(), 500);
+    }
+    run(&mut command(&args(&["--count", "0"])), b"").clean();
+    let file = fs::File::create(scratch.path("file")).unwrap();
+    run(command(&args(&["--until-empty"])).stdout(file), b"").clean();
+    assert_eq!(scratch.read("file"), lines(0..500));
 }
 
 /// Runs the command with `rest` as the end of its line in a shell.
@@ -106,8 +141,7 @@ fn a_standard_output_that_holds_nothing_gets_nothing_acknowledged() {
     let (table, scratch) = (Table::mocked(""), Scratch::new());
     table.insert(lines(0..3)).clean();
     fs::write(scratch.path("file"), "").unwrap();
-    let closed = [">&-", "--exec cat >&-"].into_iter().filter(|_| cfg!(target_os = "linux"));
-    for rest in ["1<file", "--exec cat 1<file"].into_iter().chain(closed) {
+    for rest in ["1<file", "--exec cat 1<file"] {
         let args = table.args("ingest", &["--count", "3", "--sink-retries", "0"]);
         let status = in_shell(&args, rest, &scratch).status;
         assert_eq!((status.code(), table.queued()), (Some(1), 1), "{rest}");

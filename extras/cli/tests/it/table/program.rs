@@ -173,7 +173,7 @@ fn options_that_do_not_fit_together_are_wrong() {
         ("--format CSV --emit objects", "--column-names"),
         ("--format CSV --column-names a,a --emit objects", "twice"),
     ] {
-        let line = format!("ingest 127.0.0.1:1 --table t --exchange-name x {flags}");
+        let line = format!("ingest 127.0.0.1:1 --table t --exchange-name x --allow-pipe {flags}");
         harewire(&line.split(' ').collect::<Vec<_>>(), b"").says(2, words);
     }
 }

@@ -1,25 +1,78 @@
-//! The quotes of CSV.
+//! The CSV scanner.
 //!
-//! The `csv` crate is no use here, since it does not say what was quoted. It cannot tell the null
-//! `\N` from the text `"\N"`, and after one stray quote it joins the rows that follow into one
-//! field, in silence.
+//! The `csv` crate does not report what was quoted, so it cannot tell the null `\N` from the text
+//! `"\N"`. After a stray quote it also joins the following rows into one field without an error.
 
 use std::borrow::Cow;
 
 use memchr::{memchr, memchr3};
 
 use super::fault::Fault;
+use crate::{Error, ErrorKind};
 
+const UNCLOSED: &str = "a quote is never closed";
 const STRAY: &str = "text follows a closing quote; double a quote that is part of a field, and \
                      check what separates the fields";
 
+/// The scanner with which tables read CSV. Fields are quoted as in RFC 4180, and a quote that does
+/// not start a field is an ordinary character.
+///
+/// ```
+/// let csv = harewire_ingest::Csv::new(b',', b'\n');
+/// assert_eq!(csv.split(br#"5" disk,"a,""b""""#)?, [&b"5\" disk"[..], b"a,\"b\""]);
+/// assert_eq!(csv.whole_rows_len(b"1,a\n2,\"b\nc"), 4);
+/// # Ok::<(), harewire_ingest::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Quotes {
+pub struct Csv {
     pub(super) separator: u8,
     pub(super) delimiter: u8,
 }
 
-impl Quotes {
+impl Csv {
+    /// A scanner for rows that have `separator` between their fields and end with `delimiter`.
+    pub fn new(separator: u8, delimiter: u8) -> Self {
+        Self { separator, delimiter }
+    }
+
+    /// Returns the fields of one row without their quotes. It fails if a quote is never closed or
+    /// is followed by text.
+    pub fn split(self, mut row: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Error> {
+        let mut fields = Vec::new();
+        loop {
+            let (field, rest) = row.split_at(self.field_len(row));
+            fields.push(match field {
+                [b'"', inner @ .., b'"'] if quoted_len(field) == Some(field.len()) => {
+                    undouble(inner)
+                }
+                [b'"', ..] => {
+                    let why = if quoted_len(field).is_some() { STRAY } else { UNCLOSED };
+                    return Err(Error::new(ErrorKind::InvalidRow, why));
+                }
+                _ => field.into(),
+            });
+            let Some(next) = rest.get(1..) else { return Ok(fields) };
+            row = next;
+        }
+    }
+
+    /// Returns how many bytes at the start of `text` are whole rows with their delimiters. A row
+    /// with text after a closing quote ends at the next delimiter.
+    pub fn whole_rows_len(self, text: &[u8]) -> usize {
+        let (mut at, mut whole) = (0, 0);
+        loop {
+            let rest = &text[at..];
+            let len = self.row_len(rest, false).unwrap_or_else(|fault| {
+                memchr(self.delimiter, &rest[fault.offset..]).map(|len| fault.offset + len)
+            });
+            let Some(len) = len else { return whole };
+            at += len + 1;
+            if rest[len] == self.delimiter {
+                whole = at;
+            }
+        }
+    }
+
     /// The length of the row that `text` starts with, or `None` if it may go on.
     pub(super) fn row_len(self, text: &[u8], is_last: bool) -> Result<Option<usize>, Fault> {
         let other_end = if self.delimiter == b'\n' { b'\r' } else { self.delimiter };
@@ -36,7 +89,7 @@ impl Quotes {
             }
             at = match quoted_len(&text[found..]) {
                 Some(len) => found + len,
-                None if is_last => return Err(Fault::new(found, "a quote is never closed")),
+                None if is_last => return Err(Fault::new(found, UNCLOSED)),
                 None => return Ok(None),
             };
             if !self.ends_field(&text[at..]) {
@@ -73,6 +126,14 @@ pub(super) fn unquote(field: &str) -> Cow<'_, str> {
         Some(inner) => inner.into(),
         None => field.into(),
     }
+}
+
+fn undouble(inner: &[u8]) -> Cow<'_, [u8]> {
+    if !inner.contains(&b'"') {
+        return inner.into();
+    }
+    // Quotes come in pairs here, so every second piece is the second quote of a pair.
+    inner.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
 }
 
 /// The length of the quoted field that `text` starts with, if it starts with one that is closed.

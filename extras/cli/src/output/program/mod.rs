@@ -1,4 +1,4 @@
-//! A sink that is a program, which is run once for each batch.
+//! An output that is a program, which is run once for each batch.
 
 mod group;
 mod stderr;
@@ -6,7 +6,7 @@ mod stderr;
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::process::{ExitStatus, Stdio};
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use tokio::process::Command;
 use tokio::task::spawn_blocking;
@@ -14,23 +14,16 @@ use tokio::time::timeout;
 
 use self::group::Group;
 use self::stderr::Stderr;
+use super::{Cause, Failure};
 use crate::report::say;
 
 /// How long what a program has left running may keep its standard error open.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) struct Program {
+pub(crate) struct Program {
     /// Errors never quote the arguments, which may hold a password.
     pub(super) command: Vec<OsString>,
     pub(super) timeout: Duration,
-    /// The exit statuses by which it says that the rows are at fault.
-    pub(super) bad_rows_statuses: Vec<u8>,
-}
-
-#[derive(Debug)]
-pub(super) struct Failure {
-    message: String,
-    pub(super) blames_rows: bool,
 }
 
 enum Ending {
@@ -39,13 +32,14 @@ enum Ending {
 }
 
 impl Program {
-    /// Succeeds only if the program has read all that `write` gives, and has exited with 0.
+    /// Succeeds only if the program has read all that `write` produces, and has exited with 0.
     pub(super) async fn load(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Failure> {
         let (name, mut stderr) = (self.command[0].display(), Stderr::default());
-        let ending = self.run(write, &mut stderr).await;
+        let ending = timeout(self.timeout, self.run(write, &mut stderr)).await;
+        let ending = ending.unwrap_or(Ok(Ending::Overdue));
         let what = match &ending {
             Ok(Ending::Exited { status, has_read_all: true }) if status.success() => {
                 if let Some(text) = stderr.excerpt() {
@@ -65,36 +59,15 @@ impl Program {
         };
         let mut message = format!("{name} {what}");
         message.extend(stderr.excerpt().map(|text| format!(": {text}")));
-        let mut blames_rows = ending.is_ok_and(|ending| self.is_refusal(&ending) == Some(true));
-        // Many programs have one status for every failure. If it is also given for no rows at all,
-        // it says nothing about these.
-        if blames_rows {
-            let control = self.run(|_| Ok(()), &mut Stderr::default()).await;
-            blames_rows = control.is_ok_and(|ending| self.is_refusal(&ending) == Some(false));
-            if !blames_rows {
-                message.push_str("; it fails with no rows too, so they are not to blame");
-            }
-        }
-        Err(Failure { message, blames_rows })
-    }
-
-    /// `None` if the program gave no status.
-    fn is_refusal(&self, ending: &Ending) -> Option<bool> {
-        let Ending::Exited { status, .. } = ending else { return None };
-        let code = status.code()?;
-        Some(self.bad_rows_statuses.iter().any(|&listed| code == i32::from(listed)))
-    }
-
-    async fn run(
-        &self,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
-        stderr: &mut Stderr,
-    ) -> io::Result<Ending> {
-        timeout(self.timeout, self.run_to_end(write, stderr)).await.unwrap_or(Ok(Ending::Overdue))
+        let cause = match ending {
+            Ok(Ending::Exited { status, .. }) => status.code().map_or(Cause::NoStatus, Cause::Exit),
+            _ => Cause::NoStatus,
+        };
+        Err(Failure { message, cause })
     }
 
     /// Cancelling kills the program.
-    async fn run_to_end(
+    async fn run(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
         stderr: &mut Stderr,
@@ -131,11 +104,3 @@ impl Program {
         Ok(Ending::Exited { status, has_read_all })
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Failure {}

@@ -4,19 +4,25 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Failure, cannot_open, torn};
+use super::destination::{WriteError, cannot_open};
+use super::{Framing, torn};
 use crate::report::say;
-use crate::table::emit::Framing;
 
-/// How often one batch follows the file. A file system that gave a file a new identity at each
-/// look would otherwise be filled with copies.
+/// How often one batch is written again because the file moved. Without a limit, a file system with
+/// unstable inode numbers would be filled with copies.
 const MAX_MOVES: usize = 3;
 
-pub(in crate::table) struct NamedFile {
+pub(crate) struct NamedFile {
     path: PathBuf,
     framing: Framing,
     /// `None` while the file cannot be opened again.
-    file: Option<File>,
+    file: Option<Handles>,
+}
+
+/// Two handles of one file, because Windows does not let one that appends truncate.
+struct Handles {
+    appender: File,
+    editor: File,
 }
 
 impl NamedFile {
@@ -39,13 +45,14 @@ impl NamedFile {
     pub(super) fn append(
         &mut self,
         write: impl Fn(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), WriteError> {
         for _ in 0..MAX_MOVES {
-            self.reopen().map_err(Failure::Undone)?;
-            let mut file = self.file.as_ref().expect("it has just been opened");
-            let before = file.metadata().map_err(Failure::Undone)?.len();
+            self.reopen().map_err(WriteError::Undone)?;
+            let Handles { appender, editor } = self.file.as_ref().expect("it has just been opened");
+            let mut file = appender;
+            let before = file.metadata().map_err(WriteError::Undone)?.len();
             // A file that was moved during the write may have been compressed or removed without
-            // these rows. Once they are all in it, what becomes of it is its owner's affair.
+            // these rows. They are then written to the new file too.
             let written = write(&mut file).map(|()| self.is_current());
             match written.and_then(|is_current| file.sync_data().map(|()| is_current)) {
                 Ok(true) => return Ok(()),
@@ -53,32 +60,38 @@ impl NamedFile {
                 Err(error) => {
                     // Someone may have emptied it meanwhile, and it must not grow by zeros.
                     let undone =
-                        file.metadata().and_then(|now| file.set_len(before.min(now.len())));
+                        file.metadata().and_then(|now| editor.set_len(before.min(now.len())));
                     return Err(if undone.is_ok() {
-                        Failure::Undone(error)
+                        WriteError::Undone(error)
                     } else {
-                        Failure::Lasting(error)
+                        WriteError::Lasting(error)
                     });
                 }
             }
         }
-        Err(Failure::Lasting(io::Error::other("the file is moved or removed during every write")))
+        Err(WriteError::Lasting(io::Error::other(
+            "the file is moved or removed during every write",
+        )))
     }
 
-    fn prepare(&self) -> io::Result<File> {
-        let file = File::options().create(true).append(true).open(&self.path)?;
-        lock(&file, &self.path)?;
-        torn::mend(&self.path, self.framing)?;
+    fn prepare(&self) -> io::Result<Handles> {
+        let appender = File::options().create(true).append(true).open(&self.path)?;
+        lock(&appender, &self.path)?;
+        let editor = File::options().read(true).write(true).open(&self.path)?;
+        if !is_same(&appender.metadata()?, &editor.metadata()?) {
+            return Err(io::Error::other("it was replaced while it was being opened"));
+        }
+        torn::repair(&editor, &self.path, self.framing)?;
         // A new file outlives a power cut only once its directory has been synced.
         if let (true, Some(directory)) = (cfg!(unix), fs::canonicalize(&self.path)?.parent()) {
             File::open(directory)?.sync_all()?;
         }
-        Ok(file)
+        Ok(Handles { appender, editor })
     }
 
     /// Whether the name still leads to the file that is open.
     fn is_current(&self) -> bool {
-        match (self.file.as_ref().map(File::metadata), fs::metadata(&self.path)) {
+        match (self.file.as_ref().map(|it| it.appender.metadata()), fs::metadata(&self.path)) {
             (Some(Ok(open)), Ok(named)) => is_same(&open, &named),
             _ => false,
         }
@@ -98,7 +111,7 @@ fn is_same(a: &Metadata, b: &Metadata) -> bool {
     (a.created().ok(), a.len()) == (b.created().ok(), b.len())
 }
 
-/// Keeps other runs out until the file is closed. Mending its last line and taking a write back
+/// Keeps other runs out until the file is closed. Repairing its last line and undoing a write
 /// both cut the file short, which would remove rows that another run has acknowledged.
 #[cfg(unix)]
 fn lock(file: &File, path: &Path) -> io::Result<()> {

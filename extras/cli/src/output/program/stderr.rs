@@ -2,7 +2,7 @@
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// How much is kept of each end. A database client gives the cause first, and Python gives it last.
+/// How much is kept of each end. A database client prints the cause first, and Python last.
 const KEPT: usize = 2048;
 
 #[derive(Default)]
