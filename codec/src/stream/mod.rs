@@ -36,70 +36,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[macro_use]
-mod family;
-
-#[macro_use]
-pub mod command;
-
-mod batch;
-mod builder;
+// Each layer imports only from those before it: `chunk`, `frame`, `codec`, `proto`.
 mod chunk;
-mod client;
-mod close;
-mod code;
-#[cfg(feature = "tokio-util")]
-mod codec;
-mod compression;
-mod credit;
-mod entry;
-mod forward;
+#[macro_use]
 mod frame;
-mod frames;
-mod framing;
+mod codec;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 mod generate;
-mod handshake;
-mod header;
-mod ids;
-#[cfg(feature = "serde")]
-mod json;
-mod keep;
-mod kind;
-mod list;
-mod offset;
-mod prefix;
-mod raw;
-mod records;
-mod request;
-mod routing;
-mod sender;
-mod server;
-mod tracker;
+mod proto;
 
 pub use crate::side::Side;
-pub use batch::{Batch, BatchBuilder, BatchRecords};
-pub use builder::PublishBuilder;
-pub use chunk::{Chunk, ChunkBuf};
-pub use client::{ClientConnection, ClientEvent, ClientOptions};
-pub use close::{CloseReason, ConnectionError};
-pub use code::{ChunkType, Compression, ResponseCode};
+pub use chunk::{
+    Batch, BatchBuilder, BatchRecords, Chunk, ChunkBuf, ChunkHeader, ChunkType, Compression,
+    Entries, Entry, FilterValue, PublishEntries, PublishEntry, Record, Records, Scratch,
+};
+pub use codec::{FrameBatch, Frames, OwnedFrame, RawFrame, forward};
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
-pub use compression::Scratch;
-pub use credit::CreditWindow;
-pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
-pub use forward::forward;
-pub use frame::{Frame, UnknownCommand};
-pub use frames::{FrameBatch, Frames, OwnedFrame};
-pub use handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
-pub use header::ChunkHeader;
-pub use ids::PublishingIds;
-pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
-pub use offset::OffsetSpec;
-pub use raw::RawFrame;
-pub use records::{Record, Records};
-pub use request::{Lend, Request};
-pub use routing::{partition_for, routing_hash};
-pub use server::{ServerConnection, ServerEvent, ServerOptions};
-pub use tracker::ConfirmTracker;
+pub use frame::{
+    Frame, Item, Lend, List, ListBuf, ListIter, Map, MapBuf, OffsetSpec, Pair, PublishBuilder,
+    Request, ResponseCode, Strings, StringsBuf, UnknownCommand, command,
+};
+pub use proto::{
+    ClientConnection, ClientEvent, ClientOptions, CloseReason, ConfirmTracker, ConnectionError,
+    CreditWindow, Handshake, HandshakeError, HandshakeOptions, Negotiated, PublishingIds,
+    ServerConnection, ServerEvent, ServerOptions, partition_for, routing_hash,
+};

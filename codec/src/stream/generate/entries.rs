@@ -8,8 +8,12 @@ use bytes::BytesMut;
 use crate::Limits;
 use crate::generate::{Choices, Generate, VALID};
 use crate::message::MessageBuf;
-use crate::stream::{BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue};
-use crate::stream::{OwnedFrame, PublishBuilder, PublishEntry, Side};
+use crate::side::Side;
+use crate::stream::chunk::{
+    BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue, PublishEntry,
+};
+use crate::stream::codec::OwnedFrame;
+use crate::stream::frame::PublishBuilder;
 
 /// The compressions that this build can write.
 const COMPRESSIONS: &[Compression] = &[

@@ -8,9 +8,12 @@ mod server;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::kind::Identity;
-use super::{ChunkBuf, Frame, OwnedFrame, Side, UnknownCommand, command};
 use crate::generate::{Choices, Fields, Generate, Protocol, Role, VALID};
+use crate::side::Side;
+use crate::stream::chunk::ChunkBuf;
+use crate::stream::codec::OwnedFrame;
+use crate::stream::frame::command;
+use crate::stream::frame::{Frame, Identity, UnknownCommand};
 
 type Stage = crate::generate::Stage<OwnedFrame>;
 

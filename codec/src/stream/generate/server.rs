@@ -9,10 +9,12 @@ use bytes::BytesMut;
 use super::{Stage, entries};
 use crate::Limits;
 use crate::generate::{Choices, PlayError, Role, VALID};
-use crate::stream::command::{self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
-use crate::stream::{
-    Frame, ListBuf, MapBuf, OffsetSpec, OwnedFrame, ResponseCode, Side, StringsBuf,
+use crate::side::Side;
+use crate::stream::codec::OwnedFrame;
+use crate::stream::frame::command::{
+    self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata,
 };
+use crate::stream::frame::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
 
 /// A client under test may dial the node that it is told of, and this name never resolves.
 const HOST: &str = "broker.invalid";

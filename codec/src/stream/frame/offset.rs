@@ -1,0 +1,74 @@
+//! Where a subscription starts.
+
+use crate::wire::format::{Format, Plain};
+use crate::wire::read::{self, Parsed, fail};
+use crate::wire::write::Writer;
+use crate::{DecodeErrorKind as Kind, EncodeError};
+
+/// Where a subscription starts. Delivery always begins with a whole chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OffsetSpec {
+    /// Only in answer to a consumer update: keep the start given when subscribing.
+    None,
+    /// The oldest chunk that is kept.
+    First,
+    /// The last chunk, which may be many messages before the last one.
+    Last,
+    /// The next chunk that is written.
+    #[default]
+    Next,
+    /// The chunk that holds this offset, or the next one written if the offset lies ahead. Use
+    /// [`Chunk::records_from`](crate::stream::Chunk::records_from) to drop the records before it.
+    Offset(u64),
+    /// The first chunk written at or after this time, in Unix milliseconds.
+    TimestampMillis(i64),
+}
+
+impl OffsetSpec {
+    /// What to give [`Chunk::records_from`](crate::stream::Chunk::records_from) for a subscription that
+    /// started here: the offset if this is one, and otherwise 0.
+    pub const fn first_offset(self) -> u64 {
+        if let Self::Offset(offset) = self { offset } else { 0 }
+    }
+}
+
+impl<'a> Format<'a, OffsetSpec> for Plain {
+    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, OffsetSpec> {
+        let (rest, kind) = read::u16(input, what)?;
+        match kind {
+            0 => Ok((rest, OffsetSpec::None)),
+            1 => Ok((rest, OffsetSpec::First)),
+            2 => Ok((rest, OffsetSpec::Last)),
+            3 => Ok((rest, OffsetSpec::Next)),
+            4 => read::map(read::u64(rest, what), OffsetSpec::Offset),
+            5 => read::map(read::i64(rest, what), OffsetSpec::TimestampMillis),
+            _ => fail(Kind::Unexpected(kind.into()), what, input),
+        }
+    }
+
+    fn size(spec: &OffsetSpec, _: &'static str) -> Result<usize, EncodeError> {
+        Ok(if matches!(spec, OffsetSpec::Offset(_) | OffsetSpec::TimestampMillis(_)) {
+            10
+        } else {
+            2
+        })
+    }
+
+    fn write(spec: &OffsetSpec, out: &mut Writer<'_>) {
+        match *spec {
+            OffsetSpec::None => out.u16(0),
+            OffsetSpec::First => out.u16(1),
+            OffsetSpec::Last => out.u16(2),
+            OffsetSpec::Next => out.u16(3),
+            OffsetSpec::Offset(offset) => {
+                out.u16(4);
+                out.u64(offset);
+            }
+            OffsetSpec::TimestampMillis(time) => {
+                out.u16(5);
+                out.array(time.to_be_bytes());
+            }
+        }
+    }
+}

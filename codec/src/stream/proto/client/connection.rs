@@ -1,0 +1,184 @@
+//! A client connection's options and state.
+
+use alloc::{boxed::Box, collections::BTreeMap};
+use core::time::Duration;
+
+use super::handshake::Handshake;
+use super::ids::Ids;
+use crate::lifecycle::{GREETING_FRAME_SIZE, Lifecycle, PATIENCE, Phase};
+use crate::stream::frame::SIZE_FIELD;
+use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
+use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
+use crate::{Credentials, Limits, SendBuffer};
+
+/// What a [`ClientConnection`] asks for and puts up with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClientOptions {
+    /// The credentials, virtual host, properties and tuning.
+    pub handshake: HandshakeOptions,
+    /// Bounds on what the broker may send.
+    pub limits: Limits,
+    /// How long the login may take, and the answer to a close once the output has stopped
+    /// draining. Default: 30 seconds. [`Duration::MAX`] means no limit.
+    pub timeout: Duration,
+}
+
+impl Default for ClientOptions {
+    fn default() -> Self {
+        HandshakeOptions::default().into()
+    }
+}
+
+impl From<HandshakeOptions> for ClientOptions {
+    fn from(handshake: HandshakeOptions) -> Self {
+        Self { handshake, limits: Limits::default(), timeout: PATIENCE }
+    }
+}
+
+/// The client's side of a Stream connection, with no I/O.
+///
+/// Bytes and the time go in; events, bytes and the next deadline come out. It keeps the protocol's
+/// rules and has no policy: it never retries or waits. The [guide](crate::guide) shows the calling
+/// order.
+///
+/// ```no_run
+/// use harewire_codec::stream::{ClientConnection, ClientEvent, OffsetSpec, Scratch, command};
+/// # fn read_more(_: &mut Vec<u8>, _: Option<std::time::Duration>) {}
+///
+/// let mut socket = std::net::TcpStream::connect("localhost:5552")?;
+/// let (clock, mut buffer, mut scratch) = (std::time::Instant::now(), Vec::new(), Scratch::new());
+/// let mut connection = ClientConnection::new(Default::default(), clock.elapsed())?;
+/// loop {
+///     connection.output().write_to(&mut socket)?;
+///     read_more(&mut buffer, connection.poll_timeout());
+///     let (mut input, now) = (&buffer[..], clock.elapsed());
+///     while let Some(event) = connection.handle_input(&mut input, now)? {
+///         match event {
+///             ClientEvent::Opened => {
+///                 let id = connection.free_subscription_id()?;
+///                 connection.call(command::Subscribe::new(id, "orders", OffsetSpec::First, 10))?;
+///             }
+///             ClientEvent::Delivery { deliver, .. } => {
+///                 let mut records = deliver.chunk().records(&mut scratch)?;
+///                 while let Some(record) = records.next_record()? {
+///                     println!("{}: {:?}", record.offset, record.data);
+///                 }
+///                 connection.finish_chunk(deliver.subscription_id());
+///             }
+///             _ => {}
+///         }
+///     }
+///     buffer.drain(..buffer.len() - input.len());
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct ClientConnection {
+    pub(super) life: Lifecycle<ConnectionError>,
+    /// Present until the login is over.
+    pub(super) handshake: Option<Box<Handshake>>,
+    pub(super) limits: Limits,
+    pub(super) negotiated: Negotiated,
+    /// What the broker accepted, from which a renewal is made.
+    pub(super) credentials: Credentials,
+    /// The requests that have no response yet, by correlation id.
+    pub(super) requests: BTreeMap<u32, OpenRequest>,
+    pub(super) last_correlation_id: u32,
+    pub(super) publishers: Ids,
+    pub(super) subscriptions: Ids,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OpenRequest {
+    pub(super) key: u16,
+    /// The publisher or subscription id that it takes or frees.
+    pub(super) id: Option<u8>,
+    /// What a subscription starts with.
+    pub(super) credit: u16,
+    /// Whether it came from `update_secret`, whose challenges the connection answers.
+    pub(super) is_renewal: bool,
+    /// Whether its outcome is still to be an event.
+    pub(super) is_wanted: bool,
+}
+
+impl ClientConnection {
+    /// Starts the login at `now`. Times are the [`Duration`] since any fixed moment.
+    pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
+        let ClientOptions { handshake, limits, timeout } = options;
+        let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
+        let handshake = Handshake::start(handshake, life.out.tail())?;
+        Ok(Self {
+            life,
+            handshake: Some(Box::new(handshake)),
+            limits,
+            negotiated: Negotiated::default(),
+            credentials: Credentials::anonymous(),
+            requests: BTreeMap::new(),
+            last_correlation_id: 0,
+            publishers: Ids::new("publishers"),
+            subscriptions: Ids::new("subscriptions"),
+        })
+    }
+
+    /// The bytes to write to the socket. Any call may add to them.
+    #[inline]
+    pub fn output(&mut self) -> &mut SendBuffer {
+        &mut self.life.out
+    }
+
+    /// The time by which [`handle_input`](Self::handle_input) or
+    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
+    /// stays so from the connection's end until `handle_input` has reported that.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.life.poll_timeout()
+    }
+
+    /// Sends a heartbeat if one is due, and ends the connection if the broker is overdue. The next
+    /// [`handle_input`](Self::handle_input) reports that.
+    ///
+    /// `handle_input` does the same when it runs out of input, so this is for a caller who has not
+    /// read. Read first if there may be something to read.
+    pub fn handle_timeout(&mut self, now: Duration) {
+        self.life.handle_timeout(now);
+    }
+
+    /// Notes that the socket has ended or failed, after all input has been handled. The next
+    /// [`handle_input`](Self::handle_input) reports the end.
+    pub fn handle_eof(&mut self) {
+        let during_login = self.handshake.as_ref().map(|handshake| handshake.handle_eof().into());
+        self.life.end(Some(during_login.unwrap_or(ConnectionError::Dropped)));
+    }
+
+    /// Says whether the caller is reading the socket. While it is not, such as for back-pressure,
+    /// silence is not held against the broker.
+    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.life.set_reading(is_reading, now);
+    }
+
+    /// The least length that `rest`, as `handle_input` left it, must reach to make an event. It
+    /// helps to size a read buffer, and is the broker's claim: do not allocate much by it.
+    pub fn input_wanted(&self, rest: &[u8]) -> usize {
+        let size = rest.first_chunk().map_or(0, |&size| u32::from_be_bytes(size));
+        (size as usize).saturating_add(SIZE_FIELD)
+    }
+
+    /// Whether the login is done and no close has begun.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.life.phase() == Phase::Open
+    }
+
+    /// The broker's properties, address and commands and the agreed limits, which are empty until
+    /// the login is done.
+    pub fn negotiated(&self) -> &Negotiated {
+        &self.negotiated
+    }
+
+    /// The agreed frame-max has no part in this, because it does not bind the broker
+    /// (spec/stream.md, "A connection's life").
+    pub(super) fn limits_now(&self) -> Limits {
+        let most = if self.handshake.is_some() { GREETING_FRAME_SIZE } else { usize::MAX };
+        Limits { stream_frame_size: self.limits.stream_frame_size.min(most), ..self.limits }
+    }
+}

@@ -1,0 +1,83 @@
+//! What a broker tells a client.
+
+use crate::stream::codec::RawFrame;
+use crate::stream::frame::Frame;
+use crate::stream::frame::command;
+
+/// What [`ClientConnection::handle_input`](crate::stream::ClientConnection::handle_input) gives.
+///
+/// It borrows from the input and never from the connection, so a handler can send while it holds
+/// one. Each request's correlation id comes back exactly once: in `Response` or `Unanswered`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum ClientEvent<'a> {
+    /// The login is done. This is the first event.
+    Opened,
+    /// A chunk for a subscription. It has used one credit, which
+    /// [`finish_chunk`](crate::stream::ClientConnection::finish_chunk) gives back.
+    #[non_exhaustive]
+    Delivery {
+        /// The subscription and the chunk.
+        deliver: command::Deliver<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// Entries were stored, or discarded as duplicates.
+    #[non_exhaustive]
+    Confirm {
+        /// The publisher and the entries' ids.
+        confirm: command::PublishConfirm<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// Entries were refused.
+    #[non_exhaustive]
+    PublishError {
+        /// The publisher, and the entries' ids and reasons.
+        error: command::PublishError<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// The broker answered a request. Its [`response_code`](Frame::response_code) says how.
+    #[non_exhaustive]
+    Response {
+        /// What sending the request gave.
+        correlation_id: u32,
+        /// The answer. [`Lend::select`](crate::stream::Lend::select) gives it its type.
+        response: Frame<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// A request will get no answer, because the connection has ended. It may have taken effect.
+    /// The reason follows: `Closed` or an error.
+    #[non_exhaustive]
+    Unanswered {
+        /// What sending the request gave.
+        correlation_id: u32,
+    },
+    /// A stream moved, failed or was deleted, and entries in flight to it get neither confirm nor
+    /// error. The broker has dropped some or all of this connection's publishers and subscriptions
+    /// on it and does not say which, so their ids stay taken until they are deleted as usual.
+    #[non_exhaustive]
+    MetadataUpdate {
+        /// The stream.
+        update: command::MetadataUpdate<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// A subscription in a group became active or inactive. Answer by sending what
+    /// [`respond`](command::ConsumerUpdate::respond) gives.
+    ConsumerUpdate(command::ConsumerUpdate),
+    /// Credit was sent for a subscription that is gone or inactive, which is usually harmless.
+    CreditResponse(command::CreditResponse),
+    /// Any other command, such as one that this version does not know.
+    #[non_exhaustive]
+    Command {
+        /// The command.
+        command: Frame<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// The broker agreed to our close. This is the last event: close the socket.
+    Closed,
+}

@@ -1,0 +1,170 @@
+//! What a client does with each frame from the broker.
+
+use alloc::format;
+use core::time::Duration;
+
+use super::connection::ClientConnection;
+use super::event::ClientEvent;
+use super::send::authenticate;
+use crate::Secret;
+use crate::lifecycle::Phase;
+use crate::side::Side;
+use crate::stream::codec::RawFrame;
+use crate::stream::frame::command;
+use crate::stream::frame::{Frame, ResponseCode};
+use crate::stream::proto::close::{CloseReason, ConnectionError, send_own};
+use crate::stream::proto::credit::CreditWindow;
+
+type Outcome<'a> = Result<Option<ClientEvent<'a>>, ConnectionError>;
+
+impl ClientConnection {
+    /// Takes the next event from the start of `input`, and moves `input` past what it used.
+    ///
+    /// Call it until it gives `None`. What is then left of `input` is the start of a frame: keep
+    /// it, and give it again with more behind it. An error is why the connection has ended, and is
+    /// given again from then on. Write the [`output`](Self::output) afterwards in either case.
+    pub fn handle_input<'a>(
+        &mut self,
+        input: &mut &'a [u8],
+        now: Duration,
+    ) -> Result<Option<ClientEvent<'a>>, ConnectionError> {
+        while self.life.phase() != Phase::Ended {
+            let outcome = match Frame::decode(input, Side::Server, &self.limits_now()) {
+                Ok(Some((frame, len))) => {
+                    let (bytes, rest) = input.split_at(len);
+                    *input = rest;
+                    self.life.handle_frame();
+                    self.handle_frame(frame, RawFrame(bytes, Side::Server), now)
+                }
+                Ok(None) => {
+                    self.life.handle_rest(input, now);
+                    if self.life.phase() != Phase::Ended {
+                        return Ok(None);
+                    }
+                    break;
+                }
+                Err(error) => Err(ConnectionError::Violation(CloseReason::unreadable(&error))),
+            };
+            match outcome {
+                Ok(None) => {}
+                Ok(event) => return Ok(event),
+                Err(error) => self.fail(error),
+            }
+        }
+        while let Some((correlation_id, request)) = self.requests.pop_first() {
+            if request.is_wanted {
+                return Ok(Some(ClientEvent::Unanswered { correlation_id }));
+            }
+        }
+        self.life.report_end(ClientEvent::Closed)
+    }
+
+    fn fail(&mut self, error: ConnectionError) {
+        // What follows a violation cannot be trusted, so no answer is awaited.
+        if let ConnectionError::Violation(reason) = &error
+            && self.is_open()
+        {
+            let correlation_id = self.next_correlation_id();
+            reason.send(correlation_id, &mut self.life.out);
+        }
+        self.life.end(Some(error));
+    }
+
+    #[inline]
+    fn handle_frame<'a>(
+        &mut self,
+        view: Frame<'a>,
+        frame: RawFrame<'a>,
+        now: Duration,
+    ) -> Outcome<'a> {
+        Ok(Some(match view {
+            _ if self.handshake.is_some() => return self.log_in(&view, now),
+            Frame::Deliver(deliver) => {
+                self.update_credit(deliver.subscription_id(), CreditWindow::handle_delivered);
+                ClientEvent::Delivery { deliver, frame }
+            }
+            Frame::PublishConfirm(confirm) => ClientEvent::Confirm { confirm, frame },
+            Frame::PublishError(error) => ClientEvent::PublishError { error, frame },
+            Frame::MetadataUpdate(update) => ClientEvent::MetadataUpdate { update, frame },
+            Frame::ConsumerUpdate(update) => ClientEvent::ConsumerUpdate(update),
+            Frame::CreditResponse(response) => ClientEvent::CreditResponse(response),
+            Frame::Heartbeat(_) => return Ok(None),
+            // This ends the connection at once, also if it has crossed our own close, which the
+            // broker then never answers (spec/stream.md, "A connection's life").
+            Frame::Close(close) => {
+                let correlation_id = close.correlation_id;
+                let response = command::CloseResponse { correlation_id, ..Default::default() };
+                send_own(response, &mut self.life.out);
+                return Err(ConnectionError::Closed(CloseReason::of(&close)));
+            }
+            command => match command.correlation_id().filter(|_| command.is_response()) {
+                Some(correlation_id) => {
+                    return self.handle_response(correlation_id, command, frame);
+                }
+                None => ClientEvent::Command { command, frame },
+            },
+        }))
+    }
+
+    fn log_in(&mut self, frame: &Frame<'_>, now: Duration) -> Outcome<'static> {
+        let Some(handshake) = &mut self.handshake else { return Ok(None) };
+        let Some(negotiated) = handshake.handle_frame(frame, self.life.out.tail())? else {
+            return Ok(None);
+        };
+        self.credentials = handshake.credentials().clone();
+        self.life.open(negotiated.heartbeat, now);
+        (self.handshake, self.negotiated) = (None, negotiated);
+        Ok(Some(ClientEvent::Opened))
+    }
+
+    fn handle_response<'a>(
+        &mut self,
+        correlation_id: u32,
+        response: Frame<'a>,
+        frame: RawFrame<'a>,
+    ) -> Outcome<'a> {
+        // With no request, it is the late answer to one that was forgotten.
+        let Some(&request) = self.requests.get(&correlation_id) else { return Ok(None) };
+        // A response has its request's key (spec/stream.md, "Framing"), and callers rely on that
+        // for its type.
+        if !response.answers(request.key) {
+            let (key, name) = (request.key, response.name());
+            let text = format!("the broker answered command {key:#06x} with {name}");
+            let reason = CloseReason::new(ResponseCode::PRECONDITION_FAILED, text);
+            return Err(ConnectionError::Violation(reason));
+        }
+        let is_ok = response.response_code() == Some(ResponseCode::OK);
+        match (response, request.id) {
+            (Frame::DeclarePublisherResponse(_), Some(id)) => {
+                self.publishers.handle_declared(id, request.credit, is_ok);
+            }
+            (Frame::SubscribeResponse(_), Some(id)) => {
+                self.subscriptions.handle_declared(id, request.credit, is_ok);
+            }
+            (Frame::DeletePublisherResponse(_), Some(id)) => self.publishers.handle_deleted(id),
+            (Frame::UnsubscribeResponse(_), Some(id)) => self.subscriptions.handle_deleted(id),
+            (Frame::SaslAuthenticateResponse(response), _)
+                if request.is_renewal && self.answer_challenge(response) =>
+            {
+                return Ok(None);
+            }
+            (Frame::CloseResponse(_), _) => self.life.end(None),
+            _ => {}
+        }
+        self.requests.remove(&correlation_id);
+        Ok(request.is_wanted.then_some(ClientEvent::Response { correlation_id, response, frame }))
+    }
+
+    /// Says whether `response` held a challenge that has now been answered.
+    fn answer_challenge(&mut self, response: command::SaslAuthenticateResponse<'_>) -> bool {
+        if response.response_code != ResponseCode::SASL_CHALLENGE || !self.is_open() {
+            return false;
+        }
+        let answer = self.credentials.respond(response.challenge.unwrap_or_default().data);
+        answer.is_some_and(|answer| {
+            let (mechanism, data) = (self.credentials.mechanism(), Secret::new(&answer));
+            let request = authenticate(response.correlation_id, mechanism, data);
+            request.encode_within(self.life.out.tail(), self.negotiated.frame_max).is_ok()
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! What a client sends.
+
+use bytes::BytesMut;
+
+use super::connection::{ClientConnection, OpenRequest};
+use crate::side::Side;
+use crate::stream::codec::Frames;
+use crate::stream::frame::command;
+use crate::stream::frame::{Frame, PublishBuilder};
+use crate::stream::proto::close::{CloseReason, send_own};
+use crate::stream::proto::credit::CreditWindow;
+use crate::{Secret, SendError};
+
+/// The longest publisher or consumer name. Older brokers accept more, and fail later
+/// (spec/stream.md, "Publishing").
+const REFERENCE_MAX: usize = 255;
+
+impl ClientConnection {
+    /// An id for [`DeclarePublisher`](command::DeclarePublisher). It is taken once that is sent,
+    /// and free again once the broker has refused it or answered
+    /// [`DeletePublisher`](command::DeletePublisher), so that a late confirm never reaches a new
+    /// owner.
+    pub fn free_publisher_id(&self) -> Result<u8, SendError> {
+        self.publishers.free()
+    }
+
+    /// An id for [`Subscribe`](command::Subscribe). It is taken once that is sent, and free again
+    /// once the broker has refused it or answered [`Unsubscribe`](command::Unsubscribe), so that a
+    /// late chunk never reaches a new owner.
+    pub fn free_subscription_id(&self) -> Result<u8, SendError> {
+        self.subscriptions.free()
+    }
+
+    /// Sends a request under a correlation id of the connection's, and gives that. It takes a
+    /// command's struct or a [`Frame`], and any number can be under way.
+    pub fn call<'a>(&mut self, request: impl Into<Frame<'a>>) -> Result<u32, SendError> {
+        let request = request.into();
+        let misuse = SendError::Misuse { what: request.name(), why: "gets no response: use send" };
+        if !request.expects_reply() {
+            return Err(misuse);
+        }
+        self.send_frame(request)?.ok_or(misuse)
+    }
+
+    /// Sends any frame. A request gets a correlation id, which this gives.
+    ///
+    /// What would cost the connection is refused: a command that the broker is too old for, a
+    /// negative credit, or a reference of over 255 bytes. A Close has its reason cut to fit.
+    #[inline]
+    pub fn send<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>, SendError> {
+        self.send_frame(frame.into())
+    }
+
+    /// Lets `fill` encode entries straight into the output, and gives what it gave. They are split
+    /// into frames by their encoded size.
+    ///
+    /// An entry that can never fit fails alone, inside `fill`. The outer error means that nothing
+    /// was sent: the connection is not open, or there were filter values for a broker before 3.13.
+    #[inline]
+    pub fn publish<T>(
+        &mut self,
+        publisher_id: u8,
+        fill: impl FnOnce(&mut PublishBuilder<'_, BytesMut>) -> T,
+    ) -> Result<T, SendError> {
+        self.life.check_open()?;
+        let (out, negotiated) = (self.life.out.tail(), &self.negotiated);
+        let start = out.len();
+        let filled = fill(&mut PublishBuilder::new(out, publisher_id, negotiated.frame_max));
+        // A broker closes the connection on a version that it does not know
+        // (spec/stream.md, "Framing"), and only what `fill` has written shows which it needs.
+        if Frames::new(&out[start..], Side::Client).flatten().any(|f| !negotiated.supports(&f)) {
+            out.truncate(start);
+            return Err(SendError::Unsupported("filter values"));
+        }
+        Ok(filled)
+    }
+
+    /// Notes that the application is done with one of a subscription's chunks, also if it skipped
+    /// every record, and sends credit as a [`CreditWindow`] does. The
+    /// application then never holds more chunks than the credit that it subscribed with.
+    ///
+    /// Either call this for every chunk or send [`Credit`](command::Credit) yourself. It does
+    /// nothing once the subscription or the connection is being ended.
+    pub fn finish_chunk(&mut self, subscription_id: u8) {
+        self.update_credit(subscription_id, CreditWindow::handle_finished);
+    }
+
+    /// A caller who sends credit itself never finishes a chunk, so the window has none to give.
+    pub(super) fn update_credit(&mut self, subscription_id: u8, change: fn(&mut CreditWindow)) {
+        if self.is_open()
+            && let Some(window) = self.subscriptions.window(subscription_id)
+        {
+            change(window);
+            while let Some(credit) = window.poll_credit() {
+                send_own(command::Credit { subscription_id, credit }, &mut self.life.out);
+            }
+        }
+    }
+
+    /// Renews the password or token that the connection was opened with, before it expires, and
+    /// answers any challenge as the login did. It needs a broker from 3.13 on, which closes the
+    /// connection if it refuses the secret.
+    pub fn update_secret(&mut self, secret: impl AsRef<[u8]>) -> Result<u32, SendError> {
+        let renewed = self.credentials.renewed(secret);
+        let correlation_id = self.call(authenticate(0, renewed.mechanism(), renewed.response()))?;
+        self.requests.entry(correlation_id).and_modify(|request| request.is_renewal = true);
+        Ok(correlation_id)
+    }
+
+    /// Closes the connection, which ends with [`Closed`](crate::stream::ClientEvent::Closed) if the broker
+    /// agrees. The default reason is a normal close.
+    pub fn close(&mut self, reason: &CloseReason) -> Result<u32, SendError> {
+        self.life.check_open()?;
+        let correlation_id = self.next_correlation_id();
+        reason.send(correlation_id, &mut self.life.out);
+        self.add_request(correlation_id, &command::Close::default().into(), None);
+        self.life.begin_close();
+        Ok(correlation_id)
+    }
+
+    /// Gives up on a request, so that its outcome is no event and a broker that never answers
+    /// cannot make requests pile up. It may still take effect.
+    pub fn forget(&mut self, correlation_id: u32) {
+        match self.requests.get_mut(&correlation_id) {
+            // The connection needs these responses itself.
+            Some(request) if request.id.is_some() || request.key == command::Close::KEY => {
+                request.is_wanted = false;
+            }
+            _ => _ = self.requests.remove(&correlation_id),
+        }
+    }
+
+    fn send_frame(&mut self, frame: Frame<'_>) -> Result<Option<u32>, SendError> {
+        self.life.check_open()?;
+        self.check(&frame)?;
+        let frame_max = self.negotiated.frame_max;
+        if let Frame::Close(close) = frame {
+            return self.close(&CloseReason::of(&close)).map(Some);
+        }
+        if !frame.expects_reply() {
+            frame.encode_within(self.life.out.tail(), frame_max)?;
+            return Ok(None);
+        }
+        let request = self.next_correlation_id();
+        frame.with_correlation_id(request).encode_within(self.life.out.tail(), frame_max)?;
+        let id = match frame {
+            Frame::DeclarePublisher(command::DeclarePublisher { publisher_id: id, .. }) => {
+                self.publishers.handle_declaring(id);
+                Some(id)
+            }
+            Frame::DeletePublisher(command::DeletePublisher { publisher_id: id, .. }) => {
+                self.publishers.handle_deleting(id);
+                Some(id)
+            }
+            Frame::Subscribe(subscribe) => {
+                let id = subscribe.subscription_id();
+                self.subscriptions.handle_declaring(id);
+                Some(id)
+            }
+            Frame::Unsubscribe(command::Unsubscribe { subscription_id: id, .. }) => {
+                self.subscriptions.handle_deleting(id);
+                Some(id)
+            }
+            _ => None,
+        };
+        self.add_request(request, &frame, id);
+        Ok(Some(request))
+    }
+
+    fn check(&self, frame: &Frame<'_>) -> Result<(), SendError> {
+        let misuse = |why| Err(SendError::Misuse { what: frame.name(), why });
+        match *frame {
+            Frame::Unknown(_) => Ok(()),
+            // An unknown key or version would cost the connection (spec/stream.md, "Framing").
+            _ if !self.negotiated.supports(frame) => Err(SendError::Unsupported(frame.name())),
+            // The field is signed, but credit cannot be taken back (spec/stream.md, "Credit").
+            Frame::Credit(credit) if credit.credit < 0 => misuse("must not be negative"),
+            Frame::DeclarePublisher(command::DeclarePublisher { reference, .. })
+            | Frame::QueryPublisherSequence(command::QueryPublisherSequence {
+                reference, ..
+            })
+            | Frame::StoreOffset(command::StoreOffset { reference, .. })
+            | Frame::QueryOffset(command::QueryOffset { reference, .. })
+                if reference.len() > REFERENCE_MAX =>
+            {
+                misuse("has a reference of over 255 bytes")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn add_request(&mut self, correlation_id: u32, frame: &Frame<'_>, id: Option<u8>) {
+        let credit = if let Frame::Subscribe(subscribe) = frame { subscribe.credit() } else { 0 };
+        let request =
+            OpenRequest { key: frame.key(), id, credit, is_renewal: false, is_wanted: true };
+        self.requests.insert(correlation_id, request);
+    }
+
+    /// After the ids have wrapped, one that still awaits its response is passed over, since a
+    /// response has nothing else to be matched by (spec/stream.md, "Framing").
+    pub(super) fn next_correlation_id(&mut self) -> u32 {
+        loop {
+            self.last_correlation_id = self.last_correlation_id.wrapping_add(1);
+            if !self.requests.contains_key(&self.last_correlation_id) {
+                return self.last_correlation_id;
+            }
+        }
+    }
+}
+
+pub(super) fn authenticate<'a>(
+    correlation_id: u32,
+    mechanism: &'a str,
+    data: Secret<'a>,
+) -> Frame<'a> {
+    command::SaslAuthenticate { correlation_id, mechanism: mechanism.into(), data: data.into() }
+        .into()
+}

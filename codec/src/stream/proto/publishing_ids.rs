@@ -1,0 +1,54 @@
+//! Publishing ids for deduplication.
+
+use crate::PublishingIdError;
+
+/// The ids of one publisher, which must rise in the order that they are written.
+///
+/// A broker confirms and discards a named publisher's entry whose id is at or below the highest
+/// that it has stored. So a publisher that numbers its own messages goes on above that sequence,
+/// while one whose ids come from its input may send the same ones again.
+///
+/// ```
+/// let mut ids = harewire_codec::stream::PublishingIds::resume(41);
+/// assert_eq!(ids.claim(7), Ok(())); // The broker will discard it.
+/// assert!(ids.claim(7).is_err());
+/// assert_eq!(ids.next_id(), Ok(42));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct PublishingIds {
+    sequence: u64,
+    last: Option<u64>,
+}
+
+impl PublishingIds {
+    /// Ids from 1. A sequence of 0 also means that nothing is stored, so 0 is a poor first id.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ids above `sequence`, the broker's answer to
+    /// [`QueryPublisherSequence`](crate::stream::command::QueryPublisherSequence).
+    pub fn resume(sequence: u64) -> Self {
+        Self { sequence, last: None }
+    }
+
+    /// Takes the lowest id above both the broker's sequence and every id taken before.
+    pub fn next_id(&mut self) -> Result<u64, PublishingIdError> {
+        // The broker confirms an id at or below the highest, and discards its entry without a word
+        // (spec/stream.md, "Publishing").
+        let highest = self.sequence.max(self.last.unwrap_or(0));
+        let id = highest.checked_add(1).ok_or(PublishingIdError::Exhausted)?;
+        self.last = Some(id);
+        Ok(id)
+    }
+
+    /// Takes an id of the caller's, which must be above every id taken before.
+    pub fn claim(&mut self, id: u64) -> Result<(), PublishingIdError> {
+        PublishingIdError::rise(&mut self.last, id)
+    }
+
+    /// The id taken last.
+    pub fn last(&self) -> Option<u64> {
+        self.last
+    }
+}

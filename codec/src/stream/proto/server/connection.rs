@@ -1,0 +1,121 @@
+//! A server connection's state.
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use super::options::ServerOptions;
+use crate::SendBuffer;
+use crate::lifecycle::{Lifecycle, Phase};
+use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
+use crate::stream::proto::negotiation::HandshakeOptions;
+
+/// The server's side of a Stream connection, with no I/O.
+///
+/// It leads the login, exchanges command versions, keeps heartbeats, and answers a violation of the
+/// protocol as RabbitMQ does. The application decides who may log in and enter a virtual host, and
+/// answers requests. The [guide](crate::guide#a-server) shows the calling order.
+///
+/// ```
+/// use harewire_codec::stream::{ClientConnection, ServerConnection, ServerEvent};
+///
+/// let now = Default::default();
+/// let mut server = ServerConnection::new(Default::default(), now);
+/// let mut client = ClientConnection::new(Default::default(), now)?;
+/// while !client.is_open() {
+///     let mut wire = Vec::new();
+///     client.output().write_to(&mut wire)?;
+///     let mut input = &wire[..];
+///     while let Some(event) = server.handle_input(&mut input, now)? {
+///         if let ServerEvent::Login(_) | ServerEvent::Open { .. } = event {
+///             server.accept(now)?;
+///         }
+///     }
+///     wire.clear();
+///     server.output().write_to(&mut wire)?;
+///     client.handle_input(&mut &wire[..], now)?;
+/// }
+/// assert!(client.negotiated().supports_filtering());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct ServerConnection {
+    pub(super) life: Lifecycle<ConnectionError>,
+    pub(super) step: Step,
+    pub(super) options: Box<ServerOptions>,
+    pub(super) requested: Box<HandshakeOptions>,
+    /// Whether the client has said that it reads version 2 of Deliver.
+    pub(super) reads_deliver_v2: bool,
+    pub(super) last_correlation_id: u32,
+}
+
+/// What is awaited, from the client or from the application. A verdict has its request's
+/// correlation id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    PeerProperties,
+    SaslHandshake,
+    SaslAuthenticate,
+    VerdictOnLogin(u32),
+    AnswerToChallenge,
+    Tune,
+    Open,
+    VerdictOnVirtualHost(u32),
+    Done,
+}
+
+impl ServerConnection {
+    /// Starts waiting for a client that connected at `now`. Times are the [`Duration`] since any
+    /// fixed moment.
+    pub fn new(options: ServerOptions, now: Duration) -> Self {
+        let deadline = now.saturating_add(options.login_timeout);
+        Self {
+            life: Lifecycle::new(HEARTBEAT, deadline, options.close_timeout),
+            step: Step::PeerProperties,
+            options: Box::new(options),
+            requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
+            reads_deliver_v2: false,
+            last_correlation_id: 0,
+        }
+    }
+
+    /// The bytes to write to the socket. Any call may add to them.
+    #[inline]
+    pub fn output(&mut self) -> &mut SendBuffer {
+        &mut self.life.out
+    }
+
+    /// As [for a client](crate::stream::ClientConnection::poll_timeout).
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.life.poll_timeout()
+    }
+
+    /// As [for a client](crate::stream::ClientConnection::handle_timeout).
+    pub fn handle_timeout(&mut self, now: Duration) {
+        self.life.handle_timeout(now);
+    }
+
+    /// As [for a client](crate::stream::ClientConnection::handle_eof).
+    pub fn handle_eof(&mut self) {
+        self.life.end(Some(ConnectionError::Dropped));
+    }
+
+    /// As [for a client](crate::stream::ClientConnection::set_reading).
+    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
+        self.life.set_reading(is_reading, now);
+    }
+
+    /// Whether the login is done and no close has begun.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.life.phase() == Phase::Open
+    }
+
+    /// What the client has asked for: its credentials and properties from
+    /// [`Login`](ServerEvent::Login) on, and the agreed tuning and its virtual host from
+    /// [`Open`](ServerEvent::Open) on.
+    ///
+    /// They are [`exact`](HandshakeOptions::exact), so a proxy can log in upstream with a clone.
+    pub fn requested(&self) -> &HandshakeOptions {
+        &self.requested
+    }
+}

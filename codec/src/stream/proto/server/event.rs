@@ -1,0 +1,56 @@
+//! What a client tells a server.
+
+use alloc::boxed::Box;
+
+use crate::Credentials;
+use crate::stream::codec::RawFrame;
+use crate::stream::frame::Frame;
+use crate::stream::frame::command;
+use crate::stream::proto::close::CloseReason;
+
+/// What [`ServerConnection::handle_input`](crate::stream::ServerConnection::handle_input) gives.
+///
+/// It borrows from the input and never from the connection, so a handler can send while it holds
+/// one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ServerEvent<'a> {
+    /// The client wants to log in with a mechanism that was offered, has answered a challenge, or
+    /// on an open connection renews its secret. Answer, when ready, with
+    /// [`accept`](crate::stream::ServerConnection::accept),
+    /// [`challenge`](crate::stream::ServerConnection::challenge), or
+    /// [`close`](crate::stream::ServerConnection::close) with code 8. No input is taken until then.
+    Login(Box<Credentials>),
+    /// The client wants to enter a virtual host. Answer, when ready, with
+    /// [`accept`](crate::stream::ServerConnection::accept), or [`close`](crate::stream::ServerConnection::close)
+    /// with code 12. No input is taken until then.
+    #[non_exhaustive]
+    Open {
+        /// Its name.
+        virtual_host: &'a str,
+    },
+    /// Entries to store and confirm. They have not been checked.
+    #[non_exhaustive]
+    Publish {
+        /// The publisher and the entries.
+        publish: command::Publish<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// Any other command that clients may send, or the response to a ConsumerUpdate. If it
+    /// [expects a reply](Frame::expects_reply), [`send`](crate::stream::ServerConnection::send) that under
+    /// its correlation id.
+    #[non_exhaustive]
+    Request {
+        /// The command.
+        command: Frame<'a>,
+        /// Its frame.
+        frame: RawFrame<'a>,
+    },
+    /// The client has broken the protocol and has been sent this close: free what the connection
+    /// held, and keep driving it until it ends, so that the client gets to read the reason.
+    Closing(CloseReason),
+    /// The client has closed the connection, or has answered our close, or its login was refused.
+    /// This is the last event: write the output, and close the socket.
+    Closed,
+}

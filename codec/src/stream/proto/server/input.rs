@@ -1,0 +1,151 @@
+//! What a server does with each frame from the client.
+
+use alloc::format;
+use core::time::Duration;
+
+use super::connection::{ServerConnection, Step};
+use super::event::ServerEvent;
+use crate::lifecycle::Phase;
+use crate::side::Side;
+use crate::stream::codec::RawFrame;
+use crate::stream::frame::command;
+use crate::stream::frame::{Frame, ResponseCode, SIZE_FIELD};
+use crate::stream::proto::close::{CloseReason, ConnectionError, send_own};
+use crate::{DecodeErrorKind, Limits};
+
+type Outcome<'a> = Result<Option<ServerEvent<'a>>, ConnectionError>;
+
+impl ServerConnection {
+    /// Takes the next event from the start of `input`, as
+    /// [a client does](crate::stream::ClientConnection::handle_input).
+    ///
+    /// While a [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) awaits its answer, this
+    /// takes nothing. Do not read from the socket meanwhile.
+    pub fn handle_input<'a>(
+        &mut self,
+        input: &mut &'a [u8],
+        now: Duration,
+    ) -> Result<Option<ServerEvent<'a>>, ConnectionError> {
+        while self.life.phase() != Phase::Ended {
+            let decoded = match self.awaits_verdict() {
+                true => Ok(None),
+                false => Frame::decode(input, Side::Client, &self.limits_now()),
+            };
+            let outcome = match decoded {
+                Ok(Some((frame, len))) => {
+                    let (bytes, rest) = input.split_at(len);
+                    *input = rest;
+                    self.life.handle_frame();
+                    self.handle_frame(frame, RawFrame(bytes, Side::Client))
+                }
+                Ok(None) => {
+                    self.life.handle_rest(input, now);
+                    if self.life.phase() != Phase::Ended {
+                        return Ok(None);
+                    }
+                    break;
+                }
+                // There is no telling where the next frame starts, so no answer is awaited.
+                Err(error) => {
+                    let reason = CloseReason::unreadable(&error);
+                    // RabbitMQ hangs up on a tag that it does not know (spec/stream.md, "Framing").
+                    if self.is_open() && !matches!(error.kind(), DecodeErrorKind::Unexpected(_)) {
+                        self.close(&reason).ok();
+                    }
+                    Err(ConnectionError::Violation(reason))
+                }
+            };
+            match outcome {
+                Ok(None) => {}
+                Ok(event) => return Ok(event),
+                Err(error) => self.life.end(Some(error)),
+            }
+        }
+        self.life.report_end(ServerEvent::Closed)
+    }
+
+    fn limits_now(&self) -> Limits {
+        // Frame-max leaves out the size field, and only newer brokers enforce it
+        // (spec/stream.md, "A connection's life"). Before Open the bound is lower, since anyone can
+        // get that far.
+        let most = match self.requested.frame_max as usize {
+            _ if self.life.phase() == Phase::Opening => self.options.login_frame_size,
+            frame_max @ 1.. if self.options.enforce_frame_max => frame_max,
+            _ => usize::MAX,
+        };
+        let limits = self.options.limits;
+        let stream_frame_size = limits.stream_frame_size.min(most.saturating_add(SIZE_FIELD));
+        Limits { stream_frame_size, ..limits }
+    }
+
+    fn handle_frame<'a>(&mut self, command: Frame<'a>, frame: RawFrame<'a>) -> Outcome<'a> {
+        match (self.life.phase(), command) {
+            (_, Frame::Heartbeat(_)) if self.step != Step::PeerProperties => {}
+            (Phase::Opening, _) => return self.log_in(command),
+            // A close ends the connection at once. If it has crossed ours, the client may never
+            // answer that (spec/stream.md, "A connection's life").
+            (_, Frame::Close(command::Close { correlation_id, .. })) => {
+                let response = command::CloseResponse { correlation_id, ..Default::default() };
+                send_own(response, &mut self.life.out);
+                self.life.end(None);
+            }
+            (Phase::Open, _) => return self.handle_command(command, frame),
+            (_, Frame::CloseResponse(_)) => self.life.end(None),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn handle_command<'a>(&mut self, command: Frame<'a>, frame: RawFrame<'a>) -> Outcome<'a> {
+        Ok(Some(match command {
+            Frame::Publish(publish) => ServerEvent::Publish { publish, frame },
+            Frame::SaslHandshake(request) => return self.offer_mechanisms(request).map(|()| None),
+            Frame::SaslAuthenticate(request) => return self.authenticate(request),
+            Frame::ExchangeCommandVersions(request) => return self.exchange_versions(request),
+            Frame::ConsumerUpdateResponse(_) => ServerEvent::Request { command, frame },
+            _ if self.takes(&command) => ServerEvent::Request { command, frame },
+            // RabbitMQ treats a command that only brokers send like an unknown one
+            // (spec/stream.md, "Framing").
+            _ => {
+                let (key, version) = (command.key(), command.version());
+                let text = format!("unknown frame: key {key:#06x}, version {version}");
+                let reason = CloseReason::new(ResponseCode::UNKNOWN_FRAME, text);
+                self.close(&reason).ok();
+                ServerEvent::Closing(reason)
+            }
+        }))
+    }
+
+    fn takes(&self, command: &Frame<'_>) -> bool {
+        let (key, version) = (command.key(), command.version());
+        let mut commands = self.options.commands.view().iter();
+        commands.any(|c| c.key == key && (c.min_version..=c.max_version).contains(&version))
+    }
+
+    /// RabbitMQ hangs up on a key that it does not know, and uses only Deliver's entry
+    /// (spec/stream.md, "A connection's life").
+    fn exchange_versions(
+        &mut self,
+        request: command::ExchangeCommandVersions<'_>,
+    ) -> Outcome<'static> {
+        let commands = self.options.commands.view();
+        let last =
+            commands.iter().map(|c| c.key).fold(command::ExchangeCommandVersions::KEY, u16::max);
+        if let Some(unknown) = request.commands.iter().find(|c| !(1..=last).contains(&c.key)) {
+            let text = format!("versions of the unknown key {:#06x}", unknown.key);
+            return Err(ConnectionError::Violation(CloseReason::new(
+                ResponseCode::UNKNOWN_FRAME,
+                text,
+            )));
+        }
+        self.reads_deliver_v2 |=
+            request.commands.iter().any(|c| c.key == command::Deliver::KEY && c.max_version >= 2);
+        let response = command::ExchangeCommandVersionsResponse {
+            correlation_id: request.correlation_id,
+            response_code: ResponseCode::OK,
+            commands,
+        };
+        send_own(response, &mut self.life.out);
+        Ok(None)
+    }
+}
