@@ -98,7 +98,7 @@ impl Job {
                 }
                 (Frame::CreateResponse(_), _) => {
                     let (publisher_id, id) =
-                        (connection.free_publisher_id()?, connection.free_subscription_id()?);
+                        (connection.reserve_publisher_id()?, connection.reserve_subscription_id()?);
                     let declare = command::DeclarePublisher::default();
                     connection.call(command::DeclarePublisher {
                         publisher_id,

@@ -27,7 +27,7 @@
 //! | Over AMQP 0-9-1 | Over the Stream protocol |
 //! |---|---|
 //! | Wait for `Opened`. | Wait for `Opened`. |
-//! | `open_channel`. | Take a `free_publisher_id` or a `free_subscription_id`. |
+//! | `open_channel`. | `reserve_publisher_id` or `reserve_subscription_id`. |
 //! | `call` gives a token, which comes back in `Reply`, `Fetched` or `Unanswered`. | `call` gives a correlation id, which comes back in `Response` or `Unanswered`. |
 //! | `publish` gives the number that a `Confirm` will settle. | `publish` entries under ids that a `Confirm` or `PublishError` will settle. |
 //! | On `Delivery`, work and `send` its `ack()`. | On `Delivery`, work and `finish_chunk`. |

@@ -2,6 +2,7 @@
 
 use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
 use core::fmt;
+use core::hash::{Hash, Hasher};
 
 use bstr::BStr;
 
@@ -17,6 +18,10 @@ type Responder = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 /// A SASL mechanism and what to say in it, for either protocol.
 ///
 /// The default is RabbitMQ's own: `PLAIN` as `guest` with the password `guest`.
+///
+/// Two are equal if they log in alike: they have the same mechanism, response and fallback, and any
+/// responder of one is a clone of the other's. A pool can key its connections by them. The
+/// comparison does not run in constant time.
 #[derive(Clone)]
 pub struct Credentials {
     mechanism: String,
@@ -130,6 +135,12 @@ impl Credentials {
         })
     }
 
+    /// What equality compares. The user and the password are part of the response.
+    fn identity(&self) -> (&str, &[u8], Option<*const ()>, Option<&Self>) {
+        let responder = self.responder.as_ref().map(|responder| Arc::as_ptr(responder).cast());
+        (&self.mechanism, &self.response, responder, self.fallback.as_deref())
+    }
+
     fn of(self, user: &[u8], password: &[u8]) -> Self {
         Self { user: Some((user.into(), password.into())), ..self }
     }
@@ -163,6 +174,20 @@ impl Credentials {
 impl Default for Credentials {
     fn default() -> Self {
         Self::plain("guest", "guest")
+    }
+}
+
+impl PartialEq for Credentials {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Credentials {}
+
+impl Hash for Credentials {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
     }
 }
 

@@ -1,8 +1,7 @@
-//! Both handshakes, under any sequence of frames.
+//! The AMQP 0-9-1 handshake, under any sequence of frames.
 
 use harewire_codec::amqp::Method;
-use harewire_codec::stream::Side;
-use harewire_codec::{Credentials, Limits, amqp, stream};
+use harewire_codec::{Credentials, Limits, amqp};
 
 use crate::{report, show};
 
@@ -21,11 +20,7 @@ pub fn check(data: &[u8]) {
         _ => Credentials::custom("RABBIT-CR-DEMO", PASSWORD)
             .with_responder(|challenge| (!challenge.is_empty()).then(|| PASSWORD.into())),
     };
-    let described = if mode & 1 == 0 {
-        open_amqp(input, credentials, tuning)
-    } else {
-        open_stream(input, credentials, tuning, mode & 8 == 0)
-    };
+    let described = open_amqp(input, credentials, tuning);
     assert!(!described.contains(PASSWORD) || String::from_utf8_lossy(input).contains(PASSWORD));
 }
 
@@ -76,77 +71,6 @@ fn open_amqp(input: &[u8], credentials: Credentials, tuning: u8) -> String {
     sent.retain(|name| !["connection.secure-ok", "connection.close-ok"].contains(name));
     assert!(ORDER.starts_with(&sent) && (!opened || sent == ORDER), "sent {sent:?}");
     format!("{handshake:?}")
-}
-
-/// With `repair`, each response gets the correlation id of the last request.
-fn open_stream(mut input: &[u8], credentials: Credentials, tuning: u8, repair: bool) -> String {
-    const ORDER: [&str; 6] = [
-        "peer-properties",
-        "sasl-handshake",
-        "sasl-authenticate",
-        "tune-response",
-        "open",
-        "exchange-command-versions",
-    ];
-    let mut options = stream::HandshakeOptions::default();
-    options.credentials = credentials;
-    options.frame_max = 1024 * u32::from(tuning);
-    options.heartbeat = (tuning & 1 == 1).then_some(tuning.into());
-    options.connection_name = (tuning & 2 == 2).then(|| "fuzz".into());
-
-    let mut out = Vec::new();
-    let mut handshake = stream::Handshake::start(options, &mut out).unwrap();
-    let (mut offer, mut ended, mut opened) = (None, false, false);
-    let (mut sent, mut last_id) = (Vec::new(), 0);
-    loop {
-        let mut frames = stream::Frames::new(&out, Side::Client);
-        for frame in frames.by_ref().map(Result::unwrap) {
-            last_id = frame.correlation_id().unwrap_or(last_id);
-            sent.push(frame.name());
-        }
-        assert!(frames.remaining().is_empty());
-        out.clear();
-
-        let Ok(Some((frame, len))) = decode_stream(input) else { break };
-        let mut wire = input.split_off(..len).unwrap().to_vec();
-        if repair && frame.is_response() && frame.correlation_id().is_some() {
-            wire[8..12].copy_from_slice(&last_id.to_be_bytes());
-        }
-        let (frame, _) = decode_stream(&wire).unwrap().unwrap();
-
-        let outcome = handshake.handle_frame(&frame, &mut out);
-        assert!(!ended || outcome.is_err() && out.is_empty());
-        if frame.is_response() && frame.correlation_id() != Some(last_id) {
-            assert!(outcome.is_err(), "a response to another request was taken");
-        }
-        if let stream::Frame::Tune(tune) = frame {
-            offer = Some(tune);
-        }
-        match &outcome {
-            Ok(None) => continue,
-            Ok(Some(agreed)) => {
-                assert_within(agreed.frame_max, offer.expect("the broker has tuned").frame_max);
-                assert!(agreed.supports(&stream::Frame::HEARTBEAT));
-                assert!(agreed.commands.is_some() || !agreed.supports_filtering());
-                show(agreed);
-                opened = true;
-            }
-            Err(error) => report(error),
-        }
-        ended = true;
-    }
-    report(&handshake.handle_eof());
-
-    sent.retain(|&name| name != "close-response");
-    sent.dedup_by(|a, b| a == b && *a == "sasl-authenticate");
-    assert!(ORDER.starts_with(&sent) && (!opened || sent.contains(&"open")), "sent {sent:?}");
-    format!("{handshake:?}")
-}
-
-fn decode_stream(
-    input: &[u8],
-) -> Result<Option<(stream::Frame<'_>, usize)>, harewire_codec::DecodeError> {
-    stream::Frame::decode(input, Side::Server, &Limits::default())
 }
 
 /// Zero means no maximum.

@@ -65,7 +65,7 @@ impl Session {
         queue: QueueId,
         caller: Caller,
     ) -> Result<(u8, u32)> {
-        let id = self.connection.free_subscription_id().map_err(unsent)?;
+        let id = self.connection.reserve_subscription_id().map_err(unsent)?;
         // Credit is only given back for a chunk, so a subscription that began with none would never
         // get any (spec/stream.md, "Credit").
         let own = command::Subscribe::new(

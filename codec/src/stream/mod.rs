@@ -9,7 +9,6 @@
 //! | publish | [`PublishBuilder`], and [`BatchBuilder`] for sub-entries |
 //! | read a delivery | [`Chunk::records`], and [`message`](crate::message) for what is in them |
 //! | deliver, as a server | [`ChunkBuf`] |
-//! | log in by hand | [`Handshake`] |
 //! | pace a subscription | [`CreditWindow`] |
 //! | number, route and confirm messages | [`PublishingIds`], [`partition_for`], [`ConfirmTracker`] |
 //!
@@ -27,7 +26,7 @@
 //! let mut scratch = Scratch::new();
 //! for frame in Frames::new(&wire, Side::Server) {
 //!     let Frame::Deliver(deliver) = frame? else { continue };
-//!     let mut records = deliver.chunk().records_from(42, &mut scratch)?;
+//!     let mut records = deliver.chunk().starting_at(42).records(&mut scratch)?;
 //!     while let Some(record) = records.next_record()? {
 //!         assert_eq!(record.offset, 42);
 //!         assert_eq!(Message::from_bytes(record.data).payload(), &b"c"[..]);
@@ -59,6 +58,6 @@ pub use frame::{
 };
 pub use proto::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, ConfirmTracker, ConnectionError,
-    CreditWindow, Handshake, HandshakeError, HandshakeOptions, Negotiated, PublishingIds,
-    ServerConnection, ServerEvent, ServerOptions, partition_for, routing_hash,
+    CreditWindow, HandshakeError, HandshakeOptions, Negotiated, PublishingIds, ServerConnection,
+    ServerEvent, ServerOptions, partition_for, routing_hash,
 };

@@ -31,9 +31,12 @@ pub(crate) fn or_cut_short<T>(
 }
 
 /// Derives a codec's setters, its `Decoder` of `$item` by `Run::$take`, and its `Encoder` of each
-/// frame type in scope.
+/// frame type in scope. `$wrap` makes the item from the run.
 macro_rules! tokio_codec {
     ($name:ident -> $item:ident by $take:ident) => {
+        tokio_codec!($name -> $item by $take, $item);
+    };
+    ($name:ident -> $item:ident by $take:ident, $wrap:path) => {
         impl $name {
             /// Uses other limits on what is received.
             #[must_use]
@@ -59,11 +62,11 @@ macro_rules! tokio_codec {
 
             #[inline]
             fn decode(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {
-                Ok(or_reserve(Run::$take(src, self.framing)?.map($item), src))
+                Ok(or_reserve(Run::$take(src, self.framing)?.map($wrap), src))
             }
 
             fn decode_eof(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {
-                Ok(or_cut_short(Run::$take(src, self.framing), src)?.map($item))
+                Ok(or_cut_short(Run::$take(src, self.framing), src)?.map($wrap))
             }
         }
 

@@ -80,7 +80,7 @@ fn credentials_are_hidden_wherever_they_are_held() {
             <(amqp::HandshakeOptions, stream::HandshakeOptions)>::default();
         (amqp.credentials, stream.credentials) = (credentials.clone(), credentials.clone());
         let amqp = amqp::Handshake::start(amqp, &mut Vec::new());
-        let stream = stream::Handshake::start(stream, &mut Vec::new());
+        let stream = stream::ClientConnection::new(stream.into(), Default::default());
         assert_hidden(&[&credentials, &credentials.response(), &amqp, &stream]);
     }
 }

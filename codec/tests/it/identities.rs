@@ -38,3 +38,24 @@ fn a_frame_that_could_not_be_viewed_again_is_not_kept() {
     let error = stream::OwnedFrame::try_from(stream::Frame::from(command)).unwrap_err();
     assert_eq!(error.kind(), EncodeErrorKind::Unreadable);
 }
+
+#[test]
+fn credentials_are_equal_if_they_log_in_alike() {
+    use harewire_codec::Credentials;
+
+    let answering = Credentials::external().with_responder(|_| None);
+    let distinct = [
+        Credentials::plain("guest", "guest"),
+        Credentials::plain("guest", "other"),
+        Credentials::plain("other", "guest"),
+        Credentials::amqplain("guest", "guest"),
+        Credentials::external(),
+        Credentials::external().or(Credentials::default()),
+        Credentials::external().with_responder(|_| None),
+        answering.clone(),
+    ];
+    let mut set = std::collections::HashSet::from(distinct);
+    assert_eq!(set.len(), 8);
+    set.extend([Credentials::default(), Credentials::custom("PLAIN", "\0guest\0guest"), answering]);
+    assert_eq!(set.len(), 8);
+}

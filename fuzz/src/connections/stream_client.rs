@@ -1,5 +1,6 @@
-//! A Stream client: each request has one outcome, an id that it offers is not in use, and it gives
-//! no more credit than chunks were finished.
+//! A Stream client: it logs in in the protocol's order and agrees to no more than was offered, each
+//! request has one outcome, a reserved id is not in use, and it sends no more credit than chunks
+//! were finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash};
@@ -11,6 +12,9 @@ use harewire_codec::stream::{ConnectionError, Frame, Frames, MapBuf, OffsetSpec,
 use harewire_codec::stream::{ListBuf, Side, StringsBuf, UnknownCommand, command};
 
 use super::{FRAME_SIZE, Mode, Subject, delegate, limits};
+
+const LOGIN: [&str; 5] =
+    ["peer-properties", "sasl-handshake", "sasl-authenticate", "tune-response", "open"];
 
 /// Reads `data` as the [module above](super) describes.
 pub fn check(data: &[u8]) {
@@ -25,6 +29,10 @@ struct Client {
     declared: BTreeSet<(u16, u8)>,
     /// The chunks that were finished, less the credit that was sent.
     finished: i64,
+    /// The frames that it has sent, up to the length of a login.
+    login: Vec<&'static str>,
+    /// The frame maximum of the broker's first Tune.
+    offer: Option<u32>,
     is_closed: bool,
 }
 
@@ -47,28 +55,36 @@ impl Client {
         Some(correlation_id)
     }
 
-    /// Ids are offered in turn, so the one after the last that was declared is offered if it is free.
-    fn check_offer(&self, key: u16, last: u8, offered: u8) {
-        let is_free = |id| {
-            !self.declared.contains(&(key, id))
-                && self.requests.values().all(|request| id_in(request) != Some((key, id)))
-        };
-        assert_eq!(Some(offered), (last + 1..=u8::MAX).find(|&id| is_free(id)));
+    /// A reserved id must not be in use.
+    fn check_offer(&self, key: u16, offered: u8) {
+        assert!(!self.declared.contains(&(key, offered)));
+        assert!(self.requests.values().all(|request| id_in(request) != Some((key, offered))));
     }
 }
 
 impl Subject for Client {
     type Error = ConnectionError;
 
-    fn new(_: Mode) -> Self {
+    fn new(mode: Mode) -> Self {
         let mut options = ClientOptions::default();
         options.limits = limits();
-        options.handshake.credentials = Credentials::default().with_responder(|c| Some(c.into()));
+        let credentials = match mode.read_size() % 4 {
+            _ if mode.is_logged_in() => Credentials::plain("user", "secret"),
+            0 => Credentials::amqplain("user", "secret"),
+            1 => Credentials::external(),
+            2 => Credentials::custom("RABBIT-CR-DEMO", "secret"),
+            _ => Credentials::plain("user", "secret"),
+        };
+        options.handshake.credentials =
+            credentials.with_responder(|c| (c != b"no").then(|| c.into()));
+        options.handshake.frame_max = 1024 * (mode.read_size() as u32 / 16);
         Self {
             connection: ClientConnection::new(options, Duration::ZERO).unwrap(),
             requests: BTreeMap::new(),
             declared: BTreeSet::new(),
             finished: 0,
+            login: Vec::new(),
+            offer: None,
             is_closed: false,
         }
     }
@@ -110,7 +126,13 @@ impl Subject for Client {
             5 => response(command::Delete::KEY),
             6 => response(command::Close::KEY),
             7 => response(command::SaslAuthenticate::KEY),
-            8 => command::Close::default().into(),
+            8 if id == 0 => command::Close::default().into(),
+            // Any frame of a login, so that each can come at any point.
+            8 => {
+                let login = Self::login();
+                let frame = Frames::new(&login, Side::Server).nth(usize::from(number % 6));
+                return frame.unwrap().unwrap().encode(wire).unwrap();
+            }
             9 => command::PublishConfirm::default().into(),
             10 => command::MetadataUpdate::default().into(),
             11 => command::ConsumerUpdate::default().into(),
@@ -125,15 +147,17 @@ impl Subject for Client {
             0..3 => {
                 let subscribe = command::Subscribe::new(id, "s", OffsetSpec::First, number.into());
                 if self.request(subscribe).is_some() {
-                    let offered = self.connection.free_subscription_id().unwrap();
-                    self.check_offer(command::Subscribe::KEY, id, offered);
+                    let offered = self.connection.reserve_subscription_id().unwrap();
+                    self.check_offer(command::Subscribe::KEY, offered);
+                    self.connection.release_subscription_id(offered);
                 }
             }
             3 | 4 => {
                 let declare = command::DeclarePublisher { publisher_id: id, ..Default::default() };
                 if self.request(declare).is_some() {
-                    let offered = self.connection.free_publisher_id().unwrap();
-                    self.check_offer(command::DeclarePublisher::KEY, id, offered);
+                    let offered = self.connection.reserve_publisher_id().unwrap();
+                    self.check_offer(command::DeclarePublisher::KEY, offered);
+                    self.connection.release_publisher_id(offered);
                 }
             }
             5 => _ = self.request(command::Unsubscribe { subscription_id: id, correlation_id: 0 }),
@@ -171,7 +195,13 @@ impl Subject for Client {
         now: Duration,
         log: &mut DefaultHasher,
     ) -> Result<bool, ConnectionError> {
+        let before = *input;
         let event = self.connection.handle_input(input, now);
+        for frame in Frames::new(&before[..before.len() - input.len()], Side::Server).flatten() {
+            if let Frame::Tune(tune) = frame {
+                self.offer.get_or_insert(tune.frame_max);
+            }
+        }
         assert!(event.is_ok() || self.requests.is_empty(), "outcomes come before the error");
         let Some(event) = event? else { return Ok(false) };
         assert!(!self.is_closed);
@@ -196,6 +226,11 @@ impl Subject for Client {
                 frame.as_bytes().hash(log);
                 assert_eq!(frame.detach().view(), deliver.into());
             }
+            ClientEvent::Opened => {
+                let (agreed, offer) = (self.connection.negotiated(), self.offer.expect("a Tune"));
+                assert!(offer == 0 || (1..=offer).contains(&agreed.frame_max));
+                assert!(agreed.commands.is_some() || !agreed.supports_filtering());
+            }
             ClientEvent::Closed => self.is_closed = true,
             other => crate::show(&other),
         }
@@ -210,6 +245,13 @@ impl Subject for Client {
         let (mut frames, frame_max) =
             (Frames::new(wire, Side::Client), self.connection.negotiated().frame_max);
         for frame in frames.by_ref().map(Result::unwrap) {
+            let name = frame.name();
+            let is_answer =
+                name == "close-response" || name == LOGIN[2] && self.login.last() == Some(&name);
+            if self.login.len() < LOGIN.len() && !is_answer {
+                self.login.push(name);
+                assert!(LOGIN.starts_with(&self.login), "sent {:?}", self.login);
+            }
             match frame {
                 Frame::Credit(credit) => self.finished -= i64::from(credit.credit),
                 Frame::Publish(_) if frame_max != 0 => {

@@ -17,12 +17,13 @@ pub struct ChunkBuf {
     header: ChunkHeader,
     data: Vec<u8>,
     trailer: Vec<u8>,
+    start: u64,
 }
 
 impl ChunkBuf {
     /// Starts with no entries, whatever `header` counts.
     pub fn new(header: ChunkHeader) -> Self {
-        let mut chunk = Self { header, data: Vec::new(), trailer: Vec::new() };
+        let mut chunk = Self { header, data: Vec::new(), trailer: Vec::new(), start: 0 };
         chunk.reset(header);
         chunk
     }
@@ -32,6 +33,7 @@ impl ChunkBuf {
         let empty =
             ChunkHeader { num_entries: 0, num_records: 0, crc: 0, data_length: 0, ..header };
         self.header = ChunkHeader { magic_version: MAGIC_VERSION, ..empty };
+        self.start = 0;
         self.data.clear();
         self.trailer.clear();
     }
@@ -61,7 +63,7 @@ impl ChunkBuf {
     /// Lends the chunk for reading or sending.
     #[inline]
     pub fn view(&self) -> Chunk<'_> {
-        Chunk { header: self.header, data: &self.data, trailer: &self.trailer }
+        Chunk { header: self.header, data: &self.data, trailer: &self.trailer, start: self.start }
     }
 
     fn append(
@@ -86,7 +88,8 @@ impl ChunkBuf {
 
 impl From<Chunk<'_>> for ChunkBuf {
     fn from(chunk: Chunk<'_>) -> Self {
-        Self { header: chunk.header, data: chunk.data.into(), trailer: chunk.trailer.into() }
+        let Chunk { header, data, trailer, start } = chunk;
+        Self { header, data: data.into(), trailer: trailer.into(), start }
     }
 }
 

@@ -10,7 +10,7 @@ use super::records::Records;
 use crate::wire::read::{self, Locate, Step, fail};
 use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
-use crate::{DecodeError, DecodeErrorKind as Kind};
+use crate::{DecodeError, DecodeErrorKind as Kind, Output};
 
 /// A run of entries that the broker wrote together, read on demand.
 ///
@@ -25,9 +25,9 @@ use crate::{DecodeError, DecodeErrorKind as Kind};
 /// built.push(Data(b"old"))?;
 /// built.push(Data(b"new"))?;
 ///
-/// // A subscription at offset 41 gets the whole chunk that holds it.
+/// // A subscription at offset 41 gets the whole chunk that holds it. A connection sets this start.
 /// let (chunk, mut scratch) = (built.view(), Scratch::new());
-/// let mut records = chunk.records_from(41, &mut scratch)?;
+/// let mut records = chunk.starting_at(41).records(&mut scratch)?;
 /// while let Some(record) = records.next_record()? {
 ///     assert_eq!(record.offset, 41);
 ///     assert_eq!(Message::from_bytes(record.data).payload(), &b"new"[..]);
@@ -39,6 +39,8 @@ pub struct Chunk<'a> {
     pub(super) header: ChunkHeader,
     pub(super) data: &'a [u8],
     pub(super) trailer: &'a [u8],
+    /// Where `records` starts, or 0 if that is the first record.
+    pub(super) start: u64,
 }
 
 impl<'a> Chunk<'a> {
@@ -52,17 +54,64 @@ impl<'a> Chunk<'a> {
         trailer: &'a [u8],
     }
 
-    /// Checks the CRC and gives a cursor over the messages, each with its offset.
+    /// Reads the bytes that [`encode`](Self::encode) wrote, which must be exactly one chunk. The CRC
+    /// and the entries are checked when they are read.
+    ///
+    /// ```
+    /// use harewire_codec::stream::{Chunk, ChunkBuf, ChunkHeader};
+    ///
+    /// let mut built = ChunkBuf::new(ChunkHeader::new(40, 0));
+    /// built.push(harewire_codec::message::Data(b"stored"))?;
+    /// let mut file = Vec::new();
+    /// built.view().encode(&mut file);
+    /// assert_eq!(Chunk::decode(&file)?, built.view());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        Self::parse(bytes).relative_to(bytes)
+    }
+
+    /// Appends the header, the data and any trailer to `out`, as a Deliver frame carries them. The
+    /// [start offset](Self::start_offset) is not part of that.
+    pub fn encode(&self, out: &mut impl Output) {
+        self.header.write_fields(&mut out.grow(HEADER_LEN));
+        out.add(self.data);
+        out.add(self.trailer);
+    }
+
+    /// The number of bytes that [`encode`](Self::encode) appends.
+    pub fn encoded_len(&self) -> usize {
+        HEADER_LEN + self.data.len() + self.trailer.len()
+    }
+
+    /// The offset at which [`records`](Self::records) starts. It is the header's first offset,
+    /// unless the chunk was delivered to a subscription that starts later.
+    #[inline]
+    pub fn start_offset(&self) -> u64 {
+        self.start.max(self.header.first_offset())
+    }
+
+    /// The same chunk, whose [`records`](Self::records) skips those below `offset`.
+    #[inline]
+    #[must_use]
+    pub const fn starting_at(self, offset: u64) -> Self {
+        Self { start: if offset > self.header.first_offset { offset } else { 0 }, ..self }
+    }
+
+    /// Checks the CRC and returns a cursor over the messages, each with its offset.
+    ///
+    /// Brokers deliver whole chunks, so a subscription's first chunk can begin before the offset
+    /// that it asked for. If the chunk came from a connection, those records are skipped.
     ///
     /// Batches are decompressed into `scratch` as they are reached. A tracking chunk has no
     /// messages.
     #[inline(always)]
     pub fn records<'s>(&self, scratch: &'s mut Scratch) -> Result<Records<'a, 's>, DecodeError> {
-        self.records_from(0, scratch)
+        self.records_from(self.start, scratch)
     }
 
-    /// Like [`records`](Self::records), without those below `offset`. A batch that lies wholly
-    /// below it is not decompressed.
+    /// Like [`records`](Self::records), from `offset` instead of the chunk's start offset. A batch
+    /// that lies wholly below it is not decompressed.
     #[inline(always)]
     pub fn records_from<'s>(
         &self,
@@ -128,11 +177,7 @@ impl<'a> Chunk<'a> {
             let kind = Kind::mismatch(header.trailer_length as usize, trailer.len());
             return fail(kind, "the chunk's trailer", trailer);
         }
-        Ok(Self { header, data, trailer })
-    }
-
-    pub(crate) fn size(&self) -> usize {
-        HEADER_LEN + self.data.len() + self.trailer.len()
+        Ok(Self { header, data, trailer, start: 0 })
     }
 
     pub(crate) fn write(&self, out: &mut Writer<'_>) {
@@ -146,6 +191,7 @@ impl fmt::Debug for Chunk<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chunk")
             .field("header", &self.header)
+            .field("start_offset", &self.start_offset())
             .field("data", &ByteCount(self.data.len()))
             .field("trailer", &ByteCount(self.trailer.len()))
             .finish()

@@ -19,6 +19,7 @@ impl Envelope {
         Self { from, max_len: Limits::DEFAULT.stream_frame_size }
     }
 
+    #[inline]
     pub(super) fn unlimited(from: Side) -> Self {
         Self { from, max_len: usize::MAX }
     }

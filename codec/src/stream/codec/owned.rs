@@ -30,7 +30,11 @@ use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct OwnedFrame(pub(super) Run<Envelope>);
+pub struct OwnedFrame {
+    run: Run<Envelope>,
+    /// The start offset of a Deliver's chunk, which is not on the wire.
+    start: u64,
+}
 
 impl OwnedFrame {
     /// Takes the frame at the start of `buffer`, without copying it.
@@ -42,24 +46,34 @@ impl OwnedFrame {
         from: Side,
         limits: &Limits,
     ) -> Result<Option<Self>, DecodeError> {
-        Ok(Run::take_one(buffer, Envelope::new(from).limited(limits))?.map(Self))
+        Ok(Run::take_one(buffer, Envelope::new(from).limited(limits))?.map(Self::from_run))
     }
 
     /// Wraps one frame that has been decoded before, under whatever limit.
-    pub(super) fn from_checked(bytes: Bytes, from: Side) -> Self {
-        Self(Run { bytes, framing: Envelope::unlimited(from) })
+    #[inline]
+    pub(super) fn from_checked(bytes: Bytes, from: Side, start: u64) -> Self {
+        Self { run: Run { bytes, framing: Envelope::unlimited(from) }, start }
+    }
+
+    #[inline]
+    pub(super) fn from_run(run: Run<Envelope>) -> Self {
+        Self { run, start: 0 }
     }
 
     /// The decoded frame.
     #[inline(always)]
     pub fn view(&self) -> Frame<'_> {
-        self.0.only()
+        let mut frame = self.run.only();
+        if let Frame::Deliver(deliver) = &mut frame {
+            *deliver = deliver.starting_at(self.start);
+        }
+        frame
     }
 
     /// The frame as it was on the wire.
     #[inline]
     pub fn as_bytes(&self) -> &Bytes {
-        &self.0.bytes
+        &self.run.bytes
     }
 
     /// Checks the frame to the bottom, like [`Frame::validate`]. The offset of an error counts from
@@ -78,7 +92,7 @@ impl OwnedFrame {
     /// A copy that does not keep the read buffer alive.
     #[must_use]
     pub fn detach(&self) -> Self {
-        Self(self.0.detach())
+        Self { run: self.run.detach(), start: self.start }
     }
 }
 

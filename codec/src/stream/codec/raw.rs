@@ -8,28 +8,45 @@ use crate::wire::{ByteCount, share};
 
 /// The bytes of one frame that a connection has read, beside an event that was made from it.
 #[derive(Clone, Copy)]
-pub struct RawFrame<'a>(pub(crate) &'a [u8], pub(crate) Side);
+pub struct RawFrame<'a> {
+    bytes: &'a [u8],
+    from: Side,
+    /// The start offset of a Deliver's chunk, which a kept frame must not lose.
+    start: u64,
+}
 
 impl<'a> RawFrame<'a> {
+    #[inline]
+    pub(crate) fn new(bytes: &'a [u8], from: Side) -> Self {
+        Self { bytes, from, start: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn starting_at(self, start: u64) -> Self {
+        Self { start, ..self }
+    }
+
     /// The frame as it was on the wire.
+    #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {
-        self.0
+        self.bytes
     }
 
     /// Keeps the frame for the cost of one reference count, if the connection's input was a slice
     /// of `input`. Otherwise it is copied.
+    #[inline]
     pub fn keep(&self, input: &Bytes) -> OwnedFrame {
-        OwnedFrame::from_checked(share(input, self.0), self.1)
+        OwnedFrame::from_checked(share(input, self.bytes), self.from, self.start)
     }
 
     /// A copy that depends on no buffer.
     pub fn detach(&self) -> OwnedFrame {
-        OwnedFrame::from_checked(Bytes::copy_from_slice(self.0), self.1)
+        OwnedFrame::from_checked(Bytes::copy_from_slice(self.bytes), self.from, self.start)
     }
 }
 
 impl core::fmt::Debug for RawFrame<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        ByteCount(self.0.len()).fmt(f)
+        ByteCount(self.bytes.len()).fmt(f)
     }
 }

@@ -35,7 +35,7 @@ pub struct FrameCodec {
     frame_max: u32,
 }
 
-tokio_codec!(FrameCodec -> OwnedFrame by take_one);
+tokio_codec!(FrameCodec -> OwnedFrame by take_one, OwnedFrame::from_run);
 
 impl FrameCodec {
     /// A codec for a client, which reads what a server sends.

@@ -19,7 +19,7 @@ const RESPONSE_BIT: u16 = 0x8000;
 
 /// Derives `Frame` from the lines that `each_command!` gives it (see `macros.rs`).
 macro_rules! frame_enum {
-    ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ty)?,)*) => {
+    ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,)*) => {
         /// One command or response, borrowing from the bytes that it was decoded from.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -96,6 +96,19 @@ macro_rules! frame_enum {
                 }
             }
 
+            /// The response to this request with `code` as its outcome and no other content.
+            pub(crate) fn empty_response(&self, code: ResponseCode) -> Option<Frame<'static>> {
+                match self {
+                    $($(Self::$name(request) => {
+                        let mut response = command::$reply::default();
+                        response.set_correlation(request.correlation()?);
+                        response.set_outcome(code);
+                        Some(response.into())
+                    })?)*
+                    _ => None,
+                }
+            }
+
             /// Decodes version 1 of any command.
             fn parse_regular(key: u16, body: &'a [u8]) -> Step<Self> {
                 match key {
@@ -164,6 +177,31 @@ impl<'a> Frame<'a> {
     /// Whether this is the kind of response that answers the request with this key.
     pub fn answers(&self, key: u16) -> bool {
         self.is_response() && self.key() & !RESPONSE_BIT == key
+    }
+
+    /// The publisher that this command names, if any. Responses name none.
+    pub fn publisher_id(&self) -> Option<u8> {
+        match self {
+            Self::DeclarePublisher(command) => Some(command.publisher_id),
+            Self::Publish(command) => Some(command.publisher_id()),
+            Self::PublishConfirm(command) => Some(command.publisher_id),
+            Self::PublishError(command) => Some(command.publisher_id),
+            Self::DeletePublisher(command) => Some(command.publisher_id),
+            _ => None,
+        }
+    }
+
+    /// The subscription that this command names, if any. Of the responses, only Credit's does.
+    pub fn subscription_id(&self) -> Option<u8> {
+        match self {
+            Self::Subscribe(command) => Some(command.subscription_id()),
+            Self::Deliver(command) => Some(command.subscription_id()),
+            Self::Credit(command) => Some(command.subscription_id),
+            Self::CreditResponse(command) => Some(command.subscription_id),
+            Self::ConsumerUpdate(command) => Some(command.subscription_id),
+            Self::Unsubscribe(command) => Some(command.subscription_id),
+            _ => None,
+        }
     }
 
     /// The side that sends this command. `None` means that both do, or that it is unknown.

@@ -29,4 +29,7 @@ pub(crate) trait Identity {
     fn outcome(&self) -> Option<ResponseCode> {
         None
     }
+
+    #[inline]
+    fn set_outcome(&mut self, _: ResponseCode) {}
 }

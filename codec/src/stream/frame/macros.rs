@@ -80,9 +80,15 @@ macro_rules! command {
                 }
             )?
 
-            $(fn outcome(&self) -> Option<$crate::stream::ResponseCode> {
-                Some(self.$code)
-            })?
+            $(
+                fn outcome(&self) -> Option<$crate::stream::ResponseCode> {
+                    Some(self.$code)
+                }
+
+                fn set_outcome(&mut self, code: $crate::stream::ResponseCode) {
+                    self.$code = code;
+                }
+            )?
         }
     };
 }

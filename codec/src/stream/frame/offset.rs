@@ -18,16 +18,16 @@ pub enum OffsetSpec {
     /// The next chunk that is written.
     #[default]
     Next,
-    /// The chunk that holds this offset, or the next one written if the offset lies ahead. Use
-    /// [`Chunk::records_from`](crate::stream::Chunk::records_from) to drop the records before it.
+    /// This offset. The broker sends the chunk that holds it, or the next one written if the offset
+    /// lies ahead, and a connection's deliveries skip the records before it.
     Offset(u64),
     /// The first chunk written at or after this time, in Unix milliseconds.
     TimestampMillis(i64),
 }
 
 impl OffsetSpec {
-    /// What to give [`Chunk::records_from`](crate::stream::Chunk::records_from) for a subscription that
-    /// started here: the offset if this is one, and otherwise 0.
+    /// The offset below which a subscription that started here discards records: the offset if this
+    /// is one, and otherwise 0.
     pub const fn first_offset(self) -> u64 {
         if let Self::Offset(offset) = self { offset } else { 0 }
     }

@@ -9,7 +9,7 @@ mod partition;
 mod publishing_ids;
 mod server;
 
-pub use client::{ClientConnection, ClientEvent, ClientOptions, Handshake};
+pub use client::{ClientConnection, ClientEvent, ClientOptions};
 pub use close::{CloseReason, ConnectionError};
 pub use confirm_tracker::ConfirmTracker;
 pub use credit::CreditWindow;

@@ -127,6 +127,7 @@ impl Brief for stream::ServerEvent<'_> {
             Self::Open { virtual_host, .. } => format!("open {virtual_host}"),
             Self::Publish { publish, .. } => format!("publish {}", publish.num_entries()),
             Self::Request { command, .. } => format!("request {}", command.name()),
+            Self::CloseRequested(reason) => format!("close requested {}", reason.code.0),
             Self::Closing(reason) => format!("closing {}", reason.code.0),
             Self::Closed => "closed".into(),
             _ => format!("{self:?}"),

@@ -24,6 +24,15 @@ impl<C: Connection> Live<C> {
         self.socket.write_all(&[&self.end.written(), bytes].concat()).ok();
     }
 
+    /// Writes the output, and returns the bytes of one read for the test to handle.
+    pub(super) fn exchange(&mut self) -> Vec<u8> {
+        self.write(&[]);
+        let mut block = [0; 4096];
+        let len = self.socket.read(&mut block).unwrap();
+        assert_ne!(len, 0, "the broker hung up");
+        block[..len].to_vec()
+    }
+
     /// Drives the connection until it has something to say.
     pub(super) fn next(&mut self) -> Vec<String> {
         loop {

@@ -71,13 +71,14 @@ fn play_stream(server: &Recording) -> Result<stream::Negotiated, stream::Handsha
     let mut options = stream::HandshakeOptions::default();
     options.credentials = credentials();
     let mut out = Vec::new();
-    let mut handshake = stream::Handshake::start(options, &mut out).unwrap();
+    let mut client = stream::ClientConnection::new(options.into(), Default::default()).unwrap();
 
     // Most recorded clients do not exchange versions, so that answer comes from one that does.
     let versions =
         servers(&STREAM).flat_map(|server| server.pieces()).find(|f| f[4..6] == [0x80, 0x1b]);
     let mut script = server.pieces().into_iter();
     loop {
+        client.output().write_to(&mut out).unwrap();
         let request = *stream_frames(&out, Side::Client).last().unwrap();
         let mut bytes = match request {
             stream::Frame::ExchangeCommandVersions(_) => versions.unwrap().to_vec(),
@@ -86,9 +87,11 @@ fn play_stream(server: &Recording) -> Result<stream::Negotiated, stream::Handsha
         if bytes[4] == 0x80 {
             bytes[8..12].copy_from_slice(&request.correlation_id().unwrap().to_be_bytes());
         }
-        let frame = stream_frames(&bytes, Side::Server)[0];
-        if let Some(agreed) = handshake.handle_frame(&frame, &mut out)? {
-            return Ok(agreed);
+        match client.handle_input(&mut &bytes[..], Default::default()) {
+            Ok(None) => {}
+            Ok(Some(_)) => return Ok(client.negotiated().clone()),
+            Err(stream::ConnectionError::Handshake(error)) => return Err(error),
+            Err(error) => panic!("{error}"),
         }
     }
 }

@@ -140,3 +140,21 @@ fn a_chunk_can_be_kept_and_delivered_again_above_the_frame_maximum() {
     bytes[8] = 9;
     assert_eq!(out, bytes);
 }
+
+#[test]
+fn a_chunk_is_its_bytes_in_a_deliver_frame() {
+    use harewire_codec::stream::{Chunk, Frame, command};
+
+    let mut built = ChunkBuf::new(ChunkHeader::new(40, 7));
+    built.push("one").unwrap();
+    for trailer in ["", "tracking"] {
+        built.set_trailer(trailer.as_bytes()).unwrap();
+        let (mut bytes, mut frame) = (Vec::new(), Vec::new());
+        built.view().starting_at(41).encode(&mut bytes);
+        Frame::from(command::Deliver::new(0, built.view())).encode(&mut frame).unwrap();
+        assert_eq!((&bytes[..], bytes.len()), (&frame[9..], built.view().encoded_len()));
+        assert_eq!(Chunk::decode(&bytes), Ok(built.view()));
+        assert!(Chunk::decode(&bytes[..bytes.len() - 1]).is_err());
+        assert!(Chunk::decode(&[&bytes[..], b"x"].concat()).is_err());
+    }
+}

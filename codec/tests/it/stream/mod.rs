@@ -3,7 +3,6 @@
 mod chunks;
 mod compression;
 mod credit;
-mod handshake;
 mod layouts;
 mod lz4;
 mod publishing;

@@ -149,14 +149,14 @@ pub(crate) struct StreamPeer(Socket);
 impl StreamPeer {
     pub(crate) fn shared() -> Self {
         let mut socket = Socket::connect(harewire_testbed::shared().stream_addr());
-        let mut out = Vec::new();
-        let mut handshake = stream::Handshake::start(Default::default(), &mut out).unwrap();
-        loop {
+        let (mut out, now) = (Vec::new(), Default::default());
+        let mut client = stream::ClientConnection::new(Default::default(), now).unwrap();
+        while !client.is_open() {
+            client.output().write_to(&mut out).unwrap();
             socket.send(&mut out);
-            if handshake.handle_frame(&socket.stream_frame().view(), &mut out).unwrap().is_some() {
-                return Self(socket);
-            }
+            client.handle_input(&mut &socket.stream_frame().as_bytes()[..], now).unwrap();
         }
+        Self(socket)
     }
 
     pub(crate) fn send_bytes(&mut self, mut wire: Vec<u8>) {

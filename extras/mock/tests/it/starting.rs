@@ -99,11 +99,11 @@ async fn both_protocols_work_in_memory_from_inside_a_runtime() {
     }
 
     let mut second = broker.connect_stream();
-    let mut handshake = stream::Handshake::start(Default::default(), &mut output).unwrap();
-    loop {
+    let mut client = stream::ClientConnection::new(Default::default(), Default::default()).unwrap();
+    while !client.is_open() {
+        client.output().write_to(&mut output).unwrap();
         match stream::OwnedFrame::decode(&mut input, stream::Side::Server, &limits).unwrap() {
-            Some(f) if handshake.handle_frame(&f.view(), &mut output).unwrap().is_some() => break,
-            Some(_) => {}
+            Some(f) => _ = client.handle_input(&mut &f.as_bytes()[..], Default::default()).unwrap(),
             None => exchange(&mut second, &mut output, &mut input).await,
         }
     }

@@ -37,6 +37,13 @@ impl<'a> Deliver<'a> {
         Self { subscription_id, ..self }
     }
 
+    /// The same frame with its chunk [starting at](Chunk::starting_at) `offset`.
+    #[inline]
+    #[must_use]
+    pub const fn starting_at(self, offset: u64) -> Self {
+        Self { chunk: self.chunk.starting_at(offset), ..self }
+    }
+
     getters! {
         /// The subscription.
         subscription_id: u8,
@@ -73,7 +80,7 @@ impl<'a> Record<'a> for Deliver<'a> {
     }
 
     fn size_fields(&self) -> Result<usize, EncodeError> {
-        Ok(1 + self.committed_chunk_id.map_or(0, |_| 8) + self.chunk.size())
+        Ok(1 + self.committed_chunk_id.map_or(0, |_| 8) + self.chunk.encoded_len())
     }
 
     fn write_fields(&self, out: &mut Writer<'_>) {

@@ -58,6 +58,10 @@ macro_rules! stream_responses {
             fn outcome(&self) -> Option<ResponseCode> {
                 Some(self.response_code)
             }
+
+            fn set_outcome(&mut self, code: ResponseCode) {
+                self.response_code = code;
+            }
         }
 
         impl<'a> $name<'a> {

@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use super::handshake::Handshake;
 use super::ids::Ids;
+use super::subscription::Subscription;
 use crate::lifecycle::{GREETING_FRAME_SIZE, Lifecycle, PATIENCE, Phase};
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
@@ -56,10 +57,12 @@ impl From<HandshakeOptions> for ClientOptions {
 ///     while let Some(event) = connection.handle_input(&mut input, now)? {
 ///         match event {
 ///             ClientEvent::Opened => {
-///                 let id = connection.free_subscription_id()?;
-///                 connection.call(command::Subscribe::new(id, "orders", OffsetSpec::First, 10))?;
+///                 let id = connection.reserve_subscription_id()?;
+///                 let start = OffsetSpec::Offset(50_500);
+///                 connection.call(command::Subscribe::new(id, "orders", start, 10))?;
 ///             }
 ///             ClientEvent::Delivery { deliver, .. } => {
+///                 // The first chunk may begin earlier, but the records start at 50,500.
 ///                 let mut records = deliver.chunk().records(&mut scratch)?;
 ///                 while let Some(record) = records.next_record()? {
 ///                     println!("{}: {:?}", record.offset, record.data);
@@ -85,17 +88,18 @@ pub struct ClientConnection {
     /// The requests that have no response yet, by correlation id.
     pub(super) requests: BTreeMap<u32, OpenRequest>,
     pub(super) last_correlation_id: u32,
-    pub(super) publishers: Ids,
-    pub(super) subscriptions: Ids,
+    pub(super) publishers: Ids<()>,
+    pub(super) subscriptions: Ids<Subscription>,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A request that awaits its response.
+#[derive(Debug)]
 pub(super) struct OpenRequest {
     pub(super) key: u16,
     /// The publisher or subscription id that it takes or frees.
     pub(super) id: Option<u8>,
-    /// What a subscription starts with.
-    pub(super) credit: u16,
+    /// What a Subscribe starts if the broker agrees.
+    pub(super) subscription: Option<Subscription>,
     /// Whether it came from `update_secret`, whose challenges the connection answers.
     pub(super) is_renewal: bool,
     /// Whether its outcome is still to be an event.
@@ -173,6 +177,16 @@ impl ClientConnection {
     /// the login is done.
     pub fn negotiated(&self) -> &Negotiated {
         &self.negotiated
+    }
+
+    /// The subscriptions that the broker has yet to agree to. An update for one could overtake the
+    /// response, and records would be lost if the start in its answer were missed.
+    pub(super) fn requested_subscriptions(
+        &mut self,
+    ) -> impl Iterator<Item = (u8, &mut Subscription)> {
+        self.requests
+            .values_mut()
+            .filter_map(|request| request.id.zip(request.subscription.as_mut()))
     }
 
     /// The agreed frame-max has no part in this, because it does not bind the broker

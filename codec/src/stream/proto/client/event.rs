@@ -15,6 +15,9 @@ pub enum ClientEvent<'a> {
     Opened,
     /// A chunk for a subscription. It has used one credit, which
     /// [`finish_chunk`](crate::stream::ClientConnection::finish_chunk) gives back.
+    ///
+    /// The chunk's [`records`](crate::stream::Chunk::records) skip what lies before the offset that
+    /// the subscription asked for, also when the frame is kept.
     #[non_exhaustive]
     Delivery {
         /// The subscription and the chunk.
@@ -80,4 +83,38 @@ pub enum ClientEvent<'a> {
     },
     /// The broker agreed to our close. This is the last event: close the socket.
     Closed,
+}
+
+impl ClientEvent<'_> {
+    /// The publisher that a confirm or a publish error is for.
+    #[inline]
+    pub fn publisher_id(&self) -> Option<u8> {
+        match self {
+            Self::Confirm { confirm, .. } => Some(confirm.publisher_id),
+            Self::PublishError { error, .. } => Some(error.publisher_id),
+            _ => None,
+        }
+    }
+
+    /// The subscription that a delivery, a consumer update or a credit response is for.
+    #[inline]
+    pub fn subscription_id(&self) -> Option<u8> {
+        match self {
+            Self::Delivery { deliver, .. } => Some(deliver.subscription_id()),
+            Self::ConsumerUpdate(update) => Some(update.subscription_id),
+            Self::CreditResponse(response) => Some(response.subscription_id),
+            _ => None,
+        }
+    }
+
+    /// The correlation id of the request whose outcome this is.
+    #[inline]
+    pub fn correlation_id(&self) -> Option<u32> {
+        match self {
+            Self::Response { correlation_id, .. } | Self::Unanswered { correlation_id } => {
+                Some(*correlation_id)
+            }
+            _ => None,
+        }
+    }
 }

@@ -10,40 +10,10 @@ use crate::stream::frame::{Frame, ListBuf, ResponseCode, Strings};
 use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
 use crate::{Credentials, EncodeError, Output, Secret};
 
-/// The client's side of opening a connection, with no I/O.
-///
-/// Send what [`start`](Self::start) wrote. Then give each frame that arrives to
-/// [`handle_frame`](Self::handle_frame) and send what that wrote, until it gives the result.
-/// Send no heartbeat before then. Brokers allow ten seconds for each step.
-///
-/// From 3.11 on it also exchanges command versions, which turns Deliver version 2 on.
-///
-/// ```no_run
-/// use std::io::{Read, Write};
-/// use harewire_codec::Limits;
-/// use harewire_codec::stream::{Handshake, OwnedFrame, Side};
-///
-/// let mut socket = std::net::TcpStream::connect("localhost:5552")?;
-/// let (mut input, mut output, mut read) = (bytes::BytesMut::new(), Vec::new(), [0; 4096]);
-/// let mut handshake = Handshake::start(Default::default(), &mut output)?;
-/// let negotiated = loop {
-///     socket.write_all(&std::mem::take(&mut output))?;
-///     if let Some(frame) = OwnedFrame::decode(&mut input, Side::Server, &Limits::default())? {
-///         match handshake.handle_frame(&frame.view(), &mut output)? {
-///             Some(negotiated) => break negotiated,
-///             None => continue,
-///         }
-///     }
-///     match socket.read(&mut read)? {
-///         0 => return Err(handshake.handle_eof().into()),
-///         len => input.extend_from_slice(&read[..len]),
-///     }
-/// };
-/// println!("the broker can filter: {}", negotiated.supports_filtering());
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// The state of a login. From 3.11 on it also exchanges command versions, which turns Deliver
+/// version 2 on.
 #[derive(Debug)]
-pub struct Handshake {
+pub(super) struct Handshake {
     options: HandshakeOptions,
     state: State,
     correlation_id: u32,
@@ -61,12 +31,15 @@ enum State {
     Tune,
     Open,
     Versions,
-    Ended,
+    Done,
 }
 
 impl Handshake {
     /// Appends the first request to `out`.
-    pub fn start(options: HandshakeOptions, out: &mut impl Output) -> Result<Self, HandshakeError> {
+    pub(super) fn start(
+        options: HandshakeOptions,
+        out: &mut impl Output,
+    ) -> Result<Self, HandshakeError> {
         // A name that cannot be sent is better refused before any credentials are.
         Frame::from(open(&options)).encoded_len()?;
         let mut properties = options.client_properties.clone();
@@ -94,8 +67,8 @@ impl Handshake {
     }
 
     /// Takes a frame from the broker and appends any answer to `out`. The connection is open once
-    /// this gives `Some`. After an error, send what is in `out` and close the socket.
-    pub fn handle_frame(
+    /// this returns `Some`. After that or an error, it must not be called again.
+    pub(super) fn handle_frame(
         &mut self,
         frame: &Frame<'_>,
         out: &mut impl Output,
@@ -105,12 +78,12 @@ impl Handshake {
         if out.filled().len() > start {
             self.login_size = out.filled().len() - start;
         }
-        self.state = *next.as_ref().unwrap_or(&State::Ended);
-        Ok((next? == State::Ended).then(|| core::mem::take(&mut self.negotiated)))
+        self.state = next?;
+        Ok((self.state == State::Done).then(|| core::mem::take(&mut self.negotiated)))
     }
 
     /// What it means if the broker closes the socket now.
-    pub fn handle_eof(&self) -> HandshakeError {
+    pub(super) fn handle_eof(&self) -> HandshakeError {
         // The broker hangs up on a login frame that is too large, and a long token is the usual
         // cause (spec/stream.md, "A connection's life").
         if self.login_size > OPENING_FRAME_SIZE {
@@ -124,7 +97,7 @@ impl Handshake {
                 State::Mechanisms | State::Login | State::Tune => {
                     "during login; check the credentials"
                 }
-                State::Open | State::Versions | State::Ended => {
+                State::Open | State::Versions | State::Done => {
                     "after login; check the virtual host"
                 }
             },
@@ -140,9 +113,7 @@ impl Handshake {
         let unexpected = HandshakeError::UnexpectedFrame { frame: frame.name() };
         // Each step awaits its response, so one with any other id answers nothing that was sent
         // (spec/stream.md, "A connection's life").
-        if self.state == State::Ended
-            || frame.is_response() && frame.correlation_id() != Some(self.correlation_id)
-        {
+        if frame.is_response() && frame.correlation_id() != Some(self.correlation_id) {
             return Err(unexpected);
         }
         let code = frame.response_code().unwrap_or(ResponseCode::OK);
@@ -196,7 +167,7 @@ impl Handshake {
                 ResponseCode::OK,
             ) => {
                 self.negotiated.commands = Some(response.commands.into());
-                Ok(State::Ended)
+                Ok(State::Done)
             }
             (_, _, ResponseCode::OK) => Err(unexpected),
             _ => Err(HandshakeError::Refused { frame: frame.name(), code }),
@@ -246,7 +217,7 @@ impl Handshake {
     /// (spec/stream.md, "A connection's life").
     fn exchange_versions(&mut self, out: &mut impl Output) -> Result<State, HandshakeError> {
         if self.options.exact || self.negotiated.broker_version() < Some((3, 11)) {
-            return Ok(State::Ended);
+            return Ok(State::Done);
         }
         let deliver =
             CommandVersions { key: command::Deliver::KEY, min_version: 1, max_version: 2 };

@@ -3,7 +3,7 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::connection::ClientConnection;
+use super::connection::{ClientConnection, OpenRequest};
 use super::event::ClientEvent;
 use super::send::authenticate;
 use crate::Secret;
@@ -34,7 +34,7 @@ impl ClientConnection {
                     let (bytes, rest) = input.split_at(len);
                     *input = rest;
                     self.life.handle_frame();
-                    self.handle_frame(frame, RawFrame(bytes, Side::Server), now)
+                    self.handle_frame(frame, RawFrame::new(bytes, Side::Server), now)
                 }
                 Ok(None) => {
                     self.life.handle_rest(input, now);
@@ -80,13 +80,25 @@ impl ClientConnection {
         Ok(Some(match view {
             _ if self.handshake.is_some() => return self.log_in(&view, now),
             Frame::Deliver(deliver) => {
-                self.update_credit(deliver.subscription_id(), CreditWindow::handle_delivered);
-                ClientEvent::Delivery { deliver, frame }
+                let id = deliver.subscription_id();
+                let start = self.update_credit(id, CreditWindow::handle_delivered).unwrap_or(0);
+                ClientEvent::Delivery {
+                    deliver: deliver.starting_at(start),
+                    frame: frame.starting_at(start),
+                }
             }
             Frame::PublishConfirm(confirm) => ClientEvent::Confirm { confirm, frame },
             Frame::PublishError(error) => ClientEvent::PublishError { error, frame },
             Frame::MetadataUpdate(update) => ClientEvent::MetadataUpdate { update, frame },
-            Frame::ConsumerUpdate(update) => ClientEvent::ConsumerUpdate(update),
+            Frame::ConsumerUpdate(update) => {
+                let id = update.subscription_id;
+                if let Some((subscription, _)) = self.subscriptions.get_mut(id) {
+                    subscription.handle_update(&update);
+                }
+                let requested = self.requested_subscriptions().filter(|(of, _)| *of == id);
+                requested.for_each(|(_, subscription)| subscription.handle_update(&update));
+                ClientEvent::ConsumerUpdate(update)
+            }
             Frame::CreditResponse(response) => ClientEvent::CreditResponse(response),
             Frame::Heartbeat(_) => return Ok(None),
             // This ends the connection at once, also if it has crossed our own close, which the
@@ -124,7 +136,7 @@ impl ClientConnection {
         frame: RawFrame<'a>,
     ) -> Outcome<'a> {
         // With no request, it is the late answer to one that was forgotten.
-        let Some(&request) = self.requests.get(&correlation_id) else { return Ok(None) };
+        let Some(request) = self.requests.get_mut(&correlation_id) else { return Ok(None) };
         // A response has its request's key (spec/stream.md, "Framing"), and callers rely on that
         // for its type.
         if !response.answers(request.key) {
@@ -134,17 +146,19 @@ impl ClientConnection {
             return Err(ConnectionError::Violation(reason));
         }
         let is_ok = response.response_code() == Some(ResponseCode::OK);
-        match (response, request.id) {
+        let OpenRequest { id, is_renewal, is_wanted, .. } = *request;
+        match (response, id) {
             (Frame::DeclarePublisherResponse(_), Some(id)) => {
-                self.publishers.handle_declared(id, request.credit, is_ok);
+                self.publishers.handle_declared(id, is_ok.then_some(()));
             }
             (Frame::SubscribeResponse(_), Some(id)) => {
-                self.subscriptions.handle_declared(id, request.credit, is_ok);
+                let subscription = request.subscription.take().filter(|_| is_ok);
+                self.subscriptions.handle_declared(id, subscription);
             }
             (Frame::DeletePublisherResponse(_), Some(id)) => self.publishers.handle_deleted(id),
             (Frame::UnsubscribeResponse(_), Some(id)) => self.subscriptions.handle_deleted(id),
             (Frame::SaslAuthenticateResponse(response), _)
-                if request.is_renewal && self.answer_challenge(response) =>
+                if is_renewal && self.answer_challenge(response) =>
             {
                 return Ok(None);
             }
@@ -152,7 +166,7 @@ impl ClientConnection {
             _ => {}
         }
         self.requests.remove(&correlation_id);
-        Ok(request.is_wanted.then_some(ClientEvent::Response { correlation_id, response, frame }))
+        Ok(is_wanted.then_some(ClientEvent::Response { correlation_id, response, frame }))
     }
 
     /// Says whether `response` held a challenge that has now been answered.

@@ -6,7 +6,7 @@ mod handshake;
 mod ids;
 mod input;
 mod send;
+mod subscription;
 
 pub use connection::{ClientConnection, ClientOptions};
 pub use event::ClientEvent;
-pub use handshake::Handshake;

@@ -3,6 +3,7 @@
 use bytes::BytesMut;
 
 use super::connection::{ClientConnection, OpenRequest};
+use super::subscription::Subscription;
 use crate::side::Side;
 use crate::stream::codec::Frames;
 use crate::stream::frame::command;
@@ -16,19 +17,32 @@ use crate::{Secret, SendError};
 const REFERENCE_MAX: usize = 255;
 
 impl ClientConnection {
-    /// An id for [`DeclarePublisher`](command::DeclarePublisher). It is taken once that is sent,
-    /// and free again once the broker has refused it or answered
-    /// [`DeletePublisher`](command::DeletePublisher), so that a late confirm never reaches a new
-    /// owner.
-    pub fn free_publisher_id(&self) -> Result<u8, SendError> {
-        self.publishers.free()
+    /// Reserves an unused id for [`DeclarePublisher`](command::DeclarePublisher).
+    ///
+    /// The id is not returned again until that request could not be sent, the broker has refused
+    /// it, or the broker has answered [`DeletePublisher`](command::DeletePublisher). A late confirm
+    /// therefore never reaches a new owner.
+    pub fn reserve_publisher_id(&mut self) -> Result<u8, SendError> {
+        self.publishers.reserve()
     }
 
-    /// An id for [`Subscribe`](command::Subscribe). It is taken once that is sent, and free again
-    /// once the broker has refused it or answered [`Unsubscribe`](command::Unsubscribe), so that a
-    /// late chunk never reaches a new owner.
-    pub fn free_subscription_id(&self) -> Result<u8, SendError> {
-        self.subscriptions.free()
+    /// Reserves an unused id for [`Subscribe`](command::Subscribe).
+    ///
+    /// The id is not returned again until that request could not be sent, the broker has refused
+    /// it, or the broker has answered [`Unsubscribe`](command::Unsubscribe). A late chunk therefore
+    /// never reaches a new owner.
+    pub fn reserve_subscription_id(&mut self) -> Result<u8, SendError> {
+        self.subscriptions.reserve()
+    }
+
+    /// Releases a reserved publisher id that will not be declared. Any other id is unaffected.
+    pub fn release_publisher_id(&mut self, id: u8) {
+        self.publishers.release(id);
+    }
+
+    /// Releases a reserved subscription id that will not be used. Any other id is unaffected.
+    pub fn release_subscription_id(&mut self, id: u8) {
+        self.subscriptions.release(id);
     }
 
     /// Sends a request under a correlation id of the connection's, and gives that. It takes a
@@ -81,20 +95,28 @@ impl ClientConnection {
     ///
     /// Either call this for every chunk or send [`Credit`](command::Credit) yourself. It does
     /// nothing once the subscription or the connection is being ended.
+    #[inline]
     pub fn finish_chunk(&mut self, subscription_id: u8) {
         self.update_credit(subscription_id, CreditWindow::handle_finished);
     }
 
-    /// A caller who sends credit itself never finishes a chunk, so the window has none to give.
-    pub(super) fn update_credit(&mut self, subscription_id: u8, change: fn(&mut CreditWindow)) {
-        if self.is_open()
-            && let Some(window) = self.subscriptions.window(subscription_id)
-        {
-            change(window);
-            while let Some(credit) = window.poll_credit() {
+    /// Updates a subscription's window, sends the credit that is then due, and returns the
+    /// subscription's start. A caller who sends credit itself never finishes a chunk, so none is due.
+    #[inline]
+    pub(super) fn update_credit(
+        &mut self,
+        subscription_id: u8,
+        change: impl FnOnce(&mut CreditWindow),
+    ) -> Option<u64> {
+        let is_open = self.is_open();
+        let (subscription, is_ending) = self.subscriptions.get_mut(subscription_id)?;
+        if is_open && !is_ending {
+            change(&mut subscription.window);
+            while let Some(credit) = subscription.window.poll_credit() {
                 send_own(command::Credit { subscription_id, credit }, &mut self.life.out);
             }
         }
+        Some(subscription.start)
     }
 
     /// Renews the password or token that the connection was opened with, before it expires, and
@@ -131,6 +153,15 @@ impl ClientConnection {
     }
 
     fn send_frame(&mut self, frame: Frame<'_>) -> Result<Option<u32>, SendError> {
+        self.try_send(frame).inspect_err(|_| match frame {
+            Frame::DeclarePublisher(declare) => self.publishers.release(declare.publisher_id),
+            Frame::Subscribe(subscribe) => self.subscriptions.release(subscribe.subscription_id()),
+            _ => {}
+        })
+    }
+
+    #[inline]
+    fn try_send(&mut self, frame: Frame<'_>) -> Result<Option<u32>, SendError> {
         self.life.check_open()?;
         self.check(&frame)?;
         let frame_max = self.negotiated.frame_max;
@@ -139,30 +170,23 @@ impl ClientConnection {
         }
         if !frame.expects_reply() {
             frame.encode_within(self.life.out.tail(), frame_max)?;
+            if let Frame::ConsumerUpdateResponse(response) = &frame {
+                self.subscriptions.declared_mut().for_each(|s| s.handle_update_response(response));
+                self.requested_subscriptions()
+                    .for_each(|(_, s)| s.handle_update_response(response));
+            }
             return Ok(None);
         }
         let request = self.next_correlation_id();
         frame.with_correlation_id(request).encode_within(self.life.out.tail(), frame_max)?;
-        let id = match frame {
-            Frame::DeclarePublisher(command::DeclarePublisher { publisher_id: id, .. }) => {
-                self.publishers.handle_declaring(id);
-                Some(id)
-            }
-            Frame::DeletePublisher(command::DeletePublisher { publisher_id: id, .. }) => {
-                self.publishers.handle_deleting(id);
-                Some(id)
-            }
-            Frame::Subscribe(subscribe) => {
-                let id = subscribe.subscription_id();
-                self.subscriptions.handle_declaring(id);
-                Some(id)
-            }
-            Frame::Unsubscribe(command::Unsubscribe { subscription_id: id, .. }) => {
-                self.subscriptions.handle_deleting(id);
-                Some(id)
-            }
-            _ => None,
-        };
+        let id = frame.publisher_id().or(frame.subscription_id());
+        match (frame, id) {
+            (Frame::DeclarePublisher(_), Some(id)) => self.publishers.handle_declaring(id),
+            (Frame::DeletePublisher(_), Some(id)) => self.publishers.handle_deleting(id),
+            (Frame::Subscribe(_), Some(id)) => self.subscriptions.handle_declaring(id),
+            (Frame::Unsubscribe(_), Some(id)) => self.subscriptions.handle_deleting(id),
+            _ => {}
+        }
         self.add_request(request, &frame, id);
         Ok(Some(request))
     }
@@ -190,9 +214,12 @@ impl ClientConnection {
     }
 
     fn add_request(&mut self, correlation_id: u32, frame: &Frame<'_>, id: Option<u8>) {
-        let credit = if let Frame::Subscribe(subscribe) = frame { subscribe.credit() } else { 0 };
+        let subscription = match frame {
+            Frame::Subscribe(subscribe) => Some(Subscription::new(subscribe)),
+            _ => None,
+        };
         let request =
-            OpenRequest { key: frame.key(), id, credit, is_renewal: false, is_wanted: true };
+            OpenRequest { key: frame.key(), id, subscription, is_renewal: false, is_wanted: true };
         self.requests.insert(correlation_id, request);
     }
 

@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::options::ServerOptions;
 use crate::SendBuffer;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
+use crate::stream::proto::close::{CloseReason, ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::HandshakeOptions;
 
 /// The server's side of a Stream connection, with no I/O.
@@ -46,6 +46,9 @@ pub struct ServerConnection {
     /// Whether the client has said that it reads version 2 of Deliver.
     pub(super) reads_deliver_v2: bool,
     pub(super) last_correlation_id: u32,
+    /// The correlation id and the reason of the client's Close. If this is set while the phase is
+    /// `Open`, the application has yet to answer it.
+    pub(super) client_close: Option<(u32, CloseReason)>,
 }
 
 /// What is awaited, from the client or from the application. A verdict has its request's
@@ -75,6 +78,7 @@ impl ServerConnection {
             requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
             reads_deliver_v2: false,
             last_correlation_id: 0,
+            client_close: None,
         }
     }
 
@@ -107,12 +111,17 @@ impl ServerConnection {
     /// Whether the login is done and no close has begun.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.life.phase() == Phase::Open
+        self.life.phase() == Phase::Open && self.client_close.is_none()
+    }
+
+    /// The reason that the client gave, once it has sent a Close.
+    pub fn close_reason(&self) -> Option<&CloseReason> {
+        self.client_close.as_ref().map(|(_, reason)| reason)
     }
 
     /// What the client has asked for: its credentials and properties from
-    /// [`Login`](ServerEvent::Login) on, and the agreed tuning and its virtual host from
-    /// [`Open`](ServerEvent::Open) on.
+    /// [`Login`](crate::stream::ServerEvent::Login) on, and the agreed tuning and its virtual host from
+    /// [`Open`](crate::stream::ServerEvent::Open) on.
     ///
     /// They are [`exact`](HandshakeOptions::exact), so a proxy can log in upstream with a clone.
     pub fn requested(&self) -> &HandshakeOptions {

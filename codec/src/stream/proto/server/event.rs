@@ -39,7 +39,7 @@ pub enum ServerEvent<'a> {
     },
     /// Any other command that clients may send, or the response to a ConsumerUpdate. If it
     /// [expects a reply](Frame::expects_reply), [`send`](crate::stream::ServerConnection::send) that under
-    /// its correlation id.
+    /// its correlation id, or [`refuse`](crate::stream::ServerConnection::refuse) it.
     #[non_exhaustive]
     Request {
         /// The command.
@@ -47,10 +47,36 @@ pub enum ServerEvent<'a> {
         /// Its frame.
         frame: RawFrame<'a>,
     },
+    /// The client wants to close the connection, and
+    /// [`defer_replies`](crate::stream::ServerOptions::defer_replies) is set. Send what it is still
+    /// due, and then call [`accept_close`](crate::stream::ServerConnection::accept_close). Whatever
+    /// else it sends is discarded.
+    CloseRequested(CloseReason),
     /// The client has broken the protocol and has been sent this close: free what the connection
     /// held, and keep driving it until it ends, so that the client gets to read the reason.
     Closing(CloseReason),
     /// The client has closed the connection, or has answered our close, or its login was refused.
     /// This is the last event: write the output, and close the socket.
     Closed,
+}
+
+impl ServerEvent<'_> {
+    /// The publisher that a publish or a request names.
+    #[inline]
+    pub fn publisher_id(&self) -> Option<u8> {
+        match self {
+            Self::Publish { publish, .. } => Some(publish.publisher_id()),
+            Self::Request { command, .. } => command.publisher_id(),
+            _ => None,
+        }
+    }
+
+    /// The subscription that a request names.
+    #[inline]
+    pub fn subscription_id(&self) -> Option<u8> {
+        match self {
+            Self::Request { command, .. } => command.subscription_id(),
+            _ => None,
+        }
+    }
 }

@@ -36,7 +36,7 @@ impl ServerConnection {
                     let (bytes, rest) = input.split_at(len);
                     *input = rest;
                     self.life.handle_frame();
-                    self.handle_frame(frame, RawFrame(bytes, Side::Client))
+                    self.handle_frame(frame, RawFrame::new(bytes, Side::Client))
                 }
                 Ok(None) => {
                     self.life.handle_rest(input, now);
@@ -82,12 +82,16 @@ impl ServerConnection {
         match (self.life.phase(), command) {
             (_, Frame::Heartbeat(_)) if self.step != Step::PeerProperties => {}
             (Phase::Opening, _) => return self.log_in(command),
-            // A close ends the connection at once. If it has crossed ours, the client may never
-            // answer that (spec/stream.md, "A connection's life").
-            (_, Frame::Close(command::Close { correlation_id, .. })) => {
-                let response = command::CloseResponse { correlation_id, ..Default::default() };
-                send_own(response, &mut self.life.out);
-                self.life.end(None);
+            _ if self.client_close.is_some() => {}
+            (phase, Frame::Close(close)) => {
+                let reason = CloseReason::of(&close);
+                self.client_close = Some((close.correlation_id, reason.clone()));
+                // A close that has crossed ours is answered at once, since the client may never
+                // answer ours (spec/stream.md, "A connection's life").
+                if phase == Phase::Open && self.options.defer_replies {
+                    return Ok(Some(ServerEvent::CloseRequested(reason)));
+                }
+                self.answer_close(close.correlation_id);
             }
             (Phase::Open, _) => return self.handle_command(command, frame),
             (_, Frame::CloseResponse(_)) => self.life.end(None),

@@ -53,7 +53,7 @@ impl ServerConnection {
     }
 
     /// Answers the request that awaits a verdict, if one does, with a failure.
-    pub(super) fn refuse(&mut self, code: ResponseCode) {
+    pub(super) fn refuse_login(&mut self, code: ResponseCode) {
         // A code that says nothing of a failure must not let the client in.
         let is_failure = !matches!(code, ResponseCode::OK | ResponseCode::SASL_CHALLENGE);
         let response_code = if is_failure { code } else { ResponseCode::ACCESS_REFUSED };
@@ -191,7 +191,7 @@ impl ServerConnection {
     }
 
     fn turn_away(&mut self, code: ResponseCode, text: impl fmt::Display) -> ConnectionError {
-        self.refuse(code);
+        self.refuse_login(code);
         ConnectionError::Violation(CloseReason::new(code, text))
     }
 }

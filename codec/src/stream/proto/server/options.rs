@@ -43,6 +43,10 @@ pub struct ServerOptions {
     pub login_timeout: Duration,
     /// How long to wait for the answer to a close. Default: 30 seconds.
     pub close_timeout: Duration,
+    /// Whether the application answers the client's close, after a
+    /// [`CloseRequested`](crate::stream::ServerEvent::CloseRequested) event. A proxy needs this to
+    /// pass on the last confirms and errors. Default: false, which answers at once.
+    pub defer_replies: bool,
     /// Bounds on what the client may send.
     pub limits: Limits,
 }
@@ -65,6 +69,7 @@ impl Default for ServerOptions {
             login_frame_size: OPENING_FRAME_SIZE,
             login_timeout: LOGIN_TIMEOUT,
             close_timeout: PATIENCE,
+            defer_replies: false,
             limits: Limits::default(),
         }
     }

@@ -3,9 +3,10 @@
 use super::connection::{ServerConnection, Step};
 use crate::SendError;
 use crate::lifecycle::Phase;
-use crate::stream::frame::command;
-use crate::stream::frame::{Frame, ResponseCode};
-use crate::stream::proto::close::CloseReason;
+use crate::side::Side;
+use crate::stream::frame::command::{self, PublishFailure, StreamMetadata};
+use crate::stream::frame::{Frame, ListBuf, ResponseCode};
+use crate::stream::proto::close::{CloseReason, send_own};
 
 impl ServerConnection {
     /// Sends any frame. A request, such as ConsumerUpdate, gets a correlation id of the
@@ -31,18 +32,101 @@ impl ServerConnection {
         Ok(id)
     }
 
-    /// Closes the connection. Keep driving it until [`Closed`](ServerEvent::Closed) or an error, so
-    /// that the client gets to read the reason.
+    /// Answers any request with the failure `code`, in the form that RabbitMQ uses for it.
+    ///
+    /// A Publish gets a PublishError for each entry, a Metadata request gets the code for each
+    /// stream, and a Credit gets a CreditResponse. StoreOffset has no answer, so nothing is sent.
+    ///
+    /// ```
+    /// use harewire_codec::SendError;
+    /// use harewire_codec::stream::{ResponseCode, ServerConnection, ServerEvent};
+    ///
+    /// fn refuse_all(server: &mut ServerConnection, event: ServerEvent<'_>) -> Result<(), SendError> {
+    ///     match event {
+    ///         ServerEvent::Request { command, .. } => server.refuse(command, ResponseCode::ACCESS_REFUSED),
+    ///         ServerEvent::Publish { publish, .. } => server.refuse(publish, ResponseCode::ACCESS_REFUSED),
+    ///         _ => Ok(()),
+    ///     }
+    /// }
+    /// ```
+    pub fn refuse<'a>(
+        &mut self,
+        request: impl Into<Frame<'a>>,
+        code: ResponseCode,
+    ) -> Result<(), SendError> {
+        self.life.check_open()?;
+        let (request, response_code) = (request.into(), code);
+        let misuse = |why| SendError::Misuse { what: request.name(), why };
+        if code == ResponseCode::OK {
+            return Err(misuse("cannot be refused with the code for success"));
+        }
+        match request {
+            Frame::StoreOffset(_) => None,
+            Frame::Credit(command::Credit { subscription_id, .. }) => {
+                self.send(command::CreditResponse { response_code, subscription_id })?
+            }
+            Frame::Publish(publish) => {
+                let entries = publish.entries().map_while(Result::ok);
+                let errors = ListBuf::<PublishFailure>::from_items(entries.map(|entry| {
+                    PublishFailure { publishing_id: entry.publishing_id, response_code }
+                }))?;
+                let publisher_id = publish.publisher_id();
+                self.send(command::PublishError { publisher_id, errors: errors.view() })?
+            }
+            Frame::Metadata(command::Metadata { correlation_id, streams }) => {
+                let leader_reference = StreamMetadata::NO_LEADER;
+                let failed =
+                    StreamMetadata { response_code, leader_reference, ..Default::default() };
+                let streams = streams.iter().map(|stream| StreamMetadata { stream, ..failed });
+                let streams = ListBuf::<StreamMetadata<'_>>::from_items(streams)?;
+                let (brokers, streams) = (Default::default(), streams.view());
+                self.send(command::MetadataResponse { correlation_id, brokers, streams })?
+            }
+            _ => {
+                let response =
+                    request.empty_response(code).filter(|_| request.sender() == Some(Side::Client));
+                self.send(response.ok_or(misuse("is not a request that can be refused"))?)?
+            }
+        };
+        Ok(())
+    }
+
+    /// Answers the client's [`CloseRequested`](crate::stream::ServerEvent::CloseRequested). The next
+    /// event is [`Closed`](crate::stream::ServerEvent::Closed).
+    pub fn accept_close(&mut self) -> Result<(), SendError> {
+        self.life.check_open()?;
+        let &(correlation_id, _) = self.client_close.as_ref().ok_or(SendError::Misuse {
+            what: "accept_close",
+            why: "needs a close that awaits its answer",
+        })?;
+        self.answer_close(correlation_id);
+        Ok(())
+    }
+
+    pub(super) fn answer_close(&mut self, correlation_id: u32) {
+        send_own(
+            command::CloseResponse { correlation_id, ..Default::default() },
+            &mut self.life.out,
+        );
+        self.life.end(None);
+    }
+
+    /// Closes the connection. Keep driving it until [`Closed`](crate::stream::ServerEvent::Closed) or an error, so
+    /// that the client gets to read the reason. If the client's own close awaits its answer, it is
+    /// told this reason first.
     ///
     /// This is also how a login (code 8) or a virtual host (code 12) is refused. As with RabbitMQ,
     /// the client then gets the code alone, in the response to its request. Code 15
     /// (`internal-error`) explains nothing alone, so in answer to
-    /// [`Open`](ServerEvent::Open) a Close with the text goes ahead of that response.
+    /// [`Open`](crate::stream::ServerEvent::Open) a Close with the text goes ahead of that response.
     pub fn close(&mut self, reason: &CloseReason) -> Result<(), SendError> {
         if self.life.phase() >= Phase::Closing {
             return Err(SendError::Closed);
         }
-        if self.is_open() && !self.awaits_verdict() {
+        if let Some((correlation_id, _)) = self.client_close {
+            reason.send(1, &mut self.life.out);
+            self.answer_close(correlation_id);
+        } else if self.is_open() && !self.awaits_verdict() {
             // RabbitMQ's own Close always has this id (spec/stream.md, "A connection's life").
             reason.send(1, &mut self.life.out);
             self.life.begin_close();
@@ -51,7 +135,7 @@ impl ServerConnection {
             if is_at_open && reason.code == ResponseCode::INTERNAL_ERROR {
                 reason.send(1, &mut self.life.out);
             }
-            self.refuse(reason.code);
+            self.refuse_login(reason.code);
             self.life.end(None);
         }
         Ok(())

@@ -73,7 +73,7 @@ fn what_would_cost_the_connection_is_refused_and_leaves_no_trace() {
         assert!(text.starts_with(expected), "{text}");
     }
     assert_eq!(client.sent(), NOTHING);
-    assert_eq!(client.free_publisher_id(), Ok(0));
+    assert_eq!(client.reserve_publisher_id(), Ok(0));
     assert_eq!(client.hang_up(), ["error: Dropped"], "no request is left over");
 }
 

@@ -3,7 +3,7 @@
 use harewire_codec::SendError;
 use harewire_codec::stream::{CloseReason, ConnectionError, ResponseCode, command};
 
-use super::{frame, opened, rabbitmq, reason};
+use super::{client, frame, join, opened, rabbitmq, reason, server};
 use crate::connection::NOTHING;
 
 #[test]
@@ -71,4 +71,37 @@ fn rabbitmq_takes_a_reason_that_was_cut() {
     let mut live = rabbitmq();
     live.end.close(&CloseReason::new(ResponseCode::INTERNAL_ERROR, "é".repeat(128))).unwrap();
     assert_eq!(live.until("closed"), ["close-response 1", "closed"]);
+}
+
+#[test]
+fn a_server_learns_the_clients_reason() {
+    let (mut client, mut server) = opened();
+    assert_eq!(server.close_reason(), None);
+    client.close(&reason(15)).unwrap();
+    assert_eq!(server.hear(&mut client), ["closed"]);
+    assert_eq!(server.close_reason(), Some(&reason(15)));
+}
+
+#[test]
+fn a_deferred_close_lets_the_last_answers_and_an_error_through() {
+    for fails in [false, true] {
+        let (mut client, mut server) = join(client(|_| ()), server(|o| o.defer_replies = true));
+        server.accept_close().unwrap_err();
+        let correlation_id = client.call(command::Delete::default()).unwrap();
+        client.close(&Default::default()).unwrap();
+        assert_eq!(server.hear(&mut client), ["request delete", "close requested 1"]);
+        assert_eq!(server.feed(&frame(command::Delete::default())), NOTHING);
+        assert!(!server.is_open() && server.sent().is_empty());
+
+        server.send(command::DeleteResponse { correlation_id, ..Default::default() }).unwrap();
+        let expected = if fails {
+            server.close(&reason(15)).unwrap();
+            ["delete-response 1", "unanswered 2", "error: closed 15"]
+        } else {
+            server.accept_close().unwrap();
+            ["delete-response 1", "close-response 1", "closed"]
+        };
+        assert_eq!(client.hear(&mut server), expected);
+        assert_eq!(server.hear(&mut client), ["closed"]);
+    }
 }

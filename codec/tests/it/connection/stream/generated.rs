@@ -130,7 +130,7 @@ impl Run {
     fn take(&mut self, step: Step) {
         match step {
             Step::Subscribe(chosen, initial) => {
-                let id = chosen.unwrap_or_else(|| self.client.free_subscription_id().unwrap());
+                let id = chosen.unwrap_or_else(|| self.client.reserve_subscription_id().unwrap());
                 let made = self.call(command::Subscribe::new(id, "s", OffsetSpec::First, initial));
                 self.under_free_ids.extend(made.filter(|_| chosen.is_none()));
                 self.requests.extend(made.map(|made_by| {
@@ -144,7 +144,7 @@ impl Run {
             }
             Step::Declare(chosen) => {
                 let publisher_id =
-                    chosen.unwrap_or_else(|| self.client.free_publisher_id().unwrap());
+                    chosen.unwrap_or_else(|| self.client.reserve_publisher_id().unwrap());
                 let made =
                     self.call(command::DeclarePublisher { publisher_id, ..Default::default() });
                 self.under_free_ids.extend(made.filter(|_| chosen.is_none()));
@@ -310,10 +310,10 @@ impl Run {
         // With no more than half of its credit, a subscription would never resume.
         assert!(self.serving.values().all(|served| served.count > served.initial / 2));
 
-        while let Ok(id) = self.client.free_subscription_id() {
+        while let Ok(id) = self.client.reserve_subscription_id() {
             self.take(Step::Subscribe(Some(id), 1));
         }
-        while let Ok(id) = self.client.free_publisher_id() {
+        while let Ok(id) = self.client.reserve_publisher_id() {
             self.take(Step::Declare(Some(id)));
         }
         self.settle();

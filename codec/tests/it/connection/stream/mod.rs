@@ -3,10 +3,13 @@
 mod calls;
 mod closes;
 mod generated;
+mod handshake;
 mod ids;
 mod login;
 mod proxy;
+mod refusals;
 mod replay;
+mod starts;
 mod violations;
 
 use std::time::Duration;

@@ -6,8 +6,9 @@ use std::net::SocketAddr;
 use harewire_codec::Limits;
 use harewire_codec::message::{Data, Message};
 use harewire_codec::stream::{
-    Batch, BatchBuilder, Compression, Entry, Frame, Handshake, HandshakeError, HandshakeOptions,
-    OffsetSpec, OwnedFrame, PublishBuilder, Scratch, Side, StringsBuf, command,
+    Batch, BatchBuilder, ClientConnection, Compression, ConnectionError, Entry, Frame,
+    HandshakeError, HandshakeOptions, OffsetSpec, OwnedFrame, PublishBuilder, Scratch, Side,
+    StringsBuf, command,
 };
 
 use super::line::{Line, Outcome, hex};
@@ -35,19 +36,20 @@ impl Peer {
         options.connection_name = line.text("name").map(Into::into);
         options.heartbeat = Some(line.option("heartbeat").unwrap_or(0));
         let mut wire = Wire::connect(addr);
-        let mut handshake = Handshake::start(options, &mut wire.output).unwrap();
+        let mut client = ClientConnection::new(options.into(), Default::default()).unwrap();
         let agreed = loop {
+            client.output().write_to(&mut wire.output).unwrap();
             let frame = read(&mut wire)?;
             if matches!(frame.view(), Frame::Tune(_)) && line.text("heartbeat").is_some() {
                 Frame::HEARTBEAT.encode(&mut wire.heartbeat).unwrap();
             }
-            match handshake.handle_frame(&frame.view(), &mut wire.output) {
+            match client.handle_input(&mut &frame.as_bytes()[..], Default::default()) {
                 Ok(None) => {}
-                Ok(Some(agreed)) => break agreed,
-                Err(
+                Ok(Some(_)) => break client.negotiated().clone(),
+                Err(ConnectionError::Handshake(
                     HandshakeError::LoginRefused { code, .. }
                     | HandshakeError::VirtualHostRefused { code, .. },
-                ) => return Err(format!("connection refused {}", code.name().unwrap())),
+                )) => return Err(format!("connection refused {}", code.name().unwrap())),
                 Err(other) => return Err(format!("connection failed: {other}")),
             }
         };

@@ -1,8 +1,11 @@
 //! The client's handshake against a scripted broker.
 
+use std::time::Duration;
+
 use harewire_codec::Credentials;
 use harewire_codec::stream::command::{self, Challenge, CommandVersions};
-use harewire_codec::stream::{Frame, Handshake, HandshakeError, HandshakeOptions, ListBuf, MapBuf};
+use harewire_codec::stream::{ClientConnection, ClientEvent, ConnectionError};
+use harewire_codec::stream::{Frame, HandshakeError, HandshakeOptions, ListBuf, MapBuf};
 use harewire_codec::stream::{Negotiated, PublishBuilder, ResponseCode, Side, StringsBuf};
 
 use crate::support::stream_frames;
@@ -10,7 +13,7 @@ use crate::support::stream_frames;
 type Outcome = Result<Option<Negotiated>, HandshakeError>;
 
 struct Client {
-    handshake: Handshake,
+    connection: ClientConnection,
     /// Everything that it has sent.
     out: Vec<u8>,
     broker_version: &'static str,
@@ -21,9 +24,10 @@ impl Client {
     fn new(change: impl FnOnce(&mut HandshakeOptions)) -> Self {
         let (mut options, mut out) = (HandshakeOptions::default(), Vec::new());
         change(&mut options);
-        let handshake = Handshake::start(options, &mut out).unwrap();
+        let mut connection = ClientConnection::new(options.into(), Duration::ZERO).unwrap();
+        connection.output().write_to(&mut out).unwrap();
         let offer = command::Tune { frame_max: 1 << 20, heartbeat: 60 };
-        Self { handshake, out, broker_version: "4.2.5", offer }
+        Self { connection, out, broker_version: "4.2.5", offer }
     }
 
     /// A client that has had the first `steps` of a plain handshake.
@@ -46,7 +50,15 @@ impl Client {
     }
 
     fn hear<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Outcome {
-        self.handshake.handle_frame(&frame.into(), &mut self.out)
+        let wire = super::frame(frame);
+        let event = self.connection.handle_input(&mut &wire[..], Duration::ZERO);
+        self.connection.output().write_to(&mut self.out).unwrap();
+        match event {
+            Ok(None) => Ok(None),
+            Ok(Some(ClientEvent::Opened)) => Ok(Some(self.connection.negotiated().clone())),
+            Err(ConnectionError::Handshake(error)) => Err(error),
+            other => panic!("{other:?}"),
+        }
     }
 
     /// Plays the broker's frame number `step` of six.
@@ -257,18 +269,21 @@ fn a_close_is_answered_and_reported() {
 #[test]
 fn a_closed_socket_names_the_likely_cause() {
     for (steps, cause) in [(0, "TLS"), (2, "credentials"), (4, "virtual host")] {
-        assert!(Client::after(steps).handshake.handle_eof().to_string().contains(cause));
+        let mut connection = Client::after(steps).connection;
+        connection.handle_eof();
+        let error = connection.handle_input(&mut &[][..], Duration::ZERO).unwrap_err();
+        assert!(error.to_string().contains(cause));
     }
 }
 
 #[test]
 fn only_heartbeats_may_come_out_of_turn() {
-    for steps in 0..=6 {
+    for steps in 0..6 {
         for step in (0..6).filter(|&step| step != steps) {
             let outcome = Client::after(steps).step(step, ResponseCode::OK);
             assert!(matches!(outcome, Err(HandshakeError::UnexpectedFrame { .. })), "{outcome:?}");
         }
-        assert_eq!(Client::after(steps).hear(Frame::HEARTBEAT).is_ok(), steps < 6);
+        assert_eq!(Client::after(steps).hear(Frame::HEARTBEAT), Ok(None));
     }
     let stray = command::PeerPropertiesResponse { correlation_id: 99, ..Default::default() };
     assert!(Client::after(0).hear(stray).is_err());
@@ -276,9 +291,8 @@ fn only_heartbeats_may_come_out_of_turn() {
 
 #[test]
 fn a_virtual_host_that_cannot_be_sent_fails_before_anything_is() {
-    let (mut options, mut out) = (HandshakeOptions::default(), Vec::new());
+    let mut options = HandshakeOptions::default();
     options.virtual_host = "v".repeat(65_536);
-    let error = Handshake::start(options, &mut out).unwrap_err();
+    let error = ClientConnection::new(options.into(), Duration::ZERO).unwrap_err();
     assert!(error.to_string().starts_with("cannot write open virtual_host"), "{error}");
-    assert!(out.is_empty());
 }
