@@ -7,12 +7,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use harewire_client::stream::{Connection, Events, Options, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
+use harewire_recovery::{Backoff, lock};
 use tokio::time::{Instant, timeout};
 
 use crate::error::Result;
-use crate::recovery::{pause, pauses};
 use crate::shared_connection::{Lease, Role, SharedConnection, Tenant};
-use crate::sync::lock;
 use crate::{Address, Error, ErrorKind};
 
 /// How to get to a node that Metadata names.
@@ -180,13 +179,13 @@ impl Cluster {
     where
         F: Future<Output = Result<T>>,
     {
-        let (deadline, mut pauses) = (self.deadline(), pauses());
+        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() && Instant::now() < deadline => {}
                 result => return result,
             }
-            pause(&mut pauses).await;
+            backoff.wait().await;
         }
     }
 

@@ -5,13 +5,12 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::stream::Options;
 use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
+use harewire_recovery::{Backoff, bounded};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::{Cluster, Reach};
 use crate::error::{Result, none_if_refused};
 use crate::producer::Kind;
-use crate::recovery::{pause, pauses};
-use crate::sync::bounded;
 use crate::{
     Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions, StreamStats,
 };
@@ -153,7 +152,7 @@ impl Environment {
     /// The broker says "already exists" whatever it is that stands in the way.
     async fn check_partitions(&self, name: &str, wanted: &HashSet<String>) -> Result<()> {
         // Someone else may be creating it. The bindings come last, so wait while things move.
-        let (mut pauses, mut idle, mut made) = (pauses(), 0, 0);
+        let (mut backoff, mut idle, mut made) = (Backoff::new(), 0, 0);
         let why = loop {
             let found = match self.0.partitions(name).await {
                 Err(error) if error.kind() == ErrorKind::StreamNotFound => Vec::new(),
@@ -175,7 +174,7 @@ impl Environment {
                     false => format!("it exists with other partitions: {}", found.join(", ")),
                 };
             }
-            pause(&mut pauses).await;
+            backoff.wait().await;
         };
         Err(Error::refused(ResponseCode::STREAM_ALREADY_EXISTS, why).about(name))
     }

@@ -48,7 +48,6 @@ mod recovery;
 mod shared_connection;
 mod state;
 mod stats;
-mod sync;
 
 pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};

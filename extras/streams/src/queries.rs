@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use harewire_codec::stream::{ResponseCode, StringsBuf, command};
+use harewire_recovery::Backoff;
 
 use crate::cluster::Cluster;
 use crate::error::{Result, none_if_refused};
-use crate::recovery::{pause, pauses};
 use crate::{Error, ErrorKind};
 
 impl Cluster {
@@ -56,7 +56,7 @@ impl Cluster {
         let (reference, connection) = (name.into(), self.locator().await?);
         let store = command::StoreOffset { reference, stream: stream.into(), offset };
         let query = offset_query(name, stream);
-        let mut pauses = pauses();
+        let mut backoff = Backoff::new();
         if connection.send(store).await.is_ok() {
             // A store is readable once a quorum has it, which takes far less than five pauses.
             for _ in 0..5 {
@@ -64,7 +64,7 @@ impl Cluster {
                     none_if_refused(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
                 match stored.map(|stored| stored.view().offset) {
                     Some(read) if will_do(read) => return Ok(read),
-                    _ => pause(&mut pauses).await,
+                    _ => backoff.wait().await,
                 }
             }
         }

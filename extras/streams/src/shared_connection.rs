@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use harewire_client::stream::{Connection, Event, Events, Received};
 use harewire_codec::stream::{Frame, OffsetSpec, Request, command};
+use harewire_recovery::lock;
 use tokio::sync::{Notify, SetOnce, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
-use crate::sync::lock;
 use crate::{Error, ErrorKind, StreamStats};
 
 /// Publisher and subscription ids are one byte.

@@ -1,6 +1,7 @@
 //! Keeping one partition subscribed, on whichever member of its stream answers.
 
 use harewire_codec::stream::{CreditWindow, OffsetSpec, command};
+use harewire_recovery::{lock, sleep_until};
 use tokio::sync::SetOnce;
 
 use super::gap::Gap;
@@ -14,7 +15,6 @@ use crate::error::Result;
 use crate::identity::Witness;
 use crate::recovery::Recovery;
 use crate::shared_connection::{Lease, Role, decline};
-use crate::sync::{lock, sleep_until};
 use crate::{Address, Error, ErrorKind, PartitionState, Start, StreamStats};
 
 /// The controller's work for one partition. Each goes at its own pace.

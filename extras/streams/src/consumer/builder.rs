@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_codec::message::Message;
+use harewire_recovery::bounded;
 
 use super::handover::LONGEST_WAIT;
 use super::settings::{Settings, Source, needs_name};
@@ -11,7 +12,6 @@ use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::filter::{self, Filter};
-use crate::sync::bounded;
 use crate::{Assigned, Consumer, Error, Gap, PartitionState, Revoked, Start};
 
 /// Describes a [`Consumer`].

@@ -9,6 +9,7 @@ use futures_core::Stream;
 use futures_util::future::{join_all, try_join_all};
 use harewire_client::{Pace, pace};
 use harewire_codec::stream::Scratch;
+use harewire_recovery::lock;
 use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 
@@ -22,7 +23,6 @@ use super::tally::ConsumerCounters;
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::lock;
 
 /// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
 /// order, with nothing skipped or repeated when nodes fail.

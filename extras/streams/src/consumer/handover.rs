@@ -3,6 +3,7 @@
 use std::{mem, sync::Arc, time::Duration};
 
 use harewire_codec::stream::OffsetSpec;
+use harewire_recovery::lock;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::hooks::{self, Assigned, Revoked};
@@ -10,7 +11,6 @@ use super::partition::Partition;
 use super::position::Position;
 use crate::error::Result;
 use crate::shared_connection::Lease;
-use crate::sync::lock;
 use crate::{Error, Start};
 
 /// A broker ends the connection if an update goes unanswered for a minute. These two leave room.

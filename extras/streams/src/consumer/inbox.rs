@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use harewire_client::stream::{Connection, Event};
 use harewire_codec::stream::{CreditWindow, command};
+use harewire_recovery::lock;
 use tokio::sync::Notify;
 
 use super::delivery::Deliver;
@@ -15,7 +16,6 @@ use super::tally::{Tally, Tenure};
 use crate::error::Result;
 use crate::identity::Anchor;
 use crate::shared_connection::Tenant;
-use crate::sync::lock;
 use crate::{Error, ErrorKind};
 
 /// The partitions that have something for the application. They take turns, a chunk at a time.

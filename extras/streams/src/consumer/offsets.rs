@@ -1,15 +1,14 @@
 //! Storing the offsets that the application has marked.
 
 use harewire_codec::stream::ResponseCode;
+use harewire_recovery::{Backoff, lock, sleep_until};
 use tokio::time::Instant;
 
 use super::partition::Partition;
 use crate::Error;
 use crate::error::{Result, none_if_refused};
 use crate::queries::offset_query;
-use crate::recovery::{pause, pauses};
 use crate::shared_connection::Lease;
-use crate::sync::{lock, sleep_until};
 
 impl Partition {
     /// Asks the node that the partition is about to be read from.
@@ -31,7 +30,7 @@ impl Partition {
         if lock(&inbox.state).was_deleted {
             return Ok(());
         }
-        let (deadline, mut pauses) = (Instant::now() + self.cluster.timeout, pauses());
+        let (deadline, mut backoff) = (Instant::now() + self.cluster.timeout, Backoff::new());
         loop {
             let mut stored = inbox.stored.lock().await;
             let (processed, may_store, is_standby, is_over) = {
@@ -65,7 +64,7 @@ impl Partition {
                 );
                 return Err(Error::unavailable(message).about(&inbox.stream));
             }
-            pause(&mut pauses).await;
+            backoff.wait().await;
         }
     }
 

@@ -6,9 +6,10 @@ use harewire_codec::stream::{
     self, FilterValue, Frame, Frames, PublishBuilder, PublishEntry, ResponseCode, Side,
 };
 use harewire_codec::{EncodeError, Output};
+use harewire_recovery::Settlement;
 use tokio::time::Instant;
 
-use super::receipt::{Outcome, Verdict};
+use super::receipt::Outcome;
 
 pub(super) struct Block {
     /// Publish frames. Keeping them means that a resend has the same ids and sub-entries.
@@ -17,7 +18,7 @@ pub(super) struct Block {
     /// What its compressed sub-entries hold beyond their size in `wire`.
     pub(super) saved: usize,
     pub(super) was_written: bool,
-    pub(super) verdict: Verdict,
+    pub(super) verdict: Settlement<Outcome>,
     /// When its first message came.
     pub(super) opened: Instant,
     /// Every entry before this one is settled.
@@ -39,7 +40,7 @@ pub(super) struct Spare(Vec<u8>, Vec<Entry>);
 
 impl Block {
     pub(super) fn new(Spare(wire, entries): Spare) -> Self {
-        let (verdict, opened) = (Verdict::default(), Instant::now());
+        let (verdict, opened) = (Settlement::default(), Instant::now());
         let failures = Vec::new();
         Self { wire, entries, saved: 0, was_written: false, verdict, opened, settled: 0, failures }
     }
@@ -147,7 +148,7 @@ impl Block {
     /// Hands the outcomes to the receipts.
     pub(super) fn finish(mut self) -> Spare {
         self.failures();
-        self.verdict.set(self.failures).ok();
+        self.verdict.settle(self.failures);
         self.wire.clear();
         self.entries.clear();
         Spare(self.wire, self.entries)

@@ -6,6 +6,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use futures_util::future::try_join_all;
 use harewire_codec::message::Message;
 use harewire_codec::stream::BatchBuilder;
+use harewire_recovery::bounded;
 
 use super::handle::Handle;
 use super::settings::{Kind, Settings};
@@ -13,7 +14,6 @@ use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::filter::{self, Extractor};
-use crate::sync::bounded;
 use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
 use crate::{Error, PartitionState};
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use harewire_codec::stream::{PublishBuilder, ResponseCode};
 use harewire_codec::{Output, Payload};
+use harewire_recovery::ProducerCounters;
 use tokio::time::Instant;
 
 use super::block::Block;
-use super::counters::ProducerCounters;
 use super::packer::Packer;
 use super::receipt::{Outcome, Receipt, Receipts};
 use super::settings::Settings;
@@ -84,15 +84,15 @@ impl Ledger {
     }
 
     pub(super) fn counters(&self) -> ProducerCounters {
-        ProducerCounters {
-            sent: self.taken + self.unfit,
-            confirmed: self.confirmed,
-            refused: self.refused + self.unfit,
-            unknown: self.finished - self.confirmed - self.refused,
-            in_flight: self.taken - self.finished,
-            resent: self.resent,
-            recoveries: self.attachments.saturating_sub(1),
-        }
+        let mut counters = ProducerCounters::default();
+        counters.sent = self.taken + self.unfit;
+        counters.confirmed = self.confirmed;
+        counters.refused = self.refused + self.unfit;
+        counters.unknown = self.finished - self.confirmed - self.refused;
+        counters.in_flight = self.taken - self.finished;
+        counters.resent = self.resent;
+        counters.recoveries = self.attachments.saturating_sub(1);
+        counters
     }
 
     /// Whether `count` more messages may be taken. Any number may when none is waiting.
@@ -119,7 +119,7 @@ impl Ledger {
         self.has_news |= self.packer.opened().is_none();
         let index = self.packer.add(id, message)?;
         self.taken += 1;
-        let receipt = Receipt::new(self.packer.block().verdict.clone(), index);
+        let receipt = self.packer.block().verdict.receipt(index);
         if index + 1 >= self.settings.batch_size || self.packer.is_full() {
             self.seal();
         }

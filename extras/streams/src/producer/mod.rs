@@ -5,7 +5,6 @@
 
 mod block;
 mod builder;
-mod counters;
 mod deduplicating;
 mod handle;
 mod ledger;
@@ -24,7 +23,6 @@ mod task;
 mod tests;
 
 pub use self::builder::ProducerBuilder;
-pub use self::counters::ProducerCounters;
 pub use self::deduplicating::DeduplicatingProducer;
 pub use self::produce::Produce;
 pub use self::receipt::{Outcome, Receipt, Receipts};
@@ -33,3 +31,4 @@ pub(crate) use self::settings::Kind;
 pub use self::standard::Producer;
 pub use self::sub_batch::SubBatchProducer;
 pub use self::super_stream::SuperStreamProducer;
+pub use harewire_recovery::ProducerCounters;

@@ -7,10 +7,11 @@ use futures_util::future::poll_immediate;
 use harewire_client::{pace, stream::Event};
 use harewire_codec::Payload;
 use harewire_codec::stream::{ResponseCode, command};
+use harewire_recovery::lock;
 use tokio::sync::{Notify, SetOnce};
 use tokio::task::coop::unconstrained;
 
-use super::counters::ProducerCounters;
+use super::ProducerCounters;
 use super::ledger::Ledger;
 use super::packer::checked_id;
 use super::produce::needs_deduplication;
@@ -20,7 +21,6 @@ use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::shared_connection::Tenant;
-use crate::sync::lock;
 
 pub(crate) struct Partition {
     pub(super) stream: Arc<str>,

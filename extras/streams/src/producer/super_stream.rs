@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use harewire_client::pace;
 use harewire_codec::Payload;
 use harewire_codec::stream::{command, partition_for};
+use harewire_recovery::lock;
 
 use super::handle::Handle;
 use super::packer::checked_id;
@@ -16,7 +17,6 @@ use super::routing::{Routing, Rule};
 use super::{DeduplicatingProducer, Produce, ProducerCounters, Receipt, Receipts};
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::sync::lock;
 use crate::{Error, ErrorKind};
 
 /// A producer of the kind `P` on each partition of a super stream.
@@ -123,7 +123,7 @@ impl<P> SuperStreamProducer<P> {
     pub fn counters(&self) -> ProducerCounters {
         let mut seen = HashSet::new();
         let distinct = self.partitions.iter().filter(|partition| seen.insert(&partition.stream));
-        distinct.fold(ProducerCounters::default(), |sum, partition| sum.plus(partition.counters()))
+        distinct.fold(ProducerCounters::default(), |sum, partition| sum + partition.counters())
     }
 
     async fn send_as(&self, key: &str, id: Option<u64>, message: impl Payload) -> Result<Receipt> {

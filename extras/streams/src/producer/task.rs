@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use harewire_codec::stream::{ResponseCode, command};
+use harewire_recovery::{lock, sleep_until};
 use tokio::time::Instant;
 
 use super::ledger::closed;
@@ -13,7 +14,6 @@ use crate::error::Result;
 use crate::identity::replaced;
 use crate::recovery::Recovery;
 use crate::shared_connection::{Lease, Role};
-use crate::sync::{lock, sleep_until};
 use crate::{Address, Error, ErrorKind, PartitionState};
 
 /// However the task ends, its runtime's shutdown included, nobody is left waiting.

@@ -1,23 +1,24 @@
-//! Small tools for waiting.
+//! Locks and deadlines.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The application's code runs under a lock only before anything is changed, so poison is ignored.
+/// Locks `mutex` and ignores poisoning. Callers run the application's code under a lock only before
+/// they change anything.
 #[inline]
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Makes a duration safe to add to the time: anything over a year means a year.
-pub(crate) fn bounded(duration: Duration) -> Duration {
+/// Caps a duration at a year, so that adding it to the time cannot overflow.
+pub fn bounded(duration: Duration) -> Duration {
     duration.min(Duration::from_secs(365 * 86_400))
 }
 
 /// Sleeps until `deadline`, or for ever if there is none.
-pub(crate) async fn sleep_until(deadline: Option<Instant>) {
+pub async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
