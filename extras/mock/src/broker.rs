@@ -12,7 +12,9 @@ use crate::connection::{Phase, Protocol};
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
 use crate::server::Server;
-use crate::snapshot::{ConnectionSnapshot, QueueSnapshot, StreamSnapshot};
+use crate::snapshot::{
+    ConnectionSnapshot, ExchangeSnapshot, PublishLog, QueueSnapshot, StreamSnapshot,
+};
 
 /// A running mock broker. Dropping it closes its ports and connections and ends its thread.
 ///
@@ -146,6 +148,22 @@ impl Broker {
         StreamSnapshot::of(&self.shared.lock(), name)
     }
 
+    /// The names of the exchanges, sorted. They include the built-in ones, starting with the
+    /// default exchange, whose name is empty.
+    pub fn exchange_names(&self) -> Vec<String> {
+        self.shared.lock().exchanges.names().map(ToString::to_string).collect()
+    }
+
+    /// The exchange of this name with its bindings, if there is one.
+    pub fn exchange(&self, name: &str) -> Option<ExchangeSnapshot> {
+        ExchangeSnapshot::of(&self.shared.lock(), name)
+    }
+
+    /// The latest AMQP 0-9-1 publishes, each with the queues that it reached.
+    pub fn publishes(&self) -> PublishLog {
+        PublishLog::of(&self.shared.lock().history)
+    }
+
     /// The open connections, oldest first.
     pub fn connections(&self) -> Vec<ConnectionSnapshot> {
         let state = self.shared.lock();
@@ -173,7 +191,7 @@ impl Broker {
 /// Faults.
 impl Broker {
     /// Closes a connection's socket without a word, as a network fault would. When this returns,
-    /// its unacknowledged messages are back in their queues. Gives `false` if it was not open.
+    /// its unacknowledged messages are back in their queues. Returns `false` if it was not open.
     pub fn drop_connection(&self, id: ConnectionId) -> bool {
         let mut state = self.shared.lock();
         let is_open =
@@ -192,6 +210,19 @@ impl Broker {
             state.disconnect(id, Phase::Dropped);
         }
         state.settle();
+    }
+
+    /// Restarts the broker in an orderly way. When this returns it accepts connections again, on
+    /// the same ports.
+    ///
+    /// AMQP 0-9-1 connections are closed with 320, and Stream connections are dropped. Queues that
+    /// are not durable are deleted, and a classic queue loses every message that was not published
+    /// with delivery mode 2. Exchanges, quorum queues and streams keep everything. Unacknowledged
+    /// messages that survive are requeued.
+    ///
+    /// The clock, the log of publishes and the other injected faults are not affected.
+    pub fn restart(&self) {
+        self.shared.lock().restart();
     }
 
     /// Raises a resource alarm. From its next publish on, a connection is not read from, and an
@@ -215,7 +246,7 @@ impl Broker {
     }
 
     /// Takes a stream away, as the loss of its leader would, or brings it back with its messages.
-    /// Gives `false` if there is no such stream.
+    /// Returns `false` if there is no such stream.
     ///
     /// Stream clients get a MetadataUpdate, lose their publishers and subscriptions, and are told
     /// `stream-not-available` meanwhile. Over AMQP 0-9-1 publishes are nacked and consumers wait.

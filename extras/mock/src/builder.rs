@@ -11,6 +11,7 @@ use crate::engine::Shared;
 use crate::options::Options;
 use crate::server::{Server, listen};
 use crate::state::State;
+use crate::version::Version;
 
 /// The longest name that DNS has.
 const MAX_HOST: usize = 253;
@@ -96,11 +97,24 @@ impl BrokerBuilder {
         self
     }
 
-    /// Denies the deprecated features that RabbitMQ 4.3 denies by default. Declaring a queue that
-    /// is neither durable nor exclusive closes the connection with 541, and a global prefetch is
-    /// taken as one for each consumer.
+    /// Sets the release of RabbitMQ to behave as. Default: [`Version::V4_2`].
+    pub fn version(mut self, version: Version) -> Self {
+        self.options.version = version;
+        self
+    }
+
+    /// Denies deprecated features, which is the default for [`Version::V4_3`]. Declaring a queue
+    /// that is neither durable nor exclusive, or that has `x-queue-master-locator`, closes the
+    /// connection with 541. A global prefetch is treated as one for each consumer.
     pub fn deny_deprecated(mut self) -> Self {
-        self.options.deny_deprecated = true;
+        self.options.deny_deprecated = Some(true);
+        self
+    }
+
+    /// Permits those features, as RabbitMQ's `deprecated_features.permit` settings do. This is the
+    /// default for [`Version::V4_2`].
+    pub fn permit_deprecated(mut self) -> Self {
+        self.options.deny_deprecated = Some(false);
         self
     }
 

@@ -98,7 +98,7 @@ impl State {
             self.set_timer(timer, None);
             match timer {
                 Timer::Queue(id) => drop(self.dirty.insert(id)),
-                Timer::Channel(id) => self.enforce_deadline(id),
+                Timer::Channel(id) => self.enforce_deadlines(id),
             }
             self.settle();
         }

@@ -1,8 +1,9 @@
 //! An in-process mock of RabbitMQ, for testing code that uses any client library.
 //!
-//! It speaks AMQP 0-9-1 and the Stream protocol, and is held to the behaviour of RabbitMQ 4.2.5 by
-//! a suite of scenarios that runs against both. It is a test double: one node with one user and
-//! one virtual host, all in memory. What it lacks, it refuses with an error that names the feature.
+//! It speaks AMQP 0-9-1 and the Stream protocol, and behaves as RabbitMQ 4.2 or 4.3 does (see
+//! [`Version`]). It is tested against transcripts that were recorded from those brokers. It has one
+//! node, one user and one virtual host, all in memory. A request for a feature that it lacks fails
+//! with an error that names the feature.
 //!
 //! ```
 //! use harewire_client::amqp::Connection;
@@ -29,7 +30,7 @@
 //! ```
 //!
 //! The broker has a thread of its own, so it works from a plain `#[test]`, from any async runtime
-//! and from `main`. See [`Broker`] for the clock and for faults.
+//! and from `main`. See [`Broker`] for the clock, faults and restarts.
 
 mod amqp;
 mod broker;
@@ -41,10 +42,12 @@ mod driver;
 mod engine;
 mod fault;
 mod flow;
+mod history;
 mod ids;
 mod login;
 mod options;
 mod percent;
+mod restart;
 mod server;
 mod session;
 mod snapshot;
@@ -52,10 +55,15 @@ mod state;
 mod stopwatch;
 mod store;
 mod stream;
+mod version;
 
 pub use broker::Broker;
 pub use builder::BrokerBuilder;
 pub use connection::Protocol;
 pub use harewire_codec as codec;
 pub use ids::ConnectionId;
-pub use snapshot::{ConnectionSnapshot, Message, QueueSnapshot, Record, StreamSnapshot};
+pub use snapshot::{
+    Binding, ConnectionSnapshot, Destination, ExchangeSnapshot, Message, Publish, PublishLog,
+    QueueSnapshot, Record, StreamSnapshot,
+};
+pub use version::Version;

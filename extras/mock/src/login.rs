@@ -5,18 +5,20 @@ use std::fmt;
 use harewire_codec::Credentials;
 
 use crate::percent::escape;
+use crate::version::Version;
 
 pub(crate) const MECHANISMS: [&str; 3] = ["PLAIN", "AMQPLAIN", "ANONYMOUS"];
 
-/// What the broker says of itself. Clients switch features on by the version, so it is that of
-/// the RabbitMQ whose behaviour the mock has.
-pub(crate) const SERVER_PROPERTIES: [(&str, &str); 5] = [
-    ("product", "harewire-mock"),
-    ("version", "4.2.5"),
-    ("platform", "Rust"),
-    ("cluster_name", "harewire-mock"),
-    ("information", "A test double of RabbitMQ: one node, in memory"),
-];
+/// Clients switch features on by the version, so it is that of the RabbitMQ that is imitated.
+pub(crate) fn server_properties(version: Version) -> [(&'static str, &'static str); 5] {
+    [
+        ("product", "harewire-mock"),
+        ("version", version.release()),
+        ("platform", "Rust"),
+        ("cluster_name", "harewire-mock"),
+        ("information", "A test double of RabbitMQ: one node, in memory"),
+    ]
+}
 
 #[derive(Clone)]
 pub(crate) struct Login {

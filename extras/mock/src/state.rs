@@ -4,6 +4,7 @@
 //! methods to [`State`], and calls only its own and those of the layers before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tokio::sync::Notify;
 use crate::clients::{Channel, Consumer, Group, Publisher, Subscription};
 use crate::clock::{Clock, Millis};
 use crate::connection::Connection;
+use crate::history::History;
 use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId};
 use crate::options::Options;
 use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
@@ -27,6 +29,8 @@ pub(crate) struct State {
     pub(crate) clock: Clock,
     last_id: u64,
     last_position: u64,
+    /// The random part of generated names.
+    salt: u32,
 
     pub(crate) exchanges: Exchanges,
     pub(crate) queues: BTreeMap<QueueId, Queue>,
@@ -48,6 +52,8 @@ pub(crate) struct State {
     pub(crate) subscriptions: BTreeMap<Endpoint, Subscription>,
     pub(crate) groups: BTreeMap<GroupId, Group>,
 
+    pub(crate) history: History,
+    pub(crate) is_restarting: bool,
     pub(crate) publishers_blocked: bool,
     pub(crate) nacks_due: u64,
 }
@@ -80,6 +86,7 @@ impl State {
             clock,
             last_id: 0,
             last_position: 0,
+            salt: RandomState::new().hash_one(()) as u32,
             exchanges: Exchanges::new(),
             queues: BTreeMap::new(),
             queue_ids: BTreeMap::new(),
@@ -96,6 +103,8 @@ impl State {
             publishers: BTreeMap::new(),
             subscriptions: BTreeMap::new(),
             groups: BTreeMap::new(),
+            history: History::default(),
+            is_restarting: false,
             publishers_blocked: false,
             nacks_due: 0,
         }
@@ -112,9 +121,11 @@ impl State {
         self.last_position
     }
 
-    /// A name as long as RabbitMQ's own, which is the same in every run.
+    /// A name as long as RabbitMQ's own, which no other broker generates. A client that
+    /// reconnects to a new broker may go on using the consumer tags that it got from the old one.
     pub(crate) fn generate_name(&mut self, prefix: &str) -> BString {
-        format!("{prefix}{:022}", self.next_id()).into()
+        let id = self.next_id();
+        format!("{prefix}{:08x}{id:014}", self.salt).into()
     }
 
     pub(crate) fn connection(&mut self, id: ConnectionId) -> &mut Connection {

@@ -12,16 +12,20 @@ use super::view;
 use crate::escape;
 
 /// Each command with its operand, and what it does.
-const COMMANDS: [(&str, &str, &str); 14] = [
+const COMMANDS: [(&str, &str, &str); 18] = [
     ("queues", "", "The names of the classic and quorum queues"),
     ("queue", "NAME", "Its ready messages, and the numbers of unacknowledged ones and consumers"),
     ("streams", "", "The names of the streams"),
     ("stream", "NAME", "Its records and stored offsets"),
+    ("exchanges", "", "The names of the exchanges"),
+    ("exchange", "NAME", "Its type, arguments and bindings"),
+    ("publishes", "", "The latest AMQP 0-9-1 publishes, with the queues that each reached"),
     ("connections", "", "The open connections"),
     ("now", "", "The clock, in Unix milliseconds"),
     ("advance", "SPAN", "Move the clock on, by 250ms, 90s, 1h30m or 7d, say"),
     ("drop-connection", "ID", "Close a connection's socket without a word"),
     ("drop-connections", "", "Close all of them so"),
+    ("restart", "", "Close all connections, and lose transient queues and messages"),
     ("block-publishers", "", "Raise a resource alarm"),
     ("unblock-publishers", "", "End it"),
     ("nack-next-publish", "", "Discard and nack the next publish that asks for a confirm"),
@@ -74,6 +78,14 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
             );
         }
         "stream" => return Ok(view::stream(&broker.stream(name).ok_or_else(no_stream)?)),
+        "exchanges" => return Ok(json!({ "exchanges": broker.exchange_names() })),
+        "exchange" => {
+            let exchange = broker.exchange(name);
+            return view::exchange(
+                &exchange.ok_or_else(|| anyhow!("there is no exchange '{name}'"))?,
+            );
+        }
+        "publishes" => return view::publishes(&broker.publishes()),
         "connections" => return Ok(view::connections(&broker.connections())),
         "now" | "advance" => {
             if command == "advance" {
@@ -88,6 +100,7 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
             ensure!(was_open, "there is no open connection with the id {name}");
         }
         "drop-connections" => broker.drop_connections(),
+        "restart" => broker.restart(),
         "block-publishers" => broker.block_publishers(),
         "unblock-publishers" => broker.unblock_publishers(),
         "nack-next-publish" => broker.nack_next_publish(),

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Context;
-use harewire_mock::{Broker, BrokerBuilder};
+use harewire_mock::{Broker, BrokerBuilder, Version};
 
 use crate::report::WrongOption;
 use crate::signals::Interrupts;
@@ -26,6 +26,8 @@ Examples:
     harewire mock
   On RabbitMQ's own ports
     harewire mock --amqp-port 5672 --stream-port 5552
+  As RabbitMQ 4.3
+    harewire mock --rabbitmq 4.3
   As a service that other containers know as rabbitmq
     harewire mock --listen 0.0.0.0 --advertise rabbitmq --amqp-port 5672 --user app --vhost orders
   Steered by a test, with a clock that only the test moves
@@ -76,9 +78,17 @@ pub(crate) struct Args {
     #[arg(long)]
     batch_confirms: bool,
 
-    /// Deny transient queues that are not exclusive, and a global prefetch, as RabbitMQ 4.3 does
+    /// The release of RabbitMQ to behave as: 4.2 or 4.3
+    #[arg(long, value_name = "VERSION", default_value_t, value_parser = version)]
+    rabbitmq: Version,
+
+    /// Deny deprecated features, such as transient queues that are not exclusive [default for 4.3]
     #[arg(long)]
     deny_deprecated: bool,
+
+    /// Permit them [default for 4.2]
+    #[arg(long, conflicts_with = "deny_deprecated")]
+    permit_deprecated: bool,
 }
 
 impl Args {
@@ -114,6 +124,7 @@ impl Args {
 
     fn options(&self) -> BrokerBuilder {
         let mut options = Broker::builder()
+            .version(self.rabbitmq)
             .listen(self.listen)
             .amqp_port(self.amqp_port.unwrap_or(0))
             .stream_port(self.stream_port.unwrap_or(0))
@@ -131,6 +142,9 @@ impl Args {
         if self.deny_deprecated {
             options = options.deny_deprecated();
         }
+        if self.permit_deprecated {
+            options = options.permit_deprecated();
+        }
         options
     }
 }
@@ -139,6 +153,13 @@ impl Args {
 fn without_password(uri: &str) -> String {
     let (login, place) = uri.split_once('@').unwrap_or_default();
     format!("{}@{place}", login.rsplit_once(':').unwrap_or_default().0)
+}
+
+/// Accepts a patch number too, since the patch releases of one series behave alike.
+fn version(text: &str) -> Result<Version, String> {
+    let series = text.split('.').take(2).collect::<Vec<_>>().join(".");
+    let known = Version::ALL.into_iter().find(|version| version.to_string() == series);
+    known.ok_or_else(|| format!("expected {}", Version::ALL.map(|v| v.to_string()).join(" or ")))
 }
 
 fn address(text: &str) -> Result<IpAddr, &'static str> {

@@ -3,7 +3,10 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use harewire_mock::{ConnectionSnapshot, Message, Protocol, QueueSnapshot, Record, StreamSnapshot};
+use harewire_mock::{
+    Binding, ConnectionSnapshot, Destination, ExchangeSnapshot, Message, Protocol, Publish,
+    PublishLog, QueueSnapshot, Record, StreamSnapshot,
+};
 use serde_json::{Value, json};
 
 use crate::escape::Text;
@@ -39,6 +42,46 @@ pub(super) fn stream(stream: &StreamSnapshot) -> Value {
         "stored_offsets": stream.stored_offsets,
         "consumers": stream.consumers,
     })
+}
+
+pub(super) fn exchange(exchange: &ExchangeSnapshot) -> Result<Value> {
+    let binding = |binding: &Binding| {
+        let (kind, name) = match &binding.destination {
+            Destination::Queue(name) => ("queue", name),
+            Destination::Exchange(name) => ("exchange", name),
+        };
+        Ok(json!({
+            "destination": name,
+            "destination_type": kind,
+            "routing_key": Text::of(&binding.routing_key),
+            "arguments": serde_json::to_value(binding.arguments.view())?,
+        }))
+    };
+    Ok(json!({
+        "type": exchange.kind,
+        "durable": exchange.durable,
+        "auto_delete": exchange.auto_delete,
+        "internal": exchange.internal,
+        "arguments": serde_json::to_value(exchange.arguments.view())?,
+        "bindings": exchange.bindings.iter().map(binding).collect::<Result<Value>>()?,
+    }))
+}
+
+pub(super) fn publishes(log: &PublishLog) -> Result<Value> {
+    let publish = |publish: &Publish| {
+        Ok(json!({
+            "exchange": Text::of(&publish.exchange),
+            "routing_key": Text::of(&publish.routing_key),
+            "properties": serde_json::to_value(publish.properties.view())?,
+            "body": Text::of(&publish.body),
+            "queues": publish.queues,
+            "refused_by": publish.refused_by,
+        }))
+    };
+    Ok(json!({
+        "publishes": log.publishes.iter().map(publish).collect::<Result<Value>>()?,
+        "dropped": log.dropped,
+    }))
 }
 
 pub(super) fn connections(connections: &[ConnectionSnapshot]) -> Value {

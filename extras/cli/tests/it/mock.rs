@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
+use harewire_client::amqp::Connection;
+use harewire_codec::amqp::{Properties, basic, queue};
 use serde_json::json;
 
 use crate::support::{command, harewire, run};
@@ -71,6 +73,7 @@ fn wrong_options_are_explained() {
         ("--listen", "localhost", "such as 127.0.0.1"),
         ("--advertise", "mq:5552", "no scheme or port"),
         ("--advertise", "", "a host name"),
+        ("--rabbitmq", "4.1", "expected 4.2 or 4.3"),
         ("--user", "", "cannot be empty"),
         ("--password", "", "cannot be empty"),
         ("--vhost", &"v".repeat(256), "255 bytes"),
@@ -96,7 +99,7 @@ fn the_clock_moves_by_spans_as_people_type_them() {
 
 #[test]
 fn every_wrong_command_gets_one_answer_that_says_why() {
-    let wrong: [(&[u8], _); 12] = [
+    let wrong: [(&[u8], _); 13] = [
         (b"", "the commands are queues, queue,"),
         (b"purge q", "unknown command 'purge'"),
         (b"queue", "needs a NAME"),
@@ -105,6 +108,7 @@ fn every_wrong_command_gets_one_answer_that_says_why() {
         (br#"stream " a\tb""#, "no stream ' a\tb'"),
         (b"stream-unavailable \"a", "a JSON string"),
         (b"stream-available s", "no stream 's'"),
+        (b"exchange x", "no exchange 'x'"),
         (b"drop-connection 7", "with the id 7"),
         (b"advance 3600", "such as 250ms"),
         (b"advance -1h", "a span forward"),
@@ -121,4 +125,47 @@ fn every_wrong_command_gets_one_answer_that_says_why() {
             "{answer}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_test_sees_the_routing_and_restarts_the_broker() -> anyhow::Result<()> {
+    let mut child = command(&["mock", "--control", "--rabbitmq", "4.3.5"]).spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let (uri, _) = (lines.next().unwrap(), lines.next());
+    let mut input = child.stdin.take().unwrap();
+    let mut ask = move |command: &str| -> serde_json::Value {
+        writeln!(input, "{command}").unwrap();
+        serde_json::from_str(&lines.next().unwrap()).unwrap()
+    };
+
+    let (connection, _) = Connection::connect(&uri.parse()?).await?;
+    let channel = connection.open_channel().await?;
+    let (queue, exchange, routing_key) = ("jobs".into(), "amq.topic".into(), "job".into());
+    channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
+    channel.call(queue::Bind { queue, exchange, routing_key, ..Default::default() }).await?;
+    for routing_key in [routing_key, "typo".into()] {
+        let publish = basic::Publish { exchange, routing_key, ..Default::default() };
+        channel.publish(publish, Properties::EMPTY, b"m").await?;
+    }
+    let transient = queue::Declare { queue: "transient".into(), ..Default::default() };
+    assert!(channel.call(transient).await.is_err(), "4.3 denies it");
+
+    assert_eq!(ask("exchanges")["exchanges"][0], "");
+    let binding = json!({
+        "destination": "jobs", "destination_type": "queue", "routing_key": "job", "arguments": [],
+    });
+    assert_eq!(ask("exchange amq.topic")["bindings"], json!([binding]));
+    assert_eq!(ask("exchange \"\"")["type"], "direct");
+    let log = ask("publishes");
+    assert_eq!(log["publishes"][0]["queues"], json!(["jobs"]));
+    assert_eq!(log["publishes"][1]["routing_key"], "typo");
+    assert_eq!(log["publishes"][1]["queues"], json!([]));
+    assert_eq!(ask("queue jobs")["ready"][0]["body"], "m");
+    assert_eq!(ask("restart"), json!({ "ok": true }));
+    assert_eq!(ask("queue jobs")["ready"], json!([]));
+    Connection::connect(&uri.parse()?).await?;
+
+    drop(ask);
+    assert!(child.wait()?.success());
+    Ok(())
 }

@@ -14,20 +14,6 @@ impl State {
             .on_amqp(|codec| codec.close_channel(id.number, &fault.reason(blame)));
     }
 
-    /// Closes a channel whose oldest delivery has outlasted its timeout.
-    pub(crate) fn enforce_deadline(&mut self, id: ChannelId) {
-        match self.channels[&id].deadline() {
-            Some((due, timeout)) if due <= self.now => {
-                let text = format!(
-                    "delivery acknowledgement on channel {} timed out. Timeout value used: {timeout} ms",
-                    id.number
-                );
-                self.close_channel(id, &Fault::precondition(text), (0, 0));
-            }
-            _ => self.watch_deadline(id),
-        }
-    }
-
     /// Ends a channel's consumers, requeues its deliveries and forgets it.
     pub(crate) fn release_channel(&mut self, id: ChannelId) {
         let channel = self.channel(id);

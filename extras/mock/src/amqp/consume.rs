@@ -36,7 +36,8 @@ impl State {
         }
         let found = self.find_queue(id, &self.queue_name(id, consume.queue)?)?;
         let (queue, arguments) = (&self.queues[&found], consume.arguments);
-        let kind = queue.arguments.kind;
+        let (kind, version) = (queue.arguments.kind, self.options.version);
+        let timeout = queue.arguments.timeout_of_consumer(arguments)?;
         let priority = arguments.get("x-priority")?.map_or(Some(0), |value| value.as_i64());
         let priority = priority.ok_or_else(|| Fault::precondition("invalid arg 'x-priority'"))?;
         let reader = match &queue.storage {
@@ -56,7 +57,7 @@ impl State {
             Storage::Stream(_) if arguments.get("x-priority")?.is_some() => {
                 return Err(Fault::precondition("invalid arg 'x-priority' for a stream"));
             }
-            Storage::Stream(log) => Some(Reader::new(log, arguments, self.now)?),
+            Storage::Stream(log) => Some(Reader::new(log, arguments, self.now, version)?),
             Storage::Messages(_) if arguments.get(OffsetSpec::KEY)?.is_some() => {
                 let text = format!("invalid arg 'x-stream-offset' for a {} queue", kind.name());
                 return Err(Fault::precondition(text));
@@ -86,6 +87,8 @@ impl State {
         let consumer = Consumer {
             queue: found,
             in_flight: 0,
+            timed_out: 0,
+            timeout,
             channel: id,
             tag: tag.clone(),
             no_ack: consume.no_ack,
@@ -131,7 +134,7 @@ impl State {
             quorum.holders.insert(consumer.rank.id, consumer.in_flight);
         }
         queue.last_used = now;
-        if queue.auto_delete && queue.consumers.is_empty() {
+        if queue.auto_delete && queue.consumers.is_empty() && !self.is_restarting {
             self.delete_queue(consumer.queue);
         }
         if consumer.reader.is_none() {
@@ -157,7 +160,7 @@ impl State {
         };
         self.channel(id).last_delivery += 1;
         let delivery_tag = self.channel(id).last_delivery;
-        let (message, redelivered) = item.delivered();
+        let (message, redelivered) = item.delivered(self.options.version);
         let method = basic::GetOk {
             delivery_tag,
             redelivered,
@@ -171,7 +174,9 @@ impl State {
             if let Some(quorum) = &mut self.queue_mut(queue).quorum {
                 quorum.holders.insert(holder, 1);
             }
-            self.await_verdict(id, Delivery { queue, holder, was_fetched: true, item: Some(item) });
+            let (item, timeout) = (Some(item), self.queues[&queue].arguments.consumer_timeout);
+            let delivery = Delivery { queue, holder, was_fetched: true, timed_out: false, item };
+            self.await_verdict(id, delivery, timeout);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use crate::fault::Fault;
 use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
 use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueType, clean_name};
+use crate::version::Version;
 
 /// The pseudo-queue of direct replies.
 pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
@@ -93,7 +94,12 @@ impl State {
 
     fn rebind(&mut self, source: &[u8], binding: Binding, add: bool) -> Result<(), Fault> {
         if add {
-            self.find_exchange(source)?;
+            let is_topic = self.find_exchange(source)?.kind == Kind::Topic;
+            let wildcards = binding.key.split(|&byte| byte == b'.').filter(|word| word == b"#");
+            if is_topic && self.options.version >= Version::V4_3 && wildcards.count() > 2 {
+                let text = format!("binding key '{}' has more than two '#' wildcards", binding.key);
+                return Err(Fault::precondition(text));
+            }
             return self.exchanges.bind(source, binding);
         }
         self.exchanges.unbind(source, &binding);
@@ -141,7 +147,7 @@ impl State {
         name: BString,
         declare: queue::Declare<'_>,
     ) -> Result<QueueId, Fault> {
-        let arguments = Arguments::parse(declare.arguments)?;
+        let arguments = Arguments::parse(declare.arguments, self.options.version)?;
         let queue::Declare { durable, exclusive, auto_delete, .. } = declare;
         let lasting = || {
             let kind = arguments.kind.name();
@@ -154,13 +160,19 @@ impl State {
         if !is_classic && declare.queue.is_empty() {
             return Err(lasting());
         }
-        if self.options.deny_deprecated && !durable && !exclusive {
+        if self.options.denies_deprecated() && !durable && !exclusive {
             let text = "Feature `transient_nonexcl_queues` is deprecated and not permitted: \
                 a queue must be durable or exclusive";
             return Err(Fault::internal(text));
         }
         if !is_classic && (!durable || exclusive || auto_delete) {
             return Err(lasting());
+        }
+        if self.options.denies_deprecated()
+            && declare.arguments.get("x-queue-master-locator")?.is_some()
+        {
+            let text = "Feature `queue_master_locator` is deprecated and not permitted";
+            return Err(Fault::internal(text));
         }
         let owner = exclusive.then_some(id.connection);
         let durable = durable && !exclusive;
@@ -193,7 +205,13 @@ impl State {
         let Some(backlog) = self.backlog_mut(found) else {
             return Err(Fault::not_implemented("queue.purge not supported by stream queues"));
         };
-        Ok(backlog.clear().try_into().unwrap_or(u32::MAX))
+        let mut count = backlog.clear();
+        if self.options.version >= Version::V4_3
+            && let Some(quorum) = &mut self.queue_mut(found).quorum
+        {
+            count += std::mem::take(&mut quorum.outbox).len();
+        }
+        Ok(count.try_into().unwrap_or(u32::MAX))
     }
 
     pub(super) fn handle_queue_delete(

@@ -9,6 +9,7 @@ use crate::clients::{Mode, Transaction, Verdict};
 use crate::fault::Fault;
 use crate::ids::ChannelId;
 use crate::state::State;
+use crate::version::Version;
 
 impl State {
     pub(crate) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<(), Fault> {
@@ -71,13 +72,18 @@ impl State {
                 self.cancel(id, consumer_tag);
                 basic::CancelOk { consumer_tag }.into()
             }
+            Method::BasicCancelOk(_) if self.options.version >= Version::V4_3 => {
+                return Err(Fault::internal("RabbitMQ 4.3.5 fails on a basic.cancel-ok"));
+            }
             Method::BasicGet(get) => return self.get(id, get),
             Method::BasicAck(m) => return self.judge(id, m.delivery_tag, m.multiple, Verdict::Ack),
             Method::BasicNack(m) => {
-                return self.judge(id, m.delivery_tag, m.multiple, Verdict::refusal(m.requeue));
+                let verdict = if m.requeue { Verdict::Requeue } else { Verdict::NackDiscard };
+                return self.judge(id, m.delivery_tag, m.multiple, verdict);
             }
             Method::BasicReject(m) => {
-                return self.judge(id, m.delivery_tag, false, Verdict::refusal(m.requeue));
+                let verdict = if m.requeue { Verdict::Reject } else { Verdict::RejectDiscard };
+                return self.judge(id, m.delivery_tag, false, verdict);
             }
             Method::BasicRecover(basic::Recover { requeue })
             | Method::BasicRecoverAsync(basic::RecoverAsync { requeue }) => {

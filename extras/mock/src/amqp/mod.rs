@@ -8,5 +8,6 @@ mod methods;
 mod publish;
 mod replay;
 mod settle;
+mod timeout;
 
 pub(crate) use publish::Publish;

@@ -8,6 +8,7 @@ use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
 use crate::fault::Fault;
 use crate::flow::deliver;
+use crate::history::Entry;
 use crate::ids::ChannelId;
 use crate::state::State;
 use crate::store::Message;
@@ -38,7 +39,12 @@ impl State {
             (Mode::Transactional(transaction), _) => transaction.publications.push(publication),
             (_, None) => drop(self.distribute(id, publication)?),
             (_, Some(number)) => {
-                let is_taken = !self.take_nack() && self.distribute(id, publication)?;
+                let is_taken = if self.take_nack() {
+                    self.discard(publication);
+                    false
+                } else {
+                    self.distribute(id, publication)?
+                };
                 self.confirm(id, number, is_taken);
             }
         }
@@ -98,11 +104,25 @@ impl State {
             };
             self.connection(id.connection).send_message(id.number, method, &message);
         }
-        let mut is_taken = true;
-        for queue in queues {
-            is_taken &= self.admits(queue, id) && self.enqueue(queue, &message)?;
+        let mut outcomes = Vec::with_capacity(queues.len());
+        if is_reply {
+            outcomes.push((message.routing_key.to_string().into(), true));
         }
-        Ok(is_taken)
+        let mut is_whole = true;
+        for queue in queues {
+            let is_taken = self.admits(queue, id) && self.enqueue(queue, &message)?;
+            outcomes
+                .extend(self.queues.get(&queue).map(|queue| (queue.log_name.clone(), is_taken)));
+            is_whole &= is_taken;
+        }
+        self.history.push(Entry { message, queues: outcomes });
+        Ok(is_whole)
+    }
+
+    /// Logs a publish that an injected nack keeps from all its queues.
+    fn discard(&mut self, Publication { message, queues, .. }: Publication) {
+        let queues = queues.iter().map(|id| (self.queues[id].log_name.clone(), false)).collect();
+        self.history.push(Entry { message, queues });
     }
 
     /// Delivers a message whose key is an address for direct replies, and says whether it was.

@@ -19,7 +19,7 @@ impl State {
             )));
         }
         // Where a global prefetch is denied, RabbitMQ takes it for the other kind without a word.
-        let is_global = qos.global && !self.options.deny_deprecated;
+        let is_global = qos.global && !self.options.denies_deprecated();
         let channel = self.channel(id);
         if !is_global {
             channel.prefetch = qos.prefetch_count;
@@ -66,29 +66,35 @@ impl State {
     }
 
     pub(super) fn apply(&mut self, id: ChannelId, tag: u64, delivery: Delivery, verdict: Verdict) {
-        let Delivery { queue, holder, was_fetched, item } = delivery;
+        let Delivery { queue, holder, was_fetched, timed_out, item } = delivery;
         let channel = self.channel(id);
-        channel.deadlines.remove(&tag);
+        channel.deadlines.remove(tag);
         if !was_fetched && channel.global_prefetch.is_on() {
             channel.global_prefetch.give_back();
             self.tasks.push_back(Task::ShareGlobalPrefetch(id));
         }
+        if timed_out {
+            return self.settle_late(holder);
+        }
         self.relieve(holder, queue);
         let Some(mut item) = item else { return };
         self.dirty.insert(queue);
+        if verdict.is_failure(self.options.version) {
+            item.count_failure(self.options.version);
+        }
         match verdict {
             Verdict::Ack => {}
-            Verdict::Requeue => self.requeue(queue, item, false),
-            Verdict::Abandon => self.requeue(queue, item, true),
-            Verdict::Discard => {
-                item.count_failure();
+            Verdict::Requeue | Verdict::Reject | Verdict::Abandon => {
+                self.requeue(queue, item, verdict);
+            }
+            Verdict::NackDiscard | Verdict::RejectDiscard => {
                 self.dead_letter(queue, &item.message, Cause::Rejected, item.failures);
             }
         }
     }
 
     /// Takes one delivery off the count of whoever held it.
-    fn relieve(&mut self, holder: ConsumerId, queue: QueueId) {
+    pub(super) fn relieve(&mut self, holder: ConsumerId, queue: QueueId) {
         let Some(queue) = self.queues.get_mut(&queue) else { return };
         if let Some(consumer) = self.consumers.get_mut(&holder) {
             let was_full = consumer.is_full();

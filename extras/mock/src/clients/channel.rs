@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use harewire_codec::BString;
 
+use super::deadlines::{Deadline, Deadlines};
 use super::prefetch::GlobalPrefetch;
 use crate::clock::Millis;
 use crate::fault::Fault;
 use crate::ids::{ConsumerId, QueueId};
 use crate::store::{Item, Message, Ticket};
+use crate::version::Version;
 
 #[derive(Default)]
 pub(crate) struct Channel {
@@ -22,8 +24,7 @@ pub(crate) struct Channel {
     pub(crate) global_prefetch: GlobalPrefetch,
     pub(crate) last_delivery: u64,
     pub(crate) unacked: BTreeMap<u64, Delivery>,
-    /// When each delivery that has a timeout runs out of it, with the timeout.
-    pub(crate) deadlines: BTreeMap<u64, (Millis, Millis)>,
+    pub(crate) deadlines: Deadlines,
     pub(crate) timer: Option<Millis>,
     /// For each quorum queue with `reject-publish` that it has published to.
     pub(crate) tickets: BTreeMap<QueueId, Ticket>,
@@ -38,13 +39,23 @@ impl Channel {
             _ => &[],
         };
         let held = self.unacked.values().chain(uncommitted.iter().map(|(_, delivery, _)| delivery));
-        held.filter(|delivery| delivery.queue == queue).count()
+        held.filter(|delivery| delivery.queue == queue && !delivery.timed_out).count()
     }
 
-    /// Like RabbitMQ, it watches only the oldest delivery.
-    pub(crate) fn deadline(&self) -> Option<(Millis, Millis)> {
-        let oldest = self.unacked.first_key_value()?.0;
-        self.deadlines.range(oldest..).next().map(|(_, &deadline)| deadline)
+    /// Finds a delivery that is unacknowledged, or settled in the open transaction.
+    pub(crate) fn delivery_mut(&mut self, tag: u64) -> Option<&mut Delivery> {
+        self.unacked.get_mut(&tag).or_else(|| {
+            let Mode::Transactional(transaction) = &mut self.mode else { return None };
+            transaction.verdicts.iter_mut().find(|verdict| verdict.0 == tag).map(|v| &mut v.1)
+        })
+    }
+
+    /// The next deadline that counts. RabbitMQ 4.2 watches only the oldest delivery.
+    pub(crate) fn deadline(&self, version: Version) -> Option<Deadline> {
+        match version {
+            Version::V4_2 => self.deadlines.first_from(*self.unacked.first_key_value()?.0),
+            Version::V4_3 => self.deadlines.earliest(),
+        }
     }
 
     /// Forgets the open transaction. What it had settled is unacknowledged again.
@@ -89,21 +100,34 @@ pub(crate) struct Delivery {
     /// Its consumer. Each `basic.get` has an id of its own.
     pub(crate) holder: ConsumerId,
     pub(crate) was_fetched: bool,
-    /// `None` from a stream, where every verdict only frees prefetch.
+    /// Whether the queue has taken the message back after a consumer timeout.
+    pub(crate) timed_out: bool,
+    /// `None` from a stream, where every verdict only frees prefetch, and after a timeout.
     pub(crate) item: Option<Item>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Ack,
+    /// `basic.nack` with `requeue`, `basic.recover`, or a consumer timeout.
     Requeue,
+    /// `basic.reject` with `requeue`, which RabbitMQ 4.3 counts as a failed delivery.
+    Reject,
     /// Its channel has closed.
     Abandon,
-    Discard,
+    /// `basic.nack` without `requeue`, which RabbitMQ 4.3 does not count as a failed delivery.
+    NackDiscard,
+    /// `basic.reject` without `requeue`.
+    RejectDiscard,
 }
 
 impl Verdict {
-    pub(crate) fn refusal(requeue: bool) -> Self {
-        if requeue { Self::Requeue } else { Self::Discard }
+    pub(crate) fn is_failure(self, version: Version) -> bool {
+        match self {
+            Self::Ack | Self::Requeue => false,
+            Self::Reject => version >= Version::V4_3,
+            Self::NackDiscard => version < Version::V4_3,
+            Self::Abandon | Self::RejectDiscard => true,
+        }
     }
 }

@@ -10,10 +10,14 @@ use crate::clock::{Millis, millis};
 use crate::fault::Fault;
 use crate::ids::{ChannelId, QueueId};
 use crate::store::{Filter, Log, Rank};
+use crate::version::Version;
 
 pub(crate) struct Consumer {
     pub(crate) queue: QueueId,
     pub(crate) in_flight: usize,
+    /// Its deliveries that have timed out and are still unsettled. They are not `in_flight`.
+    pub(crate) timed_out: usize,
+    pub(crate) timeout: Option<Millis>,
     pub(crate) channel: ChannelId,
     pub(crate) tag: BString,
     pub(crate) no_ack: bool,
@@ -40,8 +44,14 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(log: &Log, arguments: Table<'_>, now: Millis) -> Result<Self, Fault> {
-        let spec = match arguments.get(amqp::OffsetSpec::KEY)?.map(stream_offset).transpose()? {
+    pub(crate) fn new(
+        log: &Log,
+        arguments: Table<'_>,
+        now: Millis,
+        version: Version,
+    ) -> Result<Self, Fault> {
+        let offset = arguments.get(amqp::OffsetSpec::KEY)?;
+        let spec = match offset.map(|value| stream_offset(value, version)).transpose()? {
             Some(amqp::OffsetSpec::First) => OffsetSpec::First,
             Some(amqp::OffsetSpec::Last) => OffsetSpec::Last,
             Some(amqp::OffsetSpec::Offset(offset)) => OffsetSpec::Offset(offset),
@@ -86,14 +96,16 @@ impl Reader {
     }
 }
 
-/// RabbitMQ closes the channel for a bad interval, and the connection for anything else.
-fn stream_offset(value: Value<'_>) -> Result<amqp::OffsetSpec, Fault> {
+/// RabbitMQ closes the channel for a bad interval, from 4.3 on for any bad text, and the
+/// connection for anything else.
+fn stream_offset(value: Value<'_>, version: Version) -> Result<amqp::OffsetSpec, Fault> {
     amqp::OffsetSpec::from_value(value).map_err(|error| {
         let text = format!("invalid arg 'x-stream-offset': {error}");
         match value {
             Value::String(given) if given.first().is_some_and(u8::is_ascii_digit) => {
                 Fault::precondition(text)
             }
+            Value::String(_) if version >= Version::V4_3 => Fault::precondition(text),
             _ => Fault::internal(text),
         }
     })

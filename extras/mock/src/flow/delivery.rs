@@ -2,7 +2,8 @@
 
 use harewire_codec::amqp::basic;
 
-use crate::clients::Delivery;
+use crate::clients::{Deadline, Delivery};
+use crate::clock::Millis;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
 use crate::state::{State, Timer};
 use crate::store::{Item, Message, QueueType};
@@ -10,6 +11,11 @@ use crate::store::{Item, Message, QueueType};
 impl State {
     /// Delivers the head of a classic or quorum queue, if a consumer has room, and says so.
     pub(crate) fn deliver_next(&mut self, id: QueueId) -> bool {
+        self.deliver_head(id, false)
+    }
+
+    /// `is_direct` means that the message has only just arrived in an empty queue.
+    pub(super) fn deliver_head(&mut self, id: QueueId, is_direct: bool) -> bool {
         if self.queues[&id].message_count() == 0 {
             return false;
         }
@@ -17,11 +23,13 @@ impl State {
         let Some(item) = self.dequeue(id) else { return false };
         let queue = self.queue_mut(id);
         queue.last_served = Some(consumer);
+        // A classic queue does not look at a dead letter's failures unless it has to store it.
+        let is_new = is_direct && queue.quorum.is_none();
         if queue.consumers.len() > 1 {
             self.send_to_back(consumer);
         }
-        let (message, redelivered) = item.delivered();
-        self.send_delivery(consumer, &message, redelivered, Some(item));
+        let (message, redelivered) = item.delivered(self.options.version);
+        self.send_delivery(consumer, &message, redelivered && !is_new, Some(item));
         true
     }
 
@@ -44,20 +52,26 @@ impl State {
             if self.queues[&queue].arguments.kind == QueueType::Classic {
                 channel.global_prefetch.take(queue);
             }
-            self.await_verdict(
-                channel_id,
-                Delivery { queue, holder: id, was_fetched: false, item },
-            );
+            let timeout = consumer.timeout;
+            let delivery =
+                Delivery { queue, holder: id, was_fetched: false, timed_out: false, item };
+            self.await_verdict(channel_id, delivery, timeout);
         }
     }
 
     /// Keeps what a channel has delivered last.
-    pub(crate) fn await_verdict(&mut self, id: ChannelId, delivery: Delivery) {
-        let (now, timeout) = (self.now, self.queues[&delivery.queue].arguments.consumer_timeout);
+    pub(crate) fn await_verdict(
+        &mut self,
+        id: ChannelId,
+        delivery: Delivery,
+        timeout: Option<Millis>,
+    ) {
+        let now = self.now;
         let channel = self.channel(id);
         channel.unacked.insert(channel.last_delivery, delivery);
         if let Some(timeout) = timeout {
-            channel.deadlines.insert(channel.last_delivery, (now.saturating_add(timeout), timeout));
+            let due = now.saturating_add(timeout);
+            channel.deadlines.insert(Deadline { tag: channel.last_delivery, due, timeout });
             self.watch_deadline(id);
         }
     }
@@ -65,7 +79,7 @@ impl State {
     /// A timer that is too early is left, since deadlines mostly move on with every settlement.
     pub(crate) fn watch_deadline(&mut self, id: ChannelId) {
         let channel = &self.channels[&id];
-        if let Some((due, _)) = channel.deadline()
+        if let Some(Deadline { due, .. }) = channel.deadline(self.options.version)
             && channel.timer.is_none_or(|set| due < set)
         {
             self.set_timer(Timer::Channel(id), Some(due));

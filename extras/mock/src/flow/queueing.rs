@@ -6,10 +6,12 @@ use harewire_codec::BString;
 use harewire_codec::amqp::Value;
 use harewire_codec::stream::Entry;
 
+use crate::clients::Verdict;
 use crate::fault::Fault;
 use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
 use crate::store::{Backlog, Cause, Item, Message, Overflow, Storage, to_record};
+use crate::version::Version;
 
 /// The reference under which publishes over AMQP 0-9-1 are written to a stream.
 const AMQP_WRITER: &str = "harewire-mock AMQP 0-9-1";
@@ -58,7 +60,7 @@ impl State {
                 backlog.push(message.clone(), ttl.map(|ttl| now + ttl));
                 // A consumer that is waiting gets even a message with no time to live.
                 if backlog.len() == 1 {
-                    self.deliver_next(id);
+                    self.deliver_head(id, true);
                 }
             }
         }
@@ -72,20 +74,19 @@ impl State {
         Some(item)
     }
 
-    /// Takes back a message that a client has refused or, if `is_abandoned`, lost with its channel.
-    pub(crate) fn requeue(&mut self, id: QueueId, mut item: Item, is_abandoned: bool) {
+    /// Takes back a message that a client has refused or lost.
+    pub(crate) fn requeue(&mut self, id: QueueId, mut item: Item, verdict: Verdict) {
+        let version = self.options.version;
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let Storage::Messages(backlog) = &mut queue.storage else { return };
         item.returns = item.returns.saturating_add(1);
-        if is_abandoned {
-            item.count_failure();
-        }
+        let is_old_quorum = queue.quorum.is_some() && version < Version::V4_3;
         match queue.arguments.delivery_limit {
-            Some(limit) if u64::from(item.returns) > limit => {
+            Some(limit) if item.exceeds(limit, version) => {
                 self.dead_letter(id, &item.message, Cause::DeliveryLimit, item.failures);
             }
-            // With no limit, a message that is refused for ever would block a quorum queue.
-            None if queue.quorum.is_some() && !is_abandoned => backlog.return_to_back(item),
+            // With no limit, a message that is refused for ever would block the queue.
+            None if is_old_quorum && verdict != Verdict::Abandon => backlog.return_to_back(item),
             _ => backlog.return_to_front(item),
         }
     }

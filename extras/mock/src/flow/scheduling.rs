@@ -32,18 +32,23 @@ impl State {
         }
     }
 
-    /// One of higher priority takes over only when the one before it has settled everything.
+    /// The single active consumer. It keeps its role until one of higher priority joins or it times
+    /// out, and the next one takes over only when it has settled everything else.
     fn active_consumer(&self, queue: &Queue) -> Option<ConsumerId> {
-        let best = queue.consumers.first()?.id;
-        let displaced = queue.last_served.filter(|&last| last != best);
-        let displaced = displaced.and_then(|last| self.consumers.get(&last));
-        displaced.is_none_or(|consumer| consumer.in_flight == 0).then_some(best)
+        let best = queue.consumers.iter().find(|rank| self.consumers[&rank.id].timed_out == 0)?;
+        match queue.last_served.and_then(|last| self.consumers.get(&last)) {
+            Some(last) if last.timed_out == 0 && last.rank.priority == best.priority => {
+                Some(last.rank.id)
+            }
+            last => last.is_none_or(|last| last.in_flight == 0).then_some(best.id),
+        }
     }
 
     /// Whether its own prefetch and its connection let a consumer have a delivery.
     pub(crate) fn has_room(&mut self, id: ConsumerId) -> bool {
         self.consumers.get(&id).is_some_and(|consumer| {
             !consumer.is_full()
+                && consumer.timed_out == 0
                 && self
                     .connections
                     .get_mut(&consumer.channel.connection)

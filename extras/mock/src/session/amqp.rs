@@ -12,13 +12,14 @@ use crate::clients::Channel;
 use crate::connection::{BlockedPublish, Phase};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
-use crate::login::{MECHANISMS, SERVER_PROPERTIES};
+use crate::login::{MECHANISMS, server_properties};
 use crate::state::State;
+use crate::version::Version;
 
-pub(super) fn server() -> ServerConnection {
+pub(super) fn server(version: Version) -> ServerConnection {
     let mut options = ServerOptions::default();
     let capabilities = options.server_properties.view().get("capabilities").ok().flatten();
-    let identity = SERVER_PROPERTIES.map(|(name, value)| (name, value.into()));
+    let identity = server_properties(version).map(|(name, value)| (name, value.into()));
     let properties = capabilities.map(|table| ("capabilities", table)).into_iter().chain(identity);
     options.server_properties = TableBuf::from_pairs(properties).expect("short names fit a table");
     options.mechanisms = MECHANISMS.map(Into::into).into();

@@ -16,11 +16,14 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 impl State {
     pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
+        let version = self.options.version;
         let codec = match protocol {
-            Protocol::Amqp => Codec::Amqp(amqp::server()),
-            Protocol::Stream => {
-                Codec::Stream(stream::server(&self.advertised_host(local), self.stream_port))
-            }
+            Protocol::Amqp => Codec::Amqp(amqp::server(version)),
+            Protocol::Stream => Codec::Stream(stream::server(
+                version,
+                &self.advertised_host(local),
+                self.stream_port,
+            )),
         };
         let id = ConnectionId(self.next_id());
         self.connections.insert(id, Connection::new(codec, local));

@@ -10,17 +10,23 @@ use harewire_codec::stream::{
 use super::PATIENCE;
 use crate::connection::{BlockedPublish, Phase};
 use crate::ids::{ConnectionId, Endpoint};
-use crate::login::{MECHANISMS, SERVER_PROPERTIES};
+use crate::login::{MECHANISMS, server_properties};
 use crate::state::State;
 use crate::stream::End;
+use crate::version::Version;
 
-pub(super) fn server(host: &str, port: u16) -> ServerConnection {
+pub(super) fn server(version: Version, host: &str, port: u16) -> ServerConnection {
     let (mut options, port) = (ServerOptions::default(), port.to_string());
     options.server_properties =
-        MapBuf::from_items(SERVER_PROPERTIES).expect("short names fit a map");
+        MapBuf::from_items(server_properties(version)).expect("short names fit a map");
     options.connection_properties =
         MapBuf::from_items([("advertised_host", host), ("advertised_port", &port)])
             .expect("the host was checked at the start");
+    if version >= Version::V4_3 {
+        let key = command::ResolveOffsetSpec::KEY;
+        let resolve = command::CommandVersions { key, min_version: 1, max_version: 1 };
+        options.commands.push(resolve).expect("numbers fit a list");
+    }
     options.mechanisms = MECHANISMS.map(Into::into).into();
     // RabbitMQ 4.2.5 holds a client to no frame maximum, before the login or after it. Tokens make
     // the largest real logins, at a few KiB.
@@ -150,6 +156,17 @@ impl State {
                 let outcome = self.query_offset(m);
                 let (response_code, offset) = (code(outcome), outcome.unwrap_or_default());
                 command::QueryOffsetResponse { correlation_id, response_code, offset }.into()
+            }
+            Frame::ResolveOffsetSpec(m) if self.options.version >= Version::V4_3 => {
+                let outcome =
+                    self.find_stream(m.stream).map(|(_, log)| log.first_chunk_for(m.offset));
+                command::ResolveOffsetSpecResponse {
+                    correlation_id,
+                    response_code: code(outcome),
+                    offset: outcome.unwrap_or_default(),
+                    ..Default::default()
+                }
+                .into()
             }
             _ => return Err(End::unknown_frame()),
         };

@@ -7,6 +7,7 @@ use harewire_codec::{BStr, BString};
 
 use crate::clock::{Millis, millis};
 use crate::fault::Fault;
+use crate::version::Version;
 
 /// Ten years, which is RabbitMQ's limit.
 pub(super) const MAX_TTL: Millis = 315_360_000_000;
@@ -54,6 +55,16 @@ const QUORUM: &[&str] = &[
     "x-single-active-consumer",
 ];
 
+/// The arguments that RabbitMQ 4.3 has added to the lists above. 4.2 accepts them on any queue.
+const STREAM_4_3: &[&str] = &["x-stream-filter-size-bytes"];
+const QUORUM_4_3: &[&str] = &[
+    "x-consumer-disconnected-timeout",
+    "x-consumer-timeout",
+    "x-delayed-retry-max",
+    "x-delayed-retry-min",
+    "x-delayed-retry-type",
+];
+
 const DEFAULT_DELIVERY_LIMIT: i64 = 20;
 
 /// RabbitMQ's default `consumer_timeout`.
@@ -76,12 +87,13 @@ impl QueueType {
         }
     }
 
-    fn arguments(self) -> &'static [&'static str] {
-        match self {
-            Self::Classic => CLASSIC,
-            Self::Quorum => QUORUM,
-            Self::Stream => STREAM,
-        }
+    fn arguments(self, version: Version) -> impl Iterator<Item = &'static str> {
+        let (always, added) = match self {
+            Self::Classic => (CLASSIC, &[][..]),
+            Self::Quorum => (QUORUM, QUORUM_4_3),
+            Self::Stream => (STREAM, STREAM_4_3),
+        };
+        always.iter().chain(if version >= Version::V4_3 { added } else { &[] }).copied()
     }
 }
 
@@ -96,6 +108,7 @@ pub(crate) enum Overflow {
 #[derive(Default)]
 pub(crate) struct Arguments {
     pub(crate) kind: QueueType,
+    pub(super) version: Version,
     pub(crate) single_active_consumer: bool,
     pub(crate) message_ttl: Option<Millis>,
     pub(super) expires: Option<Millis>,
@@ -117,22 +130,36 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     /// As in RabbitMQ, a name that no queue type knows is ignored.
-    pub(crate) fn parse(table: Table<'_>) -> Result<Self, Fault> {
+    pub(crate) fn parse(table: Table<'_>, version: Version) -> Result<Self, Fault> {
         let read = Declared(table);
         let kind = match read.choice("x-queue-type", &["classic", "quorum", "stream"])? {
             Some("quorum") => QueueType::Quorum,
             Some("stream") => QueueType::Stream,
             _ => QueueType::Classic,
         };
-        let (own, is_quorum) = (kind.arguments(), kind == QueueType::Quorum);
-        let mut known = CLASSIC.iter().chain(STREAM).chain(QUORUM);
-        if let Some(name) = known.find(|name| !own.contains(name) && read.get(name).is_some()) {
+        let is_quorum = kind == QueueType::Quorum;
+        let kinds = [QueueType::Classic, QueueType::Stream, QueueType::Quorum];
+        let known = kinds.into_iter().flat_map(|kind| kind.arguments(version));
+        let mut given = known.filter(|name| read.get(name).is_some());
+        if let Some(name) = given.find(|&name| kind.arguments(version).all(|own| own != name)) {
             return Err(invalid(name, "it belongs to another queue type"));
         }
 
-        // These change where and how RabbitMQ stores messages, which no client can see.
-        read.choice("x-queue-mode", &["default", "lazy"])?;
-        read.integer("x-queue-version", 1..=2)?;
+        // Most of these change only how RabbitMQ stores messages, which no client can see.
+        if version >= Version::V4_3 {
+            read.integer("x-queue-version", 2..=2)?;
+            read.integer("x-consumer-timeout", COUNT)?;
+            read.integer("x-consumer-disconnected-timeout", COUNT)?;
+            if read
+                .get("x-delayed-retry-type")
+                .is_some_and(|kind| kind.as_str() != Some("disabled"))
+            {
+                return Err(Fault::unsupported("x-delayed-retry-type"));
+            }
+        } else {
+            read.choice("x-queue-mode", &["default", "lazy"])?;
+            read.integer("x-queue-version", 1..=2)?;
+        }
         read.integer("x-initial-cluster-size", 1..=i64::MAX)?;
         read.integer("x-quorum-initial-group-size", 1..=i64::MAX)?;
         read.integer("x-max-in-memory-length", COUNT)?;
@@ -156,7 +183,7 @@ impl Arguments {
             _ => Overflow::DropHead,
         };
         let strategy = read.choice("x-dead-letter-strategy", &["at-most-once", "at-least-once"])?;
-        // RabbitMQ checks the type of neither of these.
+        // RabbitMQ 4.2 checks the type of neither of these.
         let limit = read.get("x-delivery-limit").and_then(|limit| limit.as_i64());
         let consumer_timeout = match read.get("x-consumer-timeout") {
             Some(timeout) => timeout.as_i64(),
@@ -165,6 +192,7 @@ impl Arguments {
         let size = |name, range| Ok::<_, Fault>(read.integer(name, range)?.map(i64::unsigned_abs));
         Ok(Self {
             kind,
+            version,
             single_active_consumer: read
                 .typed("x-single-active-consumer", "expected a boolean", |value| value.as_bool())?
                 .unwrap_or(false),
@@ -187,6 +215,20 @@ impl Arguments {
         })
     }
 
+    /// The timeout of a new consumer. From RabbitMQ 4.3 on its arguments can replace the queue's.
+    pub(crate) fn timeout_of_consumer(&self, table: Table<'_>) -> Result<Option<Millis>, Fault> {
+        const NAME: &str = "x-consumer-timeout";
+        if self.version < Version::V4_3 {
+            return Ok(self.consumer_timeout);
+        }
+        match Declared(table).integer(NAME, COUNT)? {
+            Some(_) if self.kind != QueueType::Quorum => {
+                Err(invalid(NAME, "it belongs to another queue type"))
+            }
+            own => Ok(own.or(self.consumer_timeout)),
+        }
+    }
+
     /// The first argument in which a redeclaration differs.
     pub(crate) fn difference(&self, table: Table<'_>) -> Option<&'static str> {
         let (old, new) = (Declared(self.declared.view()), Declared(table));
@@ -194,7 +236,7 @@ impl Arguments {
         if kind != self.kind.name() {
             return Some("x-queue-type");
         }
-        self.kind.arguments().iter().copied().find(|name| match (old.get(name), new.get(name)) {
+        self.kind.arguments(self.version).find(|name| match (old.get(name), new.get(name)) {
             (Some(old), Some(new)) if old.as_i64().is_some() => old.as_i64() != new.as_i64(),
             (old, new) => old != new,
         })

@@ -1,5 +1,6 @@
 //! The messages that are ready in a classic or a quorum queue, in the order of each.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -7,9 +8,16 @@ use super::arguments::{Arguments, QueueType};
 use super::item::Item;
 use super::message::Message;
 use crate::clock::Millis;
+use crate::version::Version;
 
-/// A quorum queue knows two priorities, and this is where the high one starts.
+/// A quorum queue of RabbitMQ 4.2 has two priorities, and the high one starts here.
 const HIGH_PRIORITY: u8 = 5;
+
+/// One of RabbitMQ 4.3 has strict priorities up to this.
+const MAX_PRIORITY: u8 = 31;
+
+/// The priority of a message that has none, in a quorum queue.
+const DEFAULT_PRIORITY: u8 = 4;
 
 pub(crate) struct Backlog {
     order: Order,
@@ -21,7 +29,11 @@ pub(crate) struct Backlog {
 enum Order {
     /// One level for each priority, the lowest first.
     Classic(Vec<Level>),
+    /// A quorum queue of RabbitMQ 4.2.
     Quorum(QuorumOrder),
+    /// A quorum queue of RabbitMQ 4.3. Returned messages come first, in the order of their return,
+    /// and then the others by priority. No level is empty.
+    Strict { returned: VecDeque<Item>, levels: BTreeMap<Reverse<u8>, VecDeque<Item>> },
 }
 
 /// Every message that has come back is older than every one that never left.
@@ -44,6 +56,9 @@ struct QuorumOrder {
 impl Backlog {
     pub(super) fn new(arguments: &Arguments) -> Self {
         let order = match arguments.kind {
+            QueueType::Quorum if arguments.version >= Version::V4_3 => {
+                Order::Strict { returned: VecDeque::new(), levels: BTreeMap::new() }
+            }
             QueueType::Quorum => Order::Quorum(QuorumOrder::default()),
             _ => Order::Classic((0..=arguments.max_priority).map(|_| Level::default()).collect()),
         };
@@ -54,7 +69,7 @@ impl Backlog {
         self.len
     }
 
-    /// The size of the bodies.
+    /// The size that `x-max-length-bytes` is compared with.
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -63,10 +78,12 @@ impl Backlog {
         let (highest, in_quorum_queue) = match &self.order {
             Order::Classic(levels) => ((levels.len() - 1) as u8, false),
             Order::Quorum(_) => (HIGH_PRIORITY, true),
+            Order::Strict { .. } => (MAX_PRIORITY, true),
         };
+        let default = if in_quorum_queue { DEFAULT_PRIORITY } else { 0 };
         let priority = match highest {
             0 => 0,
-            _ => message.fields().priority.unwrap_or(0).min(highest),
+            _ => message.fields().priority.unwrap_or(default).min(highest),
         };
         let (returns, failures, sequence) = (0, 0, 0);
         self.append(Item {
@@ -93,6 +110,7 @@ impl Backlog {
                 levels[usize::from(item.priority)].returned.insert(item.sequence, item);
             }
             Order::Quorum(quorum) => quorum.returned.push_back(item),
+            Order::Strict { returned, .. } => returned.push_back(item),
         }
     }
 
@@ -104,12 +122,23 @@ impl Backlog {
             Order::Classic(levels) => levels[usize::from(item.priority)].fresh.push_back(item),
             Order::Quorum(quorum) if item.priority == HIGH_PRIORITY => quorum.high.push_back(item),
             Order::Quorum(quorum) => quorum.normal.push_back(item),
+            Order::Strict { levels, .. } => {
+                levels.entry(Reverse(item.priority)).or_default().push_back(item);
+            }
         }
     }
 
     fn count(&mut self, item: &Item) {
         self.len += 1;
-        self.bytes += item.message.body.len() as u64;
+        self.bytes += self.size_of(item);
+    }
+
+    /// Only the quorum queues of RabbitMQ 4.3 count the properties.
+    fn size_of(&self, item: &Item) -> u64 {
+        match self.order {
+            Order::Strict { .. } => item.message.size() as u64,
+            _ => item.message.body.len() as u64,
+        }
     }
 
     pub(crate) fn pop(&mut self) -> Option<Item> {
@@ -118,20 +147,43 @@ impl Backlog {
                 level.returned.pop_first().map(|(_, item)| item).or_else(|| level.fresh.pop_front())
             }),
             Order::Quorum(quorum) => quorum.pop(),
+            Order::Strict { returned, levels } => returned.pop_front().or_else(|| {
+                let mut level = levels.first_entry()?;
+                match level.get().len() {
+                    1 => level.remove().pop_front(),
+                    _ => level.get_mut().pop_front(),
+                }
+            }),
         }?;
         self.len -= 1;
-        self.bytes -= item.message.body.len() as u64;
+        self.bytes -= self.size_of(&item);
         Some(item)
     }
 
     /// The messages in the order of delivery.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Item> {
-        let (levels, quorum) = match &self.order {
-            Order::Classic(levels) => (&levels[..], None),
-            Order::Quorum(quorum) => (&[][..], Some(quorum)),
+        let (levels, quorum, strict) = match &self.order {
+            Order::Classic(levels) => (&levels[..], None, None),
+            Order::Quorum(quorum) => (&[][..], Some(quorum), None),
+            Order::Strict { returned, levels } => {
+                (&[][..], None, Some(returned.iter().chain(levels.values().flatten())))
+            }
         };
         let classic = levels.iter().rev().flat_map(|l| l.returned.values().chain(&l.fresh));
-        classic.chain(quorum.into_iter().flat_map(QuorumOrder::iter))
+        classic
+            .chain(quorum.into_iter().flat_map(QuorumOrder::iter))
+            .chain(strict.into_iter().flatten())
+    }
+
+    /// Discards the messages that a classic queue does not write to disk.
+    pub(crate) fn discard_transient(&mut self) {
+        let Order::Classic(levels) = &mut self.order else { return };
+        for level in levels {
+            level.returned.retain(|_, item| item.message.is_persistent());
+            level.fresh.retain(|item| item.message.is_persistent());
+        }
+        self.len = self.iter().count() as u64;
+        self.bytes = self.iter().map(|item| self.size_of(item)).sum();
     }
 
     /// Discards every message, and says how many there were.
@@ -139,6 +191,7 @@ impl Backlog {
         match &mut self.order {
             Order::Classic(levels) => levels.fill_with(Level::default),
             Order::Quorum(quorum) => *quorum = QuorumOrder::default(),
+            Order::Strict { returned, levels } => (*returned, *levels) = Default::default(),
         }
         self.bytes = 0;
         std::mem::take(&mut self.len)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use harewire_codec::amqp::{Table, Value};
+use harewire_codec::amqp::{Table, TableBuf, Value};
 use harewire_codec::{BStr, BString};
 
 use super::binding::{Binding, Destination};
@@ -33,6 +33,16 @@ impl Kind {
             _ => return Err(Fault::precondition(format!("unknown exchange type '{name}'"))),
         })
     }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+            Self::ConsistentHash => "x-consistent-hash",
+        }
+    }
 }
 
 pub(crate) struct Exchange {
@@ -41,6 +51,7 @@ pub(crate) struct Exchange {
     pub(crate) auto_delete: bool,
     pub(crate) internal: bool,
     pub(crate) alternate: Option<BString>,
+    pub(crate) arguments: TableBuf,
     by_key: BTreeMap<BString, BTreeSet<Binding>>,
     topics: Topics,
     ring: Ring,
@@ -55,6 +66,7 @@ impl Exchange {
             auto_delete: false,
             internal: false,
             alternate: None,
+            arguments: TableBuf::new(),
             by_key: BTreeMap::new(),
             topics: Topics::default(),
             ring: Ring::default(),
@@ -70,6 +82,7 @@ impl Exchange {
         if self.kind == Kind::ConsistentHash {
             self.ring = Ring::new(arguments)?;
         }
+        self.arguments = arguments.into();
         Ok(self)
     }
 
@@ -136,6 +149,10 @@ impl Exchanges {
 
     pub(crate) fn get(&self, name: &[u8]) -> Option<&Exchange> {
         self.by_name.get(name)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &BString> {
+        self.by_name.keys()
     }
 
     pub(crate) fn add(&mut self, name: BString, exchange: Exchange) {

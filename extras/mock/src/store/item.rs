@@ -1,15 +1,16 @@
-//! A message's stay in one classic or quorum queue.
+//! A message in one classic or quorum queue, with that queue's counts for it.
 
 use std::sync::Arc;
 
 use super::message::Message;
 use crate::clock::Millis;
+use crate::version::Version;
 
 pub(crate) struct Item {
     pub(crate) message: Arc<Message>,
-    /// How often it has come back from a client.
+    /// How often it has come back from a client, for any reason.
     pub(crate) returns: u32,
-    /// How often a quorum queue saw it discarded, or lost with its channel.
+    /// How many of its deliveries from this queue have failed. A dead letter carries these along.
     pub(crate) failures: u16,
     pub(super) in_quorum_queue: bool,
     pub(super) expires: Option<Millis>,
@@ -18,20 +19,42 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    pub(crate) fn count_failure(&mut self) {
-        self.failures = self.failures.saturating_add(self.in_quorum_queue.into());
+    /// Classic queues count failures only from RabbitMQ 4.3 on.
+    pub(crate) fn count_failure(&mut self, version: Version) {
+        if self.in_quorum_queue || version >= Version::V4_3 {
+            self.failures = self.failures.saturating_add(1);
+        }
     }
 
-    /// The message as a client gets it, and whether it is flagged as redelivered.
-    pub(crate) fn delivered(&self) -> (Arc<Message>, bool) {
-        // Until its first return, a dead letter shows its failures in earlier quorum queues.
-        let count = match self.returns {
-            0 if self.in_quorum_queue => self.message.failures(),
+    /// The header `x-delivery-count`.
+    fn delivery_count(&self, version: Version) -> u32 {
+        match version {
+            Version::V4_2 if self.returns > 0 => self.returns,
+            _ => self.message.failures().saturating_add(self.failures.into()),
+        }
+    }
+
+    /// Whether a message that has just come back is above a quorum queue's delivery limit.
+    pub(crate) fn exceeds(&self, limit: u64, version: Version) -> bool {
+        u64::from(self.delivery_count(version)) > limit
+    }
+
+    /// Returns the message as a client gets it, and its `redelivered` flag.
+    pub(crate) fn delivered(&self, version: Version) -> (Arc<Message>, bool) {
+        let is_counted = self.in_quorum_queue || version >= Version::V4_3;
+        // Until its first return, a dead letter shows its failures in earlier queues.
+        let acquired = match self.returns {
+            0 if is_counted => self.message.failures(),
             returns => returns,
         };
-        let counted = (self.in_quorum_queue && count > 0)
-            .then(|| self.message.with_delivery_count(count).ok())
-            .flatten();
-        (counted.map_or_else(|| self.message.clone(), Arc::new), count > 0)
+        if !self.in_quorum_queue || acquired == 0 {
+            return (self.message.clone(), acquired > 0);
+        }
+        let counts = [
+            ("x-acquired-count", if version >= Version::V4_3 { acquired } else { 0 }),
+            ("x-delivery-count", self.delivery_count(version)),
+        ];
+        let counted = self.message.with_counts(counts.into_iter().filter(|&(_, n)| n > 0));
+        (counted.map_or_else(|_| self.message.clone(), Arc::new), true)
     }
 }

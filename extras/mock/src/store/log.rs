@@ -98,6 +98,10 @@ impl Log {
         self.chunks.back().map(Stored::id)
     }
 
+    pub(crate) fn last_offset(&self) -> Option<u64> {
+        self.next_offset.checked_sub(1)
+    }
+
     /// The offset at which a reader starts. One that lies ahead is the end.
     pub(crate) fn resolve(&self, spec: OffsetSpec) -> u64 {
         let chunk = match spec {
@@ -110,6 +114,13 @@ impl Log {
             _ => None,
         };
         chunk.map_or(self.next_offset, Stored::id)
+    }
+
+    /// The id of the chunk that a reader would get first, or the next offset if there is none yet.
+    pub(crate) fn first_chunk_for(&self, spec: OffsetSpec) -> u64 {
+        let start = self.resolve(spec);
+        let index = self.chunks.partition_point(|stored| stored.end() <= start);
+        self.chunks.get(index).map_or(start, Stored::id)
     }
 
     /// The next chunk of messages that reaches `cursor` and passes `filter`. Moves past it.

@@ -37,7 +37,7 @@ pub(super) struct Extras {
     bcc: Vec<BString>,
     /// The latest first.
     deaths: Vec<Death>,
-    /// The failed deliveries that quorum queues have counted.
+    /// The failed deliveries that earlier queues have counted.
     failures: u32,
     /// Shared by all copies since the first death or the latest rejection.
     further_deaths: Arc<AtomicU64>,
@@ -133,11 +133,23 @@ impl Message {
         self.extras.as_ref().map_or(0, |extras| extras.failures)
     }
 
-    /// A copy that is only for sending to a client.
-    pub(super) fn with_delivery_count(&self, count: u32) -> Result<Self, EncodeError> {
+    /// The size of the body and the encoded properties.
+    pub(crate) fn size(&self) -> usize {
+        self.body.len() + self.properties.view().as_bytes().len()
+    }
+
+    pub(super) fn is_persistent(&self) -> bool {
+        self.fields().delivery_mode == Some(2)
+    }
+
+    /// A copy with these headers added, which is only for sending to a client.
+    pub(super) fn with_counts(
+        &self,
+        counts: impl Iterator<Item = (&'static str, u32)>,
+    ) -> Result<Self, EncodeError> {
         let fields = self.fields();
         let mut headers = headers_of(fields.headers.unwrap_or_default());
-        headers.insert("x-delivery-count".into(), Value::I64(count.into()));
+        headers.extend(counts.map(|(name, count)| (BStr::new(name), Value::I64(count.into()))));
         let table = table_of(&headers)?;
         Ok(Self {
             exchange: self.exchange.clone(),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use harewire_codec::BString;
 
@@ -14,6 +15,8 @@ use crate::ids::{ConnectionId, ConsumerId, Endpoint};
 
 pub(crate) struct Queue {
     pub(crate) name: BString,
+    /// The name as the log of publishes keeps it, without a copy for each entry.
+    pub(crate) log_name: Arc<str>,
     pub(crate) durable: bool,
     pub(crate) auto_delete: bool,
     /// The connection that it is exclusive to.
@@ -64,6 +67,7 @@ impl Queue {
             Storage::Messages(Backlog::new(&arguments))
         };
         Self {
+            log_name: name.to_string().into(),
             name,
             durable: true,
             auto_delete: false,

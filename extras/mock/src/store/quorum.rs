@@ -70,7 +70,7 @@ impl Outbox {
         self.untried.push_back(Letter { message, taken_by: BTreeSet::new() });
     }
 
-    pub(super) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         (self.untried.len() + self.stuck.len()) as u64
     }
 }

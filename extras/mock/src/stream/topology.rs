@@ -11,6 +11,7 @@ use super::end::End;
 use crate::ids::{ConnectionId, QueueId};
 use crate::state::State;
 use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name, interval};
+use crate::version::Version;
 
 /// The binding argument that gives a partition's place in its super stream.
 const ORDER: &str = "x-stream-partition-order";
@@ -28,7 +29,7 @@ impl State {
     }
 
     fn add_stream(&mut self, name: BString, table: &TableBuf) -> Result<QueueId, ResponseCode> {
-        let arguments = Arguments::parse(table.view());
+        let arguments = Arguments::parse(table.view(), self.options.version);
         let arguments = arguments.map_err(|_| ResponseCode::PRECONDITION_FAILED)?;
         match self.queue_ids.get(&name).map(|id| self.queues[id].arguments.difference(table.view()))
         {
@@ -81,12 +82,16 @@ impl State {
         let (mut stats, response_code) =
             (ListBuf::<Stat<'_>>::new(), found.err().unwrap_or_default());
         if let Ok((_, log)) = found {
-            for (key, chunk) in [
+            let is_new = self.options.version >= Version::V4_3;
+            let all = [
                 ("committed_chunk_id", log.last_chunk_id()),
+                ("committed_offset", log.last_offset()),
                 ("first_chunk_id", log.first_chunk_id()),
                 ("last_chunk_id", log.last_chunk_id()),
-            ] {
-                stats.push(Stat { key: key.into(), value: chunk.map_or(-1, |id| id as i64) })?;
+            ];
+            for (key, at) in all.into_iter().filter(|&(key, _)| is_new || key != "committed_offset")
+            {
+                stats.push(Stat { key: key.into(), value: at.map_or(-1, |at| at as i64) })?;
             }
         }
         self.connection(id).send_command(command::StreamStatsResponse {
@@ -133,7 +138,7 @@ impl State {
         let partitions = create.partitions.iter().map(valid_name).collect::<Result<Vec<_>, _>>()?;
         if partitions.len() != create.binding_keys.len()
             || partitions.len() != BTreeSet::from_iter(&partitions).len()
-            || Arguments::parse(table.view()).is_err()
+            || Arguments::parse(table.view(), self.options.version).is_err()
         {
             return Err(ResponseCode::PRECONDITION_FAILED);
         }

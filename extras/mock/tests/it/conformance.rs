@@ -1,6 +1,7 @@
-//! Holds the mock and RabbitMQ 4.2.5 to the same transcripts, which are in `tests/scenarios`.
+//! Checks the mock and RabbitMQ against the same transcripts, which are in `tests/scenarios`.
 //!
-//! Every expected line was recorded from RabbitMQ. To add a scenario, write its commands and run
+//! Every `=` line was recorded from RabbitMQ 4.2.5. Where 4.3.5 answered differently, its answer
+//! follows in `4.3 =` lines, which recording leaves alone. To add a scenario, write its commands and run
 //! `HAREWIRE_RECORD=1 scripts/rabbitmq run -- cargo test -p harewire-mock rabbitmq -- --ignored`.
 
 use std::fmt::Write;
@@ -9,8 +10,8 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 use std::{env, fs, thread};
 
-use harewire_mock::{Broker, BrokerBuilder};
-use harewire_testbed::{Cluster, Node, Version, shared};
+use harewire_mock::{Broker, BrokerBuilder, Version};
+use harewire_testbed::{Cluster, Node, shared};
 
 use crate::script::{Script, TIMEOUT, Target};
 
@@ -19,7 +20,13 @@ const FAULTS: &str = "faults.txt";
 /// These two need a node with other settings.
 const DEPRECATED: &str = "deprecated.txt";
 const TIMEOUTS: &str = "timeouts.txt";
+const RESTART: &str = "restart.txt";
+/// The files that have no recording from RabbitMQ 4.3.5.
+const OWN_NODE: [&str; 4] = [FAULTS, DEPRECATED, TIMEOUTS, RESTART];
 const EXPECTED: &str = "  = ";
+const EXPECTED_4_3: &str = "  4.3 = ";
+/// Starts a comment in a scenario that cannot be played to its end on RabbitMQ 4.3.
+const NOT_ON_4_3: &str = "\n# Not on 4.3";
 
 #[test]
 fn the_mock_follows_the_transcripts() {
@@ -27,8 +34,20 @@ fn the_mock_follows_the_transcripts() {
 }
 
 #[test]
+fn the_mock_follows_the_transcripts_of_4_3() {
+    let mut files = load(|name| !OWN_NODE.contains(&name));
+    for File { scenarios, .. } in &mut files {
+        scenarios.retain(|text| !text.contains(NOT_ON_4_3));
+        scenarios.iter_mut().for_each(|text| *text = as_on_4_3(text));
+    }
+    check_mock(&files, 300, &Broker::builder().version(Version::V4_3).permit_deprecated());
+}
+
+#[test]
 fn the_mock_follows_the_transcripts_with_deprecated_features_denied() {
-    check_mock(&load(|name| name == DEPRECATED), 5, &Broker::builder().deny_deprecated());
+    let files = load(|name| name == DEPRECATED);
+    check_mock(&files, 5, &Broker::builder().deny_deprecated());
+    check_mock(&files, 5, &Broker::builder().version(Version::V4_3));
 }
 
 #[test]
@@ -40,12 +59,7 @@ fn the_mock_follows_the_transcripts_with_confirms_in_batches() {
 #[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_follows_the_transcripts() {
-    check_or_record(
-        &load(|name| ![FAULTS, DEPRECATED, TIMEOUTS].contains(&name)),
-        16,
-        shared(),
-        None,
-    );
+    check_or_record(&load(|name| !OWN_NODE.contains(&name)), 16, shared(), None);
 }
 
 #[test]
@@ -70,6 +84,13 @@ fn rabbitmq_follows_the_transcripts_of_other_settings() {
     check_or_record(&files, 16, cluster.node(0), Some(&cluster));
 }
 
+#[test]
+#[ignore = "needs a broker"]
+fn rabbitmq_follows_the_transcripts_of_restarts() {
+    let cluster = Cluster::one_node().start();
+    check_or_record(&load(|name| name == RESTART), 1, cluster.node(0), Some(&cluster));
+}
+
 struct File {
     path: PathBuf,
     preamble: String,
@@ -90,12 +111,24 @@ fn load(wanted: impl Fn(&str) -> bool) -> Vec<File> {
     entries.map(|entry| read(entry.path())).collect()
 }
 
+/// Puts the answers of 4.3 in the place of those that they follow.
+fn as_on_4_3(scenario: &str) -> String {
+    let mut lines: Vec<&str> = Vec::new();
+    for line in scenario.split('\n') {
+        while line.starts_with(EXPECTED_4_3)
+            && lines.pop_if(|last| last.starts_with(EXPECTED)).is_some()
+        {}
+        lines.push(line);
+    }
+    lines.join("\n").replace(EXPECTED_4_3, EXPECTED)
+}
+
 /// The scenario with what really happened in place of its expected lines.
 fn play(target: Target<'_>, text: &str) -> String {
     let (mut script, mut transcript) = (Script::new(target), String::new());
     for line in text.lines().filter(|line| !line.starts_with(EXPECTED)) {
         writeln!(transcript, "{line}").unwrap();
-        if !line.is_empty() && !line.starts_with('#') {
+        if !line.is_empty() && !line.starts_with('#') && !line.starts_with(EXPECTED_4_3) {
             for outcome in script.run(line) {
                 writeln!(transcript, "{EXPECTED}{outcome}").unwrap();
             }
@@ -155,7 +188,11 @@ fn check_mock(files: &[File], at_least: usize, options: &BrokerBuilder) {
 }
 
 fn check_or_record(files: &[File], threads: usize, node: &Node, cluster: Option<&Cluster>) {
-    assert_eq!(node.version(), Version(4, 2, 5), "the transcripts are those of this version");
+    assert_eq!(
+        node.version(),
+        harewire_testbed::Version(4, 2, 5),
+        "the transcripts are those of this version"
+    );
     let play = |text: &str| play(Target::Real(node, cluster), text);
     if env::var_os("HAREWIRE_RECORD").is_none() {
         return check(files, threads, play);

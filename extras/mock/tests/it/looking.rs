@@ -1,6 +1,7 @@
-//! What a test can see of queues and streams.
+//! What a test can see of queues, streams, exchanges and publishes.
 
-use harewire_mock::Broker;
+use harewire_codec::amqp::TableBuf;
+use harewire_mock::{Broker, Destination, Publish};
 
 use crate::script::Script;
 
@@ -54,4 +55,76 @@ fn a_quorum_queue_shows_its_messages_as_they_will_be_delivered() {
     assert_eq!(bodies.join(" "), "h1 h2 n1 h3 h4 n2 n3");
     assert_eq!(script.ask("drain q"), "[h1 h2 n1 h3 h4 n2 n3]");
     assert_eq!(broker.queue_names(), ["q"]);
+}
+
+#[test]
+fn an_exchange_shows_its_bindings() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    script
+        .ask("x.declare x topic durable alternate-exchange=lost; declare b; declare a; declare c");
+    script.ask("bind b x k; bind a x k z=1 y=2; bind c x k; x.bind amq.fanout x #; delete c");
+
+    assert_eq!(broker.exchange_names()[..2], ["", "amq.direct"]);
+    assert_eq!(broker.exchange_names().last().unwrap(), "x");
+    let x = broker.exchange("x").unwrap();
+    assert_eq!((&*x.kind, x.durable, x.auto_delete, x.internal), ("topic", true, false, false));
+    assert_eq!(x.arguments, TableBuf::new().with("alternate-exchange", "lost").unwrap());
+    let bindings: Vec<_> =
+        x.bindings.iter().map(|b| (b.routing_key.to_string(), b.destination.clone())).collect();
+    let expected = [
+        ("#".into(), Destination::Exchange("amq.fanout".into())),
+        ("k".into(), Destination::Queue("a".into())),
+        ("k".into(), Destination::Queue("b".into())),
+    ];
+    assert_eq!(bindings, expected);
+    assert_eq!(
+        x.bindings[1].arguments,
+        TableBuf::from_pairs([("y", 2_i64), ("z", 1_i64)]).unwrap()
+    );
+    assert!(broker.exchange("y").is_none());
+}
+
+#[test]
+fn the_log_shows_where_each_publish_went() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    script.ask("declare b; declare a x-max-length=1 x-overflow=reject-publish");
+    script.ask("bind b amq.fanout; bind a amq.fanout; publish amq.fanout k both,full .type=t");
+    script.ask("publish '' nowhere unroutable");
+    broker.nack_next_publish();
+    script.ask("publish '' b nacked; on a.2 plain; tx; publish '' b undone; rollback");
+    script.ask("publish '' b committed; commit; delete a; delete b");
+
+    let log = broker.publishes();
+    let show = |p: &Publish| format!("{} {:?} {:?}", p.body, p.queues, p.refused_by);
+    let expected = [
+        r#"both ["a", "b"] []"#,
+        r#"full ["b"] ["a"]"#,
+        r#"unroutable [] []"#,
+        r#"nacked [] ["b"]"#,
+        r#"committed ["b"] []"#,
+    ];
+    assert_eq!(log.publishes.iter().map(show).collect::<Vec<_>>(), expected);
+    let first = &log.publishes[0];
+    assert_eq!(
+        (&*first.exchange.to_string(), &*first.routing_key.to_string()),
+        ("amq.fanout", "k")
+    );
+    assert_eq!(first.properties.view().kind().unwrap().unwrap(), "t");
+    assert_eq!(log.dropped, 0);
+}
+
+#[test]
+fn the_log_is_bounded_in_entries_and_in_bytes() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    script.ask("on a plain; publish '' nowhere 1..10005 burst");
+    let log = broker.publishes();
+    assert_eq!((log.publishes.len(), log.dropped), (10_000, 5));
+    assert_eq!(log.publishes[0].body, "6");
+
+    script.ask("publish '' nowhere a*6000000,b*6000000,c*6000000");
+    let log = broker.publishes();
+    assert_eq!((log.publishes.len(), log.dropped), (2, 10_006));
 }

@@ -53,6 +53,12 @@ impl<'a> Script<'a> {
         Self::new(Target::Mock(broker))
     }
 
+    /// Starts a consumer without a tag, and returns the tag that the broker made up.
+    pub(crate) fn generated_tag(&mut self) -> String {
+        assert_eq!(self.ask("declare q durable; consume q ''"), "basic.consume-ok @tag");
+        self.aliases["@tag"].clone()
+    }
+
     pub(super) fn addrs(&self) -> (SocketAddr, SocketAddr) {
         match self.target {
             Target::Mock(broker) => (broker.amqp_addr(), broker.stream_addr()),

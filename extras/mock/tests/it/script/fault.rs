@@ -13,6 +13,7 @@ pub(super) fn inject(broker: &Broker, line: &Line<'_>) {
         "block" => broker.block_publishers(),
         "unblock" => broker.unblock_publishers(),
         "drop" => broker.drop_connections(),
+        "restart" => broker.restart(),
         "interrupt" => {
             assert!(broker.set_stream_available(line.word(1), false));
             assert!(broker.set_stream_available(line.word(1), true));
@@ -26,6 +27,7 @@ pub(super) fn cause(cluster: &Cluster, line: &Line<'_>) {
         "block" => cluster.raise_alarm(0, Alarm::Disk),
         "unblock" => cluster.clear_alarm(0, Alarm::Disk),
         "drop" => _ = cluster.node(0).ctl(&["eval", END_CONNECTIONS]),
+        "restart" => cluster.restart(0),
         "interrupt" => _ = cluster.node(0).tool("streams", &["restart_stream", line.word(1)]),
         other => panic!("unknown fault {other}"),
     }

@@ -118,6 +118,11 @@ impl Peer {
                 };
                 return self.call(declare).map(Vec::from_iter);
             }
+            "s.resolve" => {
+                let (offset, properties) = (spec(line.word(1)), None);
+                command::ResolveOffsetSpec { correlation_id, stream: first, offset, properties }
+                    .into()
+            }
             "s.delete-publisher" => {
                 command::DeletePublisher { correlation_id, publisher_id: line.number(0) }.into()
             }
@@ -287,6 +292,7 @@ impl Peer {
                 return Ok(());
             }
             Frame::QueryOffsetResponse(m) => words.push(m.offset.to_string()),
+            Frame::ResolveOffsetSpecResponse(m) => words.push(m.offset.to_string()),
             Frame::QueryPublisherSequenceResponse(m) => words.push(m.sequence.to_string()),
             Frame::RouteResponse(m) => words.extend(m.streams.iter().map(ToString::to_string)),
             Frame::PartitionsResponse(m) => words.extend(m.streams.iter().map(ToString::to_string)),

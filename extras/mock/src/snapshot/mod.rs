@@ -1,5 +1,7 @@
 //! Copies of what the broker holds, for a test to look at.
 
+mod routing;
+
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
@@ -8,11 +10,13 @@ use harewire_codec::amqp::PropertiesBuf;
 use harewire_codec::message;
 use harewire_codec::stream::{Entry, Scratch};
 
+pub use self::routing::{Binding, Destination, ExchangeSnapshot, Publish, PublishLog};
 use crate::clock;
 use crate::connection::{Connection, Protocol};
 use crate::ids::ConnectionId;
 use crate::state::State;
 use crate::store::{self, Storage};
+use crate::version::Version;
 
 /// A classic or quorum queue at one moment.
 ///
@@ -159,7 +163,7 @@ impl QueueSnapshot {
         let queue = &state.queues[&id];
         let Storage::Messages(backlog) = &queue.storage else { return None };
         Some(Self {
-            ready: backlog.iter().map(Message::of).collect(),
+            ready: backlog.iter().map(|item| Message::of(item, state.options.version)).collect(),
             unacknowledged: state.channels.values().map(|channel| channel.holds_from(id)).sum(),
             consumers: queue.consumers.len(),
         })
@@ -167,8 +171,8 @@ impl QueueSnapshot {
 }
 
 impl Message {
-    fn of(item: &store::Item) -> Self {
-        let (message, redelivered) = item.delivered();
+    fn of(item: &store::Item, version: Version) -> Self {
+        let (message, redelivered) = item.delivered(version);
         Self {
             exchange: message.exchange.clone(),
             routing_key: message.routing_key.clone(),

@@ -1,0 +1,40 @@
+//! An orderly restart of the node.
+
+use harewire_codec::amqp::ReplyCode;
+
+use crate::connection::{Phase, Protocol};
+use crate::fault::Fault;
+use crate::state::State;
+use crate::store::{QueueType, Storage};
+
+impl State {
+    /// Ends every connection, and discards what RabbitMQ does not keep on disk.
+    pub(crate) fn restart(&mut self) {
+        // RabbitMQ keeps a durable auto-delete queue whose consumers end with the node.
+        self.is_restarting = true;
+        for id in self.connections.keys().copied().collect::<Vec<_>>() {
+            let connection = self.connection(id);
+            if connection.protocol() == Protocol::Amqp && connection.phase() == Phase::Open {
+                let text = "broker forced connection closure with reason 'shutdown'";
+                self.close_connection(id, &Fault::new(ReplyCode::CONNECTION_FORCED, text), (0, 0));
+            }
+            self.disconnect(id, Phase::Ending);
+        }
+        self.is_restarting = false;
+
+        let now = self.now;
+        for id in self.queues.keys().copied().collect::<Vec<_>>() {
+            let queue = self.queue_mut(id);
+            if !queue.durable {
+                self.delete_queue(id);
+            } else if let Storage::Messages(backlog) = &mut queue.storage
+                && queue.arguments.kind == QueueType::Classic
+            {
+                backlog.discard_transient();
+                queue.last_used = now;
+                self.dirty.insert(id);
+            }
+        }
+        self.settle();
+    }
+}
