@@ -33,6 +33,7 @@ fn frames(run: &Run, connection: u64, from: &str) -> Vec<Value> {
     let mut lines = run.json();
     lines.retain_mut(|line| {
         let line = line.as_object_mut().unwrap();
+        line.remove("time_us");
         (line.remove("connection"), line.remove("from"))
             == (Some(json!(connection)), Some(json!(from)))
     });

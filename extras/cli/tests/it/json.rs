@@ -20,6 +20,10 @@ fn of_a_frame() {
     assert_eq!(decode(&["--json"], ACK).clean().json(), [ack.clone()]);
 
     (ack["at"], ack["connection"], ack["from"]) = (8.into(), 1.into(), "client".into());
+    let packet = &packets()[2];
+    let dump: String = packet.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(decode(&["--json"], dump).clean().json()[1], ack, "a hex dump has no times");
+    ack["time_us"] = 1_700_000_000_002_000_u64.into();
     assert_eq!(decode(&["--json"], capture()).clean().json()[1], ack);
 
     let publish = &decode(&["--json", "--messages"], PUBLISH).clean().json()[0];
@@ -70,6 +74,10 @@ fn of_a_consumed_message() {
 }
 
 fn capture() -> Vec<u8> {
+    pcap(&packets())
+}
+
+fn packets() -> Vec<Vec<u8>> {
     let client = unhex(&format!("414d515000000901{ACK}"));
-    pcap(&Tcp::new("192.0.2.1:9", "192.0.2.2:5672").whole(&client, b"", 200))
+    Tcp::new("192.0.2.1:9", "192.0.2.2:5672").whole(&client, b"", 200)
 }

@@ -268,7 +268,11 @@ impl Framer<'_> {
 
     fn moment(&self) -> Option<Moment> {
         let State::Shown { connection, .. } = self.conversation.state else { return None };
-        Some(Moment { connection, elapsed: self.time.saturating_sub(self.shared.start?) })
+        Some(Moment {
+            connection,
+            time: self.time,
+            elapsed: self.time.saturating_sub(self.shared.start?),
+        })
     }
 
     fn note(&mut self, text: impl Display) -> anyhow::Result<()> {

@@ -12,6 +12,8 @@ use crate::escape;
 #[derive(Serialize)]
 struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
+    time_us: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     connection: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<&'static str>,
@@ -28,7 +30,9 @@ pub(super) fn frame(
     frame: &Frame<'_>,
     messages: bool,
 ) -> anyhow::Result<()> {
+    let time = place.moment.map(|moment| moment.time).filter(|time| !time.is_zero());
     let object = Line {
+        time_us: time.and_then(|time| time.as_micros().try_into().ok()),
         connection: place.moment.map(|moment| moment.connection),
         from: place.moment.and(place.from).map(side_name),
         at: place.at,

@@ -18,6 +18,8 @@ pub(in crate::decode) struct Place {
 #[derive(Clone, Copy)]
 pub(in crate::decode) struct Moment {
     pub(in crate::decode) connection: u64,
+    /// Counted from 1970. It is zero if the capture has no times.
+    pub(in crate::decode) time: Duration,
     /// Counted from the capture's first packet.
     pub(in crate::decode) elapsed: Duration,
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Read;
 use std::net::TcpListener;
+use std::time::SystemTime;
 
 use harewire_codec::amqp::{Frame, queue};
 use rustix::process::Signal;
@@ -13,6 +14,7 @@ use crate::support::{conversations, decode, encode, expected, harewire, recordin
 #[test]
 fn every_recorded_conversation_is_shown_as_the_corpus_has_it() {
     for (folder, scheme) in [("amqp", "amqp"), ("stream", "rabbitmq-stream")] {
+        let start = micros_now();
         let (upstream, mut proxy) = Upstream::with_proxy(scheme, &["--json", "--show-secrets"]);
         proxy.read_output();
         let mut wanted = Vec::new();
@@ -35,8 +37,16 @@ fn every_recorded_conversation_is_shown_as_the_corpus_has_it() {
         let run = proxy.stop();
         assert!(!run.stderr.contains("error") && !run.stderr.contains("warning"), "{}", run.stderr);
         assert_eq!(run.json().len(), wanted.len());
-        run.json().iter().zip(&wanted).for_each(|(shown, wanted)| assert_eq!(shown, wanted));
+        for (mut shown, wanted) in run.json().into_iter().zip(wanted) {
+            let time = shown.as_object_mut().unwrap().remove("time_us").unwrap();
+            assert!((start..=micros_now()).contains(&time.as_u64().unwrap().into()), "{time}");
+            assert_eq!(shown, wanted);
+        }
     }
+}
+
+fn micros_now() -> u128 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros()
 }
 
 #[test]

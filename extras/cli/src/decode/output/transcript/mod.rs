@@ -187,7 +187,7 @@ impl Transcript {
     fn margin(&mut self, moment: Option<Moment>, at: u64, from: Option<Side>) -> usize {
         let mut digits = itoa::Buffer::new();
         let width = match moment {
-            Some(Moment { connection, elapsed }) => {
+            Some(Moment { connection, elapsed, .. }) => {
                 let seconds = self.line.right(Style::Faint, digits.format(elapsed.as_secs()), 3);
                 self.line.styled(Style::Faint, ".");
                 // Adding a digit and dropping it again pads with zeros.
