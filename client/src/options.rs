@@ -13,30 +13,7 @@ use harewire_codec::Limits;
 /// # Ok::<(), harewire_client::Error>(())
 /// ```
 ///
-/// # URIs
-///
-/// `scheme://user:password@host:port/vhost?name=value&..`, where all after the scheme is optional
-/// and each part is percent-decoded once. The schemes are `amqp` (port 5672), `amqps` (5671),
-/// `rabbitmq-stream` (5552) and `rabbitmq-stream+tls` (5551).
-///
-/// `/a` is the virtual host `a`, and `/%2f` is `/`. No path and a bare trailing slash both mean the
-/// default virtual host `/`. An `@` may stand in the virtual host and in parameters, except where it
-/// could be the end of a login with a bare `/` or `?` in it, as in `amqp://host:5672/a@b`.
-/// The first `@` ends the login, so escape a password: `amqp://user:p@ss/word@host` is a sound URI
-/// of the host `ss`, which errors then name.
-///
-/// | Parameter | Sets |
-/// |---|---|
-/// | `heartbeat` | the interval in seconds, or 0 for none |
-/// | `connection_timeout` | [`connect_timeout`](Self::connect_timeout), in milliseconds |
-/// | `frame_max`, `channel_max` | those maxima |
-/// | `connection_name` | the name that operators see |
-/// | `auth_mechanism` | `plain`, `amqplain`, `external` or `anonymous`; of several, the first that the broker offers |
-/// | `cacertfile`, `certfile`, `keyfile` | files of [`TlsOptions`], read when connecting |
-/// | `server_name_indication` | the name that the broker's certificate must have; `disable` sends no name, and the certificate must still have the host's |
-/// | `verify` | nothing: `verify_peer` is accepted and `verify_none` refused |
-///
-/// Other parameters are ignored with a warning, since URIs are shared with other clients.
+/// The codec's [`Uri`](harewire_codec::Uri) describes the URIs and their parameters.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options<H> {

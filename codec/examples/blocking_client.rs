@@ -8,12 +8,12 @@ mod job;
 #[path = "shared/socket.rs"]
 mod socket;
 
-use std::time::Duration;
+use std::{net::TcpStream, time::Duration};
 
 use harewire_codec::amqp::{ClientConnection, ClientOptions};
 
-use self::job::{Job, Result};
-use self::socket::Socket;
+use self::job::Job;
+use self::socket::{Result, Socket};
 
 fn main() -> Result<()> {
     let address = std::env::args().nth(1).ok_or("give a broker's HOST:PORT")?;
@@ -25,19 +25,15 @@ fn main() -> Result<()> {
 fn run(address: &str, heartbeat: u16, idle: Duration) -> Result<u32> {
     let mut options = ClientOptions::default();
     options.handshake.heartbeat = Some(heartbeat);
-    let mut socket = Socket::connect(address)?;
-    let mut connection = ClientConnection::new(options, socket.now())?;
-    let mut job = Job::starting_at(idle);
-    loop {
-        let deadline = job.deadline(&connection);
-        if !socket.exchange(connection.output(), deadline) {
-            connection.handle_eof();
-        }
-        let now = socket.now();
-        if let Some(outcome) = job.step(&mut connection, &mut socket.input, now).transpose() {
-            // Also after an error there can be last words, such as the answer to a close.
-            socket.write(connection.output());
-            return outcome;
-        }
-    }
+    let mut socket = Socket::new(TcpStream::connect(address)?)?;
+    let mut connection = ClientConnection::new(options, Duration::ZERO)?;
+    // The first event is `Opened`.
+    socket.drive(&mut connection, None, |_, _, _| Ok(Some(())))?;
+    socket.drive(&mut connection, Some(idle), |_, _, _| Ok(None::<()>))?;
+
+    let mut job = Job::start(&mut connection)?;
+    socket.drive(&mut connection, None, |connection, event, _| {
+        job.handle(connection, event).map(|()| None::<()>)
+    })?;
+    Ok(job.received)
 }

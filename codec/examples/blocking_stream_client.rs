@@ -6,15 +6,14 @@
 #[path = "shared/socket.rs"]
 mod socket;
 
+use std::net::TcpStream;
 use std::time::{Duration, SystemTime};
 
 use harewire_codec::message::{Data, Message};
 use harewire_codec::stream::{ClientConnection, ClientEvent, ClientOptions, ConfirmTracker, Frame};
 use harewire_codec::stream::{OffsetSpec, ResponseCode, Scratch, command};
 
-use self::socket::Socket;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use self::socket::{Result, Socket};
 
 const MESSAGES: u64 = 10_000;
 /// The most entries that await a confirm. Nothing else bounds the connection's output.
@@ -30,28 +29,23 @@ fn main() -> Result<()> {
 fn run(address: &str, heartbeat: u32, idle: Duration) -> Result<u64> {
     let mut options = ClientOptions::default();
     options.handshake.heartbeat = Some(heartbeat);
-    let mut socket = Socket::connect(address)?;
-    let mut connection = ClientConnection::new(options, socket.now())?;
+    let mut socket = Socket::new(TcpStream::connect(address)?)?;
+    let mut connection = ClientConnection::new(options, Duration::ZERO)?;
+    // The first event is `Opened`.
+    socket.drive(&mut connection, None, |_, _, _| Ok(Some(())))?;
+    socket.drive(&mut connection, Some(idle), |_, _, _| Ok(None::<()>))?;
+
     let stream = format!("example-{}", SystemTime::UNIX_EPOCH.elapsed()?.as_nanos());
-    let mut job = Job { start: Some(idle), stream, ..Job::default() };
-    loop {
-        let deadline = job.start.into_iter().chain(connection.poll_timeout()).min();
-        if !socket.exchange(connection.output(), deadline) {
-            connection.handle_eof();
-        }
-        let now = socket.now();
-        if let Some(outcome) = job.step(&mut connection, &mut socket.input, now).transpose() {
-            // Also after an error there can be last words, such as the answer to a close.
-            socket.write(connection.output());
-            return outcome;
-        }
-    }
+    connection.call(command::Create { stream: stream.as_str().into(), ..Default::default() })?;
+    let mut job = Job { stream, ..Job::default() };
+    socket.drive(&mut connection, None, |connection, event, _| {
+        job.handle(connection, event).map(|()| None::<()>)
+    })?;
+    Ok(job.received)
 }
 
 #[derive(Default)]
 struct Job {
-    /// Nothing is published before this time, if there is one.
-    start: Option<Duration>,
     stream: String,
     /// The publisher and the subscription, while they exist.
     ids: Option<(u8, u8)>,
@@ -62,36 +56,9 @@ struct Job {
 }
 
 impl Job {
-    /// Handles all of `buffer` that it can, and publishes more. Once the connection is closed, it
-    /// gives the number of messages that came back.
-    fn step(
-        &mut self,
-        connection: &mut ClientConnection,
-        buffer: &mut Vec<u8>,
-        now: Duration,
-    ) -> Result<Option<u64>> {
-        let mut input = &buffer[..];
-        while let Some(event) = connection.handle_input(&mut input, now)? {
-            match event {
-                ClientEvent::Closed => return Ok(Some(self.received)),
-                event => self.handle(connection, event)?,
-            }
-        }
-        buffer.drain(..buffer.len() - input.len());
-
-        self.start = self.start.filter(|&start| now < start);
-        if self.start.is_none() {
-            self.publish(connection)?;
-        }
-        Ok(None)
-    }
-
     fn handle(&mut self, connection: &mut ClientConnection, event: ClientEvent<'_>) -> Result<()> {
         let stream = self.stream.as_str().into();
         match event {
-            ClientEvent::Opened => {
-                connection.call(command::Create { stream, ..Default::default() })?;
-            }
             ClientEvent::Response { response, .. } => match (response, response.response_code()) {
                 (_, Some(code)) if code != ResponseCode::OK => {
                     return Err(format!("the broker sent {} with {code}", response.name()).into());
@@ -130,7 +97,7 @@ impl Job {
             ClientEvent::MetadataUpdate { .. } => return Err("the stream is unavailable".into()),
             _ => {}
         }
-        Ok(())
+        self.publish(connection)
     }
 
     fn publish(&mut self, connection: &mut ClientConnection) -> Result<()> {

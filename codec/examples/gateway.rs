@@ -4,22 +4,22 @@
 //! `cargo run --example gateway VHOST=HOST:PORT...`
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::Duration;
 use std::{env, thread};
 
+use harewire_codec::ReceiveBuffer;
 use harewire_codec::amqp::{self, ClientConnection, CloseReason, ConnectionError, ReplyCode};
 use harewire_codec::amqp::{HandshakeError, HandshakeOptions, ServerConnection, ServerEvent};
 
-use self::pump::{Result, pump};
+use self::socket::{Result, Socket};
 
-#[path = "shared/pump.rs"]
-mod pump;
+#[path = "shared/socket.rs"]
+mod socket;
 
 /// The broker of each virtual host.
 type Routes = HashMap<String, String>;
-/// How long a peer may be silent during its login.
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
 
 fn main() -> Result<()> {
     let route = |arg: String| arg.rsplit_once('=').map(|(name, to)| (name.into(), to.into()));
@@ -35,31 +35,9 @@ fn main() -> Result<()> {
 }
 
 fn serve(client: TcpStream, routes: &Routes) -> Result<()> {
-    let (mut server, mut unread) =
-        (ServerConnection::new(Default::default(), Duration::ZERO), vec![]);
-    let broker = pump(&client, &client, &mut unread, PATIENCE, |input, output, now| {
-        let broker = admit(&mut server, input, now, routes);
-        server.output().write_to(output)?;
-        broker
-    })?;
-    let Some(broker) = broker else { return Ok(()) };
-    thread::scope(|scope| {
-        let up = scope.spawn(|| forward(&client, &broker.socket, unread, broker.frame_max));
-        let down =
-            forward(&broker.socket, &client, broker.unread.clone(), server.requested().frame_max);
-        down.and(up.join().expect("forwarding does not panic"))
-    })
-}
-
-/// Takes the client's login a step further, and gives its broker once both have agreed.
-fn admit(
-    server: &mut ServerConnection,
-    input: &mut &[u8],
-    now: Duration,
-    routes: &Routes,
-) -> Result<Option<Broker>> {
-    server.handle_timeout(now);
-    while let Some(event) = server.handle_input(input, now)? {
+    let mut client = Socket::new(client)?;
+    let mut server = ServerConnection::new(Default::default(), Duration::ZERO);
+    let broker = client.drive(&mut server, None, |server, event, now| {
         match event {
             // The broker judges the credentials, once the virtual host has said which broker.
             ServerEvent::Login(_) => server.accept(now)?,
@@ -70,30 +48,28 @@ fn admit(
                 },
                 None => server.close(&CloseReason::new(ReplyCode::NOT_ALLOWED, "no such vhost"))?,
             },
-            _ => return Err("a client was refused, or gave up".into()),
+            _ => {}
         }
-    }
-    Ok(None)
+        Ok(None)
+    })?;
+    let (broker, frame_max) = broker.ok_or("a client was refused, or gave up")?;
+    thread::scope(|scope| {
+        let (near, far) = (&client.stream, &broker.stream);
+        let up = scope.spawn(move || forward(near, client.input, far, frame_max));
+        let down = forward(far, broker.input, near, server.requested().frame_max);
+        down.and(up.join().expect("forwarding does not panic"))
+    })
 }
 
-struct Broker {
-    socket: TcpStream,
-    unread: Vec<u8>,
-    frame_max: u32,
-}
-
-fn log_in(address: &str, mut options: HandshakeOptions) -> Result<Broker> {
+/// Returns the broker's socket and its frame maximum.
+fn log_in(address: &str, mut options: HandshakeOptions) -> Result<(Socket, u32)> {
     // Each side has the frame maximum that it likes, since forwarding splits bodies to fit.
     options.frame_max = 0;
-    let (socket, mut unread) = (TcpStream::connect(address)?, vec![]);
+    let mut socket = Socket::new(TcpStream::connect(address)?)?;
     let mut client = ClientConnection::new(options.into(), Duration::ZERO)?;
-    let opened = pump(&socket, &socket, &mut unread, PATIENCE, |input, output, now| {
-        let opened = client.handle_input(input, now).map(|event| event.map(drop));
-        client.output().write_to(output)?;
-        Ok(opened?)
-    })?;
-    opened.ok_or("the broker closed the socket during the login")?;
-    Ok(Broker { socket, unread, frame_max: client.negotiated().frame_max })
+    // The first event is `Opened`.
+    socket.drive(&mut client, None, |_, _, _| Ok(Some(())))?;
+    Ok((socket, client.negotiated().frame_max))
 }
 
 /// The broker's own refusal, or else why it could not be asked.
@@ -109,12 +85,28 @@ fn refusal(error: &(dyn std::error::Error + 'static)) -> CloseReason {
 }
 
 /// Moves frames, heartbeats and closes among them, until either side ends.
-fn forward(from: &TcpStream, to: &TcpStream, mut unread: Vec<u8>, frame_max: u32) -> Result<()> {
-    let outcome = pump::<()>(from, to, &mut unread, None, |input, output, _| {
-        Ok(amqp::forward(input, output, frame_max, &Default::default()).map(|()| None)?)
-    });
+fn forward(
+    mut from: &TcpStream,
+    mut buffer: ReceiveBuffer,
+    mut to: &TcpStream,
+    frame_max: u32,
+) -> Result<()> {
+    let mut pump = || -> Result<()> {
+        from.set_read_timeout(None).and(to.set_write_timeout(None))?;
+        loop {
+            let mut output = Vec::new();
+            let moved = buffer
+                .lend(|input| amqp::forward(input, &mut output, frame_max, &Default::default()));
+            to.write_all(&output)?;
+            moved?;
+            if buffer.read_from(&mut from, 0)? == 0 {
+                return Ok(());
+            }
+        }
+    };
+    let outcome = pump();
     to.shutdown(if outcome.is_ok() { Shutdown::Write } else { Shutdown::Both }).ok();
-    outcome.map(drop)
+    outcome
 }
 
 /// `scripts/interop-proxy` has the tests with pika and RabbitMQ.

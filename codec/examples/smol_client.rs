@@ -6,16 +6,18 @@
 mod job;
 
 use std::io::ErrorKind::{Interrupted, WouldBlock};
-use std::io::Read;
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use harewire_codec::amqp::{ClientConnection, ClientOptions};
+use harewire_codec::ReceiveBuffer;
+use harewire_codec::amqp::{ClientConnection, ClientEvent, ClientOptions};
 use smol::future::{FutureExt, pending};
 use smol::{Async, Timer};
 
-use self::job::{Job, Result};
+use self::job::Job;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> Result<()> {
     let address = std::env::args().nth(1).ok_or("give a broker's HOST:PORT")?;
@@ -27,38 +29,53 @@ fn main() -> Result<()> {
 fn run(address: &str, heartbeat: u16, idle: Duration) -> Result<u32> {
     let mut options = ClientOptions::default();
     options.handshake.heartbeat = Some(heartbeat);
-    smol::block_on(drive(address, options, Job::starting_at(idle)))
+    smol::block_on(drive(address, options, idle))
 }
 
-async fn drive(address: &str, options: ClientOptions, mut job: Job) -> Result<u32> {
+async fn drive(address: &str, options: ClientOptions, idle: Duration) -> Result<u32> {
     let socket: Arc<Async<TcpStream>> = smol::net::TcpStream::connect(address).await?.into();
     // Reading and writing this never blocks, so the loop waits in one place, for whatever is first.
     let mut stream = socket.get_ref();
     stream.set_nodelay(true)?;
-    let (clock, mut block, mut input) = (Instant::now(), vec![0; 64 * 1024], Vec::new());
+    let (clock, mut buffer, mut job) = (Instant::now(), ReceiveBuffer::new(), None::<Job>);
     let mut connection = ClientConnection::new(options, clock.elapsed())?;
     loop {
         // A socket that has failed shows in the read, behind the broker's last words.
         let written = connection.output().write_to(&mut stream);
         let is_full = written.is_err_and(|error| error.kind() == WouldBlock);
         let room = async { if is_full { socket.writable().await } else { pending().await } };
-        let timer = job.deadline(&connection).map_or_else(Timer::never, |at| Timer::at(clock + at));
+        let start = Some(idle).filter(|_| job.is_none() && connection.is_open());
+        let due = start.into_iter().chain(connection.poll_timeout()).min();
         let deadline = async {
-            timer.await;
+            due.map_or_else(Timer::never, |at| Timer::at(clock + at)).await;
             Ok(())
         };
         socket.readable().or(room).or(deadline).await?;
 
         // What has arrived is read also when the deadline came first, or the broker seems silent.
-        match stream.read(&mut block) {
-            Ok(len @ 1..) => input.extend_from_slice(&block[..len]),
-            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {}
+        let wanted = connection.input_wanted(buffer.unread());
+        match buffer.read_from(&mut stream, wanted).map_err(|error| error.kind()) {
+            Ok(1..) | Err(WouldBlock | Interrupted) => {}
             Ok(0) | Err(_) => connection.handle_eof(),
         }
-        if let Some(outcome) = job.step(&mut connection, &mut input, clock.elapsed()).transpose() {
-            // Also after an error there can be last words, such as the answer to a close.
+        let now = clock.elapsed();
+        let is_closed = buffer.lend(|input| -> Result<bool> {
+            while let Some(event) = connection.handle_input(input, now)? {
+                match (event, &mut job) {
+                    (ClientEvent::Closed, _) => return Ok(true),
+                    (event, Some(job)) => job.handle(&mut connection, event)?,
+                    (_, None) => {}
+                }
+            }
+            Ok(false)
+        });
+        if !matches!(is_closed, Ok(false)) {
+            // There can be output after an error too, such as the answer to a close.
             connection.output().write_to(&mut stream).ok();
-            return outcome;
+            return is_closed.map(|_| job.map_or(0, |job| job.received));
+        }
+        if job.is_none() && connection.is_open() && now >= idle {
+            job = Some(Job::start(&mut connection)?);
         }
     }
 }

@@ -1,18 +1,18 @@
 //! How to drive a connection.
 //!
 //! [`amqp::ClientConnection`], [`amqp::ServerConnection`], [`stream::ClientConnection`] and
-//! [`stream::ServerConnection`] own no socket, clock, task or lock, and are all driven by one loop:
+//! [`stream::ServerConnection`] own no socket, clock, task or lock. They all implement
+//! [`Connection`], and one loop drives any of them:
 //!
 //! 1. **Write** the connection's `output()`, a [`SendBuffer`], to the socket.
-//! 2. **Read** more bytes behind those that you kept, but wait no longer than until
-//!    `poll_timeout()`. If the socket has ended or failed, call `handle_eof()`.
-//! 3. **Handle** the bytes: call `handle_input(&mut input, now)` until it gives `None`. Do so also
-//!    if the read timed out, since that is when heartbeats are sent and deadlines are noticed.
-//! 4. **Keep** what is left of `input` for the next round.
+//! 2. **Read** into a [`ReceiveBuffer`], and wait no longer than until `poll_timeout()`. If the
+//!    socket has ended or failed, call `handle_eof()`.
+//! 3. **Handle** the input: call `handle_input` until it returns `None`. Do so also if the read
+//!    timed out, since that is when heartbeats are sent and deadlines are noticed.
 //!
-//! It ends with the event `Closed`, or with an error. Either way, write the output once more and
-//! close the socket. Times are the [`Duration`](core::time::Duration) since any fixed moment, such
-//! as `start.elapsed()`.
+//! The loop ends with the event `Closed`, or with an error. Either way, write the output once more
+//! and close the socket. Times are the [`Duration`](core::time::Duration) since any fixed moment,
+//! such as `start.elapsed()`. A [`Uri`] has the address and the options to start with.
 //!
 //! An event borrows from the input and not from the connection, so send while you hold it. Sending
 //! only appends to the output, and nothing bounds that but you. Go round the loop at least as often
@@ -28,15 +28,15 @@
 //! |---|---|
 //! | Wait for `Opened`. | Wait for `Opened`. |
 //! | `open_channel`. | `reserve_publisher_id` or `reserve_subscription_id`. |
-//! | `call` gives a token, which comes back in `Reply`, `Fetched` or `Unanswered`. | `call` gives a correlation id, which comes back in `Response` or `Unanswered`. |
-//! | `publish` gives the number that a `Confirm` will settle. | `publish` entries under ids that a `Confirm` or `PublishError` will settle. |
+//! | `call` returns a token, which comes back in `Reply`, `Fetched` or `Unanswered`. | `call` returns a correlation id, which comes back in `Response` or `Unanswered`. |
+//! | `publish` returns the number that a `Confirm` will settle. | `publish` entries under ids that a `Confirm` or `PublishError` will settle. |
 //! | On `Delivery`, work and `send` its `ack()`. | On `Delivery`, work and `finish_chunk`. |
 //! | `close`, and drive on until `Closed`. | `close`, and drive on until `Closed`. |
 //!
 //! The examples `blocking_client`, `blocking_stream_client` and `smol_client` are whole clients.
 //!
-//! To hold a message after the next read, have the input in a [`Bytes`](bytes::Bytes) and
-//! [`keep`](amqp::Message::keep) it, which costs one reference count, or
+//! To hold a message after the next read, [`share`](ReceiveBuffer::share) the input and
+//! [`keep`](amqp::Message::keep) the message, which costs one reference count, or
 //! [`detach`](amqp::Message::detach) it, which copies.
 //!
 //! # A server
@@ -53,20 +53,38 @@
 //! This is a server that takes any login and confirms every publish, joined in memory to a client:
 //!
 //! ```
-//! use std::time::Duration;
+//! use std::{error::Error, time::Duration};
 //! use harewire_codec::amqp::{ClientConnection, ClientEvent, ServerConnection, ServerEvent};
 //! use harewire_codec::amqp::{Method, Properties, basic, confirm};
+//! use harewire_codec::{Connection, ReceiveBuffer, SendBuffer};
 //!
-//! let now = Duration::ZERO;
-//! let mut client = ClientConnection::new(Default::default(), now)?;
-//! let mut server = ServerConnection::new(Default::default(), now);
-//! let (mut to_server, mut to_client, mut stored) = (Vec::new(), Vec::new(), Vec::new());
-//! 'driving: loop {
-//!     client.output().write_to(&mut to_server)?;
-//!     let mut input = &to_server[..];
-//!     while let Some(event) = server.handle_input(&mut input, now)? {
+//! const NOW: Duration = Duration::ZERO;
+//!
+//! /// Moves the peer's output to `connection`, and returns whether the connection has closed.
+//! fn receive<C: Connection>(
+//!     (connection, buffer): &mut (C, ReceiveBuffer),
+//!     from: &mut SendBuffer,
+//!     mut handle: impl FnMut(&mut C, C::Event<'_>) -> Result<(), Box<dyn Error>>,
+//! ) -> Result<bool, Box<dyn Error>> {
+//!     std::mem::take(from).chunks().for_each(|chunk| buffer.extend_from_slice(chunk));
+//!     buffer.lend(|input| {
+//!         while let Some(event) = connection.handle_input(input, NOW)? {
+//!             if C::is_last(&event) {
+//!                 return Ok(true);
+//!             }
+//!             handle(connection, event)?;
+//!         }
+//!         Ok(false)
+//!     })
+//! }
+//!
+//! let mut client = (ClientConnection::new(Default::default(), NOW)?, ReceiveBuffer::new());
+//! let mut server = (ServerConnection::new(Default::default(), NOW), ReceiveBuffer::new());
+//! let (mut stored, mut is_closed) = (Vec::new(), false);
+//! while !is_closed {
+//!     receive(&mut server, client.0.output(), |server, event| {
 //!         match event {
-//!             ServerEvent::Login(_) | ServerEvent::Open { .. } => server.accept(now)?,
+//!             ServerEvent::Login(_) | ServerEvent::Open { .. } => server.accept(NOW)?,
 //!             ServerEvent::Request { channel, method: Method::ConfirmSelect(_), .. } => {
 //!                 server.send(channel, confirm::SelectOk {})?;
 //!             }
@@ -76,12 +94,9 @@
 //!             }
 //!             _ => {}
 //!         }
-//!     }
-//!     to_server.drain(..to_server.len() - input.len());
-//!
-//!     server.output().write_to(&mut to_client)?;
-//!     let mut input = &to_client[..];
-//!     while let Some(event) = client.handle_input(&mut input, now)? {
+//!         Ok(())
+//!     })?;
+//!     is_closed = receive(&mut client, server.0.output(), |client, event| {
 //!         match event {
 //!             ClientEvent::Opened => {
 //!                 let (channel, _) = client.open_channel()?;
@@ -89,14 +104,13 @@
 //!                 client.publish(channel, basic::Publish::default(), Properties::EMPTY, "hello")?;
 //!             }
 //!             ClientEvent::Confirm(_) => _ = client.close(&Default::default())?,
-//!             ClientEvent::Closed => break 'driving,
 //!             _ => {}
 //!         }
-//!     }
-//!     to_client.drain(..to_client.len() - input.len());
+//!         Ok(())
+//!     })?;
 //! }
 //! assert_eq!(stored, [b"hello"]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! # Ok::<(), Box<dyn Error>>(())
 //! ```
 //!
 //! # A proxy
@@ -111,4 +125,4 @@
 //! ask upstream for more: `forward` splits the bodies that come back.
 
 #[cfg(doc)]
-use crate::{SendBuffer, amqp, stream};
+use crate::{Connection, ReceiveBuffer, SendBuffer, Uri, amqp, stream};

@@ -72,6 +72,7 @@ pub mod stream;
 
 #[cfg(feature = "serde")]
 mod data;
+mod driver;
 mod error;
 mod heartbeat;
 mod hint;
@@ -80,12 +81,12 @@ mod limits;
 mod login;
 mod pending;
 mod secret;
-mod send_buffer;
 mod side;
 mod value_error;
 
 #[doc(no_inline)]
 pub use bstr::{BStr, BString};
+pub use driver::{Connection, Protocol, ReceiveBuffer, SendBuffer, Uri, UriError, UriTls};
 #[cfg(feature = "tokio-util")]
 pub use error::CodecError;
 pub use error::{
@@ -95,6 +96,5 @@ pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
 pub use limits::Limits;
 pub use login::Credentials;
 pub use secret::Secret;
-pub use send_buffer::SendBuffer;
 pub use value_error::ValueError;
 pub use wire::{Output, Payload};

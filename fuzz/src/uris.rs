@@ -32,7 +32,8 @@ fn protocols_agree(rest: &str) {
             }
             (Err(one), Err(other)) => {
                 assert_eq!(one.kind(), ErrorKind::InvalidUri);
-                assert_eq!(one.to_string(), other.to_string());
+                let other = other.to_string().replace("rabbitmq-stream+tls://", "amqps://");
+                assert_eq!(one.to_string(), other);
             }
             outcomes => panic!("{rest:?}: {outcomes:?}"),
         }
@@ -42,10 +43,9 @@ fn protocols_agree(rest: &str) {
 /// Whatever stands before or after it, unescaped, as when a password is pasted in.
 fn password_stays_hidden(text: &str) {
     let (before, after) = text.split_once('\n').unwrap_or((text, ""));
-    // The paste can make a sound URI whose login ends earlier, or whose last `@` is in a name or a
-    // path that a parameter gives. Ours is then no password, and nothing could tell.
-    let is_another_uri =
-        before.contains('@') || text.contains("connection_name=") || text.contains("file=");
+    // The paste can make a sound URI whose last `@` is in a name or a path that a parameter gives.
+    // Ours is then no password, and nothing could tell.
+    let is_another_uri = text.contains("connection_name=") || text.contains("file=");
     let shown = match format!("amqp://user:{before}{PASSWORD}{after}@host").parse::<amqp::Options>()
     {
         Ok(_) if is_another_uri => return,

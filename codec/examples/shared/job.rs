@@ -1,12 +1,10 @@
 //! What the AMQP 0-9-1 examples do on their connection, however it is driven: publish numbered
 //! messages to a queue of their own, with confirms, and consume them.
 
-use std::time::Duration;
-
 use harewire_codec::amqp::{ClientConnection, ClientEvent, ConfirmTracker, Method, Properties};
 use harewire_codec::amqp::{basic, confirm, queue};
 
-pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use crate::Result;
 
 const MESSAGES: u32 = 10_000;
 /// The most publishes that await a confirm. Nothing else bounds the connection's output.
@@ -14,59 +12,29 @@ const WINDOW: usize = 500;
 
 #[derive(Default)]
 pub(crate) struct Job {
-    /// Nothing is published before this time, if there is one.
-    start: Option<Duration>,
     /// The channel and the queue, once they exist.
     route: Option<(u16, String)>,
     published: u32,
     unconfirmed: ConfirmTracker,
-    received: u32,
+    pub(crate) received: u32,
 }
 
 impl Job {
-    pub(crate) fn starting_at(start: Duration) -> Self {
-        Self { start: Some(start), ..Self::default() }
+    /// Starts on an open connection.
+    pub(crate) fn start(connection: &mut ClientConnection) -> Result<Self> {
+        let (channel, _) = connection.open_channel()?;
+        connection.call(channel, confirm::Select::default())?;
+        connection.call(channel, basic::Qos { prefetch_count: 500, ..Default::default() })?;
+        connection.call(channel, queue::Declare { exclusive: true, ..Default::default() })?;
+        Ok(Self::default())
     }
 
-    /// The time by which [`step`](Self::step) must be called again.
-    pub(crate) fn deadline(&self, connection: &ClientConnection) -> Option<Duration> {
-        self.start.into_iter().chain(connection.poll_timeout()).min()
-    }
-
-    /// Handles all of `buffer` that it can, and publishes more. Once the connection is closed, it
-    /// gives the number of messages that came back.
-    pub(crate) fn step(
+    pub(crate) fn handle(
         &mut self,
         connection: &mut ClientConnection,
-        buffer: &mut Vec<u8>,
-        now: Duration,
-    ) -> Result<Option<u32>> {
-        let mut input = &buffer[..];
-        while let Some(event) = connection.handle_input(&mut input, now)? {
-            match event {
-                ClientEvent::Closed => return Ok(Some(self.received)),
-                event => self.handle(connection, event)?,
-            }
-        }
-        buffer.drain(..buffer.len() - input.len());
-
-        self.start = self.start.filter(|&start| now < start);
-        if self.start.is_none() && connection.is_open() {
-            self.publish(connection)?;
-        }
-        Ok(None)
-    }
-
-    fn handle(&mut self, connection: &mut ClientConnection, event: ClientEvent<'_>) -> Result<()> {
+        event: ClientEvent<'_>,
+    ) -> Result<()> {
         match event {
-            ClientEvent::Opened => {
-                let (channel, _) = connection.open_channel()?;
-                connection.call(channel, confirm::Select::default())?;
-                connection
-                    .call(channel, basic::Qos { prefetch_count: 500, ..Default::default() })?;
-                connection
-                    .call(channel, queue::Declare { exclusive: true, ..Default::default() })?;
-            }
             ClientEvent::Reply { channel, reply: Method::QueueDeclareOk(ok), .. } => {
                 connection
                     .call(channel, basic::Consume { queue: ok.queue, ..Default::default() })?;
@@ -90,7 +58,7 @@ impl Job {
             ClientEvent::Blocked { reason, .. } => eprintln!("waiting for the broker: {reason}"),
             _ => {}
         }
-        Ok(())
+        if connection.is_open() { self.publish(connection) } else { Ok(()) }
     }
 
     fn publish(&mut self, connection: &mut ClientConnection) -> Result<()> {

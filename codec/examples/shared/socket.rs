@@ -1,11 +1,12 @@
-//! A blocking socket for a connection of either protocol.
+//! A blocking driver for any of the codec's connections.
 
 use std::io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
-use std::io::{self, Read};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use harewire_codec::SendBuffer;
+use harewire_codec::{Connection, ReceiveBuffer};
+
+pub(crate) type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// How long a write may block before reading gets its turn.
 const WRITE_TURN: Duration = Duration::from_millis(50);
@@ -13,67 +14,79 @@ const WRITE_TURN: Duration = Duration::from_millis(50);
 const GLANCE: Duration = Duration::from_millis(1);
 
 pub(crate) struct Socket {
-    stream: TcpStream,
+    pub(crate) stream: TcpStream,
+    pub(crate) input: ReceiveBuffer,
+    /// The connection's times count from this.
     start: Instant,
-    block: Vec<u8>,
-    /// What has been read and not yet used.
-    pub(crate) input: Vec<u8>,
 }
 
 impl Socket {
-    pub(crate) fn connect(address: &str) -> io::Result<Self> {
-        let stream = TcpStream::connect(address)?;
+    pub(crate) fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_write_timeout(Some(WRITE_TURN))?;
-        Ok(Self { stream, start: Instant::now(), block: vec![0; 64 * 1024], input: Vec::new() })
+        Ok(Self { stream, input: ReceiveBuffer::new(), start: Instant::now() })
     }
 
-    pub(crate) fn now(&self) -> Duration {
-        self.start.elapsed()
-    }
-
-    /// Writes what the broker takes, and leaves the rest in `output`.
-    pub(crate) fn write(&mut self, output: &mut SendBuffer) {
-        // A socket that has failed shows in the next read, behind the broker's last words.
-        output.write_to(&mut self.stream).ok();
-    }
-
-    /// Writes, and then waits for more input until `deadline` at most. Gives false once the socket
-    /// has ended or failed.
-    pub(crate) fn exchange(&mut self, output: &mut SendBuffer, deadline: Option<Duration>) -> bool {
-        self.write(output);
-        let wait = match output.is_empty() {
-            true => deadline.map(|deadline| deadline.saturating_sub(self.now()).max(GLANCE)),
-            false => Some(GLANCE),
-        };
-        match self.stream.set_read_timeout(wait).and_then(|()| self.stream.read(&mut self.block)) {
-            Ok(len) => {
-                self.input.extend_from_slice(&self.block[..len]);
-                len > 0
+    /// Drives `connection` and passes its events to `handle`, until that returns a value. Returns
+    /// `None` once the connection has closed, or the time `until` has come.
+    pub(crate) fn drive<C: Connection, T>(
+        &mut self,
+        connection: &mut C,
+        until: Option<Duration>,
+        mut handle: impl FnMut(&mut C, C::Event<'_>, Duration) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        loop {
+            let now = self.start.elapsed();
+            let outcome = self.input.lend(|input| -> Result<_> {
+                while let Some(event) = connection.handle_input(input, now)? {
+                    if C::is_last(&event) {
+                        return Ok(Some(None));
+                    } else if let Some(value) = handle(connection, event, now)? {
+                        return Ok(Some(Some(value)));
+                    }
+                }
+                Ok(until.is_some_and(|until| now >= until).then_some(None))
+            });
+            // There can be output after an error too, such as the answer to a close. A socket that
+            // has failed shows in the next read, behind the peer's last frames.
+            connection.output().write_to(&mut self.stream).ok();
+            if let Some(outcome) = outcome? {
+                return Ok(outcome);
             }
-            Err(error) => matches!(error.kind(), WouldBlock | TimedOut | Interrupted),
+            self.read(connection, until)?;
         }
+    }
+
+    fn read(&mut self, connection: &mut impl Connection, until: Option<Duration>) -> Result<()> {
+        let deadline = until.into_iter().chain(connection.poll_timeout()).min();
+        self.stream.set_read_timeout(match connection.output().is_empty() {
+            true => deadline.map(|at| at.saturating_sub(self.start.elapsed()).max(GLANCE)),
+            false => Some(GLANCE),
+        })?;
+        let wanted = connection.input_wanted(self.input.unread());
+        match self.input.read_from(&mut self.stream, wanted).map_err(|error| error.kind()) {
+            Ok(1..) | Err(WouldBlock | TimedOut | Interrupted) => {}
+            Ok(0) | Err(_) => connection.handle_eof(),
+        }
+        Ok(())
     }
 }
 
 #[test]
-fn reads_when_it_is_late_and_when_the_peer_does_not() {
+fn reads_while_the_peer_does_not() {
     use harewire_codec::stream::{ClientConnection, ClientOptions};
     use std::io::Write;
 
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut socket = Socket::connect(&listener.local_addr().unwrap().to_string()).unwrap();
-    let (mut peer, _) = listener.accept().unwrap();
-    assert!(socket.exchange(&mut SendBuffer::new(), Some(Duration::ZERO)));
+    let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let (mut socket, (mut peer, _)) = (Socket::new(stream).unwrap(), listener.accept().unwrap());
 
     // This greeting is more than the socket's buffers hold.
     let (mut options, value) = (ClientOptions::default(), "v".repeat(32_000));
     (0..1000).for_each(|_| options.handshake.client_properties.push(("k", &*value)).unwrap());
     let mut connection = ClientConnection::new(options, Duration::ZERO).unwrap();
-    assert!(socket.exchange(connection.output(), None));
-    peer.write_all(b"!").unwrap();
-    while socket.input.is_empty() {
-        assert!(socket.exchange(connection.output(), None));
-    }
+    peer.write_all(b"HTTP/1.1 400").unwrap();
+    let error = socket.drive(&mut connection, None, |_, _, _| Ok(Some(()))).unwrap_err();
+    assert!(error.to_string().contains("limit"), "{error}");
     assert!(!connection.output().is_empty());
 }

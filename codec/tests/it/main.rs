@@ -6,6 +6,7 @@ mod connection;
 mod data;
 mod debug;
 mod defaults;
+mod driver;
 mod errors;
 mod generated;
 mod heartbeat;

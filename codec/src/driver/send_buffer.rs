@@ -5,16 +5,22 @@ use core::fmt;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// A buffer that a burst has grown beyond this is given back once it is empty.
-const KEPT_CAPACITY: usize = 4 << 20;
+/// The capacity that is always kept, and the most that is kept while the buffer is empty.
+const MIN_KEPT: usize = 8 * 1024;
+const MAX_KEPT: usize = 4 << 20;
+/// How many small writes in a row a large buffer outlasts.
+const QUIET_WRITES: u8 = 16;
 
 /// The bytes that a connection has yet to write, in order.
 ///
 /// Small things are encoded into one buffer, and large bodies that were given as [`Bytes`] are
-/// queued by reference. It is a [`Buf`]: write its [`chunk`](Buf::chunk), or all of its chunks with
-/// one vectored write, and [`advance`](Buf::advance) by what was written. To write without holding
+/// queued by reference. It is a [`Buf`]: write its [`chunk`](Buf::chunk), or all of its
+/// [`chunks`](Self::chunks) with one vectored write, and [`advance`](Buf::advance) by what was written. To write without holding
 /// the connection, [`swap`](core::mem::swap) it with an empty one. The deadline of a close then
 /// sees no progress of that write, so set its timeout to `Duration::MAX` and keep your own.
+///
+/// Once it is empty it releases the memory that a single burst needed. It keeps up to 4 MiB while
+/// large writes keep coming, until 16 small writes in a row or [`shrink`](Self::shrink).
 ///
 /// Nothing bounds it but the caller, who should stop sending, and on a server stop reading, while
 /// [`len`](Self::len) is more than it wants to hold.
@@ -36,6 +42,10 @@ pub struct SendBuffer {
     /// The sums of `gap` and of the lengths of `bytes` over `shared`.
     gaps: usize,
     shared_len: usize,
+    /// The encoded bytes that have been written since it was last empty.
+    written: usize,
+    /// How many more small writes a large buffer outlasts.
+    writes_left: u8,
 }
 
 /// Bytes that are queued by reference.
@@ -61,6 +71,24 @@ impl SendBuffer {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// The bytes to write, in order. None of the slices is empty.
+    pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
+        let (mut between, last) = self.encoded.split_at(self.gaps);
+        let chunks = self.shared.iter().flat_map(move |shared| {
+            let (before, after) = between.split_at(shared.gap);
+            between = after;
+            [before, &shared.bytes[..]]
+        });
+        chunks.chain([last]).filter(|chunk| !chunk.is_empty())
+    }
+
+    /// Releases its memory if it is empty. Call it when the connection is idle.
+    pub fn shrink(&mut self) {
+        if self.is_empty() {
+            *self = Self::default();
+        }
     }
 
     /// Writes everything to `writer`. After an error, such as `WouldBlock`, what has not been
@@ -95,15 +123,20 @@ impl SendBuffer {
     }
 
     fn advance_encoded(&mut self, len: usize) {
+        self.written += len;
         if len < self.encoded.len() {
             return self.encoded.advance(len);
         }
         // Unlike advancing, this starts again on the memory that is in the cache.
         self.encoded.clear();
-        // Its capacity would not count the room that short writes have advanced past.
-        if self.encoded.try_reclaim(KEPT_CAPACITY + 1) {
+        let is_large = core::mem::take(&mut self.written) > MIN_KEPT;
+        let kept = if self.writes_left > 0 { MAX_KEPT } else { MIN_KEPT };
+        self.writes_left = if is_large { QUIET_WRITES } else { self.writes_left.saturating_sub(1) };
+        // `capacity` would not count the room that short writes have advanced past.
+        if self.encoded.try_reclaim(kept + 1) {
             self.encoded = BytesMut::new();
         }
+        self.shared.shrink_to(16);
     }
 }
 
@@ -124,14 +157,8 @@ impl Buf for SendBuffer {
 
     #[cfg(feature = "std")]
     fn chunks_vectored<'a>(&'a self, slices: &mut [std::io::IoSlice<'a>]) -> usize {
-        let (mut between, last) = self.encoded.split_at(self.gaps);
-        let chunks = self.shared.iter().flat_map(|shared| {
-            let (before, after) = between.split_at(shared.gap);
-            between = after;
-            [before, &shared.bytes[..]]
-        });
-        let chunks = chunks.chain([last]).filter(|chunk| !chunk.is_empty());
-        slices.iter_mut().zip(chunks).map(|(to, chunk)| *to = std::io::IoSlice::new(chunk)).count()
+        let pairs = slices.iter_mut().zip(self.chunks());
+        pairs.map(|(to, chunk)| *to = std::io::IoSlice::new(chunk)).count()
     }
 
     fn advance(&mut self, mut len: usize) {
