@@ -1,8 +1,9 @@
 //! Reading values into any `Deserialize` type.
 
-use alloc::string::ToString;
+use alloc::{string::ToString, vec::Vec};
 use core::cell::Cell;
 
+use bstr::ByteSlice;
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Error, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
@@ -32,33 +33,56 @@ pub(crate) enum Shape<'a, S: Source<'a>> {
     Text(&'a [u8]),
     Bytes(&'a [u8]),
     Uuid([u8; 16]),
+    /// The bytes of a value that serde has no type for, and the name of its type.
+    Opaque(Vec<u8>, &'static str),
     /// The items, and how many of them take no bytes.
     Items(S::Items, usize),
     Entries(S::Entries),
 }
 
+/// Reads `value` as a `T`.
+///
+/// A type that takes any value, such as `serde_json::Value`, may have no place for bytes, and serde
+/// cannot ask it beforehand. So if a read fails after bytes were offered that way, it is repeated
+/// with sequences of numbers in their place.
 #[inline]
 pub(crate) fn read<'a, T: Deserialize<'a>>(value: impl Source<'a>) -> Result<T, ValueError> {
-    T::deserialize(Reader {
-        value,
-        place: Place { depth: Depth::DEFAULT, zero_width: &Cell::new(0) },
-    })
+    let attempt = |walk: &Walk| {
+        T::deserialize(Reader { value, place: Place { depth: Depth::DEFAULT, walk } })
+    };
+    let walk = Walk::default();
+    match attempt(&walk) {
+        Err(first) if walk.met_bytes.get() => {
+            attempt(&Walk { bytes_as_numbers: true, ..Walk::default() })
+                .map_err(|second| if second.path() == first.path() { first } else { second })
+        }
+        result => result,
+    }
+}
+
+/// The state of one attempt to read.
+#[derive(Default)]
+struct Walk {
+    /// The items of no width so far, of which the input's size is no bound.
+    zero_width: Cell<usize>,
+    /// Whether a type that takes any value has come to bytes.
+    met_bytes: Cell<bool>,
+    bytes_as_numbers: bool,
 }
 
 /// How far a walk has gone.
 #[derive(Clone, Copy)]
 struct Place<'w> {
     depth: Depth,
-    /// The items of no width in the whole walk, of which the input's size is no bound.
-    zero_width: &'w Cell<usize>,
+    walk: &'w Walk,
 }
 
 impl Place<'_> {
     #[inline]
     fn enter(self, zero_width: usize) -> Result<Self, ValueError> {
         let limit = Limits::DEFAULT.zero_width_elements;
-        self.zero_width.set(self.zero_width.get().saturating_add(zero_width));
-        if self.zero_width.get() > limit {
+        self.walk.zero_width.set(self.walk.zero_width.get().saturating_add(zero_width));
+        if self.walk.zero_width.get() > limit {
             return Err(ValueError::new(format_args!("over {limit} array elements have no width")));
         }
         Ok(Self { depth: self.depth.deeper()?, ..self })
@@ -105,6 +129,9 @@ impl<'a, S: Source<'a>> Reader<'_, S> {
             Shape::Text(bytes) => visit_text(bytes, visitor),
             Shape::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Shape::Uuid(bytes) => visitor.visit_string(Uuid(bytes).to_string()),
+            Shape::Opaque(_, name) => {
+                Err(ValueError::new(format_args!("serde has no type for a {name}")))
+            }
             Shape::Items(items, zero_width) => {
                 let mut items = Items { items, index: 0, place: self.place.enter(zero_width)? };
                 let value = visitor.visit_seq(&mut items)?;
@@ -121,6 +148,21 @@ impl<'a, S: Source<'a>> Reader<'_, S> {
     }
 }
 
+fn visit_numbers<'a, V: Visitor<'a>>(bytes: &[u8], visitor: V) -> Result<V::Value, ValueError> {
+    SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+}
+
+/// Methods that pass the value on as it is, for the visitor to accept or refuse.
+macro_rules! visit_as_it_is {
+    ($($method:ident($($argument:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'a>>(mut self, $(_: $argument,)* visitor: V) -> Result<V::Value, ValueError> {
+            let shape = self.shape()?;
+            self.visit(shape, visitor)
+        }
+    )*};
+}
+
 #[inline(always)]
 fn visit_text<'a, V: Visitor<'a>>(bytes: &'a [u8], visitor: V) -> Result<V::Value, ValueError> {
     match str::from_utf8(bytes) {
@@ -134,8 +176,22 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
-        let shape = self.shape()?;
-        self.visit(shape, visitor)
+        let (shape, walk) = (self.shape()?, self.place.walk);
+        let bytes = match &shape {
+            Shape::Text(text) => match str::from_utf8(text) {
+                Ok(text) => return visitor.visit_borrowed_str(text),
+                Err(_) => text,
+            },
+            Shape::Bytes(bytes) => bytes,
+            Shape::Opaque(bytes, _) => &bytes[..],
+            _ => return self.visit(shape, visitor),
+        };
+        walk.met_bytes.set(true);
+        if walk.bytes_as_numbers {
+            visit_numbers(bytes, visitor)
+        } else {
+            self.visit(shape, visitor)
+        }
     }
 
     /// Brokers turn binaries and strings into each other, so either does for text.
@@ -173,10 +229,8 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
     /// of a list of numbers would be read as its bytes.
     fn deserialize_seq<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
         match self.shape()? {
-            Shape::Bytes(bytes) => {
-                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
-            }
-            Shape::Uuid(bytes) => SeqDeserializer::new(bytes.into_iter()).deserialize_any(visitor),
+            Shape::Bytes(bytes) => visit_numbers(bytes, visitor),
+            Shape::Uuid(bytes) => visit_numbers(&bytes, visitor),
             other => self.visit(other, visitor),
         }
     }
@@ -260,9 +314,11 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
         visitor.visit_unit()
     }
 
-    forward_to_deserialize_any! {
-        <W: Visitor<'a>>
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 unit unit_struct map struct identifier
+    visit_as_it_is! {
+        deserialize_bool() deserialize_f64() deserialize_unit() deserialize_map() deserialize_identifier()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_unit_struct(&'static str) deserialize_struct(&'static str, &'static [&'static str])
     }
 }
 
@@ -380,11 +436,23 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Key<'_, S> {
         }
     }
 
-    fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
-        match { self.0 }.shape()? {
-            Shape::Signed(_) | Shape::Unsigned(_) => self.deserialize_identifier(visitor),
-            _ => self.0.deserialize_str(visitor),
-        }
+    /// Any key but a container is made text, so that one odd key does not fail a whole map.
+    fn deserialize_str<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
+        let text = match self.0.shape()? {
+            Shape::Text(key) | Shape::Bytes(key) => match str::from_utf8(key) {
+                Ok(key) => return visitor.visit_borrowed_str(key),
+                Err(_) => key.escape_bytes().to_string(),
+            },
+            Shape::Opaque(key, _) => key.escape_bytes().to_string(),
+            Shape::Null => "null".into(),
+            Shape::Bool(key) => key.to_string(),
+            Shape::Signed(key) => key.to_string(),
+            Shape::Unsigned(key) => key.to_string(),
+            Shape::F32(key) => key.to_string(),
+            Shape::F64(key) => key.to_string(),
+            other => return self.0.visit(other, visitor),
+        };
+        visitor.visit_string(text)
     }
 
     fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
@@ -482,6 +550,6 @@ impl<'a, S: Source<'a>> de::VariantAccess<'a> for Variant<'_, S> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, ValueError> {
-        self.read(|content| content.deserialize_any(visitor))
+        self.read(|content| content.deserialize_map(visitor))
     }
 }

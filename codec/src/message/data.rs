@@ -57,7 +57,9 @@ pub fn to_annotations<T: Serialize + ?Sized>(value: &T) -> Result<MapBuf, ValueE
 ///
 /// It reads as [`amqp::from_table`](crate::amqp::from_table) does. Of the further types, a symbol
 /// is text, a timestamp is its milliseconds, a UUID is text with hyphens or 16 bytes, an array is a
-/// sequence, and a described value is its value. A decimal is an error.
+/// sequence, and a described value is its value. A decimal can only be read by a type that takes
+/// any value, such as `serde_json::Value`, which gets its bytes. Where keys are read as text, any
+/// key but a list or a map is written out, such as `true` or `1.5`.
 #[inline]
 pub fn from_map<'a, T: Deserialize<'a>>(map: Map<'a>) -> Result<T, ValueError> {
     data::read(Value::Map(map))
@@ -124,10 +126,7 @@ impl<'a> Source<'a> for Value<'a> {
     type Entries = MapIter<'a>;
 
     #[inline]
-    fn shape(mut self, depth: &mut Depth) -> Result<Shape<'a, Self>, ValueError> {
-        while let Self::Described(described) = self {
-            (*depth, self) = (depth.deeper()?, described.value()?);
-        }
+    fn shape(self, depth: &mut Depth) -> Result<Shape<'a, Self>, ValueError> {
         Ok(match self {
             Self::Null => Shape::Null,
             Self::Bool(value) => Shape::Bool(value),
@@ -141,16 +140,21 @@ impl<'a> Source<'a> for Value<'a> {
             Self::I64(value) | Self::Timestamp(value) => Shape::Signed(value),
             Self::F32(value) => Shape::F32(value),
             Self::F64(value) => Shape::F64(value),
-            Self::Char(code) => Shape::Char(code.try_into().map_err(ValueError::new)?),
+            Self::Char(code) => {
+                char::from_u32(code).map_or(Shape::Unsigned(code.into()), Shape::Char)
+            }
             Self::Uuid(bytes) => Shape::Uuid(bytes),
             Self::Binary(bytes) => Shape::Bytes(bytes),
             Self::String(text) | Self::Symbol(text) => Shape::Text(text),
             Self::List(list) => Shape::Items(Items::List(list.iter()), 0),
             Self::Array(array) => Shape::Items(Items::Array(array.iter()), array.zero_width_len()),
             Self::Map(map) => Shape::Entries(map.iter()),
-            Self::Decimal32(_) | Self::Decimal64(_) | Self::Decimal128(_) | Self::Described(_) => {
-                let name = self.kind().name();
-                return Err(ValueError::new(format_args!("serde has no type for a {name}")));
+            Self::Decimal32(bytes) => Shape::Opaque(bytes.into(), self.kind().name()),
+            Self::Decimal64(bytes) => Shape::Opaque(bytes.into(), self.kind().name()),
+            Self::Decimal128(bytes) => Shape::Opaque(bytes.into(), self.kind().name()),
+            Self::Described(described) => {
+                *depth = depth.deeper()?;
+                return described.value()?.shape(depth);
             }
         })
     }

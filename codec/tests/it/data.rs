@@ -310,3 +310,68 @@ fn the_broker_takes_arguments_from_json_and_from_a_struct() {
     let arguments = to_table(&everything()).unwrap();
     peer.expect(1, basic::Consume { queue, arguments: arguments.view(), ..Default::default() });
 }
+
+#[test]
+fn bytes_are_numbers_to_a_type_that_takes_any_value_but_bytes() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Headers<'a> {
+        trace: &'a [u8],
+        #[serde(flatten)]
+        rest: BTreeMap<String, Json>,
+    }
+    let inner = ArrayBuf::new().with(b"").unwrap().with(&one(b"\x07")).unwrap();
+    let table = TableBuf::from_pairs([
+        (&b"trace"[..], Value::from(b"ab")),
+        (b"text", "é".into()),
+        (b"latin-1", Value::String(b"\xe9".into())),
+        (b"inner", (&inner).into()),
+    ]);
+    let table = table.unwrap();
+    let rest = json!({"text": "é", "latin-1": [233], "inner": [[], {"k": [7]}]});
+    let headers: Headers<'_> = from_table(table.view()).unwrap();
+    assert_eq!((headers.trace, json!(headers.rest)), (&b"ab"[..], rest));
+    assert_eq!(from_table::<Json>(table.view()).unwrap()["trace"], json!([97, 98]));
+
+    let odd_key = TableBuf::new().with(b"a\xff", 1).unwrap();
+    assert_eq!(from_table(odd_key.view()), Ok(json!({"a\\xFF": 1})));
+}
+
+#[test]
+fn a_type_that_has_a_place_for_bytes_gets_them_and_errors_name_the_real_fault() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    #[serde(untagged)]
+    enum Either<'a> {
+        Numbers(Vec<u8>),
+        Bytes(&'a [u8]),
+    }
+    #[derive(Debug, Deserialize)]
+    #[expect(dead_code, reason = "only the error is looked at")]
+    struct Both {
+        k: Json,
+        n: Field<u8>,
+    }
+    let table = one(b"\xff");
+    assert_eq!(from_table::<Field<Either<'_>>>(table.view()).unwrap().k, Either::Bytes(b"\xff"));
+    let error = from_table::<Both>(table.with("n", b"\x01").unwrap().view()).unwrap_err();
+    assert_eq!(error.to_string(), "at `n`: expected struct Field, found bytes");
+}
+
+#[test]
+fn odd_keys_and_values_of_a_map_are_json_too() {
+    use message::Value;
+    let map = MapBuf::from_pairs([
+        (Value::from(true), Value::Decimal32([1, 2, 3, 4])),
+        (Value::Null, b"\xff".into()),
+        (1.5.into(), Value::Char(0xd800)),
+        (b"\xff".into(), Value::symbol(b"\xfe")),
+    ]);
+    let expected = json!({"true": [1, 2, 3, 4], "null": [255], "1.5": 0xd800, "\\xFF": [254]});
+    assert_eq!(from_map(map.unwrap().view()), Ok(expected));
+}
+
+#[test]
+fn every_generated_table_is_json() {
+    crate::support::check(500, proptest::arbitrary::any::<TableBuf>(), |table| {
+        assert!(from_table::<Json>(table.view()).unwrap().is_object());
+    });
+}

@@ -84,8 +84,12 @@ pub fn to_table<T: Serialize + ?Sized>(value: &T) -> Result<TableBuf, ValueError
 /// | a timestamp | an integer: its seconds |
 /// | a decimal | the nearest float |
 /// | a string or a binary | text if it is UTF-8, or bytes (`&[u8]`, `serde_bytes`) |
-/// | a binary | a `Vec<u8>` too, but never a `serde_json::Value`, which has no bytes |
+/// | a binary | a `Vec<u8>` too |
 /// | void | `None` or `()` |
+///
+/// Any table can be read as a `serde_json::Value`. JSON has no bytes, so a binary, or a string that
+/// is not UTF-8, becomes an array of numbers. A key that is not UTF-8 is escaped, as in `\xFF`,
+/// wherever keys are read as text.
 ///
 /// A key that stands twice is left to the type: a derived struct refuses it, and a map keeps the
 /// last value. An error gives the path to the value, and does not quote its text.
