@@ -16,6 +16,8 @@ pub(super) struct Admission {
     question: Option<Question>,
     has_logged_in: bool,
     has_entered: bool,
+    /// Whether the client's close awaits its answer.
+    is_close_requested: bool,
     is_closing: bool,
     has_ended: bool,
 }
@@ -35,6 +37,7 @@ impl Admission {
             question: None,
             has_logged_in: false,
             has_entered: false,
+            is_close_requested: false,
             is_closing: false,
             has_ended: false,
         }
@@ -42,7 +45,11 @@ impl Admission {
 
     /// Whether the client may be heard.
     pub(super) fn is_serving(&self) -> bool {
-        self.has_entered && self.question.is_none() && !self.is_closing
+        self.can_send() && self.question.is_none() && !self.is_close_requested
+    }
+
+    pub(super) fn can_send(&self) -> bool {
+        self.has_entered && !self.is_closing
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -90,6 +97,16 @@ impl Admission {
     pub(super) fn handle_close(&mut self, is_taken: bool) {
         assert_eq!(is_taken, !self.is_closing);
         (self.question, self.is_closing) = (None, true);
+    }
+
+    pub(super) fn handle_close_requested(&mut self) {
+        assert!(self.is_serving());
+        self.is_close_requested = true;
+    }
+
+    pub(super) fn handle_accept_close(&mut self, is_taken: bool) {
+        assert_eq!(is_taken, self.is_close_requested && !self.is_closing);
+        self.is_closing |= is_taken;
     }
 
     pub(super) fn handle_end(&mut self) {

@@ -19,17 +19,23 @@ const CHANNELS: u16 = 2;
 
 /// Reads `data` as the [module above](super) describes.
 pub fn check(data: &[u8]) {
-    // The table of channels is indexed by number. It grows to 1 MiB, and is copied as it does.
-    crate::set_cap(crate::ALLOCATOR.limit().saturating_add(3 << 20));
     super::check::<Server>(data);
 }
 
 struct Server {
     connection: ServerConnection,
     admission: Admission,
-    /// The open channels, and in confirm mode the number of the last publish.
-    channels: BTreeMap<u16, Option<u64>>,
+    channels: BTreeMap<u16, Channel>,
     has_sent_close: bool,
+}
+
+/// A channel that has not ended for the application.
+#[derive(Default)]
+struct Channel {
+    is_accepted: bool,
+    is_close_requested: bool,
+    /// In confirm mode, the number of the last publish.
+    last: Option<u64>,
 }
 
 impl Subject for Server {
@@ -38,6 +44,7 @@ impl Subject for Server {
     fn new(mode: Mode) -> Self {
         let mut options = ServerOptions::default();
         (options.limits, options.login_frame_size) = (limits(), LOGIN_FRAME_SIZE);
+        options.defer_replies = mode.defers_replies();
         Self {
             connection: ServerConnection::new(options, Duration::ZERO),
             admission: Admission::new(mode),
@@ -60,6 +67,7 @@ impl Subject for Server {
                 return amqp_peer::compose(kind, id.into(), number, start, wire);
             }
             (10 | 11, _) => channel::Open::default().into(),
+            (12, 4) => basic::Ack { delivery_tag: number.into(), multiple: id == 1 }.into(),
             (12, _) => confirm::Select::default().into(),
             (13, _) => queue::Declare { queue: name[..].into(), ..Default::default() }.into(),
             (14, 4) => connection::UpdateSecret::default().into(),
@@ -84,20 +92,34 @@ impl Subject for Server {
     fn call(&mut self, kind: u8, id: u8, number: u8) {
         let (channel, server) = (u16::from(id), &mut self.connection);
         let reason = CloseReason::new(ReplyCode::NOT_FOUND, "é".repeat(number.into()));
-        let is_open = self.admission.is_serving() && self.channels.contains_key(&channel);
+        let known = self.channels.get_mut(&channel).filter(|_| self.admission.can_send());
+        let is_accepted = known.as_ref().is_some_and(|known| known.is_accepted);
         let outcome = match kind {
             ACCEPT..CHALLENGE => {
                 return self.admission.handle_accept(server.accept(self.admission.now).is_ok());
             }
             CHALLENGE => return self.admission.handle_challenge(server.challenge(b"?").is_ok()),
             5 => return self.admission.handle_close(server.close(&reason).is_ok()),
-            6..10 => {
-                server.close_channel(channel, &reason).map(|()| _ = self.channels.remove(&channel))
+            6 => return self.admission.handle_accept_close(server.accept_close().is_ok()),
+            7 | 8 => {
+                assert_eq!(server.close_channel(channel, &reason).is_ok(), known.is_some());
+                self.channels.remove(&channel);
+                return;
             }
-            10..13 => server.send(channel, basic::Ack::default()),
+            9 | 10 => {
+                let is_due =
+                    known.is_some_and(|known| !std::mem::replace(&mut known.is_accepted, true));
+                return assert_eq!(server.accept_channel_open(channel).is_ok(), is_due);
+            }
+            11 => {
+                let is_due = known.is_some_and(|known| known.is_close_requested);
+                assert_eq!(server.accept_channel_close(channel).is_ok(), is_due);
+                return self.channels.retain(|&number, _| !is_due || number != channel);
+            }
+            12 | 13 => server.send(channel, basic::Ack::default()),
             _ => server.send_message(channel, basic::Deliver::default(), Properties::EMPTY, "x"),
         };
-        assert_eq!(outcome.is_ok(), is_open);
+        assert_eq!(outcome.is_ok(), is_accepted);
     }
 
     fn next(
@@ -114,15 +136,22 @@ impl Subject for Server {
             ServerEvent::Login(_) => self.admission.handle_login(),
             ServerEvent::Open { .. } => self.admission.handle_open(),
             ServerEvent::Closing(_) => self.admission.handle_close(true),
+            ServerEvent::CloseRequested(_) => self.admission.handle_close_requested(),
             ServerEvent::Closed => self.admission.handle_end(),
             _ => assert!(self.admission.is_serving(), "{event:?}"),
         }
         if let Some(kind) = self.admission.answer() {
             self.call(kind, 0, 0);
         }
+        let known = event.channel().and_then(|channel| self.channels.get_mut(&channel));
+        assert!(known.as_ref().is_none_or(|known| !known.is_close_requested), "{event:?}");
         match event {
-            ServerEvent::ChannelOpened { channel, .. } => {
-                assert!(channel != 0 && self.channels.insert(channel, None).is_none());
+            ServerEvent::ChannelCloseRequested { .. } => known.unwrap().is_close_requested = true,
+            ServerEvent::ChannelOpened { channel, .. }
+            | ServerEvent::ChannelOpenRequested { channel, .. } => {
+                let is_accepted = matches!(event, ServerEvent::ChannelOpened { .. });
+                let new = Channel { is_accepted, ..Channel::default() };
+                assert!(channel != 0 && self.channels.insert(channel, new).is_none());
                 assert!(
                     self.channels.len() <= usize::from(self.connection.requested().channel_max)
                 );
@@ -133,15 +162,15 @@ impl Subject for Server {
             ServerEvent::Request { channel, method, frame, .. } => {
                 frame.as_bytes().hash(log);
                 frame.detach().validate(&limits()).unwrap();
-                match (self.channels.get_mut(&channel), method) {
-                    (Some(last), Method::ConfirmSelect(_)) => _ = last.get_or_insert(0),
+                match (known, method) {
+                    (Some(known), Method::ConfirmSelect(_)) => _ = known.last.get_or_insert(0),
                     (Some(_), _) | (None, Method::ConnectionUpdateSecret(_)) => {}
                     (None, _) => panic!("{method:?} on channel {channel}"),
                 }
             }
             ServerEvent::Publish { message, number, .. } => {
                 (check_message(&message), message.method()).hash(log);
-                let last = self.channels.get_mut(&message.channel()).expect("an open channel");
+                let last = &mut known.expect("an open channel").last;
                 *last = last.map(|last| last + 1);
                 assert_eq!(number, *last);
             }

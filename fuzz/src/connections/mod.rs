@@ -47,6 +47,11 @@ impl Mode {
         self.0 & 3 == 3
     }
 
+    /// Whether a server leaves the answers to opens and closes to the steps.
+    fn defers_replies(self) -> bool {
+        self.0 & 4 != 0
+    }
+
     /// The size of the split reads.
     fn read_size(self) -> usize {
         usize::from(self.0 >> 2) + 1

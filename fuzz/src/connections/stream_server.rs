@@ -29,6 +29,7 @@ impl Subject for Server {
     fn new(mode: Mode) -> Self {
         let mut options = ServerOptions::default();
         (options.limits, options.login_frame_size) = (limits(), LOGIN_FRAME_SIZE);
+        options.defer_replies = mode.defers_replies();
         Self {
             connection: ServerConnection::new(options, Duration::ZERO),
             admission: Admission::new(mode),
@@ -86,11 +87,13 @@ impl Subject for Server {
                 return self.admission.handle_accept(server.accept(self.admission.now).is_ok());
             }
             CHALLENGE..8 => return self.admission.handle_challenge(server.challenge(b"?").is_ok()),
-            8 | 9 => return self.admission.handle_close(server.close(&reason).is_ok()),
-            10..13 => server.send(command::ConsumerUpdate::default()),
+            8 => return self.admission.handle_close(server.close(&reason).is_ok()),
+            9 => return self.admission.handle_accept_close(server.accept_close().is_ok()),
+            10 => server.refuse(command::Delete::default(), ResponseCode::NO_OFFSET).map(|()| None),
+            11 | 12 => server.send(command::ConsumerUpdate::default()),
             _ => server.send(command::Deliver::new(id, chunk.view()).with_committed_chunk_id(0)),
         };
-        assert_eq!(outcome.is_ok(), server.is_open());
+        assert_eq!(outcome.is_ok(), self.admission.can_send());
     }
 
     fn next(
@@ -107,6 +110,7 @@ impl Subject for Server {
             ServerEvent::Login(_) => self.admission.handle_login(),
             ServerEvent::Open { .. } => self.admission.handle_open(),
             ServerEvent::Closing(_) => self.admission.handle_close(true),
+            ServerEvent::CloseRequested(_) => self.admission.handle_close_requested(),
             ServerEvent::Closed => self.admission.handle_end(),
             ServerEvent::Publish { frame, .. } | ServerEvent::Request { frame, .. } => {
                 frame.as_bytes().hash(log);
@@ -115,6 +119,8 @@ impl Subject for Server {
                 assert_ne!(kept.view().sender(), Some(Side::Server));
                 let frame_max = self.connection.requested().frame_max;
                 kept.view().encode_within(&mut Vec::new(), frame_max).unwrap();
+                let refused = self.connection.refuse(kept.view(), ResponseCode::ACCESS_REFUSED);
+                assert!(refused.is_ok() || !kept.view().expects_reply());
             }
             other => crate::show(&other),
         }

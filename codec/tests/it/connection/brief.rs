@@ -60,6 +60,11 @@ impl Brief for amqp::ServerEvent<'_> {
             Self::Login(credentials) => format!("login {}", credentials.mechanism()),
             Self::Open { virtual_host, .. } => format!("open {virtual_host}"),
             Self::ChannelOpened { channel, .. } => format!("{channel} opened"),
+            Self::ChannelOpenRequested { channel, .. } => format!("{channel} open requested"),
+            Self::ChannelCloseRequested { channel, reason, .. } => {
+                format!("{channel} close requested {}", reason.code.0)
+            }
+            Self::CloseRequested(reason) => format!("close requested {}", reason.code.0),
             Self::Request { channel, method, .. } => format!("{channel} request {}", method.name()),
             Self::Publish { message: m, .. } => {
                 format!("{} publish {}", m.channel(), m.body_size())

@@ -4,6 +4,7 @@ mod amqp;
 mod brief;
 mod end;
 mod live;
+mod memory;
 mod secrets;
 mod stream;
 mod time;

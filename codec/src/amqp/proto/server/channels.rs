@@ -1,74 +1,97 @@
 //! The channels that a client has opened.
 
-use alloc::vec::Vec;
+use crate::amqp::proto::channel_map::ChannelMap;
 
-/// By number, up to the highest that has been used. A client that has logged in can make this one
-/// MiB, since RabbitMQ bounds the count of channels and not their numbers.
 #[derive(Debug, Default)]
 pub(super) struct Channels {
-    slots: Vec<Channel>,
-    count: usize,
+    channels: ChannelMap<Channel>,
+    /// How many of our closes were crossed by the client's and are unanswered. Their channels are
+    /// gone, and the answers may never come, so only a count is kept.
+    crossed_closes: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Channel {
-    status: Status,
+#[derive(Debug)]
+pub(super) struct Channel {
+    pub(super) state: ChannelState,
+    /// Whether the client has been sent `open-ok`.
+    pub(super) is_accepted: bool,
     is_confirming: bool,
-    /// Whether our close is unanswered. It can be so on a free channel, if the client's crossed it.
-    is_owed_close_ok: bool,
     published: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Status {
-    #[default]
-    Free,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ChannelState {
     Open,
+    /// The client's close awaits the application's answer. Its further frames are discarded.
+    CloseRequested,
     /// Our close has been written, and all but its answer is discarded.
     Closing,
 }
 
 impl Channels {
     #[inline]
-    pub(super) fn status(&self, number: u16) -> Status {
-        self.slots.get(usize::from(number)).map_or(Status::Free, |channel| channel.status)
+    pub(super) fn get(&self, number: u16) -> Option<&Channel> {
+        self.channels.get(number)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, number: u16) -> Option<&mut Channel> {
+        self.channels.get_mut(number)
+    }
+
+    #[inline]
+    pub(super) fn state(&self, number: u16) -> Option<ChannelState> {
+        self.get(number).map(|channel| channel.state)
+    }
+
+    /// The channel, if the client's frames on it are events.
+    #[inline]
+    pub(super) fn open_mut(&mut self, number: u16) -> Option<&mut Channel> {
+        self.get_mut(number).filter(|channel| channel.state == ChannelState::Open)
     }
 
     /// How many are open or closing.
     pub(super) fn count(&self) -> usize {
-        self.count
+        self.channels.len()
     }
 
-    /// Gives the channel a new status, and forgets its mode.
-    pub(super) fn set(&mut self, number: u16, status: Status) {
-        let index = usize::from(number);
-        if self.slots.len() <= index {
-            self.slots.resize(index + 1, Channel::default());
+    pub(super) fn insert(&mut self, number: u16) {
+        let state = ChannelState::Open;
+        let channel = Channel { state, is_accepted: false, is_confirming: false, published: 0 };
+        self.channels.insert(number, channel);
+    }
+
+    pub(super) fn set_state(&mut self, number: u16, state: ChannelState) {
+        if let Some(channel) = self.get_mut(number) {
+            channel.state = state;
         }
-        self.count -= usize::from(self.slots[index].status != Status::Free);
-        self.count += usize::from(status != Status::Free);
-        let is_owed_close_ok = status == Status::Closing;
-        self.slots[index] = Channel { status, is_owed_close_ok, ..Channel::default() };
     }
 
-    pub(super) fn free(&mut self, number: u16, is_owed_close_ok: bool) {
-        self.set(number, Status::Free);
-        self.slots[usize::from(number)].is_owed_close_ok = is_owed_close_ok;
+    pub(super) fn remove(&mut self, number: u16) {
+        self.channels.remove(number);
     }
 
-    pub(super) fn is_owed_close_ok(&self, number: u16) -> bool {
-        self.slots.get(usize::from(number)).is_some_and(|channel| channel.is_owed_close_ok)
+    /// Removes a channel that both sides have sent a close for.
+    pub(super) fn remove_crossed(&mut self, number: u16) {
+        self.remove(number);
+        self.crossed_closes = self.crossed_closes.saturating_add(1);
     }
 
-    pub(super) fn start_confirming(&mut self, number: u16) {
-        self.slots[usize::from(number)].is_confirming = true;
+    /// Takes a `close-ok` that finds no channel, and returns whether one was expected.
+    pub(super) fn handle_late_close_ok(&mut self) -> bool {
+        self.crossed_closes.checked_sub(1).map(|left| self.crossed_closes = left).is_some()
+    }
+}
+
+impl Channel {
+    pub(super) fn start_confirming(&mut self) {
+        self.is_confirming = true;
     }
 
-    /// Counts a publish on an open channel, and gives its number in confirm mode.
+    /// Counts a publish, and returns its number in confirm mode.
     #[inline]
-    pub(super) fn count_publish(&mut self, number: u16) -> Option<u64> {
-        let channel = &mut self.slots[usize::from(number)];
-        channel.published += u64::from(channel.is_confirming);
-        channel.is_confirming.then_some(channel.published)
+    pub(super) fn count_publish(&mut self) -> Option<u64> {
+        self.published += u64::from(self.is_confirming);
+        self.is_confirming.then_some(self.published)
     }
 }

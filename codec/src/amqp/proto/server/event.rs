@@ -31,6 +31,17 @@ pub enum ServerEvent<'a> {
         /// The channel.
         channel: u16,
     },
+    /// The client wants to open a channel, and
+    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Answer, when ready, with
+    /// [`accept_channel_open`](super::ServerConnection::accept_channel_open) or
+    /// [`close_channel`](super::ServerConnection::close_channel). No `ChannelOpened` follows.
+    ///
+    /// Input goes on meanwhile, on this channel too if the client does not wait for the answer.
+    #[non_exhaustive]
+    ChannelOpenRequested {
+        /// The channel.
+        channel: u16,
+    },
     /// A method that clients may send, on an open channel or for `update-secret` on channel 0. Its
     /// names are UTF-8 and its tables can be read. If it
     /// [expects a reply](Method::expects_reply), [`send`](super::ServerConnection::send) that or
@@ -52,6 +63,18 @@ pub enum ServerEvent<'a> {
         /// The number to confirm it under, if the channel is in confirm mode.
         number: Option<u64>,
     },
+    /// The client wants to close a channel, and
+    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send what it is still due, and
+    /// then call [`accept_channel_close`](super::ServerConnection::accept_channel_close), or
+    /// [`close_channel`](super::ServerConnection::close_channel) to report an error. No
+    /// `ChannelClosed` follows.
+    #[non_exhaustive]
+    ChannelCloseRequested {
+        /// The channel.
+        channel: u16,
+        /// The client's reason.
+        reason: CloseReason,
+    },
     /// A channel has ended other than by the application's own close: free what it held.
     #[non_exhaustive]
     ChannelClosed {
@@ -60,10 +83,36 @@ pub enum ServerEvent<'a> {
         /// The client's reason, which has been answered, or ours for a body above the limit.
         reason: CloseReason,
     },
+    /// The client wants to close the connection, and
+    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send what it is still due, and
+    /// then call [`accept_close`](super::ServerConnection::accept_close), or
+    /// [`close`](super::ServerConnection::close) to report an error. Whatever else it sends is
+    /// discarded.
+    CloseRequested(CloseReason),
     /// The client has broken the protocol and has been sent this close: free what the connection
     /// held, and keep driving it until it ends, so that the client gets to read the reason.
     Closing(CloseReason),
     /// The client has closed the connection, or has answered our close, or its login was refused.
     /// This is the last event: write the output, and close the socket.
     Closed,
+}
+
+impl ServerEvent<'_> {
+    /// The channel that the event belongs to, or `None` if it concerns the whole connection.
+    #[inline]
+    pub fn channel(&self) -> Option<u16> {
+        match self {
+            Self::Publish { message, .. } => Some(message.channel()),
+            Self::ChannelOpened { channel }
+            | Self::ChannelOpenRequested { channel }
+            | Self::Request { channel, .. }
+            | Self::ChannelCloseRequested { channel, .. }
+            | Self::ChannelClosed { channel, .. } => Some(*channel).filter(|&number| number != 0),
+            Self::Login(_)
+            | Self::Open { .. }
+            | Self::CloseRequested(_)
+            | Self::Closing(_)
+            | Self::Closed => None,
+        }
+    }
 }

@@ -1,9 +1,9 @@
 //! What a server does with each frame from the client.
 
-use alloc::format;
+use alloc::{boxed::Box, format};
 use core::time::Duration;
 
-use super::channels::Status;
+use super::channels::{Channel, ChannelState};
 use super::checks::{check, out_of_place};
 use super::login::Step;
 use super::{ServerConnection, ServerEvent};
@@ -12,7 +12,7 @@ use crate::amqp::codec::reader::{Item, ReadError, unexpected};
 use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
 use crate::amqp::{
     AssemblyError, CloseReason, ConnectionError, Frame, Message, Method, RawFrame, ReplyCode,
-    basic, channel, connection,
+    basic, channel,
 };
 use crate::lifecycle::Phase;
 
@@ -31,13 +31,13 @@ impl ServerConnection {
         now: Duration,
     ) -> Result<Option<ServerEvent<'a>>, ConnectionError> {
         if let Some((frames, layout, rest)) = self.reader.whole::<basic::Publish<'_>>(input)
-            && self.channels.status(layout.channel) == Status::Open
             && self.is_open()
+            && let Some(channel) = self.channels.open_mut(layout.channel)
         {
             *input = rest;
             self.life.handle_frame();
             let message = Message::from_parts(Storage::Borrowed(frames), layout);
-            let number = self.channels.count_publish(layout.channel);
+            let number = channel.count_publish();
             return Ok(Some(ServerEvent::Publish { message, number }));
         }
         // The other path gets its own copy, so that the caller's can stay in registers.
@@ -51,7 +51,8 @@ impl ServerConnection {
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
             let (is_open, channels) = (self.is_open(), &self.channels);
-            let takes_content = |number| is_open && channels.status(number) == Status::Open;
+            let takes_content =
+                |number| is_open && channels.state(number) == Some(ChannelState::Open);
             let before = input.len();
             let item = match self.awaits_verdict() {
                 true => Ok(None),
@@ -114,7 +115,8 @@ impl ServerConnection {
     fn handle_message<'a>(&mut self, message: Message<'a, ()>) -> Option<ServerEvent<'a>> {
         match message.any_method() {
             Method::BasicPublish(_) => {
-                let number = self.channels.count_publish(message.channel());
+                let number =
+                    self.channels.get_mut(message.channel()).and_then(Channel::count_publish);
                 Some(ServerEvent::Publish { message: message.typed(), number })
             }
             method => self.reject(out_of_place(&method)),
@@ -124,12 +126,9 @@ impl ServerConnection {
     fn handle_frame<'a>(&mut self, frame: Frame<'a>, raw: RawFrame<'a>) -> Outcome<'a> {
         match (self.life.phase(), frame) {
             _ if self.step == Step::ProtocolHeader => self.log_in(frame),
-            // A close ends the connection at once. If it has crossed ours, the client may never
-            // answer that (spec/amqp.md, "A connection's life").
-            (_, Frame::Method { channel: 0, method: Method::ConnectionClose(_) }) => {
-                send_own(0, connection::CloseOk {}, &mut self.life.out);
-                self.life.end(None);
-                Ok(None)
+            _ if self.client_close.is_some() => Ok(None),
+            (_, Frame::Method { channel: 0, method: close @ Method::ConnectionClose(_) }) => {
+                Ok(self.handle_close(CloseReason::of(&close).unwrap_or_default()))
             }
             (Phase::Opening, _) => self.log_in(frame),
             (Phase::Open, Frame::Method { method: Method::Unknown(unknown), .. }) => {
@@ -149,6 +148,19 @@ impl ServerConnection {
         }
     }
 
+    fn handle_close(&mut self, reason: CloseReason) -> Option<ServerEvent<'static>> {
+        // A close that has crossed ours is answered at once, since the client may never answer ours
+        // (spec/amqp.md, "A connection's life").
+        let is_deferred = self.is_open() && self.options.defer_replies;
+        self.client_close = Some(Box::new(reason.clone()));
+        if is_deferred {
+            self.reader.clear();
+            return Some(ServerEvent::CloseRequested(reason));
+        }
+        self.answer_close();
+        None
+    }
+
     /// The violations are those of spec/amqp.md, "Framing".
     fn handle_open<'a>(
         &mut self,
@@ -156,7 +168,8 @@ impl ServerConnection {
         raw: RawFrame<'a>,
     ) -> Result<Option<ServerEvent<'a>>, CloseReason> {
         let number = frame.channel();
-        let status = self.channels.status(number);
+        let state = self.channels.state(number);
+        let is_closing = state.is_some_and(|state| state != ChannelState::Open);
         let method = match frame {
             Frame::Method { method, .. } => method,
             Frame::Heartbeat { channel: 0 } => return Ok(None),
@@ -165,7 +178,7 @@ impl ServerConnection {
             }
             // The client sent this before it heard of our close, so it is no fault
             // (spec/amqp.md, "A connection's life").
-            Frame::Header { .. } | Frame::Body { .. } if status == Status::Closing => {
+            Frame::Header { .. } | Frame::Body { .. } if is_closing => {
                 return Ok(None);
             }
             _ => return Err(CloseReason::new(ReplyCode::UNEXPECTED_FRAME, unexpected(&frame))),
@@ -173,25 +186,42 @@ impl ServerConnection {
         if let Some(reason) = misplaced(number, &method) {
             return Err(reason);
         }
-        match (status, CloseReason::of(&method), method) {
-            (Status::Free, _, Method::ChannelOpen(_)) => return self.open_channel(number, &method),
-            (Status::Open, _, Method::ChannelOpen(_)) => {
+        match (state, CloseReason::of(&method), method) {
+            (None, _, Method::ChannelOpen(_)) => return self.open_channel(number, &method),
+            (
+                Some(ChannelState::Open | ChannelState::CloseRequested),
+                _,
+                Method::ChannelOpen(_),
+            ) => {
                 return Err(blame(ReplyCode::CHANNEL_ERROR, "second 'channel.open' seen", &method));
+            }
+            (Some(ChannelState::Open), Some(reason), _) => {
+                self.channels.set_state(number, ChannelState::CloseRequested);
+                if self.options.defer_replies {
+                    return Ok(Some(ServerEvent::ChannelCloseRequested {
+                        channel: number,
+                        reason,
+                    }));
+                }
+                self.accept_channel_close(number).ok();
+                return Ok(Some(ServerEvent::ChannelClosed { channel: number, reason }));
             }
             // A close that has crossed ours frees the number at once, so the answer to ours, if it
             // ever comes, finds no channel.
-            (Status::Open | Status::Closing, Some(reason), _) => {
+            (Some(ChannelState::Closing), Some(_), _) => {
                 send_own(number, channel::CloseOk {}, &mut self.life.out);
-                self.channels.free(number, status == Status::Closing);
-                let closed = ServerEvent::ChannelClosed { channel: number, reason };
-                return Ok((status == Status::Open).then_some(closed));
-            }
-            (_, _, Method::ChannelCloseOk(_)) if self.channels.is_owed_close_ok(number) => {
-                self.channels.free(number, false);
+                self.channels.remove_crossed(number);
                 return Ok(None);
             }
-            (Status::Closing, ..) => return Ok(None),
-            (Status::Free, ..) if number != 0 => {
+            (Some(ChannelState::Closing), _, Method::ChannelCloseOk(_)) => {
+                self.channels.remove(number);
+                return Ok(None);
+            }
+            (None, _, Method::ChannelCloseOk(_)) if self.channels.handle_late_close_ok() => {
+                return Ok(None);
+            }
+            _ if is_closing => return Ok(None),
+            (None, ..) if number != 0 => {
                 let text = format!("expected 'channel.open' on channel {number}");
                 return Err(blame(ReplyCode::CHANNEL_ERROR, text, &method));
             }
@@ -202,8 +232,10 @@ impl ServerConnection {
         }
         // The client counts from this method on, whenever the application answers it
         // (spec/amqp.md, "Confirms").
-        if let Method::ConfirmSelect(_) = method {
-            self.channels.start_confirming(number);
+        if let Method::ConfirmSelect(_) = method
+            && let Some(channel) = self.channels.get_mut(number)
+        {
+            channel.start_confirming();
         }
         Ok(Some(ServerEvent::Request { channel: number, method, frame: raw }))
     }
@@ -219,8 +251,11 @@ impl ServerConnection {
             let text = format!("the negotiated channel_max of {max} is reached");
             return Err(blame(ReplyCode::NOT_ALLOWED, text, open));
         }
-        self.channels.set(number, Status::Open);
-        send_own(number, channel::OpenOk::default(), &mut self.life.out);
+        self.channels.insert(number);
+        if self.options.defer_replies {
+            return Ok(Some(ServerEvent::ChannelOpenRequested { channel: number }));
+        }
+        self.accept_channel_open(number).ok();
         Ok(Some(ServerEvent::ChannelOpened { channel: number }))
     }
 }

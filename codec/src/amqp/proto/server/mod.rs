@@ -19,7 +19,7 @@ use crate::amqp::codec::body::Scratch;
 use crate::amqp::codec::reader::Reader;
 use crate::amqp::frame::ENVELOPE;
 use crate::amqp::proto::close::HEARTBEAT;
-use crate::amqp::{ConnectionError, HandshakeOptions, Value};
+use crate::amqp::{CloseReason, ConnectionError, HandshakeOptions, Value};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::{Limits, SendBuffer};
 
@@ -62,6 +62,9 @@ pub struct ServerConnection {
     options: Box<ServerOptions>,
     requested: Box<HandshakeOptions>,
     scratch: Scratch,
+    /// The reason in the client's close. If this is set while the phase is `Open`, the application
+    /// has yet to answer it.
+    client_close: Option<Box<CloseReason>>,
 }
 
 impl ServerConnection {
@@ -75,6 +78,7 @@ impl ServerConnection {
             channels: Channels::default(),
             step: Step::ProtocolHeader,
             scratch: Scratch::default(),
+            client_close: None,
             options: Box::new(options),
             requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
         }
@@ -109,7 +113,12 @@ impl ServerConnection {
     /// Whether the login is done and no close has begun.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.life.phase() == Phase::Open
+        self.life.phase() == Phase::Open && self.client_close.is_none()
+    }
+
+    /// The reason that the client gave, once it has sent `connection.close`.
+    pub fn close_reason(&self) -> Option<&CloseReason> {
+        self.client_close.as_deref()
     }
 
     /// What the client has asked for: its credentials and properties from

@@ -37,6 +37,13 @@ pub struct ServerOptions {
     pub login_timeout: Duration,
     /// How long to wait for the answer to a close. Default: 30 seconds.
     pub close_timeout: Duration,
+    /// Whether the application answers `channel.open`, `channel.close` and `connection.close`, after
+    /// a [`ChannelOpenRequested`](super::ServerEvent::ChannelOpenRequested),
+    /// [`ChannelCloseRequested`](super::ServerEvent::ChannelCloseRequested) or
+    /// [`CloseRequested`](super::ServerEvent::CloseRequested) event. A proxy needs this to pass back
+    /// an error that comes from upstream after the client has begun to close. Default: false, which
+    /// answers at once.
+    pub defer_replies: bool,
     /// Bounds on what the client may send.
     pub limits: Limits,
 }
@@ -53,6 +60,7 @@ impl Default for ServerOptions {
             login_frame_size: OPENING_FRAME_SIZE,
             login_timeout: LOGIN_TIMEOUT,
             close_timeout: PATIENCE,
+            defer_replies: false,
             limits: Limits::default(),
         }
     }

@@ -1,17 +1,18 @@
 //! What a server sends.
 
 use super::ServerConnection;
-use super::channels::Status;
+use super::channels::ChannelState;
 use super::login::Step;
 use crate::SendError;
-use crate::amqp::proto::close::misplaced;
+use crate::amqp::proto::close::{misplaced, send_own};
 use crate::amqp::{Body, CloseReason, Content, ContentMethod, Frame, IntoProperties, Method};
+use crate::amqp::{channel, connection};
 use crate::lifecycle::Phase;
 
 impl ServerConnection {
     /// Sends any method that has no content: a reply, a confirm, a cancel, or on channel 0 news of
     /// an alarm. A close has the effect of [`close_channel`](Self::close_channel) or
-    /// [`close`](Self::close).
+    /// [`close`](Self::close), and an `open-ok` or `close-ok` that of the matching `accept_` method.
     pub fn send<'a>(
         &mut self,
         channel: u16,
@@ -19,12 +20,15 @@ impl ServerConnection {
     ) -> Result<(), SendError> {
         let method = method.into();
         let misuse = |why| Err(SendError::Misuse { what: method.name(), why });
-        match CloseReason::of(&method) {
+        match (CloseReason::of(&method), method) {
             _ if method.has_content() => misuse("has content: use send_message"),
             _ if misplaced(channel, &method).is_some() => misuse("belongs on another channel"),
-            Some(reason) if channel == 0 => self.close(&reason),
-            Some(reason) => self.close_channel(channel, &reason),
-            None => {
+            (Some(reason), _) if channel == 0 => self.close(&reason),
+            (Some(reason), _) => self.close_channel(channel, &reason),
+            (_, Method::ChannelOpenOk(_)) => self.accept_channel_open(channel),
+            (_, Method::ChannelCloseOk(_)) => self.accept_channel_close(channel),
+            (_, Method::ConnectionCloseOk(_)) => self.accept_close(),
+            _ => {
                 if channel == 0 { self.life.check_open() } else { self.check_channel(channel) }?;
                 let frame_max = self.requested.frame_max;
                 Ok(Frame::method(channel, method).encode_within(self.life.out.tail(), frame_max)?)
@@ -51,25 +55,78 @@ impl ServerConnection {
         Ok(body.relay(content, out, frame_max)?)
     }
 
-    /// Closes a channel, which is how a request or publish is refused. It has ended for the
-    /// application at once: what the client sends on it until it has answered is discarded.
+    /// Answers a [`ChannelOpenRequested`](super::ServerEvent::ChannelOpenRequested). Nothing else
+    /// but a close can be sent on the channel before this.
+    pub fn accept_channel_open(&mut self, channel: u16) -> Result<(), SendError> {
+        self.channel_state(channel)?;
+        let Some(entry) = self.channels.get_mut(channel).filter(|entry| !entry.is_accepted) else {
+            return Err(unasked("channel.open-ok"));
+        };
+        entry.is_accepted = true;
+        send_own(channel, channel::OpenOk::default(), &mut self.life.out);
+        Ok(())
+    }
+
+    /// Answers a [`ChannelCloseRequested`](super::ServerEvent::ChannelCloseRequested), which ends
+    /// the channel. If its open is still unanswered, that is accepted first.
+    pub fn accept_channel_close(&mut self, channel: u16) -> Result<(), SendError> {
+        if self.channel_state(channel)? != ChannelState::CloseRequested {
+            return Err(unasked("channel.close-ok"));
+        }
+        self.accept_channel_open(channel).ok();
+        send_own(channel, channel::CloseOk {}, &mut self.life.out);
+        self.channels.remove(channel);
+        Ok(())
+    }
+
+    /// Answers a [`CloseRequested`](super::ServerEvent::CloseRequested). The next event is
+    /// [`Closed`](super::ServerEvent::Closed).
+    pub fn accept_close(&mut self) -> Result<(), SendError> {
+        self.life.check_open()?;
+        if self.client_close.is_none() {
+            return Err(unasked("connection.close-ok"));
+        }
+        self.answer_close();
+        Ok(())
+    }
+
+    pub(super) fn answer_close(&mut self) {
+        send_own(0, connection::CloseOk {}, &mut self.life.out);
+        self.life.end(None);
+    }
+
+    /// Closes a channel, which is how a request, a publish or the channel's open is refused. The
+    /// channel has ended for the application at once: what the client sends on it until it has
+    /// answered is discarded.
+    ///
+    /// If the client's own close awaits its answer, the client is told this reason first.
     pub fn close_channel(&mut self, channel: u16, reason: &CloseReason) -> Result<(), SendError> {
-        self.check_channel(channel)?;
+        let state = self.channel_state(channel)?;
         reason.send(channel, &mut self.life.out);
-        self.channels.set(channel, Status::Closing);
+        if state == ChannelState::CloseRequested {
+            send_own(channel, channel::CloseOk {}, &mut self.life.out);
+            self.channels.remove_crossed(channel);
+        } else {
+            self.channels.set_state(channel, ChannelState::Closing);
+        }
         self.reader.discard(channel);
         Ok(())
     }
 
     /// Closes the connection, which is also how a login (403) or a virtual host (530) is refused.
     /// Keep driving it until [`Closed`](super::ServerEvent::Closed) or an error, so that the client
-    /// gets to read the reason.
+    /// gets to read the reason. If the client's own close awaits its answer, the client is told this
+    /// reason first.
     ///
     /// As with RabbitMQ, a refused login is explained only to a client that has the capability
     /// `authentication_failure_close`, and nothing is to one that has not tried to log in.
     pub fn close(&mut self, reason: &CloseReason) -> Result<(), SendError> {
         match self.step {
             _ if self.life.phase() >= Phase::Closing => return Err(SendError::Closed),
+            _ if self.client_close.is_some() => {
+                reason.send(0, &mut self.life.out);
+                self.answer_close();
+            }
             Step::ProtocolHeader | Step::StartOk => self.life.end(None),
             Step::VerdictOnLogin if !self.client_can("authentication_failure_close") => {
                 self.life.end(None);
@@ -83,12 +140,24 @@ impl ServerConnection {
         Ok(())
     }
 
+    /// Checks that methods and messages can be sent on the channel.
     #[inline]
     fn check_channel(&self, channel: u16) -> Result<(), SendError> {
         self.life.check_open()?;
-        match self.channels.status(channel) {
-            Status::Open => Ok(()),
+        match self.channels.get(channel) {
+            Some(entry) if entry.is_accepted && entry.state != ChannelState::Closing => Ok(()),
             _ => Err(SendError::ChannelNotOpen(channel)),
         }
     }
+
+    /// Returns the state of a channel that has not ended for the application.
+    fn channel_state(&self, channel: u16) -> Result<ChannelState, SendError> {
+        self.life.check_open()?;
+        let state = self.channels.state(channel).filter(|&state| state != ChannelState::Closing);
+        state.ok_or(SendError::ChannelNotOpen(channel))
+    }
+}
+
+fn unasked(what: &'static str) -> SendError {
+    SendError::Misuse { what, why: "needs a request that awaits its answer" }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod closes;
+mod deferred;
 mod generated;
 mod login;
 mod messages;
