@@ -67,7 +67,7 @@ impl<'a> Array<'a> {
         &self.contents[self.code_at as usize + 1..]
     }
 
-    fn code(&self) -> u8 {
+    pub(super) fn code(&self) -> u8 {
         self.contents[self.code_at as usize]
     }
 }

@@ -66,7 +66,7 @@ pub struct MessageBuilder<'a> {
     header: Option<Header>,
     delivery_annotations: Option<Map<'a>>,
     message_annotations: Option<Map<'a>>,
-    properties: Option<Properties<'a>>,
+    pub(super) properties: Option<Properties<'a>>,
     application_properties: Option<Map<'a>>,
     body: Body<'a>,
     footer: Option<Map<'a>>,
@@ -173,6 +173,15 @@ impl<'a> MessageBuilder<'a> {
         let mut out = Vec::new();
         self.encode(&mut out)?;
         Ok(out)
+    }
+
+    /// Visits the sections that hold one value: the maps, and a value or sequence body.
+    pub(super) fn each_value(&self, mut visit: impl FnMut(SectionKind, Value<'a>)) {
+        self.each_part(|part| {
+            if let Part::Value(kind, value) = part {
+                visit(kind, value);
+            }
+        });
     }
 
     fn each_part(&self, mut visit: impl FnMut(Part<'_, 'a>)) {

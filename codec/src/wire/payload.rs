@@ -13,6 +13,7 @@ use crate::{EncodeError, Output};
 /// as they are. For a record that other protocols and clients can read,
 /// wrap a body in [`Data`](crate::message::Data) or use a
 /// [`MessageBuilder`](crate::message::MessageBuilder); both encode straight into the frame.
+/// [`Publishable`](crate::message::Publishable) is the subset that leaves bare bytes out.
 ///
 /// ```
 /// use harewire_codec::{Payload, message::Data};

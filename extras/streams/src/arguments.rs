@@ -8,7 +8,7 @@ use harewire_codec::stream::MapBuf;
 use crate::Error;
 use crate::error::Result;
 
-/// The settings of a new stream. What is left unset is the broker's choice.
+/// The settings of a new stream. The broker has defaults for those that are unset.
 ///
 /// They are checked before anything is sent, because brokers accept some bad values silently and
 /// answer others by dropping every connection on the node.
@@ -23,7 +23,8 @@ pub struct StreamOptions {
     pub max_segment_size_bytes: Option<u64>,
     /// How many nodes hold the stream at first.
     pub initial_cluster_size: Option<u32>,
-    /// Which node leads it at first.
+    /// Which node leads it at first. If unset, a new stream is `Balanced`, as with the Java client,
+    /// and an existing one may have any.
     pub leader_locator: Option<LeaderLocator>,
     /// The size of each chunk's Bloom filter, from 16 to 255 (from RabbitMQ 3.13).
     pub filter_size_bytes: Option<u8>,
@@ -53,7 +54,20 @@ pub enum LeaderLocator {
 }
 
 impl StreamOptions {
-    pub(crate) fn encode(&self) -> Result<MapBuf> {
+    /// The values of `queue-leader-locator` that these options accept, the one for a new stream
+    /// first. A broker compares the argument with that of an existing stream, and `None` differs
+    /// from every value.
+    pub(crate) fn locators(&self) -> &'static [Option<&'static str>] {
+        const ALL: &[Option<&str>] =
+            &[Some("balanced"), Some("client-local"), None, Some("least-leaders"), Some("random")];
+        match self.leader_locator {
+            Some(LeaderLocator::Balanced) => &ALL[..1],
+            Some(LeaderLocator::ClientLocal) => &ALL[1..2],
+            None => ALL,
+        }
+    }
+
+    pub(crate) fn encode(&self, locator: Option<&str>) -> Result<MapBuf> {
         // Clients have to check these (`spec/stream.md`, "Creating a stream"), and an age has no
         // unit below the second.
         if self.max_age.is_some_and(|age| age.subsec_nanos() != 0) {
@@ -74,12 +88,8 @@ impl StreamOptions {
             }
             arguments.push((name, &format!("{value}{unit}")))?;
         }
-        if let Some(locator) = self.leader_locator {
-            let value = match locator {
-                LeaderLocator::ClientLocal => "client-local",
-                LeaderLocator::Balanced => "balanced",
-            };
-            arguments.push(("queue-leader-locator", value))?;
+        if let Some(locator) = locator {
+            arguments.push(("queue-leader-locator", locator))?;
         }
         for (name, value) in &self.arguments {
             // With the prefix that it has in AMQP 0-9-1, a broker would ignore it.

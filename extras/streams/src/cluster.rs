@@ -5,21 +5,16 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use harewire_client::stream::{Connection, Events, Options, Received};
+use harewire_client::stream::{Connection, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
 use harewire_recovery::{Backoff, lock};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
+use crate::dialer::Dialer;
 use crate::error::Result;
 use crate::shared_connection::{Lease, Role, SharedConnection, Tenant};
 use crate::{Address, Error, ErrorKind};
-
-/// How to get to a node that Metadata names.
-#[derive(Clone)]
-pub(crate) enum Reach {
-    Mapped(Arc<dyn Fn(Address) -> Address + Send + Sync>),
-    Balanced { attempts: usize },
-}
 
 /// The nodes that hold a stream.
 #[derive(Clone, Default)]
@@ -34,9 +29,10 @@ pub(crate) struct Placement {
 type Pool = Arc<tokio::sync::Mutex<Vec<Arc<SharedConnection>>>>;
 
 pub(crate) struct Cluster {
-    pub(crate) seeds: Vec<Options>,
+    pub(crate) dialer: Dialer,
     pub(crate) timeout: Duration,
-    reach: Reach,
+    /// Background tasks, which are aborted when the cluster is dropped.
+    pub(crate) tasks: Mutex<JoinSet<()>>,
     /// Queries have a connection to themselves, as a frozen node can block them for a minute.
     locator: tokio::sync::Mutex<Locator>,
     known: Mutex<BTreeSet<Address>>,
@@ -61,9 +57,9 @@ struct Locator {
 }
 
 impl Cluster {
-    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, timeout: Duration) -> Self {
-        let (locator, known, pools, login, renewal) = Default::default();
-        Self { seeds, timeout, reach, locator, known, pools, login, renewal }
+    pub(crate) fn new(dialer: Dialer, timeout: Duration) -> Self {
+        let (tasks, locator, known, pools, login, renewal) = Default::default();
+        Self { dialer, timeout, tasks, locator, known, pools, login, renewal }
     }
 
     /// When an operation that starts now stops trying again.
@@ -87,25 +83,22 @@ impl Cluster {
         locator: &mut Locator,
         secret: Option<&[u8]>,
     ) -> Result<Arc<Connection>> {
-        let mut candidates = self.seeds.clone();
-        if let Reach::Mapped(map) = &self.reach {
-            let known = lock(&self.known).clone();
-            candidates.extend(known.into_iter().map(|node| self.options_for(map(node))));
-        }
+        let known = lock(&self.known).clone();
+        let candidates = self.dialer.targets(known);
         let (mut left, mut refusal) = (candidates.len(), None);
         loop {
-            let options = &candidates[locator.next_candidate % candidates.len()];
+            let target = &candidates[locator.next_candidate % candidates.len()];
             // Before waiting, so that a node that hangs is not the first to be tried next time.
             locator.next_candidate += 1;
             left -= 1;
-            match connect(options, secret).await {
+            match self.dialer.connect(target, secret).await {
                 Ok((connection, _)) => {
                     return Ok(locator.connection.insert(Arc::new(connection)).clone());
                 }
                 Err(error) => {
                     tracing::debug!(%error, "trying another node");
                     // A refusal says more than that some other node is down.
-                    let error = refusal.take().unwrap_or_else(|| Error::from(error));
+                    let error = refusal.take().unwrap_or(error);
                     if left == 0 {
                         return Err(error);
                     }
@@ -132,6 +125,10 @@ impl Cluster {
         let renewals = join_all(open.iter().map(|shared| shared.update_secret(secret)));
         tokio::join!(renewals, async { *self.locator.lock().await = trial });
         Ok(())
+    }
+
+    pub(crate) fn set_secret(&self, secret: Arc<[u8]>) {
+        lock(&self.login).secret = Some(secret);
     }
 
     fn secret(&self) -> Option<Arc<[u8]>> {
@@ -240,7 +237,7 @@ impl Cluster {
         }
         loop {
             let secret = self.secret();
-            let (connection, events) = self.dial(node, secret.as_deref()).await?;
+            let (connection, events) = self.dialer.dial(node, secret.as_deref()).await?;
             let mut login = lock(&self.login);
             // Otherwise it logged in with a secret that was replaced meanwhile.
             if login.secret == secret {
@@ -254,38 +251,6 @@ impl Cluster {
         }
     }
 
-    async fn dial(&self, node: &Address, secret: Option<&[u8]>) -> Result<(Connection, Events)> {
-        let attempts = match &self.reach {
-            Reach::Balanced { attempts } => *attempts,
-            Reach::Mapped(map) => {
-                return Ok(connect(&self.options_for(map(node.clone())), secret).await?);
-            }
-        };
-        let (mut others, mut failure) = (BTreeSet::new(), None);
-        for seed in self.seeds.iter().cycle().take(attempts) {
-            match connect(seed, secret).await {
-                Ok(opened) => match advertised(&opened.0) {
-                    Some(answered) if answered == *node => return Ok(opened),
-                    answered => others.extend(answered.map(|other| other.to_string())),
-                },
-                Err(error) => failure = Some(error),
-            }
-        }
-        match failure {
-            Some(failure) if others.is_empty() => Err(failure.into()),
-            _ => Err(Error::unavailable(format_args!(
-                "{attempts} connections through the load balancer did not reach {node}, only {}",
-                Vec::from_iter(others).join(", ")
-            ))),
-        }
-    }
-
-    fn options_for(&self, address: Address) -> Options {
-        let mut options = self.seeds[0].clone();
-        (options.host, options.port) = (address.host, address.port);
-        options
-    }
-
     /// Gives `future` the environment's timeout.
     async fn in_time<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
         timeout(self.timeout, future).await.unwrap_or_else(|_| {
@@ -293,21 +258,4 @@ impl Cluster {
             Err(Error::new(ErrorKind::TimedOut, message))
         })
     }
-}
-
-async fn connect(
-    options: &Options,
-    secret: Option<&[u8]>,
-) -> Result<(Connection, Events), harewire_client::Error> {
-    let mut options = options.clone();
-    if let Some(secret) = secret {
-        options.handshake.credentials = options.handshake.credentials.renewed(secret);
-    }
-    Connection::connect(&options).await
-}
-
-fn advertised(connection: &Connection) -> Option<Address> {
-    let properties = connection.negotiated().connection_properties.view();
-    let port = properties.get("advertised_port")?.to_string().parse().ok()?;
-    Some(Address { host: properties.get("advertised_host")?.to_string(), port })
 }

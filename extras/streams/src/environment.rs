@@ -8,9 +8,11 @@ use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
 use harewire_recovery::{Backoff, bounded};
 
 use crate::arguments::{check_name, check_new_stream};
-use crate::cluster::{Cluster, Reach};
+use crate::cluster::Cluster;
+use crate::dialer::{Dialer, Reach};
 use crate::error::{Result, none_if_refused};
 use crate::producer::Kind;
+use crate::token::{self, Provider, Token};
 use crate::{
     Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions, StreamStats,
 };
@@ -53,8 +55,8 @@ impl Environment {
 
     /// Starts to describe an environment.
     pub fn builder() -> EnvironmentBuilder {
-        let reach = Reach::Mapped(Arc::new(|address| address));
-        EnvironmentBuilder { seeds: Vec::new(), reach, timeout: Duration::from_secs(10) }
+        let (reach, timeout) = (Reach::Advertised, Duration::from_secs(10));
+        EnvironmentBuilder { seeds: Vec::new(), reach, timeout, token_provider: None }
     }
 
     /// Describes a producer that stores each message at least once.
@@ -89,10 +91,20 @@ impl Environment {
     /// If cancelled, the stream may still be created.
     pub async fn create_stream(&self, stream: &str, options: &StreamOptions) -> Result<bool> {
         check_new_stream(stream)?;
-        let arguments = options.encode()?;
-        let (name, arguments) = (stream.into(), arguments.view());
-        let created = self.0.ask(command::Create { correlation_id: 0, stream: name, arguments });
-        Ok(none_if_refused(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await)?.is_some())
+        for &locator in options.locators() {
+            let arguments = options.encode(locator)?;
+            let (name, arguments) = (stream.into(), arguments.view());
+            let created =
+                self.0.ask(command::Create { correlation_id: 0, stream: name, arguments });
+            let created =
+                none_if_refused(ResponseCode::STREAM_ALREADY_EXISTS, stream, created.await);
+            let code = ResponseCode::PRECONDITION_FAILED;
+            if let Some(created) = none_if_refused(code, stream, created)? {
+                return Ok(created.is_some());
+            }
+        }
+        let why = "the broker refused these settings: the stream probably exists with others";
+        Err(Error::refused(ResponseCode::PRECONDITION_FAILED, why).about(stream))
     }
 
     /// Deletes a stream, or gives `false` if there is none.
@@ -135,7 +147,7 @@ impl Environment {
         if seen.is_empty() {
             return Err(Error::invalid("a super stream needs a partition").about(name));
         }
-        let arguments = options.encode()?;
+        let arguments = options.encode(options.locators()[0])?;
         let created = self.0.ask(command::CreateSuperStream {
             correlation_id: 0,
             super_stream: name.into(),
@@ -245,7 +257,7 @@ impl Environment {
 
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Environment").field("seeds", &self.0.seeds).finish_non_exhaustive()
+        f.debug_struct("Environment").field("seeds", &self.0.dialer.seeds).finish_non_exhaustive()
     }
 }
 
@@ -255,6 +267,7 @@ impl fmt::Debug for Environment {
 pub struct EnvironmentBuilder {
     seeds: Vec<Options>,
     reach: Reach,
+    token_provider: Option<Provider>,
     timeout: Duration,
 }
 
@@ -267,8 +280,9 @@ impl EnvironmentBuilder {
         self
     }
 
-    /// Translates the addresses that nodes advertise into ones that can be reached from here.
-    /// It replaces [`load_balancer`](Self::load_balancer).
+    /// Translates the addresses that nodes advertise into ones that can be reached from here. A
+    /// single node does not need this, because it is reached through its seed. It replaces
+    /// [`load_balancer`](Self::load_balancer).
     pub fn map_addresses(self, map: impl Fn(Address) -> Address + Send + Sync + 'static) -> Self {
         Self { reach: Reach::Mapped(Arc::new(map)), ..self }
     }
@@ -278,6 +292,31 @@ impl EnvironmentBuilder {
     /// [`map_addresses`](Self::map_addresses).
     pub fn load_balancer(self, attempts: usize) -> Self {
         Self { reach: Reach::Balanced { attempts: attempts.max(1) }, ..self }
+    }
+
+    /// Logs in with tokens from `provider` instead of the seeds' password.
+    ///
+    /// The provider is called on connecting, and again when half of a token's lifetime has passed
+    /// or a login is refused. Each new token is [applied](Environment::update_secret) to the open
+    /// connections. A call that fails or outlasts the [`timeout`](Self::timeout) is an error of
+    /// [`connect`](Self::connect) the first time, and is logged and retried after that.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use harewire_streams::{Environment, Token};
+    /// # async fn request_access_token() -> std::io::Result<(String, u64)> { todo!() }
+    /// let builder = Environment::builder().token_provider(|| async {
+    ///     let (access_token, expires_in) = request_access_token().await?;
+    ///     Ok(Token::new(access_token, Duration::from_secs(expires_in)))
+    /// });
+    /// ```
+    pub fn token_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>,
+        F: Send + 'static,
+    {
+        self.token_provider = Some(Arc::new(move || Box::pin(provider())));
+        self
     }
 
     /// How long a node may take to connect, answer or confirm anything before it counts as failed.
@@ -299,9 +338,12 @@ impl EnvironmentBuilder {
             seed.connect_timeout = seed.connect_timeout.min(self.timeout);
             seed.handshake.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         }
-        let cluster = Cluster::new(self.seeds, self.reach, self.timeout);
+        let cluster = Arc::new(Cluster::new(Dialer::new(self.seeds, self.reach), self.timeout));
+        if let Some(provider) = self.token_provider {
+            token::start(&cluster, provider).await?;
+        }
         cluster.locator().await?;
-        Ok(Environment(Arc::new(cluster)))
+        Ok(Environment(cluster))
     }
 }
 

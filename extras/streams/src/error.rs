@@ -120,10 +120,11 @@ impl Error {
 
     /// Marks a refusal as worth another attempt, and adds its likely cause.
     pub(crate) fn passing(self, cause: &str) -> Self {
-        self.with(|inner| {
-            inner.message = format!("{}: {cause}", inner.message);
-            inner.is_passing_refusal = true;
-        })
+        self.explained(cause).with(|inner| inner.is_passing_refusal = true)
+    }
+
+    pub(crate) fn explained(self, explanation: impl fmt::Display) -> Self {
+        self.with(|inner| inner.message = format!("{}: {explanation}", inner.message))
     }
 
     pub(crate) fn about(self, stream: &str) -> Self {
@@ -144,7 +145,8 @@ impl Error {
             Some(error) if matches!(error.kind(), Raw::ClosedLocally | Raw::ConnectionClosed) => {
                 !self.is_bad_frame()
             }
-            Some(error) => error.is_transient(),
+            // Code 12 also answers a connection limit, and a virtual host that is down.
+            Some(error) => error.is_transient() || error.kind() == Raw::VirtualHostRefused,
             // Our own findings, and the codes inside a Metadata response, which the client sees as
             // a success.
             None => {
@@ -174,7 +176,7 @@ impl Error {
     }
 }
 
-/// ReadyQueue the refusal with `code` into `None`.
+/// Turns the refusal with `code` into `None`.
 pub(crate) fn none_if_refused<T>(
     code: ResponseCode,
     stream: &str,

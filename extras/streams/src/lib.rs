@@ -38,6 +38,7 @@ mod address;
 mod arguments;
 mod cluster;
 mod consumer;
+mod dialer;
 mod environment;
 mod error;
 mod filter;
@@ -48,6 +49,7 @@ mod recovery;
 mod shared_connection;
 mod state;
 mod stats;
+mod token;
 
 pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};
@@ -64,3 +66,4 @@ pub use producer::{
 };
 pub use state::PartitionState;
 pub use stats::StreamStats;
+pub use token::Token;

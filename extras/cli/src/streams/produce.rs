@@ -3,7 +3,7 @@
 use std::{io, process::ExitCode, slice, time::Duration};
 
 use anyhow::{Context, bail};
-use harewire_codec::message::{MapBuf, MessageBuilder, Value};
+use harewire_codec::message::{MapBuf, Message, MessageBuilder, Value};
 use harewire_codec::stream::Compression;
 use harewire_streams::{
     Environment, Error, ErrorKind, Produce, ProducerBuilder, Receipt, Routing, StreamOptions,
@@ -154,7 +154,7 @@ impl Job<'_> {
                     if skipped.reaches(number) {
                         skipped.handle_line(number, &producer.route(key).await?);
                     }
-                    producer.send_with_id(key, number, message).await
+                    producer.send_with_id(key, number, Message::from_bytes(message)).await
                 });
                 sent.await.inspect(|()| skipped.report())
             } else {
@@ -164,7 +164,7 @@ impl Job<'_> {
                     if skipped.reaches(number) {
                         skipped.handle_line(number, &[&producer]);
                     }
-                    producer.send_with_id(number, message).await
+                    producer.send_with_id(number, Message::from_bytes(message)).await
                 });
                 sent.await.inspect(|()| skipped.report())
             }
@@ -185,10 +185,16 @@ impl Job<'_> {
     async fn send_without_ids<P: Produce>(self, builder: ProducerBuilder<P>) -> anyhow::Result<()> {
         if self.args.is_super {
             let producer = self.open_super_stream(builder).await?;
-            self.send(&producer, async |key, _, message| producer.produce(key, message).await).await
+            self.send(&producer, async |key, _, message| {
+                producer.produce(key, Message::from_bytes(message)).await
+            })
+            .await
         } else {
             let producer = self.open(builder).await?;
-            self.send(&producer, async |key, _, message| producer.produce(key, message).await).await
+            self.send(&producer, async |key, _, message| {
+                producer.produce(key, Message::from_bytes(message)).await
+            })
+            .await
         }
     }
 

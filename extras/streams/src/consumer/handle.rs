@@ -94,7 +94,7 @@ impl Consumer {
                 opened: SetOnce::new(),
                 ownership: Default::default(),
             }));
-        let scratch = Scratch::new().with_limits(&cluster.seeds[0].limits);
+        let scratch = Scratch::new().with_limits(&cluster.dialer.seeds[0].limits);
         let controller = Arc::new(Controller { partitions, stop: SetOnce::new() });
         let task = tokio::spawn(controller.clone().run());
         let (in_hand, paused, resumed) = Default::default();

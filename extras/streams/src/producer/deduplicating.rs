@@ -1,6 +1,6 @@
 //! The producer that stores each message exactly once.
 
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 
 use super::handle::Handle;
 use super::packer::checked_id;
@@ -39,7 +39,7 @@ impl DeduplicatingProducer {
     ///
     /// Safe to cancel: if the future has not completed, the message was not taken.
     #[inline]
-    pub async fn send(&self, message: impl Payload) -> Result<Receipt> {
+    pub async fn send(&self, message: impl Publishable) -> Result<Receipt> {
         self.0.send(None, message).await
     }
 
@@ -50,7 +50,7 @@ impl DeduplicatingProducer {
     ///
     /// Safe to cancel: if the future has not completed, the message was not taken.
     #[inline]
-    pub async fn send_with_id(&self, id: u64, message: impl Payload) -> Result<Receipt> {
+    pub async fn send_with_id(&self, id: u64, message: impl Publishable) -> Result<Receipt> {
         self.0.send(Some(checked_id(id)?), message).await
     }
 
@@ -60,7 +60,10 @@ impl DeduplicatingProducer {
     /// taken.
     ///
     /// Safe to cancel: if the future has not completed, none was taken.
-    pub async fn send_batch_with_ids(&self, messages: &[(u64, impl Payload)]) -> Result<Receipts> {
+    pub async fn send_batch_with_ids(
+        &self,
+        messages: &[(u64, impl Publishable)],
+    ) -> Result<Receipts> {
         self.0.send_batch_with_ids(messages).await
     }
 
@@ -113,20 +116,29 @@ impl DeduplicatingProducer {
 }
 
 impl Produce for DeduplicatingProducer {
-    async fn produce(&self, _: &str, data: &[u8]) -> Result<Receipt> {
-        self.send(data).await
+    async fn produce(&self, _: &str, message: impl Publishable) -> Result<Receipt> {
+        self.send(message).await
     }
 
-    async fn produce_batch(&self, _: &str, records: &[&[u8]]) -> Result<Receipts> {
-        self.0.send_batch(records).await
+    async fn produce_batch(&self, _: &str, messages: &[impl Publishable]) -> Result<Receipts> {
+        self.0.send_batch(messages).await
     }
 
-    async fn produce_with_id(&self, _: &str, id: u64, data: &[u8]) -> Result<Receipt> {
-        self.send_with_id(id, data).await
+    async fn produce_with_id(
+        &self,
+        _: &str,
+        id: u64,
+        message: impl Publishable,
+    ) -> Result<Receipt> {
+        self.send_with_id(id, message).await
     }
 
-    async fn produce_batch_with_ids(&self, _: &str, records: &[(u64, &[u8])]) -> Result<Receipts> {
-        self.send_batch_with_ids(records).await
+    async fn produce_batch_with_ids(
+        &self,
+        _: &str,
+        messages: &[(u64, impl Publishable)],
+    ) -> Result<Receipts> {
+        self.send_batch_with_ids(messages).await
     }
 
     async fn flush(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::poll_immediate;
 use harewire_client::{pace, stream::Event};
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 use harewire_codec::stream::{ResponseCode, command};
 use harewire_recovery::lock;
 use tokio::sync::{Notify, SetOnce};
@@ -57,7 +57,8 @@ impl Partition {
     }
 
     #[inline]
-    pub(super) async fn send(&self, id: Option<u64>, message: impl Payload) -> Result<Receipt> {
+    pub(super) async fn send(&self, id: Option<u64>, message: impl Publishable) -> Result<Receipt> {
+        self.check(&message)?;
         self.with_room(1, move |ledger| ledger.push(id, &message)).await
     }
 
@@ -68,16 +69,23 @@ impl Partition {
 
     pub(super) async fn send_batch_with_ids(
         &self,
-        messages: &[(u64, impl Payload)],
+        messages: &[(u64, impl Publishable)],
     ) -> Result<Receipts> {
         if !self.settings.is_named() {
             return Err(needs_deduplication());
         }
+        messages.iter().try_for_each(|(_, message)| self.check(message))?;
         self.with_room(messages.len(), |ledger| ledger.push_all_with_ids(messages)).await
     }
 
-    pub(super) async fn send_batch(&self, messages: &[impl Payload]) -> Result<Receipts> {
+    pub(super) async fn send_batch(&self, messages: &[impl Publishable]) -> Result<Receipts> {
+        messages.iter().try_for_each(|message| self.check(message))?;
         self.with_room(messages.len(), |ledger| Ok(ledger.push_all(messages))).await
+    }
+
+    #[inline]
+    fn check(&self, message: &impl Publishable) -> Result<()> {
+        message.check().map_err(|why| Error::invalid(why).about(&self.stream))
     }
 
     /// Room is given in order of arrival, so that small sends cannot keep a batch out.

@@ -1,6 +1,6 @@
 //! What every producer can do, as a trait that a stand-in can implement.
 
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 
 use super::{ProducerCounters, Receipt, Receipts};
 use crate::Error;
@@ -17,13 +17,16 @@ use crate::error::Result;
 /// ```
 /// use std::sync::Mutex;
 ///
+/// use harewire_streams::codec::message::Publishable;
 /// use harewire_streams::{Error, Outcome, Produce, Receipt};
 ///
 /// struct Recorder(Mutex<Vec<Vec<u8>>>);
 ///
 /// impl Produce for Recorder {
-///     async fn produce(&self, _key: &str, data: &[u8]) -> Result<Receipt, Error> {
-///         self.0.lock().unwrap().push(data.to_vec());
+///     async fn produce(&self, _key: &str, message: impl Publishable) -> Result<Receipt, Error> {
+///         let mut record = Vec::new();
+///         message.encode_payload(&mut record)?;
+///         self.0.lock().unwrap().push(record);
 ///         Ok(Outcome::Confirmed.into())
 ///     }
 ///
@@ -33,67 +36,57 @@ use crate::error::Result;
 /// }
 /// ```
 pub trait Produce: Send + Sync {
-    /// Sends the bytes of one record.
-    fn produce(&self, key: &str, data: &[u8]) -> impl Future<Output = Result<Receipt>> + Send;
+    /// Sends one message.
+    fn produce(
+        &self,
+        key: &str,
+        message: impl Publishable,
+    ) -> impl Future<Output = Result<Receipt>> + Send;
 
     /// Waits until everything sent so far has its outcome, and fails unless all are confirmed.
     ///
     /// Safe to cancel.
     fn flush(&self) -> impl Future<Output = Result<()>> + Send;
 
-    /// Sends an AMQP 1.0 message or any other payload. By default its bytes go to
-    /// [`produce`](Self::produce).
-    fn produce_message(
-        &self,
-        key: &str,
-        message: impl Payload + Send,
-    ) -> impl Future<Output = Result<Receipt>> + Send {
-        async move {
-            let mut data = Vec::new();
-            message.encode_payload(&mut data)?;
-            self.produce(key, &data).await
-        }
-    }
-
-    /// Sends the bytes of one record under an id of the caller's. It is an
+    /// Sends one message under an id of the caller's. It is an
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a producer that does not deduplicate,
     /// and by default.
     fn produce_with_id(
         &self,
         key: &str,
         id: u64,
-        data: &[u8],
+        message: impl Publishable,
     ) -> impl Future<Output = Result<Receipt>> + Send {
-        let _ = (key, id, data);
+        let _ = (key, id, message);
         async { Err(needs_deduplication()) }
     }
 
-    /// Sends records at once. By default each goes to [`produce`](Self::produce).
+    /// Sends messages at once. By default each goes to [`produce`](Self::produce).
     fn produce_batch(
         &self,
         key: &str,
-        records: &[&[u8]],
+        messages: &[impl Publishable],
     ) -> impl Future<Output = Result<Receipts>> + Send {
         async move {
             let mut receipts = Vec::new();
-            for data in records {
-                receipts.push(self.produce(key, data).await?);
+            for message in messages {
+                receipts.push(self.produce(key, message).await?);
             }
             Ok(Receipts::from_iter(receipts))
         }
     }
 
-    /// Sends records at once, each under its id. By default each goes to
+    /// Sends messages at once, each under its id. By default each goes to
     /// [`produce_with_id`](Self::produce_with_id).
     fn produce_batch_with_ids(
         &self,
         key: &str,
-        records: &[(u64, &[u8])],
+        messages: &[(u64, impl Publishable)],
     ) -> impl Future<Output = Result<Receipts>> + Send {
         async move {
             let mut receipts = Vec::new();
-            for &(id, data) in records {
-                receipts.push(self.produce_with_id(key, id, data).await?);
+            for (id, message) in messages {
+                receipts.push(self.produce_with_id(key, *id, message).await?);
             }
             Ok(Receipts::from_iter(receipts))
         }

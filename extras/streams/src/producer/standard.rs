@@ -1,6 +1,6 @@
 //! The producer that stores each message at least once.
 
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 
 use super::handle::Handle;
 use super::{Produce, ProducerCounters, Receipt, Receipts};
@@ -27,24 +27,31 @@ use crate::error::Result;
 pub struct Producer(pub(crate) Handle);
 
 impl Producer {
-    /// Takes a message under the next id, and gathers it with others until a count, a size
-    /// or a deadline. It waits only while too much is unconfirmed.
+    /// Adds a message to the current batch, which is sent when it reaches a count, a size or a
+    /// deadline. It waits only while too much is unconfirmed. After an error nothing was taken.
     ///
-    /// Bytes and strings are stored as they are; [`Data`](harewire_codec::message::Data) or
-    /// a [`MessageBuilder`](harewire_codec::message::MessageBuilder) makes an AMQP 1.0
-    /// message. After an error nothing was taken.
+    /// A message that AMQP 0-9-1 consumers [could not read](Publishable::check) is an error. Bare
+    /// bytes and strings do not compile: wrap them in [`Data`](harewire_codec::message::Data), or
+    /// in [`Raw`](harewire_codec::message::Raw) to store them unchanged.
+    ///
+    /// ```compile_fail,E0277
+    /// # async fn run(producer: harewire_streams::Producer) {
+    /// producer.send("text").await;
+    /// # }
+    /// ```
     ///
     /// Safe to cancel: if the future has not completed, the message was not taken.
     #[inline]
-    pub async fn send(&self, message: impl Payload) -> Result<Receipt> {
+    pub async fn send(&self, message: impl Publishable) -> Result<Receipt> {
         self.0.send(None, message).await
     }
 
     /// Waits until there is room for all of `messages`, and sends them at once. One that
-    /// can never fit in a frame is refused alone, in its receipt.
+    /// can never fit in a frame is refused alone, in its receipt. If one fails its
+    /// [check](Publishable::check), none is taken.
     ///
     /// Safe to cancel: if the future has not completed, none was taken.
-    pub async fn send_batch(&self, messages: &[impl Payload]) -> Result<Receipts> {
+    pub async fn send_batch(&self, messages: &[impl Publishable]) -> Result<Receipts> {
         self.0.send_batch(messages).await
     }
 
@@ -85,12 +92,12 @@ impl Producer {
 }
 
 impl Produce for Producer {
-    async fn produce(&self, _: &str, data: &[u8]) -> Result<Receipt> {
-        self.send(data).await
+    async fn produce(&self, _: &str, message: impl Publishable) -> Result<Receipt> {
+        self.send(message).await
     }
 
-    async fn produce_batch(&self, _: &str, records: &[&[u8]]) -> Result<Receipts> {
-        self.0.send_batch(records).await
+    async fn produce_batch(&self, _: &str, messages: &[impl Publishable]) -> Result<Receipts> {
+        self.0.send_batch(messages).await
     }
 
     async fn flush(&self) -> Result<()> {

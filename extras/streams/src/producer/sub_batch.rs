@@ -1,6 +1,6 @@
 //! The producer that packs messages into sub-entries.
 
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 
 use super::handle::Handle;
 use super::{Produce, ProducerCounters, Receipt, Receipts};
@@ -40,7 +40,7 @@ impl SubBatchProducer {
     ///
     /// Safe to cancel: if the future has not completed, the message was not taken.
     #[inline]
-    pub async fn send(&self, message: impl Payload) -> Result<Receipt> {
+    pub async fn send(&self, message: impl Publishable) -> Result<Receipt> {
         self.0.send(None, message).await
     }
 
@@ -48,7 +48,7 @@ impl SubBatchProducer {
     /// can never fit in a frame is refused alone, in its receipt.
     ///
     /// Safe to cancel: if the future has not completed, none was taken.
-    pub async fn send_batch(&self, messages: &[impl Payload]) -> Result<Receipts> {
+    pub async fn send_batch(&self, messages: &[impl Publishable]) -> Result<Receipts> {
         self.0.send_batch(messages).await
     }
 
@@ -89,12 +89,12 @@ impl SubBatchProducer {
 }
 
 impl Produce for SubBatchProducer {
-    async fn produce(&self, _: &str, data: &[u8]) -> Result<Receipt> {
-        self.send(data).await
+    async fn produce(&self, _: &str, message: impl Publishable) -> Result<Receipt> {
+        self.send(message).await
     }
 
-    async fn produce_batch(&self, _: &str, records: &[&[u8]]) -> Result<Receipts> {
-        self.0.send_batch(records).await
+    async fn produce_batch(&self, _: &str, messages: &[impl Publishable]) -> Result<Receipts> {
+        self.0.send_batch(messages).await
     }
 
     async fn flush(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use harewire_client::pace;
-use harewire_codec::Payload;
+use harewire_codec::message::Publishable;
 use harewire_codec::stream::{command, partition_for};
 use harewire_recovery::lock;
 
@@ -95,7 +95,7 @@ impl<P> SuperStreamProducer<P> {
     ///
     /// Safe to cancel if there is one partition. Of several, some may have taken the message after
     /// a cancellation or an error.
-    pub async fn send(&self, key: &str, message: impl Payload) -> Result<Receipt> {
+    pub async fn send(&self, key: &str, message: impl Publishable) -> Result<Receipt> {
         self.send_as(key, None, message).await
     }
 
@@ -126,7 +126,12 @@ impl<P> SuperStreamProducer<P> {
         distinct.fold(ProducerCounters::default(), |sum, partition| sum + partition.counters())
     }
 
-    async fn send_as(&self, key: &str, id: Option<u64>, message: impl Payload) -> Result<Receipt> {
+    async fn send_as(
+        &self,
+        key: &str,
+        id: Option<u64>,
+        message: impl Publishable,
+    ) -> Result<Receipt> {
         let route = self.find(key).await?;
         if let &[index] = route.indexes() {
             return self.partitions[index].send(id, message).await;
@@ -178,28 +183,38 @@ impl SuperStreamProducer<DeduplicatingProducer> {
     /// Like [`send`](Self::send), under an id that must rise within each partition.
     ///
     /// Cancelling does what it does to `send`.
-    pub async fn send_with_id(&self, key: &str, id: u64, message: impl Payload) -> Result<Receipt> {
+    pub async fn send_with_id(
+        &self,
+        key: &str,
+        id: u64,
+        message: impl Publishable,
+    ) -> Result<Receipt> {
         self.send_as(key, Some(checked_id(id)?), message).await
     }
 }
 
 impl<P: Produce> Produce for SuperStreamProducer<P> {
-    async fn produce(&self, key: &str, data: &[u8]) -> Result<Receipt> {
-        self.send(key, data).await
+    async fn produce(&self, key: &str, message: impl Publishable) -> Result<Receipt> {
+        self.send(key, message).await
     }
 
     async fn flush(&self) -> Result<()> {
         Self::flush(self).await
     }
 
-    async fn produce_with_id(&self, key: &str, id: u64, data: &[u8]) -> Result<Receipt> {
-        self.send_as(key, Some(self.partitions[0].checked_id(id)?), data).await
+    async fn produce_with_id(
+        &self,
+        key: &str,
+        id: u64,
+        message: impl Publishable,
+    ) -> Result<Receipt> {
+        self.send_as(key, Some(self.partitions[0].checked_id(id)?), message).await
     }
 
-    async fn produce_batch(&self, key: &str, records: &[&[u8]]) -> Result<Receipts> {
+    async fn produce_batch(&self, key: &str, messages: &[impl Publishable]) -> Result<Receipts> {
         let mut batches = Vec::new();
         for &index in self.find(key).await?.indexes() {
-            batches.push(self.partitions[index].send_batch(records).await?);
+            batches.push(self.partitions[index].send_batch(messages).await?);
         }
         Ok(Receipts::all(batches))
     }
@@ -207,11 +222,11 @@ impl<P: Produce> Produce for SuperStreamProducer<P> {
     async fn produce_batch_with_ids(
         &self,
         key: &str,
-        records: &[(u64, &[u8])],
+        messages: &[(u64, impl Publishable)],
     ) -> Result<Receipts> {
         let mut batches = Vec::new();
         for &index in self.find(key).await?.indexes() {
-            batches.push(self.partitions[index].send_batch_with_ids(records).await?);
+            batches.push(self.partitions[index].send_batch_with_ids(messages).await?);
         }
         Ok(Receipts::all(batches))
     }

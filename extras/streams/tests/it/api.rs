@@ -5,6 +5,8 @@ use std::{fmt::Debug, hash::Hash};
 
 use harewire_streams::*;
 
+use crate::support::data;
+
 fn shared<T: Debug + Send + Sync + Unpin + 'static>() {}
 fn cloned<T: Clone + Debug + Send + Sync + Unpin + 'static>() {}
 fn value<T: Clone + Debug + Eq + Hash + Send + Sync + 'static>() {}
@@ -15,7 +17,7 @@ const _: &[fn()] = &[
     shared::<(Producer, DeduplicatingProducer, SubBatchProducer, Consumer)>,
     shared::<SuperStreamProducer<DeduplicatingProducer>>,
     cloned::<(Environment, EnvironmentBuilder, ProducerBuilder<Producer>, ConsumerBuilder)>,
-    cloned::<(Chunk, Error, PartitionState, Receipt, Receipts, Record, Routing)>,
+    cloned::<(Chunk, Error, PartitionState, Receipt, Receipts, Record, Routing, Token)>,
     cloned::<ConsumerCounters>,
     unwind_safe::<(Receipt, Receipts)>,
     value::<(Assigned, Gap, ProducerCounters, Revoked)>,
@@ -41,21 +43,21 @@ const _: fn(&Environment, &StreamOptions) = |environment, options| {
 };
 
 const _: fn(&Producer, &DeduplicatingProducer, &SubBatchProducer) = |plain, named, packed| {
-    send(async { (plain.send("").await, plain.send_batch(&[""]).await) });
-    send(async { (packed.send("").await, packed.send_batch(&[""]).await) });
-    send(async { (named.send("").await, named.send_with_id(1, "").await) });
+    send(async { (plain.send(data("")).await, plain.send_batch(&[data("")]).await) });
+    send(async { (packed.send(data("")).await, packed.send_batch(&[data("")]).await) });
+    send(async { (named.send(data("")).await, named.send_with_id(1, data("")).await) });
     send(async { (plain.flush().await, named.flush().await, packed.flush().await) });
     send(async { (plain.close().await, named.close().await, packed.close().await) });
-    send(named.send_batch_with_ids(&[(1, "")]));
+    send(named.send_batch_with_ids(&[(1, data(""))]));
     send(named.broker_sequence());
     send(Receipt::from(Outcome::Unknown).outcome());
 };
 
 const _: fn(&SuperStreamProducer<DeduplicatingProducer>) = |producer| {
     send(producer.route(""));
-    send(producer.send("", ""));
-    send(producer.send_with_id("", 1, ""));
-    send(producer.produce("", b""));
+    send(producer.send("", data("")));
+    send(producer.send_with_id("", 1, data("")));
+    send(producer.produce("", data("")));
     send(producer.flush());
     send(producer.close());
 };

@@ -60,7 +60,7 @@ fn a_lingering_batch_leaves() {
                 expect(&mut consumer.open().await.unwrap(), 0..3).await;
             });
             for number in (0..WORK).take_while(|_| !has_seen.load(Relaxed)) {
-                producer.send(number.to_string()).await.unwrap();
+                producer.send(data(&number.to_string())).await.unwrap();
                 work();
             }
             assert!(has_seen.load(Relaxed));
@@ -102,7 +102,7 @@ fn heartbeats_leave_whichever_operation_is_awaited() {
             let environment = builder.connect().await.unwrap();
             let stream = new_stream(&environment).await;
             let producer = environment.producer().open(&stream).await.unwrap();
-            let receipt = producer.send("0").await.unwrap();
+            let receipt = producer.send(data("0")).await.unwrap();
             let consumer = environment.consumer().name("c").stream(&stream, Start::First);
             let consumer = consumer.open().await.unwrap();
             producer.flush().await.unwrap();
@@ -132,7 +132,7 @@ async fn a_sender_that_gives_the_runtime_a_turn_keeps_its_place() {
     let producer = environment.deduplicating_producer("p").open(&stream).await.unwrap();
     for first in (1..400).step_by(20) {
         work();
-        let sends = (first..first + 20).map(|id| producer.send_with_id(id, ""));
+        let sends = (first..first + 20).map(|id| producer.send_with_id(id, data("")));
         futures_util::future::try_join_all(sends).await.unwrap();
     }
     producer.close().await.unwrap();

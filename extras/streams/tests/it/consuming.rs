@@ -102,7 +102,7 @@ async fn a_slow_partition_stalls_only_itself() {
 #[ignore = "needs a broker"]
 async fn filters_are_exact_and_rejected_chunks_return_their_credit() {
     fn tens(message: Message<'_>) -> Option<&[u8]> {
-        message.as_bytes().split_last().map(|(_, tens)| tens)
+        message.data().ok()??.split_last().map(|(_, tens)| tens)
     }
     if !needs(3, 13) {
         return;
@@ -111,7 +111,7 @@ async fn filters_are_exact_and_rejected_chunks_return_their_credit() {
     let stream = new_stream(&environment).await;
     let producer = environment.producer().filter_value(tens).open(&stream).await.unwrap();
     for chunk in [&[10, 20, 1][..], &[21, 31], &[22], &[2], &[23], &[40, 11]] {
-        producer.send_batch(&texts(chunk.iter().copied())).await.unwrap();
+        producer.send_batch(&each_data(&texts(chunk.iter().copied()))).await.unwrap();
         producer.flush().await.unwrap();
     }
     let builder = environment.consumer().credit(1).stream(&stream, Start::First);
@@ -185,7 +185,7 @@ async fn a_wrong_checksum_is_an_error() {
 #[ignore = "needs a broker"]
 async fn filter_values_can_be_computed() {
     fn parity(message: Message<'_>) -> Option<String> {
-        let number: u64 = str::from_utf8(message.as_bytes()).ok()?.parse().ok()?;
+        let number: u64 = str::from_utf8(message.data().ok()??).ok()?.parse().ok()?;
         Some(format!("mod-{}", number % 2))
     }
     if !needs(3, 13) {
@@ -196,7 +196,7 @@ async fn filter_values_can_be_computed() {
     let producer =
         environment.producer().computed_filter_value(parity).open(&stream).await.unwrap();
     for chunk in [&[0, 2][..], &[3, 4], &[5]] {
-        producer.send_batch(&texts(chunk.iter().copied())).await.unwrap();
+        producer.send_batch(&each_data(&texts(chunk.iter().copied()))).await.unwrap();
         producer.flush().await.unwrap();
     }
     let odd =

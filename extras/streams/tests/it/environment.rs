@@ -1,11 +1,15 @@
 //! Managing streams, and reaching nodes.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use harewire_streams::codec::amqp::{exchange, queue};
-use harewire_streams::codec::stream::ResponseCode;
-use harewire_streams::{Environment, ErrorKind, Start, StreamOptions, client};
-use harewire_testbed::{Direction, Relay, shared, unique_name};
+use harewire_streams::codec::stream::{MapBuf, ResponseCode, command};
+use harewire_streams::{
+    Environment, ErrorKind, PartitionState, Start, StreamOptions, Token, client,
+};
+use harewire_testbed::{Cluster, Direction, Relay, shared, unique_name};
+use tokio::task::block_in_place;
 
 use crate::support::*;
 
@@ -190,13 +194,7 @@ async fn a_new_secret_serves_open_and_future_connections() {
         return;
     }
     let (user, relay) = (unique_name("streams"), Relay::to(shared().stream_addr()));
-    let (name, who) = (format!("<<\"{user}\">>"), "<<\"test\">>");
-    let add = format!(
-        r#"rabbit_auth_backend_internal:add_user({name}, <<"old">>, {who}),
-           rabbit_auth_backend_internal:set_permissions({name}, <<"/">>, <<".*">>, <<".*">>, <<".*">>, {who})."#
-    );
-    shared().ctl(&["eval", &add]);
-    let seed = relay.stream_uri().replace("guest:guest", &format!("{user}:old"));
+    let seed = add_user(&user, &relay);
     let (builder, addr) = (Environment::builder().seed(seed.parse().unwrap()), relay.addr());
     let builder = builder.timeout(PATIENCE).map_addresses(move |_| addr.into());
     let (environment, states) = (builder.connect().await.unwrap(), States::default());
@@ -212,12 +210,133 @@ async fn a_new_secret_serves_open_and_future_connections() {
     environment.update_secret("new").await.unwrap();
     let has_it = |wire: &&Vec<u8>| wire.windows(4).any(|bytes| bytes == b"\0new");
     assert_eq!(relay.recorded(Direction::ToServer).iter().filter(has_it).count(), 3);
-    producer.send("0").await.unwrap();
+    producer.send(data("0")).await.unwrap();
     producer.flush().await.unwrap();
     expect(&mut consumer, [0]).await;
     assert_eq!(states.setbacks(&stream), 0);
 
     relay.cut();
-    producer.send("1").await.unwrap();
+    producer.send(data("1")).await.unwrap();
     expect(&mut consumer, [1]).await;
+}
+
+/// The Java client sends `queue-leader-locator=balanced` by default, and our earlier releases sent
+/// no argument (spec/stream.md, "Creating a stream").
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn default_creation_agrees_with_other_clients_in_either_order() {
+    let (environment, (connection, _)) = (direct().await, raw().await);
+    let create = async |name: &str, locator: Option<&str>| {
+        let mut arguments = MapBuf::new();
+        locator.inspect(|locator| arguments.push(("queue-leader-locator", locator)).unwrap());
+        let (stream, arguments) = (name.into(), arguments.view());
+        let created = connection.call(command::Create { correlation_id: 0, stream, arguments });
+        created.await.err().and_then(|error| error.response_code())
+    };
+    for locator in [Some("balanced"), None, Some("client-local"), Some("least-leaders")] {
+        let name = unique_name("streams");
+        assert_eq!(create(&name, locator).await, None);
+        assert!(!environment.create_stream(&name, &StreamOptions::default()).await.unwrap());
+    }
+    let ours = new_stream(&environment).await;
+    assert_eq!(create(&ours, Some("balanced")).await, Some(ResponseCode::STREAM_ALREADY_EXISTS));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a broker"]
+async fn a_node_that_advertises_a_closed_port_is_reached_through_its_seed() {
+    // Nothing listens on the local port of a connected socket, and nothing else can take it.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let socket = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let closed = socket.local_addr().unwrap();
+    let advertise = format!("stream.advertised_port = {}", closed.port());
+    let cluster = block_in_place(|| Cluster::one_node().config(&advertise).start());
+    let (relay, states) = (Relay::to(cluster.node(0).stream_addr()), States::default());
+    let builder = Environment::builder().seed(relay.stream_uri().parse().unwrap());
+    let environment = builder.timeout(PATIENCE).connect().await.unwrap();
+    let stream = new_stream(&environment).await;
+    let builder = environment.consumer().stream(&stream, Start::First).on_state(states.listener());
+    let mut consumer = builder.open().await.unwrap();
+    write(&environment, &stream, 0..2).await;
+    expect(&mut consumer, 0..2).await;
+    assert_eq!((states.node(&stream), states.setbacks(&stream)), (Some(closed.into()), 0));
+
+    // Queries still work, but no new connection gets through the seed.
+    relay.refuse();
+    let mut opening =
+        std::pin::pin!(environment.producer().on_state(states.listener()).open(&stream));
+    tokio::select! {
+        opened = &mut opening => panic!("{opened:?}"),
+        () = until("it has failed", async || states.setbacks(&stream) > 0) => {}
+    }
+    let state = format!("{:?}", states.last(&stream));
+    for words in [&format!("{closed} is the address that this node advertises"), "load_balancer"] {
+        assert!(state.contains(words), "{state}");
+    }
+}
+
+/// Adds a user with the password `old` and every permission, and returns a URI through `relay`.
+fn add_user(user: &str, relay: &Relay) -> String {
+    let (name, who) = (format!("<<\"{user}\">>"), "<<\"test\">>");
+    let add = format!(
+        r#"rabbit_auth_backend_internal:add_user({name}, <<"old">>, {who}),
+           rabbit_auth_backend_internal:set_permissions({name}, <<"/">>, <<".*">>, <<".*">>, <<".*">>, {who})."#
+    );
+    shared().ctl(&["eval", &add]);
+    relay.stream_uri().replace("guest:guest", &format!("{user}:old"))
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a broker"]
+async fn tokens_come_from_a_provider_when_they_age_and_when_they_are_refused() {
+    let (user, relay) = (unique_name("streams"), Relay::to(shared().stream_addr()));
+    let seed = add_user(&user, &relay).replace(":old@", ":unused@");
+    let builder = Environment::builder().seed(seed.parse().unwrap()).timeout(PATIENCE);
+    let broken = builder.clone().token_provider(|| async { Err("no issuer".into()) });
+    assert!(broken.connect().await.unwrap_err().to_string().contains("no issuer"));
+
+    // The first token is short-lived, the second call fails, and later tokens last.
+    let issuer = Arc::new(Mutex::new((0, "old")));
+    let asked = issuer.clone();
+    let builder = builder.token_provider(move || {
+        let (calls, secret) = &mut *asked.lock().unwrap();
+        *calls += 1;
+        std::future::ready(match calls {
+            1 => Ok(Token::new(secret, Duration::from_secs(1))),
+            2 => Err("busy".into()),
+            _ => Ok(Token::new(secret, Duration::MAX)),
+        })
+    });
+    let environment = builder.connect().await.unwrap();
+    let stream = new_stream(&environment).await;
+    let producer = environment.producer().open(&stream).await.unwrap();
+    until("it is renewed", async || issuer.lock().unwrap().0 >= 3).await;
+
+    issuer.lock().unwrap().1 = "new";
+    block_in_place(|| shared().ctl(&["change_password", &user, "new"]));
+    relay.cut();
+    producer.send(data("0")).await.unwrap();
+    soon("it is confirmed", producer.close()).await.unwrap();
+    drop((producer, environment));
+    until("the task has ended", async || Arc::strong_count(&issuer) == 1).await;
+}
+
+/// Code 12 also answers a connection limit (spec/stream.md, "A connection's life").
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a broker"]
+async fn a_refused_virtual_host_is_tried_again() {
+    let (user, relay) = (unique_name("streams"), Relay::to(shared().stream_addr()));
+    let builder = Environment::builder().seed(add_user(&user, &relay).parse().unwrap());
+    let (environment, states) =
+        (builder.timeout(PATIENCE).connect().await.unwrap(), States::default());
+    let stream = new_stream(&environment).await;
+    block_in_place(|| shared().ctl(&["clear_permissions", &user]));
+    let admit = async {
+        until("it has been refused", async || states.setbacks(&stream) > 0).await;
+        let Some(PartitionState::Recovering { cause, .. }) = states.last(&stream) else { panic!() };
+        assert_eq!(cause.client_error().unwrap().kind(), client::ErrorKind::VirtualHostRefused);
+        block_in_place(|| shared().ctl(&["set_permissions", &user, ".*", ".*", ".*"]));
+    };
+    let open = environment.producer().on_state(states.listener()).open(&stream);
+    tokio::join!(open, admit).0.unwrap().close().await.unwrap();
 }

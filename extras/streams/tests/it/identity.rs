@@ -25,7 +25,7 @@ async fn a_stream_that_is_created_again_is_another_stream() {
             environment.consumer().stream(&stream, Start::First).stream(&other, Start::First);
         let mut consumer = builder.on_state(states.listener()).open().await.unwrap();
         for number in 0..3 {
-            producer.send(number.to_string()).await.unwrap();
+            producer.send(data(&number.to_string())).await.unwrap();
             producer.flush().await.unwrap();
             expect(&mut consumer, [number]).await;
         }
@@ -33,7 +33,7 @@ async fn a_stream_that_is_created_again_is_another_stream() {
         // They never see the moment in which it does not exist.
         relay.refuse();
         relay.cut();
-        let pending = producer.send("3").await.unwrap();
+        let pending = producer.send(data("3")).await.unwrap();
         operator.delete_stream(&stream).await.unwrap();
         operator.create_stream(&stream, &StreamOptions::default()).await.unwrap();
         for number in 0..refill {
@@ -45,7 +45,7 @@ async fn a_stream_that_is_created_again_is_another_stream() {
         assert_eq!((error.kind(), error.stream()), (ErrorKind::StreamDeleted, Some(&*stream)));
         assert!(matches!(states.last(&stream), Some(PartitionState::Ended { .. })));
         assert_eq!(pending.outcome().await, Outcome::Refused(ResponseCode::STREAM_DOES_NOT_EXIST));
-        assert_eq!(producer.send("4").await.unwrap_err().kind(), ErrorKind::StreamDeleted);
+        assert_eq!(producer.send(data("4")).await.unwrap_err().kind(), ErrorKind::StreamDeleted);
         write(&operator, &other, 9..10).await;
         expect(&mut consumer, [9]).await;
     };
@@ -131,7 +131,7 @@ enum Quiet {
 async fn a_consumer_that_was_sent_no_chunk_tells_its_stream_from_another() {
     use Quiet::*;
     fn whole(message: Message<'_>) -> Option<&[u8]> {
-        Some(message.as_bytes())
+        message.data().ok()?
     }
     if !needs(3, 13) {
         return;
@@ -140,7 +140,7 @@ async fn a_consumer_that_was_sent_no_chunk_tells_its_stream_from_another() {
         let ((environment, relay), operator) = (relayed().await, direct().await);
         let (stream, states) = (new_stream(&operator).await, States::default());
         let producer = operator.producer().filter_value(whole).open(&stream).await.unwrap();
-        producer.send("unwanted").await.unwrap();
+        producer.send(data("unwanted")).await.unwrap();
         producer.close().await.unwrap();
         let builder = environment.consumer().on_state(states.listener());
         let mut active = None;

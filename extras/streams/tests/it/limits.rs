@@ -58,7 +58,7 @@ async fn opening_waits_out_a_disk_alarm_and_names_it() {
     };
     let open = environment.producer().on_state(states.listener()).open(&stream);
     let producer = tokio::join!(open, clear).0.unwrap();
-    producer.send("1").await.unwrap();
+    producer.send(data("1")).await.unwrap();
     producer.close().await.unwrap();
     if let Some(mut member) = member {
         expect(&mut member, [1]).await;

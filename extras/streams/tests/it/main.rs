@@ -9,6 +9,7 @@ mod groups;
 mod handover;
 mod identity;
 mod limits;
+mod messages;
 mod producing;
 mod recovery;
 mod retention;

@@ -19,20 +19,20 @@ async fn send_gathers_until_a_count_a_size_or_a_deadline() {
     let environment = direct().await;
     let stream = new_stream(&environment).await;
     let patient = || environment.producer().linger(HOUR).confirm_timeout(2 * HOUR);
-    for builder in [patient().batch_size(2), patient().batch_bytes(40), environment.producer()] {
+    for builder in [patient().batch_size(2), patient().batch_bytes(50), environment.producer()] {
         let producer = builder.open(&stream).await.unwrap();
-        let first = producer.send("1").await.unwrap();
-        producer.send("2").await.unwrap();
+        let first = producer.send(data("1")).await.unwrap();
+        producer.send(data("2")).await.unwrap();
         assert_eq!(soon("it is confirmed", first.outcome()).await, Outcome::Confirmed);
         producer.close().await.unwrap();
     }
     let producer = patient().open(&stream).await.unwrap();
-    let mut receipts = producer.send_batch(&["3"]).await.unwrap();
+    let mut receipts = producer.send_batch(&each_data(&["3"])).await.unwrap();
     assert_eq!(
         soon("it is confirmed", receipts.next().unwrap().outcome()).await,
         Outcome::Confirmed
     );
-    let last = producer.send("4").await.unwrap();
+    let last = producer.send(data("4")).await.unwrap();
     drop(producer);
     assert_eq!(soon("dropping drains", last.outcome()).await, Outcome::Confirmed);
     assert_eq!(log(&environment, &stream).await, texts([1, 2, 1, 2, 1, 2, 3, 4]));
@@ -55,18 +55,19 @@ async fn batches_split_by_encoded_size_and_a_message_that_cannot_fit_fails_alone
     let plain = environment.producer().open(&stream).await.unwrap();
     let packed =
         environment.sub_batch_producer(5000, Compression::NONE).open(&stream).await.unwrap();
-    for error in [plain.send(&messages[2000]).await, packed.send(&messages[2000]).await] {
+    for error in [plain.send(data(&messages[2000])).await, packed.send(data(&messages[2000])).await]
+    {
         assert_eq!(error.unwrap_err().kind(), ErrorKind::InvalidInput);
     }
-    let first = (plain.send_batch(&messages).await.unwrap(), plain.close().await);
-    let second = (packed.send_batch(&messages).await.unwrap(), packed.close().await);
+    let first = (plain.send_batch(&each_data(&messages)).await.unwrap(), plain.close().await);
+    let second = (packed.send_batch(&each_data(&messages)).await.unwrap(), packed.close().await);
     for (receipts, closed) in [first, second] {
         let mut expected = vec![Some(Outcome::Confirmed); 4001];
         expected[2000] = Some(Outcome::Refused(ResponseCode::FRAME_TOO_LARGE));
         assert_eq!(Vec::from_iter(receipts.map(|receipt| receipt.try_outcome())), expected);
         assert_eq!(closed.unwrap_err().kind(), ErrorKind::Unconfirmed);
     }
-    assert_eq!(plain.send("late").await.unwrap_err().kind(), ErrorKind::ClosedLocally);
+    assert_eq!(plain.send(data("late")).await.unwrap_err().kind(), ErrorKind::ClosedLocally);
     for wire in relay.recorded(Direction::ToServer) {
         assert!(
             Frames::new(&wire, Side::Client).all(|f| f.unwrap().encoded_len().unwrap() <= 8196)
@@ -84,11 +85,11 @@ async fn a_name_deduplicates_across_producers() {
     for end in [5, 8] {
         let producer = open().await;
         for id in 1..=end {
-            producer.send_with_id(id, id.to_string()).await.unwrap();
+            producer.send_with_id(id, data(&id.to_string())).await.unwrap();
         }
         for id in [0, end - 1, end] {
             assert_eq!(
-                producer.send_with_id(id, "0").await.unwrap_err().kind(),
+                producer.send_with_id(id, data("0")).await.unwrap_err().kind(),
                 ErrorKind::InvalidInput
             );
         }
@@ -100,7 +101,7 @@ async fn a_name_deduplicates_across_producers() {
         (producer.broker_sequence().await.unwrap(), producer.last_confirmed_id()),
         (8, None)
     );
-    producer.send("9").await.unwrap();
+    producer.send(data("9")).await.unwrap();
     producer.close().await.unwrap();
     assert_eq!(producer.last_confirmed_id(), Some(9));
     assert_eq!(log(&environment, &stream).await, texts(1..=9));
@@ -113,9 +114,9 @@ async fn each_record_of_each_compression_has_its_own_offset() {
     for compression in (0..=4).map(Compression) {
         let stream = new_stream(&environment).await;
         let producer = environment.sub_batch_producer(32, compression).open(&stream).await.unwrap();
-        producer.send_batch(&texts(0..70)).await.unwrap();
+        producer.send_batch(&each_data(&texts(0..70))).await.unwrap();
         for text in texts(70..100) {
-            producer.send(text).await.unwrap();
+            producer.send(data(&text)).await.unwrap();
         }
         producer.close().await.unwrap();
         let mut consumer =
@@ -135,13 +136,13 @@ async fn a_full_window_makes_the_sender_wait() {
     let producer = environment.producer().max_unconfirmed(10).open(&stream).await.unwrap();
     relay.stall(Direction::ToClient);
     for text in texts(0..10) {
-        producer.send(text).await.unwrap();
+        producer.send(data(&text)).await.unwrap();
     }
-    assert!(producer.send("cancelled").now_or_never().is_none());
+    assert!(producer.send(data("cancelled")).now_or_never().is_none());
     assert_eq!(producer.unconfirmed(), 10);
     relay.resume(Direction::ToClient);
     for text in texts(10..200) {
-        producer.send(text).await.unwrap();
+        producer.send(data(&text)).await.unwrap();
         assert!(producer.unconfirmed() <= 10);
     }
     producer.flush().await.unwrap();
@@ -155,14 +156,15 @@ async fn a_waiting_batch_is_not_overtaken() {
     let stream = new_stream(&environment).await;
     let producer = environment.producer().max_unconfirmed(10).open(&stream).await.unwrap();
     let large = texts(1..21);
+    let large = each_data(&large);
     relay.stall(Direction::ToClient);
-    producer.send("0").await.unwrap();
+    producer.send(data("0")).await.unwrap();
     let mut batch = std::pin::pin!(producer.send_batch(&large));
     assert!(batch.as_mut().now_or_never().is_none());
-    assert!(producer.send("cancelled").now_or_never().is_none());
+    assert!(producer.send(data("cancelled")).now_or_never().is_none());
     relay.resume(Direction::ToClient);
     let (batch, single) =
-        soon("both are taken", async { tokio::join!(batch, producer.send("21")) }).await;
+        soon("both are taken", async { tokio::join!(batch, producer.send(data("21"))) }).await;
     assert!(batch.is_ok() && single.is_ok());
     producer.flush().await.unwrap();
     assert_eq!(log(&environment, &stream).await, texts(0..22));
@@ -190,15 +192,18 @@ async fn keys_pick_partitions() {
     ] {
         let producer = environment.producer().open_super_stream(&name, routing).await.unwrap();
         for (key, partition) in cases {
-            producer.send(key, key).await.unwrap();
+            producer.send(key, data(key)).await.unwrap();
             let record = next(&mut consumer).await;
             assert_eq!(
-                (record.stream(), record.data()),
+                (record.stream(), &*record.payload()),
                 (&*format!("{name}-{partition}"), key.as_bytes())
             );
         }
         if let Some(key) = nowhere {
-            assert_eq!(producer.send(key, "").await.unwrap_err().kind(), ErrorKind::Unroutable);
+            assert_eq!(
+                producer.send(key, data("")).await.unwrap_err().kind(),
+                ErrorKind::Unroutable
+            );
         }
         producer.close().await.unwrap();
     }
@@ -217,17 +222,21 @@ async fn a_batch_with_ids_is_taken_whole_or_not_at_all() {
     let stream = new_stream(&environment).await;
     let open = async || environment.deduplicating_producer("p").open(&stream).await.unwrap();
     let (producer, large) = (open().await, "x".repeat(1 << 20));
-    for batch in [[(0, "0"), (1, "1")], [(2, "2"), (2, "2")], [(1, "1"), (2, &large)]] {
+    for batch in [
+        [(0, data("0")), (1, data("1"))],
+        [(2, data("2")), (2, data("2"))],
+        [(1, data("1")), (2, data(&large))],
+    ] {
         let error = producer.send_batch_with_ids(&batch).await.unwrap_err();
         assert_eq!((error.kind(), producer.counters().sent), (ErrorKind::InvalidInput, 0));
     }
-    let receipts = producer.send_batch_with_ids(&[(1, "1"), (5, "5")]).await.unwrap();
-    assert!(producer.send_batch_with_ids(&[(5, "5")]).await.is_err());
+    let receipts = producer.send_batch_with_ids(&[(1, data("1")), (5, data("5"))]).await.unwrap();
+    assert!(producer.send_batch_with_ids(&[(5, data("5"))]).await.is_err());
     producer.close().await.unwrap();
     assert_eq!(Vec::from_iter(receipts.map(|r| r.try_outcome())), [Some(Outcome::Confirmed); 2]);
 
     let producer = open().await;
-    producer.send_batch_with_ids(&[(5, "5"), (6, "6")]).await.unwrap();
+    producer.send_batch_with_ids(&[(5, data("5")), (6, data("6"))]).await.unwrap();
     producer.close().await.unwrap();
     assert_eq!(log(&environment, &stream).await, texts([1, 5, 6]));
 }
@@ -259,9 +268,9 @@ async fn a_partition_with_two_keys_counts_twice_for_a_hash_and_is_read_once() {
     let producer = environment.deduplicating_producer("p");
     let producer = producer.open_super_stream(&name, Routing::hash()).await.unwrap();
     for (key, index) in [("a", 1), ("ab", 0), ("order-12345", 2)] {
-        producer.send(key, key).await.unwrap();
+        producer.send(key, data(key)).await.unwrap();
         let record = next(&mut consumer).await;
-        assert_eq!((record.stream(), record.data()), (&*listed[index], key.as_bytes()));
+        assert_eq!((record.stream(), &*record.payload()), (&*listed[index], key.as_bytes()));
     }
     producer.close().await.unwrap();
     assert_eq!(producer.counters().confirmed, 3);

@@ -126,8 +126,8 @@ async fn lost_confirms_are_resent_and_only_a_name_keeps_them_from_repeating() {
     let control = environment.producer().open(&plain).await.unwrap();
     relay.stall(ToClient);
     for text in texts(0..5) {
-        exact.send(&text).await.unwrap();
-        control.send(&text).await.unwrap();
+        exact.send(data(&text)).await.unwrap();
+        control.send(data(&text)).await.unwrap();
     }
     for stream in [&named, &plain] {
         let mut consumer = reader.consumer().stream(stream, Start::First).open().await.unwrap();
@@ -135,8 +135,8 @@ async fn lost_confirms_are_resent_and_only_a_name_keeps_them_from_repeating() {
     }
     relay.cut();
     relay.resume(ToClient);
-    exact.send("5").await.unwrap();
-    control.send("5").await.unwrap();
+    exact.send(data("5")).await.unwrap();
+    control.send(data("5")).await.unwrap();
     exact.close().await.and(control.close().await).unwrap();
     for counters in [exact.counters(), control.counters()] {
         let ProducerCounters { sent, confirmed, in_flight, resent, recoveries, .. } = counters;
@@ -157,14 +157,14 @@ async fn silence_ends_in_unknown_and_stops_a_deduplicating_producer() {
     let exact = exact.open(&stream).await.unwrap();
     let plain = environment.producer().confirm_timeout(limit).open(&stream).await.unwrap();
     relay.stall(ToServer);
-    for receipt in [exact.send_with_id(1, "1").await, plain.send("1").await] {
+    for receipt in [exact.send_with_id(1, data("1")).await, plain.send(data("1")).await] {
         assert_eq!(soon("it expires", receipt.unwrap().outcome()).await, Outcome::Unknown);
     }
-    assert_eq!(exact.send_with_id(2, "2").await.unwrap_err().kind(), ErrorKind::Unconfirmed);
+    assert_eq!(exact.send_with_id(2, data("2")).await.unwrap_err().kind(), ErrorKind::Unconfirmed);
     assert_eq!(exact.last_confirmed_id(), None);
     assert_eq!(plain.flush().await.unwrap_err().kind(), ErrorKind::Unconfirmed);
     assert_eq!((plain.counters().unknown, plain.counters().confirmed), (1, 0));
-    plain.send("2").await.unwrap();
+    plain.send(data("2")).await.unwrap();
 }
 
 #[tokio::test]

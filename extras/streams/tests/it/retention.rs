@@ -80,7 +80,7 @@ async fn a_forgotten_name_is_told_from_a_replaced_stream() {
         relay.record();
         let producer = environment.deduplicating_producer("idle").on_state(states.listener());
         let producer = producer.open(&stream).await.unwrap();
-        producer.send("1").await.unwrap();
+        producer.send(data("1")).await.unwrap();
         producer.flush().await.unwrap();
         passed(&relay, harewire_testbed::Direction::ToClient, &frame(0x800c, 1)).await;
         until("it has looked at a chunk", async || relay.open_connections() == 2).await;
@@ -94,7 +94,7 @@ async fn a_forgotten_name_is_told_from_a_replaced_stream() {
             let other = async |name: usize| {
                 let other = operator.deduplicating_producer(&name.to_string());
                 let other = other.open(&stream).await.unwrap();
-                other.send("0").await.unwrap();
+                other.send(data("0")).await.unwrap();
                 other.close().await.unwrap();
             };
             join_all((0..255).map(other)).await;
@@ -106,7 +106,7 @@ async fn a_forgotten_name_is_told_from_a_replaced_stream() {
         })
         .await;
         relay.accept();
-        producer.send("2").await.unwrap();
+        producer.send(data("2")).await.unwrap();
         let closed =
             soon("it has an outcome", producer.close()).await.map_err(|error| error.kind());
         assert_eq!(closed, if is_replaced { Err(ErrorKind::StreamDeleted) } else { Ok(()) });

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use harewire_streams::codec::message::Data;
+use harewire_streams::codec::message::{Publishable, Raw};
 use harewire_streams::{Error, ErrorKind, Outcome, Produce, Receipt, Routing, StreamOptions};
 use harewire_testbed::unique_name;
 
@@ -10,11 +10,11 @@ use crate::support::*;
 
 /// Sends the numbers below 4, and those below 7 if the producer takes ids.
 async fn application(producer: &impl Produce) -> Result<bool, Error> {
-    producer.produce("k", b"0").await?;
-    producer.produce_message("k", Data(b"1")).await?;
-    assert_eq!(producer.produce_batch("k", &[b"2", b"3"]).await?.len(), 2);
-    let takes_ids = producer.produce_with_id("k", 10, b"4").await.is_ok();
-    let batch = producer.produce_batch_with_ids("k", &[(11, b"5"), (12, b"6")]).await;
+    producer.produce("k", data("0")).await?;
+    producer.produce("k", Raw(b"1")).await?;
+    assert_eq!(producer.produce_batch("k", &[Raw(b"2"), Raw(b"3")]).await?.len(), 2);
+    let takes_ids = producer.produce_with_id("k", 10, data("4")).await.is_ok();
+    let batch = producer.produce_batch_with_ids("k", &[(11, data("5")), (12, data("6"))]).await;
     assert_eq!(batch.map(|receipts| receipts.len()).ok(), takes_ids.then_some(2));
     producer.close().await.map(|()| takes_ids)
 }
@@ -29,7 +29,10 @@ async fn every_producer_serves_through_the_trait() {
             (producer.counters().confirmed, producer.last_confirmed_id()),
             (count, Some(last))
         );
-        assert_eq!(producer.produce("k", b"").await.unwrap_err().kind(), ErrorKind::ClosedLocally);
+        assert_eq!(
+            producer.produce("k", data("")).await.unwrap_err().kind(),
+            ErrorKind::ClosedLocally
+        );
         assert_eq!(log(&direct().await, stream).await, texts(0..count));
     }
     let environment = direct().await;
@@ -49,8 +52,10 @@ async fn every_producer_serves_through_the_trait() {
 async fn an_application_can_bring_a_stand_in() {
     struct Recorder(Mutex<Vec<Vec<u8>>>);
     impl Produce for Recorder {
-        async fn produce(&self, _: &str, record: &[u8]) -> Result<Receipt, Error> {
-            self.0.lock().unwrap().push(record.into());
+        async fn produce(&self, _: &str, message: impl Publishable) -> Result<Receipt, Error> {
+            let mut record = Vec::new();
+            message.encode_payload(&mut record)?;
+            self.0.lock().unwrap().push(record);
             Ok(Outcome::Unknown.into())
         }
 
@@ -60,8 +65,8 @@ async fn an_application_can_bring_a_stand_in() {
     }
     let recorder = Recorder(Mutex::default());
     assert_eq!(application(&recorder).await.unwrap_err().to_string(), "as planned");
-    assert_eq!(*recorder.0.lock().unwrap(), [&b"0"[..], b"\0Su\xa0\x011", b"2", b"3"]);
-    assert_eq!(recorder.produce("", b"a").await.unwrap().outcome().await, Outcome::Unknown);
+    assert_eq!(*recorder.0.lock().unwrap(), [&b"\0Su\xa0\x010"[..], b"1", b"2", b"3"]);
+    assert_eq!(recorder.produce("", data("a")).await.unwrap().outcome().await, Outcome::Unknown);
 }
 
 #[tokio::test]

@@ -83,10 +83,16 @@ pub(crate) fn needs(major: u32, minor: u32) -> bool {
 pub(crate) async fn write(environment: &Environment, stream: &str, numbers: Range<u64>) {
     let producer = environment.sub_batch_producer(u16::MAX, Default::default()).open(stream);
     let producer = producer.await.unwrap();
-    let texts = Vec::from_iter(numbers.map(|number| number.to_string()));
-    let messages = Vec::from_iter(texts.iter().map(|text| Data(text.as_bytes())));
-    producer.send_batch(&messages).await.unwrap();
+    producer.send_batch(&each_data(&texts(numbers))).await.unwrap();
     producer.close().await.unwrap();
+}
+
+pub(crate) fn data(text: &str) -> Data<'_> {
+    Data(text.as_bytes())
+}
+
+pub(crate) fn each_data(texts: &[impl AsRef<str>]) -> Vec<Data<'_>> {
+    texts.iter().map(|text| data(text.as_ref())).collect()
 }
 
 pub(crate) fn number(record: &Record) -> u64 {

@@ -29,7 +29,7 @@ async fn discovered_nodes_are_reached_over_tls_and_again_after_a_cut() {
     let mut consumer = environment.consumer().stream(&stream, Start::First).open().await.unwrap();
     for round in [0..500, 500..1000] {
         for text in texts(round.clone()) {
-            producer.send(text).await.unwrap();
+            producer.send(data(&text)).await.unwrap();
         }
         producer.flush().await.unwrap();
         expect(&mut consumer, round).await;

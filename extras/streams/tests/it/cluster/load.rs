@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use harewire_streams::codec::message::Raw;
 use harewire_streams::codec::stream::Compression;
 use harewire_streams::{
     DeduplicatingProducer, Environment, Outcome, Producer, ProducerBuilder, Receipt, Record,
@@ -58,7 +59,7 @@ impl Load {
     pub(super) async fn send(&self, kind: usize, partition: usize) -> Receipt {
         let number = self.sent[kind][partition].fetch_add(1, Relaxed);
         let message = [&[kind as u8][..], &number.to_be_bytes(), MARKER, b"."].concat();
-        let key = partition.to_string();
+        let (key, message) = (partition.to_string(), Raw(&message));
         match kind {
             0 => self.deduplicating.send_with_id(&key, number + 1, message).await,
             1 => self.standard.send(&key, message).await,
