@@ -66,11 +66,6 @@ impl Error {
         Self { cause: Some(cause.into()), ..error }
     }
 
-    pub(crate) fn connection(cause: harewire_client::Error) -> Self {
-        let error = Self::new(ErrorKind::Connection, &cause);
-        Self { cause: Some(Arc::new(cause)), ..error }
-    }
-
     pub(crate) fn and(self, more: impl fmt::Display) -> Self {
         Self { message: format!("{}; {more}", self.message), ..self }
     }
@@ -107,6 +102,13 @@ impl Error {
         self.client_error().is_none_or(|cause| {
             cause.is_transient() || cause.reply_code() == Some(ReplyCode::NOT_FOUND)
         })
+    }
+}
+
+impl From<harewire_client::Error> for Error {
+    fn from(cause: harewire_client::Error) -> Self {
+        let error = Self::new(ErrorKind::Connection, &cause);
+        Self { cause: Some(Arc::new(cause)), ..error }
     }
 }
 

@@ -49,14 +49,15 @@ pub enum Notice {
         /// How many of its rows the sink gets, and will get again in the next run.
         rows: usize,
     },
-    /// A line of the input to [`insert_from`](crate::Writer::insert_from) may not be meant as it is
-    /// read, as with a spreadsheet's empty row. Given for the first ten.
+    /// [`insert_from`](crate::Writer::insert_from) has left out rows that are not data.
     #[non_exhaustive]
-    DoubtfulLine {
-        /// Its number, from 1.
-        line: u64,
-        /// What is doubtful, and what becomes of it.
-        reason: String,
+    LeftOut {
+        /// The rows above the header that have text.
+        title_rows: u64,
+        /// The rows that have only separators.
+        empty_rows: u64,
+        /// The blank lines in TSV of one column, where they could be empty strings.
+        blank_lines: u64,
     },
 }
 
@@ -77,7 +78,7 @@ pub struct Unparsable {
 impl Notice {
     pub(crate) fn tell(&self, table: &str, report: &Report) {
         match self {
-            Self::Recovered => tracing::info!(table, "{self}"),
+            Self::Recovered | Self::LeftOut { .. } => tracing::info!(table, "{self}"),
             _ => tracing::warn!(table, "{self}"),
         }
         report(self);
@@ -98,7 +99,18 @@ impl fmt::Display for Notice {
                 f,
                 "stopped inside a message, which stays queued: {rows} of its rows will come again"
             ),
-            Self::DoubtfulLine { line, reason } => write!(f, "line {line}: {reason}"),
+            Self::LeftOut { title_rows, empty_rows, blank_lines } => {
+                let counts = [
+                    (title_rows, "title row", ""),
+                    (empty_rows, "empty row", " (keep_empty_rows keeps those in the data)"),
+                    (blank_lines, "blank line", " (num_columns=1 keeps them as values)"),
+                ];
+                let parts =
+                    counts.iter().filter(|(count, ..)| **count > 0).map(|(count, what, cure)| {
+                        format!("{count} {what}{}{cure}", if **count == 1 { "" } else { "s" })
+                    });
+                write!(f, "left out {}", parts.collect::<Vec<_>>().join(" and "))
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ impl Publisher {
         is_transactional: bool,
         timeout: Duration,
     ) -> Result<Self> {
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
+        let channel = connection.open_channel().await?;
         // These tell of the channels that declared. If the connection has ended, the next call says so.
         while events.try_next().is_some() {}
         let unconfirmed = if is_transactional {
@@ -85,7 +85,7 @@ impl Publisher {
     }
 
     pub(crate) async fn close(self) -> Result<()> {
-        self.connection.close().await.map_err(Error::connection)
+        self.connection.close().await.map_err(Error::from)
     }
 
     async fn commit(&mut self) -> Result<()> {
@@ -122,7 +122,7 @@ impl Publisher {
             Some(Event::ChannelClosed { channel, cause, .. }) if channel == self.channel.id() => {
                 Err(explain(cause))
             }
-            Some(Event::Closed(cause)) => Err(Error::connection(cause)),
+            Some(Event::Closed(cause)) => Err(Error::from(cause)),
             Some(_) => Ok(()),
             None => Err(Error::new(ErrorKind::Connection, "the connection has ended")),
         }
@@ -146,6 +146,6 @@ fn explain(cause: harewire_client::Error) -> Error {
         Some(ReplyCode::PRECONDITION_FAILED) => {
             Error::caused(ErrorKind::Refused, "the broker refused a message", cause.into())
         }
-        _ => Error::connection(cause),
+        _ => Error::from(cause),
     }
 }

@@ -70,13 +70,22 @@ impl Emitter {
     pub(super) fn write(&self, rows: &Rows, out: &mut dyn Write) -> io::Result<()> {
         // With room to spare, a write ends at the end of a row, so `kill -9` seldom tears one.
         let mut out = BufWriter::with_capacity(2 * PIECE_SIZE, out);
-        let mut origins = rows.origins().iter();
+        let (mut origins, mut new_id) = (rows.origins().iter(), String::new());
         let written = rows.iter().try_for_each(|row| {
             if self.emit == Emit::Rows {
                 out.write_all(row)?;
                 out.write_all(self.settings.row_delimiter.as_slice())?;
             } else if self.emit == Emit::Envelope {
-                self.envelope(row, origins.next().expect("one for each row"), &mut out)?;
+                let origin = origins.next().expect("one for each row");
+                if origin.message_id.is_none() && origin.row_number == 1 {
+                    new_id = self.new_id()?;
+                }
+                self.envelope(
+                    row,
+                    origin.message_id.unwrap_or(new_id.as_bytes()),
+                    origin,
+                    &mut out,
+                )?;
             } else {
                 self.json(row, &mut out)?;
                 out.write_all(b"\n")?;
@@ -89,14 +98,28 @@ impl Emitter {
         written
     }
 
-    fn envelope(&self, row: &[u8], origin: Origin<'_>, out: &mut impl Write) -> io::Result<()> {
-        if origin.message_id.is_none() {
-            self.missing_id.call_once(|| {
-                say("warning: a message has no message_id, so a table that drops repeats by it would drop other rows too");
-            });
-        }
+    /// An id for a message that has none. It is random, because messages with equal content are
+    /// still different messages.
+    fn new_id(&self) -> io::Result<String> {
+        self.missing_id.call_once(|| {
+            say(
+                "note: a message has no message_id, so it gets a new one each time it is delivered",
+            );
+        });
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(format!("harewire-{:032x}", u128::from_ne_bytes(random)))
+    }
+
+    fn envelope(
+        &self,
+        row: &[u8],
+        id: &[u8],
+        origin: Origin<'_>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         out.write_all(br#"{"message_id":"#)?;
-        serde_json::to_writer(&mut *out, &origin.message_id.map(Text::of))?;
+        serde_json::to_writer(&mut *out, &Text::of(id))?;
         write!(out, r#","row_number":{},"routing_key":"#, origin.row_number)?;
         serde_json::to_writer(&mut *out, &Text::of(origin.routing_key))?;
         write!(out, r#","redelivered":{},"row":"#, origin.redelivered)?;

@@ -26,8 +26,8 @@ pub(super) struct Flags {
     #[arg(long, value_name = "NAME")]
     exchange_name: String,
 
-    /// direct, fanout, topic, headers or consistent_hash. Without it, publishers choose a shard
-    /// with a routing key from 1 to the number of shards
+    /// direct, fanout, topic, headers or consistent_hash. Without it, the table gets every
+    /// message, and a routing key from 1 to the number of shards chooses a shard
     #[arg(long, value_name = "TYPE")]
     #[arg(value_parser = Offer(&["direct", "fanout", "topic", "headers", "consistent_hash"]), hide_possible_values = true)]
     exchange_type: Option<String>,
@@ -54,7 +54,8 @@ pub(super) struct Flags {
     #[arg(long, value_name = "N")]
     num_columns: Option<String>,
 
-    /// The header row of CSV or TSV, with commas between the names. It is left out of the data
+    /// The columns of CSV or TSV, with commas between the names. A header row is left out, and shows
+    /// how a file was saved
     #[arg(long, value_name = "LIST")]
     column_names: Option<String>,
 
@@ -104,7 +105,11 @@ pub(super) struct Flags {
     #[arg(long, value_name = "N", help_heading = INSERTING)]
     rows_per_message: Option<String>,
 
-    /// Leave out rows that have only separators, as a spreadsheet saves its empty rows
+    /// Keep rows that have only separators, as a spreadsheet saves its empty rows
+    #[arg(long, help_heading = INSERTING)]
+    keep_empty_rows: bool,
+
+    /// Leave such rows out of TSV that has no header too
     #[arg(long, help_heading = INSERTING)]
     skip_empty_rows: bool,
 }
@@ -166,6 +171,7 @@ impl Flags {
             }
         }
         settings.transactional_channel = self.transactional_channel;
+        settings.keep_empty_rows = self.keep_empty_rows;
         settings.skip_empty_rows = self.skip_empty_rows;
         settings.check().map(|()| settings)
     }

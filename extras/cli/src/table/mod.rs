@@ -11,7 +11,7 @@ use crate::report::say;
 
 fn report(notice: &Notice) {
     match notice {
-        Notice::Recovered { .. } => say(format_args!("note: {notice}")),
+        Notice::Recovered { .. } | Notice::LeftOut { .. } => say(format_args!("note: {notice}")),
         _ => say(format_args!("warning: {notice}")),
     }
 }

@@ -23,7 +23,7 @@ const STRAY: &str = "text follows a closing quote; double a quote that is part o
 /// assert_eq!(csv.whole_rows_len(b"1,a\n2,\"b\nc"), 4);
 /// # Ok::<(), harewire_ingest::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Csv {
     pub(super) separator: u8,
     pub(super) delimiter: u8,
@@ -104,6 +104,21 @@ impl Csv {
     pub(super) fn field_len(self, row: &[u8]) -> usize {
         let quoted = quoted_len(row).unwrap_or(0);
         memchr(self.separator, &row[quoted..]).map_or(row.len(), |len| quoted + len)
+    }
+
+    /// Appends a field. It is quoted if it must be, or if it `was_quoted` and databases read it
+    /// differently without quotes: as a null, trimmed, or with quotes or escapes of their own.
+    pub(super) fn write(self, text: &str, was_quoted: bool, row: &mut String) {
+        let specials = [self.separator, self.delimiter, b'\r', b'\n'];
+        let is_delicate = matches!(text, "" | "NULL")
+            || text.trim() != text
+            || text.contains(['"', '\\'])
+            || text.starts_with(['\'', '\u{feff}']);
+        if was_quoted && is_delicate || text.bytes().any(|byte| specials.contains(&byte)) {
+            row.extend(["\"", &text.replace('"', "\"\""), "\""]);
+        } else {
+            row.push_str(text);
+        }
     }
 
     /// Whether a closing quote may stand before `rest`.

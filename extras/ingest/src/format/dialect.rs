@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use super::csv::{Csv, unquote};
 use super::escapes::Escapes;
+use super::fault::Fault;
 use crate::Settings;
 
 /// A null in both formats. The same text is quoted in CSV, and escaped in TSV.
 pub(crate) const NULL: &str = r"\N";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
     Csv(Csv),
     Tsv(Escapes),
@@ -26,6 +27,35 @@ impl Dialect {
         match self {
             Self::Csv(Csv { separator, .. }) | Self::Tsv(Escapes { separator, .. }) => separator,
         }
+    }
+
+    pub(super) fn delimiter(self) -> u8 {
+        match self {
+            Self::Csv(Csv { delimiter, .. }) | Self::Tsv(Escapes { delimiter, .. }) => delimiter,
+        }
+    }
+
+    /// The length of the row that `text` starts with, or `None` if it may go on.
+    #[inline]
+    pub(super) fn row_len(
+        self,
+        text: &str,
+        ends_at_cr: bool,
+        is_last: bool,
+    ) -> Result<Option<usize>, Fault> {
+        match self {
+            Self::Csv(csv) => csv.row_len(text.as_bytes(), is_last),
+            Self::Tsv(escapes) => escapes.row_len(text, ends_at_cr, is_last),
+        }
+    }
+
+    /// The start of `text` up to and with the first delimiter, whatever is quoted or escaped.
+    pub(super) fn line(self, text: &str, is_last: bool) -> Option<&str> {
+        let delimiter = char::from(self.delimiter());
+        let end = text.find(|c| c == delimiter || c == '\r' && delimiter == '\n');
+        let Some(end) = end else { return (is_last && !text.is_empty()).then_some(text) };
+        let len = if text[end..].starts_with("\r\n") { 2 } else { 1 };
+        Some(&text[..end + len])
     }
 
     pub(super) fn is_csv(self) -> bool {

@@ -15,7 +15,7 @@ const BOM: char = '\u{feff}';
 const UNKNOWN: &str = "a backslash starts no known escape; double it, or for text that is quoted \
                        and not escaped set format to CSV and field_separator to \\t";
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Escapes {
     pub(crate) separator: u8,
     pub(crate) delimiter: u8,

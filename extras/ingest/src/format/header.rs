@@ -1,16 +1,91 @@
-//! Recognising a header row. It is known by its names and not by its place, so a message may come
-//! with or without one, and files may be joined.
+//! Recognising a header row by its names, and what it shows about the rows below it.
 
-use super::dialect::Dialect;
+use super::csv::Csv;
+use super::dialect::{Dialect, NULL};
+use super::width::SEPARATORS;
 
-/// Whether `row` is exactly `names`. It is an error if it has them in another order or case, since
-/// fields are taken by position.
+/// How the rows of a file were saved.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub(super) dialect: Dialect,
+    /// For each of the table's columns, its place in the file.
+    places: Vec<usize>,
+    /// Whether spaces pad the fields.
+    is_spaced: bool,
+    /// Whether the rows are in the table's form already.
+    pub(super) is_plain: bool,
+}
+
+impl Layout {
+    /// Returns the layout that `row` shows, if it has each of `names` and nothing else.
+    pub(super) fn of(row: &str, table: Dialect, names: &[String]) -> Option<Self> {
+        dialects(table).find_map(|dialect| {
+            let found = names_in(row, dialect);
+            let mut places = Vec::new();
+            for name in names {
+                let is_free = |at: &usize| !places.contains(at);
+                let free = || (0..found.len()).filter(is_free);
+                let exact = free().find(|&at| found[at] == *name);
+                places.push(exact.or_else(|| free().find(|&at| is_same(&found[at], name)))?);
+            }
+            let is_extra = |at| !places.contains(&at) && !found[at].is_empty();
+            if (0..found.len()).any(is_extra) {
+                return None;
+            }
+            let is_spaced = dialect.fields(row).any(|field| field.trim_matches(' ') != field);
+            let is_in_order = places.iter().copied().eq(0..found.len());
+            let is_plain = dialect == table && is_in_order && !is_spaced && !row.contains('"');
+            Some(Self { dialect, places, is_spaced, is_plain })
+        })
+    }
+
+    /// Replaces `out` with `row` in the table's form.
+    pub(super) fn rewrite(
+        &self,
+        row: &str,
+        table: Dialect,
+        out: &mut String,
+    ) -> Result<(), String> {
+        let mut fields: Vec<_> = self.dialect.fields(row).map(Some).collect();
+        out.clear();
+        for (column, &place) in self.places.iter().enumerate() {
+            let Some(field) = fields.get_mut(place).and_then(Option::take) else {
+                return Err(format!("the row ends before field {}", place + 1));
+            };
+            out.extend((column > 0).then_some(char::from(table.separator())));
+            let field = if self.is_spaced { field.trim_matches(' ') } else { field };
+            match table {
+                _ if field == NULL => out.push_str(NULL),
+                Dialect::Csv(csv) => {
+                    csv.write(&self.dialect.text(field), field.starts_with('"'), out)
+                }
+                // Nested values have escapes of their own, which unescaping would not restore.
+                Dialect::Tsv(_) if self.dialect == table => out.push_str(field),
+                Dialect::Tsv(escapes) => escapes.escape(&self.dialect.text(field), out),
+            }
+        }
+        match fields.iter().position(|field| field.is_some_and(|it| !is_blank(it))) {
+            Some(at) => {
+                Err(format!("field {} has a value, and the header has no name for it", at + 1))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether a message's `row` is the header. Fields are taken by position there, so a header in any
+/// other form is an error.
 #[inline]
-pub(super) fn is_header(row: &str, dialect: Dialect, names: &[String]) -> Result<bool, String> {
-    let fields = || dialect.fields(row).map(|field| field.trim_matches([' ', '"']));
+pub(super) fn is_header(row: &str, table: Dialect, names: &[String]) -> Result<bool, String> {
+    let fields = || table.fields(row).map(|field| field.trim_matches([' ', '"']));
     let is_name = |field: &str| names.iter().any(|name| name.eq_ignore_ascii_case(field));
     if names.is_empty() || !fields().all(is_name) {
         return Ok(false);
+    }
+    if !table.is_csv() && row.contains('"') {
+        return Err("the header is quoted, and TSV has no quotes; set format to CSV and \
+                    field_separator to \\t"
+            .into());
     }
     if fields().eq(names.iter().map(String::as_str)) {
         return Ok(true);
@@ -19,4 +94,45 @@ pub(super) fn is_header(row: &str, dialect: Dialect, names: &[String]) -> Result
         return Err(format!("the header is {row:?}, but column_names is {:?}", names.join(",")));
     }
     Ok(false)
+}
+
+/// Fails if `row`, which is not the header, has at least half of `names` or nothing but names.
+pub(super) fn resembles_header(row: &str, table: Dialect, names: &[String]) -> Result<(), String> {
+    let has = |all: &[String], one: &String| all.iter().any(|it| is_same(it, one));
+    for mut found in dialects(table).map(|dialect| names_in(row, dialect)) {
+        found.retain(|name| !name.is_empty());
+        let missing: Vec<_> = names.iter().filter(|name| !has(&found, name)).collect();
+        let unknown = found.iter().find(|name| !has(names, name));
+        let why = match (unknown, missing.first()) {
+            _ if found.is_empty() || unknown.is_some() && 2 * missing.len() > names.len() => {
+                continue;
+            }
+            (Some(name), _) => format!("has the unknown column {name:?}"),
+            (None, Some(name)) => format!("lacks the column {name:?}"),
+            (None, None) => "has a column twice".into(),
+        };
+        return Err(format!("the header {why}; column_names is {:?}", names.join(",")));
+    }
+    Ok(())
+}
+
+pub(super) fn is_blank(field: &str) -> bool {
+    field.bytes().all(|byte| byte == b' ')
+}
+
+/// The dialects that a file for the table may be in, with the table's own first.
+fn dialects(table: Dialect) -> impl Iterator<Item = Dialect> {
+    let delimiter = table.delimiter();
+    let separators = [table.separator()].into_iter().chain(SEPARATORS);
+    let quoted =
+        separators.filter(move |&it| it != delimiter).map(move |it| Csv::new(it, delimiter));
+    [table].into_iter().chain(quoted.map(Dialect::Csv))
+}
+
+fn names_in(row: &str, dialect: Dialect) -> Vec<String> {
+    dialect.fields(row).map(|field| dialect.text(field.trim()).trim().to_owned()).collect()
+}
+
+fn is_same(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }

@@ -58,5 +58,17 @@ fn locate(error: &serde_json::Error, text: &str, start: usize) -> Fault {
     let place = format!(" at line {} column {}", error.line(), error.column());
     // Column 0 means the line break that ends the line before.
     let offset = (line_start + error.column()).saturating_sub(1).max(start);
+    for word in ["NaN", "nan", "Infinity", "inf"] {
+        // The parser takes `nan` for a misspelt `null`, and so points at its second letter.
+        let at = offset.saturating_sub(usize::from(word == "nan"));
+        if error.is_syntax()
+            && text.as_bytes().get(at..).is_some_and(|it| it.starts_with(word.as_bytes()))
+        {
+            return Fault::new(
+                at,
+                format!("JSON has no {word}; write null or a string in its place"),
+            );
+        }
+    }
     Fault::new(offset, message.strip_suffix(&place).unwrap_or(&message))
 }

@@ -7,6 +7,8 @@ mod dialect;
 mod escapes;
 mod fault;
 mod fields;
+#[cfg(test)]
+mod file_tests;
 mod header;
 mod json;
 mod raw;
@@ -21,7 +23,6 @@ pub use self::csv::Csv;
 pub(crate) use self::dialect::{Dialect, NULL};
 pub(crate) use self::escapes::Escapes;
 pub(crate) use self::fault::{Fault, count_lines};
-pub(crate) use self::sheet::LOOK_AHEAD;
 pub(crate) use self::splitter::Splitter;
 
 /// The byte-order mark, which is passed over at the start of any row.

@@ -1,187 +1,170 @@
-//! Noticing what a person or a spreadsheet has put around the data of a file.
+//! Reading a file as a person or a spreadsheet saved it.
 //!
-//! A spreadsheet pads every line to the width of the table, so a title or an empty row has the
-//! right number of fields. Messages are not looked at in this way: programs write those.
+//! The header row shows the file's separator, quoting and column order, and the rows below it are
+//! rewritten in the table's form. Messages are not read in this way, because programs write those.
 
 use super::dialect::Dialect;
 use super::fault::Fault;
-use crate::Settings;
+use super::header::{Layout, is_blank, resembles_header};
+use super::width::SEPARATORS;
+use crate::{Notice, Settings};
 
-/// How many rows may stand above a header for them to be taken for a title.
-pub(crate) const LOOK_AHEAD: usize = 20;
-/// A file can have any number of doubtful rows, and the first few make the point.
-const MAX_DOUBTS: usize = 10;
+/// How many lines may stand above a header.
+const LOOK_AHEAD: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Sheet {
-    dialect: Dialect,
+    table: Dialect,
     names: Vec<String>,
-    skips_empty_rows: bool,
-    has_header: bool,
-    is_below_header: bool,
-    /// How many rows have been taken for data.
-    rows: usize,
-    /// What was seen above the header in the part that is being read, if it has not come yet.
-    above: Above,
-    doubts: Vec<Fault>,
-    doubts_left: usize,
-    has_blank_line: bool,
-}
-
-#[derive(Debug, Default)]
-struct Above {
-    rows: usize,
-    /// The offset of the first row that is not empty.
-    first_text: Option<usize>,
-    /// Whether such a row has an empty field, as a title has.
-    is_padded: bool,
-}
-
-/// What a header shows about the rows above it, none of which has been published.
-pub(super) enum Preamble {
-    Keep,
-    /// They were all empty.
-    Discard,
-    Title(Fault),
+    /// Whether the place of the first header, or its absence, is known.
+    has_started: bool,
+    /// `None` until a header has been read.
+    layout: Option<Layout>,
+    has_data: bool,
+    /// `None` leaves it to the kind of file.
+    skips_empty_rows: Option<bool>,
+    title_rows: u64,
+    empty_rows: u64,
+    pub(super) blank_lines: u64,
+    rewritten: String,
 }
 
 impl Sheet {
-    pub(super) fn new(dialect: Dialect, settings: &Settings) -> Self {
+    pub(super) fn new(table: Dialect, settings: &Settings) -> Self {
+        let (skips, keeps) = (settings.skip_empty_rows, settings.keep_empty_rows);
         Self {
-            dialect,
+            table,
             names: settings.column_names.clone(),
-            skips_empty_rows: settings.skip_empty_rows,
-            has_header: false,
-            is_below_header: false,
-            rows: 0,
-            above: Above::default(),
-            doubts: Vec::new(),
-            doubts_left: MAX_DOUBTS,
-            has_blank_line: false,
+            has_started: settings.column_names.is_empty(),
+            layout: None,
+            has_data: false,
+            skips_empty_rows: (skips || keeps).then_some(skips),
+            title_rows: 0,
+            empty_rows: 0,
+            blank_lines: 0,
+            rewritten: String::new(),
         }
     }
 
-    /// Gives the doubts about the part that has been read, whose rows will now be published.
-    pub(super) fn end_part(&mut self) -> Vec<Fault> {
-        self.above = Above::default();
-        std::mem::take(&mut self.doubts)
+    pub(super) fn left_out(&self) -> Option<Notice> {
+        let &Self { title_rows, empty_rows, blank_lines, .. } = self;
+        let notice = Notice::LeftOut { title_rows, empty_rows, blank_lines };
+        (title_rows + empty_rows + blank_lines > 0).then_some(notice)
     }
 
-    /// Whether the rows so far may yet turn out to be a title, and none has been published.
-    pub(super) fn may_hold_title(&self) -> bool {
-        !self.names.is_empty()
-            && !self.has_header
-            && self.above.rows == self.rows
-            && self.above.is_padded
+    /// The dialect of the next row.
+    pub(super) fn dialect(&self) -> Dialect {
+        self.layout.as_ref().map_or(self.table, |layout| layout.dialect)
     }
 
-    /// Looks at a row that is not the header, and says whether it is to be kept.
-    pub(super) fn row(&mut self, row: &str, offset: usize) -> bool {
-        let separator = self.dialect.separator();
-        // A quoted empty string is a value, so only bare separators count.
-        let is_empty = row.bytes().all(|byte| byte == separator || byte == b' ')
-            && row.as_bytes().contains(&separator);
-        if is_empty && self.skips_empty_rows {
-            return false;
+    /// Returns the length of the title at the start of a file, or `None` if more text is needed to
+    /// tell a title from data.
+    pub(super) fn title_len(&mut self, text: &str, is_last: bool) -> Result<Option<usize>, Fault> {
+        if self.has_started {
+            return Ok(Some(0));
         }
-        // Without a header, TSV comes from a database, which writes empty strings in this way.
-        if is_empty && (self.dialect.is_csv() || !self.names.is_empty()) {
-            let why = "the row has only separators, and goes in as data; to leave such rows out, \
-                       set skip_empty_rows (--skip-empty-rows)";
-            self.doubt(offset, why);
-        }
-        if self.rows == 0 && !self.has_header && self.resembles_header(row) {
-            let names = self.names.join(",");
-            self.doubt(offset, format!("the row goes in as data, as it is not exactly {names:?}"));
-        }
-        if self.has_header && !is_empty {
-            self.look_for_labels(row, offset);
-        }
-        self.rows += 1;
-        if !self.has_header && self.rows <= LOOK_AHEAD {
-            self.above.rows += 1;
-            if !is_empty {
-                self.above.first_text.get_or_insert(offset);
-                self.above.is_padded |= self.dialect.fields(row).any(is_blank);
+        let (mut above, mut offset) = (Vec::<(usize, &str)>::new(), 0);
+        while let Some(line) = self.table.line(&text[offset..], is_last) {
+            let row = line.trim_matches(['\u{feff}', '\r', '\n', self.table.delimiter().into()]);
+            if let Some(layout) = Layout::of(row, self.table, &self.names) {
+                for (at, row) in above {
+                    self.leave_out(row, layout.dialect).map_err(|why| Fault::new(at, why))?;
+                }
+                self.has_started = true;
+                return Ok(Some(offset));
+            }
+            above.extend((!is_blank(row)).then_some((offset, row)));
+            offset += line.len();
+            if above.len() > LOOK_AHEAD {
+                break;
             }
         }
-        true
+        let mut first_data = false;
+        for &(at, row) in &above {
+            resembles_header(row, self.table, &self.names).map_err(|why| Fault::new(at, why))?;
+            first_data = self.could_be_data(row, self.table);
+            if first_data {
+                break;
+            }
+        }
+        self.has_started = first_data || is_last || above.len() > LOOK_AHEAD;
+        Ok(self.has_started.then_some(0))
     }
 
-    pub(super) fn header(&mut self, row: &str, offset: usize) -> Preamble {
-        let is_spaced = self.dialect.fields(row).any(|name| name.trim_matches(' ') != name);
-        if is_spaced && !self.has_header {
-            self.doubt(
-                offset,
-                "the header has spaces around its names, and values keep any that they have",
+    fn leave_out(&mut self, row: &str, saved: Dialect) -> Result<(), &'static str> {
+        let is_saved_so = row.as_bytes().contains(&saved.separator());
+        if is_empty(row, saved) {
+            self.empty_rows += 1;
+        } else if self.could_be_data(row, if is_saved_so { saved } else { self.table }) {
+            return Err("the row is above the header and could be data; remove it or move it down");
+        } else {
+            self.title_rows += 1;
+        }
+        Ok(())
+    }
+
+    /// A title is too narrow or too wide for the table, or has words in its first field alone.
+    fn could_be_data(&self, row: &str, dialect: Dialect) -> bool {
+        let fields: Vec<_> = dialect.fields(row).collect();
+        let used = fields.iter().rposition(|field| !is_blank(field)).map_or(0, |last| last + 1);
+        let is_label = used == 1 && self.names.len() > 1 && row.contains(char::is_alphabetic);
+        let has_open_quote = dialect.is_csv() && dialect.row_len(row, true, true).is_err();
+        has_open_quote || used > 0 && !is_label && (used..=fields.len()).contains(&self.names.len())
+    }
+
+    /// Takes up the header that `text` starts with, if it does, and returns its length. Files may be
+    /// joined, so each header applies to the rows below it.
+    #[inline]
+    pub(super) fn header_len(
+        &mut self,
+        text: &str,
+        is_last: bool,
+    ) -> Result<Option<usize>, String> {
+        let is_lead = |c| matches!(c, '"' | ' ') || SEPARATORS.iter().any(|&it| c == it.into());
+        let start = text.trim_start_matches(is_lead).chars().flat_map(char::to_lowercase);
+        let starts_it = |name: &String| {
+            let mut start = start.clone();
+            name.chars().flat_map(char::to_lowercase).all(|c| start.next() == Some(c))
+        };
+        let line = self.names.iter().any(starts_it).then(|| self.table.line(text, is_last));
+        let Some(line) = line.flatten() else { return Ok(None) };
+        let row = line.trim_end_matches(['\r', '\n', self.table.delimiter().into()]);
+        let Some(layout) = Layout::of(row, self.table, &self.names) else { return Ok(None) };
+        if self.has_data && self.layout.is_none() {
+            return Err(
+                "this is the header, and the rows above it could be data; move it up".into()
             );
         }
-        self.is_below_header = true;
-        if std::mem::replace(&mut self.has_header, true) || self.rows == 0 {
-            return Preamble::Keep;
+        self.layout = Some(layout);
+        Ok(Some(line.len()))
+    }
+
+    /// Returns a row of data in the table's form, or `None` if it is left out.
+    #[inline]
+    pub(super) fn row<'a>(&'a mut self, row: &'a str) -> Result<Option<&'a str>, String> {
+        // TSV without a header comes from a database, where such a row holds empty strings.
+        let is_sheet = self.table.is_csv() || self.layout.is_some();
+        if self.skips_empty_rows.unwrap_or(is_sheet) && is_empty(row, self.dialect()) {
+            self.empty_rows += 1;
+            return Ok(None);
         }
-        let is_in_hand = self.above.rows == self.rows;
-        let preamble = match self.above.first_text {
-            None if is_in_hand => Preamble::Discard,
-            Some(first) if is_in_hand && self.above.is_padded => {
-                let why = "the row stands above the header and looks like a title; remove every \
-                           row above the header";
-                Preamble::Title(Fault::new(first, why))
+        self.has_data = true;
+        match &self.layout {
+            Some(layout) if !layout.is_plain => {
+                layout.rewrite(row, self.table, &mut self.rewritten)?;
+                Ok(Some(&self.rewritten))
             }
-            // Files may be joined, and the first may have no header.
-            _ => {
-                self.doubt(offset, "this is the header, and the rows above it go in as data");
-                return Preamble::Keep;
-            }
-        };
-        let before = self.doubts.len();
-        self.doubts.retain(|doubt| doubt.offset >= offset);
-        self.doubts_left += before - self.doubts.len();
-        preamble
-    }
-
-    /// Takes note of a line that was left out for being blank, in TSV of one column.
-    pub(super) fn blank_line(&mut self, offset: usize) {
-        if !std::mem::replace(&mut self.has_blank_line, true) {
-            let why = "blank lines are left out; if they are values, set num_columns to 1";
-            self.doubt(offset, why);
+            _ => Ok(Some(row)),
         }
     }
 
-    /// Looks for the rows of units and of totals that people add to a table with a header.
-    fn look_for_labels(&mut self, row: &str, offset: usize) {
-        let fields = self.dialect.fields(row);
-        let blanks = || fields.clone().filter(|field| is_blank(field)).count();
-        let label = fields.clone().find(|field| !is_blank(field)).unwrap_or_default();
-        let is_label = |word: &&str| word.eq_ignore_ascii_case(label.trim_matches([' ', '"', ':']));
-        let starts_blank = fields.clone().next().is_some_and(is_blank);
-        if std::mem::take(&mut self.is_below_header)
-            && starts_blank
-            && 2 * blanks() > self.names.len()
-        {
-            self.doubt(offset, "the row may hold units or more of the header, and goes in as data");
-        } else if ["total", "totals", "subtotal", "grand total"].iter().any(is_label)
-            && blanks() > 0
-        {
-            self.doubt(offset, "the row may hold totals, and goes in as data");
-        }
-    }
-
-    /// Whether half the fields or more are the names of their columns.
-    fn resembles_header(&self, row: &str) -> bool {
-        let fields = self.dialect.fields(row).map(|field| field.trim_matches([' ', '"']));
-        let same = fields.zip(&self.names).filter(|(field, name)| name.eq_ignore_ascii_case(field));
-        !self.names.is_empty() && 2 * same.count() >= self.names.len()
-    }
-
-    fn doubt(&mut self, offset: usize, why: impl std::fmt::Display) {
-        let Some(left) = self.doubts_left.checked_sub(1) else { return };
-        self.doubts_left = left;
-        let end = if left == 0 { "; later rows are not reported" } else { "" };
-        self.doubts.push(Fault::new(offset, format_args!("{why}{end}")));
+    pub(super) fn has_header(&self) -> bool {
+        self.layout.is_some()
     }
 }
 
-fn is_blank(field: &str) -> bool {
-    field.bytes().all(|byte| byte == b' ')
+/// A quoted empty string is a value, so only bare separators count.
+fn is_empty(row: &str, dialect: Dialect) -> bool {
+    let separator = dialect.separator();
+    row.bytes().all(|byte| byte == separator || byte == b' ') && row.as_bytes().contains(&separator)
 }

@@ -4,9 +4,8 @@ use super::collect::Collect;
 use super::dialect::Dialect;
 use super::fault::Fault;
 use super::fields::Fields;
-use super::sheet::Sheet;
 use super::{json, raw};
-use crate::{Format, Settings};
+use crate::{Format, Notice, Settings};
 
 /// Reads one format.
 #[derive(Debug)]
@@ -27,7 +26,7 @@ impl Splitter {
         Self::new(settings, false)
     }
 
-    /// For the parts of one file. The rows of each part must go into a batch of their own.
+    /// For the parts of one file.
     pub(crate) fn for_file(settings: &Settings) -> Self {
         Self::new(settings, true)
     }
@@ -48,36 +47,22 @@ impl Splitter {
             *is_in_array = false;
         }
         let before = rows.len();
-        self.add_rows(body, true, rows).map(drop).inspect_err(|_| rows.truncate(before))
+        self.split_part(body, true, rows).map(drop).inspect_err(|_| rows.truncate(before))
     }
 
-    /// Gives what may not be meant as it was read, in the last part of a file.
-    pub(crate) fn end_part(&mut self) -> Vec<Fault> {
-        self.sheet().map(Sheet::end_part).unwrap_or_default()
+    /// Says what has been left out of a file, if anything has.
+    pub(crate) fn left_out(&self) -> Option<Notice> {
+        if let Syntax::Fields(fields) = &self.syntax {
+            fields.sheet.as_ref()?.left_out()
+        } else {
+            None
+        }
     }
 
-    /// Adds the rows that are complete, up to any fault, and gives how many bytes it is done with.
+    /// Adds the rows that are complete, up to any fault, and returns how many bytes it has consumed.
     /// The next part must start with the others.
-    pub(crate) fn split_part(
-        &mut self,
-        part: &[u8],
-        is_last: bool,
-        rows: &mut impl Collect,
-    ) -> Result<usize, Fault> {
-        self.add_rows(part, is_last, rows).inspect_err(|_| {
-            // The fault may be in the header, or between it and a title.
-            if self.sheet().is_some_and(|sheet| sheet.may_hold_title()) {
-                rows.truncate(0);
-            }
-        })
-    }
-
-    fn sheet(&mut self) -> Option<&mut Sheet> {
-        if let Syntax::Fields(fields) = &mut self.syntax { fields.sheet.as_mut() } else { None }
-    }
-
     #[inline]
-    fn add_rows(
+    pub(crate) fn split_part(
         &mut self,
         part: &[u8],
         is_last: bool,

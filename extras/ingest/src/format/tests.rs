@@ -103,6 +103,9 @@ fn faults_name_their_line_and_cause() {
     refuses(JsonEachRow, b"{}\n{\"a\":\n tru}\n{}", "3: expected ident");
     refuses(JsonEachRow, b"{}\n{\"a\":\"x\n{}", "2: control character");
     refuses(JsonEachRow, b"{}\n{\"a\":1\n\n", "2: the JSON object is never closed");
+    refuses(JsonEachRow, b"{}\n{\"a\": NaN}", "2: JSON has no NaN");
+    refuses(JsonEachRow, b"{\"a\":[nan]}", "1: JSON has no nan");
+    refuses(JsonEachRow, b"{\"a\":-Infinity}", "1: JSON has no Infinity");
     refuses(JsonEachRow, b"{}\n12", "2: expected a JSON object, and found '1'");
     refuses(JsonEachRow, b"[{},\n{}\n", "2: the array of rows is never closed");
     refuses(JsonEachRow, b"[[{}]]", "1: expected a JSON object");
@@ -194,101 +197,30 @@ fn tsv_is_read_as_databases_write_it() {
     }
 }
 
-/// The rows of a CSV file and the doubts about it, or its fault.
-fn read_file(given: &[(&str, &str)], text: &str) -> String {
-    let mut settings = Settings { format: Csv, ..Settings::new("t", "x") };
-    given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
-    let (mut splitter, mut rows) = (Splitter::for_file(&settings), Vec::<Vec<String>>::new());
-    let placed =
-        |fault: Fault| format!("{}: {}", fault.line_number_in(text.as_bytes()), fault.reason);
-    match splitter.split_part(text.as_bytes(), true, &mut rows) {
-        Ok(_) => {
-            let doubts = splitter.end_part().into_iter().map(placed);
-            format!("{rows:?} {}.", doubts.collect::<Vec<_>>().join(" "))
-        }
-        Err(fault) => format!("{} after {} rows", placed(fault), rows.len()),
-    }
-}
-
 #[test]
-fn what_a_spreadsheet_adds_never_goes_in_unnoticed() {
-    let (named, skipping) = (("column_names", "a,b"), ("skip_empty_rows", "true"));
-    for title in ["Report,\n", "Report,\r\n,\r\n", "Made by,Ann\n,May\n", "sep=,\n", "\"x,y\", \n"]
-    {
-        let got = read_file(&[named], &format!("{title}a,b\n1,2\n"));
-        assert!(got.starts_with("1: the row stands above the header"), "{got}");
-        assert!(got.ends_with("after 0 rows"), "{got}");
-    }
-    let cases: &[(&[_], _, _)] = &[
-        (&[named], ",\nTitle,\na,b", "2: the row stands above the header"),
-        (&[named], ",\n,\na,b\n1,\n", r#"[["1", ""]] ."#),
-        (&[named], "a,b\n1,2\n,\n", r#"[["1", "2"], ["", ""]] 3: the row has only separators"#),
-        (&[], "1,2\n , \n", r#"[["1", "2"], [" ", " "]] 2: the row has only separators"#),
-        (&[named, skipping], "a,b\n,\n1,2\n\"\",\"\"\n,", r#"[["1", "2"], ["", ""]] ."#),
-        (&[named], "1,2\na,b\n", r#"[["1", "2"]] 2: this is the header, and the rows above"#),
-        (&[named], "a,b\n1,\na,b\n", r#"[["1", ""]] ."#),
-        (&[named], "a, b\n1, 2", r#"[["1", " 2"]] 1: the header has spaces"#),
-        (
-            &[named],
-            "a,b\nTotal,1\nTotal:,",
-            r#"[["Total", "1"], ["Total:", ""]] 3: the row may hold totals"#,
-        ),
-        (
-            &[("column_names", "a,b,c")],
-            "a,b,c\n,,kg",
-            r#"[["", "", "kg"]] 2: the row may hold units"#,
-        ),
-        (
-            &[named],
-            "a;b\n",
-            "1: the row's width is 1, but column_names has 2; it has ';' and no ','",
-        ),
-        (&[named], "a,b,,\n", "1: the row's width is 4, but column_names has 2; it ends with ','"),
-        (&[named], "a,bee\n", r#"[["a", "bee"]] 1: the row goes in as data"#),
-        (&[("format", "TSV")], "\t\n", r#"[["", ""]] ."#),
-        (&[("format", "TSV")], "a\r\nb\r\n\n", r#"[["a"], ["b"]] ."#),
-        (&[("format", "TSV")], "a\n\nb\n", r#"[["a"], ["b"]] 2: blank lines are left out"#),
-        (&[("format", "TSV")], "a\n \nb\n", r#"[["a"], ["b"]] 2: blank lines are left out"#),
-        (&[("format", "TSV")], " \na\n", r#"[["a"]] 1: blank lines are left out"#),
-        (&[("format", "TSV")], " \na\tb\n", r#"[["a", "b"]] ."#),
-    ];
-    for (given, text, expected) in cases {
-        let got = read_file(given, text);
-        assert!(got.starts_with(expected), "{got}");
-    }
-    for rest in ["A,B\n", "Note\na,b\n"] {
-        let got = read_file(&[named], &format!("Report,\n{rest}"));
-        assert!(got.starts_with("2: ") && got.ends_with("after 0 rows"), "{got}");
-    }
-    let many = read_file(&[], &",\n".repeat(50));
-    assert_eq!(many.matches("only separators").count(), 10);
-    assert!(many.ends_with("later rows are not reported."));
-}
-
-#[test]
-fn a_file_with_a_wrong_separator_or_lines_that_are_not_data_is_refused() {
-    let cases: &[(&[_], _, _)] = &[
-        (&[], "a;b\n", "1: the row has ';' and no ','; set field_separator"),
-        (&[("format", "TSV")], "a,b\n", r"1: the row has ',' and no '\t'"),
-        (&[], "sep=,\na,b\n", "1: \"sep=,\" is a hint"),
-        (&[], "# Exported\na,b\n", "2: the row's width is 2, but the first row's is 1"),
-        (&[], "a, b\n1, \"c,d\"\n", "2: the row's width is 3, but the first row's is 2"),
-        (&[("num_columns", "3")], "a,b\n", "1: the row's width is 2, but num_columns is 3"),
-        (&[("num_columns", "1")], "a;b\n", r#"[["a;b"]]"#),
-        (&[("field_separator", ";")], "1,5;\"a;b\"\n", r#"[["1,5", "a;b"]]"#),
-        (&[("format", "TSV")], "\"a\tb\nc\td\"", r#"[["\"a", "b"], ["c", "d\""]]"#),
-        (&[("format", "TSV"), ("num_columns", "1")], "a\r\n\r\n \n", r#"[["a"], [""], [" "]]"#),
-        (&[("field_separator", "\t")], "\"a\nb\"\tC:\\new", r#"[["a\nb", "C:\\new"]]"#),
-        (&[("column_names", "a, b")], "a,b\n1,2\n\"a\",\"b\"\na,a", r#"[["1", "2"], ["a", "a"]]"#),
-        (&[("column_names", "a,b"), ("format", "TSV")], "a\tb\n1\t2", r#"[["1", "2"]]"#),
-        (&[("column_names", "a,b")], "b,a\n", r#"1: the header is "b,a", but column_names"#),
-        (&[("column_names", "a,b")], "a,b,c\n", "1: the row's width is 3"),
-        (&[], "5\",\"\"\",\"\n,\n", r#"[["5\"", "\","], ["", ""]]"#),
-    ];
-    for (given, text, expected) in cases {
-        let got = read_file(given, text);
-        assert!(got.starts_with(expected), "{got}");
-    }
+fn a_message_may_have_a_header_only_in_the_form_of_the_table() {
+    let read = |format, body: &str| {
+        let settings = Settings {
+            format,
+            column_names: vec!["a".into(), "b".into()],
+            ..Settings::new("t", "x")
+        };
+        let mut rows = Rows::default();
+        let split = Splitter::for_messages(&settings).split(body.as_bytes(), &mut rows);
+        split.map(|()| rows).map_err(|fault| fault.reason)
+    };
+    assert_eq!(
+        read(Csv, "a,b\n1,2\n\"a\",\"b\"\na,a\n,"),
+        Ok(Rows::from_iter(["1,2", "a,a", ","]))
+    );
+    assert_eq!(read(Tsv, "a\tb\n1\t2"), Ok(Rows::from_iter(["1\t2"])));
+    assert!(read(Csv, "b,a\n").unwrap_err().starts_with("the header is \"b,a\", but"));
+    assert!(
+        read(Tsv, "\"a\"\t\"b\"\n\"1\"\t\"2\"").unwrap_err().starts_with("the header is quoted")
+    );
+    assert!(
+        read(Csv, "1;2").unwrap_err().ends_with("it has ';' and no ',', so check field_separator")
+    );
 }
 
 #[test]

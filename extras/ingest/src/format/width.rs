@@ -1,7 +1,11 @@
 //! Checking the number of fields in a row, which shows a title, a comment or a wrong separator.
 
+use super::csv::Csv;
 use super::dialect::Dialect;
 use crate::Settings;
+
+/// The separators that people save files with.
+pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Width {
@@ -30,7 +34,8 @@ impl Width {
         let (expected, whose) = match *self {
             Self::Any => return Ok(()),
             Self::Unknown => {
-                return first(row, separator, count()).map(|it| *self = Self::Learnt(it));
+                *self = Self::Learnt(count());
+                return Ok(());
             }
             Self::Set(width) => (width, "num_columns is"),
             Self::Named(width) => (width, "column_names has"),
@@ -46,25 +51,40 @@ impl Width {
     }
 }
 
-fn first(row: &str, separator: char, width: usize) -> Result<usize, String> {
-    if let Some(advice) = spreadsheet_hint(row) {
-        return Err(advice);
+/// Fails if the first row of a file without a header could have been saved in another dialect.
+pub(super) fn check_separator(row: &str, dialect: Dialect, width: Width) -> Result<(), String> {
+    let (separator, fields) = (char::from(dialect.separator()), dialect.fields(row));
+    if row.starts_with("sep=") && row.len() == 5 {
+        return Err(format!("{row:?} is a hint for spreadsheets; remove it"));
     }
-    match other_separator(row) {
-        Some(other) if width == 1 && !row.starts_with('"') => Err(format!(
-            "the row has {other:?} and no {separator:?}; set field_separator, or num_columns to 1"
-        )),
-        _ => Ok(width),
+    let is_quoted = |field: &str| field.len() > 1 && field.starts_with('"') && field.ends_with('"');
+    if !dialect.is_csv() && fields.clone().any(is_quoted) {
+        return Err("a field is quoted, and TSV has no quotes; set field_separator to \\t, and \
+                    format to CSV unless the quotes are part of the value"
+            .into());
     }
+    // Files with other separators do not have tabs in their values.
+    if !dialect.is_csv() && fields.clone().count() > 1 {
+        return Ok(());
+    }
+    let fits = |&other: &u8| {
+        let count = Dialect::Csv(Csv::new(other, dialect.delimiter())).fields(row).count();
+        !matches!(width, Width::Set(wanted) | Width::Named(wanted) if wanted != count)
+            && fields.clone().any(|it| !is_quoted(it) && it.as_bytes().contains(&other))
+    };
+    SEPARATORS.into_iter().find(fits).map(char::from).map_or(Ok(()), |other| {
+        Err(format!(
+            "the row could be split at {other:?} as well as at {separator:?}; set field_separator"
+        ))
+    })
 }
 
 /// The likeliest cause of a wrong width, and its cure.
 #[cold]
 fn advice(row: &str, separator: char, found: usize, expected: usize) -> String {
     let padding = row.len() - row.trim_end_matches(separator).len();
-    match (spreadsheet_hint(row), other_separator(row)) {
-        (Some(advice), _) => advice,
-        (_, Some(other)) if found == 1 && other != separator => {
+    match row.bytes().find(|byte| SEPARATORS.contains(byte)).map(char::from) {
+        Some(other) if found == 1 && other != separator => {
             format!("it has {other:?} and no {separator:?}, so check field_separator")
         }
         _ if found > expected && found - expected <= padding => {
@@ -74,13 +94,4 @@ fn advice(row: &str, separator: char, found: usize, expected: usize) -> String {
             "every line must be data, with {separator:?} between fields and no space before a quote"
         ),
     }
-}
-
-fn spreadsheet_hint(row: &str) -> Option<String> {
-    (row.starts_with("sep=") && row.len() == 5)
-        .then(|| format!("{row:?} is a hint for spreadsheets; remove it"))
-}
-
-fn other_separator(row: &str) -> Option<char> {
-    row.chars().find(|c| matches!(c, ',' | ';' | '\t'))
 }

@@ -313,5 +313,5 @@ fn id_of(message: &Delivery) -> Option<&[u8]> {
 }
 
 pub(super) fn queue_of(run: &Run, consumer_tag: &[u8]) -> String {
-    run.topology.shard(String::from_utf8_lossy(consumer_tag).parse().unwrap_or_default())
+    run.topology.name(String::from_utf8_lossy(consumer_tag))
 }

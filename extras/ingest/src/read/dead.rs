@@ -24,12 +24,12 @@ pub(super) struct DeadLetters {
 
 impl DeadLetters {
     pub(super) async fn open(topology: &Topology) -> Result<Self> {
-        let (connection, events) = topology.connect("dead").await?;
+        let (connection, events) =
+            harewire_client::amqp::Connection::connect(&topology.options("dead")).await?;
         let room = (connection.negotiated().frame_max as usize).saturating_sub(96).max(ALWAYS_FITS);
         let timeout = topology.settings.connection.timeout;
         let publisher = Publisher::open(connection, events, false, timeout).await?;
-        let queue = topology.dead_letters();
-        topology.declare_queue(&publisher.channel, &queue).await?;
+        let queue = topology.name(crate::topology::DEAD);
         Ok(Self { publisher, queue, room })
     }
 

@@ -19,8 +19,8 @@ use self::run::{Plan, Run, Stage};
 use self::sink::Sink;
 use crate::error::Result;
 use crate::format::Collect;
-use crate::topology::Topology;
-use crate::{Error, ErrorKind, Notice, OnUnparsable, Origins, Rows, Settings, Summary};
+use crate::topology::{Role, Topology};
+use crate::{Error, ErrorKind, Notice, Origins, Rows, Settings, Summary};
 
 /// Feeds a sink with the rows of a table.
 ///
@@ -59,13 +59,7 @@ impl Reader {
     /// Safe to cancel: the table may be partly declared, and the next reader completes it.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Topology::new(settings)?;
-        let (connection, _) = topology.connect("setup").await?;
-        let shards = topology.declare_for_reading(&connection).await?;
-        if settings.on_unparsable == OnUnparsable::DeadLetter {
-            let channel = connection.open_channel().await.map_err(Error::connection)?;
-            topology.declare_queue(&channel, &topology.dead_letters()).await?;
-        }
-        connection.close().await.map_err(Error::connection)?;
+        let shards = topology.declare(Role::Reader).await?;
         let plan = Plan {
             report: Box::new(|_| {}),
             max_rows: None,

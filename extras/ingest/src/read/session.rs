@@ -109,9 +109,9 @@ impl<'c, B: Collect, S: Sink<B>> Session<'c, B, S> {
                     Event::ChannelClosed { channel, cause, .. }
                         if channel == self.subscription.channel_id() =>
                     {
-                        return Err(Error::connection(cause));
+                        return Err(Error::from(cause));
                     }
-                    Event::Closed(cause) => return Err(Error::connection(cause)),
+                    Event::Closed(cause) => return Err(Error::from(cause)),
                     _ => {}
                 }
                 // A row type or a notice may block the thread, while a backlog keeps events ready.

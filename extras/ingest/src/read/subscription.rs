@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::Error;
 use crate::error::Result;
-use crate::topology::Topology;
+use crate::topology::{Role, Topology};
 
 /// How long nothing must be delivered before the queues are asked whether they are empty.
 const QUIET: Duration = Duration::from_millis(50);
@@ -34,19 +34,20 @@ impl Subscription {
         index: usize,
         shards: Option<usize>,
     ) -> Result<(Self, Events)> {
-        let (connection, mut events) = topology.connect(&format!("consumer {}", index + 1)).await?;
+        let (connection, mut events) =
+            Connection::connect(&topology.options(&format!("consumer {}", index + 1))).await?;
         let all = match shards {
             Some(shards) => shards,
-            None => topology.declare_for_reading(&connection).await?,
+            None => topology.declare(Role::Recovery).await?,
         };
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
+        let channel = connection.open_channel().await?;
         // These tell of the channels that declared. If the connection has ended, the next call says so.
         while events.try_next().is_some() {}
         let qos = basic::Qos { prefetch_count: topology.settings.prefetch(), ..Default::default() };
-        channel.call(qos).await.map_err(Error::connection)?;
+        channel.call(qos).await?;
         let mut queues = Vec::new();
         for number in (index + 1..=all).step_by(topology.settings.num_consumers) {
-            let (queue, tag) = (topology.shard(number), number.to_string());
+            let (queue, tag) = (topology.name(number), number.to_string());
             // A reply could be stuck behind more of an earlier queue's backlog than is buffered.
             let consume = basic::Consume {
                 queue: queue.as_str().into(),
@@ -54,7 +55,7 @@ impl Subscription {
                 nowait: true,
                 ..Default::default()
             };
-            channel.send(consume).await.map_err(Error::connection)?;
+            channel.send(consume).await?;
             queues.push(queue);
         }
         let interval = match connection.negotiated().heartbeat {
@@ -73,9 +74,9 @@ impl Subscription {
     /// Acknowledges every delivery up to `delivery_tag`.
     pub(super) async fn acknowledge(&self, delivery_tag: u64) -> Result<()> {
         let ack = basic::Ack { delivery_tag, multiple: true };
-        self.channel.send(ack).await.map_err(Error::connection)?;
+        self.channel.send(ack).await?;
         // The sink may block this thread with the next batch, and this must not wait for that.
-        self.connection.flush().await.map_err(Error::connection)
+        self.connection.flush().await.map_err(Error::from)
     }
 
     /// Completes once the queues have nothing more to send. Any delivery must cancel it.
@@ -97,7 +98,7 @@ impl Subscription {
 
     async fn may_send_more(&self, queue: &str) -> Result<bool> {
         let ask = queue::Declare { queue: queue.into(), passive: true, ..Default::default() };
-        let answer = self.channel.call(ask).await.map_err(Error::connection)?;
+        let answer = self.channel.call(ask).await?;
         let queue::DeclareOk { message_count, consumer_count, .. } = answer.view();
         Ok(message_count > 0 || consumer_count > 1 && Instant::now() < self.predecessor_gone_by)
     }
@@ -105,7 +106,7 @@ impl Subscription {
     /// Closes, which requeues what was not acknowledged.
     pub(super) async fn close(self) -> Result<()> {
         // Only the answer to the channel's close shows that the acknowledgements have arrived.
-        let closed = self.channel.close().await.map_err(Error::connection);
+        let closed = self.channel.close().await.map_err(Error::from);
         self.connection.close().await.ok();
         closed
     }

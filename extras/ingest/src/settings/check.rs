@@ -53,6 +53,9 @@ impl Settings {
             let why = "it must be an ASCII character other than a quote or a line break";
             return Err(Error::invalid("field_separator", why));
         }
+        if self.keep_empty_rows && self.skip_empty_rows {
+            return Err(Error::invalid("keep_empty_rows", "it contradicts skip_empty_rows"));
+        }
         let is_escape = |byte: u8| byte == b'\\' || byte.is_ascii_alphanumeric();
         for (name, byte) in
             [("field_separator", self.field_separator), ("row_delimiter", self.row_delimiter)]

@@ -9,12 +9,13 @@
 pub enum ExchangeType {
     /// The table gets messages whose routing key is in the key list.
     Direct,
-    /// The table gets every message, whatever the key list says.
+    /// The table gets every message. The key list must be empty.
     Fanout,
     /// The table gets messages whose routing key matches a pattern in the key list.
     Topic,
     /// The table gets messages whose headers match the key list, such as
-    /// `x-match=all,format=logs,year=2020`. The values match strings only.
+    /// `x-match=all,format=logs,year=2020`. A value matches text, and also the number or
+    /// boolean that it spells.
     Headers,
     /// The tables on the exchange divide its messages by routing key. The key list is this table's
     /// weight, 1 if it is empty.

@@ -32,14 +32,13 @@ pub struct Settings {
     pub connection: Options,
     /// The durable exchange that publishers send to. Tables may share it.
     pub exchange_name: String,
-    /// That exchange's type. The default, `None`, is the fastest and needs no plugin: it is a
-    /// fanout, and publishers choose a shard with a routing key from `1` to the number of shards.
+    /// That exchange's type. The default, `None`, is a fanout that needs no plugin. A routing key
+    /// from `1` to the number of shards chooses a shard, and any other key leads to the first.
     pub exchange_type: Option<ExchangeType>,
     /// Which messages the table gets, as each [`ExchangeType`] describes. Commas separate the
     /// items, and spaces around an item are ignored.
     ///
-    /// A table only ever gains bindings. An item that is taken out of the list **stays in force**
-    /// until it is unbound on the broker, since AMQP cannot list what is bound.
+    /// Opening a reader replaces the list that was in force before.
     pub routing_key_list: String,
     /// How rows are written. Default: [`Format::JsonEachRow`].
     pub format: Format,
@@ -51,9 +50,8 @@ pub struct Settings {
     /// How many fields a row of CSV or TSV must have. By default a message may hold rows of any
     /// width, and a file to insert only rows as wide as its first.
     pub num_columns: Option<usize>,
-    /// The header row of CSV or TSV. A row of exactly these names is left out wherever it stands,
-    /// and one that has them in another order is an error. It implies `num_columns`. By default
-    /// every row is data.
+    /// The columns of CSV or TSV, in order. A header row with these names is left out wherever it
+    /// stands. It implies `num_columns`. By default every row is data.
     pub column_names: Vec<String>,
     /// How many consumers read at once, each with a connection and a task. Default: 1.
     pub num_consumers: usize,
@@ -83,8 +81,10 @@ pub struct Settings {
     pub transactional_channel: bool,
     /// The most rows that an insert packs into one message. Default: 100.
     pub rows_per_message: usize,
-    /// Whether [`Writer::insert_from`](crate::Writer::insert_from) leaves out rows of CSV and TSV
-    /// that have only separators, as a spreadsheet saves its empty rows. Default: false.
+    /// Makes [`Writer::insert_from`](crate::Writer::insert_from) keep rows that have only separators.
+    /// By default it leaves them out of CSV, and of TSV that has a header.
+    pub keep_empty_rows: bool,
+    /// Makes it leave those rows out of TSV without a header too. Default: false.
     pub skip_empty_rows: bool,
 }
 
@@ -113,6 +113,7 @@ impl Settings {
             shutdown_timeout: Duration::from_secs(30),
             transactional_channel: false,
             rows_per_message: 100,
+            keep_empty_rows: false,
             skip_empty_rows: false,
         }
     }

@@ -1,203 +1,227 @@
-//! Declaring a table on the broker.
+//! Declaring a table, and changing its routes while messages flow.
 //!
-//! Nothing is ever deleted. A queue that looks empty may have messages that are unacknowledged or on
-//! their way, and quorum queues cannot be deleted on the condition that they are empty.
+//! A new route is always complete before an old one is removed. A message that takes both arrives
+//! once, because both lead to the same queue. No queue is ever deleted: one that looks empty may
+//! have messages that are unacknowledged or on their way.
 
-use harewire_client::amqp::{Channel, Connection, Events, Options};
-use harewire_client::codec::amqp::{ReplyCode, Table, TableBuf, exchange, queue};
+use std::time::Duration;
 
-use super::Topology;
+use harewire_client::amqp::Connection;
+use harewire_client::codec::amqp::{ReplyCode, queue};
+use tokio::time::{Instant, sleep};
+
+use super::key_list::Binding;
+use super::requests::{Broker, CONSISTENT_HASH, Kind, table};
+use super::{DEAD, DIRECT, HASH, KEYS, LOCK, NEXT, REST, SHARDS, Topology};
 use crate::error::Result;
-use crate::{Error, ErrorKind, ExchangeType, QueueType};
+use crate::{Error, ErrorKind, ExchangeType, OnUnparsable};
 
-const CONSISTENT_HASH: &str = "x-consistent-hash";
+/// The broker looks up each hop of a route separately. This pause lets a message that has read the
+/// old bindings finish before the next hop changes.
+const ROUTING_PAUSE: Duration = Duration::from_millis(250);
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Makes the table match the settings.
+    Reader,
+    /// Restores what is missing, and leaves in force a key list that another reader has set since.
+    Recovery,
+    /// Adds no shard or key to a table that exists, since its readers would not know of them.
+    Writer,
+}
 
 impl Topology {
-    /// Connects under a name that tells operators the table and the connection's `role`.
-    pub(crate) async fn connect(&self, role: &str) -> Result<(Connection, Events)> {
-        let mut options: Options = self.settings.connection.clone();
-        options.handshake.connection_name.get_or_insert_with(|| format!("{}{role}", self.stem));
-        Connection::connect(&options).await.map_err(Error::connection)
+    /// Returns the number of shards to use. For a reader, that includes any that are left from an
+    /// earlier run with more.
+    pub(crate) async fn declare(&self, role: Role) -> Result<usize> {
+        let (connection, _) = Connection::connect(&self.options("setup")).await?;
+        let broker = Broker { channel: connection.open_channel().await?, connection };
+        let shards = self.declare_on(&broker, role).await;
+        // Every request has been answered, so the outcome of the close adds nothing.
+        broker.connection.close().await.ok();
+        shards
     }
 
-    /// Declares everything, and gives the number of shards to read: those of the settings, and any
-    /// that an earlier run with more has left.
-    pub(crate) async fn declare_for_reading(&self, connection: &Connection) -> Result<usize> {
-        let channel = self.declare_public_exchange(connection).await?;
-        self.declare_shards(&channel, self.shards()).await?;
-        self.subscribe(&channel).await?;
-        let all = self.count_shards(connection, self.shards(), usize::MAX).await?;
-        // A key that a publisher may still use stays bound, or its messages would be dropped.
-        for number in (self.shards() + 1..=all).filter(|_| self.is_hashed()) {
-            let (queue, key) = (self.shard(number), self.shard_key(number));
-            let unbind = queue::Unbind {
-                queue: queue.as_str().into(),
-                exchange: self.sharder.as_str().into(),
-                routing_key: key.as_str().into(),
-                ..Default::default()
-            };
-            channel.call(unbind).await.map_err(Error::connection)?;
+    async fn declare_on(&self, broker: &Broker, role: Role) -> Result<usize> {
+        // First, so that a wrong exchange_type leaves nothing behind.
+        self.declare_public_exchange(broker).await?;
+        let wanted = self.settings.num_consumers * self.settings.num_queues;
+        if role == Role::Writer {
+            let existing = broker.count_queues((1..=wanted).map(|n| self.name(n))).await?;
+            if existing > 0 {
+                return self.declare_shards(broker, existing, existing).await.map(|()| existing);
+            }
         }
-        Ok(all)
-    }
-
-    /// Declares everything for a new table, and gives the number of shards to write to. A table
-    /// that exists gains no shard, since a reader that is running would not know of it.
-    pub(crate) async fn declare_for_writing(&self, connection: &Connection) -> Result<usize> {
-        let existing = self.count_shards(connection, 0, self.shards()).await?;
-        let shards = if existing == 0 { self.shards() } else { existing };
-        let channel = self.declare_public_exchange(connection).await?;
-        self.declare_shards(&channel, shards).await?;
-        if existing == 0 {
-            self.subscribe(&channel).await?;
+        let all = wanted + broker.count_queues((wanted + 1..).map(|n| self.name(n))).await?;
+        self.declare_shards(broker, wanted, all).await?;
+        let (public, shards) = (&self.settings.exchange_name, self.name(SHARDS));
+        match self.settings.exchange_type {
+            None => self.route_by_number(broker, all).await?,
+            Some(ExchangeType::Fanout) => broker.bind(public, &shards, &self.bindings).await?,
+            // Binding anew would move keys between the tables, and a second weight is ignored.
+            Some(ExchangeType::ConsistentHash) => {
+                if !self.declare_keys(broker).await? && role != Role::Recovery {
+                    let keys = self.name(KEYS);
+                    let why = format!(
+                        "the table has another weight than routing_key_list; to change it, unbind \
+                         {shards} from {public} and delete the exchange {keys}"
+                    );
+                    return Err(Error::new(ErrorKind::Conflict, why));
+                }
+                broker.bind(public, &shards, &self.bindings).await?;
+            }
+            Some(_) => self.route_by_list(broker, role, wanted, all).await?,
         }
-        Ok(shards)
+        if self.settings.on_unparsable == OnUnparsable::DeadLetter {
+            broker.declare_queue(&self.name(DEAD), self.settings.queue_type).await?;
+        }
+        Ok(if role == Role::Writer { wanted } else { all })
     }
 
-    pub(crate) async fn declare_queue(&self, channel: &Channel, name: &str) -> Result<()> {
-        let arguments = match self.settings.queue_type {
-            QueueType::Classic => TableBuf::new().with("x-queue-type", "classic"),
-            // From 4.0 on, a quorum queue otherwise drops a message after 20 deliveries. Older
-            // brokers do not know -1 for "no limit".
-            QueueType::Quorum => TableBuf::new()
-                .with("x-queue-type", "quorum")
-                .and_then(|table| table.with("x-delivery-limit", i32::MAX)),
-        };
-        let arguments = arguments.expect("short names");
-        let declare = queue::Declare {
-            queue: name.into(),
-            durable: true,
-            arguments: arguments.view(),
-            ..Default::default()
-        };
-        channel.call(declare).await.map(drop).map_err(|error| explain(error, "queue_type"))
-    }
-
-    /// Gives a channel to declare the rest on. This goes first, so that a wrong `exchange_type`
-    /// leaves no sharder of the wrong type.
-    async fn declare_public_exchange(&self, connection: &Connection) -> Result<Channel> {
-        let kind = match self.settings.exchange_type {
+    /// The exchange belongs to its publishers, so only its type has to match.
+    async fn declare_public_exchange(&self, broker: &Broker) -> Result<()> {
+        let kind = Kind::Plain(match self.settings.exchange_type {
             Some(ExchangeType::Direct) => "direct",
             Some(ExchangeType::Fanout) | None => "fanout",
             Some(ExchangeType::Topic) => "topic",
             Some(ExchangeType::Headers) => "headers",
             Some(ExchangeType::ConsistentHash) => CONSISTENT_HASH,
-        };
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
-        let Err(error) =
-            declare_exchange(&channel, &self.settings.exchange_name, kind, Table::EMPTY).await
-        else {
-            return Ok(channel);
-        };
-        // The exchange is its publishers', and only its type matters to a table. A passive declare
-        // would not check that. RabbitMQ compares the type first, and names the first difference.
-        match error.client_error() {
-            Some(cause) if error.kind() == ErrorKind::Conflict && !says(cause, "arg 'type'") => {
-                connection.open_channel().await.map_err(Error::connection)
+        });
+        broker.declare_exchange(&self.settings.exchange_name, kind).await.or_else(|error| {
+            // RabbitMQ compares the type first, and names the first difference. A refusal in any
+            // other words may be about the type.
+            let text = error.client_error().and_then(|it| it.broker_text()).unwrap_or_default();
+            match text.strip_prefix("PRECONDITION_FAILED - inequivalent arg '") {
+                Some(rest) if !rest.starts_with("type'") => Ok(()),
+                _ => Err(error),
             }
-            _ => Err(error),
-        }
+        })
     }
 
-    async fn declare_shards(&self, channel: &Channel, shards: usize) -> Result<()> {
-        if self.is_hashed() {
-            let by_id = TableBuf::new().with("hash-property", "message_id").expect("a short name");
-            declare_exchange(channel, &self.sharder, CONSISTENT_HASH, by_id.view()).await?;
-        } else {
-            declare_exchange(channel, &self.sharder, "direct", Table::EMPTY).await?;
+    /// Declares `wanted` queues behind the exchange that inserts go to.
+    async fn declare_shards(&self, broker: &Broker, wanted: usize, all: usize) -> Result<()> {
+        let kind = if self.is_hashed() { Kind::HashOfId } else { Kind::Plain("direct") };
+        broker.declare_exchange(&self.sharder, kind).await?;
+        // In rising order, so that the first missing queue marks the end.
+        for number in 1..=wanted {
+            broker.declare_queue(&self.name(number), self.settings.queue_type).await?;
         }
-        for number in 1..=shards {
-            let queue = self.shard(number);
-            self.declare_queue(channel, &queue).await?;
-            let key = self.shard_key(number);
-            let bind = queue::Bind {
-                queue: queue.as_str().into(),
-                exchange: self.sharder.as_str().into(),
-                routing_key: key.as_str().into(),
-                ..Default::default()
-            };
-            channel.call(bind).await.map_err(Error::connection)?;
-        }
-        Ok(())
+        self.bind_shards(broker, &self.sharder, wanted, all).await
     }
 
-    /// Binds the sharder to the public exchange. Its shards must be bound already.
-    async fn subscribe(&self, channel: &Channel) -> Result<()> {
-        for key in &self.keys {
-            let bind = exchange::Bind {
-                destination: self.sharder.as_str().into(),
-                source: self.settings.exchange_name.as_str().into(),
-                routing_key: key.as_str().into(),
-                arguments: self.headers.view(),
-                ..Default::default()
-            };
-            channel.call(bind).await.map_err(Error::connection)?;
-        }
-        Ok(())
-    }
-
-    /// Counts the shards that exist, from `known` up to `most`. They are created in rising order,
-    /// so the first that is missing is the end.
-    async fn count_shards(
+    /// A hash spreads messages over the `wanted` shards. Numbers stay bound for `all`, since
+    /// publishers may still use them.
+    async fn bind_shards(
         &self,
-        connection: &Connection,
-        known: usize,
-        most: usize,
-    ) -> Result<usize> {
-        let channel = connection.open_channel().await.map_err(Error::connection)?;
-        for found in known..most {
-            let queue = self.shard(found + 1);
-            let probe = queue::Declare {
-                queue: queue.as_str().into(),
-                passive: true,
-                ..Default::default()
-            };
-            match channel.call(probe).await {
-                Ok(_) => {}
-                Err(error) if is_missing(&error) => return Ok(found),
-                Err(error) => return Err(Error::connection(error)),
+        broker: &Broker,
+        to: &str,
+        wanted: usize,
+        all: usize,
+    ) -> Result<()> {
+        for number in 1..=all {
+            let (queue, key) = (self.name(number), self.shard_key(number));
+            if number <= wanted || !self.is_hashed() {
+                broker.bind_queue(to, &queue, &key).await?;
+            } else {
+                broker.unbind_queue(to, &queue, &key).await?;
             }
         }
-        Ok(most)
+        Ok(())
     }
-}
 
-async fn declare_exchange(
-    channel: &Channel,
-    name: &str,
-    kind: &str,
-    arguments: Table<'_>,
-) -> Result<()> {
-    let declare = exchange::Declare {
-        exchange: name.into(),
-        kind: kind.into(),
-        durable: true,
-        arguments,
-        ..Default::default()
-    };
-    channel.call(declare).await.map(drop).map_err(|error| explain(error, "exchange_type"))
-}
-
-/// Explains why a declaration that follows from `setting` failed.
-fn explain(error: harewire_client::Error, setting: &str) -> Error {
-    if says(&error, "unknown exchange type") || says(&error, "invalid exchange type") {
-        let what = "the broker lacks the consistent-hash exchange; run `rabbitmq-plugins enable \
-                    rabbitmq_consistent_hash_exchange` on every node, or leave exchange_type out";
-        Error::caused(ErrorKind::MissingPlugin, what, error.into())
-    } else if error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED) {
-        let what = format!("what exists on the broker does not fit {setting}");
-        Error::caused(ErrorKind::Conflict, what, error.into())
-    } else {
-        Error::connection(error)
+    /// Sends a message to the shard that its key names, or else to the first.
+    async fn route_by_number(&self, broker: &Broker, all: usize) -> Result<()> {
+        let [direct, rest, shards] = [DIRECT, REST, SHARDS].map(|last| self.name(last));
+        broker.declare_exchange(&rest, Kind::Plain("fanout")).await?;
+        broker.bind_queue(&rest, &self.name(1), "").await?;
+        broker.declare_exchange(&direct, Kind::WithAlternate("direct", &rest)).await?;
+        self.bind_shards(broker, &direct, all, all).await?;
+        broker.bind(&self.settings.exchange_name, &direct, &self.bindings).await?;
+        broker.unbind(&self.settings.exchange_name, &shards, &self.bindings).await
     }
-}
 
-/// Whether a queue does not exist. RabbitMQ gives the same code for one that is out of reach for
-/// now, and taking that for the last would leave the shards after it unread.
-fn is_missing(error: &harewire_client::Error) -> bool {
-    error.reply_code() == Some(ReplyCode::NOT_FOUND) && !error.is_transient()
-}
+    /// Makes the key list the only way into the table.
+    ///
+    /// AMQP cannot list bindings, so old ones are removed by deleting the exchange that they lead
+    /// to. `next` carries the new list meanwhile, and shows that a change is unfinished.
+    async fn route_by_list(
+        &self,
+        broker: &Broker,
+        role: Role,
+        wanted: usize,
+        all: usize,
+    ) -> Result<()> {
+        let [keys, next, hash, shards] = [KEYS, NEXT, HASH, SHARDS].map(|last| self.name(last));
+        let (public, everything) = (&self.settings.exchange_name, [Binding::key("")]);
+        self.lock(broker).await?;
+        let is_unfinished = broker.has_exchange(&next).await?
+            || !broker.has_exchange(&keys).await? && broker.has_exchange(&shards).await?;
+        let must_change = is_unfinished || !self.declare_keys(broker).await?;
+        if must_change && !is_unfinished && role == Role::Recovery {
+            return Ok(());
+        }
+        if must_change {
+            // Version 0.1 bound its lists to `shards`. Two hashes could pick different queues for
+            // one message, so that exchange must first pass everything on to `hash`. The weight
+            // leaves next to nothing to a queue that a writer of that version binds again.
+            broker.declare_exchange(&shards, Kind::HashOfId).await?;
+            broker.bind(&shards, &hash, &[Binding::key("10000")]).await?;
+            self.bind_shards(broker, &shards, 0, all).await?;
+            sleep(ROUTING_PAUSE).await;
+            broker.declare_exchange(&next, Kind::Plain("fanout")).await?;
+            broker.bind(&next, &hash, &everything).await?;
+            broker.bind(public, &next, &self.bindings).await?;
+            sleep(ROUTING_PAUSE).await;
+            broker.delete_exchange(&keys).await?;
+            broker.delete_exchange(&shards).await?;
+        }
+        // Writers of version 0.1 publish to it.
+        broker.declare_exchange(&shards, Kind::HashOfId).await?;
+        self.bind_shards(broker, &shards, wanted, all).await?;
+        self.declare_keys(broker).await?;
+        broker.bind(&keys, &hash, &everything).await?;
+        broker.bind(public, &keys, &self.bindings).await?;
+        broker.unbind(public, &shards, &self.bindings).await?;
+        if must_change {
+            sleep(ROUTING_PAUSE).await;
+            broker.delete_exchange(&next).await?;
+        }
+        Ok(())
+    }
 
-fn says(error: &harewire_client::Error, words: &str) -> bool {
-    error.broker_text().is_some_and(|text| text.contains(words))
+    /// Declares `keys`, and returns `false` if it exists for another key list.
+    ///
+    /// The list's digest is stored as the name of an alternate exchange that is never used, because
+    /// that is the one argument that RabbitMQ compares.
+    async fn declare_keys(&self, broker: &Broker) -> Result<bool> {
+        let digest = self.name(format_args!("{:016x}", super::key_list::digest(&self.bindings)));
+        match broker
+            .declare_exchange(&self.name(KEYS), Kind::WithAlternate("fanout", &digest))
+            .await
+        {
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(false),
+            declared => declared.map(|()| true),
+        }
+    }
+
+    /// Keeps other readers from changing the routes, by an exclusive queue that ends with the
+    /// connection.
+    async fn lock(&self, broker: &Broker) -> Result<()> {
+        let (name, classic) = (self.name(LOCK), table([("x-queue-type", "classic")]));
+        let (queue, arguments) = (name.as_str().into(), classic.view());
+        let lock = queue::Declare { queue, exclusive: true, arguments, ..Default::default() };
+        let began = Instant::now();
+        loop {
+            match broker.connection.open_channel().await?.call(lock).await {
+                Err(error)
+                    if error.reply_code() == Some(ReplyCode::RESOURCE_LOCKED)
+                        && began.elapsed() < self.settings.connection.timeout =>
+                {
+                    sleep(LOCK_PAUSE).await;
+                }
+                answer => return Ok(answer.map(drop)?),
+            }
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use harewire_client::codec::amqp::TableBuf;
+use harewire_client::codec::amqp::{TableBuf, Value};
 
 use crate::{ExchangeType, Settings};
 
@@ -11,12 +11,33 @@ pub(super) const MAX_NAME: usize = 255;
 /// The broker keeps an entry for each unit of weight.
 const MAX_WEIGHT: u32 = 10_000;
 
-/// The keys that bind a table to its public exchange, and the arguments that each binding has.
-pub(super) fn bindings(settings: &Settings) -> Result<(Vec<String>, TableBuf), String> {
+/// Each such value doubles the number of bindings.
+const MAX_TYPED_VALUES: usize = 10;
+
+#[derive(Debug)]
+pub(super) struct Binding {
+    pub(super) key: String,
+    pub(super) headers: TableBuf,
+}
+
+impl Binding {
+    pub(super) fn key(key: &str) -> Self {
+        Self { key: key.into(), headers: TableBuf::new() }
+    }
+}
+
+/// Returns the bindings by which a table takes messages from its public exchange.
+pub(super) fn bindings(settings: &Settings) -> Result<Vec<Binding>, String> {
     let list = &settings.routing_key_list;
-    let items: Vec<_> = list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
-    let keys = match settings.exchange_type {
-        None | Some(ExchangeType::Fanout) => vec![String::new()],
+    let mut items: Vec<_> = list.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
+    items.sort_unstable();
+    match settings.exchange_type {
+        None | Some(ExchangeType::Fanout) if items.is_empty() => Ok(vec![Binding::key("")]),
+        None | Some(ExchangeType::Fanout) => {
+            Err("the table would get every message; set exchange_type to direct, topic or \
+                 headers, or leave the list out"
+                .into())
+        }
         Some(ExchangeType::ConsistentHash) => {
             let weight = match items[..] {
                 [] => Some(1),
@@ -24,22 +45,28 @@ pub(super) fn bindings(settings: &Settings) -> Result<(Vec<String>, TableBuf), S
                 _ => None,
             };
             let why = || format!("{list:?} is not the table's weight, from 1 to {MAX_WEIGHT}");
-            vec![weight.ok_or_else(why)?.to_string()]
+            Ok(vec![Binding::key(&weight.ok_or_else(why)?.to_string())])
         }
-        _ if items.is_empty() => return Err("this exchange_type needs one".into()),
-        Some(ExchangeType::Headers) => return Ok((vec![String::new()], headers(&items)?)),
-        Some(ExchangeType::Direct | ExchangeType::Topic) => {
-            items.into_iter().map(str::to_owned).collect()
-        }
-    };
-    match keys.iter().find(|key| key.len() > MAX_NAME) {
-        Some(key) => Err(format!("a key has {} bytes, and the most is {MAX_NAME}", key.len())),
-        None => Ok((keys, TableBuf::new())),
+        _ if items.is_empty() => Err("this exchange_type needs one".into()),
+        Some(ExchangeType::Headers) => headers(&items),
+        _ => match items.iter().find(|key| key.len() > MAX_NAME) {
+            Some(key) => Err(format!("a key has {} bytes, and the most is {MAX_NAME}", key.len())),
+            None => Ok(items.into_iter().map(Binding::key).collect()),
+        },
     }
 }
 
-/// All pairs go in one binding: a binding for each would turn `all` into `any`.
-fn headers(items: &[&str]) -> Result<TableBuf, String> {
+/// FNV-1a. Brokers store it, and after a change here every table would rebuild its routes once.
+pub(super) fn digest(bindings: &[Binding]) -> u64 {
+    let bytes =
+        bindings.iter().flat_map(|it| [it.key.as_bytes(), b",", it.headers.view().as_bytes()]);
+    let add = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.flatten().fold(0xcbf2_9ce4_8422_2325, add)
+}
+
+/// Each binding has all the pairs, since one for each pair would turn `all` into `any`. The broker
+/// does not match `"2020"` with 2020, so there is a binding for each mix of text and typed values.
+fn headers(items: &[&str]) -> Result<Vec<Binding>, String> {
     let mut pairs = std::collections::BTreeMap::new();
     for item in items {
         let pair = item.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
@@ -60,7 +87,31 @@ fn headers(items: &[&str]) -> Result<TableBuf, String> {
         return Err("it names no header to match".into());
     }
     pairs.insert("x-match", mode);
-    let table =
-        pairs.into_iter().try_fold(TableBuf::new(), |all, (name, value)| all.with(name, value));
-    table.map_err(|error| error.to_string())
+    let typed_values = pairs.values().filter_map(|text| typed(text)).count();
+    let mixes = match typed_values {
+        1.. if mode.starts_with("any") => vec![0, u32::MAX],
+        ..=MAX_TYPED_VALUES => (0..1 << typed_values).collect(),
+        _ => return Err(format!("at most {MAX_TYPED_VALUES} values may be numbers or booleans")),
+    };
+    let binding = |mut mix: u32| {
+        let mut headers = TableBuf::new();
+        for (&name, &text) in &pairs {
+            let value = typed(text).filter(|_| {
+                mix = mix.rotate_right(1);
+                mix >> 31 == 1
+            });
+            headers.push(name, value.unwrap_or(text.into())).map_err(|error| error.to_string())?;
+        }
+        Ok(Binding { key: String::new(), headers })
+    };
+    mixes.into_iter().map(binding).collect()
+}
+
+/// The number or boolean that is written as `text`. `007` is only text.
+fn typed(text: &str) -> Option<Value<'static>> {
+    match serde_json::from_str(text).ok()? {
+        serde_json::Value::Bool(truth) => Some(truth.into()),
+        serde_json::Value::Number(number) if number.is_f64() => number.as_f64().map(Value::from),
+        other => other.as_i64().map(Value::from),
+    }
 }

@@ -1,28 +1,47 @@
 //! The exchanges, queues and bindings of a table.
 //!
-//! Their names and arguments are stored in brokers, so every later release must keep them.
+//! ```text
+//! no type                   public -> direct -> queues, or by way of `rest` -> queue 1
+//! fanout, consistent_hash   public -> shards -> queues
+//! direct, topic, headers    public -> keys -> hash -> queues
+//! ```
+//!
+//! Their names and arguments are stored in brokers, so every later release must understand them.
 
 mod declare;
 mod key_list;
+mod requests;
 
-use harewire_client::codec::amqp::TableBuf;
+use std::fmt::Display;
 
-use self::key_list::{MAX_NAME, bindings};
+use harewire_client::amqp::Options;
+
+pub(crate) use self::declare::Role;
+use self::key_list::{Binding, MAX_NAME, bindings};
 use crate::error::Result;
 use crate::{Error, ExchangeType, Settings};
 
 const PREFIX: &str = "harewire:";
 
+// The last parts of the names. None may be longer than `SHARDS`, which sets the limit on a table's.
+const SHARDS: &str = "shards";
+const DIRECT: &str = "direct";
+const REST: &str = "rest";
+const KEYS: &str = "keys";
+const NEXT: &str = "next";
+const HASH: &str = "hash";
+const LOCK: &str = "lock";
+pub(crate) const DEAD: &str = "dead";
+
 /// A table whose settings have been checked.
 #[derive(Debug)]
 pub(crate) struct Topology {
     pub(crate) settings: Settings,
-    /// The private exchange that spreads messages over the shards.
+    /// The private exchange that inserts go to.
     pub(crate) sharder: String,
     stem: String,
-    /// The keys that bind the sharder to the public exchange, each with `headers`.
-    keys: Vec<String>,
-    headers: TableBuf,
+    /// What the table takes from the public exchange.
+    bindings: Vec<Binding>,
 }
 
 impl Topology {
@@ -35,26 +54,30 @@ impl Topology {
             let why = format!("names that start with {PREFIX} are private to tables");
             return Err(Error::invalid("exchange_name", why));
         }
-        let sharder = format!("{stem}shards");
-        if sharder.len() > MAX_NAME {
+        if stem.len() + SHARDS.len() > MAX_NAME {
             let longer = if table.len() > exchange.len() { "table" } else { "exchange_name" };
-            let over = sharder.len() - MAX_NAME;
+            let over = stem.len() + SHARDS.len() - MAX_NAME;
             let why = format!("table and exchange_name together are {over} bytes too long");
             return Err(Error::invalid(longer, why));
         }
-        let (keys, headers) =
-            bindings(settings).map_err(|why| Error::invalid("routing_key_list", why))?;
-        Ok(Self { settings: settings.clone(), sharder, stem, keys, headers })
+        let bindings = bindings(settings).map_err(|why| Error::invalid("routing_key_list", why))?;
+        let sharder = match settings.exchange_type {
+            None | Some(ExchangeType::Fanout | ExchangeType::ConsistentHash) => SHARDS,
+            Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Headers) => HASH,
+        };
+        Ok(Self { settings: settings.clone(), sharder: stem.clone() + sharder, stem, bindings })
     }
 
-    /// The number of shards that the settings ask for.
-    pub(crate) fn shards(&self) -> usize {
-        self.settings.num_consumers * self.settings.num_queues
+    /// The name of one of the table's exchanges or queues. Shards are numbered from 1.
+    pub(crate) fn name(&self, last: impl Display) -> String {
+        format!("{}{last}", self.stem)
     }
 
-    /// The queue of a shard. They count from 1.
-    pub(crate) fn shard(&self, number: usize) -> String {
-        format!("{}{number}", self.stem)
+    /// The options for a connection whose name tells operators its table and its `role`.
+    pub(crate) fn options(&self, role: &str) -> Options {
+        let mut options = self.settings.connection.clone();
+        options.handshake.connection_name.get_or_insert_with(|| self.name(role));
+        options
     }
 
     /// What binds a shard to the sharder: its number, or its weight in the hash.
@@ -66,10 +89,6 @@ impl Topology {
             Some(ExchangeType::ConsistentHash) => "16".into(),
             Some(_) => "1".into(),
         }
-    }
-
-    pub(crate) fn dead_letters(&self) -> String {
-        format!("{}dead", self.stem)
     }
 
     /// Whether a message's shard follows from its id, and not from its routing key.
@@ -103,9 +122,9 @@ mod tests {
     fn names_never_change() {
         let topology = of("db.visits", "events");
         assert_eq!(topology.sharder, "harewire:events:db.visits:shards");
-        assert_eq!(topology.shard(12), "harewire:events:db.visits:12");
-        assert_eq!(topology.dead_letters(), "harewire:events:db.visits:dead");
-        assert_eq!(of("é 100%", "a:b").shard(1), "harewire:a%3Ab:é 100%25:1");
+        assert_eq!(topology.name(12), "harewire:events:db.visits:12");
+        assert_eq!(topology.name(DEAD), "harewire:events:db.visits:dead");
+        assert_eq!(of("é 100%", "a:b").name(1), "harewire:a%3Ab:é 100%25:1");
     }
 
     /// A binding is removed by its key, and a second weight would upset the first.
@@ -124,7 +143,7 @@ mod tests {
         let mut seen = std::collections::HashSet::new();
         for (table, exchange) in parts.iter().flat_map(|a| parts.iter().map(move |b| (a, b))) {
             let it = of(table, exchange);
-            for name in [it.shard(1), it.shard(11), it.dead_letters(), it.sharder] {
+            for name in [it.name(1), it.name(11), it.name(DEAD), it.sharder] {
                 assert!(seen.insert(name), "{table} on {exchange}");
             }
         }

@@ -10,21 +10,17 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::row::MAX_ROW;
-use crate::format::{LOOK_AHEAD, count_lines};
 use crate::{Format, Settings};
 
 /// How much input is gathered before its rows are published, and for how long at most.
 const READ_SIZE: usize = 1 << 20;
 const READ_TIME: Duration = Duration::from_millis(50);
-/// How long the first rows of a pipe wait for a header that would show them to be a title.
-const HEADER_TIME: Duration = Duration::from_secs(1);
 const PIECE_SIZE: usize = 64 * 1024;
 /// The decoder must find this much at its first read, which it cannot take up again.
 const MARK_LEN: usize = 3;
 
 pub(super) struct Input<R> {
     source: R,
-    awaits_header: bool,
     decoder: DecodeReaderBytes<Arrived, Vec<u8>>,
     /// Takes what was read to the decoder. `None` once the source has ended.
     to_decoder: Option<mpsc::Sender<Vec<u8>>>,
@@ -41,13 +37,7 @@ impl<R: AsyncRead + Unpin> Input<R> {
             .bom_sniffing(is_text)
             .utf8_passthru(true)
             .build(Arrived { pieces, piece: io::Cursor::default() });
-        Self {
-            source,
-            awaits_header: !settings.column_names.is_empty(),
-            decoder,
-            to_decoder: Some(to_decoder),
-            missing: MARK_LEN,
-        }
+        Self { source, decoder, to_decoder: Some(to_decoder), missing: MARK_LEN }
     }
 
     /// Waits for input, then takes what follows soon after. Says whether the input has ended.
@@ -55,16 +45,10 @@ impl<R: AsyncRead + Unpin> Input<R> {
         // What is left of a long row is scanned again, and doubling keeps the sum of that linear.
         let enough = READ_SIZE.max(text.len() * 2).min(MAX_ROW + READ_SIZE);
         let rounds = 1 + (text.len() / READ_SIZE) as u32;
-        let awaits_header = std::mem::take(&mut self.awaits_header);
         self.read(text).await?;
-        let began = Instant::now();
-        while self.to_decoder.is_some() && text.len() < enough {
-            let looks_ahead = awaits_header && count_lines(text) <= LOOK_AHEAD as u64;
-            let deadline = began + if looks_ahead { HEADER_TIME } else { READ_TIME * rounds };
-            // A timeout never ends a read that is ready, however long that has blocked.
-            if Instant::now() >= deadline {
-                break;
-            }
+        let deadline = Instant::now() + READ_TIME * rounds;
+        // A timeout never ends a read that is ready, however long that has blocked.
+        while self.to_decoder.is_some() && text.len() < enough && Instant::now() < deadline {
             timeout_at(deadline, self.read(text)).await.unwrap_or(Ok(()))?;
         }
         Ok(self.to_decoder.is_none())

@@ -104,8 +104,9 @@ impl Writer {
     /// like the body of a message, and may have any length. Unless the format is raw, it may also be
     /// UTF-16 with a byte-order mark.
     ///
-    /// Without [`Settings::num_columns`], rows of CSV and TSV must be as wide as the first. A title
-    /// above the header is refused, and a spreadsheet's empty row gets a [`Notice`].
+    /// With [`Settings::column_names`], the header row of CSV or TSV shows the file's separator,
+    /// quoting and column order, and rows are published in the table's form. A title and empty rows
+    /// are left out, with a [`Notice`]. Without a header, rows must be as wide as the first.
     ///
     /// It is one insert. If a row is not valid, the error gives its line; the rows before it have
     /// been inserted, unless the channel is transactional.
@@ -130,11 +131,6 @@ impl Writer {
             };
             rows.truncate(0);
             let split = splitter.split_part(&text, is_last, &mut rows);
-            for doubt in splitter.end_part() {
-                let (line, reason) = (lines + doubt.line_number_in(&text), doubt.reason);
-                Notice::DoubtfulLine { line, reason }
-                    .tell(&self.topology.settings.table, &self.report);
-            }
             // While a pipe is quiet the connection may be lost, with nothing in flight.
             if !is_transactional && !packer.is_usable() {
                 packer = Packer::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
@@ -158,6 +154,9 @@ impl Writer {
                 }
             }
         };
+        if let Some(notice) = splitter.left_out() {
+            notice.tell(&self.topology.settings.table, &self.report);
+        }
         outcome.map_err(|error| match inserted {
             1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
             _ => error.and("no row was inserted"),

@@ -29,8 +29,9 @@ impl Packer {
             Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
         })?;
         let settings = &topology.settings;
-        let (connection, events) = topology.connect("writer").await?;
-        let shards = topology.declare_for_writing(&connection).await?;
+        let shards = topology.declare(crate::topology::Role::Writer).await?;
+        let (connection, events) =
+            harewire_client::amqp::Connection::connect(&topology.options("writer")).await?;
         let publisher = Publisher::open(
             connection,
             events,
@@ -95,7 +96,9 @@ impl Packer {
             message_id: Some(id.as_str().into()),
             ..Default::default()
         });
-        let (properties, key) = (properties.expect("short strings"), (shard + 1).to_string());
+        // LavinMQ hashes the routing key whatever the exchange's arguments say.
+        let key = if topology.is_hashed() { id } else { (shard + 1).to_string() };
+        let properties = properties.expect("short strings");
         self.publisher.publish(&topology.sharder, &key, properties.view(), body).await
     }
 }

@@ -73,6 +73,7 @@ fn a_writer_keeps_its_connection_while_it_is_given_nothing_to_publish() {
     on_both_runtimes(|| async {
         let (relay, settings) = relayed(&watched(table(&[])));
         let mut writer = Writer::open(&settings).await.unwrap();
+        let connections = relay.connections();
         let busy = tokio::spawn(async move {
             for step in 0..STEPS {
                 sleep(WORK);
@@ -82,7 +83,7 @@ fn a_writer_keeps_its_connection_while_it_is_given_nothing_to_publish() {
             writer.insert(["{}"]).await.unwrap();
         });
         busy.await.unwrap();
-        assert_eq!(relay.connections(), 1);
+        assert_eq!(relay.connections(), connections);
     });
 }
 

@@ -1,7 +1,9 @@
 //! Tables on a real broker.
 
 mod api;
+mod brokers;
 mod busy;
+mod changing;
 mod faults;
 mod reading;
 mod routing;

@@ -1,9 +1,9 @@
 //! Which table and which shard gets a message.
 
-use harewire_client::codec::amqp::{Table, TableBuf};
+use harewire_client::codec::amqp::{Table, TableBuf, Value};
 use harewire_ingest::{ErrorKind, Reader, Settings, Writer};
 
-use crate::support::{Client, Running, all, drain, name, rows, table, with};
+use crate::support::{Client, Running, all, drain, name, read_all, rows, table, with};
 
 const SHARDED: [(&str, &str); 2] = [("num_consumers", "2"), ("num_queues", "2")];
 const MESSAGES: u32 = 600;
@@ -63,8 +63,51 @@ async fn the_default_gives_each_table_everything() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn the_default_takes_any_routing_key() {
+    let settings = table(&[]);
+    Reader::open(&settings).await.unwrap();
+    let mut client = Client::new(&settings).await;
+    for (key, n) in ["", "orders", "0", "2", "1"].into_iter().zip(0..) {
+        client.publish_row(&settings.exchange_name, key, Table::EMPTY, n).await;
+    }
+    client.confirmed().await;
+    assert_eq!(read_all(&settings).await, all(0..5));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_header_matches_as_text_and_as_the_value_that_it_spells() {
+    let sent: [[Value<'_>; 4]; 8] = [
+        ["2020".into(), "true".into(), "1.5".into(), "007".into()],
+        [2020i32.into(), true.into(), 1.5f64.into(), "007".into()],
+        [2020i64.into(), "true".into(), 1.5f32.into(), "007".into()],
+        [2020i16.into(), true.into(), "1.5".into(), "007".into()],
+        [2020u16.into(), true.into(), "1.5".into(), 7.into()],
+        [2021.into(), true.into(), 0.into(), 0.into()],
+        [2020u32.into(), false.into(), 0.into(), 0.into()],
+        [2021.into(), false.into(), 0.into(), 7.into()],
+    ];
+    for (mode, expected) in [("all", all(0..4)), ("any", all(0..7))] {
+        let list = format!("x-match={mode},year=2020,new=true,rate=1.5,code=007");
+        let settings = table(&[("exchange_type", "headers"), ("routing_key_list", &list)]);
+        Reader::open(&settings).await.unwrap();
+        let mut client = Client::new(&settings).await;
+        for (values, n) in sent.iter().zip(0..) {
+            let mut headers = TableBuf::new();
+            for (name, value) in ["year", "new", "rate", "code"].into_iter().zip(values) {
+                headers.push(name, *value).unwrap();
+            }
+            client.publish_row(&settings.exchange_name, "", headers.view(), n).await;
+        }
+        client.confirmed().await;
+        assert_eq!(read_all(&settings).await, expected, "{mode}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn fanout_gives_each_table_everything() {
-    let got = two_tables("fanout", ["", "ignored"], by_key(&["any"])).await;
+    let got = two_tables("fanout", ["", ""], by_key(&["any"])).await;
     assert_eq!(got, [all(0..MESSAGES), all(0..MESSAGES)]);
 }
 

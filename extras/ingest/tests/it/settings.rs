@@ -21,6 +21,13 @@ async fn a_wrong_setting_is_refused_by_name_before_connecting() {
         &[("exchange_name", "")],
         &[("exchange_name", "harewire:x:t:shards")],
         &[("exchange_type", "round_robin")],
+        &[("routing_key_list", "orders")],
+        &[("exchange_type", "fanout"), ("routing_key_list", "orders")],
+        &[("skip_empty_rows", "true"), ("keep_empty_rows", "true")],
+        &[
+            ("exchange_type", "headers"),
+            ("routing_key_list", "a=1,b=1,c=1,d=1,e=1,f=1,g=1,h=1,i=1,j=1,k=1"),
+        ],
         &[("exchange_type", "direct"), ("routing_key_list", " , ")],
         &[("exchange_type", "topic"), ("routing_key_list", &long)],
         &[("exchange_type", "headers"), ("routing_key_list", "format")],

@@ -1,9 +1,9 @@
 //! What a table leaves on the broker, where every later release must find it.
 
-use harewire_client::codec::amqp::{Table, TableBuf, exchange, queue};
+use harewire_client::codec::amqp::{TableBuf, exchange, queue};
 use harewire_ingest::Reader;
 
-use crate::support::{Client, drain, name, table, with};
+use crate::support::{Client, name, table};
 
 /// The names and arguments are spelt out here on purpose. Never change them to make this pass.
 #[tokio::test]
@@ -19,7 +19,7 @@ async fn names_types_and_arguments_never_change() {
         let settings = table(&[
             ("table", "db:100%"),
             ("exchange_type", exchange_type),
-            ("routing_key_list", "#"),
+            ("routing_key_list", if exchange_type.is_empty() { "" } else { "#" }),
             ("queue_type", queue_type),
             ("num_queues", "2"),
             ("on_unparsable", "dead_letter"),
@@ -59,28 +59,43 @@ async fn names_types_and_arguments_never_change() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
-async fn a_key_that_left_the_list_stays_in_force_until_it_is_unbound() {
-    let before = table(&[("exchange_type", "direct"), ("routing_key_list", "old")]);
-    let after = with(&before, &[("routing_key_list", "new")]);
-    let (mut client, source) = (Client::new(&before).await, after.exchange_name.as_str());
-    Reader::open(&before).await.unwrap();
-    Reader::open(&after).await.unwrap();
-    client.publish_row(source, "old", Table::EMPTY, 0).await;
-    client.publish_row(source, "new", Table::EMPTY, 1).await;
-    client.confirmed().await;
-    assert_eq!(drain(&after, 2, 1).await, [0, 1]);
+async fn the_exchanges_of_the_routes_never_change() {
+    let plain = table(&[]);
+    let listed = table(&[("exchange_type", "topic"), ("routing_key_list", "b,a")]);
+    for (settings, last, kind, alternate) in [
+        (&plain, "direct", "direct", Some("rest")),
+        (&plain, "rest", "fanout", None),
+        (&listed, "keys", "fanout", Some("587e57826f60363e")),
+        (&listed, "hash", "x-consistent-hash", None),
+    ] {
+        Reader::open(settings).await.unwrap();
+        let (channel, exchange) = (Client::new(settings).await.channel, name(settings, last));
+        let mut arguments = TableBuf::new();
+        if let Some(last) = alternate {
+            arguments.push("alternate-exchange", name(settings, last).as_str()).unwrap();
+        }
+        for passive in [true, false] {
+            let (exchange, kind, arguments) =
+                (exchange.as_str().into(), kind.into(), arguments.view());
+            let declare = exchange::Declare {
+                exchange,
+                kind,
+                passive,
+                durable: true,
+                arguments,
+                ..Default::default()
+            };
+            channel.call(declare).await.unwrap();
+        }
+    }
+}
 
-    let sharder = name(&after, "shards");
-    let unbind = exchange::Unbind {
-        destination: sharder.as_str().into(),
-        source: source.into(),
-        routing_key: "old".into(),
-        ..Default::default()
-    };
-    client.channel.call(unbind).await.unwrap();
-    Reader::open(&after).await.unwrap();
-    client.publish_row(source, "old", Table::EMPTY, 2).await;
-    client.publish_row(source, "new", Table::EMPTY, 3).await;
-    client.confirmed().await;
-    assert_eq!(drain(&after, 1, 1).await, [3]);
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn the_longest_name_that_a_release_took_still_opens() {
+    for (kind, list) in [("", ""), ("topic", "#")] {
+        let mut settings = table(&[("exchange_type", kind), ("routing_key_list", list)]);
+        settings.table += &"t".repeat(255 - name(&settings, "shards").len());
+        Reader::open(&settings).await.unwrap();
+    }
 }

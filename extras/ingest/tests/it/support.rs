@@ -220,3 +220,11 @@ pub(crate) async fn drain(settings: &Settings, count: usize, shards: usize) -> V
     assert_eq!(Client::new(settings).await.depths(settings, shards).await, vec![0; shards]);
     running.rows()
 }
+
+/// Reads the table until it is empty, and returns its rows in order.
+pub(crate) async fn read_all(settings: &Settings) -> Vec<u32> {
+    let reader = Reader::open(settings).await.unwrap().until_empty();
+    let mut running = Running::behind(reader, |_| async { Ok(()) });
+    running.ended().await.unwrap();
+    running.rows()
+}

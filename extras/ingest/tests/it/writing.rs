@@ -195,7 +195,7 @@ async fn a_cancelled_transaction_is_not_committed_by_the_next() {
     let (mut pipe, input) = tokio::io::duplex(64);
     pipe.write_all(b"{\"n\":777}\n").await.unwrap();
     let is_sent =
-        async || relay.recorded(Direction::ToServer)[0].windows(4).any(|it| it == b"777}");
+        async || relay.recorded(Direction::ToServer).concat().windows(4).any(|it| it == b"777}");
     tokio::select! {
         outcome = writer.insert_from(input) => panic!("{outcome:?}"),
         () = until("the row is published", is_sent) => {}

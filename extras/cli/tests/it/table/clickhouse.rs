@@ -176,6 +176,22 @@ fn with_envelopes_nothing_is_doubled_either() {
 
 #[test]
 #[ignore = "needs a broker and chdb"]
+fn messages_without_an_id_are_not_taken_for_repeats() {
+    let (engine, table) = (ClickHouse::new(), Table::slow(""));
+    table.publish_without_ids(&[r#"{"n":1}"#, r#"{"n":1}"#, r#"{"n":2}"#]);
+    engine.query(&[
+        "CREATE TABLE target (message_id String, row_number UInt32, row Tuple(n UInt32)) \
+        ENGINE ReplacingMergeTree ORDER BY (message_id, row_number)",
+    ]);
+    let loader = engine.loader("JSONEachRow");
+    let flags = ["--until-empty", "--emit", "envelope", "--exec"];
+    let run = table.ingest(&[&flags[..], &loader.each_ref().map(String::as_str)].concat());
+    run.says(0, "no message_id");
+    assert_eq!(engine.query(&["SELECT row.n FROM target FINAL ORDER BY 1"]), "1\n1\n2\n");
+}
+
+#[test]
+#[ignore = "needs a broker and chdb"]
 fn a_mistyped_row_costs_its_message_and_a_missing_table_costs_nothing() {
     let (engine, table) = (ClickHouse::new(), Table::slow("--format CSV --rows-per-message 2"));
     table.insert("1\n2\n3\nfour\n").clean();

@@ -64,6 +64,27 @@ impl Table {
         harewire(&self.args("insert", &[]), input.as_ref())
     }
 
+    /// Declares the table, and publishes to its exchange as another application would.
+    #[cfg(unix)]
+    fn publish_without_ids(&self, bodies: &[&str]) {
+        use harewire_codec::amqp::{Properties, basic, confirm};
+        use harewire_ingest::client::amqp::Connection;
+
+        self.ingest(&["--count", "0"]).clean();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let (connection, _) =
+                Connection::connect(&self.flags[0].parse().unwrap()).await.unwrap();
+            let channel = connection.open_channel().await.unwrap();
+            channel.call(confirm::Select::default()).await.unwrap();
+            let publish =
+                basic::Publish { exchange: self.flags[4].as_str().into(), ..Default::default() };
+            for body in bodies {
+                let sent = channel.publish_confirmed(publish, Properties::EMPTY, body.as_bytes());
+                sent.await.unwrap().await.unwrap();
+            }
+        });
+    }
+
     fn ingest(&self, more: &[&str]) -> Run {
         harewire(&self.args("ingest", more), b"")
     }

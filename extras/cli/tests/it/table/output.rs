@@ -53,18 +53,31 @@ fn an_envelope_names_a_row_in_the_same_way_when_it_comes_again() {
 }
 
 #[test]
+fn messages_without_an_id_never_share_one_in_their_envelopes() {
+    let table = Table::mocked("");
+    let mut ids = Vec::new();
+    for _ in 0..2 {
+        table.publish_without_ids(&["{}\n{}", "{}\n{}"]);
+        let run = table.ingest(&["--emit", "envelope", "--until-empty"]).says(0, "no message_id");
+        ids.extend(run.json().iter().map(|it| it["message_id"].as_str().unwrap().to_owned()));
+    }
+    assert!(ids.len() == 8 && ids.chunks(2).all(|pair| pair[0] == pair[1]), "{ids:?}");
+    assert_eq!(std::collections::BTreeSet::from_iter(ids).len(), 4);
+}
+
+#[test]
 fn a_file_is_read_as_a_spreadsheet_saves_it() {
     let table = Table::mocked("--format CSV --column-names a,b");
-    table
-        .insert("Sales,\r\n,\r\na,b\r\n1,2\r\n")
-        .says(1, "line 1: the row stands above the header");
+    table.insert("1,2\r\n,\r\na,b\r\n1,2\r\n").says(1, "line 1: the row is above the header");
+    table.insert("Sales;\r\nb;c\r\n1;2\r\n").says(1, "line 2: the header has the unknown column");
     assert_eq!(table.queued(), 0);
-    let saved = "\u{feff}a,b\r\né,1\r\n,\r\n";
+    let saved = "\u{feff}Sales;\r\n;\r\nB;A\r\n1;é\r\n;\r\n";
     let utf16: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    table.insert(utf16).says(0, "warning: line 3").says(0, "--skip-empty-rows");
-    crate::support::harewire(&table.args("insert", &["--skip-empty-rows"]), saved.as_bytes())
-        .clean();
-    assert_eq!(table.ingest(&["--until-empty", "--emit", "rows"]).clean().stdout, "é,1\n,\né,1\n");
+    table.insert(utf16).says(0, "note: left out 1 title row and 2 empty rows");
+    let keeping =
+        crate::support::harewire(&table.args("insert", &["--keep-empty-rows"]), saved.as_bytes());
+    keeping.says(0, "and 1 empty row ");
+    assert_eq!(table.ingest(&["--until-empty", "--emit", "rows"]).clean().stdout, "é,1\né,1\n,\n");
 
     let raw = Table::mocked("--format raw");
     raw.insert(b"\xff\xfea\n").clean();

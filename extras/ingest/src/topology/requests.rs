@@ -1,0 +1,157 @@
+//! The requests that declare a table, and what their refusals mean.
+
+use harewire_client::amqp::{Channel, Connection};
+use harewire_client::codec::amqp::{ReplyCode, TableBuf, exchange, queue};
+
+use super::key_list::Binding;
+use crate::error::Result;
+use crate::{Error, ErrorKind, QueueType};
+
+pub(super) struct Broker {
+    pub(super) connection: Connection,
+    /// For requests whose refusal is final. The others each open a channel, as a refusal closes it.
+    pub(super) channel: Channel,
+}
+
+impl Broker {
+    /// Declares a durable exchange. One that exists and differs is a conflict.
+    pub(super) async fn declare_exchange(&self, name: &str, kind: Kind<'_>) -> Result<()> {
+        let (kind, argument) = match kind {
+            Kind::Plain(kind) => (kind, None),
+            Kind::HashOfId => (CONSISTENT_HASH, Some(("hash-property", "message_id"))),
+            Kind::WithAlternate(kind, other) => (kind, Some(("alternate-exchange", other))),
+        };
+        let arguments = table(argument);
+        let (exchange, kind, arguments) = (name.into(), kind.into(), arguments.view());
+        let declare =
+            exchange::Declare { exchange, kind, durable: true, arguments, ..Default::default() };
+        let channel = self.connection.open_channel().await?;
+        channel.call(declare).await.map_err(|error| explain(error, "exchange_type"))?;
+        Ok(channel.close().await?)
+    }
+
+    pub(super) async fn has_exchange(&self, name: &str) -> Result<bool> {
+        let probe =
+            exchange::Declare { exchange: name.into(), passive: true, ..Default::default() };
+        match self.connection.open_channel().await?.call(probe).await {
+            Err(error) if error.reply_code() == Some(ReplyCode::NOT_FOUND) => Ok(false),
+            answer => Ok(answer.map(|_| true)?),
+        }
+    }
+
+    pub(super) async fn delete_exchange(&self, name: &str) -> Result<()> {
+        self.channel.call(exchange::Delete { exchange: name.into(), ..Default::default() }).await?;
+        Ok(())
+    }
+
+    pub(super) async fn declare_queue(&self, name: &str, kind: QueueType) -> Result<()> {
+        let arguments = match kind {
+            QueueType::Classic => table([("x-queue-type", "classic")]),
+            // From 4.0 on, a quorum queue otherwise drops a message after 20 deliveries. Older
+            // brokers do not accept -1 for "no limit".
+            QueueType::Quorum => table([("x-queue-type", "quorum")])
+                .with("x-delivery-limit", i32::MAX)
+                .expect("a short name"),
+        };
+        let (queue, arguments) = (name.into(), arguments.view());
+        let declare = queue::Declare { queue, durable: true, arguments, ..Default::default() };
+        self.channel.call(declare).await.map(drop).map_err(|error| explain(error, "queue_type"))
+    }
+
+    /// Returns how many of `names` exist, up to the first that does not.
+    pub(super) async fn count_queues(&self, names: impl Iterator<Item = String>) -> Result<usize> {
+        let (channel, mut count) = (self.connection.open_channel().await?, 0);
+        for name in names {
+            let queue = name.as_str().into();
+            let probe = queue::Declare { queue, passive: true, ..Default::default() };
+            let Err(error) = channel.call(probe).await else {
+                count += 1;
+                continue;
+            };
+            // A queue that is out of reach gets the same code as a missing one, so only the words of
+            // RabbitMQ and LavinMQ for "missing" are accepted.
+            let text = error.broker_text().unwrap_or_default();
+            if text.starts_with("NOT_FOUND - no queue '") || text.ends_with("' doesn't exists") {
+                break;
+            }
+            return Err(error.into());
+        }
+        Ok(count)
+    }
+
+    pub(super) async fn bind_queue(&self, exchange: &str, queue: &str, key: &str) -> Result<()> {
+        let (exchange, queue, routing_key) = (exchange.into(), queue.into(), key.into());
+        self.channel
+            .call(queue::Bind { queue, exchange, routing_key, ..Default::default() })
+            .await?;
+        Ok(())
+    }
+
+    pub(super) async fn unbind_queue(&self, exchange: &str, queue: &str, key: &str) -> Result<()> {
+        let (exchange, queue, routing_key) = (exchange.into(), queue.into(), key.into());
+        let unbind = queue::Unbind { queue, exchange, routing_key, ..Default::default() };
+        Ok(self.channel.call(unbind).await.map(drop)?)
+    }
+
+    pub(super) async fn bind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
+        for Binding { key, headers } in bindings {
+            let (source, destination) = (from.into(), to.into());
+            let (routing_key, arguments) = (key.as_str().into(), headers.view());
+            let bind = exchange::Bind {
+                destination,
+                source,
+                routing_key,
+                arguments,
+                ..Default::default()
+            };
+            self.channel.call(bind).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn unbind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
+        for Binding { key, headers } in bindings {
+            let (source, destination) = (from.into(), to.into());
+            let (routing_key, arguments) = (key.as_str().into(), headers.view());
+            let unbind = exchange::Unbind {
+                destination,
+                source,
+                routing_key,
+                arguments,
+                ..Default::default()
+            };
+            self.channel.call(unbind).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) const CONSISTENT_HASH: &str = "x-consistent-hash";
+
+/// An exchange's type and arguments.
+#[derive(Clone, Copy)]
+pub(super) enum Kind<'a> {
+    Plain(&'a str),
+    HashOfId,
+    WithAlternate(&'a str, &'a str),
+}
+
+pub(super) fn table<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> TableBuf {
+    let add = |table: TableBuf, (name, value)| table.with(name, value).expect("a short name");
+    entries.into_iter().fold(TableBuf::new(), add)
+}
+
+/// Explains why a declaration that follows from `setting` failed.
+fn explain(error: harewire_client::Error, setting: &str) -> Error {
+    let text = error.broker_text().unwrap_or_default();
+    if text.contains("unknown exchange type") || text.contains("invalid exchange type") {
+        let what = "the broker lacks the consistent-hash exchange; run `rabbitmq-plugins enable \
+                    rabbitmq_consistent_hash_exchange` on every node, or leave exchange_type out";
+        Error::caused(ErrorKind::MissingPlugin, what, error.into())
+    } else if error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED) {
+        let what = format!("what exists on the broker does not fit {setting}");
+        Error::caused(ErrorKind::Conflict, what, error.into())
+    } else {
+        error.into()
+    }
+}
