@@ -127,7 +127,7 @@ impl Connection {
         }
     }
 
-    fn output(&mut self) -> &mut SendBuffer {
+    pub(crate) fn output(&mut self) -> &mut SendBuffer {
         match &mut self.codec {
             Codec::Amqp(codec) => codec.output(),
             Codec::Stream(codec) => codec.output(),

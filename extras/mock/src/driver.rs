@@ -1,12 +1,14 @@
 //! The task that moves bytes between one socket and the [`State`].
 
+use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, BytesMut};
-use harewire_codec::SendBuffer;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use harewire_codec::{ReceiveBuffer, SendBuffer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
 use crate::connection::{Phase, Protocol};
@@ -16,7 +18,11 @@ use crate::session::PATIENCE;
 use crate::state::State;
 use crate::stopwatch::Stopwatch;
 
+/// Reading stops for the input to be handled once this much has come.
 const READ_SIZE: usize = 64 * 1024;
+
+/// How long a connection is quiet before its buffers are released.
+const IDLE: Duration = Duration::from_secs(1);
 
 /// How long one connection is worked for before the others get their turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -29,7 +35,7 @@ const LINGER: Duration = Duration::from_secs(3);
 pub(crate) struct Driver {
     shared: Shared,
     id: ConnectionId,
-    input: BytesMut,
+    input: ReceiveBuffer,
     output: SendBuffer,
     started: Instant,
     stopwatch: Stopwatch,
@@ -58,7 +64,7 @@ impl Driver {
         Self {
             shared,
             id,
-            input: BytesMut::new(),
+            input: ReceiveBuffer::new(),
             output: SendBuffer::new(),
             started: Instant::now(),
             stopwatch: Stopwatch::default(),
@@ -69,6 +75,7 @@ impl Driver {
     pub(crate) async fn run(mut self, socket: impl AsyncRead + AsyncWrite) {
         let (mut reader, mut writer) = tokio::io::split(socket);
         let wake = self.shared.lock().connection(self.id).wake.clone();
+        let mut is_idle = false;
         loop {
             let interest = self.step();
             match interest.phase {
@@ -76,20 +83,21 @@ impl Driver {
                 Phase::Ending if self.output.is_empty() => break,
                 _ => {}
             }
-            if self.input.capacity() - self.input.len() < READ_SIZE / 4 {
-                self.input.reserve(READ_SIZE);
-            }
             let has_output = !self.output.is_empty();
             let event = async {
+                let read = poll_fn(|cx| poll_fill(&mut reader, &mut self.input, cx));
                 tokio::select! {
                     len = writer.write_buf(&mut self.output), if has_output => Event::Wrote(len),
-                    len = reader.read_buf(&mut self.input), if interest.read => Event::Read(len),
+                    len = read, if interest.read => Event::Read(len),
                     () = std::future::ready(()), if interest.has_work => Event::Woken,
                     () = wake.notified() => Event::Woken,
                 }
             };
             // Waiting input comes before the timeout, so a client is not blamed for our own delay.
-            match timeout(interest.timeout, event).await {
+            let may_shrink = !is_idle && interest.phase != Phase::Ending && interest.timeout > IDLE;
+            let event = timeout(if may_shrink { IDLE } else { interest.timeout }, event).await;
+            is_idle = event.is_err() && (may_shrink || is_idle);
+            match event {
                 Ok(Event::Wrote(Ok(1..)) | Event::Read(Ok(1..)) | Event::Woken) => {}
                 Ok(Event::Wrote(_)) => return,
                 Ok(Event::Read(_)) => {
@@ -98,7 +106,7 @@ impl Driver {
                     state.settle();
                 }
                 Err(_) if interest.phase == Phase::Ending => return,
-                Err(_) => {}
+                Err(_) => self.shrink(),
             }
             if self.busy >= TIME_SLICE {
                 self.busy = Duration::ZERO;
@@ -110,15 +118,25 @@ impl Driver {
         let _ = timeout(LINGER, tokio::io::copy(&mut reader, &mut tokio::io::sink())).await;
     }
 
+    fn shrink(&mut self) {
+        // Shrinking copies the unread input, which a slow sender would make quadratic.
+        if self.input.unread().len() < self.input.capacity() / 8 {
+            self.input.shrink();
+        }
+        self.output.shrink();
+        self.shared.lock().connection(self.id).output().shrink();
+    }
+
     fn step(&mut self) -> Interest {
         let state: &mut State = &mut self.shared.lock();
         let start = Instant::now();
-        let (now, mut rest) = (self.stopwatch.read(start - self.started), &self.input[..]);
+        let now = self.stopwatch.read(start - self.started);
         let mut has_work = false;
-        while !has_work && state.handle_next(self.id, &mut rest, now) {
-            has_work = start.elapsed() >= TIME_SLICE;
-        }
-        self.input.advance(self.input.len() - rest.len());
+        self.input.lend(|input| {
+            while !has_work && state.handle_next(self.id, input, now) {
+                has_work = start.elapsed() >= TIME_SLICE;
+            }
+        });
         if !has_work {
             state.send_confirms(self.id);
         }
@@ -137,6 +155,26 @@ impl Driver {
             read: connection.takes_input() && !has_work,
             has_work,
             timeout: if phase == Phase::Ending { PATIENCE } else { timeout },
+        }
+    }
+}
+
+/// Reads what has arrived, and returns its length. One read is not enough, because the buffer
+/// starts small and publishes that arrive together are to be confirmed together.
+fn poll_fill(
+    reader: &mut (impl AsyncRead + Unpin),
+    input: &mut ReceiveBuffer,
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<usize>> {
+    let mut total = 0;
+    loop {
+        let mut room = ReadBuf::new(input.room(0));
+        let outcome = Pin::new(&mut *reader).poll_read(cx, &mut room);
+        let (len, is_full) = (room.filled().len(), room.remaining() == 0);
+        input.commit(len);
+        total += len;
+        if !is_full || total >= READ_SIZE {
+            return if total > 0 { Poll::Ready(Ok(total)) } else { outcome.map_ok(|()| 0) };
         }
     }
 }

@@ -4,19 +4,19 @@ use std::{fmt, mem};
 
 use harewire_codec::amqp::{self, ProtocolHeader};
 use harewire_codec::stream::Side;
-use harewire_codec::{DecodeError, DecodeErrorKind, Limits};
+use harewire_codec::{DecodeError, DecodeErrorKind, Limits, ReceiveBuffer};
 
 use super::detect;
 use super::frame::{Frame, Protocol};
 
-/// The room that an idle splitter keeps.
-const SPARE: usize = 16 * 1024;
+/// The most room that a splitter keeps between frames.
+const SPARE: usize = 4 * 1024;
 
 pub(super) struct Splitter {
     protocol: Protocol,
     from: Option<Side>,
     /// The start of a frame whose end has not come.
-    pending: Vec<u8>,
+    pending: ReceiveBuffer,
     /// The offset of `pending`.
     at: u64,
     after_login: bool,
@@ -27,7 +27,8 @@ pub(super) struct Splitter {
 impl Splitter {
     /// Starts at a frame boundary, which has the offset `at`.
     pub(super) fn new(protocol: Protocol, from: Option<Side>, at: u64) -> Self {
-        Self { protocol, from, pending: Vec::new(), at, after_login: false, foreign: None }
+        let pending = ReceiveBuffer::new();
+        Self { protocol, from, pending, at, after_login: false, foreign: None }
     }
 
     /// Calls `emit` with the offset and length of each frame that `bytes` complete, up to the
@@ -38,13 +39,13 @@ impl Splitter {
         mut emit: impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<Option<Fault>> {
         // Only the frame that has begun is copied together. Those after it are read where they lie.
-        while !self.pending.is_empty() && !bytes.is_empty() {
+        while !self.pending.unread().is_empty() && !bytes.is_empty() {
             let taken;
             (taken, bytes) = bytes.split_at(self.missing().min(bytes.len()));
             let mut pending = mem::take(&mut self.pending);
             pending.extend_from_slice(taken);
-            let (used, fault) = self.split(&pending, &mut emit)?;
-            pending.drain(..used);
+            let (used, fault) = self.split(pending.unread(), &mut emit)?;
+            pending.consume(used);
             self.pending = pending;
             if fault.is_some() {
                 self.pending.extend_from_slice(bytes);
@@ -53,20 +54,21 @@ impl Splitter {
         }
         let (used, fault) = self.split(bytes, &mut emit)?;
         self.pending.extend_from_slice(&bytes[used..]);
-        if self.pending.capacity() > 8 * self.pending.len().max(SPARE) {
-            self.pending.shrink_to(SPARE);
+        // A proxy's connection may now be idle for hours.
+        if self.pending.capacity() > SPARE.max(8 * self.pending.unread().len()) {
+            self.pending.shrink();
         }
         Ok(fault)
     }
 
     /// How many bytes `pending` needs to show its length or to be whole, as far as that can be told.
     fn missing(&self) -> usize {
-        let len = match self.pending.len() {
+        let pending = self.pending.unread();
+        let len = match pending.len() {
             ..detect::ENOUGH => Some(detect::ENOUGH),
-            _ => detect::frame_len(&self.pending, self.protocol),
+            _ => detect::frame_len(pending, self.protocol),
         };
-        len.filter(|&len| len > self.pending.len())
-            .map_or(usize::MAX, |len| len - self.pending.len())
+        len.filter(|&len| len > pending.len()).map_or(usize::MAX, |len| len - pending.len())
     }
 
     /// Emits the whole frames that start `bytes`. Gives their length, and the fault that ends them.
@@ -108,14 +110,15 @@ impl Splitter {
 
     /// The offset of the frame that was broken, and the bytes from there on.
     pub(super) fn into_rest(self) -> (u64, Vec<u8>) {
-        (self.at, self.pending)
+        (self.at, self.pending.unread().into())
     }
 
     /// The frame that is left incomplete if no more bytes come.
     pub(super) fn unfinished(&self) -> Option<Fault> {
-        let len = detect::frame_len(&self.pending, self.protocol);
-        let cause = Cause::Unfinished { present: self.pending.len(), len };
-        (!self.pending.is_empty()).then(|| self.fault(cause, &self.pending))
+        let pending = self.pending.unread();
+        let len = detect::frame_len(pending, self.protocol);
+        let cause = Cause::Unfinished { present: pending.len(), len };
+        (!pending.is_empty()).then(|| self.fault(cause, pending))
     }
 
     fn fault(&self, cause: Cause, frame: &[u8]) -> Fault {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use harewire_codec::amqp::{self, ReplyCode};
 use harewire_codec::stream::{self, ResponseCode};
+use harewire_codec::{Connection, ReceiveBuffer, SendError};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::socket::Socket;
@@ -28,22 +29,59 @@ pub(super) async fn refuse(client: Socket, input: Vec<u8>, cause: &str) {
     tokio::time::timeout(PATIENCE, converse(client, input, &text)).await.ok();
 }
 
-async fn converse(mut client: Socket, mut input: Vec<u8>, text: &str) -> anyhow::Result<()> {
-    if input.is_empty() {
-        ensure!(client.read_buf(&mut input).await? > 0);
+async fn converse(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow::Result<()> {
+    let mut input = ReceiveBuffer::new();
+    input.extend_from_slice(&greeting);
+    if greeting.is_empty() {
+        read(&mut client, &mut input).await?;
     }
     // A Stream frame starts with its size. All else is best told which protocol to speak.
-    let mut server = if input[0] == 0 { Server::stream() } else { Server::amqp() };
+    if input.unread()[0] == 0 {
+        let mut options = stream::ServerOptions::default();
+        options.mechanisms = MECHANISMS.map(Into::into).into();
+        options.login_frame_size = LOGIN_FRAME_SIZE;
+        let reason = stream::CloseReason::new(ResponseCode::INTERNAL_ERROR, text);
+        let server = stream::ServerConnection::new(options, NOW);
+        drive(client, input, server, |server, event| match event {
+            stream::ServerEvent::Login(_) => server.accept(NOW),
+            _ => server.close(&reason),
+        })
+        .await
+    } else {
+        let mut options = amqp::ServerOptions::default();
+        options.mechanisms = MECHANISMS.map(Into::into).into();
+        options.login_frame_size = LOGIN_FRAME_SIZE;
+        // With no maxima on offer, any tuning that the real broker would take is taken.
+        (options.channel_max, options.frame_max) = (0, 0);
+        let reason = amqp::CloseReason::new(ReplyCode::CONNECTION_FORCED, text);
+        let server = amqp::ServerConnection::new(options, NOW);
+        drive(client, input, server, |server, event| match event {
+            amqp::ServerEvent::Login(_) => server.accept(NOW),
+            _ => server.close(&reason),
+        })
+        .await
+    }
+}
+
+/// Drives `server` until it ends, or `answer` fails because it has ended.
+async fn drive<C: Connection>(
+    mut client: Socket,
+    mut input: ReceiveBuffer,
+    mut server: C,
+    mut answer: impl FnMut(&mut C, C::Event<'_>) -> Result<(), SendError>,
+) -> anyhow::Result<()> {
     loop {
-        let (mut rest, mut output) = (&input[..], Vec::new());
-        let is_over = server.answer(&mut rest, text).unwrap_or(true);
-        input.drain(..input.len() - rest.len());
-        server.write_output(&mut output)?;
-        client.write_all(&output).await?;
-        if is_over {
+        let outcome = input.lend(|input| {
+            while let Some(event) = server.handle_input(input, NOW)? {
+                answer(&mut server, event)?;
+            }
+            anyhow::Ok(())
+        });
+        client.write_all_buf(server.output()).await?;
+        if outcome.is_err() {
             break;
         }
-        ensure!(client.read_buf(&mut input).await? > 0);
+        read(&mut client, &mut input).await?;
     }
     // Closing a socket that has unread bytes resets it, which could overtake the refusal.
     client.shutdown().await?;
@@ -51,58 +89,9 @@ async fn converse(mut client: Socket, mut input: Vec<u8>, text: &str) -> anyhow:
     Ok(())
 }
 
-enum Server {
-    Amqp(Box<amqp::ServerConnection>),
-    Stream(Box<stream::ServerConnection>),
-}
-
-impl Server {
-    fn amqp() -> Self {
-        let mut options = amqp::ServerOptions::default();
-        options.mechanisms = MECHANISMS.map(Into::into).into();
-        options.login_frame_size = LOGIN_FRAME_SIZE;
-        // With no maxima on offer, any tuning that the real broker would take is taken.
-        (options.channel_max, options.frame_max) = (0, 0);
-        Self::Amqp(amqp::ServerConnection::new(options, NOW).into())
-    }
-
-    fn stream() -> Self {
-        let mut options = stream::ServerOptions::default();
-        options.mechanisms = MECHANISMS.map(Into::into).into();
-        options.login_frame_size = LOGIN_FRAME_SIZE;
-        Self::Stream(stream::ServerConnection::new(options, NOW).into())
-    }
-
-    /// Whether the connection is over.
-    fn answer(&mut self, input: &mut &[u8], text: &str) -> anyhow::Result<bool> {
-        match self {
-            Self::Amqp(server) => loop {
-                match server.handle_input(input, NOW)? {
-                    Some(amqp::ServerEvent::Login(_)) => server.accept(NOW)?,
-                    Some(amqp::ServerEvent::Open { .. }) => {
-                        server
-                            .close(&amqp::CloseReason::new(ReplyCode::CONNECTION_FORCED, text))?;
-                    }
-                    event => return Ok(event.is_some()),
-                }
-            },
-            Self::Stream(server) => loop {
-                match server.handle_input(input, NOW)? {
-                    Some(stream::ServerEvent::Login(_)) => server.accept(NOW)?,
-                    Some(stream::ServerEvent::Open { .. }) => {
-                        server
-                            .close(&stream::CloseReason::new(ResponseCode::INTERNAL_ERROR, text))?;
-                    }
-                    event => return Ok(event.is_some()),
-                }
-            },
-        }
-    }
-
-    fn write_output(&mut self, out: &mut Vec<u8>) -> std::io::Result<()> {
-        match self {
-            Self::Amqp(server) => server.output().write_to(out),
-            Self::Stream(server) => server.output().write_to(out),
-        }
-    }
+async fn read(client: &mut Socket, input: &mut ReceiveBuffer) -> anyhow::Result<()> {
+    let len = client.read(input.room(0)).await?;
+    ensure!(len > 0);
+    input.commit(len);
+    Ok(())
 }

@@ -114,11 +114,31 @@ fn memory_does_not_grow_with_the_traffic() {
     assert!(proxy.peak_memory() < before + (4 << 20), "{before}, {}", proxy.peak_memory());
 }
 
+/// Makes room for the sockets of the two tests with a thousand connections.
+fn allow_many_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|it| it.max(8192).min(maximum.unwrap_or(u64::MAX)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).unwrap();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_thousand_idle_connections_keep_nothing_of_their_large_frames() {
+    allow_many_files();
+    let (upstream, proxy) = Upstream::with_proxy("amqp", &["--summary"]);
+    let connections: Vec<_> = (0..1000).map(|_| upstream.connect(proxy.addr)).collect();
+    let frame = encode(&[Frame::Body { channel: 1, payload: &[7; 131_064] }]);
+    let before = proxy.peak_memory();
+    for (client, server) in &connections {
+        pass(client, server, &frame);
+    }
+    let growth = proxy.peak_memory().saturating_sub(before);
+    assert!(growth < 8 << 20, "{growth}");
+}
+
 #[test]
 fn a_thousand_connections_are_held_under_a_shells_limit_on_files() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(4096)), maximum })
-        .unwrap();
+    allow_many_files();
     let upstream = Upstream::new();
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"ulimit -Sn 256; exec "$0" proxy "$1" --summary"#]);
