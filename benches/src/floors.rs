@@ -13,7 +13,7 @@ pub(crate) fn floor(row: Row) -> Contender {
         Row::A1 | Row::A2 | Row::A2Mix | Row::A2Struct | Row::A3 | Row::A4 => {
             Contender::floor(row, walk_amqp)
         }
-        Row::W1 | Row::W2 | Row::W3 | Row::W4 | Row::W1Server | Row::W1Mixed | Row::W1Assembler => {
+        Row::W1 | Row::W2 | Row::W3 | Row::W4 | Row::W1Server | Row::W1Mixed => {
             Contender::floor(row, walk_amqp)
         }
         Row::W6 => copy(row),

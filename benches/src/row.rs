@@ -43,7 +43,6 @@ rows! {
     W6 "W6" "publish small messages in confirm mode",
     W1Server "W1server" "receive small publishes as a server",
     W1Mixed "W1mixed" "receive small deliveries whose frames alternate between two channels",
-    W1Assembler "W1assembler" "join small deliveries with Assembler",
     A1 "A1" "decode small deliveries",
     A2 "A2" "decode rich deliveries, reading one header",
     A2All "A2all" "decode rich deliveries, visiting everything",

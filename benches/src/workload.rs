@@ -43,7 +43,7 @@ impl Workload {
         };
 
         match row {
-            Row::A1 | Row::A1Framed | Row::W1 | Row::W3 | Row::W1Assembler => {
+            Row::A1 | Row::A1Framed | Row::W1 | Row::W3 => {
                 Self::each(100, 64, small).read(Checksum::small_delivery)
             }
             Row::A2 | Row::A2Framed | Row::W2 => {

@@ -248,7 +248,7 @@ pub enum CodecError {
 }
 
 /// Why a connection did not take something to send. Nothing of it was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
     /// The login is not finished.
@@ -260,6 +260,20 @@ pub enum SendError {
     /// The channel was never opened, is closing or has ended.
     #[error("channel {0} is not open")]
     ChannelNotOpen(u16),
+    /// The broker has stopped publishing on the channel with `channel.flow`. Try again when it has
+    /// sent another.
+    #[error("the broker has paused publishing on channel {0}")]
+    ChannelPaused(u16),
+    /// The properties or arguments hold something that RabbitMQ cannot read, such as a NaN. It would
+    /// close the connection over it.
+    #[error("{what} was not sent: {source}")]
+    #[non_exhaustive]
+    BadValue {
+        /// The method.
+        what: &'static str,
+        /// Which value it is, and what is wrong with it.
+        source: crate::ValueError,
+    },
     /// Every channel number, publisher id or subscription id is in use.
     #[error("all {count} {what} are open")]
     #[non_exhaustive]

@@ -4,22 +4,10 @@ use core::time::Duration;
 
 /// Heartbeat timing for either protocol.
 ///
-/// With an agreed interval T, a heartbeat is due after T/2 without sending, and the peer is dead
-/// after 2T without a byte from it. Times are the [`Duration`] since any fixed moment, such as
-/// `start.elapsed()`. Report traffic with the `handle_` methods, sleep until
-/// [`poll_timeout`](Self::poll_timeout), then call [`poll`](Self::poll).
-///
-/// ```
-/// use std::time::Duration;
-/// use harewire_codec::{HeartbeatAction, HeartbeatTimer};
-///
-/// let mut timer = HeartbeatTimer::new(Duration::from_secs(60), Duration::ZERO);
-/// assert_eq!(timer.poll_timeout(), Some(Duration::from_secs(30)));
-/// assert_eq!(timer.poll(Duration::from_secs(30)), Some(HeartbeatAction::Send));
-/// assert_eq!(timer.poll(Duration::from_secs(120)), Some(HeartbeatAction::PeerDead));
-/// ```
+/// With an agreed interval T, a heartbeat is due every T/2, and the peer is dead
+/// after 2T without a byte from it.
 #[derive(Clone, Debug)]
-pub struct HeartbeatTimer {
+pub(crate) struct HeartbeatTimer {
     interval: Duration,
     last_sent: Duration,
     last_received: Duration,
@@ -28,41 +16,36 @@ pub struct HeartbeatTimer {
 
 impl HeartbeatTimer {
     /// Starts timing at `now`. An interval of zero switches heartbeats off.
-    pub fn new(interval: Duration, now: Duration) -> Self {
+    pub(crate) fn new(interval: Duration, now: Duration) -> Self {
         Self { interval, last_sent: now, last_received: now, paused_at: None }
     }
 
-    /// Notes that bytes of any kind were sent.
-    pub fn handle_sent(&mut self, now: Duration) {
-        self.last_sent = now;
-    }
-
     /// Notes that bytes of any kind arrived.
-    pub fn handle_received(&mut self, now: Duration) {
+    pub(crate) fn handle_received(&mut self, now: Duration) {
         self.last_received = now;
         self.paused_at = self.paused_at.map(|_| now);
     }
 
     /// Notes that we chose to stop reading, so that the silence is not held against the peer.
-    pub fn handle_paused(&mut self, now: Duration) {
+    pub(crate) fn handle_paused(&mut self, now: Duration) {
         self.paused_at.get_or_insert(now);
     }
 
     /// Notes that we are reading again.
-    pub fn handle_resumed(&mut self, now: Duration) {
+    pub(crate) fn handle_resumed(&mut self, now: Duration) {
         if let Some(paused_at) = self.paused_at.take() {
             self.last_received = self.last_received.saturating_add(now.saturating_sub(paused_at));
         }
     }
 
     /// The time at which [`poll`](Self::poll) next has something to say, if ever.
-    pub fn poll_timeout(&self) -> Option<Duration> {
+    pub(crate) fn poll_timeout(&self) -> Option<Duration> {
         let send = self.send_at()?;
         Some(self.dead_at().map_or(send, |dead| dead.min(send)))
     }
 
     /// What is due at `now`. A heartbeat that it asks for counts as sent.
-    pub fn poll(&mut self, now: Duration) -> Option<HeartbeatAction> {
+    pub(crate) fn poll(&mut self, now: Duration) -> Option<HeartbeatAction> {
         let send = self.send_at()?;
         if self.dead_at().is_some_and(|dead| now >= dead) {
             return Some(HeartbeatAction::PeerDead);
@@ -87,11 +70,78 @@ impl HeartbeatTimer {
     }
 }
 
-/// What a [`HeartbeatTimer`] asks for. There will never be more, since none can be ignored.
+/// What a [`HeartbeatTimer`] asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum HeartbeatAction {
+pub(crate) enum HeartbeatAction {
     /// Send a heartbeat frame.
     Send,
     /// The peer has been silent for two intervals: close the connection.
     PeerDead,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::HeartbeatAction::{PeerDead, Send};
+    use super::*;
+
+    fn at(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    /// Sleeps as told until the peer is given up, and tells when that was.
+    fn time_of_death(mut timer: HeartbeatTimer) -> Duration {
+        let deaths = (0..100).filter_map(|_| {
+            let now = timer.poll_timeout().unwrap();
+            (timer.poll(now).unwrap() == PeerDead).then_some(now)
+        });
+        deaths.min().unwrap()
+    }
+
+    #[test]
+    fn one_is_sent_every_half_interval() {
+        let mut timer = HeartbeatTimer::new(at(60), at(100));
+        assert_eq!((timer.poll_timeout(), timer.poll(at(129))), (Some(at(130)), None));
+        assert_eq!((timer.poll(at(130)), timer.poll(at(130))), (Some(Send), None));
+        assert_eq!((timer.poll_timeout(), timer.poll(at(159))), (Some(at(160)), None));
+    }
+
+    #[test]
+    fn the_peer_is_dead_after_two_intervals_without_a_byte() {
+        let mut timer = HeartbeatTimer::new(at(60), at(0));
+        assert_eq!(time_of_death(timer.clone()), at(120));
+        timer.handle_received(at(17));
+        assert_eq!(time_of_death(timer), at(137));
+    }
+
+    #[test]
+    fn time_in_which_we_did_not_read_is_not_held_against_the_peer() {
+        let mut timer = HeartbeatTimer::new(at(60), at(0));
+        timer.handle_resumed(at(10));
+        timer.handle_paused(at(20));
+        timer.handle_paused(at(500));
+        assert_eq!((timer.poll(at(1000)), timer.poll_timeout()), (Some(Send), Some(at(1030))));
+
+        let mut heard = timer.clone();
+        timer.handle_resumed(at(1020));
+        assert_eq!(time_of_death(timer), at(1120));
+
+        heard.handle_received(at(1010));
+        heard.handle_resumed(at(1020));
+        assert_eq!(time_of_death(heard), at(1140));
+    }
+
+    #[test]
+    fn an_interval_of_zero_switches_both_off() {
+        let mut timer = HeartbeatTimer::new(at(0), at(0));
+        assert_eq!((timer.poll_timeout(), timer.poll(Duration::MAX)), (None, None));
+    }
+
+    #[test]
+    fn extreme_intervals_neither_round_to_zero_nor_overflow() {
+        assert_eq!(
+            HeartbeatTimer::new(at(1), at(0)).poll_timeout(),
+            Some(Duration::from_millis(500))
+        );
+        assert_eq!(HeartbeatTimer::new(Duration::MAX, at(5)).poll(at(1 << 40)), None);
+    }
 }

@@ -92,7 +92,6 @@ pub use error::CodecError;
 pub use error::{
     DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError,
 };
-pub use heartbeat::{HeartbeatAction, HeartbeatTimer};
 pub use limits::Limits;
 pub use login::Credentials;
 pub use secret::Secret;

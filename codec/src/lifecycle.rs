@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use crate::{HeartbeatAction, HeartbeatTimer, SendBuffer, SendError};
+use crate::heartbeat::{HeartbeatAction, HeartbeatTimer};
+use crate::{SendBuffer, SendError};
 
 /// RabbitMQ gives a client this long to log in (spec/amqp.md, "A connection's life").
 pub(crate) const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,6 +32,16 @@ pub(crate) enum Lapse {
     Heartbeat,
 }
 
+/// The end of the socket takes effect only after the frames that came before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Socket {
+    Open,
+    /// It has ended, and `handle_input` has yet to run out of input.
+    Ended,
+    /// It has ended, but the input that is left waits for an answer of the application.
+    EndedBehindStall,
+}
+
 #[derive(Debug)]
 pub(crate) struct Lifecycle<E> {
     pub(crate) out: SendBuffer,
@@ -38,6 +49,7 @@ pub(crate) struct Lifecycle<E> {
     /// Why it ended, unless that was an orderly close.
     failure: Option<E>,
     has_reported_end: bool,
+    socket: Socket,
 
     /// Of the login or the close. A close is sent without the time, so its deadline is set when
     /// the time is next given.
@@ -65,6 +77,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
             phase: Phase::Opening,
             failure: None,
             has_reported_end: false,
+            socket: Socket::Open,
             deadline: Some(login_deadline),
             close_timeout,
             unwritten: 0,
@@ -132,6 +145,21 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
         self.handle_timeout(now);
     }
 
+    pub(crate) fn handle_eof(&mut self) {
+        if self.socket == Socket::Open {
+            self.socket = Socket::Ended;
+        }
+    }
+
+    /// Notes that no event can be made from the input. Returns whether the end of the socket takes
+    /// effect now. It does not while input is left that waits for an answer of the application.
+    pub(crate) fn handle_dry(&mut self, is_stalled: bool) -> bool {
+        if self.socket == Socket::Ended && is_stalled {
+            self.socket = Socket::EndedBehindStall;
+        }
+        self.socket != Socket::Open && !is_stalled
+    }
+
     pub(crate) fn set_reading(&mut self, is_reading: bool, now: Duration) {
         self.note_life(now);
         if is_reading {
@@ -143,19 +171,21 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {
         match self.phase {
+            // A driver must not wait for input while it has yet to hear of the end.
+            Phase::Ended => (!self.has_reported_end).then_some(Duration::ZERO),
+            _ if self.socket == Socket::Ended => Some(Duration::ZERO),
             Phase::Opening => self.deadline.filter(|&deadline| deadline != Duration::MAX),
             Phase::Open => self.heartbeat.poll_timeout(),
             Phase::Closing => {
                 let close = Some(self.deadline.unwrap_or_default()).filter(|&d| d != Duration::MAX);
                 [close, self.heartbeat.poll_timeout()].into_iter().flatten().min()
             }
-            // A driver must not wait for input while it has yet to hear of the end.
-            Phase::Ended => (!self.has_reported_end).then_some(Duration::ZERO),
         }
     }
 
     pub(crate) fn handle_timeout(&mut self, now: Duration) {
-        if self.phase == Phase::Ended {
+        // Behind the end of the socket, a missed deadline must not drop the input that is left.
+        if self.phase == Phase::Ended || self.socket == Socket::Ended {
             return;
         }
         self.note_life(now);
@@ -176,6 +206,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
             // Behind bytes that are waiting one would only pile up. They go on behind our close, so
             // that a peer which has work to finish before it answers does not give us up.
             Some(HeartbeatAction::Send) if self.out.is_empty() => {
+                self.out.shrink();
                 self.out.tail().extend_from_slice(self.heartbeat_frame);
             }
             _ => {}

@@ -21,6 +21,9 @@ pub struct Limits {
     /// refusing one would block its queue for good.
     pub amqp_frame_size: usize,
     /// The largest AMQP 0-9-1 message body. Default: 128 MiB, the largest default of any broker.
+    ///
+    /// A larger body is skipped, and its message is reported as
+    /// [`Oversized`](crate::amqp::Oversized). A server closes the publisher's channel.
     pub body_size: usize,
     /// The most bytes of unfinished messages held across all channels. Default: 256 MiB, which is
     /// room for the largest body beside nearly as much again: method and header frames count too.

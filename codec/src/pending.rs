@@ -73,7 +73,27 @@ impl<T> Pending<T> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        self.slots.iter().filter_map(|(id, value)| Some((*id, value.as_ref()?)))
+        self.iter_from(0)
+    }
+
+    /// The values whose ids are at least `first`.
+    pub(crate) fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &T)> {
+        let start = self.slots.partition_point(|slot| slot.0 < first);
+        self.slots.range(start..).filter_map(|(id, value)| Some((*id, value.as_ref()?)))
+    }
+
+    /// Frees what a burst has grown, once nothing is left.
+    #[inline]
+    pub(crate) fn trim(&mut self) {
+        if self.len == 0 {
+            self.slots.shrink_to(64);
+        }
+    }
+}
+
+impl<T> Default for Pending<T> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

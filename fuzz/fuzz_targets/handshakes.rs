@@ -1,4 +1,4 @@
-//! Both handshakes, under any sequence of frames.
+//! The AMQP 0-9-1 login, under any sequence of frames.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| harewire_fuzz::run(

@@ -1,5 +1,7 @@
 //! The AMQP 0-9-1 handshake, under any sequence of frames.
 
+use std::time::Duration;
+
 use harewire_codec::amqp::Method;
 use harewire_codec::{Credentials, Limits, amqp};
 
@@ -7,7 +9,7 @@ use crate::{report, show};
 
 const PASSWORD: &str = "correct horse battery staple";
 
-/// Reads `data` as a protocol with credentials, the client's tuning, and the broker's frames.
+/// Reads `data` as credentials, the client's tuning, and the broker's frames.
 ///
 /// Whatever they are, the client writes only sound frames and in the protocol's order, opens only
 /// after all of them, agrees to no more than was offered, and is silent once it has ended.
@@ -24,7 +26,7 @@ pub fn check(data: &[u8]) {
     assert!(!described.contains(PASSWORD) || String::from_utf8_lossy(input).contains(PASSWORD));
 }
 
-/// Gives the handshake's last `Debug` text.
+/// Returns the connection's last `Debug` text.
 fn open_amqp(input: &[u8], credentials: Credentials, tuning: u8) -> String {
     const ORDER: [&str; 4] =
         ["protocol-header", "connection.start-ok", "connection.tune-ok", "connection.open"];
@@ -35,31 +37,31 @@ fn open_amqp(input: &[u8], credentials: Credentials, tuning: u8) -> String {
     options.heartbeat = (tuning & 1 == 1).then_some(tuning.into());
     options.connection_name = (tuning & 2 == 2).then(|| "fuzz".into());
 
-    let mut out = Vec::new();
-    let mut handshake = amqp::Handshake::start(options, &mut out).unwrap();
-    let (mut offer, mut ended, mut opened) = (None, false, false);
-    for frame in amqp::Frames::new(input).map_while(Result::ok) {
-        let written = out.len();
-        let outcome = handshake.handle_frame(&frame, &mut out);
-        assert!(!ended || outcome.is_err() && out.len() == written);
-        if let amqp::Frame::Method { method: Method::ConnectionTune(tune), .. } = frame {
-            offer = Some(tune);
+    let (mut out, mut opened) = (Vec::new(), false);
+    let mut client = amqp::ClientConnection::new(options.into(), Duration::ZERO).unwrap();
+    client.handle_eof();
+    let outcome = client.handle_input(&mut &input[..], Duration::ZERO);
+    client.output().write_to(&mut out).unwrap();
+    match outcome {
+        Ok(Some(amqp::ClientEvent::Opened)) => {
+            let offer = amqp::Frames::new(input).find_map(|frame| match frame {
+                Ok(amqp::Frame::Method { method: Method::ConnectionTune(tune), .. }) => Some(tune),
+                _ => None,
+            });
+            let (offer, agreed) = (offer.expect("the broker has tuned"), client.negotiated());
+            assert_within(agreed.channel_max.into(), offer.channel_max.into());
+            assert_within(agreed.frame_max, offer.frame_max);
+            assert!(agreed.frame_max >= 4096);
+            show(agreed);
+            opened = true;
         }
-        match &outcome {
-            Ok(None) => continue,
-            Ok(Some(agreed)) => {
-                let offer = offer.expect("the broker has tuned");
-                assert_within(agreed.channel_max.into(), offer.channel_max.into());
-                assert_within(agreed.frame_max, offer.frame_max);
-                assert!(agreed.frame_max == 0 || agreed.frame_max >= 4096);
-                show(agreed);
-                opened = true;
-            }
-            Err(error) => report(error),
+        Ok(other) => panic!("the login ended with {other:?}"),
+        Err(error) => {
+            report(&error);
+            assert_eq!(client.handle_input(&mut &input[..], Duration::ZERO).err(), Some(error));
+            assert!(client.output().is_empty());
         }
-        ended = true;
     }
-    report(&handshake.handle_eof());
 
     let mut frames = amqp::Frames::new(&out);
     let mut sent = Vec::new();
@@ -70,7 +72,7 @@ fn open_amqp(input: &[u8], credentials: Credentials, tuning: u8) -> String {
     assert!(frames.remaining().is_empty());
     sent.retain(|name| !["connection.secure-ok", "connection.close-ok"].contains(name));
     assert!(ORDER.starts_with(&sent) && (!opened || sent == ORDER), "sent {sent:?}");
-    format!("{handshake:?}")
+    format!("{client:?}")
 }
 
 /// Zero means no maximum.

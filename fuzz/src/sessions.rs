@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::BytesMut;
-use harewire_codec::amqp::{self, Assembled, Assembler, AssemblyError, ContentHeader, Frame};
-use harewire_codec::amqp::{Method, OwnedFrame, Properties, basic};
+use harewire_codec::amqp::{self, AssemblyError, ContentHeader, Frame, Item};
+use harewire_codec::amqp::{Properties, ReadError, Reader, basic};
 use harewire_codec::stream::{self, CreditWindow};
 
 use crate::{limits, report, show};
@@ -23,7 +22,7 @@ pub fn check(data: &[u8]) {
 }
 
 fn assembly(events: &[[u8; 2]]) {
-    let (mut assembler, mut model) = (Assembler::new().with_limits(&limits()), Model::default());
+    let (mut reader, mut model, mut kept) = (Reader::new(limits()), Model::default(), Vec::new());
     for (index, &[event, number]) in events.iter().enumerate() {
         let (channel, payload) = (u16::from(event >> 4), vec![index as u8; number.into()]);
         let (key, delivery_tag) = (payload[..].into(), index as u64);
@@ -38,55 +37,51 @@ fn assembly(events: &[[u8; 2]]) {
             6 => Frame::Header { channel, header: ContentHeader { weight: 1, ..header } },
             7 => Frame::Header { channel, header: ContentHeader { body_size: u64::MAX, ..header } },
             8..=10 => Frame::Header { channel, header },
-            11..=14 => Frame::Body { channel, payload: &payload },
-            _ => {
-                assembler.discard(channel);
-                model.0.remove(&channel);
-                continue;
-            }
+            _ => Frame::Body { channel, payload: &payload },
         };
-        let mut wire = BytesMut::new();
+        let mut wire = Vec::new();
         frame.encode(&mut wire).unwrap();
-        let frame = OwnedFrame::decode(&mut wire, &limits()).unwrap().unwrap();
+        kept.extend_from_slice(&wire);
 
-        match (assembler.handle_frame(frame.clone()), model.handle(&frame)) {
+        let mut input = &kept[..];
+        match (reader.read(&mut input), model.handle(&frame, &wire)) {
             (Ok(None), Step::Waiting) => {}
-            (Ok(Some(Assembled::Frame(passed))), Step::Passed) => assert_eq!(passed, frame),
-            (Ok(Some(Assembled::Content(content))), Step::Done(message)) => {
-                assert_eq!(content.method(), method_of(&message.method));
-                assert_eq!((content.channel(), &content.body()[..]), (channel, &message.body[..]));
-                assert_eq!(
-                    (content.size(), content.properties()),
-                    (message.held, Properties::EMPTY)
-                );
-                assert_eq!(content.detach(), content);
+            (Ok(Some(Item::Frame(_, raw))), Step::Passed) => assert_eq!(raw.as_bytes(), wire),
+            (Ok(Some(Item::Message(read))), Step::Done(message)) => {
+                assert_eq!((read.channel(), read.as_bytes()), (channel, &message.frames[..]));
+                assert_eq!((&*read.body(), read.properties()), (&*message.body, Properties::EMPTY));
+                assert_eq!(read.detach(), read);
             }
-            (Err(error @ AssemblyError::UnexpectedFrame { .. }), Step::OutOfOrder)
-            | (Err(error @ AssemblyError::BodyOverrun { .. }), Step::Overrun)
-            | (Err(error @ AssemblyError::BodyTooLarge { .. }), Step::TooLarge)
-            | (Err(error @ AssemblyError::TooMuchHeld { .. }), Step::TooMuchHeld) => report(&error),
-            other => panic!("the assembler and its model disagree: {other:?}"),
+            (Ok(Some(Item::Oversized(read))), Step::Oversized(size)) => {
+                assert_eq!((read.channel(), read.body_size()), (channel, size));
+            }
+            (Err(ReadError::Assembly(error)), step) => match (error, step) {
+                (AssemblyError::UnexpectedFrame { .. }, Step::OutOfOrder)
+                | (AssemblyError::TooMuchHeld { .. }, Step::TooMuchHeld) => report(&error),
+                // The rest of a skipped frame is still in the input.
+                (AssemblyError::BodyOverrun { .. }, Step::Overrun) => {
+                    assert!(matches!(reader.read(&mut input), Ok(None)));
+                }
+                other => panic!("the reader and its model disagree: {other:?}"),
+            },
+            other => panic!("the reader and its model disagree: {other:?}"),
         }
-        assert_eq!(assembler.held(), model.held());
+        kept.drain(..kept.len() - input.len());
+        assert_eq!(reader.is_idle(), model.0.is_empty());
     }
-    show(&assembler);
-}
-
-fn method_of(frame: &OwnedFrame) -> Method<'_> {
-    let Frame::Method { method, .. } = frame.view() else { unreachable!() };
-    method
+    show(&reader);
 }
 
 /// The unfinished message of each channel.
 #[derive(Default)]
 struct Model(BTreeMap<u16, Message>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Message {
-    method: OwnedFrame,
-    size: Option<usize>,
+    /// Empty once it is being skipped.
+    frames: Vec<u8>,
     body: Vec<u8>,
-    held: usize,
+    size: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -94,57 +89,63 @@ enum Step {
     Waiting,
     Passed,
     Done(Message),
+    Oversized(u64),
     OutOfOrder,
     Overrun,
-    TooLarge,
     TooMuchHeld,
 }
 
 impl Model {
-    fn held(&self) -> usize {
-        self.0.values().map(|message| message.held).sum()
-    }
-
-    fn handle(&mut self, frame: &OwnedFrame) -> Step {
-        let (view, len) = (frame.view(), frame.as_bytes().len());
-        if matches!(view, Frame::Heartbeat { .. }) {
+    fn handle(&mut self, frame: &Frame<'_>, wire: &[u8]) -> Step {
+        if matches!(frame, Frame::Heartbeat { .. }) {
             return Step::Passed;
         }
-        let message = match (view, self.0.remove(&view.channel())) {
+        let mut message = match (frame, self.0.remove(&frame.channel())) {
             (Frame::Method { method, .. }, None) if !method.has_content() => return Step::Passed,
-            (Frame::Method { .. }, None) => {
-                Message { method: frame.clone(), size: None, body: Vec::new(), held: len }
-            }
+            (Frame::Method { .. }, None) => Message::default(),
             (Frame::Header { header, .. }, Some(message @ Message { size: None, .. }))
                 if header.weight == 0 =>
             {
-                if header.body_size > limits().body_size as u64 {
-                    return Step::TooLarge;
-                }
-                Message {
-                    size: Some(header.body_size as usize),
-                    held: message.held + len,
-                    ..message
-                }
+                Message { size: Some(header.body_size), ..message }
             }
             (Frame::Body { payload, .. }, Some(mut message @ Message { size: Some(size), .. })) => {
                 message.body.extend_from_slice(payload);
-                message.held += payload.len();
-                if message.body.len() > size {
+                if message.body.len() as u64 > size {
                     return Step::Overrun;
                 }
                 message
             }
             _ => return Step::OutOfOrder,
         };
-        if self.held() + message.held > limits().assembly_size {
-            Step::TooMuchHeld
-        } else if message.size == Some(message.body.len()) {
-            Step::Done(message)
-        } else {
-            self.0.insert(view.channel(), message);
+        let is_body = matches!(frame, Frame::Body { .. });
+        let is_whole = message.size == Some(message.body.len() as u64);
+        let step = if is_body && message.frames.is_empty() {
             Step::Waiting
+        } else {
+            message.frames.extend_from_slice(wire);
+            let (len, limit) = (message.frames.len(), limits().assembly_size);
+            let others: usize = self.0.values().map(|message| message.frames.len()).sum();
+            let is_oversized = match message.size {
+                Some(_) if is_body => len > limit,
+                _ if others + len > limit => return Step::TooMuchHeld,
+                Some(size) => size > limits().body_size.min(limit - len) as u64,
+                None => false,
+            };
+            if is_oversized {
+                message.frames.clear();
+                Step::Oversized(message.size.unwrap())
+            } else if others + len > limit {
+                return Step::TooMuchHeld;
+            } else if is_whole {
+                return Step::Done(message);
+            } else {
+                Step::Waiting
+            }
+        };
+        if !is_whole {
+            self.0.insert(frame.channel(), message);
         }
+        step
     }
 }
 

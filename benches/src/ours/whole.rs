@@ -4,13 +4,12 @@ use std::error::Error;
 use std::hint::black_box;
 use std::mem;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use harewire_codec::amqp::{
-    Assembled, Assembler, ClientEvent, Delivery, Method, OwnedFrame, Properties, PropertiesBuf,
-    PropertyFields, ServerEvent, Value, basic,
+    ClientEvent, Delivery, Properties, PropertiesBuf, PropertyFields, ServerEvent, Value, basic,
 };
 use harewire_codec::stream::{self, Scratch};
-use harewire_codec::{DecodeError, Limits, SendBuffer, message};
+use harewire_codec::{DecodeError, SendBuffer, message};
 
 use super::open::{self, NOW};
 use crate::{Buffer, Checksum, Contender, HAREWIRE, Row, values};
@@ -25,7 +24,6 @@ pub(super) fn contenders() -> Vec<Contender> {
         publisher(),
         server(),
         borrowed::<false>(Row::W1Mixed),
-        assembler(),
     ]
 }
 
@@ -107,26 +105,6 @@ fn server() -> Contender {
                 sum.number(message.body_size() as u64);
                 add_properties::<false>(message.properties(), &mut sum)?;
                 message.pieces().for_each(|piece| sum.bytes(piece));
-            }
-        }
-        Ok(sum)
-    })
-}
-
-fn assembler() -> Contender {
-    let (mut assembler, mut read) = (Assembler::new(), BytesMut::new());
-    reader(Row::W1Assembler, move |input| {
-        let mut sum = Checksum::default();
-        read.extend_from_slice(input);
-        while let Some(frame) = OwnedFrame::decode(&mut read, &Limits::default())? {
-            if let Some(Assembled::Content(content)) = assembler.handle_frame(frame)?
-                && let Method::BasicDeliver(deliver) = content.method()
-            {
-                sum.number(deliver.delivery_tag);
-                sum.bytes(deliver.routing_key);
-                sum.number(content.body().len() as u64);
-                add_properties::<false>(content.properties(), &mut sum)?;
-                sum.bytes(content.body());
             }
         }
         Ok(sum)

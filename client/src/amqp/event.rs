@@ -103,15 +103,6 @@ impl Queued for Event {
 
 /// A `basic.ack` or `basic.nack` from the broker. Give it to a
 /// [`ConfirmTracker`](harewire_codec::amqp::ConfirmTracker).
-///
-/// ```
-/// use harewire_client::amqp::Confirm;
-/// use harewire_client::codec::amqp::{self, basic};
-///
-/// // To test a handler with no connection, make one from the codec's.
-/// let confirm = Confirm::from(amqp::Confirm::from_ack(1, basic::Ack { delivery_tag: 7, multiple: true }));
-/// assert!(confirm.ack && confirm.multiple);
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Confirm {

@@ -4,9 +4,7 @@ use std::sync::OnceLock;
 use std::{fmt, marker::PhantomData};
 
 use bytes::Bytes;
-use harewire_codec::amqp::{
-    self as codec, Frame, Lend, Method, OwnedContent, OwnedFrame, Properties, basic,
-};
+use harewire_codec::amqp::{self as codec, Frame, Lend, Method, OwnedFrame, Properties, basic};
 
 /// A message for a consumer.
 pub type Delivery = Message<basic::Deliver<'static>>;
@@ -30,51 +28,27 @@ pub type Delivery = Message<basic::Deliver<'static>>;
 /// ```
 #[derive(Clone)]
 pub struct Message<M> {
-    form: Form<M>,
+    frames: codec::Message<'static, M>,
+    body: OnceLock<Bytes>,
     /// The serial number of the channel that it came on, if it came on one.
     pub(super) origin: u64,
-}
-
-#[derive(Clone)]
-enum Form<M> {
-    Frames {
-        frames: codec::Message<'static, M>,
-        /// The body, unless it came in several frames or another frame interrupted them.
-        body: Option<Bytes>,
-        /// Made when it or a body of several frames is first asked for.
-        content: OnceLock<Box<OwnedContent>>,
-    },
-    /// Its body has an allocation to itself.
-    Detached(Box<OwnedContent>),
 }
 
 impl<M> Message<M> {
     #[inline]
     pub(super) fn new(frames: codec::Message<'static, M>, origin: u64) -> Self {
-        let first = frames.pieces().next().unwrap_or_default();
-        let body = (first.len() == frames.body_size()).then(|| frames.share(first));
-        Self { form: Form::Frames { frames, body, content: OnceLock::new() }, origin }
+        Self { frames, body: OnceLock::new(), origin }
     }
 
-    /// Like `new` for a message that was read from `input`. Sharing the body from there, and not
-    /// from the message, lets that stay in registers until it is queued.
-    #[inline(always)]
+    #[inline]
     pub(super) fn keep(frames: codec::Message<'_, M>, input: &Bytes, origin: u64) -> Self {
-        let first = frames.pieces().next().unwrap_or_default();
-        let is_in_input = first.is_empty() || input.as_ptr_range().contains(&first.as_ptr());
-        let is_shared = is_in_input && first.len() == frames.body_size();
-        let body = if is_shared { Some(input.slice_ref(first)) } else { None };
-        let frames = frames.keep(input);
-        Self { form: Form::Frames { frames, body, content: OnceLock::new() }, origin }
+        Self::new(frames.keep(input), origin)
     }
 
     /// The channel that it came on.
     #[inline]
     pub fn channel(&self) -> u16 {
-        match &self.form {
-            Form::Frames { frames, .. } => frames.channel(),
-            Form::Detached(content) => content.channel(),
-        }
+        self.frames.channel()
     }
 
     /// The arguments of its method, such as the delivery tag and the routing key.
@@ -83,77 +57,50 @@ impl<M> Message<M> {
     where
         M: Lend,
     {
-        match &self.form {
-            Form::Frames { frames, .. } => frames.method(),
-            Form::Detached(content) => select::<M>(content.method()),
-        }
+        self.frames.method()
     }
 
     /// Its properties. An error from reading them belongs to this message alone.
     #[inline]
     pub fn properties(&self) -> Properties<'_> {
-        match &self.form {
-            Form::Frames { frames, .. } => frames.properties(),
-            Form::Detached(content) => content.properties(),
-        }
+        self.frames.properties()
     }
 
     /// Its body. One that came in several frames is joined when it is first asked for, which
     /// [`pieces`](Self::pieces) avoids.
     #[inline]
     pub fn body(&self) -> &Bytes {
-        match &self.form {
-            Form::Frames { body: Some(body), .. } => body,
-            _ => self.content().body(),
-        }
+        self.body.get_or_init(|| match self.frames.body() {
+            std::borrow::Cow::Borrowed(body) => self.frames.share(body),
+            std::borrow::Cow::Owned(body) => body.into(),
+        })
     }
 
     /// Its body as the pieces that it came in, with no copy. None of them is empty.
     #[inline]
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        let (pieces, whole) = match &self.form {
-            Form::Frames { frames, .. } => (Some(frames.pieces()), None),
-            Form::Detached(content) => (None, Some(&content.body()[..])),
-        };
-        pieces.into_iter().flatten().chain(whole.filter(|body| !body.is_empty()))
+        self.frames.pieces()
     }
 
     /// Its body, without the rest.
     #[inline]
     pub fn into_body(self) -> Bytes {
-        match self.form {
-            Form::Frames { body: Some(body), .. } => body,
-            _ => self.body().clone(),
-        }
-    }
-
-    /// The message without its type, as a proxy would send it on.
-    pub fn content(&self) -> &OwnedContent {
-        match &self.form {
-            Form::Frames { frames, content, .. } => content.get_or_init(|| Box::new(frames.into())),
-            Form::Detached(content) => content,
-        }
+        self.body().clone()
     }
 
     /// A copy that does not keep the read buffer alive.
     #[must_use]
     pub fn detach(&self) -> Self {
-        Self { form: Form::Detached(Box::new(self.content().detach())), origin: self.origin }
+        Self::new(self.frames.detach(), self.origin)
     }
 
-    /// Lets go of the read buffer for one allocation, and with no more memory than `size` says.
     pub(super) fn compact(&mut self) {
-        if let Form::Frames { frames, .. } = &self.form {
-            *self = Self::new(frames.detach(), self.origin);
-        }
+        *self = self.detach();
     }
 
     #[inline]
     pub(super) fn size(&self) -> usize {
-        match &self.form {
-            Form::Frames { frames, .. } => frames.as_bytes().len(),
-            Form::Detached(content) => content.size(),
-        }
+        self.frames.as_bytes().len()
     }
 }
 
@@ -165,10 +112,7 @@ impl<M> From<codec::Message<'_, M>> for Message<M> {
 
 impl<M> fmt::Debug for Message<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.form {
-            Form::Frames { frames, .. } => frames.fmt(f),
-            Form::Detached(content) => content.fmt(f),
-        }
+        self.frames.fmt(f)
     }
 }
 

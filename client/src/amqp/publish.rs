@@ -27,7 +27,12 @@ impl RawChannel {
             let mut scratch = Vec::new();
             let properties = properties.into_properties(&mut scratch)?;
             let returnable = (is_awaited && method.mandatory).then(|| {
-                fingerprint(method.exchange, method.routing_key, properties, body.as_ref())
+                fingerprint(
+                    method.exchange,
+                    method.routing_key,
+                    properties,
+                    &body.pieces().collect::<Vec<_>>().concat(),
+                )
             });
             let publish =
                 Publish { channel: self, method, properties, body, is_awaited, returnable };

@@ -49,7 +49,7 @@ impl Session {
             ClientEvent::Confirm(confirm) => {
                 let Some(route) = self.route(confirm.channel) else { return Ok(()) };
                 if route.has_awaited {
-                    route.status.handle_confirm(confirm);
+                    route.status.handle_confirm(confirm.clone());
                 }
                 if route.has_unawaited || !route.has_awaited {
                     inbox.push(route.queue, Event::Confirm(confirm.into()));

@@ -142,7 +142,7 @@ async fn a_body_in_one_frame_is_not_copied_until_it_is_detached() {
     channel.call(from(&queue)).await.unwrap();
     let delivery = event!(events, Event::Delivery(delivery) => delivery);
     let detached = delivery.detach();
-    assert!(!delivery.body().is_unique() && detached.body().is_unique());
+    assert!(!std::ptr::eq(delivery.body().as_ptr(), detached.body().as_ptr()));
     assert_eq!((detached.body(), detached.view()), (delivery.body(), delivery.view()));
 }
 

@@ -9,8 +9,8 @@
 //! | encode a whole publish or delivery | [`Content`] |
 //! | read or build headers and arguments | [`Properties`] and [`Table`], and their `Buf` twins |
 //! | read or build them as a struct | `from_table` and `to_table`, with the `serde` feature |
-//! | log in or join messages by hand | [`Handshake`], [`Assembler`] |
-//! | match confirms to publishes | [`ConfirmTracker`] |
+//! | read whole messages without a connection | [`Reader`] |
+//! | keep a value with each unconfirmed publish | [`ConfirmTracker`] |
 //! | restore queues, bindings and consumers on a new connection | [`Topology`] |
 //!
 //! ```
@@ -45,14 +45,15 @@ mod topology;
 mod value;
 
 pub use crate::side::Side;
-pub use codec::assembler::{Assembled, Assembler, AssemblyError};
 pub use codec::body::Body;
 pub use codec::content::{Content, ContentSlices};
 pub use codec::decode::{FrameBatch, Frames, OwnedFrame};
+pub use codec::error::{AssemblyError, ReadError};
 pub use codec::forward::forward;
-pub use codec::message::{Delivery, Message, Pieces};
-pub use codec::owned::OwnedContent;
+pub use codec::message::{AnyMessage, Delivery, Message, Pieces};
+pub use codec::oversized::Oversized;
 pub use codec::raw::RawFrame;
+pub use codec::reader::{Item, Reader};
 #[cfg(feature = "tokio-util")]
 pub use codec::tokio::{FrameBatchCodec, FrameCodec};
 pub use frame::catalogue::{access, basic, channel, confirm, connection, exchange, queue, tx};
@@ -63,8 +64,8 @@ pub use frame::properties::{IntoProperties, Properties, PropertiesBuf, PropertyF
 pub use frame::request::{Lend, Request};
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
 pub use offset::{OffsetSpec, OffsetSpecError};
-pub use proto::client::{ClientConnection, ClientEvent, ClientOptions, Confirm, Token};
-pub use proto::handshake::{Handshake, HandshakeError, HandshakeOptions, Negotiated};
+pub use proto::client::handshake::{HandshakeError, HandshakeOptions, Negotiated};
+pub use proto::client::{ClientConnection, ClientEvent, ClientOptions, Confirm, ConsumerId, Token};
 pub use proto::server::{ServerConnection, ServerEvent, ServerOptions};
 pub use proto::tracker::{ConfirmTracker, Settled};
 pub use proto::{CloseReason, ConnectionError};

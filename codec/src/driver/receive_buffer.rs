@@ -242,7 +242,9 @@ impl ReceiveBuffer {
     fn allocate(&mut self, size: usize) -> BytesMut {
         let fits = |block: &Bytes| block.is_unique() && (size..2 * size).contains(&block.len());
         let reused = self.retired.iter().rposition(fits).and_then(|at| self.retired.remove(at));
-        reused.and_then(|block| block.try_into_mut().ok()).unwrap_or_else(|| BytesMut::zeroed(size))
+        // Splitting allocates the reference count now, instead of in each `share`.
+        let fresh = || BytesMut::zeroed(size).split();
+        reused.and_then(|block| block.try_into_mut().ok()).unwrap_or_else(fresh)
     }
 
     /// Continues with the `rest` of a block that is still referred to.

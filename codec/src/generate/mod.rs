@@ -6,7 +6,7 @@
 //! | Type | Reaches |
 //! |---|---|
 //! | [`amqp::OwnedFrame`] | every kind of frame and every method |
-//! | [`amqp::OwnedContent`] | a whole publish, delivery, return or `basic.get-ok` |
+//! | [`amqp::AnyMessage`] | a whole publish, delivery, return or `basic.get-ok` |
 //! | [`amqp::Delivery`] | what a connection gives a consumer, with a body of one frame or several |
 //! | [`amqp::TableBuf`], [`amqp::PropertiesBuf`] | every tag and every property |
 //! | [`stream::OwnedFrame`] | every command and response, in each version |
@@ -89,7 +89,7 @@ macro_rules! generated {
 
 generated! {
     amqp::OwnedFrame,
-    amqp::OwnedContent,
+    amqp::AnyMessage<'static>,
     amqp::Delivery<'static>,
     amqp::TableBuf,
     amqp::PropertiesBuf,

@@ -4,15 +4,15 @@ use std::hint::black_box;
 
 use bytes::BytesMut;
 use harewire_codec::Limits;
-use harewire_codec::amqp::{self, Assembler, Content, PropertiesBuf, PropertyFields, TableBuf};
+use harewire_codec::amqp::{self, Content, PropertiesBuf, PropertyFields, Reader, TableBuf};
 use harewire_codec::message::{self, Data, Message, MessageBuilder};
 use harewire_codec::stream::{self, Compression, Entry, Scratch, Side};
 use tokio_util::codec::Decoder;
 
 use crate::support::allocator::allocated;
 use crate::support::corpus::{AMQP, MESSAGES, STREAM};
+use crate::support::hex;
 use crate::support::wire::{self, COMPRESSIONS};
-use crate::support::{hex, owned_frames};
 
 /// What `work` allocates once a first run has grown its buffers.
 fn allocated_when_warm(mut work: impl FnMut()) -> usize {
@@ -130,13 +130,14 @@ fn stream_publishes_and_chunks_are_built_in_reused_buffers() {
 #[test]
 fn deliveries_are_owned_assembled_and_confirmed_without_allocating() {
     let message = [wire::deliver(1), wire::header(1, 5), wire::amqp(3, 1, b"hello")].concat();
-    let (mut codec, mut buffer) = (amqp::FrameCodec::new(), BytesMut::new());
-    let (mut assembler, mut tracker) = (Assembler::new(), amqp::ConfirmTracker::new());
-    let mut number = 0;
+    let (mut reader, mut buffer) = (Reader::default(), harewire_codec::ReceiveBuffer::new());
+    let (mut tracker, mut number) = (amqp::ConfirmTracker::new(), 0);
     let mut round = || {
         buffer.extend_from_slice(&message);
-        let frames = std::iter::from_fn(|| codec.decode(&mut buffer).unwrap());
-        assert_eq!(frames.filter_map(|frame| assembler.handle_frame(frame).unwrap()).count(), 1);
+        buffer.share(|block, input| match reader.read(input) {
+            Ok(Some(amqp::Item::Message(message))) => drop(black_box(message.keep(block))),
+            other => panic!("{other:?}"),
+        });
         number += 1;
         tracker.handle_publish(number, ()).unwrap();
         assert_eq!(tracker.handle_confirm(number, false).count(), 1);
@@ -160,13 +161,14 @@ fn a_declared_frame_size_reserves_nothing() {
 
 #[test]
 fn a_body_takes_memory_only_as_it_arrives() {
-    let mut assembler = Assembler::new();
-    let start = owned_frames(&[wire::deliver(1), wire::header(1, 128 << 20)].concat());
-    let piece = owned_frames(&wire::amqp(3, 1, &[7; 10])).remove(0);
-    let mut feed = |frame| assert_eq!(assembler.handle_frame(frame), Ok(None));
-    assert_eq!(allocated(|| start.into_iter().for_each(&mut feed)), 0);
-    let bytes = allocated(|| (0..1000).for_each(|_| feed(piece.clone())));
-    assert!(bytes <= 4 * 10_000, "{bytes}");
+    let mut reader = Reader::default();
+    let mut feed = |mut wire: &[u8]| while reader.read(&mut wire).unwrap().is_some() {};
+    // The heartbeat makes the reader copy the message.
+    let start = [wire::deliver(1), wire::header(1, 128 << 20), wire::amqp(8, 0, &[])].concat();
+    assert!(allocated(|| feed(&start)) < 1000);
+    let piece = wire::amqp(3, 1, &[7; 10]);
+    let bytes = allocated(|| (0..1000).for_each(|_| feed(&piece)));
+    assert!(bytes <= 4 * 1000 * piece.len(), "{bytes}");
 }
 
 #[test]

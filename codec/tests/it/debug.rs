@@ -79,7 +79,7 @@ fn credentials_are_hidden_wherever_they_are_held() {
         let (mut amqp, mut stream) =
             <(amqp::HandshakeOptions, stream::HandshakeOptions)>::default();
         (amqp.credentials, stream.credentials) = (credentials.clone(), credentials.clone());
-        let amqp = amqp::Handshake::start(amqp, &mut Vec::new());
+        let amqp = amqp::ClientConnection::new(amqp.into(), Default::default());
         let stream = stream::ClientConnection::new(stream.into(), Default::default());
         assert_hidden(&[&credentials, &credentials.response(), &amqp, &stream]);
     }
@@ -94,12 +94,11 @@ fn amqp_payloads_are_hidden() {
     assert_hidden(&[&content, &content.encode_vectored(&mut Vec::new(), 0), &unknown]);
 
     let piece = wire::amqp(3, 1, body);
-    let mut assembler = amqp::Assembler::new();
-    for frame in
-        owned_frames(&[wire::deliver(1), wire::header(1, 14), piece.clone(), piece].concat())
-    {
-        let outcome = assembler.handle_frame(frame.clone());
-        assert_hidden(&[&frame, &outcome, &assembler]);
+    let mut reader = amqp::Reader::default();
+    let start = [wire::deliver(1), wire::header(1, 14), wire::amqp(8, 0, &[])].concat();
+    for read in [start, piece.clone(), piece] {
+        let outcome = reader.read(&mut &read[..]);
+        assert_hidden(&[&owned_frames(&read), &outcome, &reader]);
     }
 }
 

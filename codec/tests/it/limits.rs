@@ -1,14 +1,15 @@
 //! Each limit accepts a value at it and refuses the next, and the defaults lie above real use.
 
 use bytes::BytesMut;
-use harewire_codec::amqp::{self, Assembled, Assembler, AssemblyError, ReplyCode};
+use harewire_codec::amqp::{self, AssemblyError, ReplyCode};
 use harewire_codec::message::{Message, Value};
 use harewire_codec::stream::{self, Compression, Scratch, Side};
 use harewire_codec::{DecodeError, DecodeErrorKind, Limits};
 use tokio_util::codec::Decoder;
 
+use crate::support::decoder::Decoder as Messages;
 use crate::support::wire::{self, COMPRESSIONS, chunk_of, deliver, delivery, header};
-use crate::support::{amqp_frames, hex, limits, owned_frames};
+use crate::support::{amqp_frames, hex, limits};
 
 const MIB: usize = 1 << 20;
 
@@ -16,11 +17,6 @@ const MIB: usize = 1 << 20;
 fn assert_one_past<T>(outcome: Result<T, DecodeError>, limit: usize) {
     let expected = DecodeErrorKind::LimitExceeded { limit: limit as u64, actual: limit as u64 + 1 };
     assert_eq!(outcome.err().map(|error| error.kind()), Some(expected));
-}
-
-fn feed(assembler: &mut Assembler, frames: &[Vec<u8>]) -> Result<(), AssemblyError> {
-    let mut frames = owned_frames(&frames.concat()).into_iter();
-    frames.try_for_each(|frame| assembler.handle_frame(frame).map(drop))
 }
 
 #[test]
@@ -64,40 +60,33 @@ fn stream_frame_size() {
 fn body_size() {
     let small = limits(|limits| limits.body_size = 100);
     for (limits, limit) in [(small, 100), (Limits::default(), 128 * MIB)] {
-        let declare =
-            |size| feed(&mut Assembler::new().with_limits(&limits), &[deliver(1), header(1, size)]);
-        assert_eq!(declare(limit as u64), Ok(()));
-        for size in [limit as u64 + 1, u64::MAX] {
-            let Err(AssemblyError::BodyTooLarge { channel, size: declared, limit: kept, .. }) =
-                declare(size)
-            else {
-                panic!("{size} was not refused as too large")
-            };
-            assert_eq!((channel, declared, kept), (1, size, limit));
+        for size in [limit as u64, limit as u64 + 1, u64::MAX] {
+            let mut messages = Messages::new(limits);
+            assert_eq!(messages.feed(&[deliver(1), header(1, size)]), Ok(vec![]));
+            let skipped = messages.oversized.first().map(|m| (m.channel(), m.body_size()));
+            assert_eq!(skipped, (size > limit as u64).then_some((1, size)));
         }
     }
 }
 
 #[test]
 fn assembly_size_counts_every_channel() {
-    // Two methods, two headers and ten bytes of body.
-    let limit = 2 * (24 + 22) + 10;
+    // Two methods, two headers and two frames with ten bytes of body.
+    let limit = 2 * (24 + 22 + 8) + 10;
     let body = |channel, len| wire::amqp(3, channel, &vec![0; len]);
-    let full = [deliver(1), header(1, 99), body(1, 4), deliver(2), header(2, 99), body(2, 6)];
+    let full = [deliver(1), header(1, 20), body(1, 4), deliver(2), header(2, 20), body(2, 6)];
     for (more, channel) in [(body(1, 1), 1), (body(2, 1), 2), (deliver(3), 3)] {
-        let mut assembler =
-            Assembler::new().with_limits(&limits(|limits| limits.assembly_size = limit));
-        assert_eq!((feed(&mut assembler, &full), assembler.held()), (Ok(()), limit));
-        let error = feed(&mut assembler, &[more]).unwrap_err();
+        let mut messages = Messages::new(limits(|limits| limits.assembly_size = limit));
+        assert_eq!(messages.feed(&full), Ok(vec![]));
+        let error = messages.feed(&[more]).unwrap_err();
         let AssemblyError::TooMuchHeld { channel: blamed, limit: kept, .. } = error else {
             panic!("{error}")
         };
         assert_eq!((blamed, kept), (channel, limit));
         assert_eq!(error.reply_code(), ReplyCode::RESOURCE_ERROR);
     }
-    let mut assembler =
-        Assembler::new().with_limits(&limits(|limits| limits.assembly_size = 24 + 21));
-    assert!(feed(&mut assembler, &[deliver(1), header(1, 1)]).is_err());
+    let mut messages = Messages::new(limits(|limits| limits.assembly_size = 24 + 21));
+    assert!(messages.feed(&[deliver(1), header(1, 1)]).is_err());
     assert_eq!(Limits::default().assembly_size, 256 * MIB);
 }
 
@@ -239,14 +228,11 @@ fn decompressed_chunk_size_counts_each_frame_anew() {
 
 #[test]
 fn the_defaults_take_a_body_of_128_mib() {
-    let mut assembler = Assembler::new();
-    feed(&mut assembler, &[deliver(1), header(1, 128 * MIB as u64)]).unwrap();
-    let piece = owned_frames(&wire::amqp(3, 1, &vec![7; MIB / 8])).remove(0);
-    for _ in 1..128 * 8 {
-        assert_eq!(assembler.handle_frame(piece.clone()), Ok(None));
-    }
-    let Ok(Some(Assembled::Content(content))) = assembler.handle_frame(piece) else { panic!() };
-    assert_eq!((content.body().len(), content.body().last()), (128 * MIB, Some(&7)));
+    let pieces = wire::amqp(3, 1, &vec![7; MIB / 8]).repeat(128 * 8);
+    let wire = [deliver(1), header(1, 128 * MIB as u64), pieces].concat();
+    let item = amqp::Reader::default().read(&mut &wire[..]);
+    let Ok(Some(amqp::Item::Message(message))) = item else { panic!("{item:?}") };
+    assert_eq!(message.pieces().map(<[u8]>::len).sum::<usize>(), 128 * MIB);
 }
 
 #[test]

@@ -9,7 +9,6 @@ mod defaults;
 mod driver;
 mod errors;
 mod generated;
-mod heartbeat;
 mod identities;
 mod limits;
 mod message;

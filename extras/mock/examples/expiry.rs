@@ -6,12 +6,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use bytes::BytesMut;
-use harewire_codec::Limits;
-use harewire_codec::amqp::{
-    Content, Frame, Handshake, HandshakeOptions, Method, OwnedFrame, Properties, TableBuf, basic,
-    channel, connection, queue,
-};
+use harewire_codec::ReceiveBuffer;
+use harewire_codec::amqp::{ClientConnection, ClientEvent, Properties, TableBuf, basic, queue};
 use harewire_mock::Broker;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
@@ -36,54 +32,45 @@ async fn main() -> Result<()> {
 
 /// The code under test.
 async fn retry_later(mut socket: DuplexStream, job: &[u8]) -> Result<()> {
-    let (mut input, mut output) = (BytesMut::new(), Vec::new());
-    let mut handshake = Handshake::start(HandshakeOptions::default(), &mut output)?;
-    let frame_max = loop {
-        let frame = exchange(&mut socket, &mut output, &mut input).await?;
-        if let Some(negotiated) = handshake.handle_frame(&frame.view(), &mut output)? {
-            break negotiated.frame_max;
+    let (mut buffer, now) = (ReceiveBuffer::new(), Duration::ZERO);
+    let mut connection = ClientConnection::new(Default::default(), now)?;
+    let mut is_closed = false;
+    while !is_closed {
+        socket.write_all_buf(connection.output()).await?;
+        match socket.read(buffer.room(0)).await? {
+            0 => connection.handle_eof(),
+            len => buffer.commit(len),
         }
-    };
+        buffer.lend(|input| -> Result<()> {
+            while let Some(event) = connection.handle_input(input, now)? {
+                match event {
+                    ClientEvent::Opened => park(&mut connection, job)?,
+                    ClientEvent::Closed => is_closed = true,
+                    _ => {}
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
 
+fn park(connection: &mut ClientConnection, job: &[u8]) -> Result<()> {
     let delay = TableBuf::new()
         .with("x-message-ttl", 3_600_000)?
         .with("x-dead-letter-exchange", "")?
         .with("x-dead-letter-routing-key", "jobs")?;
-    Frame::method(1, channel::Open::default()).encode(&mut output)?;
+    let (channel, _) = connection.open_channel()?;
     for (name, arguments) in [("jobs", Default::default()), ("waiting", delay.view())] {
         let declare =
             queue::Declare { queue: name.into(), durable: true, arguments, ..Default::default() };
-        Frame::method(1, declare).encode(&mut output)?;
+        connection.call(channel, declare)?;
     }
     let method = basic::Publish { routing_key: "waiting".into(), ..Default::default() };
-    Content { channel: 1, method, properties: Properties::EMPTY, body: job }
-        .encode(&mut output, frame_max)?;
-
+    connection.publish(channel, method, Properties::EMPTY, job)?;
     // The answer to the close shows that the broker has read all before it.
-    Frame::method(0, connection::Close::default()).encode(&mut output)?;
-    loop {
-        let frame = exchange(&mut socket, &mut output, &mut input).await?;
-        if let Frame::Method { method: Method::ConnectionCloseOk(_), .. } = frame.view() {
-            return Ok(());
-        }
-    }
-}
-
-/// Writes what is waiting, and reads one frame.
-async fn exchange(
-    socket: &mut DuplexStream,
-    output: &mut Vec<u8>,
-    input: &mut BytesMut,
-) -> Result<OwnedFrame> {
-    socket.write_all(&std::mem::take(output)).await?;
-    loop {
-        if let Some(frame) = OwnedFrame::decode(input, &Limits::default())? {
-            return Ok(frame);
-        }
-        if socket.read_buf(input).await? == 0 {
-            return Err("the broker closed the connection".into());
-        }
-    }
+    connection.close(&Default::default())?;
+    Ok(())
 }
 
 #[test]

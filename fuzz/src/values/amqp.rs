@@ -3,9 +3,7 @@
 use arbitrary::{Result, Unstructured};
 use bytes::BytesMut;
 use harewire_codec::Limits;
-use harewire_codec::amqp::{
-    Assembled, Assembler, Content, Frame, Method, OwnedContent, OwnedFrame,
-};
+use harewire_codec::amqp::{AnyMessage, Content, Frame, Frames, Item, Method, OwnedFrame, Reader};
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, Side, TableBuf, Topology, basic, queue};
 use harewire_codec::generate::Conversation;
 
@@ -20,14 +18,14 @@ pub(super) fn frame(u: &mut Unstructured<'_>) -> Result<()> {
 /// A publish whose names and maximum may not fit.
 pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {
     let (frame_max, name) = (u.int_in_range(0..=2047)?, vec![b'n'; u.int_in_range(0..=260)?]);
-    let (fits_name, whole) = (name.len() <= 255, u.arbitrary::<OwnedContent>()?);
+    let (fits_name, whole) = (name.len() <= 255, u.arbitrary::<AnyMessage<'static>>()?);
     let (channel, fields) = (whole.channel(), whole.properties().fields().unwrap());
     let named = PropertyFields { app_id: Some(name[..].into()), ..fields };
     assert_eq!(PropertiesBuf::new(&named).is_ok(), fits_name);
     assert_eq!(TableBuf::from(fields.headers.unwrap_or_default()).set(&name, 1).is_ok(), fits_name);
 
     let method = basic::Publish { routing_key: name[..].into(), ..Default::default() };
-    let content = Content { channel, method, properties: whole.properties(), body: whole.body() };
+    let content = Content { channel, method, properties: whole.properties(), body: &whole.body() };
     let (mut wire, mut scratch) = (BytesMut::new(), Vec::new());
     let encoded = content.encode(&mut wire, frame_max);
     assert_eq!(content.encoded_len(frame_max), encoded.map(|()| wire.len()));
@@ -45,19 +43,17 @@ pub(super) fn content(u: &mut Unstructured<'_>) -> Result<()> {
     }
     assert_eq!(relayed, wire);
 
-    let mut assembler = Assembler::new();
-    loop {
-        let frame = OwnedFrame::decode(&mut wire, &Limits::default()).unwrap().unwrap();
-        assert!(fits(frame.as_bytes().len()));
+    for frame in Frames::new(&wire).map(Result::unwrap) {
+        assert!(fits(frame.encoded_len().unwrap()));
         assert_eq!(frame.validate(&Limits::default()), Ok(()));
-        if let Some(assembled) = assembler.handle_frame(frame).unwrap() {
-            let Assembled::Content(read) = assembled else { panic!("read {assembled:?}") };
-            assert_eq!((read.channel(), read.method()), (channel, method.into()));
-            assert_eq!((read.properties().fields(), read.body()), (Ok(fields), whole.body()));
-            assert!(wire.is_empty());
-            return Ok(());
-        }
     }
+    let mut input = &wire[..];
+    let item = Reader::default().read(&mut input);
+    let Ok(Some(Item::Message(read))) = item else { panic!("read {item:?}") };
+    assert_eq!((read.channel(), read.method()), (channel, method.into()));
+    assert_eq!((read.properties().fields(), read.body()), (Ok(fields), whole.body()));
+    assert!(input.is_empty());
+    Ok(())
 }
 
 /// A conversation must end, and the replay of its topology must make the same topology again.

@@ -1,17 +1,16 @@
 //! Time and memory for each byte, at a usual size and at ten and a hundred times that.
 //!
-//! Every case but the floor goes through the tokio codec with the default limits, and is read to the bottom.
+//! Every case but the floor goes through a `ReceiveBuffer` with the default limits, and is read to
+//! the bottom.
 
 use std::time::Duration;
 
-use bytes::BytesMut;
 use cpu_time::ThreadTime;
-use harewire_codec::Limits;
-use harewire_codec::amqp::{self, Assembled, Assembler, Content, ContentHeader, Properties, basic};
+use harewire_codec::amqp::{self, Content, ContentHeader, Item, Properties, Reader, basic};
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf};
 use harewire_codec::message::{DescribedBuf, MapBuf, Message, MessageBuilder, Value};
 use harewire_codec::stream::{self, BatchBuilder, ChunkBuf, ChunkHeader, Compression, Scratch};
-use tokio_util::codec::Decoder;
+use harewire_codec::{Limits, ReceiveBuffer};
 
 use crate::memory;
 
@@ -111,18 +110,12 @@ fn measure(case: &Case, size: usize) -> (f64, f64) {
     (fastest.as_nanos() as f64 / input.size as f64, peak as f64 / input.size as f64)
 }
 
-fn receive<D: Decoder<Error: std::fmt::Debug>>(
-    mut codec: D,
-    wire: &[u8],
-    read_size: usize,
-    mut take: impl FnMut(D::Item),
-) {
-    let mut buffer = BytesMut::new();
+/// Has `handle` take what it can of the input after each read.
+fn receive(wire: &[u8], read_size: usize, mut handle: impl FnMut(&mut &[u8])) {
+    let mut buffer = ReceiveBuffer::new();
     for read in wire.chunks(read_size) {
         buffer.extend_from_slice(read);
-        while let Some(frame) = codec.decode(&mut buffer).unwrap() {
-            take(frame);
-        }
+        buffer.lend(&mut handle);
     }
 }
 
@@ -134,18 +127,25 @@ fn copy(wire: &[u8], read_size: usize) -> usize {
 }
 
 fn read_amqp(wire: &[u8], read_size: usize) -> usize {
-    let (mut assembler, mut messages) = (Assembler::new(), 0);
-    receive(amqp::FrameCodec::new(), wire, read_size, |frame| {
-        frame.validate(&Limits::default()).unwrap();
-        let assembled = assembler.handle_frame(frame).unwrap();
-        messages += usize::from(matches!(assembled, Some(Assembled::Content(_))));
+    let (mut reader, mut messages, limits) = (Reader::default(), 0, Limits::default());
+    receive(wire, read_size, |input| {
+        while let Some(item) = reader.read(input).unwrap() {
+            match item {
+                Item::Frame(frame, _) => frame.validate(&limits).unwrap(),
+                Item::Message(message) => {
+                    message.properties().validate(&limits).unwrap();
+                    messages += 1;
+                }
+                Item::Oversized(message) => panic!("{message:?}"),
+            }
+        }
     });
     messages
 }
 
 fn read_stream(wire: &[u8], read_size: usize) -> usize {
     let (mut scratch, mut messages) = (Scratch::new(), 0);
-    receive(stream::FrameCodec::client(), wire, read_size, |frame| match frame.view() {
+    let mut take = |frame: stream::Frame<'_>| match frame {
         stream::Frame::Deliver(deliver) => {
             let mut records = deliver.chunk().records(&mut scratch).unwrap();
             while let Some(record) = records.next_record().unwrap() {
@@ -157,6 +157,11 @@ fn read_stream(wire: &[u8], read_size: usize) -> usize {
             messages += confirm.publishing_ids.iter().filter(|&id| id > 0).count();
         }
         other => panic!("read {other:?}"),
+    };
+    receive(wire, read_size, |input| {
+        let mut frames = stream::Frames::new(input, stream::Side::Server);
+        frames.by_ref().map(Result::unwrap).for_each(&mut take);
+        *input = frames.remaining();
     });
     messages
 }

@@ -1,91 +1,138 @@
-//! Queueing a whole message, with a large body by reference.
+//! The body of a message to send, which is queued by reference if it is large.
 
 use alloc::{string::String, vec::Vec};
 use core::fmt;
 
+use bstr::{BStr, BString};
 use bytes::Bytes;
 
 use crate::amqp::frame::{BODY, END, ENVELOPE, opening};
-use crate::amqp::{Content, ContentHeader, ContentMethod, Frame, Method};
+use crate::amqp::{
+    Content, ContentHeader, ContentMethod, Frame, Message, Method, Pieces, Properties,
+};
 use crate::wire::ByteCount;
 use crate::{EncodeError, SendBuffer};
 
 /// Below this size a copy costs less than another slice in a vectored write.
 const SHARED_FROM: usize = 16 * 1024;
+/// A piece of a large body is copied below this size, so that references never outweigh the bytes.
+const SHARED_PIECE_FROM: usize = 256;
 
-/// The body of a message to send. It converts from a reference to the usual bytes and strings.
+/// The body of a message to send. It converts from a reference to the usual bytes and strings, or
+/// to a received [`Message`], whose body is relayed without being joined.
 ///
-/// A `&Bytes` of 16 KiB or more is queued by reference. Anything else is copied into the output.
+/// A body of 16 KiB or more is queued by reference if it is a `&Bytes` or belongs to a
+/// [kept](Message::keep) message. Anything else is copied into the output.
+///
+/// ```
+/// use harewire_codec::amqp::{ClientConnection, Message, basic};
+///
+/// fn relay(upstream: &mut ClientConnection, message: &Message<'_, basic::Publish<'static>>) {
+///     upstream.publish(7, message.method(), message.properties(), message).unwrap();
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Body<'a> {
+    /// The body itself, or its frames if `framed_len` is set.
     bytes: &'a [u8],
+    framed_len: Option<usize>,
     owner: Option<&'a Bytes>,
 }
 
 impl<'a> Body<'a> {
+    /// The length of the body.
     #[inline]
-    pub(crate) fn as_bytes(&self) -> &'a [u8] {
-        self.bytes
+    pub fn len(&self) -> usize {
+        self.framed_len.unwrap_or(self.bytes.len())
     }
 
-    /// Appends `content`, whose body is this one.
+    /// Whether the body is empty.
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes of the body, in order.
+    #[inline]
+    pub fn pieces(&self) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+        let (whole, frames) = match self.framed_len {
+            None => (Some(self.bytes), &[][..]),
+            Some(_) => (None, self.bytes),
+        };
+        whole.into_iter().chain(Pieces(frames))
+    }
+
+    /// Appends a message with this body. Its header must fit `frame_max`.
+    #[inline(always)]
     pub(crate) fn send<'m>(
         self,
-        content: Content<'_, impl ContentMethod + Into<Method<'m>>>,
+        (channel, method, properties): (u16, impl ContentMethod + Into<Method<'m>>, Properties<'_>),
         out: &mut SendBuffer,
         frame_max: u32,
     ) -> Result<(), EncodeError> {
-        match self.shared() {
-            None => content.encode(out.tail(), frame_max),
-            Some(body) => {
-                content.encoded_len(frame_max)?;
-                send_shared(content, body, out, frame_max)
-            }
+        let content = Content { channel, method, properties, body: self.bytes };
+        if self.is_plain() {
+            return content.encode(out.tail(), frame_max);
         }
+        content.encoded_len(frame_max)?;
+        self.send_pieces(content, out, frame_max)
     }
 
-    /// Appends `content` whatever the size of its header.
-    #[inline]
-    pub(crate) fn relay<'m>(
+    /// Appends a message with this body, whatever the size of its header.
+    #[inline(always)]
+    pub(crate) fn send_with_any_header<'m>(
         self,
-        content: Content<'_, impl ContentMethod + Into<Method<'m>>>,
+        (channel, method, properties): (u16, impl ContentMethod + Into<Method<'m>>, Properties<'_>),
         out: &mut SendBuffer,
         frame_max: u32,
     ) -> Result<(), EncodeError> {
-        match self.shared() {
-            None => content.encode_relayed(out.tail(), frame_max),
-            Some(body) => {
-                content.encoded_len(0)?;
-                send_shared(content, body, out, frame_max)
-            }
+        let content = Content { channel, method, properties, body: self.bytes };
+        if self.is_plain() {
+            return content.encode_relayed(out.tail(), frame_max);
         }
+        content.encoded_len(0)?;
+        self.send_pieces(content, out, frame_max)
+    }
+
+    /// Whether it is one slice that is to be copied.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.framed_len.is_none() && self.shared().is_none()
     }
 
     #[inline]
     fn shared(&self) -> Option<&'a Bytes> {
-        self.owner.filter(|body| body.len() >= SHARED_FROM)
+        self.owner.filter(|_| self.len() >= SHARED_FROM)
     }
-}
 
-/// Appends `content`, which has been measured, with the pieces of its `body` by reference.
-#[inline(never)]
-fn send_shared<'m>(
-    content: Content<'_, impl Into<Method<'m>>>,
-    body: &Bytes,
-    out: &mut SendBuffer,
-    frame_max: u32,
-) -> Result<(), EncodeError> {
-    let Content { channel, method, properties, .. } = content;
-    Frame::method(channel, method).encode(out.tail())?;
-    let header = ContentHeader::new(body.len() as u64, properties);
-    Frame::Header { channel, header }.encode(out.tail())?;
-    for piece in body.chunks(piece_size(frame_max)) {
-        out.tail().extend_from_slice(&opening(BODY, channel, ENVELOPE + piece.len()));
-        out.push_shared(body.slice_ref(piece));
-        out.tail().extend_from_slice(&[END]);
+    /// Appends the method and properties of `content`, which are known to encode, and this body.
+    #[inline(never)]
+    fn send_pieces<'m>(
+        self,
+        content: Content<'_, impl Into<Method<'m>>>,
+        out: &mut SendBuffer,
+        frame_max: u32,
+    ) -> Result<(), EncodeError> {
+        let Content { channel, method, properties, .. } = content;
+        Frame::method(channel, method).encode(out.tail())?;
+        let header = ContentHeader::new(self.len() as u64, properties);
+        Frame::Header { channel, header }.encode(out.tail())?;
+
+        let pieces = self.pieces().flat_map(|piece| piece.chunks(piece_size(frame_max)));
+        if self.shared().is_none() {
+            // Growing by doubling would take up to twice the body.
+            out.tail().reserve(self.len() + ENVELOPE * pieces.clone().count());
+        }
+        for piece in pieces {
+            out.tail().extend_from_slice(&opening(BODY, channel, ENVELOPE + piece.len()));
+            match self.shared().filter(|_| piece.len() >= SHARED_PIECE_FROM) {
+                Some(owner) => out.push_shared(owner.slice_ref(piece)),
+                None => out.tail().extend_from_slice(piece),
+            }
+            out.tail().extend_from_slice(&[END]);
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// The most body bytes in one frame.
@@ -94,17 +141,24 @@ pub(crate) fn piece_size(frame_max: u32) -> usize {
     (frame_max as usize).saturating_sub(ENVELOPE).max(1)
 }
 
-impl AsRef<[u8]> for Body<'_> {
+impl<'a, M> From<&'a Message<'_, M>> for Body<'a> {
     #[inline]
-    fn as_ref(&self) -> &[u8] {
-        self.bytes
+    fn from(message: &'a Message<'_, M>) -> Self {
+        let (frames, len, owner) = (message.pieces().0, message.body_size(), message.owner());
+        match frames {
+            [_, _, _, _, _, _, _, bytes @ .., _] if bytes.len() == len => {
+                Self { bytes, framed_len: None, owner }
+            }
+            [] => Self { bytes: frames, framed_len: None, owner },
+            _ => Self { bytes: frames, framed_len: Some(len), owner },
+        }
     }
 }
 
 impl<'a> From<&'a Bytes> for Body<'a> {
     #[inline]
     fn from(bytes: &'a Bytes) -> Self {
-        Self { bytes, owner: Some(bytes) }
+        Self { bytes, framed_len: None, owner: Some(bytes) }
     }
 }
 
@@ -113,23 +167,33 @@ macro_rules! copied {
         impl<'a, $($generics)*> From<&'a $ty> for Body<'a> {
             #[inline]
             fn from(bytes: &'a $ty) -> Self {
-                Self { bytes: bytes.as_ref(), owner: None }
+                Self { bytes: bytes.as_ref(), framed_len: None, owner: None }
             }
         }
     )*};
 }
 
-copied!([] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] str, [] String);
+copied!([] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] str, [] String, [] BStr, [] BString);
 
 impl fmt::Debug for Body<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ByteCount(self.bytes.len()).fmt(f)
+        ByteCount(self.len()).fmt(f)
     }
 }
 
 /// Where properties that are given as fields are encoded. Headers can hold secrets.
 #[derive(Default)]
 pub(crate) struct Scratch(pub(crate) Vec<u8>);
+
+impl Scratch {
+    /// Frees the buffer if unusually large properties have grown it.
+    #[inline]
+    pub(crate) fn trim(&mut self) {
+        if self.0.capacity() > 8192 {
+            self.0 = Vec::new();
+        }
+    }
+}
 
 impl fmt::Debug for Scratch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,14 +3,13 @@
 use alloc::{borrow::Cow, vec::Vec};
 use core::{fmt, iter::FusedIterator, marker::PhantomData};
 
+use bstr::BStr;
 use bytes::Bytes;
 
 use crate::EncodeError;
 use crate::amqp::frame::identity::Announce;
 use crate::amqp::frame::{BODY, ENVELOPE};
-use crate::amqp::{
-    Content, ContentMethod, Lend, Method, OwnedContent, OwnedFrame, Properties, basic,
-};
+use crate::amqp::{Content, ContentMethod, Lend, Method, Properties, basic};
 use crate::wire::{ByteCount, share};
 
 /// A frame up to its payload.
@@ -21,11 +20,17 @@ pub(crate) const HEADER_START: usize = OPENING + 12;
 /// A message for a consumer.
 pub type Delivery<'a> = Message<'a, basic::Deliver<'static>>;
 
+/// A publish, delivery, return or answer to `basic.get`. Its [`method`](Message::method) says which.
+pub type AnyMessage<'a> = Message<'a, Method<'static>>;
+
 /// A whole message that was announced by the method `M`.
 ///
-/// It borrows its frames from the input of the connection that gave it, so it costs no allocation,
-/// copy or reference count. To hold it for longer, [`keep`](Self::keep) or
-/// [`detach`](Self::detach) it.
+/// It borrows its frames from the input of a connection or a [`Reader`](crate::amqp::Reader), so it
+/// costs no allocation, copy or reference count. To hold it for longer, [`keep`](Self::keep) or
+/// [`detach`](Self::detach) it. To send it on, pass `&message` as the [`Body`](crate::amqp::Body).
+///
+/// Two messages are equal if they have the same channel, method, properties and body, however their
+/// bodies were split into frames.
 ///
 /// ```
 /// use harewire_codec::amqp::{Content, Delivery, Properties, basic};
@@ -97,7 +102,14 @@ impl<'a, M> Message<'a, M> {
         Self { frames, layout, method: PhantomData }
     }
 
-    /// Gives it the type of its method, which the caller has looked at.
+    /// Forgets the type of its method. [`select`](AnyMessage::select) is the reverse.
+    #[inline]
+    pub fn into_any(self) -> AnyMessage<'a> {
+        self.typed()
+    }
+
+    /// Changes the type of its method, which the caller has checked.
+    #[inline]
     pub(crate) fn typed<N>(self) -> Message<'a, N> {
         Message::from_parts(self.frames, self.layout)
     }
@@ -162,6 +174,15 @@ impl<'a, M> Message<'a, M> {
         Pieces(&self.as_bytes()[self.layout.body_at()..])
     }
 
+    /// The buffer that holds its frames, unless it borrows them.
+    #[inline]
+    pub(crate) fn owner(&self) -> Option<&Bytes> {
+        match &self.frames {
+            Storage::Borrowed(_) => None,
+            Storage::Shared(frames) => Some(frames),
+        }
+    }
+
     /// Its frames as they were on the wire, without any that came between them.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
@@ -202,31 +223,52 @@ impl<'a, M> Message<'a, M> {
     }
 }
 
-impl<M> From<&Message<'_, M>> for OwnedContent {
-    fn from(message: &Message<'_, M>) -> Self {
-        let Layout { channel, header_at, .. } = message.layout;
-        let (method, header) =
-            message.as_bytes()[..message.layout.body_at()].split_at(header_at.into());
-        let frame = |bytes| OwnedFrame::from_checked(message.share(bytes));
-        let body = match message.body() {
-            Cow::Borrowed(body) => message.share(body),
-            Cow::Owned(body) => body.into(),
-        };
-        Self { channel, method: frame(method), header: frame(header), body }
+impl<'a> AnyMessage<'a> {
+    /// Converts it to the type for the method `M`, or returns it unchanged if it has another.
+    pub fn select<M: Lend>(self) -> Result<Message<'a, M>, Self> {
+        if M::select(self.method()).is_some() { Ok(self.typed()) } else { Err(self) }
     }
 }
 
 impl Delivery<'_> {
-    /// The method that acknowledges this delivery and no other.
+    /// The number by which this delivery is acknowledged or rejected.
+    #[inline]
+    pub fn delivery_tag(&self) -> u64 {
+        u64::from_be_bytes(*self.consumer_and_rest().1.first_chunk().expect(PARSED))
+    }
+
+    /// The tag of the consumer that it is for.
+    #[inline]
+    pub fn consumer_tag(&self) -> &BStr {
+        BStr::new(self.consumer_and_rest().0)
+    }
+
+    /// Returns the method that acknowledges this delivery and no other.
     #[inline]
     pub fn ack(&self) -> basic::Ack {
-        basic::Ack { delivery_tag: self.method().delivery_tag, multiple: false }
+        basic::Ack { delivery_tag: self.delivery_tag(), multiple: false }
+    }
+
+    /// Returns the method that rejects this delivery. Without `requeue` the broker dead-letters or
+    /// discards the message.
+    #[inline]
+    pub fn reject(&self, requeue: bool) -> basic::Reject {
+        basic::Reject { delivery_tag: self.delivery_tag(), requeue }
+    }
+
+    /// Splits the method after its first argument, which is cheaper than parsing all of it.
+    #[inline]
+    fn consumer_and_rest(&self) -> (&[u8], &[u8]) {
+        let (&len, rest) = self.as_bytes()[OPENING + 4..].split_first().expect(PARSED);
+        rest.split_at(len.into())
     }
 }
 
+const PARSED: &str = "a method is parsed before its message is made";
+
 #[inline(never)]
 fn parse(payload: &[u8]) -> Method<'_> {
-    Method::parse(payload).expect("a method is parsed before its message is made")
+    Method::parse(payload).expect(PARSED)
 }
 
 #[inline(never)]
@@ -242,6 +284,17 @@ impl<M> Clone for Message<'_, M> {
     }
 }
 
+impl<M> PartialEq<Message<'_, M>> for Message<'_, M> {
+    fn eq(&self, other: &Message<'_, M>) -> bool {
+        (self.channel(), self.any_method(), self.properties(), self.body_size())
+            == (other.channel(), other.any_method(), other.properties(), other.body_size())
+            && (self.pieces().eq(other.pieces())
+                || self.pieces().flatten().eq(other.pieces().flatten()))
+    }
+}
+
+impl<M> Eq for Message<'_, M> {}
+
 impl<M> fmt::Debug for Message<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Message")
@@ -255,7 +308,7 @@ impl<M> fmt::Debug for Message<'_, M> {
 
 /// The pieces of a [`Message`]'s body, in order.
 #[derive(Clone)]
-pub struct Pieces<'a>(&'a [u8]);
+pub struct Pieces<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Iterator for Pieces<'a> {
     type Item = &'a [u8];

@@ -1,15 +1,16 @@
 //! Between bytes and wire types: splitting a buffer into frames, and reading and writing whole
 //! messages.
 
-pub(super) mod assembler;
+pub(super) mod ack;
 pub(super) mod body;
 pub(super) mod content;
 pub(super) mod decode;
 mod envelope;
+pub(super) mod error;
 pub(super) mod forward;
 mod keep;
 pub(super) mod message;
-pub(super) mod owned;
+pub(super) mod oversized;
 pub(super) mod raw;
 pub(super) mod reader;
 #[cfg(feature = "tokio-util")]

@@ -1,44 +1,79 @@
-//! Cutting a connection's input into whole messages and the frames between them.
+//! Splitting input into whole messages and the frames between them.
 
 use alloc::{collections::BTreeMap, vec::Vec};
 
 use crate::amqp::codec::content::seam_before;
+use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::{HEADER_START, Layout, Message, OPENING, Storage};
 use crate::amqp::frame::identity::Identity;
-use crate::amqp::frame::{END, ENVELOPE, HEADER, METHOD};
-use crate::amqp::{AssemblyError, ContentHeader, Frame, RawFrame};
+use crate::amqp::frame::{BODY, END, ENVELOPE, HEADER, METHOD};
+use crate::amqp::{
+    AnyMessage, AssemblyError, ContentHeader, Frame, Oversized, RawFrame, ReadError, basic,
+};
 use crate::wire::Record;
-use crate::{DecodeError, Limits};
+use crate::wire::read::{Locate, fail};
+use crate::{DecodeErrorKind, Limits};
 
 /// The class and weight that every header has (spec/amqp.md, "Content").
 const BASIC: [u8; 4] = [0, 60, 0, 0];
 
-/// Reads one direction of a connection.
+/// Reads one direction of a connection as whole messages and the frames between them.
 ///
-/// A message whose frames lie together stays in the caller's input until all of it is there, and
-/// is then lent. Only one that another frame interrupts is copied here.
-#[derive(Debug)]
-pub(crate) struct Reader {
+/// The connections use it, and it serves decoders that only watch traffic. A message whose frames
+/// are adjacent stays in the caller's input until it is complete, and is then lent. Only a message
+/// that another frame interrupts is copied.
+///
+/// ```
+/// use harewire_codec::amqp::{Content, Item, Properties, Reader, basic};
+///
+/// let (method, mut wire) = (basic::Deliver::default(), Vec::new());
+/// Content { channel: 1, method, properties: Properties::EMPTY, body: b"hello" }.encode(&mut wire, 0)?;
+///
+/// let (mut reader, mut input) = (Reader::default(), &wire[..]);
+/// while let Some(item) = reader.read(&mut input)? {
+///     match item {
+///         Item::Message(message) => assert_eq!(*message.body(), *b"hello"),
+///         Item::Frame(frame, _) => println!("{}", frame.name()),
+///         Item::Oversized(message) => println!("skipping {} bytes", message.body_size()),
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Reader {
     pub(crate) limits: Limits,
-    /// The unfinished message at the start of the input, so that it is not read again.
-    waiting: Option<Progress>,
-    interrupted: BTreeMap<u16, Interrupted>,
+    /// What is under way at the start of the input.
+    front: Option<Front>,
+    /// The other unfinished messages, by channel.
+    unfinished: BTreeMap<u16, Unfinished>,
     /// The bytes of the interrupted messages.
     held: usize,
 }
 
-/// What [`Reader::next`] gives.
-pub(crate) enum Item<'a> {
-    /// A frame that is not part of a message.
+/// What a [`Reader`] returns. Every frame ends up in one of these.
+#[derive(Clone, Debug)]
+pub enum Item<'a> {
+    /// A frame that is not part of a message, and its bytes.
     Frame(Frame<'a>, RawFrame<'a>),
-    Message(Message<'a, ()>),
+    /// A whole message.
+    Message(AnyMessage<'a>),
+    /// The start of a message that is above the limits. The reader skips its body.
+    Oversized(Oversized),
 }
 
-pub(crate) enum ReadError {
-    /// There is no telling where the next frame starts.
-    Decode(DecodeError),
-    /// The frame at fault and the message that it was in have been dropped.
-    Assembly(AssemblyError),
+#[derive(Clone, Copy, Debug)]
+enum Front {
+    /// An unfinished message, which is remembered so that its frames are not parsed again.
+    Message(Progress),
+    /// A body frame that is being skipped, with this many bytes before its end marker.
+    Skipped(usize),
+}
+
+enum Unfinished {
+    /// Another frame came inside the message, so its frames were copied.
+    Interrupted { progress: Progress, frames: Vec<u8> },
+    /// The message was reported as oversized, and `missing` bytes of its body are still due.
+    Skipped { size: u64, missing: u64 },
 }
 
 /// How much of one message has been seen.
@@ -52,14 +87,39 @@ struct Progress {
     missing: usize,
 }
 
-struct Interrupted {
-    progress: Progress,
-    frames: Vec<u8>,
+/// What a message is after one more frame.
+enum Added {
+    Incomplete,
+    Complete,
+    Oversized { size: u64, missing: u64 },
 }
 
 impl Reader {
-    pub(crate) fn new(limits: Limits) -> Self {
-        Self { limits, waiting: None, interrupted: BTreeMap::new(), held: 0 }
+    /// Creates a reader with other limits than the default ones.
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    /// Takes the next message or other frame from the start of `input`, and advances `input`.
+    ///
+    /// `None` means that more input is needed. Keep what is left of `input`, and pass it again with
+    /// the new bytes behind it.
+    #[inline]
+    pub fn read<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<Item<'a>>, ReadError> {
+        let whole = self.whole::<basic::Deliver<'_>>(input);
+        let Some((frames, layout, rest)) =
+            whole.or_else(|| self.whole::<basic::Publish<'_>>(input))
+        else {
+            return self.next(input, |_| true);
+        };
+        *input = rest;
+        Ok(Some(Item::Message(Message::from_parts(Storage::Borrowed(frames), layout))))
+    }
+
+    /// Whether no message is unfinished. If the input ends while this is false, one was cut off.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.front.is_none() && self.unfinished.is_empty()
     }
 
     /// The usual message in one step: the method `M`, its header and its body frames, all
@@ -88,7 +148,7 @@ impl Reader {
         }
         let header_size = u32::from_be_bytes(*size);
         let rest = rest.get((header_size as usize).checked_sub(HEADER_START - OPENING)?..)?;
-        if !self.interrupted.is_empty() || self.waiting.is_some() {
+        if !self.is_idle() {
             return None;
         }
 
@@ -106,7 +166,7 @@ impl Reader {
     }
 
     /// The length of a message with no body or a body of any number of frames, if it is all there
-    /// and all sound. One that is still arriving is walked only once, since it is then `waiting`.
+    /// and all sound. One that is still arriving is walked only once, since it is then the `front`.
     #[cold]
     #[inline(never)]
     fn measure(&self, input: &[u8], channel: u16, body_at: usize, size: usize) -> Option<usize> {
@@ -127,21 +187,31 @@ impl Reader {
         is_within.then_some(len)
     }
 
-    /// Takes the next message or other frame from `input`, if all of it is there. The frames of a
-    /// message on a channel that `takes_content` denies are given one by one.
+    /// Takes the next message or other frame from `input`, if all of it is there. On a channel that
+    /// `takes_content` denies, the frames of a message are returned one by one.
     pub(crate) fn next<'a>(
         &mut self,
         input: &mut &'a [u8],
         takes_content: impl Fn(u16) -> bool,
     ) -> Result<Option<Item<'a>>, ReadError> {
         loop {
-            // A caller who has not kept the input gets a frame error, and never a panic.
-            let waiting = self.waiting.take().filter(|progress| progress.len <= input.len());
+            if !self.is_idle() && !self.skip(input)? {
+                return Ok(None);
+            }
+            let waiting = match self.front.take() {
+                // A caller who has not kept the input gets a frame error, and never a panic.
+                Some(Front::Message(progress)) if progress.len <= input.len() => Some(progress),
+                _ => None,
+            };
             let at = waiting.map_or(0, |progress| progress.len);
-            let Some((frame, len)) =
-                Frame::decode(&input[at..], &self.limits).map_err(ReadError::Decode)?
-            else {
-                self.waiting = waiting;
+            // A skipped frame can only be here behind a waiting message, which it interrupts. It is
+            // not decoded, since that would wait for all of it.
+            let decoded = match waiting.and_then(|_| self.skipped_frame(&input[at..])) {
+                Some((channel, _)) => Some((Frame::Body { channel, payload: &[] }, 0)),
+                None => Frame::decode(&input[at..], &self.limits)?,
+            };
+            let Some((frame, len)) = decoded else {
+                self.front = waiting.map(Front::Message);
                 return Ok(None);
             };
             let channel = frame.channel();
@@ -155,21 +225,22 @@ impl Reader {
                 if !is_part || channel != progress.layout.channel {
                     let frames = take(input, at);
                     if takes_content(progress.layout.channel) {
-                        self.interrupt(progress, frames);
+                        self.held += frames.len();
+                        let message = Unfinished::Interrupted { progress, frames: frames.into() };
+                        self.unfinished.insert(progress.layout.channel, message);
                     }
                     continue;
                 }
-                if let Err(error) = progress.add(&frame, len, self.held, &self.limits) {
-                    take(input, at + len);
-                    return Err(ReadError::Assembly(error));
+                let added = progress.add(&frame, len, self.held, &self.limits);
+                if let Ok(Added::Incomplete) = added {
+                    self.front = Some(Front::Message(progress));
+                    continue;
                 }
-                if progress.is_complete() {
-                    return self.lend(take(input, progress.len), progress.layout).map(Some);
-                }
-                self.waiting = Some(progress);
-            } else if is_part && self.interrupted.contains_key(&channel) {
-                if let Some(message) = self.resume(&frame, take(input, len))? {
-                    return Ok(Some(Item::Message(message)));
+                let frames = take(input, at + len);
+                return self.finish(Storage::Borrowed(frames), progress.layout, added?).map(Some);
+            } else if is_part && self.unfinished.contains_key(&channel) {
+                if let Some(item) = self.resume(&frame, take(input, len))? {
+                    return Ok(Some(item));
                 }
             } else if let Frame::Method { method, .. } = frame
                 && is_part
@@ -177,16 +248,16 @@ impl Reader {
             {
                 if let Err(error) = check_room(channel, len, self.held, &self.limits) {
                     take(input, len);
-                    return Err(ReadError::Assembly(error));
+                    return Err(error.into());
                 }
                 let layout = Layout { channel, header_at: len as u16, ..Layout::default() };
-                self.waiting = Some(Progress { layout, len, missing: 0 });
+                self.front = Some(Front::Message(Progress { layout, len, missing: 0 }));
             } else {
                 let raw = RawFrame(take(input, len));
                 return match frame {
                     // Content belongs behind a method that announces it (spec/amqp.md, "Content").
                     Frame::Header { .. } | Frame::Body { .. } if is_part => {
-                        Err(ReadError::Assembly(unexpected(&frame)))
+                        Err(unexpected(&frame).into())
                     }
                     _ => Ok(Some(Item::Frame(frame, raw))),
                 };
@@ -196,8 +267,11 @@ impl Reader {
 
     /// The least length that `input` must reach before anything can be taken from it.
     pub(crate) fn wanted(&self, input: &[u8]) -> usize {
-        let (at, missing) =
-            self.waiting.map_or((0, 0), |progress| (progress.len, progress.missing));
+        let (at, missing) = match self.front {
+            Some(Front::Skipped(_)) => return 1,
+            Some(Front::Message(progress)) => (progress.len, progress.missing),
+            None => (0, 0),
+        };
         let frame = match input.get(at..) {
             Some(&[_, _, _, a, b, c, d, ..]) => u32::from_be_bytes([a, b, c, d]) as usize,
             _ => 0,
@@ -205,73 +279,132 @@ impl Reader {
         at.saturating_add(frame.max(missing)).saturating_add(ENVELOPE)
     }
 
-    /// Drops the channel's interrupted message, if it has one.
+    /// Drops the channel's unfinished message, if it has one.
     pub(crate) fn discard(&mut self, channel: u16) {
-        if let Some(message) = self.interrupted.remove(&channel) {
-            self.held -= message.frames.len();
+        if let Some(Unfinished::Interrupted { frames, .. }) = self.unfinished.remove(&channel) {
+            self.held -= frames.len();
         }
     }
 
-    /// Drops every interrupted message.
+    /// Drops every unfinished message.
     pub(crate) fn clear(&mut self) {
-        (self.interrupted, self.held) = (BTreeMap::new(), 0);
+        (self.unfinished, self.held) = (BTreeMap::new(), 0);
     }
 
-    /// The first frames were read in an earlier call, and what is here now is the caller's word.
-    /// A message trusts its method, so that is read once more.
-    fn lend<'a>(&self, frames: &'a [u8], layout: Layout) -> Result<Item<'a>, ReadError> {
-        match Frame::decode(frames, &self.limits).map_err(ReadError::Decode)? {
-            Some((Frame::Method { method, .. }, len))
-                if method.has_content() && len == layout.header_at.into() =>
-            {
-                Ok(Item::Message(Message::from_parts(Storage::Borrowed(frames), layout)))
+    /// The channel and size of the frame that starts `input`, if it belongs to a skipped body.
+    fn skipped_frame(&self, input: &[u8]) -> Option<(u16, u32)> {
+        let &[BODY, high, low, a, b, c, d] = input.first_chunk()? else { return None };
+        let channel = u16::from_be_bytes([high, low]);
+        let is_skipped = matches!(self.unfinished.get(&channel), Some(Unfinished::Skipped { .. }));
+        is_skipped.then(|| (channel, u32::from_be_bytes([a, b, c, d])))
+    }
+
+    /// Drops what `input` starts with of oversized bodies, without waiting for whole frames.
+    /// Returns false if it ends inside such a frame.
+    fn skip(&mut self, input: &mut &[u8]) -> Result<bool, ReadError> {
+        loop {
+            match self.front {
+                Some(Front::Message(_)) => return Ok(true),
+                Some(Front::Skipped(left)) => {
+                    let left = left - take(input, left.min(input.len())).len();
+                    self.front = Some(Front::Skipped(left));
+                    match **input {
+                        [] => return Ok(false),
+                        [END, ref rest @ ..] => (*input, self.front) = (rest, None),
+                        [end, ..] => {
+                            let kind = DecodeErrorKind::Unexpected(end.into());
+                            fail::<()>(kind, "the frame end", input).relative_to(input)?;
+                        }
+                    }
+                }
+                None => {
+                    let Some((channel, len)) = self.skipped_frame(input) else { return Ok(true) };
+                    take(input, OPENING);
+                    self.front = Some(Front::Skipped(len as usize));
+                    if let Some(Unfinished::Skipped { size, missing }) =
+                        self.unfinished.remove(&channel)
+                    {
+                        let overrun = AssemblyError::BodyOverrun { channel, size };
+                        self.start_skipping(
+                            channel,
+                            size,
+                            missing.checked_sub(len.into()).ok_or(overrun)?,
+                        );
+                    }
+                }
             }
+        }
+    }
+
+    fn start_skipping(&mut self, channel: u16, size: u64, missing: u64) {
+        if missing > 0 {
+            self.unfinished.insert(channel, Unfinished::Skipped { size, missing });
+        }
+    }
+
+    /// Makes the item for a message that is complete or oversized.
+    fn finish<'a>(
+        &mut self,
+        frames: Storage<'a>,
+        layout: Layout,
+        added: Added,
+    ) -> Result<Item<'a>, ReadError> {
+        let message = AnyMessage::from_parts(frames, layout);
+        // The caller may have changed the buffer since the method was parsed, so parse it again.
+        match Frame::decode(message.as_bytes(), &self.limits)? {
+            Some((Frame::Method { method, .. }, len))
+                if method.has_content() && len == layout.header_at.into() => {}
             _ => {
                 let (channel, frame) = (layout.channel, "input that was not kept");
-                Err(ReadError::Assembly(AssemblyError::UnexpectedFrame { channel, frame }))
+                return Err(AssemblyError::UnexpectedFrame { channel, frame }.into());
             }
         }
+        let Added::Oversized { size, missing } = added else { return Ok(Item::Message(message)) };
+        self.start_skipping(layout.channel, size, missing);
+        let mut head = message.as_bytes()[..layout.body_at()].to_vec();
+        head[usize::from(layout.header_at)..][HEADER_START - 8..HEADER_START].fill(0);
+        let head =
+            Message::from_parts(Storage::Shared(head.into()), Layout { body_size: 0, ..layout });
+        Ok(Item::Oversized(Oversized { head, body_size: size }))
     }
 
-    fn interrupt(&mut self, progress: Progress, frames: &[u8]) {
-        self.held += frames.len();
-        let message = Interrupted { progress, frames: frames.into() };
-        self.interrupted.insert(progress.layout.channel, message);
-    }
-
-    /// Adds a frame to its channel's interrupted message, and gives that once it is whole.
+    /// Adds a frame to its channel's unfinished message, and returns that once it is whole.
     fn resume(
         &mut self,
         frame: &Frame<'_>,
         bytes: &[u8],
-    ) -> Result<Option<Message<'static, ()>>, ReadError> {
+    ) -> Result<Option<Item<'static>>, ReadError> {
         let channel = frame.channel();
-        let Some(Interrupted { progress, frames }) = self.interrupted.get_mut(&channel) else {
-            return Ok(None);
+        let Some(Unfinished::Interrupted { progress, frames }) = self.unfinished.get_mut(&channel)
+        else {
+            self.discard(channel);
+            return Err(unexpected(frame).into());
         };
         let others = self.held - frames.len();
-        if let Err(error) = progress.add(frame, bytes.len(), others, &self.limits) {
-            self.discard(channel);
-            return Err(ReadError::Assembly(error));
-        }
+        let added = match progress.add(frame, bytes.len(), others, &self.limits) {
+            Ok(added) => added,
+            Err(error) => {
+                self.discard(channel);
+                return Err(error.into());
+            }
+        };
+        let is_incomplete = matches!(added, Added::Incomplete);
         if progress.len > frames.capacity() {
             // Doubling keeps the copying linear, and what is still due only ever lowers it. Empty
             // body frames bring the end no nearer, so it is never lowered to less than an eighth.
             let due = progress.missing.saturating_add(progress.missing / 64 + ENVELOPE);
-            let spare = due.clamp(progress.len / 8, progress.len);
-            let spare = if progress.is_complete() { 0 } else { spare };
+            let spare = if is_incomplete { due.clamp(progress.len / 8, progress.len) } else { 0 };
             frames.reserve_exact(bytes.len() + spare);
         }
         frames.extend_from_slice(bytes);
-        if !progress.is_complete() {
+        if is_incomplete {
             self.held += bytes.len();
             return Ok(None);
         }
         let (frames, layout) = (core::mem::take(frames), progress.layout);
-        self.interrupted.remove(&channel);
+        self.unfinished.remove(&channel);
         self.held = others;
-        self.lend(&frames, layout)?;
-        Ok(Some(Message::from_parts(Storage::Shared(frames.into()), layout)))
+        self.finish(Storage::Shared(frames.into()), layout, added).map(Some)
     }
 }
 
@@ -283,18 +416,19 @@ impl Progress {
         len: usize,
         held: usize,
         limits: &Limits,
-    ) -> Result<(), AssemblyError> {
+    ) -> Result<Added, AssemblyError> {
         let (channel, has_header) = (self.layout.channel, self.layout.header_size != 0);
+        self.len += len;
         match *frame {
             Frame::Header {
                 header: ContentHeader { class_id: 60, weight: 0, body_size: size, .. },
                 ..
             } if !has_header => {
-                let limit = limits.body_size;
-                if size > limit as u64 {
-                    return Err(AssemblyError::BodyTooLarge { channel, size, limit });
-                }
+                check_room(channel, self.len, held, limits)?;
                 self.layout.header_size = (len - ENVELOPE) as u32;
+                if size > limits.body_size.min(limits.assembly_size - self.len) as u64 {
+                    return Ok(Added::Oversized { size, missing: size });
+                }
                 (self.layout.body_size, self.missing) = (size as usize, size as usize);
             }
             Frame::Body { payload, .. } if has_header => {
@@ -303,24 +437,29 @@ impl Progress {
                 // (spec/amqp.md, "Content").
                 let missing = self.missing.checked_sub(payload.len());
                 self.missing = missing.ok_or(AssemblyError::BodyOverrun { channel, size })?;
+                // Envelopes count too, or empty body frames could go on for ever.
+                if self.len > limits.assembly_size {
+                    return Ok(Added::Oversized { size, missing: self.missing as u64 });
+                }
+                check_room(channel, self.len, held, limits)?;
             }
             // A message is one header and then its body, and no method of its channel may come
             // inside it, not even a close (spec/amqp.md, "Content").
             _ => return Err(unexpected(frame)),
         }
-        self.len += len;
-        // Envelopes count too, or empty body frames could go on for ever.
-        check_room(channel, self.len, held, limits)
-    }
-
-    fn is_complete(&self) -> bool {
-        self.layout.header_size != 0 && self.missing == 0
+        Ok(if self.missing == 0 { Added::Complete } else { Added::Incomplete })
     }
 }
 
-impl core::fmt::Debug for Interrupted {
+/// Leaves out the frames, which can hold secrets.
+impl core::fmt::Debug for Unfinished {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        self.progress.fmt(f)
+        match self {
+            Self::Interrupted { progress, .. } => progress.fmt(f),
+            Self::Skipped { missing, .. } => {
+                f.debug_struct("Skipped").field("missing", missing).finish()
+            }
+        }
     }
 }
 
@@ -341,10 +480,6 @@ fn check_room(channel: u16, len: usize, held: usize, limits: &Limits) -> Result<
         return Err(AssemblyError::TooMuchHeld { channel, limit });
     }
     Ok(())
-}
-
-pub(crate) fn unexpected(frame: &Frame<'_>) -> AssemblyError {
-    AssemblyError::UnexpectedFrame { channel: frame.channel(), frame: frame.name() }
 }
 
 fn take<'a>(input: &mut &'a [u8], len: usize) -> &'a [u8] {

@@ -11,8 +11,7 @@ use crate::{CodecError, Limits};
 
 /// A `tokio_util` codec whose item is one [`OwnedFrame`]. It needs the `tokio-util` feature.
 ///
-/// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`], such as an
-/// [`OwnedContent`](crate::amqp::OwnedContent) lends.
+/// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`].
 ///
 /// Since it encodes several types, flushing or closing a sink has to name one:
 /// `SinkExt::<Frame>::flush(&mut framed)`.

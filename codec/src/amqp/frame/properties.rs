@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::hash::{Hash, Hasher};
 
 use bstr::BStr;
 
@@ -9,7 +10,7 @@ use crate::amqp::Table;
 use crate::wire::format::{Format, Len8, Plain};
 use crate::wire::read::{self, Locate, Parsed, Step};
 use crate::wire::write::{Buffer, Writer};
-use crate::{DecodeError, EncodeError, Limits};
+use crate::{DecodeError, EncodeError, Limits, ValueError};
 
 /// The properties of a message, read on demand.
 ///
@@ -25,30 +26,62 @@ use crate::{DecodeError, EncodeError, Limits};
 /// assert_eq!(properties.fields()?.delivery_mode, Some(2));
 /// # Ok::<(), harewire_codec::DecodeError>(())
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Properties<'a>(&'a [u8]);
+#[derive(Clone, Copy)]
+pub struct Properties<'a> {
+    bytes: &'a [u8],
+    /// Whether they are known to pass `check_for_broker`, so that a publish need not check them.
+    pub(crate) is_checked: bool,
+}
 
 impl<'a> Properties<'a> {
     /// Has no property set.
-    pub const EMPTY: Self = Self(&[0, 0]);
+    pub const EMPTY: Self = Self { bytes: &[0, 0], is_checked: true };
 
     /// Views the flags word and the properties after it. Nothing is checked until they are read.
     #[inline]
     pub const fn from_bytes(bytes: &'a [u8]) -> Self {
-        Self(bytes)
+        Self { bytes, is_checked: false }
     }
 
     /// The flags word and the properties after it.
     #[inline]
     pub const fn as_bytes(&self) -> &'a [u8] {
-        self.0
+        self.bytes
     }
 
     /// Reads every property.
     #[inline(always)]
     pub fn fields(&self) -> Result<PropertyFields<'a>, DecodeError> {
-        let bytes = self.0;
+        let bytes = self.bytes;
         attempt!(bytes, PropertyFields::parse(bytes))
+    }
+
+    /// Checks that RabbitMQ can read the properties, and the headers as in
+    /// [`Table::check_for_broker`]. A client connection does this for each publish.
+    #[inline]
+    pub fn check_for_broker(&self) -> Result<(), ValueError> {
+        if self.is_checked { Ok(()) } else { self.check() }
+    }
+
+    #[inline(never)]
+    fn check(self) -> Result<(), ValueError> {
+        self.fields()?.headers.map_or(Ok(()), |headers| headers.check_for_broker())
+    }
+
+    /// Checks that a message with these properties and this body can be routed to a stream queue.
+    ///
+    /// The headers must pass [`Table::check_for_stream`]. If the type is `amqp-1.0`, the broker
+    /// decodes the body as AMQP 1.0 sections, and closes the connection if it cannot.
+    pub fn check_for_stream(&self, body: &[u8]) -> Result<(), ValueError> {
+        let fields = self.fields()?;
+        if fields.kind.is_some_and(|kind| kind == "amqp-1.0")
+            && crate::message::Message::from_bytes(body).validate(&Limits::DEFAULT).is_err()
+        {
+            return Err(ValueError::new(
+                "the type is `amqp-1.0`, but the body is not in that encoding",
+            ));
+        }
+        fields.headers.map_or(Ok(()), |headers| headers.check_for_stream())
     }
 
     /// Checks every property, and the headers at every depth.
@@ -56,7 +89,7 @@ impl<'a> Properties<'a> {
         self.fields()?
             .headers
             .map_or(Ok(()), |headers| headers.validate(limits))
-            .relative_to(self.0)
+            .relative_to(self.bytes)
     }
 }
 
@@ -109,7 +142,7 @@ macro_rules! properties {
                 #[inline(always)]
                 pub fn $field(&self) -> Result<Option<$ty>, DecodeError> {
                     let this = *self;
-                    attempt!(this.0, {
+                    attempt!(this.bytes, {
                         let Some(mut input) = this.seek($flag)? else { return Ok(None) };
                         input.take::<$format, $ty>($flag, concat!("the property ", stringify!($field)))
                     })
@@ -120,7 +153,7 @@ macro_rules! properties {
             /// keeps only the steps before that property.
             #[inline(always)]
             fn seek(&self, wanted: u16) -> Step<Option<Flagged<'a>>> {
-                let mut input = Flagged::new(self.0)?;
+                let mut input = Flagged::new(self.bytes)?;
                 if !input.has(wanted) {
                     return Ok(None);
                 }
@@ -219,6 +252,21 @@ properties! {
     0x0004 cluster_id: &'a BStr as Len8,
 }
 
+impl PartialEq for Properties<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl Eq for Properties<'_> {}
+
+impl Hash for Properties<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes.hash(state);
+    }
+}
+
 impl Default for Properties<'_> {
     fn default() -> Self {
         Self::EMPTY
@@ -237,17 +285,17 @@ impl fmt::Debug for Properties<'_> {
 impl<'a> Format<'a, Properties<'a>> for Plain {
     #[inline(always)]
     fn parse(input: &'a [u8], _: &'static str) -> Parsed<'a, Properties<'a>> {
-        Ok((&[], Properties(input)))
+        Ok((&[], Properties::from_bytes(input)))
     }
 
     #[inline]
     fn size(properties: &Properties<'a>, _: &'static str) -> Result<usize, EncodeError> {
-        Ok(properties.0.len())
+        Ok(properties.bytes.len())
     }
 
     #[inline]
     fn write(properties: &Properties<'a>, out: &mut Writer<'_>) {
-        out.bytes(properties.0);
+        out.bytes(properties.bytes);
     }
 
     fn validate(properties: &Properties<'a>, limits: &Limits) -> Result<(), DecodeError> {
@@ -256,6 +304,8 @@ impl<'a> Format<'a, Properties<'a>> for Plain {
 }
 
 /// Owned [`Properties`], and the way to build them.
+///
+/// [`new`](Self::new) checks the headers once, so publishing with them costs only a copy.
 ///
 /// ```
 /// use harewire_codec::amqp::{PropertiesBuf, PropertyFields};
@@ -268,27 +318,46 @@ impl<'a> Format<'a, Properties<'a>> for Plain {
 /// assert_eq!(properties.view().delivery_mode()?, Some(2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct PropertiesBuf(Vec<u8>);
+#[derive(Clone)]
+pub struct PropertiesBuf {
+    bytes: Vec<u8>,
+    is_checked: bool,
+}
 
 impl PropertiesBuf {
     /// Encodes `fields`. Fails if a string is over 255 bytes.
     pub fn new(fields: &PropertyFields<'_>) -> Result<Self, EncodeError> {
-        let mut properties = Self(Vec::new());
+        let mut properties = Self { bytes: Vec::new(), is_checked: false };
         properties.set(fields)?;
+        properties.is_checked = properties.view().check_for_broker().is_ok();
         Ok(properties)
     }
 
     /// Replaces every property and keeps the memory. After an error they are as they were.
     #[inline]
     pub fn set(&mut self, fields: &PropertyFields<'_>) -> Result<(), EncodeError> {
-        fields.into_properties(&mut self.0).map(drop)
+        self.is_checked = fields.into_properties(&mut self.bytes)?.is_checked;
+        Ok(())
     }
 
     /// Lends the properties for reading or sending.
     #[inline]
     pub fn view(&self) -> Properties<'_> {
-        Properties(&self.0)
+        Properties { bytes: &self.bytes, is_checked: self.is_checked }
+    }
+}
+
+impl PartialEq for PropertiesBuf {
+    fn eq(&self, other: &Self) -> bool {
+        self.view() == other.view()
+    }
+}
+
+impl Eq for PropertiesBuf {}
+
+impl Hash for PropertiesBuf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.view().hash(state);
     }
 }
 
@@ -300,7 +369,7 @@ impl Default for PropertiesBuf {
 
 impl From<Properties<'_>> for PropertiesBuf {
     fn from(properties: Properties<'_>) -> Self {
-        Self(properties.0.into())
+        Self { bytes: properties.bytes.into(), is_checked: properties.check_for_broker().is_ok() }
     }
 }
 
@@ -378,6 +447,6 @@ impl<'a> IntoProperties<'a> for &PropertyFields<'a> {
         let mut out = scratch.grow(size);
         out.u16(flags);
         self.write(&mut out);
-        Ok(Properties(scratch))
+        Ok(Properties { bytes: scratch, is_checked: self.headers.is_none() })
     }
 }

@@ -8,7 +8,7 @@ use bytes::BytesMut;
 
 use super::{Stage, keep, next_heard};
 use crate::Secret;
-use crate::amqp::{Assembler, Frame, Method, OwnedFrame, ProtocolHeader, TableBuf};
+use crate::amqp::{Frame, Method, OwnedFrame, ProtocolHeader, Reader, TableBuf};
 use crate::amqp::{basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, Generate, PlayError, Role, VALID};
 
@@ -18,7 +18,7 @@ const MOST_CHANNELS: u16 = 3;
 #[derive(Default)]
 pub(super) struct Client {
     phase: Phase,
-    assembler: Assembler,
+    reader: Reader,
     tuning: connection::TuneOk,
     channels: BTreeMap<u16, Channel>,
     /// The request that has not been answered, as its channel and ids. There is one at a time.
@@ -56,7 +56,7 @@ enum Mode {
 
 impl Role<OwnedFrame> for Client {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
-        while let Some(frame) = next_heard(&mut self.assembler, input)? {
+        while let Some(frame) = next_heard(&mut self.reader, input)? {
             match (frame.view(), self.phase) {
                 (_, Phase::Ended) => {}
                 (Frame::Method { channel: 0, method }, _) => self.hear_connection(method, stage),

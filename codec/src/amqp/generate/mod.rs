@@ -7,11 +7,10 @@ mod values;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 
-use crate::Limits;
 use crate::amqp::frame::identity::Identity;
-use crate::amqp::{Assembled, Assembler, ContentHeader, Frame, Method, OwnedContent, OwnedFrame};
+use crate::amqp::{AnyMessage, ContentHeader, Frame, Item, Method, OwnedFrame, ReadError, Reader};
 use crate::amqp::{PropertiesBuf, ProtocolHeader, Side, UnknownMethod};
 use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, Fields, Generate, PlayError, Protocol, Role, VALID};
@@ -64,7 +63,7 @@ impl Generate for OwnedFrame {
     }
 }
 
-impl Generate for OwnedContent {
+impl Generate for AnyMessage<'static> {
     fn generate(choices: &mut Choices<'_>) -> Self {
         let methods: [MakeMethod; 4] = [
             method::<basic::Deliver>,
@@ -75,9 +74,9 @@ impl Generate for OwnedContent {
         let channel = channel_number(choices);
         let mut frames = alloc::vec![choices.pick(&methods)(choices, channel)];
         frames.extend(header_and_body(choices, channel, 0));
-        let mut assembler = Assembler::new();
-        match frames.into_iter().find_map(|frame| assembler.handle_frame(frame).expect(VALID)) {
-            Some(Assembled::Content(content)) => content,
+        let wire: Vec<u8> = frames.iter().flat_map(OwnedFrame::as_bytes).copied().collect();
+        match Reader::default().read(&mut &wire[..]) {
+            Ok(Some(Item::Message(message))) => message.detach(),
             _ => unreachable!("the frames make one message"),
         }
     }
@@ -125,18 +124,17 @@ impl Stage {
 }
 
 /// The next frame that is no part of a message, or the method frame of the next whole message.
-fn next_heard(
-    assembler: &mut Assembler,
-    input: &mut BytesMut,
-) -> Result<Option<OwnedFrame>, PlayError> {
-    while let Some(frame) = OwnedFrame::decode(input, &Limits::DEFAULT)? {
-        match assembler.handle_frame(frame)? {
-            Some(Assembled::Frame(frame)) => return Ok(Some(frame)),
-            Some(Assembled::Content(whole)) => {
-                return Ok(Some(keep(Frame::method(whole.channel(), whole.method()))));
-            }
-            None => {}
-        }
-    }
-    Ok(None)
+fn next_heard(reader: &mut Reader, input: &mut BytesMut) -> Result<Option<OwnedFrame>, PlayError> {
+    let mut rest = &input[..];
+    let heard = match reader.read(&mut rest) {
+        Ok(item) => item.map(|item| match item {
+            Item::Frame(_, raw) => raw.detach(),
+            Item::Message(whole) => keep(Frame::method(whole.channel(), whole.method())),
+            Item::Oversized(head) => keep(Frame::method(head.channel(), head.method())),
+        }),
+        Err(ReadError::Decode(error)) => return Err(error.into()),
+        Err(ReadError::Assembly(error)) => return Err(error.into()),
+    };
+    input.advance(input.len() - rest.len());
+    Ok(heard)
 }

@@ -7,14 +7,14 @@ use bstr::{BStr, BString};
 use bytes::BytesMut;
 
 use super::{Stage, keep, next_heard};
-use crate::amqp::{Assembler, Frame, Method, OwnedFrame, ReplyCode, Table, TableBuf, Value};
+use crate::amqp::{Frame, Method, OwnedFrame, Reader, ReplyCode, Table, TableBuf, Value};
 use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, PlayError, Role, VALID};
 
 #[derive(Default)]
 pub(super) struct Server {
     phase: Phase,
-    assembler: Assembler,
+    reader: Reader,
     tuning: connection::TuneOk,
     hears_of_blocking: bool,
     hears_of_cancels: bool,
@@ -42,7 +42,7 @@ struct Channel {
 
 impl Role<OwnedFrame> for Server {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
-        while let Some(frame) = next_heard(&mut self.assembler, input)? {
+        while let Some(frame) = next_heard(&mut self.reader, input)? {
             match (frame.view(), self.phase) {
                 (Frame::ProtocolHeader(_), Phase::Login) => greet(stage),
                 (Frame::Method { channel: 0, method }, _) => self.hear_connection(method, stage),

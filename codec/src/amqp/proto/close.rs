@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 use core::fmt;
 
 use crate::SendBuffer;
-use crate::amqp::codec::reader::ReadError;
+use crate::amqp::ReadError;
 use crate::amqp::{Frame, HandshakeError, Method, ReplyCode, channel, connection};
 use crate::lifecycle::{Lapse, cut};
 

@@ -1,10 +1,8 @@
 //! The state of a connection, for a client and for a server.
 
-#[allow(dead_code)]
 mod channel_map;
 pub(super) mod client;
 mod close;
-pub(super) mod handshake;
 pub(super) mod server;
 pub(super) mod tracker;
 

@@ -1,12 +1,12 @@
 //! Writing a whole message.
 
 use bytes::BytesMut;
-use harewire_codec::amqp::{Assembled, Assembler, Method, OwnedFrame};
 use harewire_codec::amqp::{
     Content, ContentHeader, Frame, FrameBatchCodec, FrameCodec, Properties,
 };
+use harewire_codec::amqp::{Item, Method, Reader};
 use harewire_codec::amqp::{PropertiesBuf, PropertyFields, TableBuf, basic};
-use harewire_codec::{CodecError, EncodeErrorKind, Limits};
+use harewire_codec::{CodecError, EncodeErrorKind};
 use tokio_util::codec::Encoder;
 
 use crate::support::amqp_frames;
@@ -100,16 +100,15 @@ fn the_frame_maximum_counts_the_whole_frame() {
 fn an_assembled_message_is_sent_on_as_it_came() {
     let mut wire = BytesMut::new();
     publish(Properties::EMPTY, &[7; 10_000]).encode(&mut wire, 4096).unwrap();
-    let (sent, mut assembler) = (wire.clone(), Assembler::new());
-    let assembled =
-        std::iter::from_fn(|| OwnedFrame::decode(&mut wire, &Limits::default()).unwrap())
-            .find_map(|frame| assembler.handle_frame(frame).unwrap());
-    let Some(Assembled::Content(content)) = assembled else { panic!("{assembled:?}") };
+    let sent = wire.split();
+    let Ok(Some(Item::Message(message))) = Reader::default().read(&mut &sent[..]) else { panic!() };
+    let (channel, properties, body) = (message.channel(), message.properties(), &*message.body());
+    let content = Content { channel, method: message.method(), properties, body };
 
-    content.view().encode(&mut wire, 4096).unwrap();
+    content.encode(&mut wire, 4096).unwrap();
     assert_eq!(wire, sent);
 
-    let no_content = Content { method: Method::from(basic::Ack::default()), ..content.view() };
+    let no_content = Content { method: Method::from(basic::Ack::default()), ..content };
     assert_eq!(no_content.encode(&mut wire, 0).unwrap_err().kind(), EncodeErrorKind::WrongType);
     assert_eq!(wire, sent);
 }

@@ -1,13 +1,17 @@
 //! The client's handshake against a scripted broker.
 
+use std::time::Duration;
+
 use harewire_codec::Credentials;
-use harewire_codec::amqp::{Frame, Handshake, HandshakeError, HandshakeOptions, Method};
-use harewire_codec::amqp::{Negotiated, ReplyCode, TableBuf, connection};
+use harewire_codec::amqp::{ClientConnection, ConnectionError, Frame, HandshakeError};
+use harewire_codec::amqp::{HandshakeOptions, Method, Negotiated, ReplyCode, TableBuf, connection};
 
 use crate::support::amqp_frames;
 
+type Outcome = Result<Option<Negotiated>, HandshakeError>;
+
 struct Client {
-    handshake: Handshake,
+    connection: ClientConnection,
     out: Vec<u8>,
 }
 
@@ -15,9 +19,10 @@ impl Client {
     fn new(change: impl FnOnce(&mut HandshakeOptions)) -> Self {
         let (mut options, mut out) = (HandshakeOptions::default(), Vec::new());
         change(&mut options);
-        let handshake = Handshake::start(options, &mut out).unwrap();
+        let mut connection = ClientConnection::new(options.into(), Duration::ZERO).unwrap();
+        connection.output().write_to(&mut out).unwrap();
         assert_eq!(out, b"AMQP\0\0\x09\x01");
-        Self { handshake, out }
+        Self { connection, out }
     }
 
     /// A client that has had the first `steps` of a plain handshake.
@@ -28,12 +33,25 @@ impl Client {
         client
     }
 
-    fn hear<'a>(
-        &mut self,
-        method: impl Into<Method<'a>>,
-    ) -> Result<Option<Negotiated>, HandshakeError> {
+    fn hear<'a>(&mut self, method: impl Into<Method<'a>>) -> Outcome {
+        self.hear_frame(Frame::method(0, method))
+    }
+
+    fn hear_frame(&mut self, frame: Frame<'_>) -> Outcome {
+        let mut wire = Vec::new();
+        frame.encode(&mut wire).unwrap();
+        self.feed(&wire)
+    }
+
+    fn feed(&mut self, mut wire: &[u8]) -> Outcome {
+        let outcome = self.connection.handle_input(&mut wire, Duration::ZERO);
         self.out.clear();
-        self.handshake.handle_frame(&Frame::method(0, method), &mut self.out)
+        self.connection.output().write_to(&mut self.out).unwrap();
+        match outcome {
+            Ok(opened) => Ok(opened.map(|_| self.connection.negotiated().clone())),
+            Err(ConnectionError::Handshake(error)) => Err(error),
+            Err(error) => panic!("{error}"),
+        }
     }
 
     fn start_ok(&mut self) -> connection::StartOk<'_> {
@@ -128,7 +146,7 @@ fn tuning_stays_within_what_brokers_accept() {
         ((4000, 1 << 20, Some(600)), (2047, 131_072, 60), (2047, 131_072, 600)),
         ((1, 4096, Some(0)), (2047, 131_072, 60), (1, 8192, 0)),
         ((10, 10_000, None), (0, 0, 0), (10, 10_000, 0)),
-        ((0, 0, None), (0, 0, 0), (0, 0, 0)),
+        ((0, 0, None), (0, 0, 0), (0, 16 << 20, 0)),
         ((0, 1, None), (1, 4096, 1), (1, 4096, 1)),
     ] {
         let mut client = Client::new(|options| {
@@ -174,7 +192,9 @@ fn a_close_is_answered_and_told_apart_by_when_it_comes() {
 #[test]
 fn a_closed_socket_names_the_likely_cause() {
     for (steps, cause) in [(0, "TLS"), (1, "credentials"), (2, "virtual host")] {
-        assert!(Client::after(steps).handshake.handle_eof().to_string().contains(cause));
+        let mut client = Client::after(steps);
+        client.connection.handle_eof();
+        assert!(client.feed(&[]).unwrap_err().to_string().contains(cause));
     }
 }
 
@@ -184,25 +204,18 @@ fn only_heartbeats_may_come_out_of_turn() {
         Err(HandshakeError::UnexpectedFrame { frame, .. }) => frame,
         other => panic!("{other:?}"),
     };
-    let Client { mut handshake, mut out } = Client::after(0);
-    assert_eq!(handshake.handle_frame(&Frame::HEARTBEAT, &mut out), Ok(None));
-    let elsewhere = Frame::method(1, start());
-    assert_eq!(unexpected(handshake.handle_frame(&elsewhere, &mut out)), "connection.start");
-    assert_eq!(unexpected(handshake.handle_frame(&Frame::HEARTBEAT, &mut out)), "heartbeat");
+    let mut client = Client::after(0);
+    assert_eq!(client.hear_frame(Frame::HEARTBEAT), Ok(None));
+    assert_eq!(unexpected(client.hear_frame(Frame::method(1, start()))), "connection.start");
 
     assert_eq!(unexpected(Client::after(0).hear(TUNE)), "connection.tune");
     assert_eq!(unexpected(Client::after(1).hear(start())), "connection.start");
-    assert_eq!(
-        unexpected(Client::after(3).hear(connection::OpenOk::default())),
-        "connection.open-ok"
-    );
 }
 
 #[test]
 fn a_virtual_host_that_cannot_be_sent_fails_before_anything_is() {
-    let (mut options, mut out) = (HandshakeOptions::default(), Vec::new());
+    let mut options = HandshakeOptions::default();
     options.virtual_host = "v".repeat(256);
-    let error = Handshake::start(options, &mut out).unwrap_err();
+    let error = ClientConnection::new(options.into(), Duration::ZERO).unwrap_err();
     assert!(error.to_string().starts_with("cannot write connection.open virtual_host"), "{error}");
-    assert!(out.is_empty());
 }

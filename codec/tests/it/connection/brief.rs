@@ -32,9 +32,22 @@ impl Brief for amqp::ClientEvent<'_> {
             Self::Fetched { message: m, .. } => {
                 format!("{} fetched {}", m.channel(), m.body_size())
             }
-            Self::Confirm(amqp::Confirm { channel, delivery_tag, multiple, ack, .. }) => {
-                let name = if *ack { "ack" } else { "nack" };
-                format!("{channel} {name} {}{delivery_tag}", if *multiple { "..=" } else { "" })
+            Self::Confirm(confirm) => {
+                let name = match (&confirm.returned, confirm.ack) {
+                    (Some(_), _) => "unroutable",
+                    (None, true) => "ack",
+                    (None, false) => "nack",
+                };
+                match confirm.numbers().into_inner() {
+                    (first, last) if first == last => format!("{} {name} {last}", confirm.channel),
+                    (first, last) => format!("{} {name} {first}..={last}", confirm.channel),
+                }
+            }
+            Self::Oversized { message: m, .. } => {
+                format!("{} oversized {}", m.channel(), m.body_size())
+            }
+            Self::ConsumerEnded { consumer, .. } => {
+                format!("{} consumer ended", consumer.channel())
             }
             Self::Reply { channel, reply, .. } => format!("{channel} reply {}", reply.name()),
             Self::Unanswered { channel, .. } => format!("{channel} unanswered"),

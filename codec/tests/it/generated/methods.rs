@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use harewire_codec::amqp::{Delivery, Frame, Frames, OwnedContent, OwnedFrame};
+use harewire_codec::amqp::{AnyMessage, Delivery, Frame, Frames, OwnedFrame};
 use harewire_codec::amqp::{Properties, PropertiesBuf, TableBuf};
 use harewire_codec::{DecodeErrorKind, Limits};
 use proptest::arbitrary::any;
@@ -216,7 +216,7 @@ fn a_method_that_is_cut_short_or_runs_on_is_never_a_frame() {
 fn every_kind_of_frame_is_generated() {
     let kinds = reached(300, |frame: OwnedFrame| [frame.as_bytes()[0]]);
     assert_eq!(kinds, BTreeSet::from([1, 2, 3, 8, b'A']));
-    let methods = reached(100, |content: OwnedContent| {
+    let methods = reached(100, |content: AnyMessage<'static>| {
         assert_eq!(content.properties().validate(&Limits::default()), Ok(()));
         [content.method().name()]
     });

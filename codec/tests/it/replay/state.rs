@@ -1,13 +1,14 @@
-//! What real peers sent drives the handshakes and the assembler.
+//! What real peers sent drives the handshakes and the reader.
 
 use std::collections::HashMap;
 
-use harewire_codec::amqp::{self, Assembled, Assembler, AssemblyError, ReplyCode};
+use harewire_codec::amqp::{self, AssemblyError, ReplyCode};
 use harewire_codec::stream::{self, ResponseCode, Side, command};
 use harewire_codec::{Credentials, Limits};
 use serde_json::to_value;
 
 use crate::support::corpus::{AMQP, Recording, STREAM};
+use crate::support::decoder::Decoder;
 use crate::support::{amqp_frames, owned_frames, stream_frames};
 
 fn servers(all: &[Recording]) -> impl Iterator<Item = &Recording> {
@@ -29,11 +30,13 @@ fn brokers_drive_the_amqp_handshake() {
         let mut options = amqp::HandshakeOptions::default();
         options.credentials = credentials();
         let mut out = Vec::new();
-        let mut handshake = amqp::Handshake::start(options, &mut out).unwrap();
-        let outcome = amqp_frames(&server.bytes)
-            .iter()
-            .find_map(|frame| handshake.handle_frame(frame, &mut out).transpose())
-            .unwrap();
+        let mut client = amqp::ClientConnection::new(options.into(), Default::default()).unwrap();
+        let outcome = match client.handle_input(&mut &server.bytes[..], Default::default()) {
+            Ok(Some(amqp::ClientEvent::Opened)) => Ok(client.negotiated().clone()),
+            Err(amqp::ConnectionError::Handshake(error)) => Err(error),
+            other => panic!("{}: {other:?}", server.name),
+        };
+        client.output().write_to(&mut out).unwrap();
 
         match (server.name.trim_end_matches(".server"), outcome) {
             ("pika-bad-login", Err(E::LoginRefused { code: ReplyCode::ACCESS_REFUSED, .. })) => {}
@@ -133,20 +136,20 @@ fn brokers_drive_the_stream_handshake() {
 }
 
 #[test]
-fn the_assembler_joins_every_recorded_message() {
+fn the_reader_joins_every_recorded_message() {
     let mut messages = 0;
     for recording in AMQP.iter() {
-        let mut assembler = Assembler::new();
+        let mut decoder = Decoder::default();
         // The method, header and body so far on each channel.
         let mut open = HashMap::new();
         for (owned, frame) in
             owned_frames(&recording.bytes).into_iter().zip(amqp_frames(&recording.bytes))
         {
             assert_eq!(owned.validate(&Limits::default()), Ok(()));
-            let (outcome, channel) = (assembler.handle_frame(owned.clone()), frame.channel());
+            let (outcome, channel) = (decoder.feed(&[owned.as_bytes()]), frame.channel());
             match (frame, open.get_mut(&channel)) {
                 (amqp::Frame::Method { method, .. }, None) if method.has_content() => {
-                    open.insert(channel, (method, None, Vec::new()));
+                    open.insert(channel, (method, None, Vec::<u8>::new()));
                 }
                 (amqp::Frame::Header { header, .. }, Some((_, slot, _))) => *slot = Some(header),
                 (amqp::Frame::Body { payload, .. }, Some((_, _, body))) => body.extend(payload),
@@ -161,25 +164,25 @@ fn the_assembler_joins_every_recorded_message() {
                     continue;
                 }
                 _ => {
-                    assert_eq!(outcome, Ok(Some(Assembled::Frame(owned))));
+                    assert_eq!(outcome, Ok(vec![]));
                     continue;
                 }
             }
             match &open[&channel] {
                 (method, Some(header), body) if header.body_size == body.len() as u64 => {
-                    let Ok(Some(Assembled::Content(content))) = outcome else {
+                    let Ok([content]) = outcome.as_deref() else {
                         panic!("{}: {outcome:?}", recording.name)
                     };
                     assert_eq!((content.channel(), content.method()), (channel, *method));
                     assert_eq!(content.properties(), header.properties);
-                    assert_eq!(content.body(), body);
+                    assert_eq!(content.body(), &body[..]);
                     open.remove(&channel);
                     messages += 1;
                 }
-                _ => assert_eq!(outcome, Ok(None)),
+                _ => assert_eq!(outcome, Ok(vec![])),
             }
         }
-        assert_eq!(assembler.held(), 0, "{}", recording.name);
+        assert!(decoder.reader.is_idle(), "{}", recording.name);
     }
     assert!(messages > 100, "only {messages} messages");
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use harewire_codec::Limits;
-use harewire_codec::amqp::{Content, Frame, Handshake, HandshakeOptions, Method, OwnedFrame};
+use harewire_codec::amqp::{
+    ClientConnection, Content, Frame, HandshakeOptions, Method, OwnedFrame,
+};
 use harewire_codec::amqp::{Properties, channel};
 use harewire_codec::stream;
 
@@ -65,13 +67,13 @@ impl AmqpPeer {
         let (mut socket, mut out) = (Socket::connect(addr), Vec::new());
         let mut options = HandshakeOptions::default();
         (options.virtual_host, options.heartbeat) = (virtual_host.into(), Some(0));
-        let mut handshake = Handshake::start(options, &mut out).unwrap();
-        loop {
+        let mut login = ClientConnection::new(options.into(), Duration::ZERO).unwrap();
+        while !login.is_open() {
+            login.output().write_to(&mut out).unwrap();
             socket.send(&mut out);
-            if handshake.handle_frame(&socket.amqp_frame().view(), &mut out).unwrap().is_some() {
-                return Self { socket, unasked: VecDeque::new() };
-            }
+            login.handle_input(&mut &socket.amqp_frame().as_bytes()[..], Duration::ZERO).unwrap();
         }
+        Self { socket, unasked: VecDeque::new() }
     }
 
     /// Connects to the node that all tests share, and opens channel 1.

@@ -3,6 +3,7 @@
 pub(crate) mod allocator;
 pub(crate) mod broker;
 pub(crate) mod corpus;
+pub(crate) mod decoder;
 pub(crate) mod rebuild;
 pub(crate) mod wire;
 

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use bytes::BytesMut;
 use harewire_codec::Limits;
 use harewire_codec::amqp::{
-    Content, Frame, Handshake, Method, OwnedFrame, Properties, basic, channel,
+    ClientConnection, Content, Frame, Method, OwnedFrame, Properties, basic, channel,
 };
 use harewire_mock::Broker;
 
@@ -25,8 +25,11 @@ impl Client {
         let socket = TcpStream::connect(broker.amqp_addr())?;
         socket.set_nodelay(true)?;
         let mut client = Self { socket, input: BytesMut::new(), output: Vec::new() };
-        let mut handshake = Handshake::start(Default::default(), &mut client.output)?;
-        while handshake.handle_frame(&client.read()?.view(), &mut client.output)?.is_none() {}
+        let mut login = ClientConnection::new(Default::default(), Default::default())?;
+        while !login.is_open() {
+            login.output().write_to(&mut client.output)?;
+            login.handle_input(&mut &client.read()?.as_bytes()[..], Default::default())?;
+        }
         client.call(channel::Open::default())?;
         Ok(client)
     }

@@ -89,11 +89,11 @@ async fn both_protocols_work_in_memory_from_inside_a_runtime() {
     let (mut output, mut input) = (Vec::new(), BytesMut::new());
 
     let mut first = broker.connect_amqp();
-    let mut handshake = amqp::Handshake::start(Default::default(), &mut output).unwrap();
-    loop {
+    let mut client = amqp::ClientConnection::new(Default::default(), Default::default()).unwrap();
+    while !client.is_open() {
+        client.output().write_to(&mut output).unwrap();
         match amqp::OwnedFrame::decode(&mut input, &limits).unwrap() {
-            Some(f) if handshake.handle_frame(&f.view(), &mut output).unwrap().is_some() => break,
-            Some(_) => {}
+            Some(f) => _ = client.handle_input(&mut &f.as_bytes()[..], Default::default()).unwrap(),
             None => exchange(&mut first, &mut output, &mut input).await,
         }
     }

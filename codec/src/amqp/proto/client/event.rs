@@ -2,43 +2,55 @@
 
 use bstr::BStr;
 
-use super::Token;
-use crate::amqp::{CloseReason, Delivery, Message, Method, RawFrame, basic};
+use super::{Confirm, ConsumerId, Token};
+use crate::amqp::{CloseReason, Delivery, Message, Method, Oversized, RawFrame, basic};
 
-/// What [`ClientConnection::handle_input`](super::ClientConnection::handle_input) gives.
+/// What [`ClientConnection::handle_input`](super::ClientConnection::handle_input) returns.
 ///
 /// It borrows from the input and never from the connection, so a handler can send while it holds
-/// one. Each [`Token`] comes back exactly once: in `Reply`, `Fetched` or `Unanswered`.
+/// one. Each [`Token`] comes back exactly once: in `Reply`, `Fetched`, `Oversized` or `Unanswered`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ClientEvent<'a> {
     /// The login is done. This is the first event.
     Opened,
-    /// A message for a consumer. Those that are on their way when we close their channel or the
-    /// connection are left out, since the broker requeues them, unless the channel has had a
-    /// `no_ack` consumer, whose messages would be lost.
+    /// A message for a consumer, which [`consumer_of`](super::ClientConnection::consumer_of) names.
+    ///
+    /// Those that are on their way when we close their channel or the connection are left out, since
+    /// the broker requeues them. That does not apply to `no_ack` deliveries, which would be lost.
     Delivery(Delivery<'a>),
-    /// A mandatory publish reached no queue. This comes before its confirm and has no number, so
-    /// tell which one it is by its content, such as its `message_id`.
+    /// A mandatory publish reached no queue. In confirm mode the message comes again, with the
+    /// number of its publish, in [`Confirm::returned`].
     Returned(Message<'a, basic::Return<'static>>),
     /// The outcome of one or more publishes on a channel in confirm mode.
     Confirm(Confirm),
+    /// A delivery, return or answer to `basic.get` has a body above the connection's
+    /// [`Limits`](crate::Limits). The body is skipped, and the connection stays open.
+    #[non_exhaustive]
+    Oversized {
+        /// Its method and properties.
+        message: Oversized,
+        /// The consumer that a delivery is for.
+        consumer: Option<ConsumerId>,
+        /// The token of the `basic.get` that it answers.
+        token: Option<Token>,
+    },
     /// The broker answered a request.
     #[non_exhaustive]
     Reply {
         /// The request's channel.
         channel: u16,
-        /// What sending the request gave.
+        /// The token that sending the request returned.
         token: Token,
-        /// The answer. [`Lend::select`](crate::amqp::Lend::select) gives it its type.
+        /// The answer. [`Lend::select`](crate::amqp::Lend::select) converts it to its own type.
         reply: Method<'a>,
         /// Its frame.
         frame: RawFrame<'a>,
     },
-    /// The broker answered a `basic.get` with a message. An empty queue gives a `Reply`.
+    /// The broker answered a `basic.get` with a message. For an empty queue it sends a `Reply`.
     #[non_exhaustive]
     Fetched {
-        /// What sending the request gave.
+        /// The token that sending the request returned.
         token: Token,
         /// The message.
         message: Message<'a, basic::GetOk<'static>>,
@@ -49,16 +61,25 @@ pub enum ClientEvent<'a> {
     Unanswered {
         /// The request's channel.
         channel: u16,
-        /// What sending the request gave.
+        /// The token that sending the request returned.
         token: Token,
     },
-    /// The broker ended a consumer, because its queue was deleted or became unavailable.
+    /// The broker ended a consumer, because its queue was deleted or became unavailable, or on
+    /// RabbitMQ 4.3 after a consumer timeout. The connection has answered.
     #[non_exhaustive]
     Cancelled {
         /// The consumer's channel.
         channel: u16,
-        /// The consumer.
+        /// The consumer's tag.
         consumer_tag: &'a BStr,
+        /// The consumer, unless none has this tag.
+        consumer: Option<ConsumerId>,
+    },
+    /// A consumer that we cancelled has had its last delivery.
+    #[non_exhaustive]
+    ConsumerEnded {
+        /// The consumer.
+        consumer: ConsumerId,
     },
     /// A resource alarm has stopped the broker reading from this connection.
     #[non_exhaustive]
@@ -68,7 +89,8 @@ pub enum ClientEvent<'a> {
     },
     /// The broker is reading again.
     Unblocked,
-    /// Any other method, such as `channel.flow` or one that this version does not know.
+    /// Any other method, such as one that this version does not know, or a `channel.flow` that the
+    /// connection has answered and that has changed [`is_paused`](super::ClientConnection::is_paused).
     #[non_exhaustive]
     Method {
         /// Its channel.
@@ -79,41 +101,37 @@ pub enum ClientEvent<'a> {
         frame: RawFrame<'a>,
     },
     /// A channel ended while the connection lives on. Its unconfirmed publishes will never be
-    /// confirmed, and its number is free from now on.
+    /// confirmed. Its number is free from now on or, after a timeout, once the broker answers.
     #[non_exhaustive]
     ChannelClosed {
         /// The channel.
         channel: u16,
         /// The broker's reason, also if its close crossed ours. `None` if it agreed to ours.
         reason: Option<CloseReason>,
+        /// Whether our close was not answered in time. The reason then says so.
+        timed_out: bool,
     },
     /// The broker agreed to our close. This is the last event: close the socket.
     Closed,
 }
 
-/// A `basic.ack` or `basic.nack` from the broker. Give it to a
-/// [`ConfirmTracker`](crate::amqp::ConfirmTracker).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Confirm {
-    /// The channel that was published on.
-    pub channel: u16,
-    /// The number that publishing gave.
-    pub delivery_tag: u64,
-    /// Whether it also covers every unconfirmed publish below that number.
-    pub multiple: bool,
-    /// Whether the broker took responsibility. A message that no queue took is acked too.
-    pub ack: bool,
-}
-
-impl Confirm {
-    /// What a `basic.ack` on `channel` says.
-    pub fn from_ack(channel: u16, ack: basic::Ack) -> Self {
-        Self { channel, delivery_tag: ack.delivery_tag, multiple: ack.multiple, ack: true }
-    }
-
-    /// What a `basic.nack` on `channel` says.
-    pub fn from_nack(channel: u16, nack: basic::Nack) -> Self {
-        Self { channel, delivery_tag: nack.delivery_tag, multiple: nack.multiple, ack: false }
+impl ClientEvent<'_> {
+    /// The channel that the event belongs to, or `None` if it concerns the whole connection.
+    pub fn channel(&self) -> Option<u16> {
+        let channel = match self {
+            Self::Delivery(message) => message.channel(),
+            Self::Returned(message) => message.channel(),
+            Self::Fetched { message, .. } => message.channel(),
+            Self::Oversized { message, .. } => message.channel(),
+            Self::Confirm(confirm) => confirm.channel,
+            Self::ConsumerEnded { consumer } => consumer.channel(),
+            Self::Reply { channel, .. }
+            | Self::Unanswered { channel, .. }
+            | Self::Cancelled { channel, .. }
+            | Self::Method { channel, .. }
+            | Self::ChannelClosed { channel, .. } => *channel,
+            Self::Opened | Self::Blocked { .. } | Self::Unblocked | Self::Closed => 0,
+        };
+        (channel != 0).then_some(channel)
     }
 }

@@ -1,16 +1,20 @@
 //! What a client does with each frame from the broker.
 
-use alloc::string::ToString;
+use alloc::{string::ToString, vec::Vec};
 use core::time::Duration;
 
-use super::channels::Status;
-use super::{ClientConnection, ClientEvent, Confirm};
-use crate::amqp::codec::message::Storage;
-use crate::amqp::codec::reader::{Item, unexpected};
+use super::channels::{Channel, ChannelState};
+use super::confirms::Answer;
+use super::fingerprint::Fingerprint;
+use super::requeue::{FENCE_TAG, accepts_stream_nacks};
+use super::{ClientConnection, ClientEvent, Token};
+use crate::amqp::codec::ack;
+use crate::amqp::codec::error::unexpected;
+use crate::amqp::codec::message::{Layout, Storage};
 use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
 use crate::amqp::{
-    CloseReason, ConnectionError, Frame, Message, Method, RawFrame, ReplyCode, basic, channel,
-    connection,
+    AnyMessage, CloseReason, ConnectionError, Frame, Item, Message, Method, Oversized, Properties,
+    RawFrame, ReplyCode, basic, channel, connection,
 };
 use crate::lifecycle::Phase;
 
@@ -19,9 +23,9 @@ type Outcome<'a> = Result<Option<ClientEvent<'a>>, ConnectionError>;
 impl ClientConnection {
     /// Takes the next event from the start of `input`, and moves `input` past what it used.
     ///
-    /// Call it until it gives `None`. What is then left of `input` is the start of a frame or
-    /// message: keep it, and give it again with more behind it. An error is why the connection has
-    /// ended, and is given again from then on. Write the [`output`](Self::output) afterwards in
+    /// Call it until it returns `None`. What is then left of `input` is the start of a frame or
+    /// message: keep it, and pass it again with more behind it. An error is why the connection has
+    /// ended, and is returned again from then on. Write the [`output`](Self::output) afterwards in
     /// either case.
     #[inline(always)]
     pub fn handle_input<'a>(
@@ -29,15 +33,29 @@ impl ClientConnection {
         input: &mut &'a [u8],
         now: Duration,
     ) -> Result<Option<ClientEvent<'a>>, ConnectionError> {
-        if let Some((frames, layout, rest)) = self.reader.whole::<basic::Deliver<'_>>(input)
-            && self.channels.status(layout.channel) == Status::Open
-            && self.is_open()
-            && self.pending.is_empty()
-        {
-            *input = rest;
-            self.life.handle_frame();
-            let delivery = Message::from_parts(Storage::Borrowed(frames), layout);
-            return Ok(Some(ClientEvent::Delivery(delivery)));
+        if self.is_open() && self.pending.is_empty() {
+            if let Some((frames, layout, rest)) = self.reader.whole::<basic::Deliver<'_>>(input) {
+                if let Some(channel) = self.channels.get_mut(layout.channel)
+                    && channel.state == ChannelState::Open
+                    && (!channel.consumers.needs_screening || is_wanted(channel, frames, layout))
+                {
+                    *input = rest;
+                    self.life.handle_frame();
+                    let delivery = Message::from_parts(Storage::Borrowed(frames), layout);
+                    return Ok(Some(ClientEvent::Delivery(delivery)));
+                }
+            } else if let Some((channel, basic::Ack { delivery_tag: tag, multiple }, _, rest)) =
+                ack::read(input)
+                && self.reader.is_idle()
+                && let Some(Channel { confirms: Some(confirms), .. }) =
+                    self.channels.get_mut(channel)
+                && let Some(confirm) =
+                    confirms.settle_oldest(Answer { channel, tag, multiple, ack: true })
+            {
+                *input = rest;
+                self.life.handle_frame();
+                return Ok(Some(ClientEvent::Confirm(confirm)));
+            }
         }
         // The other path gets its own copy, so that the caller's can stay in registers.
         let mut rest = *input;
@@ -50,13 +68,14 @@ impl ClientConnection {
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         loop {
             if self.life.phase() == Phase::Ended {
-                self.abandon();
+                self.release_all();
             }
             if let Some(event) = self.pending.pop_front() {
-                if let ClientEvent::ChannelClosed { channel, .. } = event
-                    && self.life.phase() != Phase::Ended
-                {
+                if let ClientEvent::ChannelClosed { channel, timed_out: false, .. } = event {
                     self.channels.release(channel);
+                }
+                if self.pending.is_empty() {
+                    self.pending.shrink_to(8);
                 }
                 return Ok(Some(event));
             }
@@ -73,11 +92,19 @@ impl ClientConnection {
             }
             let outcome = match item {
                 Ok(Some(Item::Message(message))) => self.handle_message(message),
+                Ok(Some(Item::Oversized(message))) => self.handle_oversized(message),
                 Ok(Some(Item::Frame(frame, _))) if !is_logged_in => self.log_in(&frame, now),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
                 Ok(None) => {
+                    if self.life.handle_dry(false) {
+                        let in_login =
+                            self.handshake.as_ref().map(|login| login.handle_eof().into());
+                        self.life.end(Some(in_login.unwrap_or(ConnectionError::Dropped)));
+                    }
                     self.life.handle_rest(input, now);
-                    if self.life.phase() != Phase::Ended {
+                    self.expire_closes(now);
+                    self.scratch.trim();
+                    if self.life.phase() != Phase::Ended && self.pending.is_empty() {
                         return Ok(None);
                     }
                     continue;
@@ -100,11 +127,11 @@ impl ClientConnection {
         }
     }
 
-    /// Gives every request that is left its outcome, and lets go of what the connection held.
-    fn abandon(&mut self) {
-        let requests = self.channels.abandon();
-        self.pending
-            .extend(requests.map(|(channel, token)| ClientEvent::Unanswered { channel, token }));
+    /// Reports every request that is left as unanswered, and frees what the connection held.
+    fn release_all(&mut self) {
+        for (number, mut channel) in self.channels.drain() {
+            self.pending.extend(unanswered(number, &mut channel));
+        }
         self.reader.clear();
         self.blocked = None;
     }
@@ -115,32 +142,98 @@ impl ClientConnection {
             return Ok(None);
         };
         self.life.open(negotiated.heartbeat.into(), now);
+        self.accepts_stream_nacks = accepts_stream_nacks(&negotiated);
         (self.handshake, self.negotiated, self.reader.limits) = (None, negotiated, self.limits);
         Ok(Some(ClientEvent::Opened))
     }
 
-    fn handle_message<'a>(&mut self, message: Message<'a, ()>) -> Outcome<'a> {
-        let (method, is_open) = (message.any_method(), self.is_open());
-        let Some(channel) = self.channels.live(message.channel()) else { return Ok(None) };
-        Ok(match method {
-            Method::BasicDeliver(_) => {
-                // Behind our close it could not be acknowledged, and the broker will requeue it
-                // (spec/amqp.md, "A connection's life"). With `no_ack` it would be lost instead.
-                let is_wanted = channel.has_no_ack || is_open && channel.status == Status::Open;
-                is_wanted.then(|| ClientEvent::Delivery(message.typed()))
+    fn handle_message<'a>(&mut self, message: AnyMessage<'a>) -> Outcome<'a> {
+        let (number, properties) = (message.channel(), message.properties());
+        Ok(match message.method() {
+            Method::BasicDeliver(deliver) => {
+                let is_event = self.screen_delivery(number, deliver, properties);
+                is_event.then(|| ClientEvent::Delivery(message.typed()))
             }
-            Method::BasicReturn(_) => Some(ClientEvent::Returned(message.typed())),
-            // The only other content that a broker sends answers `basic.get`
-            // (spec/amqp.md, "Methods").
-            _ => match channel.take_request(&method) {
-                Some(token) => Some(ClientEvent::Fetched { token, message: message.typed() }),
-                None => {
-                    let (name, number) = (method.name(), message.channel());
-                    let text = alloc::format!("unexpected {name} on channel {number}");
-                    let reason = blame(ReplyCode::UNEXPECTED_FRAME, text, &method);
-                    return Err(ConnectionError::Violation(reason));
-                }
-            },
+            Method::BasicReturn(basic::Return { exchange, routing_key, .. }) => {
+                let print =
+                    || Fingerprint::new(exchange, routing_key, properties, (&message).into());
+                self.match_return(&message, print).then(|| ClientEvent::Returned(message.typed()))
+            }
+            method => {
+                let token = self.take_get(number, &method)?;
+                token.map(|token| ClientEvent::Fetched { token, message: message.typed() })
+            }
+        })
+    }
+
+    fn handle_oversized(&mut self, message: Oversized) -> Outcome<'static> {
+        let (number, properties) = (message.channel(), message.properties());
+        let (mut consumer, mut token) = (None, None);
+        let is_event = match message.method() {
+            Method::BasicDeliver(deliver) => {
+                let channel = self.channels.get(number);
+                consumer = channel.and_then(|c| c.consumers.receiver(deliver.consumer_tag));
+                self.screen_delivery(number, deliver, properties)
+            }
+            Method::BasicReturn(basic::Return { exchange, routing_key, .. }) => {
+                let size = message.body_size();
+                let print = || Fingerprint::without_body(exchange, routing_key, properties, size);
+                self.match_return(&message.head, print)
+            }
+            method => {
+                token = self.take_get(number, &method)?;
+                token.is_some()
+            }
+        };
+        Ok(is_event.then_some(ClientEvent::Oversized { message, consumer, token }))
+    }
+
+    /// Returns whether a delivery becomes an event. If not, it goes back to its queue.
+    fn screen_delivery(
+        &mut self,
+        number: u16,
+        deliver: basic::Deliver<'_>,
+        properties: Properties<'_>,
+    ) -> bool {
+        let is_open = self.is_open();
+        let Some(channel) = self.channels.get_mut(number) else { return false };
+        if !is_open || channel.state != ChannelState::Open {
+            // Behind our close it could not be acknowledged, and the broker will requeue it
+            // (spec/amqp.md, "A connection's life"). With `no_ack` it would be lost instead.
+            return channel.consumers.may_be_no_ack(deliver.consumer_tag);
+        }
+        channel.consumers.covered.handle_delivery(deliver.delivery_tag);
+        let is_unwanted = channel.consumers.is_unwanted(deliver.consumer_tag);
+        if is_unwanted {
+            self.nack_unread(number, deliver.delivery_tag, properties);
+        }
+        !is_unwanted
+    }
+
+    /// Holds a return for its confirm. Returns false if its channel has ended.
+    fn match_return(
+        &mut self,
+        message: &AnyMessage<'_>,
+        print: impl FnOnce() -> Fingerprint,
+    ) -> bool {
+        let Some(channel) = self.channels.live(message.channel()) else { return false };
+        if let Some(confirms) = &mut channel.confirms {
+            confirms.returns.handle_return(print(), || message.detach().typed());
+        }
+        true
+    }
+
+    /// The only other content that a broker sends answers `basic.get` (spec/amqp.md, "Methods").
+    /// Returns the token of that, or `None` if the channel has ended.
+    fn take_get(
+        &mut self,
+        number: u16,
+        method: &Method<'_>,
+    ) -> Result<Option<Token>, ConnectionError> {
+        let Some(channel) = self.channels.live(number) else { return Ok(None) };
+        channel.requests.take(method).map(Some).ok_or_else(|| {
+            let text = alloc::format!("unexpected {} on channel {number}", method.name());
+            ConnectionError::Violation(blame(ReplyCode::UNEXPECTED_FRAME, text, method))
         })
     }
 
@@ -160,41 +253,85 @@ impl ClientConnection {
         if let Some(reason) = CloseReason::of(&method) {
             return self.handle_close(number, reason);
         }
-        if matches!(method, Method::ChannelCloseOk(_)) && self.channels.take_late_close_ok(number) {
-            return Ok(None);
+        if let Method::ChannelCloseOk(_) = method {
+            if self.channels.take_late_close_ok(number) {
+                return Ok(None);
+            }
+            if self.channels.live(number).is_none() {
+                self.channels.release(number);
+            }
         }
+        Ok(self.handle_method(number, method, raw))
+    }
+
+    fn handle_method<'a>(
+        &mut self,
+        number: u16,
+        method: Method<'a>,
+        frame: RawFrame<'a>,
+    ) -> Option<ClientEvent<'a>> {
         // Frames can trail a channel's end (spec/amqp.md, "A connection's life").
-        let Some(channel) = self.channels.live(number) else { return Ok(None) };
-        Ok(Some(match method {
-            Method::BasicAck(ack) => ClientEvent::Confirm(Confirm::from_ack(number, ack)),
-            Method::BasicNack(nack) => ClientEvent::Confirm(Confirm::from_nack(number, nack)),
-            Method::BasicCancel(basic::Cancel { consumer_tag, nowait }) => {
-                // RabbitMQ asks for no reply, but another server may (spec/amqp.md, "Methods").
-                if !nowait && channel.status == Status::Open && self.is_open() {
-                    send_own(number, basic::CancelOk { consumer_tag }, &mut self.life.out);
+        let (channel, mut outlet) = self.channel_and_outlet(number)?;
+        let reply = |token| ClientEvent::Reply { channel: number, token, reply: method, frame };
+        match method {
+            Method::BasicAck(basic::Ack { delivery_tag: tag, multiple })
+            | Method::BasicNack(basic::Nack { delivery_tag: tag, multiple, .. })
+                if channel.confirms.is_some() =>
+            {
+                let ack = matches!(method, Method::BasicAck(_));
+                let confirms = self.channels.get_mut(number)?.confirms.as_mut()?;
+                let emit = |confirm| self.pending.push_back(ClientEvent::Confirm(confirm));
+                confirms.settle(Answer { channel: number, tag, multiple, ack }, emit);
+                return None;
+            }
+            Method::BasicConsumeOk(basic::ConsumeOk { consumer_tag }) => {
+                if let Some(token) = channel.consumers.handle_consume_ok(consumer_tag, &mut outlet)
+                {
+                    return Some(reply(token));
                 }
-                ClientEvent::Cancelled { channel: number, consumer_tag }
+            }
+            Method::BasicCancelOk(basic::CancelOk { consumer_tag }) => {
+                if consumer_tag == FENCE_TAG && channel.consumers.covered.handle_fence() {
+                    return None;
+                }
+                if let Some(ended) = channel.consumers.handle_cancel_ok(consumer_tag, &mut outlet) {
+                    self.pending.extend(
+                        ended.consumer.map(|consumer| ClientEvent::ConsumerEnded { consumer }),
+                    );
+                    return ended.cancel_token.map(reply);
+                }
+            }
+            Method::BasicCancel(cancel @ basic::Cancel { consumer_tag, .. }) => {
+                let consumer = match channel.consumers.handle_cancel(cancel, &mut outlet) {
+                    Some((_, false)) => return None,
+                    known => known.map(|(consumer, _)| consumer),
+                };
+                return Some(ClientEvent::Cancelled { channel: number, consumer_tag, consumer });
+            }
+            Method::BasicRecoverOk(_) => _ = channel.consumers.covered.handle_fence(),
+            Method::ChannelFlow(channel::Flow { active }) => {
+                channel.is_paused = !active;
+                outlet.send(channel::FlowOk { active });
             }
             Method::ConnectionBlocked(connection::Blocked { reason }) => {
                 self.blocked = Some(reason.to_string());
-                ClientEvent::Blocked { reason }
+                return Some(ClientEvent::Blocked { reason });
             }
             Method::ConnectionUnblocked(_) => {
                 self.blocked = None;
-                ClientEvent::Unblocked
+                return Some(ClientEvent::Unblocked);
             }
-            _ => match channel.take_request(&method) {
-                Some(token) => {
-                    match method {
-                        Method::ChannelCloseOk(_) => self.end_channel(number, None),
-                        Method::ConnectionCloseOk(_) => self.life.end(None),
-                        _ => {}
-                    }
-                    ClientEvent::Reply { channel: number, token, reply: method, frame: raw }
-                }
-                None => ClientEvent::Method { channel: number, method, frame: raw },
-            },
-        }))
+            _ => {}
+        }
+        let Some(token) = channel.requests.take(&method) else {
+            return Some(ClientEvent::Method { channel: number, method, frame });
+        };
+        match method {
+            Method::ChannelCloseOk(_) => self.end_channel(number, None, ChannelState::Ended),
+            Method::ConnectionCloseOk(_) => self.life.end(None),
+            _ => {}
+        }
+        Some(reply(token))
     }
 
     /// A close from the broker ends its scope at once, also if it has crossed ours: RabbitMQ may
@@ -204,26 +341,65 @@ impl ClientConnection {
             send_own(0, connection::CloseOk {}, &mut self.life.out);
             return Err(ConnectionError::Closed(reason));
         }
-        if let Some(channel) = self.channels.live(number) {
-            let has_crossed = channel.status == Status::Closing;
-            channel.crossings = channel.crossings.saturating_add(has_crossed.into());
-            // Behind our close of the connection the broker discards all but a close or its answer
-            // (spec/amqp.md, "A connection's life").
-            if self.is_open() {
-                send_own(number, channel::CloseOk {}, &mut self.life.out);
-            }
-            self.end_channel(number, Some(reason));
+        let Some(state) = self.channels.get(number).map(|channel| channel.state) else {
+            return Ok(None);
+        };
+        if state != ChannelState::Open {
+            self.channels.handle_crossing(number);
+        }
+        // Behind our close of the connection the broker discards all but a close or its answer
+        // (spec/amqp.md, "A connection's life").
+        if self.is_open() {
+            send_own(number, channel::CloseOk {}, &mut self.life.out);
+        }
+        match state {
+            ChannelState::TimedOut => self.channels.release(number),
+            _ => self.end_channel(number, Some(reason), ChannelState::Ended),
         }
         Ok(None)
     }
 
-    fn end_channel(&mut self, number: u16, reason: Option<CloseReason>) {
-        if let Some(channel) = self.channels.live(number) {
-            // A closed channel answers no pending request (spec/amqp.md, "A connection's life").
-            channel.status = Status::Ended;
-            let unanswered = |token| ClientEvent::Unanswered { channel: number, token };
-            self.pending.extend(channel.abandon().map(unanswered));
-            self.pending.push_back(ClientEvent::ChannelClosed { channel: number, reason });
+    /// Ends the channels whose close is overdue.
+    pub(super) fn expire_closes(&mut self, now: Duration) {
+        let overdue: Vec<_> = self.channels.handle_timeout(now, self.life.out.len()).collect();
+        for number in overdue {
+            let reason =
+                CloseReason::new(ReplyCode::CHANNEL_ERROR, "the close was not answered in time");
+            self.end_channel(number, Some(reason), ChannelState::TimedOut);
         }
     }
+
+    fn end_channel(&mut self, number: u16, reason: Option<CloseReason>, state: ChannelState) {
+        self.channels.stop_close_timer(number);
+        if let Some(channel) = self.channels.live(number) {
+            (channel.state, channel.confirms) = (state, None);
+            self.pending.extend(unanswered(number, channel));
+            let timed_out = state == ChannelState::TimedOut;
+            self.pending.push_back(ClientEvent::ChannelClosed {
+                channel: number,
+                reason,
+                timed_out,
+            });
+        }
+    }
+}
+
+/// Whether a delivery on an open channel can become an event at once. It is out of line because only
+/// channels on which a consumer has ended need it.
+#[inline(never)]
+fn is_wanted(channel: &mut Channel, frames: &[u8], layout: Layout) -> bool {
+    let delivery = crate::amqp::Delivery::from_parts(Storage::Borrowed(frames), layout);
+    channel.consumers.covered.handle_delivery(delivery.delivery_tag());
+    !channel.consumers.is_unwanted(delivery.consumer_tag())
+}
+
+/// Takes the requests of a channel that has ended, which the broker will never answer
+/// (spec/amqp.md, "A connection's life").
+fn unanswered(
+    number: u16,
+    channel: &mut Channel,
+) -> impl Iterator<Item = ClientEvent<'static>> + use<> {
+    let mut tokens: Vec<_> = channel.requests.drain().chain(channel.consumers.drain()).collect();
+    tokens.sort_unstable();
+    tokens.into_iter().map(move |token| ClientEvent::Unanswered { channel: number, token })
 }

@@ -1,20 +1,30 @@
 //! The client's side of a connection, with no I/O.
 
 mod channels;
+mod confirms;
+mod consume;
+mod consumers;
 mod event;
+mod fingerprint;
+pub(in crate::amqp) mod handshake;
 mod input;
+mod requests;
+mod requeue;
+mod returns;
 mod send;
 
 use alloc::{boxed::Box, collections::VecDeque, string::String};
 use core::time::Duration;
 
 use self::channels::Channels;
-pub use self::channels::Token;
-pub use self::event::{ClientEvent, Confirm};
+pub use self::confirms::Confirm;
+pub use self::consumers::ConsumerId;
+pub use self::event::ClientEvent;
+use self::handshake::Handshake;
+pub use self::requests::Token;
 use crate::amqp::codec::body::Scratch;
-use crate::amqp::codec::reader::Reader;
 use crate::amqp::proto::close::HEARTBEAT;
-use crate::amqp::{ConnectionError, Handshake, HandshakeError, HandshakeOptions, Negotiated};
+use crate::amqp::{ConnectionError, HandshakeError, HandshakeOptions, Negotiated, Reader};
 use crate::lifecycle::{GREETING_FRAME_SIZE, Lifecycle, PATIENCE, Phase};
 use crate::{Limits, SendBuffer};
 
@@ -29,6 +39,9 @@ pub struct ClientOptions {
     /// How long the login may take, and the answer to a close once the output has stopped
     /// draining. Default: 30 seconds. [`Duration::MAX`] means no limit.
     pub timeout: Duration,
+    /// How long the answer to a channel's close may take once the output has stopped draining.
+    /// Default: 30 seconds. [`Duration::MAX`] means no limit.
+    pub channel_close_timeout: Duration,
 }
 
 impl Default for ClientOptions {
@@ -39,7 +52,12 @@ impl Default for ClientOptions {
 
 impl From<HandshakeOptions> for ClientOptions {
     fn from(handshake: HandshakeOptions) -> Self {
-        Self { handshake, limits: Limits::default(), timeout: PATIENCE }
+        Self {
+            handshake,
+            limits: Limits::default(),
+            timeout: PATIENCE,
+            channel_close_timeout: PATIENCE,
+        }
     }
 }
 
@@ -88,6 +106,9 @@ pub struct ClientConnection {
     handshake: Option<Box<Handshake>>,
     limits: Limits,
     negotiated: Negotiated,
+    accepts_stream_nacks: bool,
+    /// The number in the last consumer tag that was made up here.
+    last_tag: u64,
     blocked: Option<String>,
     scratch: Scratch,
 }
@@ -95,18 +116,20 @@ pub struct ClientConnection {
 impl ClientConnection {
     /// Starts the login at `now`. Times are the [`Duration`] since any fixed moment.
     pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
-        let ClientOptions { handshake, limits, timeout } = options;
+        let ClientOptions { handshake, limits, timeout, channel_close_timeout } = options;
         let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
-        let handshake = Handshake::start(handshake, life.out.tail())?;
+        let handshake = Handshake::start(handshake, &limits, life.out.tail())?;
         let amqp_frame_size = limits.amqp_frame_size.min(GREETING_FRAME_SIZE);
         Ok(Self {
             life,
             reader: Reader::new(Limits { amqp_frame_size, ..limits }),
-            channels: Channels::new(),
+            channels: Channels::new(channel_close_timeout),
             pending: VecDeque::new(),
             handshake: Some(Box::new(handshake)),
             limits,
             negotiated: Negotiated::default(),
+            accepts_stream_nacks: false,
+            last_tag: 0,
             blocked: None,
             scratch: Scratch::default(),
         })
@@ -120,25 +143,29 @@ impl ClientConnection {
 
     /// The time by which [`handle_input`](Self::handle_input) or
     /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
-    /// stays so from the connection's end until `handle_input` has reported that.
+    /// stays so while `handle_input` has an event or the connection's end to report.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.life.poll_timeout()
+        let pending = (!self.pending.is_empty()).then_some(Duration::ZERO);
+        [pending, self.channels.poll_timeout(), self.life.poll_timeout()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
-    /// Sends a heartbeat if one is due, and ends the connection if the broker is overdue. The next
-    /// [`handle_input`](Self::handle_input) reports that.
+    /// Sends a heartbeat if one is due, and ends the connection or a closing channel if the broker
+    /// is overdue. The next [`handle_input`](Self::handle_input) reports that.
     ///
     /// `handle_input` does the same when it runs out of input, so this is for a caller who has not
     /// read. Read first if there may be something to read.
     pub fn handle_timeout(&mut self, now: Duration) {
         self.life.handle_timeout(now);
+        self.expire_closes(now);
     }
 
-    /// Notes that the socket has ended or failed, after all input has been handled. The next
-    /// [`handle_input`](Self::handle_input) reports the end.
+    /// Notes that the socket has ended or failed. [`handle_input`](Self::handle_input) reports the
+    /// end when its input runs dry, so the whole frames that came before it are still events.
     pub fn handle_eof(&mut self) {
-        let during_login = self.handshake.as_ref().map(|handshake| handshake.handle_eof().into());
-        self.life.end(Some(during_login.unwrap_or(ConnectionError::Dropped)));
+        self.life.handle_eof();
     }
 
     /// Says whether the caller is reading the socket. While it is not, such as for back-pressure,

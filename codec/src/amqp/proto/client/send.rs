@@ -1,15 +1,18 @@
 //! What a client sends.
 
-use super::channels::Status;
+use super::channels::ChannelState;
+use super::fingerprint::Fingerprint;
 use super::{ClientConnection, Token};
 use crate::SendError;
+use crate::amqp::codec::ack;
 use crate::amqp::proto::close::misplaced;
 use crate::amqp::{
-    Body, CloseReason, Content, Frame, IntoProperties, Method, basic, channel, connection,
+    Body, CloseReason, Frame, IntoProperties, Message, Method, Table, basic, channel, connection,
+    exchange, queue,
 };
 
 impl ClientConnection {
-    /// Opens a channel under a free number, and gives that and the token of `channel.open-ok`.
+    /// Opens a channel under a free number, and returns that and the token of `channel.open-ok`.
     /// The channel can be used at once.
     pub fn open_channel(&mut self) -> Result<(u16, Token), SendError> {
         self.life.check_open()?;
@@ -19,11 +22,10 @@ impl ClientConnection {
         Ok((number, self.call(number, channel::Open::default())?))
     }
 
-    /// Sends a request, and gives the token that its reply will have. One with `nowait` is refused.
+    /// Sends a request, and returns the token that its reply will have. One with `nowait` is refused.
     ///
     /// It takes a method's struct or a [`Method`]. Several requests can be under way on a channel,
-    /// but the protocol promises that only for one. RabbitMQ answers them, not always in order,
-    /// except a `basic.consume` with its own cancel behind it, so that cancel is refused.
+    /// but the protocol promises that only for one. RabbitMQ answers them, not always in order.
     /// A request that the broker refuses closes the channel, and leaves those behind it undone.
     pub fn call<'a>(
         &mut self,
@@ -32,29 +34,44 @@ impl ClientConnection {
     ) -> Result<Token, SendError> {
         let request = request.into();
         let why = "gets no reply, by its kind or with nowait: use send";
-        let misuse = SendError::Misuse { what: request.name(), why };
-        if !request.expects_reply() {
-            return Err(misuse);
-        }
-        self.send_method(channel, request)?.ok_or(misuse)
+        let token =
+            if request.expects_reply() { self.send_method(channel, request)? } else { None };
+        token.ok_or(SendError::Misuse { what: request.name(), why })
     }
 
-    /// Sends any method that has no content. If it is a request, this gives the token that its
+    /// Sends any method that has no content. If it is a request, this returns the token that its
     /// reply will have. The `connection` class, such as `update-secret`, goes on channel 0.
     ///
     /// The connection follows what is sent: `channel.open` takes the number, `confirm.select`
-    /// starts numbering publishes, and a close has its reason cut to fit.
-    #[inline]
+    /// starts numbering publishes, `basic.consume` and `basic.cancel` act as described for
+    /// [`consume`](Self::consume), and a close has its reason cut to fit.
+    #[inline(always)]
     pub fn send<'a>(
         &mut self,
         channel: u16,
         method: impl Into<Method<'a>>,
     ) -> Result<Option<Token>, SendError> {
-        self.send_method(channel, method.into())
+        let method = method.into();
+        if let Method::BasicAck(ack) = method
+            && ack.delivery_tag != 0
+            && self.is_open()
+            && let Ok(state) = self.channels.open(channel)
+        {
+            if ack.multiple {
+                state.consumers.covered.extend_to(ack.delivery_tag);
+            }
+            ack::write(&mut self.life.out, channel, ack);
+            return Ok(None);
+        }
+        self.send_method(channel, method)
     }
 
-    /// Sends a whole message, and gives the number that its confirm will have if the channel is in
-    /// confirm mode. One whose method or properties are too long fails alone, and takes no number.
+    /// Sends a whole message, and returns the number that its confirm will have if the channel is in
+    /// confirm mode.
+    ///
+    /// A message fails alone, and takes no number, if its method or properties are too long, or if
+    /// RabbitMQ [could not read](crate::amqp::Properties::check_for_broker) them and would close the
+    /// connection.
     #[inline]
     pub fn publish<'a>(
         &mut self,
@@ -65,19 +82,43 @@ impl ClientConnection {
     ) -> Result<Option<u64>, SendError> {
         self.life.check_open()?;
         let (state, body) = (self.channels.open(channel)?, body.into());
+        if state.is_paused {
+            return Err(SendError::ChannelPaused(channel));
+        }
         let properties = properties.into_properties(&mut self.scratch.0)?;
-        let content = Content { channel, method, properties, body: body.as_bytes() };
-        body.send(content, &mut self.life.out, self.negotiated.frame_max)?;
-        // No frame carries the number: both sides count, so only a publish that was written may
-        // take one (spec/amqp.md, "Confirms").
-        state.published = state.published.map(|last| last + 1);
-        Ok(state.published)
+        let bad_value = |source| SendError::BadValue { what: "basic.publish", source };
+        properties.check_for_broker().map_err(bad_value)?;
+        body.send((channel, method, properties), &mut self.life.out, self.negotiated.frame_max)?;
+        let Some(confirms) = &mut state.confirms else { return Ok(None) };
+        let number = confirms.count_publish();
+        if method.mandatory || method.immediate {
+            let print = Fingerprint::new(method.exchange, method.routing_key, properties, body);
+            confirms.returns.handle_publish(number, print);
+        }
+        Ok(Some(number))
+    }
+
+    /// Whether the broker has stopped publishing on the channel with `channel.flow`. RabbitMQ never
+    /// does: it [blocks](Self::blocked) the whole connection instead.
+    #[inline]
+    pub fn is_paused(&self, channel: u16) -> bool {
+        self.channels.get(channel).is_some_and(|channel| channel.is_paused)
+    }
+
+    /// Whether the message of a [`Returned`](super::ClientEvent::Returned) event will come again in
+    /// the [`Confirm`](super::Confirm) of its publish. Call it before handling more input.
+    pub fn awaits_confirm(&self, returned: &Message<'_, basic::Return<'static>>) -> bool {
+        let basic::Return { exchange, routing_key, .. } = returned.method();
+        let print =
+            || Fingerprint::new(exchange, routing_key, returned.properties(), returned.into());
+        let confirms = self.channels.get(returned.channel()).and_then(|c| c.confirms.as_ref());
+        confirms.is_some_and(|confirms| confirms.returns.holds(print()))
     }
 
     /// Whether `confirm.select` has been sent on the channel, so that publishes get numbers.
     #[inline]
     pub fn is_confirming(&self, channel: u16) -> bool {
-        self.channels.is_confirming(channel)
+        self.channels.get(channel).is_some_and(|channel| channel.confirms.is_some())
     }
 
     /// Renews the password or token that the connection was opened with, before it expires.
@@ -87,16 +128,17 @@ impl ClientConnection {
     }
 
     /// Closes a channel, which ends with [`ChannelClosed`](super::ClientEvent::ChannelClosed).
-    /// The default reason is a normal close.
+    /// The default reason is a normal close. It changes [`poll_timeout`](Self::poll_timeout).
     pub fn close_channel(
         &mut self,
         channel: u16,
         reason: &CloseReason,
     ) -> Result<Token, SendError> {
         self.life.check_open()?;
-        self.channels.open(channel)?.status = Status::Closing;
+        self.channels.open(channel)?.state = ChannelState::Closing;
         reason.send(channel, &mut self.life.out);
-        Ok(self.channels.add_request(channel, &channel::Close::default().into()))
+        self.channels.start_close_timer(channel, self.life.out.len());
+        Ok(self.add_request(channel, &channel::Close::default().into()))
     }
 
     /// Closes the connection, which ends with [`Closed`](super::ClientEvent::Closed) if the broker
@@ -105,9 +147,11 @@ impl ClientConnection {
         self.life.check_open()?;
         reason.send(0, &mut self.life.out);
         self.life.begin_close();
-        Ok(self.channels.add_request(0, &connection::Close::default().into()))
+        self.channels.stop_close_timers();
+        Ok(self.add_request(0, &connection::Close::default().into()))
     }
 
+    #[inline(never)]
     fn send_method(&mut self, number: u16, method: Method<'_>) -> Result<Option<Token>, SendError> {
         let misuse = |why| Err(SendError::Misuse { what: method.name(), why });
         // The broker would close the whole connection, with every channel on it, for a publish with
@@ -123,6 +167,8 @@ impl ClientConnection {
             });
         }
         self.life.check_open()?;
+        let bad_value = |source| SendError::BadValue { what: method.name(), source };
+        arguments(&method).check_for_broker().map_err(bad_value)?;
         match (method, CloseReason::of(&method)) {
             (_, Some(reason)) if number == 0 => return self.close(&reason).map(Some),
             (_, Some(reason)) => return self.close_channel(number, &reason).map(Some),
@@ -131,16 +177,19 @@ impl ClientConnection {
             (Method::ChannelOpen(_), _) if number > self.channel_max() => {
                 return misuse("is for a number above the agreed maximum");
             }
-            (Method::ChannelOpen(_), _) if self.channels.status(number) != Status::Free => {
+            (Method::ChannelOpen(_), _) if self.channels.get(number).is_some() => {
                 return misuse("is for a number that is in use");
             }
             (Method::ChannelOpen(_), _) => {}
-            // RabbitMQ would never answer the consume (spec/amqp.md, "Methods").
-            (Method::BasicCancel(cancel), _)
-                if self.channels.open(number)?.is_starting(cancel.consumer_tag) =>
-            {
-                return misuse("must wait for its consumer's consume-ok");
+            (Method::BasicConsume(request), _) => return self.send_consume(number, request),
+            (Method::BasicCancel(cancel), _) => {
+                if let Some(id) = self.channels.open(number)?.consumers.newest(cancel.consumer_tag)
+                {
+                    return self.send_cancel(id, cancel.nowait);
+                }
             }
+            // The connection has answered the broker's `channel.flow` already.
+            (Method::ChannelFlowOk(_), _) => return self.channels.open(number).map(|_| None),
             _ if number == 0 => {}
             _ => _ = self.channels.open(number)?,
         }
@@ -151,13 +200,21 @@ impl ClientConnection {
             Method::ChannelOpen(_) => self.channels.claim(number),
             // The broker counts from this method on, and not from its reply
             // (spec/amqp.md, "Confirms").
-            Method::ConfirmSelect(_) => _ = self.channels.open(number)?.published.get_or_insert(0),
-            Method::BasicConsume(consume) => {
-                self.channels.open(number)?.has_no_ack |= consume.no_ack
+            Method::ConfirmSelect(_) => {
+                _ = self.channels.open(number)?.confirms.get_or_insert_default()
             }
-            _ => {}
+            _ => self.note_settlement(number, &method),
         }
-        Ok(method.expects_reply().then(|| self.channels.add_request(number, &method)))
+        Ok(method.expects_reply().then(|| self.add_request(number, &method)))
+    }
+
+    /// Notes a request that has been written.
+    fn add_request(&mut self, number: u16, request: &Method<'_>) -> Token {
+        let token = self.channels.next_token();
+        if let Some(channel) = self.channels.get_mut(number) {
+            channel.requests.push(request, token);
+        }
+        token
     }
 
     fn channel_max(&self) -> u16 {
@@ -165,5 +222,19 @@ impl ClientConnection {
             0 => u16::MAX,
             max => max,
         }
+    }
+}
+
+/// The table in a method that a client sends after the login.
+fn arguments<'a>(method: &Method<'a>) -> Table<'a> {
+    match *method {
+        Method::ExchangeDeclare(exchange::Declare { arguments, .. })
+        | Method::ExchangeBind(exchange::Bind { arguments, .. })
+        | Method::ExchangeUnbind(exchange::Unbind { arguments, .. })
+        | Method::QueueDeclare(queue::Declare { arguments, .. })
+        | Method::QueueBind(queue::Bind { arguments, .. })
+        | Method::QueueUnbind(queue::Unbind { arguments, .. })
+        | Method::BasicConsume(basic::Consume { arguments, .. }) => arguments,
+        _ => Table::EMPTY,
     }
 }

@@ -7,12 +7,12 @@ use super::channels::{Channel, ChannelState};
 use super::checks::{check, out_of_place};
 use super::login::Step;
 use super::{ServerConnection, ServerEvent};
+use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::Storage;
-use crate::amqp::codec::reader::{Item, ReadError, unexpected};
 use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
 use crate::amqp::{
-    AssemblyError, CloseReason, ConnectionError, Frame, Message, Method, RawFrame, ReplyCode,
-    basic, channel,
+    AnyMessage, CloseReason, ConnectionError, Frame, Item, Message, Method, Oversized, RawFrame,
+    ReadError, ReplyCode, basic, channel,
 };
 use crate::lifecycle::Phase;
 
@@ -64,9 +64,14 @@ impl ServerConnection {
             }
             let outcome = match item {
                 Ok(Some(Item::Message(message))) => Ok(self.handle_message(message)),
+                Ok(Some(Item::Oversized(message))) => Ok(self.handle_oversized(&message)),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
                 Ok(None) => {
+                    if self.life.handle_dry(self.awaits_verdict() && !input.is_empty()) {
+                        self.life.end(Some(ConnectionError::Dropped));
+                    }
                     self.life.handle_rest(input, now);
+                    self.scratch.trim();
                     if self.life.phase() != Phase::Ended {
                         return Ok(None);
                     }
@@ -95,16 +100,23 @@ impl ServerConnection {
                 }
                 Err(ConnectionError::Violation(reason))
             }
-            // A client cannot learn the limit on a body, so a breach costs only the channel
-            // (spec/amqp.md, "Content").
-            ReadError::Assembly(AssemblyError::BodyTooLarge { channel, .. }) => {
-                let publish = basic::Publish::default().into();
-                let reason = blame(ReplyCode::PRECONDITION_FAILED, reason.text, &publish);
-                let closed = self.close_channel(channel, &reason);
-                Ok(closed.ok().map(|()| ServerEvent::ChannelClosed { channel, reason }))
-            }
             ReadError::Assembly(_) => Ok(self.reject(reason)),
         }
+    }
+
+    /// A client cannot learn the limit on a body, so a breach costs only the channel
+    /// (spec/amqp.md, "Content").
+    fn handle_oversized(&mut self, message: &Oversized) -> Option<ServerEvent<'static>> {
+        let (channel, size, method) = (message.channel(), message.body_size(), message.method());
+        if !matches!(method, Method::BasicPublish(_)) {
+            return self.reject(out_of_place(&method));
+        }
+        let limit = self.options.limits.body_size.min(self.options.limits.assembly_size);
+        let text =
+            format!("the body of {size} bytes on channel {channel} is above the limit of {limit}");
+        let reason = blame(ReplyCode::PRECONDITION_FAILED, text, &method);
+        let closed = self.close_channel(channel, &reason);
+        closed.ok().map(|()| ServerEvent::ChannelClosed { channel, reason })
     }
 
     /// Closes the connection over a violation.
@@ -112,8 +124,8 @@ impl ServerConnection {
         self.close(&reason).ok().map(|()| ServerEvent::Closing(reason))
     }
 
-    fn handle_message<'a>(&mut self, message: Message<'a, ()>) -> Option<ServerEvent<'a>> {
-        match message.any_method() {
+    fn handle_message<'a>(&mut self, message: AnyMessage<'a>) -> Option<ServerEvent<'a>> {
+        match message.method() {
             Method::BasicPublish(_) => {
                 let number =
                     self.channels.get_mut(message.channel()).and_then(Channel::count_publish);

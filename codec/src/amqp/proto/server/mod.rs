@@ -102,7 +102,7 @@ impl ServerConnection {
 
     /// As [for a client](crate::amqp::ClientConnection::handle_eof).
     pub fn handle_eof(&mut self) {
-        self.life.end(Some(ConnectionError::Dropped));
+        self.life.handle_eof();
     }
 
     /// As [for a client](crate::amqp::ClientConnection::set_reading).

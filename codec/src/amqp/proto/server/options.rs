@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::Limits;
 use crate::amqp::TableBuf;
-use crate::amqp::proto::handshake::FRAME_MIN;
+use crate::amqp::proto::client::handshake::FRAME_MIN;
 use crate::lifecycle::{LOGIN_TIMEOUT, PATIENCE};
 use crate::login::OPENING_FRAME_SIZE;
 

@@ -5,7 +5,7 @@ use super::channels::ChannelState;
 use super::login::Step;
 use crate::SendError;
 use crate::amqp::proto::close::{misplaced, send_own};
-use crate::amqp::{Body, CloseReason, Content, ContentMethod, Frame, IntoProperties, Method};
+use crate::amqp::{Body, CloseReason, ContentMethod, Frame, IntoProperties, Method};
 use crate::amqp::{channel, connection};
 use crate::lifecycle::Phase;
 
@@ -51,8 +51,7 @@ impl ServerConnection {
         self.check_channel(channel)?;
         let (body, out, frame_max) = (body.into(), &mut self.life.out, self.requested.frame_max);
         let properties = properties.into_properties(&mut self.scratch.0)?;
-        let content = Content { channel, method, properties, body: body.as_bytes() };
-        Ok(body.relay(content, out, frame_max)?)
+        Ok(body.send_with_any_header((channel, method, properties), out, frame_max)?)
     }
 
     /// Answers a [`ChannelOpenRequested`](super::ServerEvent::ChannelOpenRequested). Nothing else

@@ -147,11 +147,10 @@ impl ClientConnection {
         self.life.handle_timeout(now);
     }
 
-    /// Notes that the socket has ended or failed, after all input has been handled. The next
-    /// [`handle_input`](Self::handle_input) reports the end.
+    /// Notes that the socket has ended or failed. [`handle_input`](Self::handle_input) reports the
+    /// end when its input runs dry, so the whole frames that came before it are still events.
     pub fn handle_eof(&mut self) {
-        let during_login = self.handshake.as_ref().map(|handshake| handshake.handle_eof().into());
-        self.life.end(Some(during_login.unwrap_or(ConnectionError::Dropped)));
+        self.life.handle_eof();
     }
 
     /// Says whether the caller is reading the socket. While it is not, such as for back-pressure,

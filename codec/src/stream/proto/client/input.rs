@@ -37,6 +37,11 @@ impl ClientConnection {
                     self.handle_frame(frame, RawFrame::new(bytes, Side::Server), now)
                 }
                 Ok(None) => {
+                    if self.life.handle_dry(false) {
+                        let in_login =
+                            self.handshake.as_ref().map(|login| login.handle_eof().into());
+                        self.life.end(Some(in_login.unwrap_or(ConnectionError::Dropped)));
+                    }
                     self.life.handle_rest(input, now);
                     if self.life.phase() != Phase::Ended {
                         return Ok(None);

@@ -100,7 +100,7 @@ impl ServerConnection {
 
     /// As [for a client](crate::stream::ClientConnection::handle_eof).
     pub fn handle_eof(&mut self) {
-        self.life.end(Some(ConnectionError::Dropped));
+        self.life.handle_eof();
     }
 
     /// As [for a client](crate::stream::ClientConnection::set_reading).

@@ -39,6 +39,9 @@ impl ServerConnection {
                     self.handle_frame(frame, RawFrame::new(bytes, Side::Client))
                 }
                 Ok(None) => {
+                    if self.life.handle_dry(self.awaits_verdict() && !input.is_empty()) {
+                        self.life.end(Some(ConnectionError::Dropped));
+                    }
                     self.life.handle_rest(input, now);
                     if self.life.phase() != Phase::Ended {
                         return Ok(None);

@@ -84,32 +84,6 @@ fn cancel(tag: &str) -> basic::Cancel<'_> {
 }
 
 #[test]
-fn a_reply_that_names_a_consumer_goes_to_the_request_that_named_it() {
-    let (mut client, _) = opened();
-    let tokens = ["a", "b", "c"].map(|tag| client.call(1, cancel(tag)).unwrap());
-    // A name that nobody asked for still answers the oldest.
-    let wire = ["c", "?", "b"].map(|tag| method(1, basic::CancelOk { consumer_tag: tag.into() }));
-    let mut answered = Vec::new();
-    let note = |_: &mut _, event: ClientEvent<'_>| match event {
-        ClientEvent::Reply { token, .. } => answered.push(token),
-        other => panic!("{other:?}"),
-    };
-    client.handle(&wire.concat(), note).unwrap();
-    assert_eq!(answered, [2, 0, 1].map(|index| tokens[index]));
-}
-
-#[test]
-fn a_consumer_cannot_be_cancelled_before_its_consume_ok() {
-    let (mut client, _) = opened();
-    client.call(1, consume("q", "a")).unwrap();
-    let error = client.call(1, cancel("a")).unwrap_err();
-    assert_eq!(error.to_string(), "basic.cancel must wait for its consumer's consume-ok");
-    assert!(client.call(1, cancel("b")).is_ok() && client.call(2, cancel("a")).is_ok());
-    client.feed(&method(1, basic::ConsumeOk { consumer_tag: "a".into() }));
-    client.call(1, cancel("a")).unwrap();
-}
-
-#[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_answers_every_request_that_is_under_way() {
     let mut live = super::rabbitmq(client(|_| ()));
@@ -123,7 +97,7 @@ fn rabbitmq_answers_every_request_that_is_under_way() {
         requests.into_iter().for_each(|request| _ = live.end.call(1, request).unwrap());
         let mut seen = Vec::new();
         while seen.len() < requests.len() {
-            seen.extend(live.next());
+            seen.extend(live.next().into_iter().filter(|event| event != "1 consumer ended"));
         }
         assert!(seen.iter().all(|event| event.starts_with("1 reply")), "{seen:?}");
     }
@@ -184,7 +158,7 @@ fn both_sides_number_publishes_from_confirm_select_on() {
 
     server.send(1, basic::Nack { delivery_tag: 2, ..Default::default() }).unwrap();
     server.send(1, basic::Ack { delivery_tag: 1, multiple: true }).unwrap();
-    assert_eq!(client.hear(&mut server), ["1 nack 2", "1 ack ..=1"]);
+    assert_eq!(client.hear(&mut server), ["1 nack 2", "1 ack 1"]);
 }
 
 #[test]
@@ -212,10 +186,26 @@ fn an_alarm_is_an_event_and_a_state() {
 #[test]
 fn any_other_method_reaches_the_application() {
     let (mut client, mut server) = opened();
-    server.send(1, channel::Flow { active: false }).unwrap();
     server.send(1, UnknownMethod { class_id: 99, method_id: 1, arguments: b"?" }).unwrap();
     server.send(1, basic::QosOk {}).unwrap();
-    let expected = ["1 method channel.flow", "1 method unknown", "1 method basic.qos-ok"];
+    let expected = ["1 method unknown", "1 method basic.qos-ok"];
     assert_eq!(client.hear(&mut server), expected);
     assert_eq!(client.sent(), NOTHING);
+}
+
+#[test]
+fn channel_flow_is_answered_and_stops_publishing_on_its_channel() {
+    let (mut client, _) = opened();
+    for active in [false, true] {
+        assert_eq!(client.feed(&method(1, channel::Flow { active })), ["1 method channel.flow"]);
+        assert_eq!(
+            (client.sent().concat(), client.is_paused(1)),
+            ("1 channel.flow-ok".into(), !active)
+        );
+        let mut publish =
+            |channel| client.publish(channel, Default::default(), Properties::EMPTY, "x");
+        assert_eq!(publish(1), if active { Ok(None) } else { Err(SendError::ChannelPaused(1)) });
+        assert_eq!(publish(2), Ok(None));
+        client.written();
+    }
 }

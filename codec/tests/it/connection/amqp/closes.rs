@@ -176,6 +176,8 @@ fn deliveries_behind_our_close_are_left_out_unless_they_would_be_lost() {
         let (mut client, mut server) = opened();
         let consume = basic::Consume { no_ack: true, nowait: true, ..Default::default() };
         client.send(2, consume).unwrap();
+        client.send(1, harewire_codec::amqp::confirm::Select { nowait: true }).unwrap();
+        client.publish(1, Default::default(), Properties::EMPTY, "x").unwrap();
         for channel in [1, 2] {
             server
                 .send_message(channel, basic::Deliver::default(), Properties::EMPTY, "x")
@@ -187,8 +189,8 @@ fn deliveries_behind_our_close_are_left_out_unless_they_would_be_lost() {
         if closes_connection {
             client.send(0, connection::Close::default()).unwrap();
         }
-        server.send(1, basic::Ack { delivery_tag: 7, multiple: false }).unwrap();
-        assert_eq!(client.hear(&mut server), ["2 delivery 1", "1 ack 7"]);
+        server.send(1, basic::Ack { delivery_tag: 1, multiple: false }).unwrap();
+        assert_eq!(client.hear(&mut server), ["2 delivery 1", "1 ack 1"]);
     }
 }
 

@@ -202,7 +202,7 @@ fn tuning_can_only_be_lowered() {
         assert_eq!(server.sent(), ["0 connection.tune"]);
     }
     let (client, _) = join(client(|_| ()), server(|o| (o.channel_max, o.frame_max) = (0, 0)));
-    assert_eq!((client.negotiated().channel_max, client.negotiated().frame_max), (0, 0));
+    assert_eq!((client.negotiated().channel_max, client.negotiated().frame_max), (0, 16 << 20));
 }
 
 #[test]

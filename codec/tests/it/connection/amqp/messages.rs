@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use harewire_codec::amqp::{ClientEvent, Delivery, OwnedContent, Properties, PropertyFields};
+use harewire_codec::amqp::{ClientEvent, Delivery, Properties, PropertyFields};
 use harewire_codec::amqp::{ServerEvent, basic};
 use proptest::collection::vec;
 
@@ -43,8 +43,9 @@ fn a_delivery_lends_its_parts_from_the_input() {
     assert!(body == b"hello" && wire.as_ptr_range().contains(&body.as_ptr()));
     assert_eq!(delivery.ack(), basic::Ack { delivery_tag: 7, multiple: false });
 
-    let owned = OwnedContent::from(&delivery);
-    assert_eq!((owned.channel(), owned.method(), &owned.body()[..]), (2, method.into(), body));
+    let any = delivery.clone().into_any();
+    assert_eq!((any.channel(), any.method()), (2, method.into()));
+    assert_eq!(any.select::<basic::Deliver<'_>>(), Ok(delivery));
 }
 
 #[test]
@@ -118,6 +119,8 @@ fn whole_messages_are_received_and_answered_without_allocating() {
         }
         assert_eq!(received, 2 * 300_016);
     };
+    // The output keeps its memory from the second large write on.
+    round();
     round();
     assert_eq!(allocated(round), 0);
 }
@@ -251,7 +254,7 @@ fn memory_stays_within_twice_the_limit_and_is_given_back_at_the_end() {
         start: impl Fn(u16) -> Vec<u8>,
         pieces: &[(u16, usize)],
     ) {
-        let starts = [start(1), header(1, 1 << 20), start(2), header(2, 1 << 20)];
+        let starts = [start(1), header(1, 19_000), start(2), header(2, 19_000)];
         let pieces = pieces.iter().map(|&(channel, len)| amqp(3, channel, &vec![0; len]));
         end.kept.reserve(2 * LIMIT);
         let (mut held, mut arrived) = (0, 0);

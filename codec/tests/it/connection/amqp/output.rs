@@ -43,7 +43,8 @@ fn a_large_body_is_queued_by_reference_until_it_is_written() {
         let mut slices = [IoSlice::new(&[]); 32];
         let count = output.chunks_vectored(&mut slices);
         let lent = slices[..count].iter().filter(|s| body.as_ptr_range().contains(&s.as_ptr()));
-        assert_eq!(lent.map(|slice| slice.len()).sum::<usize>(), body.len());
+        // The last frame has 64 bytes, which are cheaper to copy.
+        assert_eq!(lent.map(|slice| slice.len()).sum::<usize>(), body.len() - 64);
     }
     assert_eq!(server.hear(&mut client), ["1 publish 1048576"]);
     assert!(!body.is_unique());

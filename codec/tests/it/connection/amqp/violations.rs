@@ -111,7 +111,6 @@ fn a_client_answers_each_violation_with_its_code() {
         ("a delivery on channel 0", [deliver(0), header(0, 0)].concat(), "505"),
         ("a publish", message(1, basic::Publish::default(), b"").concat(), "505"),
         ("a get-ok with no get", message(1, basic::GetOk::default(), b"").concat(), "505"),
-        ("a body above the limit", [deliver(1), header(1, u64::MAX)].concat(), "506"),
     ]);
     for (name, wire, code) in cases {
         let (mut client, _) = opened();
@@ -150,7 +149,7 @@ fn a_server_lets_a_frame_of_eight_bytes_too_many_through() {
 }
 
 #[test]
-fn a_body_at_the_limit_is_taken_and_one_above_it_costs_a_server_only_the_channel() {
+fn a_body_at_the_limit_is_taken_and_one_above_it_costs_at_most_the_channel() {
     let (mut client, mut server) = join_with_channels(
         client(|o| o.limits.body_size = 99),
         server(|o| o.limits.body_size = 99),
@@ -163,7 +162,7 @@ fn a_body_at_the_limit_is_taken_and_one_above_it_costs_a_server_only_the_channel
 
     let delivery = |len| message(2, basic::Deliver::default(), &vec![0; len]).concat();
     let wire = [delivery(99), delivery(100)].concat();
-    assert_eq!(client.feed(&wire), ["2 delivery 99", "error: violation 506"]);
+    assert_eq!(client.feed(&wire), ["2 delivery 99", "2 oversized 100"]);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
+use bytes::Buf;
 use harewire_codec::Limits;
 use harewire_codec::amqp::{
-    Assembled, Assembler, Content, Frame, Handshake, HandshakeError, HandshakeOptions, Method,
-    OwnedContent, OwnedFrame, Properties, TableBuf, basic, channel, connection, exchange,
+    AnyMessage, ClientConnection, ConnectionError, Content, Frame, HandshakeError,
+    HandshakeOptions, Item, Method, OwnedFrame, Properties, Reader, TableBuf, basic, channel,
+    connection, exchange,
 };
 
 use super::line::Line;
@@ -22,7 +24,7 @@ pub(super) struct Peer {
     pub(super) reason: String,
     /// The address that the last request asked for a direct reply to.
     pub(super) reply_address: Option<String>,
-    assembler: Assembler,
+    reader: Reader,
     frame_max: u32,
 }
 
@@ -52,7 +54,9 @@ impl Peer {
             options.client_properties.push("capabilities", &TableBuf::new()).unwrap();
         }
         let mut wire = Wire::connect(addr);
-        let mut handshake = Handshake::start(options, &mut wire.output).unwrap();
+        // Scenarios send frames that a connection would refuse, so it only logs in.
+        let mut login = ClientConnection::new(options.into(), Default::default()).unwrap();
+        login.output().write_to(&mut wire.output).unwrap();
         let frame_max = loop {
             let frame = read(&mut wire)?;
             if matches!(frame.view(), Frame::Method { method: Method::ConnectionTune(_), .. })
@@ -60,13 +64,15 @@ impl Peer {
             {
                 Frame::HEARTBEAT.encode(&mut wire.heartbeat).unwrap();
             }
-            match handshake.handle_frame(&frame.view(), &mut wire.output) {
+            let outcome = login.handle_input(&mut &frame.as_bytes()[..], Default::default());
+            login.output().write_to(&mut wire.output).unwrap();
+            match outcome {
                 Ok(None) => {}
-                Ok(Some(negotiated)) => break negotiated.frame_max,
-                Err(
+                Ok(Some(_)) => break login.negotiated().frame_max,
+                Err(ConnectionError::Handshake(
                     HandshakeError::LoginRefused { code, .. }
                     | HandshakeError::VirtualHostRefused { code, .. },
-                ) => {
+                )) => {
                     wire.flush();
                     return Err(format!("connection closed {}", code.0));
                 }
@@ -79,7 +85,7 @@ impl Peer {
             notices: VecDeque::new(),
             reason: String::new(),
             reply_address: None,
-            assembler: Assembler::new(),
+            reader: Reader::default(),
             frame_max,
         })
     }
@@ -164,15 +170,24 @@ impl Peer {
         }
     }
 
-    /// Reads one frame. Fails if the connection has ended.
+    /// Reads one message or other frame. Fails if the connection has ended.
     pub(super) fn receive(&mut self) -> Result<(), String> {
-        let frame = match self.assembler.handle_frame(read(&mut self.wire)?).unwrap() {
-            None => return Ok(()),
-            Some(Assembled::Content(content)) => {
-                self.receive_content(&content);
+        let item = self.wire.read(|buffer| {
+            let mut input = &buffer[..];
+            let item = self.reader.read(&mut input).unwrap().map(|item| match item {
+                Item::Message(message) => Ok(message.detach()),
+                Item::Frame(_, raw) => Err(raw.as_bytes().into()),
+                Item::Oversized(message) => panic!("{message:?}"),
+            });
+            buffer.advance(buffer.len() - input.len());
+            item
+        });
+        let frame = match item? {
+            Ok(message) => {
+                self.receive_content(&message);
                 return Ok(());
             }
-            Some(Assembled::Frame(frame)) => frame,
+            Err(mut frame) => OwnedFrame::decode(&mut frame, &Limits::default()).unwrap().unwrap(),
         };
         let Frame::Method { channel: id, method } = frame.view() else {
             self.notices.push_back(frame.view().name());
@@ -226,13 +241,13 @@ impl Peer {
         Ok(())
     }
 
-    fn receive_content(&mut self, content: &OwnedContent) {
+    fn receive_content(&mut self, content: &AnyMessage<'_>) {
         let reply_to = content.properties().reply_to().unwrap().unwrap_or_default().to_string();
         if reply_to.starts_with("amq.rabbitmq.reply-to.") {
             self.reply_address = Some(reply_to);
         }
         let message = |exchange: &[u8], key: &[u8], redelivered| {
-            let [exchange, key, body] = [exchange, key, content.body()].map(show::bytes);
+            let [exchange, key, body] = [exchange, key, &content.body()].map(show::bytes);
             let again = if redelivered { " redelivered" } else { "" };
             format!("{exchange} {key} {body}{again}{}", show::properties(content.properties()))
         };

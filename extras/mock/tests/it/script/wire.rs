@@ -42,7 +42,7 @@ impl Wire {
     /// Sends the output, and reads until `decode` gives something.
     pub(super) fn read<T>(
         &mut self,
-        decode: impl Fn(&mut BytesMut) -> Option<T>,
+        mut decode: impl FnMut(&mut BytesMut) -> Option<T>,
     ) -> Result<T, String> {
         self.flush();
         let (mut buffer, deadline) = ([0; 16 * 1024], Instant::now() + patience());

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use crate::amqp::{Frame, Method, ProtocolHeader, ReplyCode, TableBuf, connection};
 use crate::login::{OPENING_FRAME_SIZE, agree};
-use crate::{Credentials, EncodeError, Output, Secret};
+use crate::{Credentials, EncodeError, Limits, Output, Secret};
 
 /// The smallest frame maximum that the protocol allows.
 pub(crate) const FRAME_MIN: u32 = 4096;
@@ -14,7 +14,7 @@ pub(crate) const FRAME_MIN: u32 = 4096;
 /// (spec/amqp.md, "A connection's life").
 const BROKER_FRAME_MIN: u32 = 8192;
 
-/// What a client asks for in a [`Handshake`].
+/// What a client asks for when it logs in.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HandshakeOptions {
@@ -30,7 +30,8 @@ pub struct HandshakeOptions {
     /// The most channels. Default: 0, which takes the broker's offer.
     pub channel_max: u16,
     /// The largest frame. Default: 0, which takes the broker's offer. A value below 8192 is
-    /// raised to that, since newer brokers refuse less.
+    /// raised to that, since newer brokers refuse less. It is lowered to
+    /// [`Limits::amqp_frame_size`], so that the broker splits bodies into frames that can be read.
     pub frame_max: u32,
     /// The heartbeat interval in seconds, where 0 means none. Default: the broker's offer.
     pub heartbeat: Option<u16>,
@@ -54,7 +55,7 @@ impl Default for HandshakeOptions {
     }
 }
 
-/// What a [`Handshake`] agreed on.
+/// What the client and the broker agreed on during the login.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Negotiated {
@@ -68,43 +69,16 @@ pub struct Negotiated {
     pub heartbeat: u16,
 }
 
-/// The client's side of opening a connection, with no I/O.
-///
-/// Send what [`start`](Self::start) wrote. Then give each frame that arrives to
-/// [`handle_frame`](Self::handle_frame) and send what that wrote, until it gives the result.
-/// Brokers allow ten seconds in all.
-///
-/// ```no_run
-/// use std::io::{Read, Write};
-/// use harewire_codec::Limits;
-/// use harewire_codec::amqp::{Handshake, OwnedFrame};
-///
-/// let mut socket = std::net::TcpStream::connect("localhost:5672")?;
-/// let (mut input, mut output, mut read) = (bytes::BytesMut::new(), Vec::new(), [0; 4096]);
-/// let mut handshake = Handshake::start(Default::default(), &mut output)?;
-/// let negotiated = loop {
-///     socket.write_all(&std::mem::take(&mut output))?;
-///     if let Some(frame) = OwnedFrame::decode(&mut input, &Limits::default())? {
-///         match handshake.handle_frame(&frame.view(), &mut output)? {
-///             Some(negotiated) => break negotiated,
-///             None => continue,
-///         }
-///     }
-///     match socket.read(&mut read)? {
-///         0 => return Err(handshake.handle_eof().into()),
-///         len => input.extend_from_slice(&read[..len]),
-///     }
-/// };
-/// println!("frames may have up to {} bytes", negotiated.frame_max);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// The client's side of the login. It is given each frame until it returns the result.
 #[derive(Debug)]
-pub struct Handshake {
+pub(super) struct Handshake {
     options: HandshakeOptions,
     state: State,
     negotiated: Negotiated,
     /// How much the last step wrote.
     login_size: usize,
+    /// The largest frame that the connection will read.
+    frame_limit: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,16 +91,27 @@ enum State {
 
 impl Handshake {
     /// Appends the protocol header to `out`.
-    pub fn start(options: HandshakeOptions, out: &mut impl Output) -> Result<Self, HandshakeError> {
+    pub(super) fn start(
+        options: HandshakeOptions,
+        limits: &Limits,
+        out: &mut impl Output,
+    ) -> Result<Self, HandshakeError> {
         // A name that cannot be sent is better refused before any credentials are.
         Frame::method(0, open(&options)).encoded_len()?;
         Frame::ProtocolHeader(ProtocolHeader::AMQP_0_9_1).encode(out)?;
-        Ok(Self { options, state: State::Start, negotiated: Negotiated::default(), login_size: 0 })
+        let frame_limit = u32::try_from(limits.amqp_frame_size).unwrap_or(u32::MAX);
+        Ok(Self {
+            options,
+            state: State::Start,
+            negotiated: Negotiated::default(),
+            login_size: 0,
+            frame_limit,
+        })
     }
 
     /// Takes a frame from the broker and appends any answer to `out`. The connection is open once
-    /// this gives `Some`. After an error, send what is in `out` and close the socket.
-    pub fn handle_frame(
+    /// this returns `Some`. After an error, send what is in `out` and close the socket.
+    pub(super) fn handle_frame(
         &mut self,
         frame: &Frame<'_>,
         out: &mut impl Output,
@@ -143,7 +128,7 @@ impl Handshake {
     }
 
     /// What it means if the broker closes the socket now.
-    pub fn handle_eof(&self) -> HandshakeError {
+    pub(super) fn handle_eof(&self) -> HandshakeError {
         // The broker hangs up on a login frame that is too large, and a long token is the usual
         // cause (spec/amqp.md, "A connection's life").
         if self.login_size > OPENING_FRAME_SIZE {
@@ -283,9 +268,9 @@ impl Handshake {
             return Err(HandshakeError::FrameMaxTooSmall { offered: offer.frame_max });
         }
         let wanted = match self.options.frame_max {
-            0 => 0,
+            0 if self.options.exact => 0,
             wanted if self.options.exact => wanted.max(FRAME_MIN),
-            wanted => wanted.max(BROKER_FRAME_MIN),
+            wanted => agree(wanted, self.frame_limit).max(BROKER_FRAME_MIN),
         };
         let agreed = &mut self.negotiated;
         // A client may only lower the two maxima, while its heartbeat interval holds whatever was

@@ -1,25 +1,16 @@
 //! Joining frames into messages.
 
 use harewire_codec::Limits;
-use harewire_codec::amqp::{Assembled, Assembler, AssemblyError, OwnedContent, ReplyCode};
+use harewire_codec::amqp::{AssemblyError, Item, Reader, ReplyCode};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
+use crate::support::decoder::Decoder;
 use crate::support::wire::{self, deliver, header};
-use crate::support::{check, hex, owned_frames};
+use crate::support::{check, hex, limits};
 
 fn body(channel: u16, payload: &[u8]) -> Vec<u8> {
     wire::amqp(3, channel, payload)
-}
-
-fn feed(assembler: &mut Assembler, frames: &[Vec<u8>]) -> Result<Vec<OwnedContent>, AssemblyError> {
-    let mut messages = Vec::new();
-    for frame in owned_frames(&frames.concat()) {
-        if let Some(Assembled::Content(content)) = assembler.handle_frame(frame)? {
-            messages.push(content);
-        }
-    }
-    Ok(messages)
 }
 
 #[test]
@@ -41,27 +32,24 @@ fn messages_come_out_whole_however_channels_interleave() {
         let mut frames: Vec<_> = order.into_iter().filter_map(|at| queues[at].next()).collect();
         frames.extend(queues.into_iter().flatten());
 
-        let mut assembler = Assembler::new();
-        let messages = feed(&mut assembler, &frames).unwrap();
+        let mut decoder = Decoder::default();
+        let messages = decoder.feed(&frames).unwrap();
         let mut actual: Vec<_> =
             messages.iter().map(|m| (m.channel(), m.body().to_vec())).collect();
         actual.sort_by_key(|message| message.0);
-        assert_eq!((actual, assembler.held()), (expected, 0));
+        assert_eq!((actual, decoder.reader.is_idle()), (expected, true));
     });
 }
 
 #[test]
 fn a_body_in_one_frame_is_not_copied_until_it_is_detached() {
-    let frames = owned_frames(&[deliver(1), header(1, 5), body(1, b"hello")].concat());
-    let place = frames[2].as_bytes()[7..].as_ptr();
-    let mut assembler = Assembler::new();
-    let last = frames.into_iter().map(|frame| assembler.handle_frame(frame)).last().unwrap();
-    let Ok(Some(Assembled::Content(content))) = last else { panic!("{last:?}") };
-    assert_eq!((content.body().as_ptr(), content.size()), (place, 24 + 22 + 5));
+    let wire = [deliver(1), header(1, 5), body(1, b"hello")].concat();
+    let Ok(Some(Item::Message(message))) = Reader::default().read(&mut &wire[..]) else { panic!() };
+    assert_eq!(message.body().as_ptr(), wire[24 + 22 + 7..].as_ptr());
 
-    let detached = content.detach();
-    assert_eq!(detached, content);
-    assert!(detached.into_body().is_unique());
+    let detached = message.detach();
+    assert_eq!(detached, message);
+    assert!(!wire.as_ptr_range().contains(&detached.body().as_ptr()));
 }
 
 #[test]
@@ -79,13 +67,13 @@ fn frames_out_of_order_are_refused_and_spare_other_channels() {
         (vec![deliver(1), odd_header("003c 0001")], "content-header"),
         (vec![deliver(1), odd_header("0032 0000")], "content-header"),
     ] {
-        let mut assembler = Assembler::new();
-        feed(&mut assembler, &[deliver(2), header(2, 2), body(2, b"o")]).unwrap();
-        let error = feed(&mut assembler, &frames).unwrap_err();
+        let mut decoder = Decoder::default();
+        decoder.feed(&[deliver(2), header(2, 2), body(2, b"o")]).unwrap();
+        let error = decoder.feed(&frames).unwrap_err();
         assert_eq!(error.to_string(), format!("unexpected {frame} on channel 1"));
         assert_eq!(error.reply_code(), ReplyCode::UNEXPECTED_FRAME);
-        assert_eq!(feed(&mut assembler, &[body(2, b"k")]).unwrap()[0].body(), "ok");
-        assert_eq!(assembler.held(), 0);
+        assert_eq!(decoder.feed(&[body(2, b"k")]).unwrap()[0].body(), &b"ok"[..]);
+        assert!(decoder.reader.is_idle());
     }
 }
 
@@ -93,28 +81,36 @@ fn frames_out_of_order_are_refused_and_spare_other_channels() {
 fn more_bytes_than_declared_are_an_error() {
     for pieces in [vec![body(1, b"abc")], vec![body(1, b"a"), body(1, b"bc")]] {
         let frames = [vec![deliver(1), header(1, 2)], pieces].concat();
-        let error = feed(&mut Assembler::new(), &frames).unwrap_err();
+        let error = Decoder::default().feed(&frames).unwrap_err();
         assert!(matches!(error, AssemblyError::BodyOverrun { channel: 1, size: 2, .. }), "{error}");
         assert_eq!(error.reply_code(), ReplyCode::FRAME_ERROR);
     }
 }
 
 #[test]
-fn a_discarded_channel_starts_afresh() {
-    let mut assembler = Assembler::new();
-    feed(&mut assembler, &[deliver(1), header(1, 9), body(1, b"old"), deliver(2)]).unwrap();
-    assert_eq!(assembler.held(), 24 + 22 + 3 + 24);
-    assembler.discard(1);
-    assert_eq!(assembler.held(), 24);
-    let messages = feed(&mut assembler, &[deliver(1), header(1, 3), body(1, b"new")]).unwrap();
-    assert_eq!(messages[0].body(), "new");
+fn an_oversized_body_is_skipped_without_being_kept_wherever_reads_are_split() {
+    let big = [deliver(1), header(1, 300), body(1, &[7; 200])];
+    let between = [deliver(2), header(2, 2), body(2, b"o"), wire::amqp(8, 0, &[])];
+    let rest = [body(1, &[7; 100]), body(2, b"k"), deliver(1), header(1, 1), body(1, b"!")];
+    let wire = [big.concat(), between.concat(), rest.concat()].concat();
+    for read in 1..=wire.len() {
+        let (mut decoder, mut bodies) = (Decoder::new(limits(|l| l.body_size = 299)), Vec::new());
+        for read in wire.chunks(read) {
+            bodies.extend(decoder.feed(&[read]).unwrap().iter().map(|m| m.body().into_owned()));
+            assert!(decoder.kept.len() < 70, "{} bytes are kept", decoder.kept.len());
+        }
+        assert_eq!(bodies, [&b"ok"[..], b"!"]);
+        let [skipped] = &decoder.oversized[..] else { panic!("{decoder:?}") };
+        assert_eq!((skipped.channel(), skipped.body_size()), (1, 300));
+        assert_eq!((skipped.delivery_tag(), decoder.reader.is_idle()), (Some(1), true));
+    }
 }
 
 #[test]
 fn a_message_with_unreadable_headers_still_arrives_and_so_does_the_next() {
     let poison = hex("003c 0000 0000000000000001 3000 00000003 016b3f 02");
     let frames = [deliver(1), wire::amqp(2, 1, &poison), body(1, b"x"), deliver(1), header(1, 0)];
-    let messages = feed(&mut Assembler::new(), &frames).unwrap();
+    let messages = Decoder::default().feed(&frames).unwrap();
     let properties = messages[0].properties();
     assert!(properties.validate(&Limits::default()).is_err());
     assert_eq!((properties.delivery_mode(), properties.as_bytes()), (Ok(Some(2)), &poison[12..]));

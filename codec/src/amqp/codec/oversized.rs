@@ -1,0 +1,68 @@
+//! A message whose body is above the limits.
+
+use core::fmt;
+
+use crate::amqp::{AnyMessage, Method, Properties, basic};
+use crate::wire::ByteCount;
+
+/// The method and properties of a message whose body exceeds
+/// [`Limits::body_size`](crate::Limits::body_size) or
+/// [`Limits::assembly_size`](crate::Limits::assembly_size).
+///
+/// The body is discarded as it arrives. [`reject`](Self::reject) a delivery, or it stays
+/// unacknowledged until its channel closes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Oversized {
+    /// The message with an empty body.
+    pub(crate) head: AnyMessage<'static>,
+    pub(crate) body_size: u64,
+}
+
+impl Oversized {
+    /// The channel that it came on.
+    pub fn channel(&self) -> u16 {
+        self.head.channel()
+    }
+
+    /// The method that announced it, such as `basic.deliver`.
+    pub fn method(&self) -> Method<'_> {
+        self.head.method()
+    }
+
+    /// Its properties.
+    pub fn properties(&self) -> Properties<'_> {
+        self.head.properties()
+    }
+
+    /// The body size that its header declared.
+    pub fn body_size(&self) -> u64 {
+        self.body_size
+    }
+
+    /// Its delivery tag, unless it is a publish or a return.
+    pub fn delivery_tag(&self) -> Option<u64> {
+        match self.method() {
+            Method::BasicDeliver(basic::Deliver { delivery_tag, .. })
+            | Method::BasicGetOk(basic::GetOk { delivery_tag, .. }) => Some(delivery_tag),
+            _ => None,
+        }
+    }
+
+    /// Returns the method that rejects it, unless it is a publish or a return. Without `requeue`
+    /// the broker dead-letters or discards the message.
+    pub fn reject(&self, requeue: bool) -> Option<basic::Reject> {
+        self.delivery_tag().map(|delivery_tag| basic::Reject { delivery_tag, requeue })
+    }
+}
+
+impl fmt::Debug for Oversized {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let body = ByteCount(usize::try_from(self.body_size).unwrap_or(usize::MAX));
+        f.debug_struct("Oversized")
+            .field("channel", &self.channel())
+            .field("method", &self.method())
+            .field("properties", &self.properties())
+            .field("body", &body)
+            .finish()
+    }
+}

@@ -1,0 +1,54 @@
+//! The requests that await a reply on one channel.
+
+use alloc::collections::VecDeque;
+
+use crate::amqp::{Method, basic, channel};
+
+/// Ties a reply to its request. No two requests of a connection have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Token(pub(super) u64);
+
+/// In the order sent. Those that start or end a known consumer are kept with that consumer.
+#[derive(Debug, Default)]
+pub(super) struct Requests(VecDeque<Request>);
+
+#[derive(Debug)]
+struct Request {
+    class_id: u16,
+    method_id: u16,
+    token: Token,
+}
+
+impl Requests {
+    pub(super) fn push(&mut self, request: &Method<'_>, token: Token) {
+        let (class_id, method_id) = (request.class_id(), request.method_id());
+        self.0.push_back(Request { class_id, method_id, token });
+    }
+
+    /// Takes the request that `reply` answers. Replies have no ids and can overtake each other, so
+    /// it is the oldest of its kind (spec/amqp.md, "Methods").
+    pub(super) fn take(&mut self, reply: &Method<'_>) -> Option<Token> {
+        let index = self.0.iter().position(|r| reply.answers(r.class_id, r.method_id))?;
+        let request = self.0.remove(index)?;
+        if self.0.is_empty() {
+            self.0.shrink_to(4);
+        }
+        Some(request.token)
+    }
+
+    /// Whether the broker has yet to answer `channel.open`.
+    pub(super) fn is_opening(&self) -> bool {
+        let open = (channel::CLASS_ID, channel::Open::METHOD_ID);
+        self.0.front().is_some_and(|request| (request.class_id, request.method_id) == open)
+    }
+
+    /// Whether RabbitMQ would answer something else before our close. Replies of the class `basic`
+    /// do not count, since they come by way of a queue and can be overtaken.
+    pub(super) fn is_owed_an_earlier_reply(&self) -> bool {
+        self.0.iter().any(|r| !matches!(r.class_id, basic::CLASS_ID | channel::CLASS_ID))
+    }
+
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Token> + use<> {
+        core::mem::take(&mut self.0).into_iter().map(|request| request.token)
+    }
+}
