@@ -101,7 +101,10 @@ impl Serialize for Nested<'_> {
             Value::Decimal(Decimal { scale, value }) => {
                 object!(serializer, { "scale": scale, "value": value })
             }
-            Value::String(text) => Text(text).serialize(serializer),
+            Value::String(text) | Value::AsciiString(text) | Value::WideString(text) => {
+                Text(text).serialize(serializer)
+            }
+            Value::Char(byte) => Text(&[byte]).serialize(serializer),
             Value::Binary(bytes) => Text(bytes).serialize(serializer),
             Value::Timestamp(value) => value.serialize(serializer),
             Value::Array(array) => {

@@ -12,7 +12,7 @@ use crate::generate::{Choices, Field, Generate, VALID, sized};
 use crate::wire::format::Plain;
 
 /// The tags, from the simplest on. Those of the most common types stand more than once.
-const TAGS: &[u8] = b"VtIIlSSSxbBsuiLTfdDUAF";
+const TAGS: &[u8] = b"VtIIlSSSxbBsuiLTfdDUcCkAF";
 const CONTAINER_TAGS: usize = 2;
 const DEEPEST: usize = 4;
 /// With this much in a table, a method or a content header still fits the smallest frame.
@@ -41,7 +41,7 @@ fn value(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) {
     choices.part(|choices| {
         let tags = &TAGS[..TAGS.len() - if depth < DEEPEST { 0 } else { CONTAINER_TAGS }];
         let tag = match choices.pick(tags) {
-            b'U' | b'D' if choices.is_tame() => b's',
+            b'U' | b'D' | b'c' | b'C' | b'k' if choices.is_tame() => b's',
             tag => tag,
         };
         out.push(tag);
@@ -54,11 +54,11 @@ fn value(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) {
             b'd' if choices.is_tame() => {
                 out.extend((f64::from(choices.byte()) / 8.0).to_be_bytes())
             }
-            b'b' | b'B' => choices.append_number(1, out),
+            b'b' | b'B' | b'k' => choices.append_number(1, out),
             b's' | b'u' | b'U' => choices.append_number(2, out),
             b'I' | b'i' | b'f' => choices.append_number(4, out),
             b'D' => choices.append_number(5, out),
-            b'S' | b'x' => choices.append_text(4, out),
+            b'S' | b'x' | b'c' | b'C' => choices.append_text(4, out),
             b'F' => sized(4, &entries(choices, depth + 1), out),
             b'A' => {
                 let mut values = Vec::new();

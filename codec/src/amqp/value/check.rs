@@ -11,8 +11,8 @@ impl Table<'_> {
     /// Checks that RabbitMQ can read these headers or arguments.
     ///
     /// It closes the whole connection, with every channel on it, for a NaN, an infinity, a
-    /// [`Value::SpecI16`] or an entry that cannot be read, at any depth. Encoding lets them all
-    /// through, so check a table that holds other people's data. Nesting past the default
+    /// [`Value::SpecI16`], one of Qpid's tags or an entry that cannot be read, at any depth.
+    /// Encoding lets them all through, so check a table that holds other people's data. Nesting past the default
     /// [`Limits::depth`](crate::Limits::depth) is an error too.
     ///
     /// ```
@@ -80,7 +80,9 @@ fn check(value: Value<'_>, decimals: Decimals, depth: Depth) -> Result<(), Value
         }
         Value::F32(number) => ValueError::unless_finite(number.into()),
         Value::F64(number) => ValueError::unless_finite(number),
-        Value::SpecI16(_) => Err(unknown_tag()),
+        Value::SpecI16(_) | Value::AsciiString(_) | Value::WideString(_) | Value::Char(_) => {
+            Err(unknown_tag(value))
+        }
         Value::Decimal(_) if decimals == Decimals::Refused => Err(decimal_in_stream()),
         _ => Ok(()),
     }
@@ -91,8 +93,11 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
     bytes.len() <= LONGEST_TEXT && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }
 
-pub(crate) fn unknown_tag() -> ValueError {
-    ValueError::new("RabbitMQ does not know the table tag `U`")
+pub(crate) fn unknown_tag(value: Value<'_>) -> ValueError {
+    ValueError::new(match value {
+        Value::SpecI16(_) => "RabbitMQ does not know the table tag `U`",
+        _ => "RabbitMQ does not know Qpid's table tags `c`, `C` and `k`",
+    })
 }
 
 pub(crate) fn decimal_in_stream() -> ValueError {

@@ -83,7 +83,9 @@ fn widen<'a>(
         Value::String(text) if is_text(text) => message::Value::String(text),
         Value::String(bytes) => message::Value::Binary(bytes),
         Value::Binary(bytes) => message::Value::Binary(bytes),
-        Value::SpecI16(_) => return Err(unknown_tag()),
+        Value::SpecI16(_) | Value::AsciiString(_) | Value::WideString(_) | Value::Char(_) => {
+            return Err(unknown_tag(value));
+        }
         Value::Decimal(_) => return Err(decimal_in_stream()),
         Value::Array(values) => {
             let (depth, mut list) = (depth.deeper()?, ListBuf::new());

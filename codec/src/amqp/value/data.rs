@@ -159,7 +159,10 @@ impl<'a> Source<'a> for Value<'a> {
             Self::F32(value) => Shape::F32(value),
             Self::F64(value) => Shape::F64(value),
             Self::Decimal(decimal) => Shape::F64(decimal.to_f64()),
-            Self::String(text) => Shape::Text(text),
+            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => {
+                Shape::Text(text)
+            }
+            Self::Char(byte) => Shape::Char(byte.into()),
             Self::Binary(bytes) => Shape::Bytes(bytes),
             Self::Array(array) => Shape::Items(array.iter(), 0),
             Self::Table(table) => Shape::Entries(Entries(table.iter())),

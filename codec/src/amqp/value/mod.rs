@@ -65,6 +65,12 @@ pub enum Value<'a> {
     String(&'a BStr),
     /// `x`, which brokers call a byte array.
     Binary(&'a [u8]),
+    /// `c`, an ASCII string that only Qpid Broker-J knows. RabbitMQ closes a connection that sends it.
+    AsciiString(&'a BStr),
+    /// `C`, Qpid's wide string, which is encoded as `S` is. RabbitMQ closes a connection that sends it.
+    WideString(&'a BStr),
+    /// `k`, Qpid's character of one byte. RabbitMQ closes a connection that sends it.
+    Char(u8),
     /// `T`: the raw 64 bits, which should be Unix seconds and are sometimes not.
     Timestamp(u64),
     /// `A`
@@ -114,6 +120,9 @@ impl<'a> Value<'a> {
             Self::Decimal(_) => b'D',
             Self::String(_) => b'S',
             Self::Binary(_) => b'x',
+            Self::AsciiString(_) => b'c',
+            Self::WideString(_) => b'C',
+            Self::Char(_) => b'k',
             Self::Timestamp(_) => b'T',
             Self::Array(_) => b'A',
             Self::Table(_) => b'F',
@@ -179,7 +188,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn as_bytes(&self) -> Option<&'a [u8]> {
         match *self {
-            Self::String(text) => Some(text),
+            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => Some(text),
             Self::Binary(bytes) => Some(bytes),
             _ => None,
         }
@@ -238,6 +247,9 @@ impl<'a> Value<'a> {
                 .parse(input),
             b'S' => map(read::bytes32(input, WHAT), |text| Self::String(BStr::new(text))),
             b'x' => map(read::bytes32(input, WHAT), Self::Binary),
+            b'c' => map(read::bytes32(input, WHAT), |text| Self::AsciiString(BStr::new(text))),
+            b'C' => map(read::bytes32(input, WHAT), |text| Self::WideString(BStr::new(text))),
+            b'k' => map(read::u8(input, WHAT), Self::Char),
             b'T' => map(read::u64(input, WHAT), Self::Timestamp),
             b'A' => map(read::bytes32(input, WHAT), |bytes| Self::Array(Array::from_bytes(bytes))),
             b'F' => map(read::bytes32(input, WHAT), |bytes| Self::Table(Table::from_bytes(bytes))),
@@ -258,12 +270,12 @@ impl<'a> Value<'a> {
             while tag < widths.len() {
                 widths[tag] = match tag as u8 {
                     b'V' => 0,
-                    b't' | b'b' | b'B' => 1,
+                    b't' | b'b' | b'B' | b'k' => 1,
                     b's' | b'u' | b'U' => 2,
                     b'I' | b'i' | b'f' => 4,
                     b'D' => 5,
                     b'l' | b'L' | b'd' | b'T' => 8,
-                    b'S' | b'x' | b'A' | b'F' => PREFIXED,
+                    b'S' | b'x' | b'A' | b'F' | b'c' | b'C' => PREFIXED,
                     _ => UNKNOWN,
                 };
                 tag += 1;
@@ -284,12 +296,14 @@ impl<'a> Value<'a> {
     pub(super) fn size(&self) -> Result<usize, EncodeError> {
         Ok(1 + match self {
             Self::Null => 0,
-            Self::Bool(_) | Self::I8(_) | Self::U8(_) => 1,
+            Self::Bool(_) | Self::I8(_) | Self::U8(_) | Self::Char(_) => 1,
             Self::I16(_) | Self::U16(_) | Self::SpecI16(_) => 2,
             Self::I32(_) | Self::U32(_) | Self::F32(_) => 4,
             Self::Decimal(_) => 5,
             Self::I64(_) | Self::SpecI64(_) | Self::F64(_) | Self::Timestamp(_) => 8,
-            Self::String(text) => 4 + fit(text.len(), u32::MAX, WHAT)?,
+            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => {
+                4 + fit(text.len(), u32::MAX, WHAT)?
+            }
             Self::Binary(bytes) => 4 + fit(bytes.len(), u32::MAX, WHAT)?,
             Self::Array(array) => 4 + fit(array.as_bytes().len(), u32::MAX, WHAT)?,
             Self::Table(table) => 4 + fit(table.as_bytes().len(), u32::MAX, WHAT)?,
@@ -303,7 +317,7 @@ impl<'a> Value<'a> {
             Self::Null => {}
             Self::Bool(value) => out.u8(value.into()),
             Self::I8(value) => out.array(value.to_be_bytes()),
-            Self::U8(value) => out.u8(value),
+            Self::U8(value) | Self::Char(value) => out.u8(value),
             Self::I16(value) | Self::SpecI16(value) => out.array(value.to_be_bytes()),
             Self::U16(value) => out.u16(value),
             Self::I32(value) => out.array(value.to_be_bytes()),
@@ -316,7 +330,9 @@ impl<'a> Value<'a> {
                 out.array(value.to_be_bytes());
             }
             Self::Timestamp(value) => out.u64(value),
-            Self::String(text) => out.bytes32(text),
+            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => {
+                out.bytes32(text)
+            }
             Self::Binary(bytes) => out.bytes32(bytes),
             Self::Array(array) => out.bytes32(array.as_bytes()),
             Self::Table(table) => out.bytes32(table.as_bytes()),
@@ -352,7 +368,7 @@ impl<'a, const N: usize> From<&'a [u8; N]> for Value<'a> {
     }
 }
 
-/// Gives an [`I64`](Value::I64), and fails above `i64::MAX`, which would be read as negative.
+/// Returns an [`I64`](Value::I64), and fails above `i64::MAX`, which would be read as negative.
 impl TryFrom<u64> for Value<'_> {
     type Error = EncodeError;
 

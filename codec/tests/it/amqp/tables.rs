@@ -9,7 +9,7 @@ use crate::support::{hex, rebuild};
 
 #[test]
 fn every_tag_has_rabbitmqs_meaning_at_both_ends_of_its_range() {
-    let cases: [(char, &str, Value<'_>); 34] = [
+    let cases: [(char, &str, Value<'_>); 37] = [
         ('t', "00", false.into()),
         ('t', "01", true.into()),
         ('b', "80", i8::MIN.into()),
@@ -38,6 +38,10 @@ fn every_tag_has_rabbitmqs_meaning_at_both_ends_of_its_range() {
         ('S', "00000000", "".into()),
         ('S', "00000002 ff00", BStr::new(b"\xff\0").into()),
         ('x', "00000001 ff", b"\xff"[..].into()),
+        // Qpid's own.
+        ('c', "00000001 61", Value::AsciiString("a".into())),
+        ('C', "00000002 c3a9", Value::WideString("é".into())),
+        ('k', "61", Value::Char(b'a')),
         // Milliseconds, and a date before 1970.
         ('T', "0000018bcfe56800", Value::Timestamp(1_700_000_000_000)),
         ('T', "ffffffffffffffff", Value::Timestamp(u64::MAX)),
@@ -53,6 +57,20 @@ fn every_tag_has_rabbitmqs_meaning_at_both_ends_of_its_range() {
         let built = TableBuf::new().with("k", value).unwrap().with("z", Value::Null).unwrap();
         assert_eq!(built.view().as_bytes(), bytes);
     }
+}
+
+#[test]
+fn qpids_tags_read_as_text() {
+    let bytes = hex("0161 63 00000001 78  0162 43 00000002 c3a9  0163 6b 7a");
+    let table = Table::from_bytes(&bytes);
+    assert_eq!(table.get("a").unwrap().unwrap().as_str(), Some("x"));
+    assert_eq!(table.get("b").unwrap().unwrap().as_str(), Some("é"));
+    let expected = json!([
+        {"key": "a", "type": "c", "value": "x"},
+        {"key": "b", "type": "C", "value": "é"},
+        {"key": "c", "type": "k", "value": "z"},
+    ]);
+    assert_eq!(to_value(table).unwrap(), expected);
 }
 
 #[test]
@@ -85,12 +103,12 @@ fn tags_order_and_repeated_keys_survive_forwarding() {
 
 #[test]
 fn an_unknown_tag_ends_its_own_table_only() {
-    let bytes = hex("0161 46 00000003 016b63  0162 74 01");
+    let bytes = hex("0161 46 00000003 016b3f  0162 74 01");
     let outer = Table::from_bytes(&bytes);
     assert_eq!(outer.get("b"), Ok(Some(true.into())));
 
     let inner = outer.get("a").unwrap().unwrap().as_table().unwrap();
-    let unknown = DecodeErrorKind::Unexpected(b'c'.into());
+    let unknown = DecodeErrorKind::Unexpected(b'?'.into());
     assert_eq!(inner.iter().map(|e| e.unwrap_err().kind()).collect::<Vec<_>>(), [unknown]);
     assert_eq!(inner.get("other").unwrap_err().kind(), unknown);
     assert_eq!(outer.validate(&Limits::default()).unwrap_err().offset(), 9);

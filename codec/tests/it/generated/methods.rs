@@ -9,7 +9,7 @@ use proptest::arbitrary::any;
 use serde_json::{Value as Json, json, to_value};
 
 use super::reached;
-use super::reader::Reader;
+use super::reader::{Reader, text};
 use crate::support::{amqp_frames, check, rebuild, wire};
 
 /// Class, id, name, the ids of the replies, and the arguments.
@@ -132,7 +132,8 @@ fn tagged(reader: &mut Reader<'_>) -> Json {
         b'f' => reader.float(4),
         b'd' => reader.float(8),
         b'D' => json!({"scale": reader.unsigned(1), "value": reader.signed(4)}),
-        b'S' | b'x' => reader.text(4),
+        b'S' | b'x' | b'c' | b'C' => reader.text(4),
+        b'k' => text(reader.take(1)),
         b'A' => container(reader, tagged),
         b'F' => field(reader, "table"),
         b'V' => Json::Null,
@@ -240,7 +241,7 @@ fn content_headers_round_trip_with_every_tag() {
         assert_eq!(rebuild::amqp_frame(frame), bytes);
         reader.types
     });
-    assert_eq!(tags, BTreeSet::from(*b"tbBsUuIilLfdDSxTAFV"));
+    assert_eq!(tags, BTreeSet::from(*b"tbBsUuIilLfdDSxcCkTAFV"));
 }
 
 #[test]

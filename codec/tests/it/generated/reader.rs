@@ -46,8 +46,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn text(&mut self, width: usize) -> Json {
-        let bytes = self.sized(width);
-        str::from_utf8(bytes).map_or(json!({"hex": hex_of(bytes)}), |text| json!(text))
+        text(self.sized(width))
     }
 
     /// Reads what lies behind a length of `width` bytes, all of which `read` must take.
@@ -85,4 +84,8 @@ impl<'a> Reader<'a> {
         }
         fields.into()
     }
+}
+
+pub(super) fn text(bytes: &[u8]) -> Json {
+    str::from_utf8(bytes).map_or(json!({"hex": hex_of(bytes)}), |text| json!(text))
 }

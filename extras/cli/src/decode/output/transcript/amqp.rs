@@ -107,7 +107,10 @@ fn value(line: &mut Line, item: Value<'_>) {
         Value::F32(number) => line.display(Style::Number, format_args!("{number:?}")),
         Value::F64(number) => line.display(Style::Number, format_args!("{number:?}")),
         Value::Decimal(number) => line.styled(Style::Number, &decimal(number)),
-        Value::String(text) => line.string(text),
+        Value::String(text) | Value::AsciiString(text) | Value::WideString(text) => {
+            line.string(text)
+        }
+        Value::Char(byte) => line.string(&[byte]),
         Value::Binary(bytes) => line.body(bytes),
         Value::Timestamp(raw) => {
             let time = i64::try_from(raw).ok().and_then(|raw| Timestamp::from_second(raw).ok());
