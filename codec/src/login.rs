@@ -1,6 +1,6 @@
 //! What the handshakes have in common: credentials and tuning.
 
-use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 use core::fmt;
 use core::hash::{Hash, Hasher};
 
@@ -13,7 +13,13 @@ use crate::amqp::Table;
 /// on over the Stream protocol (spec/stream.md, "A connection's life").
 pub(crate) const OPENING_FRAME_SIZE: usize = 8192;
 
-type Responder = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
+type Respond = dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync;
+
+#[cfg(target_has_atomic = "ptr")]
+type Responder = alloc::sync::Arc<Respond>;
+/// Never constructed: a target without atomic compare-and-swap has no `Arc`.
+#[cfg(not(target_has_atomic = "ptr"))]
+type Responder = &'static Respond;
 
 /// A SASL mechanism and what to say in it, for either protocol.
 ///
@@ -96,12 +102,15 @@ impl Credentials {
 
     /// Answers the broker's challenges with `responder`, which returns `None` to give up.
     /// Without one, a challenge fails the handshake.
+    ///
+    /// This method is missing on targets that have no atomic compare-and-swap.
+    #[cfg(target_has_atomic = "ptr")]
     #[must_use]
     pub fn with_responder(
         mut self,
         responder: impl Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync + 'static,
     ) -> Self {
-        self.responder = Some(Arc::new(responder));
+        self.responder = Some(alloc::sync::Arc::new(responder));
         self
     }
 
@@ -137,7 +146,8 @@ impl Credentials {
 
     /// What equality compares. The user and the password are part of the response.
     fn identity(&self) -> (&str, &[u8], Option<*const ()>, Option<&Self>) {
-        let responder = self.responder.as_ref().map(|responder| Arc::as_ptr(responder).cast());
+        let responder =
+            self.responder.as_deref().map(|respond| core::ptr::from_ref(respond).cast());
         (&self.mechanism, &self.response, responder, self.fallback.as_deref())
     }
 

@@ -1,5 +1,6 @@
 //! What the codec does with no features. Run it with
 //! `cargo test --manifest-path codec/tests/bare/Cargo.toml`.
+#![cfg_attr(not(test), no_std)]
 #![cfg(test)]
 
 use harewire_codec::stream::{Batch, BatchBuilder, ChunkBuf, ChunkHeader, Compression, Scratch};

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use super::destination::{WriteError, cannot_open};
 use super::{Framing, torn};
-use crate::report::say;
 
 /// How often one batch is written again because the file moved. Without a limit, a file system with
 /// unstable inode numbers would be filled with copies.
@@ -116,6 +115,8 @@ fn is_same(a: &Metadata, b: &Metadata) -> bool {
 #[cfg(unix)]
 fn lock(file: &File, path: &Path) -> io::Result<()> {
     use rustix::fs::{FlockOperation, flock};
+
+    use crate::report::say;
 
     match flock(file, FlockOperation::NonBlockingLockExclusive).map_err(io::Error::from) {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
