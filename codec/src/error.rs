@@ -133,6 +133,12 @@ impl DecodeErrorKind {
         Self::LimitExceeded { limit: limit as u64, actual: actual as u64 }
     }
 
+    /// A frame's size field plus its envelope can exceed `usize` on a 32-bit target.
+    #[inline]
+    pub(crate) fn frame_limit(limit: usize, size: u32, envelope: usize) -> Self {
+        Self::LimitExceeded { limit: limit as u64, actual: u64::from(size) + envelope as u64 }
+    }
+
     #[inline]
     pub(crate) fn mismatch(declared: usize, actual: usize) -> Self {
         Self::Mismatch { declared: declared as u64, actual: actual as u64 }

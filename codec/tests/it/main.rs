@@ -14,6 +14,7 @@ mod limits;
 mod message;
 mod replay;
 mod server_answers;
+mod small_heap;
 mod stream;
 mod support;
 mod topology;

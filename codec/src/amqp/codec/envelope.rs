@@ -40,7 +40,9 @@ impl Envelope {
             [METHOD | HEADER | BODY | HEARTBEAT, _, _, a, b, c, d, ..] => {
                 let len = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(ENVELOPE);
                 if len > self.max_len {
-                    return fail(Kind::limit(self.max_len, len), "the frame size", &input[3..]);
+                    let kind =
+                        Kind::frame_limit(self.max_len, u32::from_be_bytes([a, b, c, d]), ENVELOPE);
+                    return fail(kind, "the frame size", &input[3..]);
                 }
                 match input.get(len - 1) {
                     Some(&end) => {

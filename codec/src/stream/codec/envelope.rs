@@ -47,7 +47,8 @@ impl Framing for Envelope {
         let len = (size as usize).saturating_add(SIZE_FIELD);
         // The size is judged as soon as it is there, so that nothing of a bad frame is buffered.
         if len > self.max_len {
-            return fail(Kind::limit(self.max_len, len), "the frame size", input);
+            let kind = Kind::frame_limit(self.max_len, size, SIZE_FIELD);
+            return fail(kind, "the frame size", input);
         }
         if len < SIZE_FIELD + IDENTITY {
             return fail(Kind::Unexpected(size), "the frame size", input);

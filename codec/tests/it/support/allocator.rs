@@ -18,7 +18,25 @@ pub(crate) fn retained(work: impl FnOnce()) -> isize {
     allocated.wrapping_sub(FREED.get().wrapping_sub(before)) as isize
 }
 
+/// The most that `work` holds at once on this thread. A reallocation counts as a copy.
+pub(crate) fn peak(work: impl FnOnce()) -> usize {
+    let before = held();
+    PEAK.set(before);
+    work();
+    PEAK.get().abs_diff(before)
+}
+
+fn held() -> isize {
+    TALLY.get().wrapping_sub(FREED.get()) as isize
+}
+
+fn count(size: usize) {
+    TALLY.set(TALLY.get().wrapping_add(size));
+    PEAK.set(PEAK.get().max(held()));
+}
+
 thread_local! {
+    static PEAK: Cell<isize> = const { Cell::new(0) };
     static TALLY: Cell<usize> = const { Cell::new(0) };
     static FREED: Cell<usize> = const { Cell::new(0) };
 }
@@ -32,12 +50,12 @@ struct Counting;
 // and no lazy start, so using them neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        TALLY.set(TALLY.get().wrapping_add(layout.size()));
+        count(layout.size());
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn realloc(&self, ptr: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        TALLY.set(TALLY.get().wrapping_add(new_size));
+        count(new_size);
         FREED.set(FREED.get().wrapping_add(layout.size()));
         unsafe { System.realloc(ptr, layout, new_size) }
     }
