@@ -19,6 +19,7 @@ pages! {
     performance "performance.md",
     robustness "robustness.md",
     streams "streams.md",
+    tutorial "tutorial.md",
 }
 
 /// Only `cargo fuzz` can build a fuzz target, so the page must show the one that it builds.
@@ -28,3 +29,14 @@ pages! {
 /// ```
 #[cfg(doctest)]
 mod fuzz_target {}
+
+/// The tutorial's examples use its library, so the page must show the files that are compiled.
+///
+/// ```
+/// let library = include_str!("tutorial/lib.rs").replace("\npub mod order;\n", "");
+/// for file in [&library, include_str!("tutorial/order.rs"), include_str!("../fuzz/fuzz_targets/order.rs")] {
+///     assert!(include_str!("tutorial.md").contains(file));
+/// }
+/// ```
+#[cfg(doctest)]
+mod tutorial_files {}
