@@ -37,11 +37,8 @@ async fn session(
     show: &mut impl FnMut(u8, u16),
 ) -> Result<(), Error> {
     let (connection, _) = Connection::connect(options).await?;
+    let _restored = connection.restore(topology).await?;
     let channel = connection.open_channel().await?;
-    let mut replay = topology.replay();
-    while let Some(step) = replay.step() {
-        replay.handle_reply(channel.call(step.method).await?.view());
-    }
     let mut workers = tokio::task::JoinSet::new();
     for _ in 0..3 {
         workers.spawn(work(connection.open_channel().await?, jobs.to_owned()));

@@ -155,6 +155,17 @@ impl Channel {
         self.raw().publish(&method, properties, body.into(), false).await
     }
 
+    /// Like [`publish`](Self::publish), and fails with [`ErrorKind::Full`] where that would wait.
+    #[inline]
+    pub fn try_publish<'a>(
+        &self,
+        method: basic::Publish<'a>,
+        properties: impl IntoProperties<'a>,
+        body: impl Into<Body<'a>>,
+    ) -> Result<Option<u64>> {
+        self.raw().try_publish(&method, properties, body.into())
+    }
+
     /// Like [`publish`](Self::publish), and gives a future of the message's confirm. Any number of
     /// tasks can do this at once, and each can publish on before it awaits.
     ///
@@ -224,6 +235,19 @@ impl Channel {
         closed_well(
             raw.connection.await_by_deadline(&mut deadline, None, raw.status.ended()).await?,
         )
+    }
+
+    /// Returns why the channel has ended, if it has.
+    #[inline]
+    pub fn ended(&self) -> Option<Error> {
+        self.raw().status.ending().cloned()
+    }
+
+    /// Waits until the channel has ended, and returns why.
+    ///
+    /// Safe to cancel.
+    pub async fn closed(&self) -> Error {
+        self.raw().status.ended().await
     }
 
     #[inline]

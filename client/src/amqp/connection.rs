@@ -148,6 +148,11 @@ impl Connection {
         self.handle().closed().await
     }
 
+    /// Returns why the connection has ended, if it has.
+    pub fn ended(&self) -> Option<Error> {
+        self.handle().lock().ended.clone()
+    }
+
     fn handle(&self) -> &Handle<Session> {
         &self.0.raw.connection
     }

@@ -1,7 +1,7 @@
 //! What the broker sends.
 
 use harewire_codec::BString;
-use harewire_codec::amqp::{self as codec, OwnedFrame, basic};
+use harewire_codec::amqp::{Confirm, OwnedFrame, basic};
 
 use super::{Delivery, Message};
 use crate::Error;
@@ -98,28 +98,5 @@ impl Queued for Event {
             Self::Fetched(message) => message.compact(),
             _ => {}
         }
-    }
-}
-
-/// A `basic.ack` or `basic.nack` from the broker. Give it to a
-/// [`ConfirmTracker`](harewire_codec::amqp::ConfirmTracker).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Confirm {
-    /// The channel that was published on.
-    pub channel: u16,
-    /// The number that [`publish`](super::Channel::publish) gave.
-    pub delivery_tag: u64,
-    /// Whether it also covers every unconfirmed publish below that number.
-    pub multiple: bool,
-    /// Whether the broker took responsibility. A message that no queue took is acked too.
-    pub ack: bool,
-}
-
-impl From<codec::Confirm> for Confirm {
-    #[inline]
-    fn from(confirm: codec::Confirm) -> Self {
-        let codec::Confirm { channel, delivery_tag, multiple, ack, .. } = confirm;
-        Self { channel, delivery_tag, multiple, ack }
     }
 }

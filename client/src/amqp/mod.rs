@@ -43,6 +43,7 @@ mod message;
 mod options;
 mod publish;
 mod raw_channel;
+mod restore;
 mod routing;
 mod session;
 mod status;
@@ -51,8 +52,10 @@ pub use channel::Channel;
 pub use confirmation::Confirmation;
 pub use connection::Connection;
 pub use consumer::Consumer;
-pub use event::{Confirm, Event};
+pub use event::Event;
+pub use harewire_codec::amqp::Confirm;
 pub use message::{Delivery, Message, Received};
+pub use restore::Restored;
 
 /// How to connect over AMQP 0-9-1. It parses from an `amqp://` or `amqps://` URI.
 ///

@@ -7,11 +7,32 @@ use super::session::Session;
 use super::status::fingerprint;
 use crate::deadline::Deadline;
 use crate::error::{Result, unsent};
-use crate::shared::Leave;
+use crate::shared::{Leave, would_wait};
 use crate::state::State;
 use crate::{Error, ErrorKind};
 
 impl RawChannel {
+    #[inline]
+    pub(super) fn try_publish<'a>(
+        &self,
+        method: &basic::Publish<'a>,
+        properties: impl IntoProperties<'a>,
+        body: Body<'a>,
+    ) -> Result<Option<u64>> {
+        let mut scratch = Vec::new();
+        let properties = properties.into_properties(&mut scratch)?;
+        let publish = Publish {
+            channel: self,
+            method,
+            properties,
+            body,
+            is_awaited: false,
+            returnable: None,
+        };
+        let sent = self.connection.send_now(|state| publish.attempt(state))?;
+        sent.ok_or_else(|| would_wait("basic.publish"))
+    }
+
     /// Gives the message's number in confirm mode. If it `is_awaited`, the channel's status keeps
     /// the outcome.
     #[inline]

@@ -52,7 +52,7 @@ impl Session {
                     route.status.handle_confirm(confirm.clone());
                 }
                 if route.has_unawaited || !route.has_awaited {
-                    inbox.push(route.queue, Event::Confirm(confirm.into()));
+                    inbox.push(route.queue, Event::Confirm(confirm));
                 }
             }
             ClientEvent::Returned(message) => {

@@ -9,6 +9,7 @@ mod certificates;
 mod connecting;
 mod faults;
 mod publishing;
+mod restore;
 mod script;
 mod scripted_amqp;
 mod scripted_stream;

@@ -89,6 +89,10 @@ fn replay(topology: &mut Topology, copy: &mut Topology) -> Vec<OwnedFrame> {
         // Only the declaration of a server-named queue takes note of this.
         let reply =
             Method::from(queue::DeclareOk { queue: name.as_str().into(), ..Default::default() });
+        if matches!(step.method, Method::QueueDeclare(probe) if probe.passive) {
+            assert!(replay.handle_not_found());
+            continue;
+        }
         frames.push(Frame::method(channel, step.method).try_into().unwrap());
         copy.record(channel, step.method, Some(reply));
         replay.handle_reply(reply);

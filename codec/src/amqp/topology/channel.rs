@@ -49,7 +49,7 @@ impl Prefetch {
         }
     }
 
-    /// Applies and gives the next method on the way to `wanted`, unless that has been reached.
+    /// Applies and returns the next method on the way to `wanted`, unless that has been reached.
     pub(super) fn step_towards(&mut self, wanted: Self) -> Option<basic::Qos> {
         let global = self.each == wanted.each;
         let prefetch_count = if global { wanted.global } else { wanted.each };

@@ -32,6 +32,8 @@ pub(super) struct Resource {
     pub(super) kind: Kind,
     /// It is empty for a queue whose name the broker made up and has not told.
     pub(super) name: BString,
+    /// The name that the application knows, if a replay has replaced it since.
+    former_name: Option<BString>,
     /// Someone else's resource has none, and is kept only while something here refers to it.
     declaration: Option<Declaration>,
     outgoing: BTreeSet<Id>,
@@ -52,7 +54,7 @@ pub(super) struct Declaration {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Binding {
-    source: Id,
+    pub(super) source: Id,
     pub(super) destination: Id,
     /// `None` stands for the name of the destination, so that it follows a server-named queue.
     key: Option<BString>,
@@ -107,7 +109,7 @@ impl Graph {
         }
     }
 
-    /// Gives a resource a name, and returns the one that it had.
+    /// Sets the name of a resource, and returns the one that it had.
     pub(super) fn rename(&mut self, id: Id, name: &BStr) -> BString {
         let Some(resource) = self.resources.get_mut(&id) else { return BString::default() };
         let (kind, old) =
@@ -115,6 +117,21 @@ impl Graph {
         self.release_name(id, kind, old.clone());
         self.names.insert((kind, stored_name(name)), id);
         old
+    }
+
+    /// Like `rename`, and keeps the old name for `take_renamed`.
+    pub(super) fn replace_queue(&mut self, id: Id, name: &BStr) -> BString {
+        let old = self.rename(id, name);
+        if let Some(queue) = self.resources.get_mut(&id) {
+            queue.former_name.get_or_insert_with(|| old.clone());
+        }
+        old
+    }
+
+    /// The old and new name of each queue that has been replaced since the last call.
+    pub(super) fn take_renamed(&mut self) -> impl Iterator<Item = (BString, BString)> {
+        let resources = self.resources.values_mut();
+        resources.filter_map(|queue| Some((queue.former_name.take()?, queue.name.clone())))
     }
 
     pub(super) fn bind(&mut self, binding: Binding) {
@@ -151,7 +168,7 @@ impl Graph {
         }
     }
 
-    /// Deletes a resource, and gives the consumers that it had.
+    /// Deletes a resource, and returns the consumers that it had.
     pub(super) fn delete(&mut self, id: Id) -> BTreeSet<Id> {
         let consumers = self.resources.get_mut(&id).map(|r| core::mem::take(&mut r.consumers));
         self.delete_all(alloc::vec![id]);
@@ -191,9 +208,10 @@ impl Graph {
     fn add(&mut self, kind: Kind) -> Id {
         let id = self.next_id();
         let [outgoing, incoming, consumers] = Default::default();
-        let (name, declaration) = Default::default();
-        self.resources
-            .insert(id, Resource { kind, name, declaration, outgoing, incoming, consumers });
+        let (name, former_name, declaration) = Default::default();
+        let resource =
+            Resource { kind, name, former_name, declaration, outgoing, incoming, consumers };
+        self.resources.insert(id, resource);
         id
     }
 
@@ -218,6 +236,15 @@ impl Graph {
 impl Resource {
     pub(super) fn is_server_named(&self) -> bool {
         self.declaration.as_ref().is_some_and(|declaration| declaration.is_server_named)
+    }
+
+    pub(super) fn is_declared(&self) -> bool {
+        self.declaration.is_some()
+    }
+
+    /// Whether the broker keeps it after the connection that declared and used it has ended.
+    pub(super) fn outlives_connection(&self) -> bool {
+        self.declaration.as_ref().is_some_and(|queue| !queue.exclusive && !queue.auto_delete)
     }
 
     /// The method that declares it, unless it is someone else's.

@@ -5,6 +5,7 @@ mod graph;
 mod replay;
 
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
 use bstr::{BStr, BString};
 
@@ -17,9 +18,9 @@ pub use replay::{Renamed, Replay, ReplayStep};
 /// The exchanges, queues, bindings, channel settings and consumers of one connection, kept so that
 /// they can be restored on the next. It does no I/O and decides nothing about when to reconnect.
 ///
-/// Show it each method that succeeded, in the order in which the broker answered them. It forgets
+/// Record each method that succeeded, in the order in which the broker answered them. It forgets
 /// what is deleted, unbound or cancelled, and what RabbitMQ then deletes with it, so its memory
-/// follows what exists. Do not tell it that the connection was lost: [`replay`](Self::replay) it.
+/// follows what exists. When the connection is lost, record nothing and [`replay`](Self::replay) it.
 ///
 /// ```
 /// use harewire_codec::amqp::{Method, Topology, basic, queue};
@@ -50,14 +51,10 @@ pub use replay::{Renamed, Replay, ReplayStep};
 ///
 /// # What it cannot know
 ///
-/// It sees one connection. An auto-delete queue is forgotten with the last consumer that it was
-/// shown, and an auto-delete exchange with the last such binding, even if other connections keep
-/// them alive. A queue that expires, or that someone else deletes while it has no consumer here,
-/// is declared again. A passive declaration declares nothing, so it is not replayed.
-///
-/// The broker also cancels the consumers of a durable queue whose node is down, in the same words
-/// as for one that was deleted. To have that queue and its consumers restored, do not show the
-/// cancel to [`record_notice`](Self::record_notice).
+/// It sees one connection. An auto-delete queue is forgotten with its last recorded consumer, and an
+/// auto-delete exchange with its last recorded binding, even if other connections keep them alive.
+/// A queue that expires, or that someone else deletes, is declared again. A passive declaration
+/// declares nothing, so it is not replayed.
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
     graph: Graph,
@@ -71,9 +68,9 @@ impl Topology {
         Self::default()
     }
 
-    /// Takes a method that the client sent on `channel` and that succeeded. One that changes no
-    /// topology is ignored, so every method can be shown. Show `channel.close` too, which ends the
-    /// channel's consumers.
+    /// Records a method that the client sent on `channel` and that succeeded. One that changes no
+    /// topology is ignored, so every method can be passed. Record `channel.close` too, which ends
+    /// the channel's consumers.
     ///
     /// `reply` is the broker's answer. It is needed only where the broker makes up a name, for a
     /// `queue.declare` with no queue or a `basic.consume` with no tag.
@@ -142,17 +139,15 @@ impl Topology {
         }
     }
 
-    /// Takes a method that the broker sent unasked. Two matter, and the others are ignored:
-    /// `channel.close` ends the channel's consumers, and `basic.cancel` means that the consumer's
-    /// queue is gone, so that is forgotten with its bindings.
+    /// Records a method that the broker sent unasked. `channel.close` ends the channel's consumers,
+    /// `basic.cancel` ends one consumer, and the others are ignored.
+    ///
+    /// A cancel does not say that the queue is gone: the broker also sends it when the queue's node
+    /// is down, and from 4.3 on a consumer timeout. So the queue, its bindings and its other
+    /// consumers stay.
     pub fn record_notice<'a>(&mut self, channel: u16, notice: impl Into<Method<'a>>) {
-        match notice.into() {
-            Method::ChannelClose(_) => self.close(channel),
-            Method::BasicCancel(cancel) => {
-                let consumer = self.find_consumer(channel, cancel.consumer_tag);
-                self.delete(consumer.map(|consumer| self.consumers[&consumer].queue));
-            }
-            _ => {}
+        if let notice @ (Method::ChannelClose(_) | Method::BasicCancel(_)) = notice.into() {
+            self.record(channel, notice, None);
         }
     }
 
@@ -161,7 +156,7 @@ impl Topology {
         self.channels.keys().copied()
     }
 
-    /// Gives each channel the number that `new_number` makes of its old one, for a client that
+    /// Replaces each channel's number with what `new_number` returns for it, for a client that
     /// cannot choose the numbers of the channels that it opens.
     ///
     /// # Panics
@@ -180,11 +175,24 @@ impl Topology {
         }
     }
 
-    /// Starts to give the methods that restore everything on a new connection.
+    /// Returns the methods that restore everything on a new connection.
     ///
     /// Nothing is lost if the replay is dropped halfway, as when that connection fails too.
     pub fn replay(&mut self) -> Replay<'_> {
-        Replay::new(self)
+        Replay::everything(self)
+    }
+
+    /// Returns the methods that restore exchanges, queues and bindings on the connection that is in
+    /// use, such as after someone else has deleted a queue. It leaves channels and consumers alone,
+    /// and keeps every server-named queue that still exists.
+    pub fn replay_declarations(&mut self) -> Replay<'_> {
+        Replay::declarations(self)
+    }
+
+    /// Returns the server-named queues that replays have renamed since the last call. It includes
+    /// replays that failed halfway, and lists each queue once.
+    pub fn take_renamed(&mut self) -> Vec<Renamed> {
+        self.graph.take_renamed().map(|(old, new)| Renamed { old, new }).collect()
     }
 
     fn channel(&mut self, channel: u16) -> &mut Channel {

@@ -1,14 +1,18 @@
-//! Giving a topology back as methods.
+//! The methods that restore a topology.
 
 use alloc::collections::{BTreeMap, VecDeque};
-use core::iter;
+use alloc::vec::Vec;
+use core::{iter, mem};
 
 use bstr::{BStr, BString};
 
 use super::Topology;
 use super::channel::{Mode, Prefetch};
-use super::graph::{Id, Kind};
-use crate::amqp::{Method, basic, confirm, tx};
+use super::graph::{Id, Kind, Resource};
+use crate::amqp::{Method, basic, confirm, queue, tx};
+
+/// How often one step may be refused with 404 before the refusal counts as permanent.
+const NOT_FOUND_LIMIT: u8 = 3;
 
 /// The methods that restore a [`Topology`], one at a time.
 ///
@@ -16,17 +20,23 @@ use crate::amqp::{Method, basic, confirm, tx};
 /// and consumers. Each kind keeps the order in which it was made. A consumer keeps its tag, and
 /// the prefetch that it started with, so `basic.qos` may come between consumers too.
 ///
-/// Send each [`step`](Self::step) and give its reply to [`handle_reply`](Self::handle_reply). Do not
-/// [`record`](Topology::record) these methods. A refusal closes its channel: open another and try
-/// the step again, or [`skip`](Self::skip) it, or start over on a new connection. Starting over is
-/// the only way to restore a channel of the topology's own. An exclusive queue with a fixed name is
-/// refused with 405 until the broker has noticed that the old connection is gone. While it is
-/// deleting that connection's queues, an auto-delete exchange can go with them although it has just
-/// been restored. A publish then gets 404, and another replay mends that.
+/// Send each [`step`](Self::step) and pass its reply to [`handle_reply`](Self::handle_reply). Do not
+/// [`record`](Topology::record) these methods.
+///
+/// A refusal closes the step's channel. If it is a 404, call
+/// [`handle_not_found`](Self::handle_not_found). Otherwise open another channel and try the step
+/// again, [`skip`](Self::skip) it, or start over on a new connection. An exclusive queue with a fixed
+/// name is refused with 405 until the broker has noticed that the old connection is gone.
+///
+/// A server-named queue that is neither exclusive nor auto-delete may still exist, with messages in
+/// it. Its step is a passive declaration of its old name, and it is replaced only after a 404.
 #[derive(Debug)]
 pub struct Replay<'t> {
     topology: &'t mut Topology,
     items: VecDeque<Item>,
+    answered: Vec<Item>,
+    /// How often each binding or consumer has been refused with 404.
+    not_found: BTreeMap<Id, u8>,
 }
 
 /// One request of a [`Replay`]. It never has `nowait` set.
@@ -43,8 +53,7 @@ pub struct ReplayStep<'a> {
 
 /// A server-named queue has been declared again, and has another name.
 ///
-/// Its bindings and consumers follow it, and so does a binding key that was its name. If the old
-/// queue was neither exclusive nor auto-delete, it may still be on the broker.
+/// Its bindings and consumers follow it, and so does a binding key that was its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Renamed {
@@ -57,6 +66,8 @@ pub struct Renamed {
 #[derive(Clone, Copy, Debug)]
 enum Item {
     Declare(Id),
+    /// Asks whether a server-named queue still exists.
+    Probe(Id),
     Bind(Id),
     Select(u16, Mode),
     Qos(u16, basic::Qos),
@@ -64,12 +75,27 @@ enum Item {
 }
 
 impl<'t> Replay<'t> {
-    pub(super) fn new(topology: &'t mut Topology) -> Self {
-        let Topology { graph, consumers, channels } = &*topology;
-        let resources = graph.declared(Kind::Exchange).chain(graph.declared(Kind::Queue));
-        let mut items: VecDeque<_> =
-            resources.map(Item::Declare).chain(graph.bindings().map(Item::Bind)).collect();
+    pub(super) fn declarations(topology: &'t mut Topology) -> Self {
+        Self::new(topology, |_| true)
+    }
 
+    /// Plans the declarations, and probes the server-named queues for which `may_exist` holds.
+    fn new(topology: &'t mut Topology, may_exist: fn(&Resource) -> bool) -> Self {
+        let graph = &topology.graph;
+        let declare = |id| match graph.resource(id) {
+            queue if queue.is_server_named() && !queue.name.is_empty() && may_exist(queue) => {
+                Item::Probe(id)
+            }
+            _ => Item::Declare(id),
+        };
+        let resources = graph.declared(Kind::Exchange).chain(graph.declared(Kind::Queue));
+        let items = resources.map(declare).chain(graph.bindings().map(Item::Bind)).collect();
+        Self { topology, items, answered: Vec::new(), not_found: BTreeMap::new() }
+    }
+
+    pub(super) fn everything(topology: &'t mut Topology) -> Self {
+        let mut replay = Self::new(topology, Resource::outlives_connection);
+        let (Topology { consumers, channels, .. }, items) = (&*replay.topology, &mut replay.items);
         let mut in_force = BTreeMap::<u16, Prefetch>::new();
         let mut set_prefetch = |items: &mut VecDeque<Item>, channel, wanted| {
             let current = in_force.entry(channel).or_default();
@@ -80,16 +106,16 @@ impl<'t> Replay<'t> {
             items.extend(channel.mode.map(|mode| Item::Select(number, mode)));
             let first = channel.consumers.iter().map(|(_, id)| id).min();
             let prefetch = first.map_or(channel.prefetch, |first| consumers[first].prefetch);
-            set_prefetch(&mut items, number, prefetch);
+            set_prefetch(items, number, prefetch);
         }
         for (&id, consumer) in consumers {
-            set_prefetch(&mut items, consumer.channel, consumer.prefetch);
+            set_prefetch(items, consumer.channel, consumer.prefetch);
             items.push_back(Item::Consume(id));
         }
         for (&number, channel) in channels {
-            set_prefetch(&mut items, number, channel.prefetch);
+            set_prefetch(items, number, channel.prefetch);
         }
-        Self { topology, items }
+        replay
     }
 
     /// The request that is due, or `None` once everything is restored. It stays the same until it
@@ -98,6 +124,10 @@ impl<'t> Replay<'t> {
         let Topology { graph, consumers, .. } = &*self.topology;
         let (channel, method) = match *self.items.front()? {
             Item::Declare(id) => (None, graph.resource(id).method()?),
+            Item::Probe(id) => {
+                let queue = graph.resource(id).name.as_ref();
+                (None, queue::Declare { queue, passive: true, ..Default::default() }.into())
+            }
             Item::Bind(id) => (None, graph.binding(id).method(graph)),
             Item::Select(on, Mode::Confirm) => (Some(on), confirm::Select::default().into()),
             Item::Select(on, Mode::Transactional) => (Some(on), tx::Select {}.into()),
@@ -111,14 +141,17 @@ impl<'t> Replay<'t> {
         Some(ReplayStep { channel, method })
     }
 
-    /// Takes the broker's reply to the step that is due, and moves on to the next.
+    /// Takes the broker's reply to the step that is due, and moves on to the next. Returns the new
+    /// name of a server-named queue that the step has replaced.
     pub fn handle_reply<'a>(&mut self, reply: impl Into<Method<'a>>) -> Option<Renamed> {
         let (graph, mut renamed) = (&mut self.topology.graph, None);
-        match (*self.items.front()?, reply.into()) {
+        let mut item = *self.items.front()?;
+        match (item, reply.into()) {
             (Item::Declare(id), Method::QueueDeclareOk(declared))
                 if graph.resource(id).is_server_named() =>
             {
-                let old = graph.rename(id, declared.queue);
+                item = Item::Probe(id);
+                let old = graph.replace_queue(id, declared.queue);
                 renamed = Some(Renamed { old, new: declared.queue.into() });
             }
             (Item::Consume(id), Method::BasicConsumeOk(started)) => {
@@ -126,8 +159,52 @@ impl<'t> Replay<'t> {
             }
             _ => {}
         }
+        self.answered.push(item);
         self.skip();
         renamed
+    }
+
+    /// Takes the broker's answer that something in the step that is due does not exist. Returns
+    /// `true` if the replay can go on, once the refused channel has been replaced by a new one.
+    ///
+    /// After a probe, the next step declares a new queue. After a binding or a consumer, the replay
+    /// starts over with the declarations and with the steps of the refused channel. That is needed
+    /// because the broker may still be cleaning up after the old connection, and can delete an
+    /// auto-delete exchange or queue that has just been declared again.
+    ///
+    /// It returns `false` if the topology declares nothing that the step names, or on the step's
+    /// third 404. Do not call it for a 404 which says that a queue's node is down: that queue exists.
+    pub fn handle_not_found(&mut self) -> bool {
+        let Topology { graph, consumers, .. } = &*self.topology;
+        let (id, ends, refused_channel) = match self.items.front() {
+            Some(&Item::Probe(id)) => {
+                self.items[0] = Item::Declare(id);
+                return true;
+            }
+            Some(&Item::Bind(id)) => {
+                (id, [graph.binding(id).source, graph.binding(id).destination], None)
+            }
+            Some(&Item::Consume(id)) => {
+                (id, [consumers[&id].queue; 2], Some(consumers[&id].channel))
+            }
+            _ => return false,
+        };
+        let refusals = self.not_found.entry(id).or_default();
+        *refusals = refusals.saturating_add(1);
+        if *refusals >= NOT_FOUND_LIMIT
+            || !ends.iter().any(|&end| graph.resource(end).is_declared())
+        {
+            return false;
+        }
+        let is_repeated = |item: &Item| match *item {
+            Item::Declare(_) | Item::Probe(_) | Item::Bind(_) => true,
+            Item::Select(on, _) | Item::Qos(on, _) => Some(on) == refused_channel,
+            Item::Consume(id) => Some(consumers[&id].channel) == refused_channel,
+        };
+        let (repeated, kept): (Vec<_>, _) = self.answered.drain(..).partition(is_repeated);
+        self.answered = kept;
+        repeated.into_iter().rev().for_each(|item| self.items.push_front(item));
+        true
     }
 
     /// Moves on without the step that is due. It stays in the topology, for the next replay. To
@@ -155,7 +232,7 @@ impl<'t> Replay<'t> {
         if let Some(consumer) = consumers.get_mut(&id)
             && let Some(channel) = channels.get_mut(&consumer.channel)
         {
-            channel.consumers.remove(&(core::mem::replace(&mut consumer.tag, tag.into()), id));
+            channel.consumers.remove(&(mem::replace(&mut consumer.tag, tag.into()), id));
             channel.consumers.insert((tag.into(), id));
         }
     }

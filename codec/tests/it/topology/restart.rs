@@ -152,7 +152,7 @@ impl History<'_> {
                 self.call(on, exchange::Delete { exchange: exchange.into(), ..Default::default() });
             }
             97 => drop(self.call(on, queue::Delete { queue: queue.into(), ..Default::default() })),
-            _ => self.delete_behind_its_back(queue),
+            _ => self.delete_under_consumers(queue),
         }
     }
 
@@ -212,19 +212,15 @@ impl History<'_> {
         }
     }
 
-    /// Deletes a queue that has consumers, of which the topology hears only through their cancels.
-    fn delete_behind_its_back(&mut self, queue: &str) {
+    /// Deletes a queue that has consumers on another channel, so that their cancels come too.
+    fn delete_under_consumers(&mut self, queue: &str) {
         let queue = queue.trim();
         if queue.is_empty() || self.consumers_of(queue).unwrap_or(0) == 0 {
             return;
         }
-        self.peer.expect(SPARE, queue::Delete { queue: queue.into(), ..Default::default() });
-        // Cancels from earlier steps may come first, and change nothing.
-        let before = format!("{:?}", self.topology);
-        while format!("{:?}", self.topology) == before {
-            let notice = self.peer.receive();
-            self.topology.record_notice(notice.view().channel(), method_of(&notice));
-        }
+        let delete = queue::Delete { queue: queue.into(), ..Default::default() };
+        self.peer.expect(SPARE, delete);
+        self.topology.record(SPARE, delete, None);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is kept, what is forgotten, and the order of a replay.
 
 use harewire_codec::BStr;
-use harewire_codec::amqp::{Method, Table, TableBuf, Topology, Value};
+use harewire_codec::amqp::{Method, Replay, Table, TableBuf, Topology, Value};
 use harewire_codec::amqp::{basic, channel, confirm, exchange, queue, tx};
 
 fn exchange(name: &str, auto_delete: bool) -> exchange::Declare<'_> {
@@ -45,11 +45,17 @@ fn qos(prefetch_count: u16, global: bool) -> basic::Qos {
 
 /// A line for each step of a replay, in which the broker names queues `new-1`, `new-2` and so on.
 fn replayed(topology: &mut Topology) -> Vec<String> {
-    let (mut replay, mut lines, mut names) = (topology.replay(), Vec::new(), 1..);
+    run(topology.replay(), &[])
+}
+
+/// Like `replayed`. The broker answers the steps in `not_found`, in that order, with 404.
+fn run(mut replay: Replay<'_>, mut not_found: &[&str]) -> Vec<String> {
+    let (mut lines, mut names) = (Vec::new(), 1..);
     while let Some(step) = replay.step() {
         assert!(step.method.expects_reply());
         let what = match step.method {
             Method::ExchangeDeclare(m) => format!("exchange {}", m.exchange),
+            Method::QueueDeclare(m) if m.passive => format!("probe {}", m.queue),
             Method::QueueDeclare(m) => format!("queue {}", m.queue),
             Method::ExchangeBind(m) => format!("link {} {}", m.source, m.destination),
             Method::QueueBind(m) => format!("bind {} {} {}", m.exchange, m.queue, m.routing_key),
@@ -60,6 +66,13 @@ fn replayed(topology: &mut Topology) -> Vec<String> {
         };
         lines.push(step.channel.map_or(what.clone(), |channel| format!("{channel}: {what}")));
         match step.method {
+            _ if not_found.first().copied() == lines.last().map(String::as_str) => {
+                not_found = &not_found[1..];
+                if !replay.handle_not_found() {
+                    lines.push("failed".into());
+                    break;
+                }
+            }
             Method::QueueDeclare(m) if m.queue.is_empty() => {
                 let name = format!("new-{}", names.next().unwrap());
                 assert_eq!(replay.handle_reply(named(&name).unwrap()).unwrap().new, name);
@@ -67,7 +80,7 @@ fn replayed(topology: &mut Topology) -> Vec<String> {
             Method::BasicConsume(m) if m.consumer_tag.is_empty() => {
                 replay.handle_reply(basic::ConsumeOk { consumer_tag: "made-up".into() });
             }
-            _ => replay.skip(),
+            _ => assert_eq!(replay.handle_reply(basic::QosOk {}), None),
         }
     }
     lines
@@ -120,9 +133,10 @@ fn each_consumer_gets_the_prefetch_that_it_started_with() {
 #[test]
 fn server_named_queues_are_followed_even_when_they_trade_names() {
     let mut topology = Topology::new();
-    topology.record(1, queue("", false), named("new-2"));
+    let exclusive = queue::Declare { exclusive: true, ..queue("", false) };
+    topology.record(1, exclusive, named("new-2"));
     topology.record(1, bind("x", "", ""), None);
-    topology.record(1, queue("", false), named("new-1"));
+    topology.record(1, exclusive, named("new-1"));
     topology.record(1, bind("x", "new-1", "new-1"), None);
     topology.record(1, bind("x", "new-1", ""), None);
     topology.record(1, consume("new-2", "c"), None);
@@ -179,7 +193,7 @@ fn a_long_chain_of_auto_delete_exchanges_goes_at_once() {
 }
 
 #[test]
-fn the_brokers_cancel_forgets_the_queue_unless_it_comes_late() {
+fn the_brokers_cancel_forgets_nothing_if_it_comes_late() {
     let mut topology = Topology::new();
     topology.record(1, queue("q", false), None);
     topology.record(1, consume("q", "old"), None);
@@ -188,8 +202,82 @@ fn the_brokers_cancel_forgets_the_queue_unless_it_comes_late() {
     topology.record(1, consume("q", "new"), None);
     topology.record_notice(1, cancel("old"));
     assert_eq!(replayed(&mut topology), ["queue q", "1: consume q new"]);
-    topology.record_notice(1, cancel("new"));
-    assert_eq!(replayed(&mut topology), [""; 0]);
+}
+
+#[test]
+fn the_brokers_cancel_forgets_only_its_consumer() {
+    let mut topology = Topology::new();
+    topology.record(1, queue("q", false), None);
+    topology.record(1, bind("x", "q", "k"), None);
+    topology.record(1, consume("q", "a"), None);
+    topology.record(1, consume("q", "b"), None);
+    topology.record_notice(1, cancel("a"));
+    assert_eq!(replayed(&mut topology), ["queue q", "bind x q k", "1: consume q b"]);
+    topology.record_notice(1, cancel("b"));
+    assert_eq!(replayed(&mut topology), ["queue q", "bind x q k"]);
+}
+
+#[test]
+fn a_lasting_server_named_queue_is_replaced_only_if_it_is_gone() {
+    let mut topology = Topology::new();
+    topology.record(1, queue::Declare { durable: true, ..queue("", false) }, named("old"));
+    topology.record(1, bind("x", "old", "k"), None);
+    assert_eq!(replayed(&mut topology), ["probe old", "bind x old k"]);
+    assert_eq!(topology.take_renamed(), []);
+    let lines = run(topology.replay(), &["probe old"]);
+    assert_eq!(lines, ["probe old", "queue ", "bind x new-1 k"]);
+}
+
+#[test]
+fn a_rename_is_reported_once_however_many_replays_it_took() {
+    let mut topology = Topology::new();
+    topology.record(1, queue("", true), named("first"));
+    for name in ["second", "third"] {
+        topology.replay().handle_reply(named(name).unwrap());
+    }
+    let [renamed] = &topology.take_renamed()[..] else { panic!() };
+    assert_eq!([&renamed.old, &renamed.new], ["first", "third"]);
+    assert_eq!(topology.take_renamed(), []);
+}
+
+#[test]
+fn a_404_starts_over_with_the_declarations_and_the_refused_channel() {
+    let mut topology = Topology::new();
+    topology.record(1, exchange("x", true), None);
+    topology.record(1, queue("", true), named("old"));
+    topology.record(1, bind("x", "old", "k"), None);
+    topology.record(1, consume("theirs", "a"), None);
+    topology.record(2, qos(5, false), None);
+    topology.record(2, consume("theirs", "b"), None);
+    topology.record(2, consume("old", "c"), None);
+    let (bound, consumed) = ("bind x new-1 k", "2: consume new-1 c");
+    let expected = [
+        &["exchange x", "queue ", bound][..],
+        &["exchange x", "probe new-1", bound, "2: qos 5", "1: consume theirs a"],
+        &["2: consume theirs b", consumed],
+        &["exchange x", "probe new-1", bound, "2: qos 5", "2: consume theirs b", consumed],
+    ];
+    assert_eq!(run(topology.replay(), &[bound, consumed]), expected.concat());
+}
+
+#[test]
+fn a_404_is_permanent_for_what_others_declare_and_the_third_time() {
+    let mut topology = Topology::new();
+    topology.record(1, bind("x", "q", "k"), None);
+    assert_eq!(run(topology.replay(), &["bind x q k"]), ["bind x q k", "failed"]);
+    topology.record(1, queue("q", false), None);
+    let expected = [&["queue q", "bind x q k"].repeat(3)[..], &["failed"]].concat();
+    assert_eq!(run(topology.replay(), &["bind x q k"; 3]), expected);
+}
+
+#[test]
+fn a_replay_of_declarations_keeps_server_named_queues_and_leaves_channels_alone() {
+    let mut topology = Topology::new();
+    topology.record(1, queue::Declare { exclusive: true, ..queue("", false) }, named("old"));
+    topology.record(1, bind("x", "old", "k"), None);
+    topology.record(1, qos(5, false), None);
+    topology.record(1, consume("old", "c"), None);
+    assert_eq!(run(topology.replay_declarations(), &[]), ["probe old", "bind x old k"]);
 }
 
 #[test]
