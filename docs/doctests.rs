@@ -17,6 +17,7 @@ pages! {
     ingest "ingest.md",
     mock "mock.md",
     performance "performance.md",
+    queues "queues.md",
     robustness "robustness.md",
     streams "streams.md",
     tutorial "tutorial.md",

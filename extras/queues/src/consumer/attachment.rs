@@ -1,0 +1,186 @@
+//! Opening and closing a consumer's channel.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use harewire_client::amqp::{Event, Events};
+use harewire_codec::BStr;
+use harewire_codec::amqp::{ReplyCode, TableBuf, basic};
+use harewire_recovery::lock;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::position::Position;
+use super::settle::{Origin, Unsettled};
+use crate::error::{Error, ErrorKind, Result};
+use crate::session::Session;
+use crate::state::{Reporter, State};
+
+/// A consumer's tag is this and the index of its queue.
+const TAG_PREFIX: &str = "harewire-queues-";
+
+/// What a consumer keeps from one channel to the next.
+pub(super) struct Subscription {
+    pub(super) session: Session,
+    /// Its id in the session, which has the current names of its queues.
+    pub(super) id: u64,
+    pub(super) prefetch: u16,
+    pub(super) exclusive: bool,
+    pub(super) arguments: TableBuf,
+    pub(super) reporter: Reporter,
+}
+
+impl Subscription {
+    pub(super) fn queues(&self) -> Vec<String> {
+        lock(&self.session.supervisor().consumed).get(&self.id).cloned().unwrap_or_default()
+    }
+
+    /// Opens a channel and consumes from each queue at its position.
+    pub(super) async fn attach(&self, positions: &[Position]) -> Result<Attachment> {
+        let Self { session, prefetch, exclusive, arguments, reporter, .. } = self;
+        let node = session.supervisor().node().await?;
+        let channel = node.connection.open_channel().await?;
+        let (mut events, mut early, queues) = (channel.events()?, VecDeque::new(), self.queues());
+        channel.call(basic::Qos { prefetch_count: *prefetch, ..Default::default() }).await?;
+        for (index, (queue, position)) in queues.iter().zip(positions).enumerate() {
+            let (mut arguments, tag) = (arguments.clone(), format!("{TAG_PREFIX}{index}"));
+            position.start().map_or(Ok(()), |start| start.push_to(&mut arguments))?;
+            let consume = basic::Consume {
+                queue: queue.as_str().into(),
+                consumer_tag: tag.as_str().into(),
+                exclusive: *exclusive,
+                arguments: arguments.view(),
+                ..Default::default()
+            };
+            reading(&mut events, |event| early.push_back(event), channel.call(consume)).await?;
+        }
+        let (origin, released) = Origin::new(channel, queues);
+        reporter.report(State::Active { node: node.address.clone() });
+        Ok(Attachment { origin, released, events, early })
+    }
+
+    /// Like `attach`, after a failure with `cause`.
+    pub(super) async fn reattach(
+        &self,
+        positions: &[Position],
+        cause: Error,
+    ) -> Result<Attachment> {
+        // The session restores a lost connection by itself, but a queue can go without one.
+        if matches!(cause.kind(), ErrorKind::Unavailable | ErrorKind::Refused)
+            && let Err(error) = self.session.supervisor().redeclare(Instant::now()).await
+            && !error.is_partial()
+        {
+            return Err(error);
+        }
+        let is_guess = |position: &Position| matches!(position, Position::LikelyStream(_));
+        match self.attach(positions).await {
+            // Only a stream takes an offset.
+            Err(error)
+                if error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED)
+                    && positions.iter().any(is_guess) =>
+            {
+                let plain =
+                    positions.iter().map(|p| if is_guess(p) { Position::Queue } else { *p });
+                self.attach(&plain.collect::<Vec<_>>()).await
+            }
+            result => result,
+        }
+    }
+
+    /// Leaves the session, which then no longer restores an auto-delete queue that only this read.
+    pub(super) async fn leave(&self) {
+        let supervisor = self.session.supervisor();
+        let queues = {
+            let mut consumed = lock(&supervisor.consumed);
+            let mut queues = consumed.remove(&self.id).unwrap_or_default();
+            queues.retain(|queue| !consumed.values().flatten().any(|other| other == queue));
+            queues
+        };
+        supervisor.forget_auto_deleted(queues).await;
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        lock(&self.session.supervisor().consumed).remove(&self.id);
+    }
+}
+
+/// A channel that is consuming.
+pub(super) struct Attachment {
+    pub(super) origin: Arc<Origin>,
+    released: oneshot::Receiver<()>,
+    pub(super) events: Events,
+    /// What arrived while the channel was being set up. It comes before `events`.
+    pub(super) early: VecDeque<Event>,
+}
+
+impl Attachment {
+    /// Cancels, requeues what is unread, waits for the deliveries in hand, and closes the channel.
+    pub(super) async fn stop(self, positions: &[Position]) -> Result<()> {
+        let Self { origin, released, mut events, early } = self;
+        let (channel, mut unread, mut cancelled) = (origin.channel.clone(), Vec::new(), None);
+        let mut keep = |event| match event {
+            Event::Delivery(message) => {
+                let basic::Deliver { consumer_tag, delivery_tag, .. } = message.view();
+                let is_stream =
+                    positions[index_of(consumer_tag, positions.len())].start().is_some();
+                // A stream has nothing to requeue.
+                unread.extend((!is_stream).then(|| Unsettled::new(&origin, delivery_tag, false)));
+            }
+            Event::Cancelled { consumer_tag, .. } => {
+                cancelled = Some(cancellation(&origin, consumer_tag.as_ref()));
+            }
+            _ => {}
+        };
+        early.into_iter().for_each(&mut keep);
+        for index in 0..positions.len() {
+            let tag = format!("{TAG_PREFIX}{index}");
+            let cancel = basic::Cancel { consumer_tag: tag.as_str().into(), nowait: false };
+            reading(&mut events, &mut keep, channel.call(cancel)).await?;
+        }
+        std::iter::from_fn(|| events.try_next()).for_each(keep);
+        // Released before the cancel, they would only have been delivered here again.
+        drop((unread, origin));
+        tokio::select! {
+            _ = released => channel.close().await?,
+            cause = channel.closed() => return Err(cause.into()),
+        }
+        cancelled.map_or(Ok(()), Err)
+    }
+}
+
+/// Awaits `reply` while it passes events to `keep`, since unread ones can hold up the reply.
+async fn reading<T>(
+    events: &mut Events,
+    mut keep: impl FnMut(Event),
+    reply: impl Future<Output = T>,
+) -> T {
+    let mut reply = pin!(reply);
+    loop {
+        tokio::select! {
+            biased;
+            reply = &mut reply => return reply,
+            Some(event) = events.next() => keep(event),
+        }
+    }
+}
+
+/// Which of a consumer's `count` queues `tag` stands for.
+#[inline]
+pub(super) fn index_of(tag: &BStr, count: usize) -> usize {
+    let digits = tag.get(TAG_PREFIX.len()..).filter(|_| count > 1).unwrap_or_default();
+    let add =
+        |index: usize, digit: &u8| index.saturating_mul(10).saturating_add((digit & 15).into());
+    digits.iter().fold(0, add).min(count - 1)
+}
+
+pub(super) fn cancellation(origin: &Origin, tag: &BStr) -> Error {
+    let queue = &origin.queues[index_of(tag, origin.queues.len())];
+    let message = format!(
+        "the broker cancelled the consumer of {queue:?}: the queue was deleted or is unavailable, or \
+         a delivery timed out"
+    );
+    Error::new(ErrorKind::Unavailable, message)
+}

@@ -1,0 +1,123 @@
+//! Settling deliveries on the channel that they came on.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::{fmt, mem};
+
+use harewire_client::amqp::Channel;
+use harewire_codec::amqp::{Method, basic};
+use tokio::sync::oneshot;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// One channel of a consumer. The consumer and each unsettled delivery hold a reference to it.
+pub(super) struct Origin {
+    pub(super) channel: Channel,
+    pub(super) queues: Vec<String>,
+    is_replaced: AtomicBool,
+    /// How many deliveries have been settled, and the highest of their tags.
+    settled: AtomicU64,
+    highest_settled: AtomicU64,
+    /// Its receiver learns that the last reference is gone.
+    _released: oneshot::Sender<()>,
+}
+
+impl Origin {
+    pub(super) fn new(channel: Channel, queues: Vec<String>) -> (Arc<Self>, oneshot::Receiver<()>) {
+        let ((_released, released), (is_replaced, settled, highest_settled)) =
+            (oneshot::channel(), Default::default());
+        (
+            Arc::new(Self { channel, queues, is_replaced, settled, highest_settled, _released }),
+            released,
+        )
+    }
+
+    pub(super) fn mark_replaced(&self) {
+        self.is_replaced.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn is_stale(&self) -> bool {
+        self.is_replaced.load(Relaxed) || self.channel.ended().is_some()
+    }
+
+    /// Whether `multiple` would settle `tags` and nothing else. A channel's tags count from 1, so
+    /// that holds if they and the settled ones together leave no gap.
+    fn covers_exactly(&self, tags: &Range<u64>) -> bool {
+        let settled = self.settled.load(Acquire);
+        settled + (tags.end - tags.start) == self.highest_settled.load(Relaxed).max(tags.end - 1)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    Ack,
+    Reject {
+        requeue: bool,
+    },
+    /// From RabbitMQ 4.3 on, a nack does not count towards a queue's delivery limit.
+    Release,
+}
+
+/// Consecutive deliveries of one channel. Dropping them releases them to their queues.
+pub(super) struct Unsettled {
+    pub(super) origin: Arc<Origin>,
+    tags: Range<u64>,
+    is_stream: bool,
+}
+
+impl Unsettled {
+    #[inline]
+    pub(super) fn new(origin: &Arc<Origin>, tag: u64, is_stream: bool) -> Self {
+        Self { origin: origin.clone(), tags: tag..tag.saturating_add(1), is_stream }
+    }
+
+    /// Takes over the tags of `next`, if they follow directly.
+    #[inline]
+    pub(super) fn absorb(&mut self, next: &mut Self) -> bool {
+        let follows = Arc::ptr_eq(&self.origin, &next.origin)
+            && (self.tags.end, self.is_stream) == (next.tags.start, next.is_stream);
+        if follows {
+            self.tags.end = mem::take(&mut next.tags).end;
+        }
+        follows
+    }
+
+    #[inline]
+    pub(super) fn settle(&mut self, verdict: Verdict) -> Result<()> {
+        let (origin, tags) = (&*self.origin, mem::take(&mut self.tags));
+        if origin.is_replaced.load(Relaxed) {
+            return Err(stale("the consumer has recovered since"));
+        }
+        // A stream keeps its messages whatever is sent, and old brokers accept only an ack.
+        let verdict = if self.is_stream { Verdict::Ack } else { verdict };
+        let count = tags.end - tags.start;
+        let multiple = count > 1 && origin.covers_exactly(&tags);
+        for delivery_tag in if multiple { tags.end - 1 } else { tags.start }..tags.end {
+            let method: Method<'_> = match verdict {
+                Verdict::Ack => basic::Ack { delivery_tag, multiple }.into(),
+                Verdict::Reject { requeue } => basic::Reject { delivery_tag, requeue }.into(),
+                Verdict::Release => basic::Nack { delivery_tag, multiple, requeue: true }.into(),
+            };
+            origin.channel.try_send(method).map_err(stale)?;
+        }
+        origin.highest_settled.fetch_max(tags.end.saturating_sub(1), Relaxed);
+        origin.settled.fetch_add(count, Release);
+        Ok(())
+    }
+}
+
+impl Drop for Unsettled {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.tags.is_empty() {
+            self.settle(Verdict::Release).ok();
+        }
+    }
+}
+
+fn stale(why: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Stale, format_args!("the delivery can no longer be settled: {why}"))
+}

@@ -1,0 +1,89 @@
+//! The settings of a publisher.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use harewire_recovery::bounded;
+
+use super::{Publisher, hex, task::Task};
+use crate::error::{Error, ErrorKind, Result};
+use crate::session::Session;
+use crate::state::{Listener, Reporter, State};
+
+/// The settings of a [`Publisher`].
+#[derive(Clone)]
+#[must_use]
+pub struct PublisherBuilder {
+    session: Session,
+    max_unconfirmed: usize,
+    max_unconfirmed_bytes: usize,
+    confirm_timeout: Duration,
+    listener: Option<Listener>,
+}
+
+impl PublisherBuilder {
+    pub(crate) fn new(session: Session) -> Self {
+        Self {
+            session,
+            max_unconfirmed: 1000,
+            max_unconfirmed_bytes: 32 << 20,
+            confirm_timeout: Duration::from_secs(120),
+            listener: None,
+        }
+    }
+
+    /// Sending waits while this many messages have no outcome. Default: 1000. It also bounds the
+    /// repeats that one fault can cause.
+    pub fn max_unconfirmed(self, messages: usize) -> Self {
+        Self { max_unconfirmed: messages.max(1), ..self }
+    }
+
+    /// Sending waits while this many bytes have no outcome. Default: 32 MiB. A message of any size
+    /// is taken while there are fewer.
+    pub fn max_unconfirmed_bytes(self, bytes: usize) -> Self {
+        Self { max_unconfirmed_bytes: bytes.max(1), ..self }
+    }
+
+    /// How long a message is kept and resent before its outcome is unknown. Default: 2 minutes,
+    /// since a cluster with default settings takes over one to give up on a frozen node.
+    pub fn confirm_timeout(self, timeout: Duration) -> Self {
+        Self { confirm_timeout: bounded(timeout), ..self }
+    }
+
+    /// Calls `listener` whenever the publisher's state changes. It must not block.
+    pub fn on_state(self, listener: impl Fn(&State) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
+    }
+
+    /// Opens the publisher's connection, trying for three of the session's timeouts.
+    ///
+    /// Safe to cancel.
+    pub async fn open(self) -> Result<Publisher> {
+        if self.confirm_timeout.is_zero() {
+            return Err(Error::invalid("the confirm timeout must be above zero"));
+        }
+        let random = || {
+            getrandom::u64().map_err(|error| {
+                Error::new(ErrorKind::Unavailable, format_args!("no randomness for ids: {error}"))
+            })
+        };
+        Ok(Publisher {
+            id_prefix: hex(random()?),
+            id_counter: random()?.into(),
+            max_unconfirmed: self.max_unconfirmed as u64,
+            max_unconfirmed_bytes: self.max_unconfirmed_bytes,
+            confirm_timeout: self.confirm_timeout,
+            shared: Task::start(
+                self.session,
+                self.confirm_timeout,
+                Reporter::new("publisher", self.listener),
+            )
+            .await?,
+        })
+    }
+}
+
+impl fmt::Debug for PublisherBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PublisherBuilder").finish_non_exhaustive()
+    }
+}

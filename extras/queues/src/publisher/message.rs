@@ -1,0 +1,130 @@
+//! A message to send, and the copy that is kept for resending.
+
+use std::fmt;
+
+use bytes::Bytes;
+use harewire_codec::BStr;
+use harewire_codec::amqp::{Body, IntoProperties, Properties, PropertyFields, Table, basic};
+
+use crate::error::Result;
+
+/// A message for [`Publisher::send`](crate::Publisher::send).
+///
+/// It is mandatory by default. Unless its properties say otherwise, it is persistent and gets a
+/// unique `message_id`.
+///
+/// ```
+/// use harewire_queues::Message;
+/// use harewire_queues::codec::amqp::PropertyFields;
+///
+/// let json = PropertyFields { content_type: Some("application/json".into()), ..Default::default() };
+/// let message = Message::new("shop", "order.placed", r#"{"item":"tea"}"#).properties(json).id("order-17");
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Message<'a> {
+    method: basic::Publish<'a>,
+    properties: PropertyFields<'a>,
+    body: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    /// Makes a message. The exchange `""` routes to the queue that `routing_key` names.
+    #[inline]
+    pub fn new(
+        exchange: &'a (impl AsRef<[u8]> + ?Sized),
+        routing_key: &'a (impl AsRef<[u8]> + ?Sized),
+        body: &'a (impl AsRef<[u8]> + ?Sized),
+    ) -> Self {
+        let (exchange, routing_key) = (BStr::new(exchange), BStr::new(routing_key));
+        let method =
+            basic::Publish { exchange, routing_key, mandatory: true, ..Default::default() };
+        Self { method, properties: PropertyFields::default(), body: body.as_ref() }
+    }
+
+    /// Sets the properties. An id or headers that were set before stay, unless `properties` has its
+    /// own.
+    #[inline]
+    pub fn properties(self, mut properties: PropertyFields<'a>) -> Self {
+        properties.message_id = properties.message_id.or(self.properties.message_id);
+        properties.headers = properties.headers.or(self.properties.headers);
+        Self { properties, ..self }
+    }
+
+    /// Sets the `message_id`, by which consumers can recognize a repeat.
+    #[inline]
+    pub fn id(mut self, id: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.properties.message_id = Some(BStr::new(id));
+        self
+    }
+
+    /// Sets the headers.
+    #[inline]
+    pub fn headers(mut self, headers: Table<'a>) -> Self {
+        self.properties.headers = Some(headers);
+        self
+    }
+
+    /// With `false`, a message that no queue takes is discarded and confirmed, not returned.
+    #[inline]
+    pub fn mandatory(mut self, mandatory: bool) -> Self {
+        self.method.mandatory = mandatory;
+        self
+    }
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_struct("Message");
+        out.field("method", &self.method).field("body", &Body::from(self.body));
+        out.finish_non_exhaustive()
+    }
+}
+
+/// A message that is kept until it has its outcome.
+pub(super) struct Kept {
+    /// The properties, the exchange and the routing key.
+    head: Vec<u8>,
+    /// Where the first two of those end.
+    ends: [usize; 2],
+    mandatory: bool,
+    /// The connection writes a large body by reference.
+    body: Bytes,
+}
+
+impl Kept {
+    /// Copies `message`, and calls `new_id` if it has no id.
+    #[inline]
+    pub(super) fn new(message: &Message<'_>, new_id: impl FnOnce() -> [u8; 32]) -> Result<Self> {
+        let id;
+        let Message { method, mut properties, body } = *message;
+        properties.delivery_mode.get_or_insert(2);
+        if properties.message_id.is_none_or(|id| id.is_empty()) {
+            id = new_id();
+            properties.message_id = Some(BStr::new(&id));
+        }
+        // The other properties are usually short, and the buffer grows if they are not.
+        let headers = properties.headers.map_or(0, |headers| headers.as_bytes().len());
+        let mut head =
+            Vec::with_capacity(96 + headers + method.exchange.len() + method.routing_key.len());
+        (&properties).into_properties(&mut head)?;
+        let ends = [head.len(), head.len() + method.exchange.len()];
+        head.extend_from_slice(method.exchange);
+        head.extend_from_slice(method.routing_key);
+        Ok(Self { head, ends, mandatory: method.mandatory, body: Bytes::copy_from_slice(body) })
+    }
+
+    #[inline]
+    pub(super) fn parts(&self) -> (basic::Publish<'_>, Properties<'_>, Body<'_>) {
+        let (Self { head, mandatory, body, .. }, [first, second]) = (self, self.ends);
+        let (exchange, routing_key) = (head[first..second].into(), head[second..].into());
+        let method =
+            basic::Publish { exchange, routing_key, mandatory: *mandatory, ..Default::default() };
+        (method, Properties::from_bytes(&head[..first]), body.into())
+    }
+
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        self.head.len() + self.body.len()
+    }
+}

@@ -1,0 +1,95 @@
+//! Reporting the state, and retrying after a failure.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use harewire_recovery::{Backoff, lock};
+
+use crate::error::{Error, Result};
+
+/// The state of a session, publisher or consumer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum State {
+    /// Connected, with everything restored.
+    #[non_exhaustive]
+    Active {
+        /// The `host:port` of the seed that it is connected to.
+        node: String,
+    },
+    /// A resource alarm has stopped the broker reading from this publisher.
+    #[non_exhaustive]
+    Blocked {
+        /// The resource that is low.
+        reason: String,
+    },
+    /// Trying again. It is reported after the loss and after each failed attempt.
+    #[non_exhaustive]
+    Recovering {
+        /// What happened.
+        cause: Error,
+        /// The time until the next attempt.
+        pause: Duration,
+    },
+    /// Ended for good.
+    #[non_exhaustive]
+    Ended {
+        /// Why, which may be that it was closed.
+        cause: Error,
+    },
+}
+
+pub(crate) type Listener = Arc<dyn Fn(&State) + Send + Sync>;
+
+/// Logs the states of one session, publisher or consumer, and passes them to its listener.
+pub(crate) struct Reporter {
+    role: &'static str,
+    listener: Option<Listener>,
+    latest: Mutex<State>,
+}
+
+impl Reporter {
+    /// Its owner reports `Active` before anyone can ask for the state.
+    pub(crate) fn new(role: &'static str, listener: Option<Listener>) -> Self {
+        Self { role, listener, latest: Mutex::new(State::Ended { cause: Error::closed(role) }) }
+    }
+
+    pub(crate) fn state(&self) -> State {
+        lock(&self.latest).clone()
+    }
+
+    pub(crate) fn report(&self, state: State) {
+        match &state {
+            State::Recovering { cause, .. } => tracing::warn!(self.role, %cause, "recovering"),
+            _ => tracing::debug!(self.role, ?state),
+        }
+        *lock(&self.latest) = state.clone();
+        if let Some(listener) = &self.listener {
+            listener(&state);
+        }
+    }
+
+    /// Repeats `attempt` after a loss, until it succeeds or fails in a way that cannot pass.
+    pub(crate) async fn recover<T, F: Future<Output = Result<T>>>(
+        &self,
+        backoff: &mut Backoff,
+        mut cause: Error,
+        mut attempt: impl FnMut(&Error) -> F,
+    ) -> Result<T> {
+        loop {
+            let pause = backoff.next_pause();
+            self.report(State::Recovering { cause: cause.clone(), pause });
+            // Even a sleep of zero waits for the timer's next millisecond.
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            match attempt(&cause).await {
+                Err(error) if error.is_recoverable() => cause = error,
+                result => {
+                    backoff.handle_success();
+                    return result;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Settling, recovering and stopping.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use harewire_mock::Version;
+use harewire_queues::codec::amqp::{OffsetSpec, ReplyCode, TableBuf};
+use harewire_queues::{Batch, ErrorKind, Message, Session};
+use harewire_testbed::unique_name;
+
+use crate::support::*;
+
+on_every_broker!(
+    a_dropped_delivery_goes_back_and_its_attempts_are_counted,
+    attempts_are_counted_through_dead_letters,
+    a_delivery_from_before_a_recovery_settles_nothing,
+    a_deleted_queue_is_declared_and_read_again,
+    a_stream_resumes_behind_the_last_offset_that_was_yielded,
+    a_stream_that_was_added_as_a_queue_resumes_too,
+    a_copy_from_a_stream_does_not_make_its_queue_one,
+    closing_waits_for_what_is_in_hand_and_returns_what_is_unread,
+    a_batch_settles_only_its_own_deliveries,
+    several_queues_are_read_through_a_small_buffer,
+    the_prefetch_has_a_default,
+    a_wrong_consumer_fails_to_open,
+);
+
+async fn a_dropped_delivery_goes_back_and_its_attempts_are_counted(site: Site) {
+    let session = site.session().await;
+    for (kind, expected) in [("quorum", [1, 2, 3, 4]), ("classic", [1, 2, 2, 2])] {
+        let queue = new_queue(&session, kind).await;
+        fill(&session, &queue, [7]).await;
+        let mut consumer = consume(&session, &queue).await;
+        for (round, attempt) in expected.into_iter().enumerate() {
+            let delivery = next(&mut consumer).await;
+            assert_eq!(
+                (number(&delivery), delivery.attempt(), delivery.queue()),
+                (7, attempt, &*queue)
+            );
+            if round == 1 {
+                delivery.requeue().await.unwrap();
+            }
+        }
+    }
+}
+
+async fn attempts_are_counted_through_dead_letters(site: Site) {
+    let session = site.session().await;
+    for kinds in [["classic", "classic"], ["quorum", "classic"], ["quorum", "quorum"]] {
+        let (queue, retry) = (unique_name("queues"), unique_name("queues"));
+        let to = |kind, next: &str| {
+            let arguments = of_type(kind).with("x-dead-letter-exchange", "").unwrap();
+            arguments.with("x-dead-letter-routing-key", next).unwrap()
+        };
+        session.declare_queue(&queue, to(kinds[0], &retry).view()).await.unwrap();
+        let delayed = to(kinds[1], &queue).with("x-message-ttl", 1).unwrap();
+        session.declare_queue(&retry, delayed.view()).await.unwrap();
+        fill(&session, &queue, [7]).await;
+        let mut consumer = consume(&session, &queue).await;
+        for attempt in 1..=4 {
+            let delivery = next(&mut consumer).await;
+            assert_eq!(delivery.attempt(), attempt, "{kinds:?}");
+            delivery.reject().await.unwrap();
+        }
+    }
+}
+
+async fn a_delivery_from_before_a_recovery_settles_nothing(site: Site) {
+    let session = site.session().await;
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, [1]).await;
+    let mut consumer = consume(&session, &queue).await;
+    let old = next(&mut consumer).await;
+    site.relay.cut();
+    let new = next(&mut consumer).await;
+    assert!(old.is_stale() && !new.is_stale() && new.attempt() == 2);
+    assert_eq!(old.view().delivery_tag, new.view().delivery_tag);
+    assert_eq!(old.ack().await.unwrap_err().kind(), ErrorKind::Stale);
+    assert_eq!((consumer.counters().delivered, consumer.counters().recoveries), (2, 1));
+    let closing = tokio::spawn(consumer.close());
+    drop(new);
+    closing.await.unwrap().unwrap();
+    await_ready(&session, &queue, 1).await;
+}
+
+async fn a_deleted_queue_is_declared_and_read_again(site: Site) {
+    let (session, outsider) = (site.session().await, site.outsider().await);
+    let (queue, key) = (new_queue(&session, "quorum").await, unique_name("key"));
+    session.bind(&queue, "amq.direct", &key).await.unwrap();
+    let mut consumer = consume(&session, &queue).await;
+    delete(&outsider, &queue).await;
+    until(|| consumer.try_next().is_none() && consumer.counters().recoveries == 1).await;
+    let publisher = outsider.publisher().open().await.unwrap();
+    publisher.send(Message::new("amq.direct", &key, "1")).await.unwrap();
+    publisher.close().await.unwrap();
+    assert_eq!(take(&mut consumer, 1).await, [1]);
+}
+
+async fn a_stream_resumes_behind_the_last_offset_that_was_yielded(site: Site) {
+    let session = site.session().await;
+    let stream = new_queue(&session, "stream").await;
+    fill(&session, &stream, 0..300).await;
+    let mut consumer =
+        session.consumer().stream(&stream, OffsetSpec::Offset(5)).open().await.unwrap();
+    for expected in 5..300 {
+        let delivery = next(&mut consumer).await;
+        assert_eq!(number(&delivery), expected);
+        if expected % 100 == 30 {
+            site.relay.cut();
+            until(|| delivery.is_stale()).await;
+        }
+    }
+    assert_eq!(consumer.counters().recoveries, 3);
+}
+
+async fn a_stream_that_was_added_as_a_queue_resumes_too(site: Site) {
+    let (session, outsider) = (site.session().await, site.outsider().await);
+    let stream = new_queue(&session, "stream").await;
+    let mut consumer = consume(&session, &stream).await;
+    fill(&outsider, &stream, 0..3).await;
+    assert_eq!(take(&mut consumer, 3).await, [0, 1, 2]);
+    site.relay.cut();
+    fill(&outsider, &stream, 3..6).await;
+    assert_eq!(take(&mut consumer, 3).await, [3, 4, 5]);
+}
+
+async fn a_copy_from_a_stream_does_not_make_its_queue_one(site: Site) {
+    let session = site.session().await;
+    let (queue, publisher) =
+        (new_queue(&session, "quorum").await, session.publisher().open().await.unwrap());
+    let copied = TableBuf::new().with("x-stream-offset", 17_i64).unwrap();
+    publisher.send(Message::new("", &queue, "1").headers(copied.view())).await.unwrap();
+    publisher.close().await.unwrap();
+    let mut consumer = consume(&session, &queue).await;
+    drop(next(&mut consumer).await);
+    let _held = next(&mut consumer).await;
+    site.relay.cut();
+    assert_eq!(take(&mut consumer, 1).await, [1]);
+}
+
+async fn closing_waits_for_what_is_in_hand_and_returns_what_is_unread(site: Site) {
+    let session = site.session().await;
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, 0..10).await;
+    let mut consumer = consume(&session, &queue).await;
+    let in_hand = next(&mut consumer).await;
+    await_ready(&session, &queue, 0).await;
+    let closing = tokio::spawn(consumer.close());
+    await_ready(&session, &queue, 9).await;
+    assert!(!closing.is_finished());
+    in_hand.ack().await.unwrap();
+    closing.await.unwrap().unwrap();
+    assert_eq!(take(&mut consume(&session, &queue).await, 9).await, Vec::from_iter(1..10));
+}
+
+async fn a_batch_settles_only_its_own_deliveries(site: Site) {
+    let session = site.session().await;
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, 0..12).await;
+    let (mut consumer, mut batch, mut held) =
+        (consume(&session, &queue).await, Batch::new(), Vec::new());
+    for index in 0..12 {
+        let delivery = next(&mut consumer).await;
+        if index == 5 {
+            held.push(delivery)
+        } else {
+            batch.push(delivery)
+        }
+        if index == 3 || index == 9 {
+            batch.ack().await.unwrap();
+        }
+    }
+    assert_eq!(batch.len(), 2);
+    let closing = tokio::spawn(consumer.close());
+    drop((batch, held));
+    closing.await.unwrap().unwrap();
+    await_ready(&session, &queue, 3).await;
+    assert_eq!(take(&mut consume(&session, &queue).await, 3).await, [5, 10, 11]);
+}
+
+async fn several_queues_are_read_through_a_small_buffer(site: Site) {
+    let seed = site.relay.amqp_uri().parse().unwrap();
+    let session = Session::builder().seed(seed).event_buffer(1024).connect().await.unwrap();
+    let (mut builder, mut queues) = (session.consumer().prefetch(1000), Vec::new());
+    for first in [0, 1000, 2000] {
+        queues.push(new_queue(&session, "classic").await);
+        fill(&session, &queues[queues.len() - 1], first..first + 1000).await;
+        builder = builder.queue(&queues[queues.len() - 1]);
+    }
+    let (mut deliveries, mut count) = (builder.open().await.unwrap().take(2500), 0);
+    while let Some(delivery) = deliveries.next().await.transpose().unwrap() {
+        assert_eq!(delivery.queue(), queues[number(&delivery) as usize / 1000]);
+        delivery.ack().await.unwrap();
+        count += 1;
+    }
+    assert_eq!(count, 2500);
+    deliveries.into_inner().close().await.unwrap();
+}
+
+async fn the_prefetch_has_a_default(site: Site) {
+    let session = site.session().await;
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, 0..150).await;
+    let consumer = consume(&session, &queue).await;
+    await_ready(&session, &queue, 50).await;
+    assert_eq!(consumer.inspect_queue(&queue).await.unwrap().view().consumer_count, 1);
+    drop(consumer);
+    await_ready(&session, &queue, 150).await;
+}
+
+async fn a_wrong_consumer_fails_to_open(site: Site) {
+    let session = site.session().await;
+    let missing = session.consumer().queue(unique_name("missing")).open().await.unwrap_err();
+    assert_eq!(missing.reply_code(), Some(ReplyCode::NOT_FOUND));
+    let queue = new_queue(&session, "classic").await;
+    for builder in [session.consumer(), session.consumer().queue(&queue).prefetch(0)] {
+        assert_eq!(builder.open().await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    let _first = session.consumer().queue(&queue).exclusive(true).open().await.unwrap();
+    let second = session.consumer().queue(&queue).open().await.unwrap_err();
+    assert_eq!(second.reply_code(), Some(ReplyCode::ACCESS_REFUSED));
+}
+
+/// 4.2 closes the channel, and 4.3 cancels the consumer.
+#[tokio::test]
+async fn a_consumer_timeout_makes_the_delivery_stale_and_the_consumer_goes_on() {
+    for version in [Version::V4_2, Version::V4_3] {
+        let broker = mock(version);
+        let session = Session::connect(&broker.amqp_uri()).await.unwrap();
+        let queue = new_queue(&session, "quorum").await;
+        fill(&session, &queue, [1]).await;
+        let mut consumer = consume(&session, &queue).await;
+        let slow = next(&mut consumer).await;
+        broker.advance(Duration::from_secs(31 * 60));
+        let again = next(&mut consumer).await;
+        assert_eq!(slow.ack().await.unwrap_err().kind(), ErrorKind::Stale);
+        again.ack().await.unwrap();
+        consumer.close().await.unwrap();
+        let left = broker.queue(&queue).unwrap();
+        assert_eq!((left.ready.len(), left.unacknowledged, left.consumers), (0, 0, 0));
+    }
+}
