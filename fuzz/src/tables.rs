@@ -40,7 +40,8 @@ fn check_conversions(table: Table<'_>) {
     }
     let (mut wide, mut narrow) = (Vec::new(), Vec::new());
     if let Ok(map) = Value::from(table).to_message_value(&mut wide) {
-        assert_eq!(table.check_for_stream(), Ok(()));
+        // Some `x-` headers have a meaning to the broker, and a type that goes with it.
+        assert!(table.check_for_stream().err().is_none_or(|e| e.path().starts_with("x-")));
         let back =
             Value::from_message_value(map, &mut narrow).unwrap().unwrap().as_table().unwrap();
         assert_eq!(back.as_bytes().len(), table.as_bytes().len());

@@ -38,6 +38,7 @@ pub use data::{from_map, to_annotations, to_map};
 pub use described::DescribedBuf;
 pub use fields::{Header, Properties};
 pub use owned::MessageBuf;
+pub(crate) use publishable::check_annotation;
 pub use publishable::{Publishable, Raw, Unconvertible};
 pub use section::{Section, SectionKind, Sections};
 pub use value::{Type, Value};

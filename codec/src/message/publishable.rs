@@ -165,7 +165,7 @@ fn check_section(kind: SectionKind, value: Value<'_>) -> Checked {
 }
 
 /// Checks a message annotation. The broker turns some into properties or routing keys.
-fn check_annotation(key: &[u8], value: Value<'_>) -> Checked {
+pub(crate) fn check_annotation(key: &[u8], value: Value<'_>) -> Checked {
     let is_short_text = value.as_bytes().is_some_and(|text| text.len() <= SHORT);
     match key {
         _ if value == Value::Null => Ok(()),

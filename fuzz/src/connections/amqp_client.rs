@@ -24,6 +24,8 @@ struct Client {
     requests: BTreeMap<Token, (u16, Method<'static>)>,
     /// The channels that have not ended, and in confirm mode the number of the last publish.
     channels: BTreeMap<u16, Option<u64>>,
+    /// How many closes have timed out. Their numbers may still be in use.
+    timeouts: usize,
     is_closed: bool,
     has_sent_close: bool,
 }
@@ -42,7 +44,9 @@ impl Client {
                 assert!(channel <= max && self.channels.insert(channel, None).is_none());
                 self.requests.insert(token, (channel, channel::Open::default().into()));
             }
-            Err(SendError::Exhausted { .. }) => assert_eq!(self.channels.len(), usize::from(max)),
+            Err(SendError::Exhausted { .. }) => {
+                assert!(self.channels.len() + self.timeouts >= usize::from(max));
+            }
             Err(_) => assert!(!self.connection.is_open()),
         }
     }
@@ -64,6 +68,7 @@ impl Subject for Client {
             connection: ClientConnection::new(options, Duration::ZERO).unwrap(),
             requests: BTreeMap::new(),
             channels: BTreeMap::new(),
+            timeouts: 0,
             is_closed: false,
             has_sent_close: false,
         }
@@ -150,7 +155,7 @@ impl Subject for Client {
         match event {
             ClientEvent::Delivery(delivery) => {
                 (check_message(&delivery), delivery.method()).hash(log);
-                assert!(self.channels.contains_key(&delivery.channel()));
+                assert!(self.channels.contains_key(&delivery.channel()) || self.timeouts > 0);
             }
             ClientEvent::Returned(message) => (check_message(&message), message.method()).hash(log),
             ClientEvent::Fetched { token, message, .. } => {
@@ -162,8 +167,12 @@ impl Subject for Client {
                 assert_eq!(frame.detach().view(), Frame::method(channel, reply));
                 self.settle(token, channel, Some(reply));
             }
+            ClientEvent::Oversized { message, token: Some(token), .. } => {
+                self.settle(token, message.channel(), Some(message.method()));
+            }
             ClientEvent::Unanswered { token, channel, .. } => self.settle(token, channel, None),
-            ClientEvent::ChannelClosed { channel, .. } => {
+            ClientEvent::ChannelClosed { channel, timed_out, .. } => {
+                self.timeouts += usize::from(timed_out);
                 assert!(self.channels.remove(&channel).is_some());
                 assert!(self.requests.values().all(|(sent_on, _)| *sent_on != channel));
             }

@@ -1,7 +1,10 @@
 //! Finding the values that would cost a client its connection.
 
+use alloc::vec::Vec;
+
 use crate::ValueError;
 use crate::amqp::{Table, Value};
+use crate::message::{Message, check_annotation};
 use crate::wire::read::{Depth, apart};
 
 /// The broker does not scan a longer string to see whether it is text.
@@ -27,8 +30,16 @@ impl Table<'_> {
     }
 
     /// Like [`check_for_broker`](Self::check_for_broker), for the headers of a message that may be
-    /// routed to a stream queue. There a [`Value::Decimal`] closes the connection too, and so does
-    /// an `x-stream-filter-value` other than a UTF-8 string of up to 4096 bytes with no NUL.
+    /// routed to a stream queue. These close the publisher's connection too:
+    ///
+    /// - a [`Value::Decimal`];
+    /// - an `x-stream-filter-value` other than a UTF-8 string of up to 4096 bytes with no NUL;
+    /// - a string in `x-amqp-1.0-properties`, `x-amqp-1.0-app-properties` or
+    ///   `x-amqp-1.0-message-annotations` that is not an encoded AMQP 1.0 section.
+    ///
+    /// The broker reads `x-basic-type`, `x-basic-expiration` and `x-basic-priority` back as
+    /// properties. One of the wrong type is stored, and closes the connection of every consumer that
+    /// reaches it.
     ///
     /// ```
     /// use harewire_codec::amqp::{Decimal, TableBuf};
@@ -42,11 +53,7 @@ impl Table<'_> {
         let depth = Depth::DEFAULT.deeper()?;
         apart(self.iter()).try_for_each(|entry| {
             let (key, value) = entry?;
-            // The broker takes only what it has converted to text (spec/amqp.md, "Stream queues").
-            if key == "x-stream-filter-value" && !matches!(value, Value::String(s) if is_text(s)) {
-                let reason = "a filter value must be UTF-8 text of up to 4096 bytes with no NUL";
-                return Err(ValueError::new(reason).under(key));
-            }
+            check_reserved(key, value).map_err(|error| error.under(key))?;
             // The broker keeps a container only as an annotation, and drops the others unread
             // (spec/message.md, "Mapping to AMQP 0-9-1").
             let is_annotation = key.starts_with(b"x-") || key == "CC";
@@ -54,6 +61,29 @@ impl Table<'_> {
             let decimals = if is_dropped { Decimals::Taken } else { Decimals::Refused };
             check(value, decimals, depth).map_err(|error| error.under(key))
         })
+    }
+}
+
+/// Checks a header that has a meaning to a stream queue (spec/amqp.md, "Stream queues").
+fn check_reserved(key: &[u8], value: Value<'_>) -> Result<(), ValueError> {
+    match (key, value) {
+        (b"x-stream-filter-value", Value::String(text)) if is_text(text) => Ok(()),
+        (b"x-stream-filter-value", _) => Err(ValueError::new(
+            "a filter value must be UTF-8 text of up to 4096 bytes with no NUL",
+        )),
+        (
+            b"x-amqp-1.0-properties"
+            | b"x-amqp-1.0-app-properties"
+            | b"x-amqp-1.0-message-annotations",
+            Value::String(section),
+        ) => match Message::from_bytes(section).sections().next() {
+            Some(Ok(_)) => Ok(()),
+            _ => Err(ValueError::new("the broker reads this header as an AMQP 1.0 section")),
+        },
+        (b"x-basic-type" | b"x-basic-expiration" | b"x-basic-priority", _) => {
+            check_annotation(key, value.to_message_value(&mut Vec::new())?).map_err(ValueError::new)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -45,6 +45,25 @@ fn suspects() -> Vec<(TableBuf, Option<&'static str>, Option<&'static str>)> {
         (one(FILTER, b"a"), None, Some(FILTER)),
         (one(FILTER, 7), None, Some(FILTER)),
         (one(FILTER, Value::Null), None, Some(FILTER)),
+        (one("x-amqp-1.0-properties", "text"), None, Some("x-amqp-1.0-properties")),
+        (one("x-amqp-1.0-app-properties", "text"), None, Some("x-amqp-1.0-app-properties")),
+        (one("x-amqp-1.0-properties", Value::String(b"\0\x53\x73\x45".into())), None, None),
+        (one("x-amqp-1.0-properties", 1), None, None),
+        (
+            one("x-amqp-1.0-message-annotations", "text"),
+            None,
+            Some("x-amqp-1.0-message-annotations"),
+        ),
+        (one("x-basic-type", "order"), None, None),
+        (one("x-basic-type", 1), None, Some("x-basic-type")),
+        (one("x-basic-type", &"t".repeat(256)), None, Some("x-basic-type")),
+        (one("x-basic-expiration", 1), None, Some("x-basic-expiration")),
+        (one("x-basic-priority", 1), None, None),
+        (one("x-basic-priority", "high"), None, Some("x-basic-priority")),
+        (one("x-basic-delivery-mode", "2"), None, None),
+        (one("x-cc", 1), None, None),
+        (one("x-exchange", 1), None, None),
+        (one("x-routing-key", 1), None, None),
     ]
 }
 
@@ -124,6 +143,19 @@ impl Queue {
             other => panic!("{other:?} for {headers:?}"),
         }
     }
+
+    /// Consumes a stream queue on a new connection, and returns the code if that closes it.
+    fn read_first(&self) -> Result<(), ReplyCode> {
+        let (mut peer, arguments) = (AmqpPeer::shared(), one(OffsetSpec::KEY, "first"));
+        peer.expect(1, basic::Qos { prefetch_count: 1, ..Default::default() });
+        let (queue, arguments) = (self.0.as_str().into(), arguments.view());
+        peer.send(1, basic::Consume { queue, arguments, nowait: true, ..Default::default() });
+        match method_of(&peer.receive()) {
+            Method::BasicDeliver(_) => Ok(()),
+            Method::ConnectionClose(close) => Err(close.reply_code),
+            other => panic!("{other:?}"),
+        }
+    }
 }
 
 impl Drop for Queue {
@@ -136,12 +168,13 @@ impl Drop for Queue {
 #[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_follows_the_checks() {
-    let (classic, stream) = (Queue::declare("classic"), Queue::declare("stream"));
+    let classic = Queue::declare("classic");
     for (headers, anywhere, in_stream) in suspects() {
-        for (queue, fault) in [(&classic, anywhere), (&stream, in_stream)] {
-            let expected = fault.map_or(Ok(()), |_| Err(ReplyCode::INTERNAL_ERROR));
-            assert_eq!(queue.publish(&headers), expected, "{headers:?}");
-        }
+        let expected = |fault: Option<_>| fault.map_or(Ok(()), |_| Err(ReplyCode::INTERNAL_ERROR));
+        assert_eq!(classic.publish(&headers), expected(anywhere), "{headers:?}");
+        let stream = Queue::declare("stream");
+        let outcome = stream.publish(&headers).and_then(|()| stream.read_first());
+        assert_eq!(outcome, expected(in_stream), "{headers:?}");
     }
 }
 

@@ -36,6 +36,23 @@ fn an_amqp_server_forgets_its_closed_channels() {
 }
 
 #[test]
+fn an_amqp_client_forgets_its_closed_channels() {
+    let (mut client, _) = amqp::opened();
+    for _ in 0..2100 {
+        let (number, _) = client.open_channel().unwrap();
+        client.close_channel(number, &Default::default()).unwrap();
+        let (opened, closed) = (channel::OpenOk::default(), channel::CloseOk {});
+        assert_eq!(
+            client.feed(&[method(number, opened), method(number, closed)].concat()).len(),
+            3
+        );
+        client.written();
+    }
+    let (now, at_start) = (held(client), held(amqp::opened().0));
+    assert!(now <= at_start + 2000, "{now} bytes, against {at_start}");
+}
+
+#[test]
 fn the_highest_channel_number_costs_an_amqp_server_little() {
     let (_, mut server) = amqp::opened();
     assert_eq!(server.feed(&method(u16::MAX, channel::Open::default())), ["65535 opened"]);

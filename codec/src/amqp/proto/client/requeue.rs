@@ -28,7 +28,9 @@ impl Covered {
     }
 
     /// Covers all that the broker has sent, which includes deliveries that have yet to arrive. They
-    /// end at the answer to a request that is sent with or behind the method.
+    /// end at the answer to a request that is sent with or behind the method. One that
+    /// the broker sends between the two also counts as covered: it returns to its queue when the
+    /// channel ends, whereas a wrong nack would end the channel.
     pub(super) fn extend_to_fence(&mut self) {
         self.through = u64::MAX;
         self.fences = self.fences.saturating_add(1);

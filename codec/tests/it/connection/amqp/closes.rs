@@ -262,3 +262,15 @@ fn rabbitmq_takes_a_reason_that_was_cut() {
     live.end.close(&reason).unwrap();
     assert_eq!(live.until("closed"), ["0 reply connection.close-ok", "closed"]);
 }
+
+#[test]
+fn a_channels_close_times_out_and_its_number_rests_until_the_broker_answers() {
+    let (mut client, _) = opened();
+    client.close_channel(1, &Default::default()).unwrap();
+    client.written();
+    assert_eq!([client.wait(0), client.wait(29)].concat(), NOTHING);
+    assert_eq!(client.wait(1), ["1 unanswered", "1 closed 504"]);
+    assert!(client.is_open() && client.call(1, channel::Open::default()).is_err());
+    assert_eq!(client.feed(&method(1, channel::CloseOk {})), NOTHING);
+    client.call(1, channel::Open::default()).unwrap();
+}

@@ -282,3 +282,38 @@ fn memory_stays_within_twice_the_limit_and_is_given_back_at_the_end() {
         test(server, |channel| method(channel, basic::Publish::default()), &pieces);
     });
 }
+
+#[test]
+fn whole_messages_that_come_with_the_end_of_the_socket_are_events() {
+    let (mut client, mut server) = opened();
+    server.handle_eof();
+    let seen = server.feed(&message(1, basic::Publish::default(), b"x").concat().repeat(5));
+    assert_eq!(seen, [["1 publish 1"; 5].as_slice(), &["error: Dropped"]].concat());
+    client.handle_eof();
+    let seen = client.feed(&message(1, basic::Deliver::default(), b"x").concat().repeat(5));
+    assert_eq!(seen, [["1 delivery 1"; 5].as_slice(), &["error: Dropped"]].concat());
+}
+
+#[test]
+fn a_kept_message_is_relayed_under_another_frame_maximum_without_a_copy() {
+    let (mut upstream, mut server) = opened();
+    server
+        .send_message(1, basic::Deliver::default(), Properties::EMPTY, &pattern(0, 16 << 20))
+        .unwrap();
+    let wire = Bytes::from(server.written());
+    let delivery = only_delivery(&mut upstream, &wire).keep(&wire);
+
+    let narrow = client(|o| o.handshake.frame_max = 100_000);
+    let (mut client, mut server) = join_with_channels(narrow, super::server(|_| ()));
+    let bytes = allocated(|| {
+        client.publish(2, Default::default(), delivery.properties(), &delivery).unwrap();
+    });
+    assert!(bytes < 100_000, "{bytes} bytes");
+    let mut relayed = Vec::new();
+    let note = |_: &mut _, event: ServerEvent<'_>| match event {
+        ServerEvent::Publish { message, .. } => relayed.push(message.detach()),
+        other => panic!("{other:?}"),
+    };
+    server.handle(&client.written(), note).unwrap();
+    assert!(relayed[0].channel() == 2 && relayed[0].body() == delivery.body());
+}

@@ -2,10 +2,13 @@
 
 mod calls;
 mod closes;
+mod confirms;
+mod consumers;
 mod deferred;
 mod generated;
 mod login;
 mod messages;
+mod model;
 mod output;
 mod proxy;
 mod replay;
