@@ -13,7 +13,7 @@ use crate::{Credentials, amqp, stream};
 type Result<T> = core::result::Result<T, UriError>;
 
 /// One of the two protocols.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
     /// AMQP 0-9-1.
     Amqp,

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
+use harewire_codec::Protocol;
 use tokio::io::DuplexStream;
 
 use crate::builder::BrokerBuilder;
 use crate::clock;
-use crate::connection::{Phase, Protocol};
+use crate::connection::Phase;
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
 use crate::server::Server;
@@ -190,7 +191,7 @@ impl Broker {
 
 /// Faults.
 impl Broker {
-    /// Closes a connection's socket without a word, as a network fault would. When this returns,
+    /// Closes a connection's socket without notice, as a network fault would. When this returns,
     /// its unacknowledged messages are back in their queues. Returns `false` if it was not open.
     pub fn drop_connection(&self, id: ConnectionId) -> bool {
         let mut state = self.shared.lock();

@@ -4,9 +4,10 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::SystemTime;
 
+use harewire_codec::Protocol;
+
 use crate::broker::Broker;
 use crate::clock::Clock;
-use crate::connection::Protocol;
 use crate::engine::Shared;
 use crate::options::Options;
 use crate::server::{Server, listen};

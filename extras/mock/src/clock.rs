@@ -16,6 +16,7 @@ pub(crate) fn system_time(time: Millis) -> SystemTime {
 /// The end of the year 9999, where the clock stops so that every platform can represent it.
 const LATEST: Duration = Duration::from_secs(253_402_300_799);
 
+#[derive(Default)]
 pub(crate) struct Clock {
     base: Duration,
     /// When the clock showed `base`, unless it stands still.

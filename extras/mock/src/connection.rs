@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use harewire_codec::amqp::{self, ContentMethod, Method};
-use harewire_codec::{SendBuffer, SendError, stream};
+use harewire_codec::{Protocol, SendBuffer, SendError, stream};
 use tokio::sync::Notify;
 
 use crate::amqp::Publish;
@@ -17,16 +17,6 @@ const DELIVERY_BACKLOG: usize = 1 << 20;
 /// A client that has left this much unread is not read from. It is room for the confirms of a
 /// million publishes, so that a client may send those before it reads.
 const REPLY_BACKLOG: usize = 32 << 20;
-
-/// What a connection speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Protocol {
-    /// AMQP 0-9-1.
-    Amqp,
-    /// The RabbitMQ Stream protocol.
-    Stream,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -110,7 +100,7 @@ impl Connection {
             && (!is_open || self.blocked_publish.is_none() && self.output().len() < REPLY_BACKLOG)
     }
 
-    /// Does what is due, such as a heartbeat, and gives the time of the next such thing.
+    /// Does what is due, such as a heartbeat, and returns the time of the next such thing.
     pub(crate) fn keep_time(&mut self, now: Duration) -> Option<Duration> {
         let is_reading = self.blocked_publish.is_none();
         match &mut self.codec {
@@ -134,7 +124,7 @@ impl Connection {
         }
     }
 
-    /// Exchanges the output for an empty buffer. Says whether deliveries had been held back.
+    /// Exchanges the output for an empty buffer. Returns whether deliveries had been held back.
     pub(crate) fn swap_output(&mut self, empty: &mut SendBuffer) -> bool {
         std::mem::swap(self.output(), empty);
         empty.len() >= DELIVERY_BACKLOG
@@ -152,7 +142,7 @@ impl Connection {
         self.on_amqp(|codec| codec.send_message(channel, method, properties.view(), body));
     }
 
-    /// Gives the correlation id of a request.
+    /// Returns the correlation id of a request.
     pub(crate) fn send_request<'a>(
         &mut self,
         command: impl Into<stream::Frame<'a>>,

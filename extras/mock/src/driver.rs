@@ -7,14 +7,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use harewire_codec::Protocol;
 use harewire_codec::{ReceiveBuffer, SendBuffer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
-use crate::connection::{Phase, Protocol};
+use crate::connection::Phase;
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
-use crate::session::PATIENCE;
+use crate::session::CLIENT_TIMEOUT;
 use crate::state::State;
 use crate::stopwatch::Stopwatch;
 
@@ -154,7 +155,7 @@ impl Driver {
             phase,
             read: connection.takes_input() && !has_work,
             has_work,
-            timeout: if phase == Phase::Ending { PATIENCE } else { timeout },
+            timeout: if phase == Phase::Ending { CLIENT_TIMEOUT } else { timeout },
         }
     }
 }

@@ -6,7 +6,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::connection::{Phase, Protocol};
+use harewire_codec::Protocol;
+
+use crate::connection::Phase;
 use crate::ids::{ChannelId, ConnectionId, Endpoint, QueueId};
 use crate::state::{State, Task, Timer};
 use crate::store::Storage;
@@ -62,7 +64,7 @@ impl State {
     fn serve(&mut self, id: QueueId) {
         let now = self.now;
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        if queue.lease_end().is_some_and(|end| end <= now) {
+        if queue.expiry().is_some_and(|end| end <= now) {
             return self.delete_queue(id);
         }
         if let Storage::Stream(log) = &mut queue.storage {
@@ -75,12 +77,12 @@ impl State {
             return self.set_timer(Timer::Queue(id), due);
         }
         self.prepare_head(id);
-        while self.deliver_next(id) {}
+        while self.deliver_head(id, false) {}
         self.drop_head(id);
         let retry = self.forward_letters(id);
         let queue = self.queue_mut(id);
         queue.review_gate();
-        let due = [queue.head_expiry(), queue.lease_end(), retry].into_iter().flatten().min();
+        let due = [queue.head_expiry(), queue.expiry(), retry].into_iter().flatten().min();
         self.set_timer(Timer::Queue(id), due);
     }
 

@@ -59,8 +59,7 @@ mod version;
 
 pub use broker::Broker;
 pub use builder::BrokerBuilder;
-pub use connection::Protocol;
-pub use harewire_codec as codec;
+pub use harewire_codec::{self as codec, Protocol};
 pub use ids::ConnectionId;
 pub use snapshot::{
     Binding, ConnectionSnapshot, Destination, ExchangeSnapshot, Message, Publish, PublishLog,

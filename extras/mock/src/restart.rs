@@ -1,8 +1,9 @@
 //! An orderly restart of the node.
 
+use harewire_codec::Protocol;
 use harewire_codec::amqp::ReplyCode;
 
-use crate::connection::{Phase, Protocol};
+use crate::connection::Phase;
 use crate::fault::Fault;
 use crate::state::State;
 use crate::store::{QueueType, Storage};

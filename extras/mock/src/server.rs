@@ -6,12 +6,12 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use harewire_codec::Protocol;
 use tokio::io::DuplexStream;
 use tokio::runtime::{self, Handle, Runtime};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::connection::Protocol;
 use crate::driver::Driver;
 use crate::engine::Shared;
 
@@ -44,7 +44,7 @@ impl Server {
         Ok(Self { runtime, thread: Some((stop, thread)) })
     }
 
-    /// Gives the client's end of a new in-memory connection.
+    /// Returns the client's end of a new in-memory connection.
     pub(crate) fn connect(&self, shared: &Shared, protocol: Protocol) -> DuplexStream {
         let (client, server) = tokio::io::duplex(PIPE_SIZE);
         self.runtime

@@ -22,6 +22,7 @@ use crate::ids::{ChannelId, ConnectionId, ConsumerId, Endpoint, GroupId, QueueId
 use crate::options::Options;
 use crate::store::{Backlog, Exchanges, Log, Message, Queue, Storage};
 
+#[derive(Default)]
 pub(crate) struct State {
     pub(crate) options: Options,
     pub(crate) stream_port: u16,
@@ -79,35 +80,8 @@ pub(crate) enum Timer {
 
 impl State {
     pub(crate) fn new(options: Options, clock: Clock, stream_port: u16) -> Self {
-        Self {
-            options,
-            stream_port,
-            now: clock.now(),
-            clock,
-            last_id: 0,
-            last_position: 0,
-            salt: RandomState::new().hash_one(()) as u32,
-            exchanges: Exchanges::new(),
-            queues: BTreeMap::new(),
-            queue_ids: BTreeMap::new(),
-            dirty: BTreeSet::new(),
-            tasks: VecDeque::new(),
-            dead_letters: VecDeque::new(),
-            timers: BTreeSet::new(),
-            timers_changed: Arc::default(),
-            connections: BTreeMap::new(),
-            channels: BTreeMap::new(),
-            unconfirmed: BTreeMap::new(),
-            consumers: BTreeMap::new(),
-            reply_addresses: BTreeMap::new(),
-            publishers: BTreeMap::new(),
-            subscriptions: BTreeMap::new(),
-            groups: BTreeMap::new(),
-            history: History::default(),
-            is_restarting: false,
-            publishers_blocked: false,
-            nacks_due: 0,
-        }
+        let salt = RandomState::new().hash_one(()) as u32;
+        Self { options, stream_port, now: clock.now(), clock, salt, ..Self::default() }
     }
 
     pub(crate) fn next_id(&mut self) -> u64 {

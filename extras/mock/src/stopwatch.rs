@@ -22,7 +22,7 @@ impl Stopwatch {
         self.shown
     }
 
-    /// Gives the time that is left until `deadline`.
+    /// Returns the time that is left until `deadline`.
     pub(crate) fn stop_at(&mut self, deadline: Option<Duration>) -> Duration {
         self.deadline = deadline;
         deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.shown))

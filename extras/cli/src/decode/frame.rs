@@ -1,5 +1,6 @@
 //! A frame of either protocol.
 
+pub(super) use harewire_codec::Protocol;
 use harewire_codec::stream::{ChunkType, Entry, Scratch, Side};
 use harewire_codec::{DecodeError, Limits, amqp, stream};
 use serde::Serialize;
@@ -7,19 +8,10 @@ use serde::Serialize;
 /// What stands in for a secret.
 pub(super) const REDACTED: &[u8] = b"<redacted>";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Protocol {
-    Amqp,
-    Stream,
-}
-
-impl Protocol {
-    pub(super) fn title(self) -> &'static str {
-        match self {
-            Self::Amqp => "AMQP 0-9-1",
-            Self::Stream => "RabbitMQ Stream",
-        }
+pub(super) fn title(protocol: Protocol) -> &'static str {
+    match protocol {
+        Protocol::Amqp => "AMQP 0-9-1",
+        Protocol::Stream => "RabbitMQ Stream",
     }
 }
 
@@ -38,7 +30,7 @@ pub(super) enum Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    /// Decodes the frame at the start of `input` and checks it to the bottom.
+    /// Decodes the frame at the start of `input` and validates it completely.
     pub(super) fn decode(
         input: &'a [u8],
         protocol: Protocol,
@@ -118,13 +110,6 @@ impl<'a> Frame<'a> {
     pub(super) fn messages(&self) -> u64 {
         match self {
             Self::Amqp(amqp::Frame::Method { method, .. }) => method.has_content().into(),
-            Self::Amqp(_) => 0,
-            Self::Stream(_) => self.records(),
-        }
-    }
-
-    fn records(&self) -> u64 {
-        match self {
             Self::Stream(stream::Frame::Publish(publish)) => {
                 publish.entries().flatten().map(|entry| u64::from(entry.entry.num_records())).sum()
             }

@@ -5,7 +5,7 @@ use harewire_codec::stream::Side;
 
 use super::hex::number::Radix;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Hints {
     pub(super) content: Option<Content>,
     pub(super) from: Option<Side>,

@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{ValueEnum, ValueHint};
+use clap::ValueHint;
 use harewire_codec::stream::Side;
 
 pub(crate) use self::capture::Live;
-pub(crate) use self::frame::Protocol;
 use self::hex::number::Radix;
 use self::hints::{Content, Hints};
 use self::input::Input;
@@ -52,8 +51,8 @@ The exit status is 1 if a frame is broken or bytes are missing, and 2 for a wron
 /// Show the frames in a packet capture, a hex dump or the raw bytes of a connection
 ///
 /// The input is pcap or pcapng, or one direction of a connection as raw bytes or hex, or one
-/// AMQP 1.0 message. Its form, protocol and side are detected. Every frame is checked to the
-/// bottom, CRCs and compressed batches included.
+/// AMQP 1.0 message. Its form, protocol and side are detected. Every frame is validated
+/// completely, including CRCs and compressed batches.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -66,27 +65,15 @@ pub(crate) struct Args {
     protocol: Option<Content>,
 
     /// Read the input as sent by this side. In a capture, show only its frames
-    #[arg(long, value_enum, value_name = "SIDE")]
-    from: Option<Sender>,
+    #[arg(long, value_name = "SIDE", value_parser = ["client", "server"])]
+    from: Option<String>,
 
     /// Read a list of bytes such as [0, 83, 119, 64] in this way, where its digits allow both
-    #[arg(long, value_enum)]
-    radix: Option<Digits>,
+    #[arg(long, value_parser = ["decimal", "hex"])]
+    radix: Option<String>,
 
     #[command(flatten)]
     output: Options,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Sender {
-    Client,
-    Server,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Digits {
-    Decimal,
-    Hex,
 }
 
 impl Args {
@@ -117,14 +104,10 @@ impl Args {
     }
 
     fn pump(&self, source: impl Read, name: &str, output: &mut Output) -> anyhow::Result<()> {
-        let from = self.from.map(|from| match from {
-            Sender::Client => Side::Client,
-            Sender::Server => Side::Server,
-        });
-        let radix = self.radix.map(|digits| match digits {
-            Digits::Decimal => Radix::Decimal,
-            Digits::Hex => Radix::Hex,
-        });
+        let from =
+            self.from.as_ref().map(|it| if it == "client" { Side::Client } else { Side::Server });
+        let radix =
+            self.radix.as_ref().map(|it| if it == "hex" { Radix::Hex } else { Radix::Decimal });
         let mut input = Input::new(Hints { content: self.protocol, from, radix });
         // No capture or frame starts like a byte-order mark, but a record may hold any bytes.
         let mut source = input::utf8(source, self.protocol != Some(Content::Message));

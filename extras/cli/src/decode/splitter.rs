@@ -71,7 +71,7 @@ impl Splitter {
         len.filter(|&len| len > pending.len()).map_or(usize::MAX, |len| len - pending.len())
     }
 
-    /// Emits the whole frames that start `bytes`. Gives their length, and the fault that ends them.
+    /// Emits the whole frames that start `bytes`. Returns their length, and the fault that ends them.
     fn split(
         &mut self,
         bytes: &[u8],

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use harewire_codec::Protocol;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::spawn_local;
 
@@ -14,7 +15,6 @@ use super::rewrite::{Mention, Rewriter};
 use super::shared::Shared;
 use super::socket::Socket;
 use super::upstream::{Address, End};
-use crate::decode::Protocol;
 
 /// Room for every client of a large application to reconnect at once.
 const BACKLOG: u32 = 4096;
@@ -24,7 +24,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 /// For TLS that fails between its handshake and the broker's first word.
 const CURE: &str = "check the client certificate";
 
-/// Listens for the clients of an advertised `node`, or else of UPSTREAM. Gives the address.
+/// Listens for the clients of an advertised `node`, or else of UPSTREAM. Returns the address.
 pub(super) fn spawn(
     shared: &Rc<Shared>,
     address: SocketAddr,

@@ -106,7 +106,7 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let address = listener::spawn(shared, address, None)
         .with_context(|| format!("cannot listen on {address}"))?;
-    let scheme = shared.upstream.plain_scheme();
+    let scheme = shared.upstream.protocol.scheme(false);
     shared.live().note(format_args!("listening on {scheme}://{address}"));
     if let Some(warning) = exposure(address) {
         shared.live().warn(warning);

@@ -14,8 +14,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::socket::Socket;
 
 /// How long a client has for its login and for reading the refusal. It is RabbitMQ's time.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The time as the connections see it. It stands still, since [`PATIENCE`] is the only deadline.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// The time as the connections see it. It stands still, since [`TIMEOUT`] is the only deadline.
 const NOW: Duration = Duration::ZERO;
 /// Whichever a client wants, as none is checked.
 const MECHANISMS: [&str; 4] = ["PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS"];
@@ -26,7 +26,7 @@ const LOGIN_FRAME_SIZE: usize = 128 * 1024;
 pub(super) async fn refuse(client: Socket, input: Vec<u8>, cause: &str) {
     let text = format!("harewire proxy: {cause}");
     // The user has been told the cause, and a client that fails to listen adds nothing to it.
-    tokio::time::timeout(PATIENCE, converse(client, input, &text)).await.ok();
+    tokio::time::timeout(TIMEOUT, converse(client, input, &text)).await.ok();
 }
 
 async fn converse(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow::Result<()> {

@@ -43,14 +43,14 @@ enum Kind {
 }
 
 impl Rewriter {
-    /// `relocate` gives the address that replaces a node's, or `None` to leave it.
+    /// `relocate` returns the address that replaces a node's, or `None` to leave it.
     pub(super) fn new(
         relocate: impl FnMut(&Address, Mention) -> Option<SocketAddr> + 'static,
     ) -> Self {
         Self { relocate: Box::new(relocate), passing: 0, held: Vec::new() }
     }
 
-    /// Takes the server's next bytes, and gives the client's.
+    /// Takes the server's next bytes, and returns the client's.
     pub(super) fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut out = Vec::new();
         // The bytes from `copied` to `at` pass, and are not in `out` yet.
@@ -81,7 +81,7 @@ impl Rewriter {
         self.held
     }
 
-    /// Holds as many of `bytes` as it takes to decide the next thing, and gives their number.
+    /// Holds as many of `bytes` as it takes to decide the next thing, and returns their number.
     fn hold(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> usize {
         let wanted = if let Kind::Addresses(len) = kind(&self.held) { len } else { START };
         let taken = bytes.len().min(wanted - self.held.len());

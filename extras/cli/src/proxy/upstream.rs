@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use harewire_client::{ErrorKind, TlsOptions, amqp, stream};
+use harewire_codec::Protocol;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
 use super::socket::Socket;
-use crate::decode::Protocol;
 use crate::report::WrongOption;
 
 /// Clients commonly give up after ten seconds or more, and should have their refusal before that.
@@ -67,14 +67,6 @@ impl Upstream {
     fn of<H>(protocol: Protocol, options: harewire_client::Options<H>) -> Self {
         let address = Address { host: options.host, port: options.port };
         Self { protocol, address, tls: options.tls, timeout: options.connect_timeout }
-    }
-
-    /// The scheme with which clients reach the proxy.
-    pub(super) fn plain_scheme(&self) -> &'static str {
-        match self.protocol {
-            Protocol::Amqp => "amqp",
-            Protocol::Stream => "rabbitmq-stream",
-        }
     }
 
     /// Fails now if the TLS files are unusable, and not only once a client has come.

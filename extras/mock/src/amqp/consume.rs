@@ -16,7 +16,7 @@ use crate::store::{QueueType, Rank, Storage};
 const QUORUM_PREFETCH: u16 = 2000;
 
 impl State {
-    /// Starts a consumer and gives its tag.
+    /// Starts a consumer and returns its tag.
     pub(super) fn consume(
         &mut self,
         id: ChannelId,

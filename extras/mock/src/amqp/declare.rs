@@ -106,7 +106,7 @@ impl State {
         Ok(())
     }
 
-    /// Gives the queue's name and its numbers of messages and consumers.
+    /// Returns the queue's name and its numbers of messages and consumers.
     pub(super) fn declare_queue(
         &mut self,
         id: ChannelId,

@@ -87,7 +87,7 @@ impl State {
         Message::new(publish, fields, content.body().into_owned().into())
     }
 
-    /// Hands a message to its queues or returns it, and says whether none refused it.
+    /// Hands a message to its queues or returns it, and returns whether none refused it.
     pub(super) fn distribute(
         &mut self,
         id: ChannelId,
@@ -125,7 +125,7 @@ impl State {
         self.history.push(Entry { message, queues });
     }
 
-    /// Delivers a message whose key is an address for direct replies, and says whether it was.
+    /// Delivers a message whose key is an address for direct replies, and returns whether it was.
     fn deliver_reply(&mut self, message: &Message) -> bool {
         let Some(&id) = self.reply_addresses.get(&message.routing_key) else { return false };
         let channel = self.channel(id);

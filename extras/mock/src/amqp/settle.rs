@@ -18,7 +18,7 @@ impl State {
                 qos.prefetch_size
             )));
         }
-        // Where a global prefetch is denied, RabbitMQ takes it for the other kind without a word.
+        // Where a global prefetch is denied, RabbitMQ takes it for the other kind without notice.
         let is_global = qos.global && !self.options.denies_deprecated();
         let channel = self.channel(id);
         if !is_global {

@@ -50,7 +50,7 @@ impl State {
         Some(&mut self.queues.get_mut(&id)?.quorum.as_mut()?.outbox)
     }
 
-    /// Offers the letters that a quorum queue keeps to their targets, and says when to try again.
+    /// Offers the letters that a quorum queue keeps to their targets, and returns when to try again.
     pub(crate) fn forward_letters(&mut self, id: QueueId) -> Option<Millis> {
         let now = self.now;
         let outbox = self.outbox(id)?;
@@ -75,7 +75,7 @@ impl State {
         self.outbox(id)?.retry_at
     }
 
-    /// Says whether the letter has arrived somewhere, and everywhere that it should.
+    /// Returns whether the letter has arrived somewhere, and everywhere that it should.
     fn forward(&mut self, letter: &mut Letter) -> bool {
         let mut is_refused = false;
         for target in self.targets(&letter.message) {

@@ -9,13 +9,9 @@ use crate::state::{State, Timer};
 use crate::store::{Item, Message, QueueType};
 
 impl State {
-    /// Delivers the head of a classic or quorum queue, if a consumer has room, and says so.
-    pub(crate) fn deliver_next(&mut self, id: QueueId) -> bool {
-        self.deliver_head(id, false)
-    }
-
-    /// `is_direct` means that the message has only just arrived in an empty queue.
-    pub(super) fn deliver_head(&mut self, id: QueueId, is_direct: bool) -> bool {
+    /// Delivers the head of a classic or quorum queue if a consumer has room, and returns whether it
+    /// did. `is_direct` means that the message has only just arrived in an empty queue.
+    pub(crate) fn deliver_head(&mut self, id: QueueId, is_direct: bool) -> bool {
         if self.queues[&id].message_count() == 0 {
             return false;
         }

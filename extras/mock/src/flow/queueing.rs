@@ -30,7 +30,7 @@ impl State {
         queue.quorum.as_ref().is_some_and(|quorum| quorum.gate.admits(ticket))
     }
 
-    /// Offers a message to a queue, and says whether the queue took it.
+    /// Offers a message to a queue, and returns whether the queue took it.
     pub(crate) fn enqueue(&mut self, id: QueueId, message: &Arc<Message>) -> Result<bool, Fault> {
         let now = self.now;
         let Some(queue) = self.queues.get_mut(&id) else { return Ok(false) };

@@ -79,14 +79,14 @@ impl State {
         self.dirty.insert(queue);
     }
 
-    /// Gives the room in a channel's prefetch to the queues that wait for it, a message at a time.
+    /// Returns the room in a channel's prefetch to the queues that wait for it, a message at a time.
     pub(crate) fn share_global_prefetch(&mut self, id: ChannelId) {
         while let Some(channel) = self.channels.get_mut(&id)
             && let Some((queue, rank)) = channel.global_prefetch.next_waiting()
         {
             self.wake(rank.id);
             self.prepare_head(queue);
-            if self.deliver_next(queue) && self.queues[&queue].message_count() > 0 {
+            if self.deliver_head(queue, false) && self.queues[&queue].message_count() > 0 {
                 let rank = self.consumers[&rank.id].rank;
                 self.channel(id).global_prefetch.wait(queue, rank);
             }

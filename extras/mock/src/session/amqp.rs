@@ -6,7 +6,7 @@ use harewire_codec::amqp::{
     Method, ReplyCode, ServerConnection, ServerEvent, ServerOptions, TableBuf, basic, connection,
 };
 
-use super::PATIENCE;
+use super::CLIENT_TIMEOUT;
 use crate::amqp::Publish;
 use crate::clients::Channel;
 use crate::connection::{BlockedPublish, Phase};
@@ -24,7 +24,7 @@ pub(super) fn server(version: Version) -> ServerConnection {
     options.server_properties = TableBuf::from_pairs(properties).expect("short names fit a table");
     options.mechanisms = MECHANISMS.map(Into::into).into();
     options.frame_min = 8192;
-    options.login_timeout = PATIENCE;
+    options.login_timeout = CLIENT_TIMEOUT;
     ServerConnection::new(options, Duration::ZERO)
 }
 

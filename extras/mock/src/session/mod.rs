@@ -6,13 +6,15 @@ mod stream;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::connection::{BlockedPublish, Codec, Connection, Phase, Protocol};
+use harewire_codec::Protocol;
+
+use crate::connection::{BlockedPublish, Codec, Connection, Phase};
 use crate::ids::ConnectionId;
 use crate::state::State;
 
 /// How long a client may take to open a connection, or to take our last words. RabbitMQ's ten
 /// seconds for a login would fail tests on a busy machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl State {
     pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
@@ -30,7 +32,7 @@ impl State {
         id
     }
 
-    /// Handles a connection's next event, and all that follows from it. Says whether there was one.
+    /// Handles a connection's next event, and all that follows from it. Returns whether there was one.
     pub(crate) fn handle_next(
         &mut self,
         id: ConnectionId,

@@ -7,7 +7,7 @@ use harewire_codec::stream::{
     ServerOptions, command,
 };
 
-use super::PATIENCE;
+use super::CLIENT_TIMEOUT;
 use crate::connection::{BlockedPublish, Phase};
 use crate::ids::{ConnectionId, Endpoint};
 use crate::login::{MECHANISMS, server_properties};
@@ -32,7 +32,7 @@ pub(super) fn server(version: Version, host: &str, port: u16) -> ServerConnectio
     // the largest real logins, at a few KiB.
     options.enforce_frame_max = false;
     options.login_frame_size = 64 * 1024;
-    options.login_timeout = PATIENCE;
+    options.login_timeout = CLIENT_TIMEOUT;
     ServerConnection::new(options, Duration::ZERO)
 }
 
@@ -90,6 +90,7 @@ impl State {
     fn execute(&mut self, id: ConnectionId, frame: Frame<'_>) -> Result<(), End> {
         let correlation_id = frame.correlation_id().unwrap_or(0);
         let at = |number| Endpoint { connection: id, number };
+        let names;
         let response: Frame<'_> = match frame {
             Frame::Create(m) => {
                 let response_code = code(self.create_stream(m.stream, m.arguments)?);
@@ -109,8 +110,19 @@ impl State {
                 let response_code = code(self.delete_super_stream(m.super_stream));
                 command::DeleteSuperStreamResponse { correlation_id, response_code }.into()
             }
-            Frame::Partitions(m) => return self.send_partitions(id, m),
-            Frame::Route(m) => return self.send_route(id, m),
+            Frame::Partitions(m) => {
+                names = self.partition_names(m.super_stream, None)?;
+                let (response_code, streams) = (names.0, names.1.view());
+                let default = command::PartitionsResponse::default();
+                command::PartitionsResponse { correlation_id, response_code, streams, ..default }
+                    .into()
+            }
+            Frame::Route(m) => {
+                names = self.partition_names(m.super_stream, Some(m.routing_key))?;
+                let (response_code, streams) = (names.0, names.1.view());
+                let default = command::RouteResponse::default();
+                command::RouteResponse { correlation_id, response_code, streams, ..default }.into()
+            }
 
             Frame::DeclarePublisher(m) => {
                 let response_code = code(self.declare_publisher(at(m.publisher_id), m));

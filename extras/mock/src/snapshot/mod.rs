@@ -5,41 +5,20 @@ mod routing;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use harewire_codec::BString;
 use harewire_codec::amqp::PropertiesBuf;
 use harewire_codec::message;
 use harewire_codec::stream::{Entry, Scratch};
+use harewire_codec::{BString, Protocol};
 
 pub use self::routing::{Binding, Destination, ExchangeSnapshot, Publish, PublishLog};
 use crate::clock;
-use crate::connection::{Connection, Protocol};
+use crate::connection::Connection;
 use crate::ids::ConnectionId;
 use crate::state::State;
 use crate::store::{self, Storage};
 use crate::version::Version;
 
-/// A classic or quorum queue at one moment.
-///
-/// ```
-/// # use harewire_client::amqp::Connection;
-/// # use harewire_codec::amqp::{Properties, basic, queue};
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let broker = harewire_mock::Broker::start()?;
-/// # let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
-/// # let channel = connection.open_channel().await?;
-/// let queue = "jobs".into();
-/// channel.call(queue::Declare { queue, durable: true, ..Default::default() }).await?;
-/// let publish = basic::Publish { routing_key: queue, ..Default::default() };
-/// channel.publish(publish, Properties::EMPTY, b"resize 42").await?;
-/// connection.close().await?;
-///
-/// let jobs = broker.queue("jobs").unwrap();
-/// assert_eq!((jobs.ready.len(), jobs.unacknowledged, jobs.consumers), (1, 0, 0));
-/// assert_eq!(jobs.ready[0].routing_key, "jobs");
-/// # Ok(())
-/// # }
-/// ```
+/// A classic or quorum queue at one moment. The [crate's example](crate) shows one in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueueSnapshot {
@@ -163,7 +142,7 @@ impl QueueSnapshot {
         let queue = &state.queues[&id];
         let Storage::Messages(backlog) = &queue.storage else { return None };
         Some(Self {
-            ready: backlog.iter().map(|item| Message::of(item, state.options.version)).collect(),
+            ready: backlog.items().map(|item| Message::of(&item, state.options.version)).collect(),
             unacknowledged: state.channels.values().map(|channel| channel.holds_from(id)).sum(),
             consumers: queue.consumers.len(),
         })

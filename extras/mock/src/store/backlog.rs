@@ -19,50 +19,47 @@ const MAX_PRIORITY: u8 = 31;
 /// The priority of a message that has none, in a quorum queue.
 const DEFAULT_PRIORITY: u8 = 4;
 
+#[derive(Clone)]
 pub(crate) struct Backlog {
     order: Order,
+    /// The messages that have come back. They go before the others of their priority in a classic
+    /// queue, and before all others in a quorum queue.
+    returned: BTreeMap<Place, Item>,
+    /// The other messages, by priority. No level is empty.
+    levels: BTreeMap<Reverse<u8>, VecDeque<Item>>,
+    /// How many messages have left `levels`.
+    taken: u64,
     len: u64,
     bytes: u64,
     last_sequence: u64,
 }
 
+/// A priority and a sequence number. The lowest place is delivered first.
+type Place = (Reverse<u8>, u64);
+
+#[derive(Clone, Copy)]
 enum Order {
-    /// One level for each priority, the lowest first.
-    Classic(Vec<Level>),
+    Classic {
+        max_priority: u8,
+    },
     /// A quorum queue of RabbitMQ 4.2.
-    Quorum(QuorumOrder),
-    /// A quorum queue of RabbitMQ 4.3. Returned messages come first, in the order of their return,
-    /// and then the others by priority. No level is empty.
-    Strict { returned: VecDeque<Item>, levels: BTreeMap<Reverse<u8>, VecDeque<Item>> },
-}
-
-/// Every message that has come back is older than every one that never left.
-#[derive(Default)]
-struct Level {
-    returned: BTreeMap<u64, Item>,
-    fresh: VecDeque<Item>,
-}
-
-#[derive(Default)]
-struct QuorumOrder {
-    /// These come first, in the order of their return.
-    returned: VecDeque<Item>,
-    high: VecDeque<Item>,
-    normal: VecDeque<Item>,
-    /// How many messages have left `high` and `normal`.
-    taken: u64,
+    TwoPriorities,
+    /// A quorum queue of RabbitMQ 4.3.
+    Strict,
 }
 
 impl Backlog {
     pub(super) fn new(arguments: &Arguments) -> Self {
-        let order = match arguments.kind {
-            QueueType::Quorum if arguments.version >= Version::V4_3 => {
-                Order::Strict { returned: VecDeque::new(), levels: BTreeMap::new() }
-            }
-            QueueType::Quorum => Order::Quorum(QuorumOrder::default()),
-            _ => Order::Classic((0..=arguments.max_priority).map(|_| Level::default()).collect()),
-        };
-        Self { order, len: 0, bytes: 0, last_sequence: 0 }
+        Self::empty(match arguments.kind {
+            QueueType::Quorum if arguments.version >= Version::V4_3 => Order::Strict,
+            QueueType::Quorum => Order::TwoPriorities,
+            _ => Order::Classic { max_priority: arguments.max_priority },
+        })
+    }
+
+    fn empty(order: Order) -> Self {
+        let (returned, levels) = Default::default();
+        Self { order, returned, levels, taken: 0, len: 0, bytes: 0, last_sequence: 0 }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -75,26 +72,18 @@ impl Backlog {
     }
 
     pub(crate) fn push(&mut self, message: Arc<Message>, expires: Option<Millis>) {
-        let (highest, in_quorum_queue) = match &self.order {
-            Order::Classic(levels) => ((levels.len() - 1) as u8, false),
-            Order::Quorum(_) => (HIGH_PRIORITY, true),
-            Order::Strict { .. } => (MAX_PRIORITY, true),
+        let given = || message.fields().priority;
+        let priority = match self.order {
+            Order::Classic { max_priority: 0 } => 0,
+            Order::Classic { max_priority } => given().unwrap_or(0).min(max_priority),
+            Order::TwoPriorities => (given() >= Some(HIGH_PRIORITY)).into(),
+            Order::Strict => given().unwrap_or(DEFAULT_PRIORITY).min(MAX_PRIORITY),
         };
-        let default = if in_quorum_queue { DEFAULT_PRIORITY } else { 0 };
-        let priority = match highest {
-            0 => 0,
-            _ => message.fields().priority.unwrap_or(default).min(highest),
-        };
+        let in_quorum_queue = !matches!(self.order, Order::Classic { .. });
         let (returns, failures, sequence) = (0, 0, 0);
-        self.append(Item {
-            message,
-            returns,
-            failures,
-            in_quorum_queue,
-            expires,
-            sequence,
-            priority,
-        });
+        let item =
+            Item { message, returns, failures, in_quorum_queue, expires, sequence, priority };
+        self.append(item);
     }
 
     /// Puts a message that has come back behind all others, whatever its priority.
@@ -102,126 +91,80 @@ impl Backlog {
         self.append(Item { priority: 0, ..item });
     }
 
-    /// Puts a message that has come back before those that never left.
-    pub(crate) fn return_to_front(&mut self, item: Item) {
-        self.count(&item);
-        match &mut self.order {
-            Order::Classic(levels) => {
-                levels[usize::from(item.priority)].returned.insert(item.sequence, item);
-            }
-            Order::Quorum(quorum) => quorum.returned.push_back(item),
-            Order::Strict { returned, .. } => returned.push_back(item),
+    /// Puts a message that has come back before those that never left. A classic queue restores its
+    /// old place, and a quorum queue keeps the order of return.
+    pub(crate) fn return_to_front(&mut self, mut item: Item) {
+        let sequence = self.count(&item);
+        if item.in_quorum_queue {
+            (item.priority, item.sequence) = (u8::MAX, sequence);
         }
+        self.returned.insert((Reverse(item.priority), item.sequence), item);
     }
 
     fn append(&mut self, mut item: Item) {
-        self.count(&item);
-        self.last_sequence += 1;
-        item.sequence = self.last_sequence;
-        match &mut self.order {
-            Order::Classic(levels) => levels[usize::from(item.priority)].fresh.push_back(item),
-            Order::Quorum(quorum) if item.priority == HIGH_PRIORITY => quorum.high.push_back(item),
-            Order::Quorum(quorum) => quorum.normal.push_back(item),
-            Order::Strict { levels, .. } => {
-                levels.entry(Reverse(item.priority)).or_default().push_back(item);
-            }
-        }
+        item.sequence = self.count(&item);
+        self.levels.entry(Reverse(item.priority)).or_default().push_back(item);
     }
 
-    fn count(&mut self, item: &Item) {
+    /// Adds a message to the totals, and returns the next sequence number.
+    fn count(&mut self, item: &Item) -> u64 {
         self.len += 1;
         self.bytes += self.size_of(item);
+        self.last_sequence += 1;
+        self.last_sequence
     }
 
     /// Only the quorum queues of RabbitMQ 4.3 count the properties.
     fn size_of(&self, item: &Item) -> u64 {
         match self.order {
-            Order::Strict { .. } => item.message.size() as u64,
+            Order::Strict => item.message.size() as u64,
             _ => item.message.body.len() as u64,
         }
     }
 
+    /// The message that is delivered next.
+    pub(crate) fn head(&self) -> Option<&Item> {
+        let mut heads = self.levels.values().map(|level| &level[0]);
+        let fresh = match self.order {
+            // Every third delivery takes the older head, so that normal messages do not starve.
+            Order::TwoPriorities if self.taken % 3 == 2 => heads.min_by_key(|item| item.sequence),
+            _ => heads.next(),
+        };
+        let returned = self.returned.values().next();
+        returned.into_iter().chain(fresh).min_by_key(|item| Reverse(item.priority))
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Item> {
-        let item = match &mut self.order {
-            Order::Classic(levels) => levels.iter_mut().rev().find_map(|level| {
-                level.returned.pop_first().map(|(_, item)| item).or_else(|| level.fresh.pop_front())
-            }),
-            Order::Quorum(quorum) => quorum.pop(),
-            Order::Strict { returned, levels } => returned.pop_front().or_else(|| {
-                let mut level = levels.first_entry()?;
-                match level.get().len() {
-                    1 => level.remove().pop_front(),
-                    _ => level.get_mut().pop_front(),
-                }
-            }),
-        }?;
+        let (priority, sequence) =
+            self.head().map(|item| (Reverse(item.priority), item.sequence))?;
+        let item = self.returned.remove(&(priority, sequence)).or_else(|| {
+            self.taken += 1;
+            match self.levels.get_mut(&priority)? {
+                level if level.len() > 1 => level.pop_front(),
+                _ => self.levels.remove(&priority)?.pop_front(),
+            }
+        })?;
         self.len -= 1;
         self.bytes -= self.size_of(&item);
         Some(item)
     }
 
-    /// The messages in the order of delivery.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Item> {
-        let (levels, quorum, strict) = match &self.order {
-            Order::Classic(levels) => (&levels[..], None, None),
-            Order::Quorum(quorum) => (&[][..], Some(quorum), None),
-            Order::Strict { returned, levels } => {
-                (&[][..], None, Some(returned.iter().chain(levels.values().flatten())))
-            }
-        };
-        let classic = levels.iter().rev().flat_map(|l| l.returned.values().chain(&l.fresh));
-        classic
-            .chain(quorum.into_iter().flat_map(QuorumOrder::iter))
-            .chain(strict.into_iter().flatten())
+    /// Copies of the messages, in the order of delivery.
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item> {
+        let mut copy = self.clone();
+        std::iter::from_fn(move || copy.pop())
     }
 
     /// Discards the messages that a classic queue does not write to disk.
     pub(crate) fn discard_transient(&mut self) {
-        let Order::Classic(levels) = &mut self.order else { return };
-        for level in levels {
-            level.returned.retain(|_, item| item.message.is_persistent());
-            level.fresh.retain(|item| item.message.is_persistent());
-        }
-        self.len = self.iter().count() as u64;
-        self.bytes = self.iter().map(|item| self.size_of(item)).sum();
+        let mut old = std::mem::replace(self, Self::empty(self.order));
+        let items = std::iter::from_fn(|| old.pop());
+        items.filter(|item| item.message.is_persistent()).for_each(|item| self.append(item));
     }
 
-    /// Discards every message, and says how many there were.
+    /// Discards every message, and returns how many there were.
     pub(crate) fn clear(&mut self) -> u64 {
-        match &mut self.order {
-            Order::Classic(levels) => levels.fill_with(Level::default),
-            Order::Quorum(quorum) => *quorum = QuorumOrder::default(),
-            Order::Strict { returned, levels } => (*returned, *levels) = Default::default(),
-        }
-        self.bytes = 0;
-        std::mem::take(&mut self.len)
+        let empty = Self { last_sequence: self.last_sequence, ..Self::empty(self.order) };
+        std::mem::replace(self, empty).len
     }
-}
-
-impl QuorumOrder {
-    fn pop(&mut self) -> Option<Item> {
-        if let Some(item) = self.returned.pop_front() {
-            return Some(item);
-        }
-        let is_high = high_is_next(self.high.front(), self.normal.front(), self.taken);
-        let item = if is_high { self.high.pop_front() } else { self.normal.pop_front() }?;
-        self.taken += 1;
-        Some(item)
-    }
-
-    fn iter(&self) -> impl Iterator<Item = &Item> {
-        let (mut high, mut normal) = (self.high.iter().peekable(), self.normal.iter().peekable());
-        let fresh = (self.taken..).map_while(move |taken| {
-            match high_is_next(high.peek().copied(), normal.peek().copied(), taken) {
-                true => high.next(),
-                false => normal.next(),
-            }
-        });
-        self.returned.iter().chain(fresh)
-    }
-}
-
-/// Every third delivery goes to the older of the two, so that normal messages do not starve.
-fn high_is_next(high: Option<&Item>, normal: Option<&Item>, taken: u64) -> bool {
-    high.is_some_and(|high| taken % 3 != 2 || normal.is_none_or(|n| high.sequence < n.sequence))
 }

@@ -12,8 +12,9 @@ use super::topic::Topics;
 use crate::fault::Fault;
 use crate::ids::QueueId;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
+    #[default]
     Direct,
     Fanout,
     Topic,
@@ -23,14 +24,10 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub(crate) fn parse(name: &BStr) -> Result<Self, Fault> {
-        Ok(match &**name {
-            b"direct" => Self::Direct,
-            b"fanout" => Self::Fanout,
-            b"topic" => Self::Topic,
-            b"headers" => Self::Headers,
-            b"x-consistent-hash" => Self::ConsistentHash,
-            b"x-local-random" => return Err(Fault::unsupported("x-local-random exchanges")),
-            _ => return Err(Fault::precondition(format!("unknown exchange type '{name}'"))),
+        let kinds = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
+        kinds.into_iter().find(|kind| name == kind.name()).ok_or_else(|| match &**name {
+            b"x-local-random" => Fault::unsupported("x-local-random exchanges"),
+            _ => Fault::precondition(format!("unknown exchange type '{name}'")),
         })
     }
 
@@ -45,6 +42,7 @@ impl Kind {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Exchange {
     pub(crate) kind: Kind,
     pub(crate) durable: bool,
@@ -60,17 +58,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// A durable exchange with no arguments.
     pub(crate) fn new(kind: Kind) -> Self {
-        Self {
-            kind,
-            durable: true,
-            auto_delete: false,
-            internal: false,
-            alternate: None,
-            arguments: TableBuf::new(),
-            by_key: BTreeMap::new(),
-            topics: Topics::default(),
-            ring: Ring::default(),
-        }
+        Self { kind, durable: true, ..Self::default() }
     }
 
     pub(crate) fn with_arguments(mut self, arguments: Table<'_>) -> Result<Self, Fault> {
@@ -133,8 +121,8 @@ pub(crate) struct Exchanges {
     inbound: BTreeMap<Destination, BTreeSet<(BString, Binding)>>,
 }
 
-impl Exchanges {
-    pub(crate) fn new() -> Self {
+impl Default for Exchanges {
+    fn default() -> Self {
         let built_in = [
             ("", Exchange::new(Kind::Direct)),
             ("amq.direct", Exchange::new(Kind::Direct)),
@@ -146,7 +134,9 @@ impl Exchanges {
         let by_name = built_in.map(|(name, exchange)| (name.into(), exchange)).into();
         Self { by_name, inbound: BTreeMap::new() }
     }
+}
 
+impl Exchanges {
     pub(crate) fn get(&self, name: &[u8]) -> Option<&Exchange> {
         self.by_name.get(name)
     }
@@ -201,7 +191,7 @@ impl Exchanges {
         }
     }
 
-    /// Says whether the source went with the binding.
+    /// Returns whether the source went with the binding.
     fn remove_binding(&mut self, source: &[u8], binding: &Binding) -> bool {
         let Some(exchange) = self.by_name.get_mut(source) else { return false };
         let Some(same_key) = exchange.by_key.get_mut(&binding.key) else { return false };

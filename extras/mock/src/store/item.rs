@@ -6,6 +6,7 @@ use super::message::Message;
 use crate::clock::Millis;
 use crate::version::Version;
 
+#[derive(Clone)]
 pub(crate) struct Item {
     pub(crate) message: Arc<Message>,
     /// How often it has come back from a client, for any reason.

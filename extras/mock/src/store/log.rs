@@ -22,6 +22,7 @@ const REVIEW_INTERVAL: Millis = 3_600_000;
 const SEQUENCE: u8 = 0;
 const OFFSET: u8 = 1;
 
+#[derive(Default)]
 pub(crate) struct Log {
     pub(crate) available: bool,
     /// The highest publishing id of each named publisher.
@@ -38,15 +39,18 @@ pub(crate) struct Log {
     max_age: Option<Millis>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Segment {
     chunks: usize,
+    /// Its size without its header.
     bytes: u64,
     last_write: Millis,
 }
 
 impl Segment {
-    const EMPTY: Self = Self { chunks: 0, bytes: SEGMENT_HEADER, last_write: 0 };
+    fn size(self) -> u64 {
+        SEGMENT_HEADER + self.bytes
+    }
 }
 
 pub(crate) struct Stored {
@@ -67,17 +71,10 @@ impl Log {
     pub(super) fn new(arguments: &Arguments) -> Self {
         Self {
             available: true,
-            sequences: BTreeMap::new(),
-            offsets: BTreeMap::new(),
-            chunks: VecDeque::new(),
-            closed: VecDeque::new(),
-            closed_bytes: 0,
-            open: Segment::EMPTY,
-            next_offset: 0,
-            reviewed: 0,
             segment_size: arguments.segment_size.unwrap_or(DEFAULT_SEGMENT_SIZE),
             max_bytes: arguments.max_bytes,
             max_age: arguments.max_age,
+            ..Self::default()
         }
     }
 
@@ -180,11 +177,11 @@ impl Log {
     pub(crate) fn retain(&mut self, now: Millis) {
         self.reviewed = now;
         while let Some(&oldest) = self.closed.front()
-            && (self.max_bytes.is_some_and(|max| self.closed_bytes + self.open.bytes > max)
+            && (self.max_bytes.is_some_and(|max| self.closed_bytes + self.open.size() > max)
                 || self.max_age.is_some_and(|age| now - oldest.last_write > age))
         {
             self.closed.pop_front();
-            self.closed_bytes -= oldest.bytes;
+            self.closed_bytes -= oldest.size();
             self.chunks.drain(..oldest.chunks);
         }
     }
@@ -198,12 +195,12 @@ impl Log {
 
     /// Closes the open segment if it is full. The next starts with a snapshot of any tracking.
     fn roll(&mut self, now: Millis) -> Result<bool, EncodeError> {
-        let is_full = self.open.bytes >= self.segment_size || self.open.chunks >= SEGMENT_CHUNKS;
+        let is_full = self.open.size() >= self.segment_size || self.open.chunks >= SEGMENT_CHUNKS;
         if !is_full || self.open.chunks == 0 {
             return Ok(false);
         }
-        self.closed_bytes += self.open.bytes;
-        self.closed.push_back(std::mem::replace(&mut self.open, Segment::EMPTY));
+        self.closed_bytes += self.open.size();
+        self.closed.push_back(std::mem::take(&mut self.open));
         if !(self.sequences.is_empty() && self.offsets.is_empty()) {
             let first = self.first_chunk_id().unwrap_or(0);
             self.offsets.retain(|_, offset| *offset >= first);

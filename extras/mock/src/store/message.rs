@@ -227,7 +227,7 @@ impl Message {
         })
     }
 
-    /// Counts a death in which no client takes part, and says whether it is within the limit.
+    /// Counts a death in which no client takes part, and returns whether it is within the limit.
     pub(crate) fn count_death(&self) -> bool {
         let dead = self.extras.as_ref().filter(|extras| !extras.deaths.is_empty());
         dead.is_none_or(|e| e.further_deaths.fetch_add(1, Ordering::Relaxed) < MAX_FURTHER_DEATHS)

@@ -140,14 +140,14 @@ impl Queue {
     }
 
     /// When the queue is deleted unless it is used first.
-    pub(crate) fn lease_end(&self) -> Option<Millis> {
+    pub(crate) fn expiry(&self) -> Option<Millis> {
         self.arguments.expires.filter(|_| self.consumer_count() == 0).map(|t| self.last_used + t)
     }
 
     /// When the next message expires. As in RabbitMQ, only the one at the head can.
     pub(crate) fn head_expiry(&self) -> Option<Millis> {
         let Storage::Messages(backlog) = &self.storage else { return None };
-        backlog.iter().next()?.expires
+        backlog.head()?.expires
     }
 }
 

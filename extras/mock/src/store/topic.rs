@@ -31,7 +31,7 @@ impl Topics {
         self.prune(&mut words(pattern));
     }
 
-    /// Says whether nothing is left of this branch.
+    /// Returns whether nothing is left of this branch.
     fn prune<'w>(&mut self, words: &mut impl Iterator<Item = &'w [u8]>) -> bool {
         match words.next() {
             None => self.pattern = None,

@@ -128,7 +128,7 @@ impl State {
         Ok(Ok(()))
     }
 
-    /// Finds every objection before anything is created, and gives the names to create.
+    /// Finds every objection before anything is created, and returns the names to create.
     fn check_super_stream(
         &self,
         create: command::CreateSuperStream<'_>,
@@ -173,38 +173,8 @@ impl State {
         Ok(streams.collect())
     }
 
-    pub(crate) fn send_partitions(
-        &mut self,
-        id: ConnectionId,
-        request: command::Partitions<'_>,
-    ) -> Result<(), End> {
-        let (response_code, streams) = self.partition_names(request.super_stream, None)?;
-        self.connection(id).send_command(command::PartitionsResponse {
-            correlation_id: request.correlation_id,
-            response_code,
-            streams: streams.view(),
-            ..Default::default()
-        });
-        Ok(())
-    }
-
-    pub(crate) fn send_route(
-        &mut self,
-        id: ConnectionId,
-        request: command::Route<'_>,
-    ) -> Result<(), End> {
-        let key = Some(request.routing_key);
-        let (response_code, streams) = self.partition_names(request.super_stream, key)?;
-        self.connection(id).send_command(command::RouteResponse {
-            correlation_id: request.correlation_id,
-            response_code,
-            streams: streams.view(),
-            ..Default::default()
-        });
-        Ok(())
-    }
-
-    fn partition_names(
+    /// The partitions of a super stream, or only those that are bound with `key`.
+    pub(crate) fn partition_names(
         &self,
         name: &BStr,
         key: Option<&BStr>,

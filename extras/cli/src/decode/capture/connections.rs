@@ -25,6 +25,7 @@ const MAX_BEHIND_HOLES: usize = 256 << 20;
 /// How often holes are checked for their age, in the capture's time.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
 pub(super) struct Connections {
     /// By their two ends, the lower first.
     table: HashMap<[SocketAddr; 2], Box<Connection>>,
@@ -51,18 +52,8 @@ struct Connection {
 
 impl Connections {
     pub(super) fn new(hints: Hints) -> Self {
-        Self {
-            table: HashMap::new(),
-            shared: Shared { hints, start: None, found: 0, shown: 0, encrypted: 0 },
-            packets: 0,
-            swept: (Duration::ZERO, 0),
-            crowded: 2 * MAX_OTHERS,
-            held_for_others: 0,
-            behind_holes: 0,
-            unreadable: 0,
-            cut_off: 0,
-            unknown_link: None,
-        }
+        let shared = Shared { hints, ..Shared::default() };
+        Self { shared, crowded: 2 * MAX_OTHERS, ..Self::default() }
     }
 
     pub(super) fn packet(

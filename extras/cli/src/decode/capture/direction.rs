@@ -26,13 +26,8 @@ pub(super) enum Reader {
 
 impl Direction {
     pub(super) fn new() -> Self {
-        Self {
-            reader: Reader::Searching(Search::new(0)),
-            has_syn: false,
-            at: 0,
-            gaps: 0,
-            broken: 0,
-        }
+        let reader = Reader::Searching(Search::new(0));
+        Self { reader, has_syn: false, at: 0, gaps: 0, broken: 0 }
     }
 
     /// Whether the next byte is the first that was sent, and is wanted.

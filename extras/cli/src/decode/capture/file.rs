@@ -121,15 +121,9 @@ impl Format {
                         + Duration::from_nanos(u64::from(record.ts_usec) * unit);
                     // The upper bits say whether frames end in a checksum.
                     let link = Linktype(header.network.0 & 0xffff);
-                    (
-                        len,
-                        Some(Packet {
-                            time,
-                            link,
-                            data: record.data,
-                            len: record.origlen as usize,
-                        }),
-                    )
+                    let packet =
+                        Packet { time, link, data: record.data, len: record.origlen as usize };
+                    (len, Some(packet))
                 }))
             }
             Self::Pcapng(section) => {

@@ -18,6 +18,7 @@ use crate::decode::output::{Moment, Output, Place};
 use crate::decode::splitter::Splitter;
 
 /// What the conversations of a capture share.
+#[derive(Default)]
 pub(super) struct Shared {
     pub(super) hints: Hints,
     /// The time of the first packet.

@@ -11,8 +11,7 @@ use super::conversation::Conversation;
 use super::framer::{Framer, Shared};
 use super::reassembly::{End, Event};
 use crate::decode::detect;
-use crate::decode::frame::Protocol;
-use crate::decode::hints::Hints;
+use crate::decode::frame::{Protocol, title};
 use crate::decode::output::{Options, Output};
 use crate::escape;
 
@@ -28,17 +27,16 @@ pub(crate) struct Live {
 
 impl Live {
     pub(crate) fn start(options: &Options) -> anyhow::Result<Self> {
-        let hints = Hints { content: None, from: None, radix: None };
         let start = Some(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         Ok(Self {
             output: Output::spooled(options)?,
-            shared: Shared { hints, start, found: 0, shown: 0, encrypted: 0 },
+            shared: Shared { start, ..Shared::default() },
             conversations: BTreeMap::new(),
             started: Instant::now(),
         })
     }
 
-    /// Introduces a connection, and gives its number.
+    /// Introduces a connection, and returns its number.
     pub(crate) fn open(
         &mut self,
         client: SocketAddr,
@@ -57,12 +55,8 @@ impl Live {
     pub(crate) fn data(&mut self, connection: u64, from: Side, bytes: &[u8]) {
         self.with_framer(connection, from, |framer| {
             let is_first = framer.conversation.directions[framer.from].is_at_start();
-            match framer
-                .conversation
-                .protocol()
-                .filter(|_| is_first)
-                .and_then(|it| misfit(bytes, it))
-            {
+            let protocol = framer.conversation.protocol().filter(|_| is_first);
+            match protocol.and_then(|protocol| misfit(bytes, protocol)) {
                 Some(theirs) => {
                     let label = framer.conversation.label(framer.from);
                     framer.conversation.stop_reading();
@@ -142,7 +136,7 @@ impl Live {
 /// What a side's first bytes are, if they are clearly not of `protocol`.
 fn misfit(bytes: &[u8], protocol: Protocol) -> Option<&'static str> {
     match detect::protocol(bytes) {
-        Some(theirs) => (theirs != protocol).then(|| theirs.title()),
+        Some(theirs) => (theirs != protocol).then(|| title(theirs)),
         None => detect::is_tls(bytes).then_some("TLS"),
     }
 }

@@ -64,32 +64,20 @@ impl<'a> Packet<'a> {
         };
         let Some(sliced) = sliced else { return Contents::Other };
 
-        let (source, destination, declared, header, payload): (IpAddr, IpAddr, _, _, _) =
-            match &sliced.net {
-                Some(LaxNetSlice::Ipv4(ip)) => {
-                    let header = ip.header();
-                    let (source, destination) = (header.source_addr(), header.destination_addr());
-                    (
-                        source.into(),
-                        destination.into(),
-                        header.total_len(),
-                        &header.slice()[..0],
-                        ip.payload(),
-                    )
-                }
-                Some(LaxNetSlice::Ipv6(ip)) => {
-                    let header = ip.header();
-                    let (source, destination) = (header.source_addr(), header.destination_addr());
-                    (
-                        source.into(),
-                        destination.into(),
-                        header.payload_length(),
-                        header.slice(),
-                        ip.payload(),
-                    )
-                }
-                _ => return Contents::Other,
-            };
+        // The declared length of IPv4 counts from the start of its header, and that of IPv6 from the end.
+        let (ends, declared, counted_from, payload) = match &sliced.net {
+            Some(LaxNetSlice::Ipv4(ip)) => {
+                let header = ip.header();
+                let ends = [header.source_addr(), header.destination_addr()].map(IpAddr::from);
+                (ends, header.total_len(), header.slice().as_ptr(), ip.payload())
+            }
+            Some(LaxNetSlice::Ipv6(ip)) => {
+                let header = ip.header();
+                let ends = [header.source_addr(), header.destination_addr()].map(IpAddr::from);
+                (ends, header.payload_length(), header.slice().as_ptr_range().end, ip.payload())
+            }
+            _ => return Contents::Other,
+        };
         let tcp = match &sliced.transport {
             Some(TransportSlice::Tcp(tcp)) => tcp,
             _ if payload.ip_number == IpNumber::TCP => return Contents::Unreadable,
@@ -99,15 +87,14 @@ impl<'a> Packet<'a> {
             // A card that segments packets itself is handed them with no length.
             0 => self.len.saturating_sub(data.len()),
             _ => {
-                let present =
-                    payload.payload.as_ptr_range().end.addr() - header.as_ptr_range().end.addr();
+                let present = payload.payload.as_ptr_range().end.addr() - counted_from.addr();
                 usize::from(declared).saturating_sub(present)
             }
         };
         let end = if tcp.rst() { Some(End::Reset) } else { tcp.fin().then_some(End::Closed) };
         Contents::Tcp {
-            source: SocketAddr::new(source, tcp.source_port()),
-            destination: SocketAddr::new(destination, tcp.destination_port()),
+            source: SocketAddr::new(ends[0], tcp.source_port()),
+            destination: SocketAddr::new(ends[1], tcp.destination_port()),
             segment: Segment {
                 time: self.time,
                 sequence: tcp.sequence_number(),

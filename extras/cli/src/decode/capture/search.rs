@@ -1,7 +1,7 @@
 //! Finding a frame boundary in bytes that start anywhere, and may be of any protocol.
 //!
-//! A place whose first bytes fit is a candidate. It is a boundary if a known frame that is sound to
-//! the bottom starts there. A body frame proves little, so it also needs the frame after it.
+//! A place whose first bytes fit is a candidate. It is a boundary if a known frame that is completely
+//! valid starts there. A body frame proves little, so it also needs the frame after it.
 
 use harewire_codec::{amqp, stream};
 

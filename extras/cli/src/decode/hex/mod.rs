@@ -168,40 +168,22 @@ impl Parser {
             }
             None => self.form.insert(Form::Plain(Plain::default())),
         };
-        match form {
-            Form::Plain(plain) => {
-                self.bytes.clear();
-                let outcome = plain.read(&piece, &mut self.bytes);
-                emit(Event::Bytes(&self.bytes))?;
-                Ok(outcome?)
-            }
-            Form::Escaped(escaped) => {
-                self.bytes.clear();
-                let outcome = escaped.read(&piece, &mut self.bytes);
-                emit(Event::Bytes(&self.bytes))?;
-                if !outcome? {
-                    self.skip(line);
-                }
-                Ok(())
-            }
-            Form::List(list) => {
-                self.bytes.clear();
-                let outcome = list.read(&piece, &mut self.bytes);
-                emit(Event::Bytes(&self.bytes))?;
-                if !outcome? {
-                    self.skip(line);
-                }
-                Ok(())
-            }
-            Form::Dump(_) if !is_whole => Err(error(Problem::LongRow).into()),
-            Form::Dump(dump) => {
-                // The offsets show up a row that is mistaken for a remark.
-                if !dump.read(piece.text, piece.line, emit)? {
-                    self.skip(piece.line);
-                }
-                Ok(())
-            }
+        self.bytes.clear();
+        let is_read = match form {
+            Form::Plain(plain) => plain.read(&piece, &mut self.bytes).map(|()| true),
+            Form::Escaped(escaped) => escaped.read(&piece, &mut self.bytes),
+            Form::List(list) => list.read(&piece, &mut self.bytes),
+            Form::Dump(_) if !is_whole => Err(error(Problem::LongRow)),
+            // The offsets show up a row that is mistaken for a remark.
+            Form::Dump(dump) => Ok(dump.read(piece.text, line, emit)?),
+        };
+        if !self.bytes.is_empty() {
+            emit(Event::Bytes(&self.bytes))?;
         }
+        if !is_read? {
+            self.skip(line);
+        }
+        Ok(())
     }
 
     fn skip(&mut self, line: u64) -> u64 {

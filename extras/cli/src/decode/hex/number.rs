@@ -67,7 +67,7 @@ impl Numbers {
         Ok(())
     }
 
-    /// Gives the numbers that are still waiting, in the one radix in which they make sense.
+    /// Returns the numbers that are still waiting, in the one radix in which they make sense.
     pub(super) fn end_list(&mut self, out: &mut Vec<u8>) -> Result<(), Problem> {
         if self.decimal == self.hex {
             self.decimal.clear();

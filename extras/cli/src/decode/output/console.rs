@@ -1,6 +1,5 @@
 //! Standard output, standard error and the progress bar, kept out of each other's way.
 
-use std::fmt;
 use std::io::{self, IsTerminal, Write};
 
 use anstream::AutoStream;
@@ -28,17 +27,10 @@ pub(super) struct Console {
     len: Option<u64>,
 }
 
-/// Whoever reads the output has had enough.
-#[derive(Debug)]
+/// The reader of the output has closed it.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
 pub(crate) struct ClosedPipe;
-
-impl fmt::Display for ClosedPipe {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the output was closed")
-    }
-}
-
-impl std::error::Error for ClosedPipe {}
 
 impl Console {
     pub(super) fn new(color: ColorChoice, len: Option<u64>, spools: Option<Spools>) -> Self {

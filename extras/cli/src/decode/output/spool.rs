@@ -2,10 +2,8 @@
 //!
 //! Threads do the writing. When too much is waiting for one, whole lines are dropped and counted.
 
-use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -20,7 +18,7 @@ const MAX_LINE: usize = 64 << 20;
 /// The size at which a block takes no more lines, and the most that is written at once.
 const BLOCK_SIZE: usize = 16 * 1024;
 /// How long a reader may take nothing, at the end, before the rest is given up.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Standard output and standard error. Each has a thread, so that neither holds the other up.
 pub(super) struct Spools {
@@ -42,7 +40,7 @@ impl Spools {
     /// Takes bytes for standard output. A failure to write earlier ones is returned once.
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.output.write(bytes);
-        self.output.take_failure()
+        self.output.failure.take().map_or(Ok(()), Err)
     }
 
     pub(super) fn remark(&mut self, line: &str) {
@@ -76,142 +74,118 @@ impl Spools {
         self.output.finish();
         self.report_drops();
         self.remarks.finish();
-        self.output.take_failure()
+        self.output.failure.take().map_or(Ok(()), Err)
     }
 }
 
 struct Spool {
-    shared: Arc<Shared>,
+    /// Each block holds whole lines.
+    blocks: Sender<Vec<u8>>,
+    /// The bytes and lines of each write that the thread has finished.
+    written: Receiver<io::Result<(usize, u64)>>,
+    waiting_bytes: usize,
+    waiting_lines: u64,
+    failure: Option<io::Error>,
     room: usize,
     /// The start of a line whose end has not come, or `None` if it has grown too long to keep.
     partial: Option<Vec<u8>>,
     dropped: u64,
 }
 
-#[derive(Default)]
-struct Shared {
-    queue: Mutex<Queue>,
-    has_lines: Condvar,
-    has_progressed: Condvar,
-    /// The bytes that are not written yet. It changes under the lock, and is read without.
-    waiting: AtomicUsize,
-    has_failed: AtomicBool,
-}
-
-#[derive(Default)]
-struct Queue {
-    /// Each holds whole lines.
-    blocks: VecDeque<Vec<u8>>,
-    /// The lines that are not written yet, also those of the block that the thread has.
-    lines: u64,
-    failure: Option<io::Error>,
-}
-
 impl Spool {
-    fn start(writer: impl Write + Send + 'static, room: usize) -> io::Result<Self> {
-        let shared = Arc::<Shared>::default();
-        let theirs = shared.clone();
+    fn start(mut writer: impl Write + Send + 'static, room: usize) -> io::Result<Self> {
+        let ((blocks, queue), (report, written)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
         thread::Builder::new().name("output".into()).spawn(move || {
-            let Err(error) = theirs.write_for_ever(writer);
-            let mut queue = theirs.lock();
-            *queue = Queue { failure: Some(error), ..Queue::default() };
-            theirs.has_failed.store(true, Relaxed);
-            theirs.has_progressed.notify_one();
+            while let Ok(mut block) = queue.recv() {
+                while block.len() < BLOCK_SIZE
+                    && let Ok(next) = queue.try_recv()
+                {
+                    block.extend(next);
+                }
+                for piece in pieces(&block) {
+                    let outcome = writer.write_all(piece).and_then(|()| writer.flush());
+                    let has_failed = outcome.is_err();
+                    let outcome = outcome.map(|()| (piece.len(), count_lines(piece)));
+                    if report.send(outcome).is_err() || has_failed {
+                        return;
+                    }
+                }
+            }
         })?;
-        Ok(Self { shared, room, partial: Some(Vec::new()), dropped: 0 })
+        let (waiting_bytes, waiting_lines, failure, dropped) = Default::default();
+        let partial = Some(Vec::new());
+        Ok(Self { blocks, written, waiting_bytes, waiting_lines, failure, room, partial, dropped })
     }
 
-    fn is_full(&self) -> bool {
-        self.shared.waiting.load(Relaxed) >= self.room
+    fn is_full(&mut self) -> bool {
+        if self.waiting_bytes >= self.room {
+            self.poll();
+        }
+        self.waiting_bytes >= self.room
     }
 
     fn write(&mut self, bytes: &[u8]) {
+        self.poll();
         let end = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         let (mut lines, rest) = bytes.split_at(end);
         if let Some(first) = lines.iter().position(|&byte| byte == b'\n') {
-            let start = self.partial.replace(Vec::new()).unwrap_or_else(|| {
+            let mut block = self.partial.replace(Vec::new()).unwrap_or_else(|| {
                 self.dropped += 1;
                 lines = &lines[first + 1..];
                 Vec::new()
             });
-            self.enqueue(start, lines);
+            if self.is_full() {
+                self.dropped += count_lines(lines);
+            } else {
+                block.extend_from_slice(lines);
+                self.waiting_bytes += block.len();
+                self.waiting_lines += count_lines(lines);
+                // This fails only after the thread has reported its failure.
+                self.blocks.send(block).ok();
+            }
         }
         self.partial.take_if(|partial| partial.len() + rest.len() > MAX_LINE);
         self.partial.iter_mut().for_each(|partial| partial.extend_from_slice(rest));
     }
 
-    fn enqueue(&mut self, mut block: Vec<u8>, lines: &[u8]) {
-        if self.is_full() {
-            self.dropped += count_lines(lines);
-            return;
-        }
-        if self.shared.has_failed.load(Relaxed) {
-            return;
-        }
-        block.extend_from_slice(lines);
-        let mut queue = self.shared.lock();
-        queue.lines += count_lines(lines);
-        let was_idle = self.shared.waiting.fetch_add(block.len(), Relaxed) == 0;
-        match queue.blocks.back_mut() {
-            Some(last) if last.len() + block.len() <= BLOCK_SIZE => last.append(&mut block),
-            _ => queue.blocks.push_back(block),
-        }
-        drop(queue);
-        if was_idle {
-            self.shared.has_lines.notify_one();
+    /// Takes note of what the thread has written.
+    fn poll(&mut self) {
+        while let Ok(report) = self.written.try_recv() {
+            self.handle(report);
         }
     }
 
-    fn take_failure(&self) -> io::Result<()> {
-        match self.shared.has_failed.load(Relaxed) {
-            true => self.shared.lock().failure.take().map_or(Ok(()), Err),
-            false => Ok(()),
+    fn handle(&mut self, report: io::Result<(usize, u64)>) {
+        match report {
+            Ok((bytes, lines)) => {
+                self.waiting_bytes -= bytes;
+                self.waiting_lines -= lines;
+            }
+            Err(error) => self.failure = Some(error),
         }
     }
 
     fn finish(&mut self) {
-        let mut queue = self.shared.lock();
-        while queue.lines > 0 && !self.shared.has_failed.load(Relaxed) {
-            let waited = self.shared.has_progressed.wait_timeout(queue, PATIENCE);
-            let (next, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-            queue = next;
-            if wait.timed_out() {
-                self.dropped += mem::take(&mut queue.lines);
-                queue.blocks.clear();
+        while self.waiting_lines > 0 {
+            match self.written.recv_timeout(DRAIN_TIMEOUT) {
+                Ok(report) => self.handle(report),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.dropped += mem::take(&mut self.waiting_lines)
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write_for_ever(&self, mut writer: impl Write) -> io::Result<std::convert::Infallible> {
-        loop {
-            let waited = self.has_lines.wait_while(self.lock(), |queue| queue.blocks.is_empty());
-            let block = waited.unwrap_or_else(PoisonError::into_inner).blocks.pop_front();
-            let mut rest = block.as_deref().unwrap_or_default();
-            while !rest.is_empty() {
-                // Pieces end with a line where they can, so that standard error gets in between
-                // lines, and not into one.
-                let most = &rest[..rest.len().min(BLOCK_SIZE)];
-                let len =
-                    most.iter().rposition(|&byte| byte == b'\n').map_or(most.len(), |at| at + 1);
-                let piece;
-                (piece, rest) = rest.split_at(len);
-                writer.write_all(piece)?;
-                writer.flush()?;
-
-                let lines = count_lines(piece);
-                let mut queue = self.lock();
-                queue.lines = queue.lines.saturating_sub(lines);
-                self.waiting.fetch_sub(len, Relaxed);
-                self.has_progressed.notify_one();
-            }
-        }
-    }
+/// Splits a block into writes. Each ends with a line where it can, so that standard error appears
+/// between lines and not inside one.
+fn pieces(mut block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let most = &block[..block.len().min(BLOCK_SIZE)];
+        let len = most.iter().rposition(|&byte| byte == b'\n').map_or(most.len(), |at| at + 1);
+        block.split_off(..len).filter(|piece| !piece.is_empty())
+    })
 }
 
 fn count_lines(bytes: &[u8]) -> u64 {
@@ -235,7 +209,7 @@ mod tests {
         let mut kept = vec![0; (100_000 - spool.dropped as usize) * "line 00000\n".len()];
         reader.read_exact(&mut kept).unwrap();
         spool.finish();
-        assert_eq!(spool.shared.waiting.load(Relaxed), 0);
+        assert_eq!(spool.waiting_bytes, 0);
         let lines: Vec<_> = str::from_utf8(&kept).unwrap().lines().collect();
         assert!(
             lines.is_sorted() && lines.iter().all(|it| it.len() == 10 && it.starts_with("line"))

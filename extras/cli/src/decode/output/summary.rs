@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use super::console::Console;
 use super::json;
 use super::place::{Peers, Place};
-use crate::decode::frame::{Frame, Protocol, side_name};
+use crate::decode::frame::{Frame, Protocol, side_name, title};
 
 /// A connection's table is printed and dropped when it ends, so memory follows the open ones.
 pub(super) struct Summary {
@@ -62,7 +62,7 @@ struct Line<'a> {
     client: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     server: Option<SocketAddr>,
-    protocol: Protocol,
+    protocol: &'static str,
     #[serde(flatten)]
     counts: Counts,
     kinds: &'a [Kind],
@@ -123,6 +123,7 @@ impl Summary {
 
         if self.json {
             let (client, server) = peers.map(|peers| (peers.client, peers.server)).unzip();
+            let protocol = if protocol == Protocol::Amqp { "amqp" } else { "stream" };
             let line = Line { connection, client, server, protocol, counts, kinds: &kinds };
             return json::write_line(console, &line);
         }
@@ -132,7 +133,7 @@ impl Summary {
         if let Some(Peers { connection, client, server, .. }) = peers {
             write!(console, "#{connection}  {client} → {server}  ")?;
         }
-        writeln!(console, "{}", protocol.title())?;
+        writeln!(console, "{}", title(protocol))?;
         writeln!(
             console,
             "  {:<42}{:>11}{:>11}{:>13}",

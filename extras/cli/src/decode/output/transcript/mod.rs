@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use self::line::{Line, Style};
 use super::console::Console;
 use super::place::{Moment, Peers, Place};
-use crate::decode::frame::{Frame, Protocol, side_name};
+use crate::decode::frame::{Frame, Protocol, side_name, title};
 
 mod amqp;
 mod fields;
@@ -51,8 +51,8 @@ impl Transcript {
     ) -> anyhow::Result<()> {
         if self.is_empty && place.moment.is_none() {
             let from = place.from.map(|side| format!(" from the {}", side_name(side)));
-            let title = format!("{}{}", frame.protocol().title(), from.unwrap_or_default());
-            self.line.styled(Style::Heading, &title);
+            let heading = format!("{}{}", title(frame.protocol()), from.unwrap_or_default());
+            self.line.styled(Style::Heading, &heading);
             self.print(console, 0);
         }
 
@@ -101,7 +101,7 @@ impl Transcript {
         self.line.plain(" → ");
         self.line.display(Style::Server, server);
         self.line.pad(1);
-        self.line.word(Style::Heading, protocol.title());
+        self.line.word(Style::Heading, title(protocol));
         let millis = i64::try_from(time.as_millis()).ok().filter(|&millis| millis > 0);
         if let Some(time) = millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()) {
             self.line.pad(1);
