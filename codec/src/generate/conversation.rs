@@ -31,21 +31,21 @@ const MOST_FRAMES: usize = 20_000;
 ///
 /// ```
 /// # #[cfg(feature = "arbitrary")] {
-/// use harewire_codec::amqp::{Handshake, OwnedFrame, Side};
+/// use harewire_codec::amqp::{ClientConnection, OwnedFrame, Side};
 /// use harewire_codec::generate::Conversation;
 ///
 /// let conversation: Conversation<OwnedFrame> = arbitrary::Unstructured::new(b"seed").arbitrary()?;
 /// let mut server = conversation.play(Side::Server);
 ///
 /// // The client under test, which here does no more than log in.
-/// let (mut output, mut negotiated) = (Vec::new(), None);
-/// let mut client = Handshake::start(Default::default(), &mut output)?;
-/// server.handle_input(&std::mem::take(&mut output))?;
-/// while let Some(frame) = server.poll_frame() {
-///     negotiated = client.handle_frame(&frame.view(), &mut output)?;
+/// let (now, mut output) = (std::time::Duration::ZERO, Vec::new());
+/// let mut client = ClientConnection::new(Default::default(), now)?;
+/// while !client.is_open() {
+///     client.output().write_to(&mut output)?;
 ///     server.handle_input(&std::mem::take(&mut output))?;
+///     let frame = server.poll_frame().expect("the server answers every step of a login");
+///     client.handle_input(&mut &frame.as_bytes()[..], now)?;
 /// }
-/// assert!(negotiated.is_some());
 /// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
