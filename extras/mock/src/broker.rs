@@ -217,9 +217,9 @@ impl Broker {
     /// the same ports.
     ///
     /// AMQP 0-9-1 connections are closed with 320, and Stream connections are dropped. Queues that
-    /// are not durable are deleted, and a classic queue loses every message that was not published
-    /// with delivery mode 2. Exchanges, quorum queues and streams keep everything. Unacknowledged
-    /// messages that survive are requeued.
+    /// are not durable are deleted, and so are auto-delete queues that had a consumer. A classic
+    /// queue loses every message that was not published with delivery mode 2. Exchanges, quorum
+    /// queues and streams keep everything. Unacknowledged messages that survive are requeued.
     ///
     /// The clock, the log of publishes and the other injected faults are not affected.
     pub fn restart(&self) {

@@ -11,8 +11,6 @@ use crate::store::{QueueType, Storage};
 impl State {
     /// Ends every connection, and discards what RabbitMQ does not keep on disk.
     pub(crate) fn restart(&mut self) {
-        // RabbitMQ keeps a durable auto-delete queue whose consumers end with the node.
-        self.is_restarting = true;
         for id in self.connections.keys().copied().collect::<Vec<_>>() {
             let connection = self.connection(id);
             if connection.protocol() == Protocol::Amqp && connection.phase() == Phase::Open {
@@ -21,7 +19,6 @@ impl State {
             }
             self.disconnect(id, Phase::Ending);
         }
-        self.is_restarting = false;
 
         let now = self.now;
         for id in self.queues.keys().copied().collect::<Vec<_>>() {

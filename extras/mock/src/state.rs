@@ -54,7 +54,6 @@ pub(crate) struct State {
     pub(crate) groups: BTreeMap<GroupId, Group>,
 
     pub(crate) history: History,
-    pub(crate) is_restarting: bool,
     pub(crate) publishers_blocked: bool,
     pub(crate) nacks_due: u64,
 }

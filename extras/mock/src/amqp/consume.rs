@@ -134,7 +134,7 @@ impl State {
             quorum.holders.insert(consumer.rank.id, consumer.in_flight);
         }
         queue.last_used = now;
-        if queue.auto_delete && queue.consumers.is_empty() && !self.is_restarting {
+        if queue.auto_delete && queue.consumers.is_empty() {
             self.delete_queue(consumer.queue);
         }
         if consumer.reader.is_none() {

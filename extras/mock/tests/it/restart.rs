@@ -60,3 +60,13 @@ fn generated_tags_differ_from_those_of_an_earlier_broker() {
     all.dedup();
     assert_eq!(all.len(), 9);
 }
+
+/// RabbitMQ sometimes keeps this queue and sometimes does not, so no transcript can cover it.
+#[test]
+fn an_auto_delete_queue_is_lost_with_its_consumer() {
+    let broker = Broker::start().unwrap();
+    let mut script = Script::on(&broker);
+    assert_eq!(script.ask("declare q durable auto-delete; consume q c"), "basic.consume-ok c");
+    broker.restart();
+    assert_eq!(broker.queue("q"), None);
+}
