@@ -4,7 +4,7 @@ use core::fmt;
 
 /// Bytes that are not what the protocol allows.
 ///
-/// It says what was being read and at which byte, and making one allocates nothing.
+/// It names what was being read and the offset of the fault. Creating one does not allocate.
 #[derive(Clone, Copy, thiserror::Error)]
 #[error("cannot read {what} at byte {offset}: {kind}")]
 pub struct DecodeError {
@@ -145,7 +145,7 @@ impl DecodeErrorKind {
     }
 }
 
-/// A value that cannot be written. The buffer is as it was before the call.
+/// A value that cannot be encoded. The output buffer is unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot write {what}: {kind}")]
 pub struct EncodeError {
@@ -253,7 +253,7 @@ pub enum CodecError {
     Encode(#[from] EncodeError),
 }
 
-/// Why a connection did not take something to send. Nothing of it was written.
+/// Why a connection refused to send something. Nothing was written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
@@ -289,7 +289,7 @@ pub enum SendError {
         /// How many there are.
         count: u32,
     },
-    /// The broker is too old for this, and would drop the connection over it.
+    /// The broker is too old for this, and would close the connection if it were sent.
     #[error("this broker's version does not support {0}")]
     Unsupported(&'static str),
     /// The protocol does not allow this here.

@@ -10,17 +10,17 @@
 //! 3. **Handle** the input: call `handle_input` until it returns `None`. Do so also if the read
 //!    timed out, since that is when heartbeats are sent and deadlines are noticed.
 //!
-//! The loop ends with the event `Closed`, or with an error. Either way, write the output once more
-//! and close the socket. Times are the [`Duration`](core::time::Duration) since any fixed moment,
-//! such as `start.elapsed()`. A [`Uri`] has the address and the options to start with.
+//! The loop ends with the event `Closed` or with an error. In both cases, write the output once
+//! more and close the socket. Every time is a [`Duration`](core::time::Duration) since a fixed
+//! moment, such as `start.elapsed()`. A [`Uri`] provides the address and the initial options.
 //!
-//! An event borrows from the input and not from the connection, so send while you hold it. Sending
-//! only appends to the output, and nothing bounds that but you. Go round the loop at least as often
-//! as `poll_timeout()` asks, however long your own work takes, or the peer will miss your heartbeats.
+//! An event borrows from the input and not from the connection, so you can send while you hold it.
+//! Sending only appends to the output, which has no size limit. Run the loop at least as often as
+//! `poll_timeout()` asks, however long your own work takes, or the peer will miss your heartbeats.
 //!
-//! A peer can stop reading while it writes, as RabbitMQ does during an alarm. A driver that blocks
-//! in step 1 should therefore give the write a time limit and go on to read: what was not written
-//! stays in the output.
+//! A peer can stop reading while it still writes, as RabbitMQ does during an alarm. A driver that
+//! blocks in step 1 should therefore put a timeout on the write and then continue to read.
+//! Unwritten bytes stay in the output.
 //!
 //! # A client
 //!
@@ -46,9 +46,10 @@
 //! 3. On `Request`, `send` the reply. On `Publish`, store it and `send` the confirm.
 //! 4. On `ChannelClosed` or `Closing`, free what was held.
 //!
-//! The answer to `Login` or `Open` can take its time, within the login's deadline, such as to ask an
-//! upstream broker. The connection takes no input meanwhile, so do not read from the socket, or a
-//! stranger can fill your buffer. Handle the input that you kept once you have answered.
+//! The application can delay its answer to `Login` or `Open` until the login's deadline, for
+//! example to ask an upstream broker. The connection takes no input meanwhile, so do not read from
+//! the socket, or an unauthenticated peer can fill your buffer. Handle the remaining input once you
+//! have answered.
 //!
 //! This is a server that takes any login and confirms every publish, joined in memory to a client:
 //!
@@ -116,13 +117,13 @@
 //! # A proxy
 //!
 //! Drive a server until `Open`. Log in upstream with a clone of its `requested()` options, which
-//! hold the client's credentials, properties and tuning with nothing added or raised. Pass a refusal
-//! back with `close`, or `accept`. From then on neither connection is needed: write their output,
-//! and move frames each way, starting with the input that you kept, by [`amqp::forward`] or
-//! [`stream::forward`].
+//! hold the client's credentials, properties and tuning unchanged. Then call `accept`, or pass a
+//! refusal back with `close`. After that, neither connection is needed. Write their remaining
+//! output, and move frames in each direction with [`amqp::forward`] or [`stream::forward`],
+//! starting with the input that you kept.
 //!
-//! RabbitMQ hangs up on a frame maximum below 8192 from 4.1 on. For a client that has chosen less,
-//! ask upstream for more: `forward` splits the bodies that come back.
+//! From 4.1 on, RabbitMQ closes the socket if the frame maximum is below 8192. If the client has
+//! chosen less, ask upstream for more, and `forward` will split the bodies that come back.
 
 #[cfg(doc)]
 use crate::{Connection, ReceiveBuffer, SendBuffer, Uri, amqp, stream};

@@ -1,4 +1,4 @@
-//! When to send a heartbeat and when to give a peer up.
+//! When to send a heartbeat, and when to declare a peer dead.
 
 use core::time::Duration;
 
@@ -26,7 +26,7 @@ impl HeartbeatTimer {
         self.paused_at = self.paused_at.map(|_| now);
     }
 
-    /// Notes that we chose to stop reading, so that the silence is not held against the peer.
+    /// Notes that reading has stopped on purpose, so that the peer's silence does not count.
     pub(crate) fn handle_paused(&mut self, now: Duration) {
         self.paused_at.get_or_insert(now);
     }
@@ -38,7 +38,7 @@ impl HeartbeatTimer {
         }
     }
 
-    /// The time at which [`poll`](Self::poll) next has something to say, if ever.
+    /// The time at which [`poll`](Self::poll) next returns an action, if ever.
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {
         let send = self.send_at()?;
         Some(self.dead_at().map_or(send, |dead| dead.min(send)))
@@ -62,8 +62,7 @@ impl HeartbeatTimer {
         (!self.interval.is_zero()).then(|| self.last_sent.saturating_add(self.interval / 2))
     }
 
-    /// RabbitMQ, too, gives a peer up no sooner than after two intervals
-    /// (spec/amqp.md, "A connection's life").
+    /// RabbitMQ also waits at least two intervals (spec/amqp.md, "A connection's life").
     fn dead_at(&self) -> Option<Duration> {
         let silence = self.interval.saturating_mul(2);
         self.paused_at.is_none().then(|| self.last_received.saturating_add(silence))
@@ -88,7 +87,7 @@ mod tests {
         Duration::from_secs(seconds)
     }
 
-    /// Sleeps as told until the peer is given up, and tells when that was.
+    /// Sleeps until each deadline, and returns the time at which the peer is declared dead.
     fn time_of_death(mut timer: HeartbeatTimer) -> Duration {
         let deaths = (0..100).filter_map(|_| {
             let now = timer.poll_timeout().unwrap();

@@ -1,15 +1,55 @@
 //! A zero-copy codec for AMQP 0-9-1 and the RabbitMQ Stream protocol.
 //!
-//! It has two layers. Decoding a byte slice gives frames that borrow from it, and the same types
-//! encode. Above them, a `ClientConnection` and a `ServerConnection` for each protocol turn bytes
-//! and the time into whole messages and other events; the [`guide`] shows how to drive one. Nothing
-//! here owns a socket or a clock, so the crate serves clients, proxies and servers on any runtime.
+//! Each protocol has a `ClientConnection` and a `ServerConnection`. A connection takes bytes and the
+//! current time, and produces whole messages and other events, bytes to write, and its next deadline.
+//! It owns no socket or clock, so it serves clients, proxies and servers on any runtime, or on none.
+//! This is a complete consumer, and the [`guide`] explains its loop:
 //!
-//! | Module | Speaks |
+//! ```no_run
+//! use harewire_codec::ReceiveBuffer;
+//! use harewire_codec::amqp::{ClientConnection, ClientEvent, basic};
+//! use std::io::ErrorKind::{TimedOut, WouldBlock};
+//! use std::time::{Duration, Instant};
+//!
+//! let mut socket = std::net::TcpStream::connect("localhost:5672")?;
+//! socket.set_read_timeout(Some(Duration::from_secs(1)))?;
+//! let (clock, mut buffer) = (Instant::now(), ReceiveBuffer::new());
+//! let mut connection = ClientConnection::new(Default::default(), clock.elapsed())?;
+//! loop {
+//!     connection.output().write_to(&mut socket)?;
+//!     match buffer.read_from(&mut socket, connection.input_wanted(buffer.unread())) {
+//!         Ok(1..) => {}
+//!         Err(error) if matches!(error.kind(), TimedOut | WouldBlock) => {}
+//!         _ => connection.handle_eof(),
+//!     }
+//!     let mut input = buffer.unread();
+//!     while let Some(event) = connection.handle_input(&mut input, clock.elapsed())? {
+//!         match event {
+//!             ClientEvent::Opened => {
+//!                 let (channel, _) = connection.open_channel()?;
+//!                 connection.consume(channel, basic::Consume { queue: "jobs".into(), ..Default::default() })?;
+//!             }
+//!             ClientEvent::Delivery(delivery) => {
+//!                 println!("{:?}", delivery.body());
+//!                 connection.send(delivery.channel(), delivery.ack())?;
+//!             }
+//!             ClientEvent::ChannelClosed { reason, .. } => return Err(format!("{reason:?}").into()),
+//!             _ => {}
+//!         }
+//!     }
+//!     buffer.consume(buffer.unread().len() - input.len());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Module | Covers |
 //! |---|---|
 //! | [`amqp`] | AMQP 0-9-1 with RabbitMQ's extensions |
 //! | [`stream`] | the RabbitMQ Stream protocol |
 //! | [`message`] | the AMQP 1.0 messages that stream records hold |
+//!
+//! Below the connections are frames, for decoders and anything else that looks at the wire. Decoding
+//! a byte slice returns frames that borrow from it, and the same types encode.
 //!
 //! ```
 //! use harewire_codec::amqp::{Content, Frame, Frames, Method, Properties, basic};
@@ -32,13 +72,13 @@
 //! # Conventions
 //!
 //! - **Containers stay in wire form.** A table, property list, chunk or map is a `Copy` view that
-//!   is walked on demand. Its owned twin ends in `Buf`, builds the same bytes and lends a view.
-//! - **Errors have two scopes.** An error from decoding a frame ends the connection. An error from
-//!   reading a view belongs to that one message, whose raw bytes stay reachable. Running out of
-//!   input between or inside frames is not an error.
+//!   is read on demand. Each has an owned form whose name ends in `Buf`, which builds the same bytes.
+//! - **Errors have two scopes.** An error from decoding a frame is fatal to the connection. An error
+//!   from reading a view affects only that message, whose raw bytes are still available. Running out
+//!   of input between or inside frames is not an error.
 //! - **Strings are bytes** ([`BStr`]), because brokers deliver text that is not UTF-8. Write
 //!   `"name".into()` or `string.as_str().into()` to make one, and compare it with a `&str` directly.
-//! - **Encoding is all or nothing.** After an error the buffer is as it was.
+//! - **Encoding is all or nothing.** After an error the buffer is unchanged.
 //!
 //! # Features
 //!
@@ -50,8 +90,8 @@
 //! | `arbitrary`, `proptest` | no | generated frames, messages and conversations, in the module `generate` |
 //! | `gzip`, `snappy`, `lz4`, `zstd` | no | that compression for sub-entry batches |
 //!
-//! What `Serialize` writes is stable: keys may be added, and none changes or goes. Text that is not
-//! UTF-8 becomes `{"hex": ..}`.
+//! The output of `Serialize` is stable: keys may be added, but none is changed or removed. Text
+//! that is not UTF-8 becomes `{"hex": ..}`.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -63,12 +103,15 @@ extern crate std;
 #[macro_use]
 mod wire;
 
+#[macro_use]
 pub mod amqp;
+#[macro_use]
+pub mod stream;
+
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 pub mod generate;
 pub mod guide;
 pub mod message;
-pub mod stream;
 
 #[cfg(feature = "serde")]
 mod data;

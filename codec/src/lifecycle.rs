@@ -7,9 +7,9 @@ use crate::{SendBuffer, SendError};
 
 /// RabbitMQ gives a client this long to log in (spec/amqp.md, "A connection's life").
 pub(crate) const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// RabbitMQ waits this long for the answer to a close. It is also ample for a client's login,
-/// whose refusal brokers hold back for three seconds.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// RabbitMQ waits this long for the reply to a close. It is also enough for a client's login,
+/// although brokers delay a refusal by three seconds.
+pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// No broker sends a larger frame during a handshake, while the first bytes of most other
 /// protocols read as a larger size. So a client refuses them at once instead of waiting.
 pub(crate) const GREETING_FRAME_SIZE: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub(crate) enum Phase {
 
 /// A time limit that has passed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Lapse {
+pub(crate) enum Timeout {
     Login,
     Close,
     Heartbeat,
@@ -66,7 +66,7 @@ pub(crate) struct Lifecycle<E> {
     kept: usize,
 }
 
-impl<E: From<Lapse> + Clone> Lifecycle<E> {
+impl<E: From<Timeout> + Clone> Lifecycle<E> {
     pub(crate) fn new(
         heartbeat_frame: &'static [u8],
         login_deadline: Duration,
@@ -110,7 +110,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
 
     /// Notes that our close has been written.
     pub(crate) fn begin_close(&mut self) {
-        // The login's deadline stays: a refusal must not buy a stranger more time.
+        // The login's deadline stays, so that a refusal does not extend it.
         self.phase = Phase::Closing;
     }
 
@@ -121,7 +121,7 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
         }
     }
 
-    /// What `handle_input` gives once the connection has ended: its failure for ever, or else the
+    /// What `handle_input` returns once the connection has ended: its error on every call, or the
     /// event for an orderly close once.
     pub(crate) fn report_end<T>(&mut self, closed: T) -> Result<Option<T>, E> {
         let is_news = !core::mem::replace(&mut self.has_reported_end, true);
@@ -197,14 +197,15 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
             self.unwritten = self.out.len();
         }
         if self.deadline.is_some_and(|deadline| now >= deadline && deadline != Duration::MAX) {
-            let lapse = if self.phase == Phase::Opening { Lapse::Login } else { Lapse::Close };
-            return self.end(Some(lapse.into()));
+            let timeout =
+                if self.phase == Phase::Opening { Timeout::Login } else { Timeout::Close };
+            return self.end(Some(timeout.into()));
         }
         match self.heartbeat.poll(now) {
-            Some(HeartbeatAction::PeerDead) => self.end(Some(Lapse::Heartbeat.into())),
-            // Sending is not given the time, so heartbeats keep their pace whatever else is sent.
-            // Behind bytes that are waiting one would only pile up. They go on behind our close, so
-            // that a peer which has work to finish before it answers does not give us up.
+            Some(HeartbeatAction::PeerDead) => self.end(Some(Timeout::Heartbeat.into())),
+            // Sending does not know the time, so heartbeats are sent on schedule regardless of
+            // other traffic. One is skipped while output is waiting. They continue after our close,
+            // so that a peer which has work to finish before it replies does not time us out.
             Some(HeartbeatAction::Send) if self.out.is_empty() => {
                 self.out.shrink();
                 self.out.tail().extend_from_slice(self.heartbeat_frame);
@@ -222,8 +223,8 @@ impl<E: From<Lapse> + Clone> Lifecycle<E> {
 
 /// The longest start of `text` that fits `limit` bytes and does not end inside a character.
 ///
-/// The reason of a close is only for people, so it is cut where a name would be refused: a close
-/// that fails over its wording would lose its code. RabbitMQ refuses half a character.
+/// The reason of a close is only for people, so it is truncated instead of refused: a close that
+/// failed over its text would lose its code. RabbitMQ rejects a partial character.
 pub(crate) fn cut(text: &[u8], limit: usize) -> &[u8] {
     if text.len() <= limit {
         return text;

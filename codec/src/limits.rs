@@ -4,9 +4,9 @@ const MIB: usize = 1 << 20;
 
 /// Bounds on what a peer can make us hold or do.
 ///
-/// The defaults lie above real use. A value at a limit is accepted and one above it is refused
-/// as soon as it is declared. Below a limit, memory follows the bytes that have arrived, never a
-/// size that was declared. A server can keep them lower until a client has logged in.
+/// The defaults are above what real traffic needs. A value at a limit is accepted, and a larger one
+/// is rejected as soon as it is declared. Below a limit, memory grows with the bytes that have
+/// arrived, never with a declared size. A server can use lower limits until a client has logged in.
 ///
 /// ```
 /// let mut limits = harewire_codec::Limits::default();
@@ -17,16 +17,16 @@ const MIB: usize = 1 << 20;
 pub struct Limits {
     /// The largest AMQP 0-9-1 frame, envelope included. Default: 16 MiB.
     ///
-    /// This is not the negotiated frame-max, because brokers send header frames above that, and
-    /// refusing one would block its queue for good.
+    /// This differs from the negotiated frame-max, because brokers send header frames above that,
+    /// and rejecting one would block its queue permanently.
     pub amqp_frame_size: usize,
     /// The largest AMQP 0-9-1 message body. Default: 128 MiB, the largest default of any broker.
     ///
     /// A larger body is skipped, and its message is reported as
     /// [`Oversized`](crate::amqp::Oversized). A server closes the publisher's channel.
     pub body_size: usize,
-    /// The most bytes of unfinished messages held across all channels. Default: 256 MiB, which is
-    /// room for the largest body beside nearly as much again: method and header frames count too.
+    /// The most bytes of unfinished messages held across all channels, including their method and
+    /// header frames. Default: 256 MiB, which holds the largest body and nearly as much again.
     pub assembly_size: usize,
     /// The largest Stream frame, size field included. Default: 256 MiB.
     ///
@@ -38,8 +38,8 @@ pub struct Limits {
     /// The most bytes decompressed for one chunk or Publish frame. Default: 1 GiB, as in the Java
     /// client.
     ///
-    /// This bounds time. A [`Scratch`](crate::stream::Scratch) holds one batch, and what a reader
-    /// copies out of it is that reader's to bound.
+    /// This limits the time spent. A [`Scratch`](crate::stream::Scratch) holds one batch at a time,
+    /// and the caller must limit what it copies out.
     pub decompressed_chunk_size: usize,
     /// The deepest nesting of tables, arrays, lists, maps and described values. Default: 64.
     ///
@@ -48,7 +48,8 @@ pub struct Limits {
     /// The most AMQP 1.0 array elements that take no bytes, such as nulls, in one array when it is
     /// walked and in one message when it is validated. Default: 65,536.
     ///
-    /// Ten bytes can declare four billion of them, so the input's size is no bound.
+    /// Ten bytes can declare four billion such elements, so the size of the input does not limit
+    /// them.
     pub zero_width_elements: usize,
 }
 

@@ -21,7 +21,7 @@ type Responder = alloc::sync::Arc<Respond>;
 #[cfg(not(target_has_atomic = "ptr"))]
 type Responder = &'static Respond;
 
-/// A SASL mechanism and what to say in it, for either protocol.
+/// A SASL mechanism and its response, for either protocol.
 ///
 /// The default is RabbitMQ's own: `PLAIN` as `guest` with the password `guest`.
 ///
@@ -75,8 +75,8 @@ impl Credentials {
         Self { mechanism, user: None, response, responder: None, fallback: None }
     }
 
-    /// Falls back on other credentials if the broker does not offer this mechanism. A login that
-    /// is refused is not tried again with them.
+    /// Falls back on other credentials if the broker does not offer this mechanism. A refused login
+    /// is not retried with them.
     ///
     /// ```
     /// # use harewire_codec::Credentials;

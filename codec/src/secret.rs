@@ -4,7 +4,8 @@ use core::fmt;
 
 /// A password, token or SASL response inside a frame. `Debug` does not show it.
 ///
-/// `Serialize` does, since a recording must be exact: call `redacted` on the frame first.
+/// `Serialize` does show it, because a recording must be exact. Call `redacted` on the frame first
+/// to hide it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Secret<'a>(&'a [u8]);
 

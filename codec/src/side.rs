@@ -2,8 +2,8 @@
 
 /// One end of a connection. Both protocols export this same type.
 ///
-/// The Stream decoder has to be told which end sent its bytes, because old brokers answer some
-/// requests under the request's key.
+/// The Stream decoder must know which end sent its bytes, because old brokers answer some requests
+/// under the request's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     /// The end that connected.

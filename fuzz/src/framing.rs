@@ -3,7 +3,7 @@
 /// Derives `decode_all` and `encode` for the `Frame` and `Frames` in scope.
 macro_rules! framing_checks {
     ($($from:ident: $side:ty)?) => {
-        /// Gives `visit` each frame of `input` with its bytes. The iterator and the single call
+        /// Returns `visit` each frame of `input` with its bytes. The iterator and the single call
         /// must agree, and a frame that is cut short must ask for more.
         fn decode_all(input: &[u8], $($from: $side,)? visit: impl Fn(Frame<'_>, &[u8])) {
             let decode = |bytes| Frame::decode(bytes, $($from,)? &Default::default());

@@ -11,7 +11,7 @@ const PASSWORD: &str = "correct horse battery staple";
 
 /// Reads `data` as credentials, the client's tuning, and the broker's frames.
 ///
-/// Whatever they are, the client writes only sound frames and in the protocol's order, opens only
+/// Whatever they are, the client writes only valid frames and in the protocol's order, opens only
 /// after all of them, agrees to no more than was offered, and is silent once it has ended.
 pub fn check(data: &[u8]) {
     let Some((&[mode, tuning], input)) = data.split_first_chunk() else { return };

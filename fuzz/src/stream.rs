@@ -43,7 +43,7 @@ pub(crate) fn check_frame(frame: Frame<'_>, wire: &[u8], from: Side) {
     assert!(!sound || serializes(&frame));
 }
 
-/// Walks to the bottom, and says whether everything could be read.
+/// Walks to the bottom, and returns whether everything could be read.
 fn walk(frame: Frame<'_>) -> bool {
     match frame {
         Frame::Publish(publish) => return walk_publish(publish),

@@ -48,7 +48,7 @@ fn check_conversions(table: Table<'_>) {
     }
 }
 
-/// Walks to the bottom of a value that lies inside `depth` containers, and gives its first fault.
+/// Walks to the bottom of a value that lies inside `depth` containers, and returns its first fault.
 pub(crate) fn walk(value: Value<'_>, depth: usize) -> Result<(), Kind> {
     let limit = limits().depth;
     match value {

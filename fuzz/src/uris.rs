@@ -43,7 +43,7 @@ fn protocols_agree(rest: &str) {
 /// Whatever stands before or after it, unescaped, as when a password is pasted in.
 fn password_stays_hidden(text: &str) {
     let (before, after) = text.split_once('\n').unwrap_or((text, ""));
-    // The paste can make a sound URI whose last `@` is in a name or a path that a parameter gives.
+    // The paste can make a valid URI whose last `@` is in a name or a path that a parameter gives.
     // Ours is then no password, and nothing could tell.
     let is_another_uri = text.contains("connection_name=") || text.contains("file=");
     let shown = match format!("amqp://user:{before}{PASSWORD}{after}@host").parse::<amqp::Options>()

@@ -34,11 +34,9 @@
 //! ```
 
 #[macro_use]
-mod frame;
+pub(crate) mod frame;
 
 mod codec;
-#[cfg(any(feature = "arbitrary", feature = "proptest"))]
-mod generate;
 mod offset;
 mod proto;
 mod topology;

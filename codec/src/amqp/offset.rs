@@ -81,7 +81,8 @@ impl OffsetSpec {
         }
     }
 
-    /// The offset of a message delivered from a stream queue. Resume at one above it.
+    /// Returns the offset of a message that was delivered from a stream queue. To resume after it,
+    /// start at the offset plus one.
     pub fn of_delivery(properties: Properties<'_>) -> Result<Option<u64>, DecodeError> {
         let value = properties.headers()?.unwrap_or_default().get(Self::KEY)?;
         Ok(value.and_then(|value| value.as_u64()))

@@ -54,7 +54,7 @@ pub(crate) enum Container {
     Entries(usize),
 }
 
-/// Gives `value` in wire form, which is null for `None`.
+/// Returns `value` in wire form, which is null for `None`.
 pub(crate) fn write(
     value: &(impl Serialize + ?Sized),
     sink: impl Sink,

@@ -28,7 +28,8 @@ pub trait Connection: Sealed {
     /// Notes that the socket has ended or failed.
     fn handle_eof(&mut self);
 
-    /// Says whether the driver is reading the socket. While it is not, silence is not the peer's fault.
+    /// Sets whether the driver is reading the socket. While it is not, the peer's silence does not
+    /// cause a timeout.
     fn set_reading(&mut self, is_reading: bool, now: Duration);
 
     /// The bytes to write to the socket.
@@ -37,8 +38,9 @@ pub trait Connection: Sealed {
     /// The time by which `handle_input` or `handle_timeout` must be called again.
     fn poll_timeout(&self) -> Option<Duration>;
 
-    /// The least length that the unfinished input `rest` must reach to make an event. A server
-    /// returns 0, so that it never allocates for a size that a client has only claimed.
+    /// Returns the length that the unfinished input `rest` must reach before it can produce an
+    /// event. A server returns 0, so that it never allocates for a size that a client has only
+    /// declared.
     fn input_wanted(&self, rest: &[u8]) -> usize;
 
     /// Whether the login is done and no close has begun.

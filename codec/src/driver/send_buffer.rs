@@ -13,17 +13,18 @@ const QUIET_WRITES: u8 = 16;
 
 /// The bytes that a connection has yet to write, in order.
 ///
-/// Small things are encoded into one buffer, and large bodies that were given as [`Bytes`] are
+/// Small frames are encoded into one buffer, and large bodies that were passed as [`Bytes`] are
 /// queued by reference. It is a [`Buf`]: write its [`chunk`](Buf::chunk), or all of its
-/// [`chunks`](Self::chunks) with one vectored write, and [`advance`](Buf::advance) by what was written. To write without holding
-/// the connection, [`swap`](core::mem::swap) it with an empty one. The deadline of a close then
-/// sees no progress of that write, so set its timeout to `Duration::MAX` and keep your own.
+/// [`chunks`](Self::chunks) with one vectored write, and [`advance`](Buf::advance) by the length
+/// written. To write without holding the connection, [`swap`](core::mem::swap) it with an empty
+/// one. The connection cannot see the progress of that write, so set its close timeout to
+/// `Duration::MAX` and enforce your own.
 ///
 /// Once it is empty it releases the memory that a single burst needed. It keeps up to 4 MiB while
 /// large writes keep coming, until 16 small writes in a row or [`shrink`](Self::shrink).
 ///
-/// Nothing bounds it but the caller, who should stop sending, and on a server stop reading, while
-/// [`len`](Self::len) is more than it wants to hold.
+/// The buffer has no size limit. The caller should stop sending, and on a server stop reading,
+/// while [`len`](Self::len) is too large.
 ///
 /// ```
 /// use harewire_codec::amqp::{ClientConnection, ClientOptions};

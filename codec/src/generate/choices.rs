@@ -99,12 +99,12 @@ impl<'c> Choices<'c> {
         self.part(|choices| choices.flag().then(|| make(choices)))
     }
 
-    /// Makes a few items, and says how many.
+    /// Makes a few items, and returns how many.
     pub(crate) fn several(&mut self, item: impl FnMut(&mut Self)) -> usize {
         self.repeat(4, MOST_ITEMS, item)
     }
 
-    /// Makes items until `most`, or until a chance of one in `odds` stops it, and says how many.
+    /// Makes items until `most`, or until a chance of one in `odds` stops it, and returns how many.
     pub(crate) fn repeat(
         &mut self,
         odds: usize,

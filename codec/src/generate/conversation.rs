@@ -21,13 +21,12 @@ type Move = [u8; 48];
 /// one that publishes again on every confirm.
 const MOST_FRAMES: usize = 20_000;
 
-/// A connection that keeps the protocol's order, from its login to its close. `F` is the
-/// `OwnedFrame` of the protocol.
+/// A valid exchange of frames, from the login to the close. `F` is the protocol's `OwnedFrame`.
 ///
-/// What one side may say depends on what the other has said: a reply needs its request's
-/// correlation id, and a delivery a consumer's tag. So to test a client or a server,
-/// [`play`](Self::play) the other side against it. To test what only listens, such as a proxy or a
-/// decoder, take the [`frames`](Self::frames) of both sides.
+/// What one side may send depends on what the other has sent: a reply needs its request's
+/// correlation id, and a delivery needs a consumer's tag. To test a client or a server,
+/// [`play`](Self::play) the other side against it. To test code that only observes, such as a proxy
+/// or a decoder, use the [`frames`](Self::frames) of both sides.
 ///
 /// ```
 /// # #[cfg(feature = "arbitrary")] {
@@ -50,7 +49,7 @@ const MOST_FRAMES: usize = 20_000;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// `Debug` shows the `frames`. Against a live peer the same choices may give others.
+/// `Debug` shows the `frames`. Against a live peer the same choices may produce different frames.
 #[derive(Clone)]
 pub struct Conversation<F> {
     client: Script,
@@ -77,7 +76,7 @@ pub(crate) trait Role<F>: Send + Sync {
     /// Takes the whole frames from `input`, and says what they call for.
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage<F>) -> Result<(), PlayError>;
 
-    /// Takes a turn unprompted, and says whether it could. It need not say anything in it.
+    /// Takes a turn unprompted, and returns whether it could. It need not say anything in it.
     fn act(&mut self, stage: &mut Stage<F>) -> bool;
 }
 
@@ -201,10 +200,10 @@ impl<F: fmt::Debug> fmt::Debug for Conversation<F> {
 
 /// One side of a [`Conversation`], with no I/O.
 ///
-/// Send the peer each frame from [`poll_frame`](Self::poll_frame), and give what the peer writes
-/// to [`handle_input`](Self::handle_input). The test is over when neither has anything to say,
-/// and the player falls silent after 20,000 frames whatever the peer does. It is no judge of the
-/// peer: it passes over a frame that it has no use for.
+/// Send each frame from [`poll_frame`](Self::poll_frame) to the peer, and pass the peer's output to
+/// [`handle_input`](Self::handle_input). The test is over when neither side has anything to send.
+/// The player stops after 20,000 frames in any case. It does not check the peer's behaviour, and
+/// ignores frames that it has no use for.
 pub struct Player<F> {
     role: Box<dyn Role<F>>,
     stage: Stage<F>,
@@ -241,7 +240,7 @@ impl<F> Player<F> {
 
     /// Takes bytes from the peer, which may end inside a frame.
     ///
-    /// An error means that the peer wrote what nobody could read. It ends the conversation.
+    /// An error means that the peer wrote malformed bytes. It ends the conversation.
     pub fn handle_input(&mut self, bytes: &[u8]) -> Result<(), PlayError> {
         if self.failure.is_none() {
             self.input.extend_from_slice(bytes);

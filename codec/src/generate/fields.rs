@@ -79,7 +79,7 @@ impl<T, F: Field<T>> Field<Option<T>> for Optional<F> {
     }
 }
 
-/// What is left of a frame is padding, which a sound peer does not send.
+/// What is left of a frame is padding, which a valid peer does not send.
 impl Field<&[u8]> for Rest {
     fn generate(_: &mut Choices<'_>, _: &mut Vec<u8>) {}
 }

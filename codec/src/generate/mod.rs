@@ -1,25 +1,26 @@
 //! Generated frames, messages and conversations, for fuzzing and property tests.
 //!
 //! With the `arbitrary` feature these types implement `arbitrary::Arbitrary`, and with the
-//! `proptest` feature `any::<T>()` is a strategy for them that shrinks. Both give the same values.
+//! `proptest` feature `any::<T>()` is a strategy for them that shrinks. Both produce the same
+//! values.
 //!
 //! | Type | Reaches |
 //! |---|---|
-//! | [`amqp::OwnedFrame`] | every kind of frame and every method |
-//! | [`amqp::AnyMessage`] | a whole publish, delivery, return or `basic.get-ok` |
-//! | [`amqp::Delivery`] | what a connection gives a consumer, with a body of one frame or several |
-//! | [`amqp::TableBuf`], [`amqp::PropertiesBuf`] | every tag and every property |
-//! | [`stream::OwnedFrame`] | every command and response, in each version |
-//! | [`stream::ChunkBuf`] | messages, and batches in each compression whose feature is on |
-//! | [`message::MessageBuf`], [`message::MapBuf`] | every section, type and format code |
+//! | [`amqp::OwnedFrame`](crate::amqp::OwnedFrame) | every kind of frame and every method |
+//! | [`amqp::AnyMessage`](crate::amqp::AnyMessage) | a whole publish, delivery, return or `basic.get-ok` |
+//! | [`amqp::Delivery`](crate::amqp::Delivery) | a message for a consumer, with a body of one frame or several |
+//! | [`amqp::TableBuf`](crate::amqp::TableBuf), [`amqp::PropertiesBuf`](crate::amqp::PropertiesBuf) | every tag and every property |
+//! | [`stream::OwnedFrame`](crate::stream::OwnedFrame) | every command and response, in each version |
+//! | [`stream::ChunkBuf`](crate::stream::ChunkBuf) | messages, and batches in each compression whose feature is on |
+//! | [`message::MessageBuf`](crate::message::MessageBuf), [`message::MapBuf`](crate::message::MapBuf) | every section, type and format code |
 //! | [`Conversation`] of either `OwnedFrame` | a connection from its login to its close |
 //!
 //! A value is always valid: it decodes, and passes `validate` with the default limits. Like a real
 //! peer's, it may still hold what a program does not expect, such as text that is not UTF-8, a
-//! repeated table key or a NaN. Only a conversation keeps to what RabbitMQ accepts.
+//! repeated table key or a NaN. Only conversations are restricted to what RabbitMQ accepts.
 //!
-//! The value that some bytes or a seed give may change between releases. Keep a failure that
-//! matters as an ordinary test.
+//! The value produced by particular bytes or a seed may change between releases. Keep an important
+//! failure as an ordinary test.
 //!
 //! ```
 //! # #[cfg(feature = "arbitrary")] {
@@ -42,13 +43,14 @@
 //! # }
 //! ```
 
+mod amqp;
 mod choices;
 mod conversation;
 mod fields;
+mod message;
 #[cfg(feature = "proptest")]
 mod shrink;
-
-use crate::{amqp, message, stream};
+mod stream;
 
 pub(crate) use choices::Choices;
 pub use conversation::{Conversation, PlayError, Player};
@@ -88,17 +90,17 @@ macro_rules! generated {
 }
 
 generated! {
-    amqp::OwnedFrame,
-    amqp::AnyMessage<'static>,
-    amqp::Delivery<'static>,
-    amqp::TableBuf,
-    amqp::PropertiesBuf,
-    stream::OwnedFrame,
-    stream::ChunkBuf,
-    message::MessageBuf,
-    message::MapBuf,
-    Conversation<amqp::OwnedFrame>,
-    Conversation<stream::OwnedFrame>,
+    crate::amqp::OwnedFrame,
+    crate::amqp::AnyMessage<'static>,
+    crate::amqp::Delivery<'static>,
+    crate::amqp::TableBuf,
+    crate::amqp::PropertiesBuf,
+    crate::stream::OwnedFrame,
+    crate::stream::ChunkBuf,
+    crate::message::MessageBuf,
+    crate::message::MapBuf,
+    Conversation<crate::amqp::OwnedFrame>,
+    Conversation<crate::stream::OwnedFrame>,
 }
 
 #[cfg(feature = "arbitrary")]

@@ -29,7 +29,7 @@ impl<T: Generate + fmt::Debug> Strategy for Generated<T> {
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
         // The runner's generator is reached through traits of `rand`, which change between
-        // releases of proptest. So it gives only a seed, for SplitMix64.
+        // releases of proptest. So it returns only a seed, for SplitMix64.
         let mut state = proptest::num::u64::ANY.new_tree(runner)?.current();
         let mut best = Vec::with_capacity(FRESH_BYTES);
         while best.len() < FRESH_BYTES {
@@ -74,7 +74,7 @@ enum Step {
 }
 
 impl<T: Generate> Shrinker<T> {
-    /// Makes the next candidate, and says whether there is one.
+    /// Makes the next candidate, and returns whether there is one.
     fn propose(&mut self) -> bool {
         while self.candidate.is_none() {
             self.step = match self.step {

@@ -12,7 +12,8 @@ use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, 
 pub(super) const ZERO_WIDTH: &str = "array elements of no width";
 
 impl<'a> Array<'a> {
-    /// The number of elements that the array declares. Do not allocate or loop by it.
+    /// The number of elements that the array declares. Do not use it to size an allocation or a
+    /// loop.
     #[inline]
     pub fn len(&self) -> usize {
         self.count as usize
@@ -41,8 +42,8 @@ impl<'a> Array<'a> {
         })
     }
 
-    /// The elements in order, within the default limits. One that cannot be read, or a false
-    /// count, is the last item.
+    /// Iterates over the elements, within the default limits. An element that cannot be read, or a
+    /// wrong count, yields an error and ends the iteration.
     pub fn iter(&self) -> ArrayIter<'a> {
         self.iter_with_limits(&Limits::DEFAULT)
     }

@@ -58,8 +58,8 @@ impl Append for Message<'_> {
 
 /// The parts of a message, borrowed until it is written.
 ///
-/// It writes the sections that were set, in the standard's order, and an empty data section if no
-/// body was. As a [`Payload`](crate::Payload) it encodes straight into a frame.
+/// The builder writes the sections that were set, in the standard's order. If no body was set, it
+/// writes an empty data section. As a [`Payload`](crate::Payload) it encodes directly into a frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct MessageBuilder<'a> {
@@ -155,7 +155,7 @@ impl<'a> MessageBuilder<'a> {
         Self { footer: Some(footer), ..self }
     }
 
-    /// The number of bytes that encoding appends, or the error that it gives.
+    /// Returns the number of bytes that encoding would append, or its error.
     pub fn encoded_len(&self) -> Result<usize, EncodeError> {
         let mut len = Ok(0);
         self.each_part(|part| len = len.and_then(|len| Ok(len + part.len()?)));

@@ -10,7 +10,7 @@ use crate::wire::write::{Buffer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError};
 
 impl<'a> List<'a> {
-    /// The number of values that the list declares. Do not allocate by it.
+    /// The number of values that the list declares. Do not use it to size an allocation.
     #[inline]
     pub fn len(&self) -> usize {
         self.count as usize
@@ -22,7 +22,8 @@ impl<'a> List<'a> {
         self.count == 0
     }
 
-    /// The values in order. One that cannot be read, or a false count, is the last item.
+    /// Iterates over the values. A value that cannot be read, or a wrong count, yields an error and
+    /// ends the iteration.
     #[inline]
     pub fn iter(&self) -> ListIter<'a> {
         ListIter { all: self.items, left: *self }
@@ -140,7 +141,7 @@ impl From<List<'_>> for ListBuf {
 }
 
 impl<'a> Map<'a> {
-    /// The number of entries that the map declares. Do not allocate by it.
+    /// The number of entries that the map declares. Do not use it to size an allocation.
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len() / 2
@@ -152,8 +153,8 @@ impl<'a> Map<'a> {
         self.0.is_empty()
     }
 
-    /// The keys and values in order. An entry that cannot be read, or a false count, is the last
-    /// item.
+    /// Iterates over the keys and values. An entry that cannot be read, or a wrong count, yields an
+    /// error and ends the iteration.
     #[inline]
     pub fn iter(&self) -> MapIter<'a> {
         MapIter(self.0.iter())
@@ -161,7 +162,7 @@ impl<'a> Map<'a> {
 
     /// The first value whose key is the string or symbol `key`.
     ///
-    /// Entries before it are stepped over and entries after it are not looked at.
+    /// Earlier entries are skipped without being decoded, and later entries are not read.
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
         let (this, key) = (*self, key.as_ref());
@@ -230,8 +231,8 @@ impl FusedIterator for MapIter<'_> {}
 
 /// An owned [`Map`], and the way to build one.
 ///
-/// For every broker to pass a message on, the keys of application properties must be strings with
-/// plain values, and the keys of annotations must be [symbols](Value::symbol) that start with `x-`.
+/// For every broker to forward a message, its application properties must have string keys and
+/// simple values, and its annotation keys must be [symbols](Value::symbol) that start with `x-`.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct MapBuf(ListBuf);
 
@@ -254,7 +255,7 @@ impl MapBuf {
         pairs.into_iter().try_fold(Self::new(), |map, (key, value)| map.with(key, value))
     }
 
-    /// Appends an entry. The standard forbids a key twice, which is not checked.
+    /// Appends an entry. The standard forbids repeated keys, but this is not checked.
     #[inline]
     pub fn push<'v>(
         &mut self,

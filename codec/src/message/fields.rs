@@ -5,7 +5,7 @@ use bstr::BStr;
 use super::{List, Value};
 use crate::{DecodeError, DecodeErrorKind as Kind};
 
-/// Derives a struct of optional fields. Each has a way to read it, which gives `None` for a wrong
+/// Derives a struct of optional fields. Each has a way to read it, which returns `None` for a wrong
 /// type, and the variant to write it as.
 macro_rules! fields {
     (

@@ -1,21 +1,19 @@
 //! AMQP 1.0 messages, which is what stream records hold by convention.
 //!
-//! Brokers check nothing when a record is published, so reading one can always fail, and the
-//! failure belongs to that record alone.
+//! Brokers do not validate a record when it is published, so reading one can always fail. Such an
+//! error affects only that record.
 //!
 //! [`Message`] reads one, and [`MessageBuilder`] or [`Data`] writes one.
 
 mod array;
 mod builder;
-mod code;
+pub(crate) mod code;
 mod compound;
 mod container;
 #[cfg(feature = "serde")]
 mod data;
 mod described;
 mod fields;
-#[cfg(any(feature = "arbitrary", feature = "proptest"))]
-mod generate;
 #[cfg(feature = "serde")]
 mod json;
 mod nested;

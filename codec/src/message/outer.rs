@@ -32,7 +32,7 @@ pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
     Ok((rest, parse::paired(count, items, input)?))
 }
 
-/// Gives what follows the value.
+/// Returns what follows the value.
 pub(super) fn skip(coded: &[u8]) -> Step<&[u8]> {
     match coded {
         [code::LIST | code::MAP, input @ ..] => Ok(wide_contents(input)?.0),
@@ -41,13 +41,13 @@ pub(super) fn skip(coded: &[u8]) -> Step<&[u8]> {
 }
 
 /// Whether a list or map that `rest` follows could have a short size. After one, the next section
-/// or the end comes four bytes late. Hardly any sound message looks like that.
+/// or the end comes four bytes late. Hardly any valid message looks like that.
 #[inline]
 pub(super) fn may_be_short(rest: &[u8]) -> bool {
     matches!(rest, [_, _, _, _] | [_, _, _, _, code::DESCRIBED, code::ULONG_8, ..])
 }
 
-/// Reads the size of a `list32` or `map32`, and gives its count and items.
+/// Reads the size of a `list32` or `map32`, and returns its count and items.
 #[inline]
 fn wide_contents(input: &[u8]) -> Parsed<'_, &[u8]> {
     let (rest, counted) = read::bytes32(input, WHAT)?;
@@ -60,7 +60,7 @@ fn wide_contents(input: &[u8]) -> Parsed<'_, &[u8]> {
     Ok((rest, counted))
 }
 
-/// Whether the counted items end exactly where `counted` does. Those of a sound list or map end
+/// Whether the counted items end exactly where `counted` does. Those of a valid list or map end
 /// four bytes sooner, so it is never mistaken.
 #[cold]
 fn is_filled_by_its_items(counted: &[u8]) -> bool {

@@ -19,7 +19,7 @@ use crate::{EncodeError, Output};
 /// # Ok::<(), harewire_codec::EncodeError>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct MessageBuf(pub(super) Vec<u8>);
+pub struct MessageBuf(pub(crate) Vec<u8>);
 
 impl MessageBuf {
     /// Lends the message for reading.

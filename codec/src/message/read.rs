@@ -67,7 +67,7 @@ pub(super) fn data<'a>(code: u8, input: &'a [u8], coded: &[u8]) -> Parsed<'a, Va
     }
 }
 
-/// Reads a size and a count, and gives the count and what the size covers after it.
+/// Reads a size and a count, and returns the count and what the size covers after it.
 #[inline]
 fn compound(code: u8, input: &[u8]) -> Parsed<'_, (u32, &[u8])> {
     if code & code::WIDE == 0 {
@@ -117,7 +117,7 @@ fn described(input: &[u8]) -> Parsed<'_, Described<'_>> {
     Ok((rest, Described::new(&input[..descriptor.len() + value.len()], descriptor.len())))
 }
 
-/// Steps over one value by the width in its code, and gives its bytes.
+/// Steps over one value by the width in its code, and returns its bytes.
 #[inline]
 pub(super) fn skip(input: &[u8]) -> Parsed<'_, &[u8]> {
     let rest = match input {

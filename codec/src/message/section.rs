@@ -74,7 +74,7 @@ kinds! {
 impl SectionKind {
     /// The usual start of such a section: its descriptor as a one-byte `ulong`.
     #[inline]
-    pub(super) const fn prefix(self) -> [u8; 3] {
+    pub(crate) const fn prefix(self) -> [u8; 3] {
         [code::DESCRIBED, code::ULONG_8, self as u8]
     }
 

@@ -1,9 +1,9 @@
 //! Finding a section in a message of the usual shape. This much is inlined into the caller.
 //!
-//! Where a function cannot be sure, it says so, and the message is then read with care. It
-//! steps over a section by its declared size, without asking whether that is [short](super::outer).
-//! After a short size it stands on the last four bytes of the section, and gives up, unless those
-//! look like the start of a section too. Then the next byte is the zero that starts the real one:
+//! When a function is unsure it returns `None`, and the slower reader takes over. It skips a
+//! section by its declared size, without checking whether that size is [short](super::outer). After
+//! a short size it lands on the last four bytes of the section and stops, unless those also look
+//! like the start of a section. In that case the next byte is the zero that starts the real one:
 //!
 //! | The false section's value | Comes to |
 //! |---|---|

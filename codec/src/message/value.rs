@@ -44,13 +44,13 @@ macro_rules! types {
 
             /// The format code that can hold every value of the type.
             #[inline]
-            pub(super) const fn full_code(self) -> u8 {
+            pub(crate) const fn full_code(self) -> u8 {
                 match self {
                     $(Self::$variant => code::$full,)*
                 }
             }
 
-            pub(super) const fn of_code(code: u8) -> Option<Self> {
+            pub(crate) const fn of_code(code: u8) -> Option<Self> {
                 match code {
                     $(code::$full $(| code::$compact)* => Some(Self::$variant),)*
                     _ => None,

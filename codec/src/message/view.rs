@@ -10,10 +10,10 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 /// The bytes of a record, taken as an AMQP 1.0 message and read on demand.
 ///
-/// Each accessor steps over the sections before its own by their sizes. Sections are accepted in
-/// any order, since some clients write them so, and with the short sizes of the .NET client up to
-/// 1.0.0. The offset of an error counts from the start of the message, and of an error from a map
-/// or list from the start of that.
+/// Each accessor skips the sections before its own. Sections are accepted in any order, because
+/// some clients write them out of order, and with the short sizes that the .NET client wrote up to
+/// 1.0.0. An error's offset counts from the start of the message, or from the start of the map or
+/// list that it came from.
 ///
 /// ```
 /// use harewire_codec::message::{MapBuf, Message, MessageBuilder, Properties};
@@ -44,7 +44,8 @@ impl<'a> Message<'a> {
         Self(bytes)
     }
 
-    /// The record as it is. Forward this: encoding the parts again may choose other widths.
+    /// Returns the record's bytes. Forward these, because encoding the parts again may choose
+    /// different widths.
     #[inline]
     pub const fn as_bytes(&self) -> &'a [u8] {
         self.0
@@ -67,10 +68,10 @@ impl<'a> Message<'a> {
         usual::data(self.0).or_else(|| self.find_data())
     }
 
-    /// The bytes that the sender most likely meant, whatever the record is.
+    /// Returns the bytes that the sender most likely meant as the payload, for any kind of record.
     ///
-    /// That is the data sections joined, or a value body that is a binary or a string, or nothing
-    /// if there is no body. For any other body, and for a record that is not AMQP 1.0, it is the
+    /// These are the joined data sections, or a value body that is a binary or a string, or nothing
+    /// if there is no body. For any other body, and for a record that is not AMQP 1.0, they are the
     /// whole record. Only joining allocates.
     #[inline]
     pub fn payload(&self) -> Cow<'a, [u8]> {
@@ -121,15 +122,16 @@ impl<'a> Message<'a> {
         self.map(SectionKind::Footer)
     }
 
-    /// Every section in wire order. One that cannot be read is the last item.
+    /// Iterates over the sections in wire order. A section that cannot be read yields an error and
+    /// ends the iteration.
     pub fn sections(&self) -> Sections<'a> {
         Sections::new(self.0)
     }
 
     /// Checks that every section and every value in it can be read, at every depth.
     ///
-    /// It does not hold the fields of the header and the properties to their types, nor sections
-    /// to their order.
+    /// It does not check the types of the header's and the properties' fields, nor the order of the
+    /// sections.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
         let mut validator = Validator::new(limits);
         self.sections()

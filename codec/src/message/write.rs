@@ -14,7 +14,7 @@ impl Value<'_> {
         Ok(())
     }
 
-    /// The number of bytes that encoding appends, or the error that it gives.
+    /// Returns the number of bytes that encoding would append, or its error.
     #[inline]
     pub fn encoded_len(&self) -> Result<usize, EncodeError> {
         Ok(1 + self.data_len(self.compact_code())?)

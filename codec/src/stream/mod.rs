@@ -36,12 +36,10 @@
 //! ```
 
 // Each layer imports only from those before it: `chunk`, `frame`, `codec`, `proto`.
-mod chunk;
+pub(crate) mod chunk;
 #[macro_use]
-mod frame;
+pub(crate) mod frame;
 mod codec;
-#[cfg(any(feature = "arbitrary", feature = "proptest"))]
-mod generate;
 mod proto;
 
 pub use crate::side::Side;

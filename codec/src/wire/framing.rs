@@ -21,7 +21,7 @@ pub(crate) trait Framing: Copy {
     /// Decodes the bytes that `split` gave.
     fn parse(self, frame: &[u8]) -> Step<Self::Frame<'_>>;
 
-    /// A shortcut through `split` and `parse` for a sound frame of the kinds that carry the
+    /// A shortcut through `split` and `parse` for a valid frame of the kinds that carry the
     /// traffic. It describes no errors, and so is small enough to inline into the caller's loop,
     /// where the fields stay in registers.
     fn common(self, input: &[u8]) -> Option<(Self::Frame<'_>, &[u8])>;
@@ -76,7 +76,7 @@ impl<'a, F: Framing> Cursor<'a, F> {
         item
     }
 
-    /// Gives the next item, and the length of its frame if it is one.
+    /// Returns the next item, and the length of its frame if it is one.
     #[inline(never)]
     fn next_of_any_kind(
         framing: F,
@@ -114,7 +114,7 @@ impl<F: Framing> Run<F> {
         Ok(Some(Self { bytes: buffer.split_to(len).freeze(), framing }))
     }
 
-    /// Takes every frame of `buffer` whose envelope is whole and sound. A broken one is an error
+    /// Takes every frame of `buffer` whose envelope is whole and valid. A broken one is an error
     /// only once it is first, so that the frames before it are not lost.
     pub(crate) fn take_all(buffer: &mut BytesMut, framing: F) -> Result<Option<Self>, DecodeError> {
         let Some((_, mut rest)) = framing.split(buffer).relative_to(buffer)? else {

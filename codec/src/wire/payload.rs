@@ -25,7 +25,7 @@ use crate::{EncodeError, Output};
 /// ```
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Payload: Append {
-    /// The number of bytes that encoding appends, or the error that it gives.
+    /// The number of bytes that encoding appends, or the error that it returns.
     #[inline]
     fn payload_len(&self) -> Result<usize, EncodeError> {
         self.measure()

@@ -76,7 +76,7 @@ pub(crate) fn diagnose<T>(base: &[u8], parse: impl Fn() -> Step<T>) -> DecodeErr
     parse().relative_to(base).err().expect("parsing the same bytes fails again")
 }
 
-/// Reads an item of any type out of line, and gives what is left: nothing after an error.
+/// Reads an item of any type out of line, and returns what is left: nothing after an error.
 #[inline(never)]
 pub(crate) fn out_of_line<'a, T>(
     all: &[u8],

@@ -179,7 +179,7 @@ impl<'b> Writer<'b> {
     }
 }
 
-/// Gives `len` back if it is at most `limit`.
+/// Returns `len` back if it is at most `limit`.
 #[inline]
 pub(crate) fn fit(len: usize, limit: u32, what: &'static str) -> Result<usize, EncodeError> {
     if len as u64 > u64::from(limit) {

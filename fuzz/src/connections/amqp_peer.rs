@@ -29,7 +29,7 @@ pub(super) fn compose(kind: u8, channel: u16, number: u8, start: Method<'_>, wir
     frame.encode(wire).unwrap();
 }
 
-/// The frames that fill `wire`, which must all be sound.
+/// The frames that fill `wire`, which must all be valid.
 pub(super) fn frames(wire: &[u8]) -> Vec<Frame<'_>> {
     let mut frames = Frames::new(wire);
     let all = frames.by_ref().map(Result::unwrap).collect();
@@ -37,7 +37,7 @@ pub(super) fn frames(wire: &[u8]) -> Vec<Frame<'_>> {
     all
 }
 
-/// Holds the accessors of `message` to a plain reading of its frames, and gives its bytes.
+/// Holds the accessors of `message` to a plain reading of its frames, and returns its bytes.
 pub(super) fn check_message<'a, M>(message: &'a Message<'_, M>) -> &'a [u8] {
     let frames = frames(message.as_bytes());
     let [Frame::Method { .. }, Frame::Header { header, .. }, pieces @ ..] = &frames[..] else {

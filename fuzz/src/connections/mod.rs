@@ -32,7 +32,7 @@ fn limits() -> Limits {
 struct Mode(u8);
 
 impl Mode {
-    /// Whether a sound login goes ahead of the steps.
+    /// Whether a valid login goes ahead of the steps.
     fn is_logged_in(self) -> bool {
         self.0 & 3 == 1
     }
@@ -63,7 +63,7 @@ trait Subject {
     type Error: std::error::Error + PartialEq;
 
     fn new(mode: Mode) -> Self;
-    /// The peer's side of a sound login.
+    /// The peer's side of a valid login.
     fn login() -> Vec<u8>;
     /// Appends one of the peer's frames, since few random bytes are any.
     fn compose(kind: u8, id: u8, number: u8, wire: &mut Vec<u8>);
@@ -117,7 +117,7 @@ fn check<S: Subject>(data: &[u8]) {
     assert_eq!(whole, split, "the outcome depends on the reads");
 }
 
-/// Gives a hash of the events and the output, and the error that the connection ended with.
+/// Returns a hash of the events and the output, and the error that the connection ended with.
 fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Option<S::Error>) {
     let mut run = Run {
         subject: S::new(mode),

@@ -55,11 +55,11 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         Ok(())
     }
 
-    /// Like [`encode`](Self::encode), but a header frame above `frame_max` is written all the same.
+    /// Like [`encode`](Self::encode), but also writes a header frame that exceeds `frame_max`.
     ///
     /// This is for servers and proxies. RabbitMQ delivers such a header when the publisher had a
-    /// higher maximum than the consumer, since the message could otherwise never leave its queue.
-    /// It refuses one from a client.
+    /// higher maximum than the consumer, because the message could otherwise never leave its queue.
+    /// RabbitMQ does not accept one from a client.
     ///
     /// ```
     /// use harewire_codec::amqp::{Content, PropertiesBuf, PropertyFields, TableBuf, basic};
@@ -79,8 +79,8 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         Ok(())
     }
 
-    /// Appends only the bytes around the body to `scratch`, and gives the slices to send in
-    /// order, so that a large body reaches a vectored write without being copied.
+    /// Appends only the framing to `scratch`, and returns the slices to send in order. A large body
+    /// then reaches a vectored write without being copied.
     ///
     /// ```
     /// # use harewire_codec::amqp::{Content, Properties, basic};
@@ -118,7 +118,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         })
     }
 
-    /// The number of bytes that [`encode`](Self::encode) appends, or the error that it gives.
+    /// Returns the number of bytes that [`encode`](Self::encode) would append, or its error.
     #[inline]
     pub fn encoded_len(&self, frame_max: u32) -> Result<usize, EncodeError> {
         let Plan { method, header, piece } = self.plan(frame_max)?;
@@ -134,8 +134,8 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     fn plan_with(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
         let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
-        // Only a body can be split, and a frame above the maximum would cost the whole connection
-        // (spec/amqp.md, "Framing").
+        // Only a body can be split, and the broker closes the connection on a frame above the
+        // maximum (spec/amqp.md, "Framing").
         fit_frame(method, frame_max, self.method.label())?;
         fit_frame(header, header_max, "content-header")?;
         // A maximum that holds a method frame also leaves room for some of the body.
@@ -165,7 +165,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         /// A header frame up to its properties.
         const HEADER_START: usize = ENVELOPE - 1 + 12;
 
-        // Long properties are appended, which saves clearing the place for them.
+        // Long properties are appended, which avoids zeroing their space first.
         let properties = self.properties.as_bytes();
         let (short, long) =
             if properties.len() <= SHORT { (properties, &[][..]) } else { (&[][..], properties) };

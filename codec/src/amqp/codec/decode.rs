@@ -12,8 +12,8 @@ use crate::{DecodeError, Limits};
 
 /// Iterates over the complete frames at the start of a buffer.
 ///
-/// It ends at the first incomplete frame, or after the first error, which ends the connection.
-/// [`consumed`](Self::consumed) then says how many bytes to drop.
+/// The iterator stops at the first incomplete frame, or after the first error. An error is fatal to
+/// the connection. [`consumed`](Self::consumed) then returns the number of bytes to drop.
 ///
 /// ```
 /// use harewire_codec::amqp::{Frame, Frames};
@@ -46,13 +46,13 @@ impl<'a> Frames<'a> {
         Self(self.0.limited(limits))
     }
 
-    /// The length of the frames given so far.
+    /// The total length of the frames returned so far.
     #[inline]
     pub fn consumed(&self) -> usize {
         self.0.consumed()
     }
 
-    /// The input after the frames given so far.
+    /// The input after the frames returned so far.
     #[inline]
     pub fn remaining(&self) -> &'a [u8] {
         self.0.remaining()
@@ -77,7 +77,7 @@ impl fmt::Debug for Frames<'_> {
 }
 
 impl<'a> Frame<'a> {
-    /// Decodes the frame at the start of `input`, and gives its length beside it.
+    /// Decodes the frame at the start of `input`, and returns it with its length.
     ///
     /// `None` means that more bytes are needed. An error ends the connection.
     #[inline(always)]
@@ -89,8 +89,8 @@ impl<'a> Frame<'a> {
 
 /// One frame that owns its bytes and lends a [`Frame`].
 ///
-/// It shares the buffer that it was read into and keeps all of that alive. To keep a small frame
-/// for long, [`detach`](Self::detach) it.
+/// The frame shares the buffer that it was read into and keeps that whole buffer alive. To keep a
+/// small frame for a long time, [`detach`](Self::detach) it.
 ///
 /// ```
 /// use harewire_codec::Limits;
@@ -133,7 +133,7 @@ impl OwnedFrame {
         &self.0.bytes
     }
 
-    /// Checks the frame to the bottom, like [`Frame::validate`]. The offset of an error counts from
+    /// Validates everything in the frame, like [`Frame::validate`]. An error's offset counts from
     /// the start of the frame.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
         self.view().validate(limits).relative_to(self.as_bytes())
@@ -169,8 +169,8 @@ impl fmt::Debug for OwnedFrame {
 
 /// Every complete frame that had been read, in one buffer.
 ///
-/// This is the fast way to own frames: one reference count serves them all. Only their envelopes
-/// have been checked, so iterating can still give an error.
+/// This is the fastest way to own frames, because they share one reference count. Only their
+/// envelopes have been checked, so iterating can still return an error.
 ///
 /// ```
 /// use harewire_codec::Limits;

@@ -24,8 +24,8 @@ impl Envelope {
         Self { max_len: usize::MAX }
     }
 
-    /// Tells apart what is not a whole, sound frame: a protocol header, a frame's beginning, or
-    /// a fault. A fault is reported as soon as its byte has arrived.
+    /// Classifies input that is not a complete, valid frame: a protocol header, the start of a
+    /// frame, or an error. An error is reported as soon as the offending byte has arrived.
     #[cold]
     #[inline(never)]
     fn is_protocol_header(self, input: &[u8]) -> Step<bool> {

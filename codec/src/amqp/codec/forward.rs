@@ -6,12 +6,13 @@ use crate::{DecodeError, Limits, Output};
 
 /// Moves every whole frame from `input` to `out`, for a peer that agreed on `frame_max`.
 ///
-/// Frames pass byte for byte, except that a body frame above `frame_max` is split. Others cannot
-/// be, and brokers too send a large header whole. 0 means no maximum. Heartbeats and closes pass
-/// like the rest, so give both logins the same heartbeat interval.
+/// Frames are copied byte for byte, except that a body frame above `frame_max` is split. Other
+/// frames cannot be split, so a large header is sent whole, as brokers do. A `frame_max` of 0 means
+/// no maximum. Heartbeats and closes are forwarded like any other frame, so use the same heartbeat
+/// interval for both logins.
 ///
-/// `input` is left with the start of the next frame. An error ends the connection, and the frames
-/// before it are in `out`.
+/// Afterwards `input` holds the start of the next frame. An error is fatal to the connection; the
+/// frames before it are in `out`.
 ///
 /// ```
 /// use harewire_codec::amqp::{self, Frame, Frames};

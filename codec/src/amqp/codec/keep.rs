@@ -7,8 +7,8 @@ use crate::{EncodeError, EncodeErrorKind, Limits};
 
 /// Encodes a frame into a buffer of its own, whatever its size.
 ///
-/// It fails if encoding does, and for an unknown method that has the ids of a known one and
-/// arguments that do not fit it.
+/// Fails if encoding fails, or if an unknown method has the ids of a known one but arguments that
+/// do not match it.
 ///
 /// ```
 /// use harewire_codec::amqp::{Frame, OwnedFrame, queue};

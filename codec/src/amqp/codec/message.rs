@@ -56,8 +56,8 @@ pub(crate) enum Storage<'a> {
     Shared(Bytes),
 }
 
-/// Where the parts of a message lie in its frames, which have been checked. It has no padding,
-/// with which it would be built in memory and not in registers.
+/// The positions of a message's parts in its checked frames. The struct has no padding, which lets
+/// the compiler build it in registers.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Layout {
     pub(crate) channel: u16,
@@ -77,8 +77,8 @@ impl Layout {
 }
 
 impl<M: Lend> Message<'static, M> {
-    /// The message that a peer receives when `content` is sent under `frame_max`, for testing a
-    /// handler with no connection.
+    /// Builds the message that a peer would receive if `content` were sent with `frame_max`. Use it
+    /// to test a handler without a connection.
     pub fn new<'c>(content: &Content<'c, M::View<'c>>, frame_max: u32) -> Result<Self, EncodeError>
     where
         M::View<'c>: ContentMethod,
@@ -142,7 +142,7 @@ impl<'a, M> Message<'a, M> {
         &self.as_bytes()[OPENING..usize::from(self.layout.header_at) - 1]
     }
 
-    /// Its properties. An error from reading them belongs to this message alone.
+    /// Returns the properties. An error from reading them affects only this message.
     #[inline]
     pub fn properties(&self) -> Properties<'_> {
         let (header_at, body_at) = (self.layout.header_at, self.layout.body_at());
@@ -155,7 +155,8 @@ impl<'a, M> Message<'a, M> {
         self.layout.body_size
     }
 
-    /// Its body. One that came in several frames is joined, which [`pieces`](Self::pieces) avoids.
+    /// Returns the body. A body that arrived in several frames is copied into one buffer, which
+    /// [`pieces`](Self::pieces) avoids.
     #[inline]
     pub fn body(&self) -> Cow<'_, [u8]> {
         let frames = &self.as_bytes()[self.layout.body_at()..];
@@ -168,7 +169,7 @@ impl<'a, M> Message<'a, M> {
         }
     }
 
-    /// Its body as the pieces that it came in, with no copy. None of them is empty.
+    /// Returns the body as the non-empty pieces that it arrived in, without copying.
     #[inline]
     pub fn pieces(&self) -> Pieces<'_> {
         Pieces(&self.as_bytes()[self.layout.body_at()..])
@@ -183,7 +184,8 @@ impl<'a, M> Message<'a, M> {
         }
     }
 
-    /// Its frames as they were on the wire, without any that came between them.
+    /// Returns the message's frames as they were on the wire, without any frames that were
+    /// interleaved with them.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.frames {
@@ -192,11 +194,11 @@ impl<'a, M> Message<'a, M> {
         }
     }
 
-    /// Keeps it for the cost of one reference count, if the connection's input was a slice of
-    /// `input`. Otherwise it is copied.
+    /// Makes the message `'static`. If it was read from a slice of `input`, this costs one
+    /// reference count. Otherwise the message is copied.
     ///
-    /// It then keeps all of that buffer alive. To keep a small message for long,
-    /// [`detach`](Self::detach) it.
+    /// A kept message keeps the whole buffer alive. To keep a small message for a long time,
+    /// [`detach`](Self::detach) it instead.
     #[inline]
     pub fn keep(self, input: &Bytes) -> Message<'static, M> {
         let frames = match self.frames {

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::amqp::OwnedFrame;
 use crate::wire::{ByteCount, share};
 
-/// The bytes of one frame that a connection has read, beside an event that was made from it.
+/// The bytes of a frame that a connection or a reader has decoded.
 #[derive(Clone, Copy)]
 pub struct RawFrame<'a>(pub(crate) &'a [u8]);
 
@@ -15,8 +15,8 @@ impl<'a> RawFrame<'a> {
         self.0
     }
 
-    /// Keeps the frame for the cost of one reference count, if the connection's input was a slice
-    /// of `input`. Otherwise it is copied.
+    /// Makes the frame owned. If it was read from a slice of `input`, this costs one reference
+    /// count. Otherwise the frame is copied.
     pub fn keep(&self, input: &Bytes) -> OwnedFrame {
         OwnedFrame::from_checked(share(input, self.0))
     }

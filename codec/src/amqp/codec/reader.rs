@@ -122,9 +122,9 @@ impl Reader {
         self.front.is_none() && self.unfinished.is_empty()
     }
 
-    /// The usual message in one step: the method `M`, its header and its body frames, all
-    /// there and all sound. Anything else is left to [`next`](Self::next), so this describes no
-    /// errors and can be inlined into the caller's loop.
+    /// The fast path: reads the method `M`, its header and its body frames if all are present and
+    /// valid. Anything else is left to [`next`](Self::next), so this builds no errors and can be
+    /// inlined into the caller's loop.
     #[inline(always)]
     pub(crate) fn whole<'a, M: Identity + Record<'a>>(
         &self,
@@ -165,8 +165,8 @@ impl Reader {
         Some((frames, layout, rest))
     }
 
-    /// The length of a message with no body or a body of any number of frames, if it is all there
-    /// and all sound. One that is still arriving is walked only once, since it is then the `front`.
+    /// Returns the length of a complete, valid message with any number of body frames. A message
+    /// that is still arriving is walked only once, because it then becomes the `front`.
     #[cold]
     #[inline(never)]
     fn measure(&self, input: &[u8], channel: u16, body_at: usize, size: usize) -> Option<usize> {
@@ -390,8 +390,9 @@ impl Reader {
         };
         let is_incomplete = matches!(added, Added::Incomplete);
         if progress.len > frames.capacity() {
-            // Doubling keeps the copying linear, and what is still due only ever lowers it. Empty
-            // body frames bring the end no nearer, so it is never lowered to less than an eighth.
+            // Doubling keeps the copying linear. The growth is capped by the bytes still due, but
+            // not below an eighth, because empty body frames could otherwise cause a reallocation
+            // each.
             let due = progress.missing.saturating_add(progress.missing / 64 + ENVELOPE);
             let spare = if is_incomplete { due.clamp(progress.len / 8, progress.len) } else { 0 };
             frames.reserve_exact(bytes.len() + spare);
@@ -437,7 +438,7 @@ impl Progress {
                 // (spec/amqp.md, "Content").
                 let missing = self.missing.checked_sub(payload.len());
                 self.missing = missing.ok_or(AssemblyError::BodyOverrun { channel, size })?;
-                // Envelopes count too, or empty body frames could go on for ever.
+                // Envelopes count too, or empty body frames could go on forever.
                 if self.len > limits.assembly_size {
                     return Ok(Added::Oversized { size, missing: self.missing as u64 });
                 }

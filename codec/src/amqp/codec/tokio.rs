@@ -13,7 +13,7 @@ use crate::{CodecError, Limits};
 ///
 /// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`].
 ///
-/// Since it encodes several types, flushing or closing a sink has to name one:
+/// The codec encodes several types, so flushing or closing a sink must name one:
 /// `SinkExt::<Frame>::flush(&mut framed)`.
 ///
 /// ```

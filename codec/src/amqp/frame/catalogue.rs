@@ -58,7 +58,8 @@ methods! {
             pub heartbeat: u16,
         }
 
-        /// Settles the limits (client). A maximum above the offer gets the socket closed.
+        /// Chooses the limits (client). The broker closes the socket if a maximum exceeds its
+        /// offer.
         TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" {
             /// The most channels that may be open, or 0 for no limit.
             pub channel_max: u16,
@@ -99,7 +100,7 @@ methods! {
         /// Confirms a close (either side).
         CloseOk as ConnectionCloseOk = 51 "connection.close-ok" {}
 
-        /// Says that a resource alarm has stopped the server reading from this connection.
+        /// Reports that a resource alarm has stopped the server reading from this connection.
         Blocked<'a> as ConnectionBlocked = 60 "connection.blocked" {
             /// The resource that is low.
             pub reason: &'a BStr as Len8,
@@ -355,7 +356,7 @@ methods! {
             pub message_count: u32,
         }
 
-        /// Removes a binding. Unlike its neighbours it has no `nowait`.
+        /// Removes a binding. Unlike the other queue methods, it has no `nowait`.
         Unbind<'a> as QueueUnbind = 50 "queue.unbind" -> UnbindOk {
             /// Reserved: 0.
             pub ticket: u16,
@@ -442,7 +443,8 @@ methods! {
             pub immediate: bool as LastBit<1>,
         }
 
-        /// Gives back a message that could not be routed, ahead of its confirm (server). Content follows.
+        /// Returns a message that could not be routed, ahead of its confirm (server). Content
+        /// follows.
         Return<'a> as BasicReturn = 50 "basic.return" {
             /// Why it was returned.
             pub reply_code: ReplyCode,
@@ -502,7 +504,7 @@ methods! {
         Ack as BasicAck = 80 "basic.ack" {
             /// The number of the delivery or publish.
             pub delivery_tag: u64,
-            /// Also covers every unsettled one below it. With tag 0 it covers all.
+            /// Also covers every unsettled tag below this one. With tag 0 it covers all.
             pub multiple: bool as LastBit<0>,
         }
 
@@ -533,7 +535,7 @@ methods! {
         Nack as BasicNack = 120 "basic.nack" {
             /// The number of the delivery or publish.
             pub delivery_tag: u64,
-            /// Also covers every unsettled one below it. With tag 0 it covers all.
+            /// Also covers every unsettled tag below this one. With tag 0 it covers all.
             pub multiple: bool as Bit<0>,
             /// Puts refused deliveries back in their queues. It means nothing from the server.
             pub requeue: bool as LastBit<1>,

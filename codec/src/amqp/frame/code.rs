@@ -3,8 +3,8 @@
 codes! {
     /// Why a connection or channel was closed or a message returned.
     ///
-    /// What ended is told by the method that carries the code, not by the code: a failed login is
-    /// 403 in `connection.close`.
+    /// The method that carries the code determines what is closed, not the code itself. For
+    /// example, a failed login is 403 in `connection.close`.
     ReplyCode(u16), default SUCCESS {
         /// A normal close.
         SUCCESS = 200 "success",

@@ -1,4 +1,4 @@
-//! What tells one method from another.
+//! The ids and names of methods.
 
 use crate::EncodeError;
 use crate::wire::write::Writer;

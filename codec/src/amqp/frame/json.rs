@@ -8,8 +8,8 @@ use crate::amqp::{Array, Decimal, Frame, Properties, Table, UnknownMethod, Value
 use crate::wire::json::{Direct, Float, Hex, Text, object, sequence};
 use crate::wire::read::Depth;
 
-/// Serializes `{"channel", "name", "fields"}`, secrets included: see [`Frame::redacted`].
-/// It fails on a frame that [`Frame::validate`] refuses with the default limits.
+/// Serializes `{"channel", "name", "fields"}`, including secrets: see [`Frame::redacted`]. Fails on
+/// a frame that [`Frame::validate`] rejects with the default limits.
 impl Serialize for Frame<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;

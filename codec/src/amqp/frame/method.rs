@@ -9,7 +9,7 @@ use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits, Secret};
 
-/// Derives `Method` from the lines that `each_method!` gives it (see `class.rs`).
+/// Derives `Method` from the lines that `each_method!` passes to it (see `class.rs`).
 macro_rules! method_enum {
     ($($variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?) $(-> $reply:ty)?,)*) => {
         /// Any method. Each variant holds the struct of the same name from its class's module.
@@ -220,7 +220,7 @@ impl<'a> Method<'a> {
         self
     }
 
-    /// Decodes a sound method if it is one of the three that make up nearly all traffic.
+    /// Decodes a valid method if it is one of the three that make up nearly all traffic.
     #[inline(always)]
     pub(crate) fn common(payload: &'a [u8]) -> Option<Self> {
         let (arguments, id) = read::u32(payload, "a method id").ok()?;

@@ -6,7 +6,7 @@ mod class;
 pub(super) mod catalogue;
 
 pub(super) mod code;
-pub(super) mod identity;
+pub(crate) mod identity;
 #[cfg(feature = "serde")]
 mod json;
 pub(super) mod method;
@@ -26,6 +26,8 @@ pub(crate) const HEADER: u8 = 2;
 pub(crate) const BODY: u8 = 3;
 pub(crate) const HEARTBEAT: u8 = 8;
 pub(crate) const END: u8 = 0xce;
+/// The smallest frame maximum that the protocol allows.
+pub(crate) const FRAME_MIN: u32 = 4096;
 /// The type, channel and size before a payload and the end marker after it.
 pub(crate) const ENVELOPE: usize = 8;
 
@@ -97,8 +99,8 @@ impl<'a> Frame<'a> {
 
     /// Checks everything that decoding leaves for later: every table, array and property.
     ///
-    /// An error belongs to this frame alone. Its offset counts from the start of the table or
-    /// properties; [`DecodeError::relative_to`] places it in the input.
+    /// An error affects only this frame. Its offset counts from the start of the table or
+    /// properties, and [`DecodeError::relative_to`] converts it to an offset in the input.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
         match self {
             Self::Method { method, .. } => method.validate(limits),
@@ -107,8 +109,9 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The same frame with a placeholder for any password or token in it, and for the bytes
-    /// of an unknown method or of a body on channel 0, which may be a login that went wrong.
+    /// Returns the frame with any password or token replaced by a placeholder. The bytes of an
+    /// unknown method or of a body on channel 0 are replaced too, since they may be a malformed
+    /// login.
     #[must_use]
     pub fn redacted(self) -> Self {
         match self {
@@ -121,7 +124,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The number of bytes that encoding appends, or the error that it gives.
+    /// Returns the number of bytes that encoding would append, or its error.
     #[inline]
     pub fn encoded_len(&self) -> Result<usize, EncodeError> {
         let payload = match self {
@@ -235,7 +238,8 @@ record! {
         pub class_id: u16 = 60,
         /// Reserved: 0.
         pub weight: u16,
-        /// The size of the whole body. It is the peer's claim: do not allocate by it.
+        /// The size of the whole body, as declared by the peer. Do not use it to size an
+        /// allocation.
         pub body_size: u64,
         /// The message's properties.
         pub properties: Properties<'a>,

@@ -14,9 +14,9 @@ use crate::{DecodeError, EncodeError, Limits, ValueError};
 
 /// The properties of a message, read on demand.
 ///
-/// Each accessor steps over the properties before its own, which is fastest for one or two. For
-/// more, [`fields`](Self::fields) reads all in one pass. An error belongs to this message alone,
-/// and sending the properties on copies their bytes whether they can be read or not.
+/// Each accessor skips the properties before its own, which is fastest for reading one or two. To
+/// read more, [`fields`](Self::fields) decodes them all in one pass. An error affects only this
+/// message. Forwarding the properties copies their bytes, even if they cannot be read.
 ///
 /// ```
 /// use harewire_codec::amqp::Properties;
@@ -333,7 +333,8 @@ impl PropertiesBuf {
         Ok(properties)
     }
 
-    /// Replaces every property and keeps the memory. After an error they are as they were.
+    /// Replaces every property, reusing the allocation. After an error the properties are
+    /// unchanged.
     #[inline]
     pub fn set(&mut self, fields: &PropertyFields<'_>) -> Result<(), EncodeError> {
         self.is_checked = fields.into_properties(&mut self.bytes)?.is_checked;
@@ -386,8 +387,8 @@ impl fmt::Debug for PropertiesBuf {
     }
 }
 
-/// What a message can be published with: [`Properties`], a `&`[`PropertiesBuf`], or
-/// [`PropertyFields`] that are encoded on the way. This trait is sealed.
+/// The types that a message's properties can be passed as: [`Properties`], a `&`[`PropertiesBuf`],
+/// or [`PropertyFields`], which are encoded when they are sent. This trait is sealed.
 ///
 /// ```
 /// use harewire_codec::amqp::{Content, IntoProperties, PropertyFields, basic};
@@ -403,8 +404,8 @@ impl fmt::Debug for PropertiesBuf {
 /// ```
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait IntoProperties<'a>: Sealed<'a> {
-    /// The properties in wire form. Fields are encoded into `scratch`, in place of what it held,
-    /// and that fails if a string is over 255 bytes. The other types leave it alone.
+    /// Returns the properties in wire form. Fields are encoded into `scratch`, replacing its
+    /// contents, which fails if a string is over 255 bytes. The other types do not use `scratch`.
     fn into_properties<'s>(self, scratch: &'s mut Vec<u8>) -> Result<Properties<'s>, EncodeError>
     where
         'a: 's;

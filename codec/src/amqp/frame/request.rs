@@ -14,14 +14,15 @@ pub trait Request: Sealed {
     type Reply: Lend;
 }
 
-/// Names a method apart from the bytes that it borrows, as in `queue::DeclareOk<'static>`, so that
-/// an owner of bytes can promise to lend it. This trait is sealed.
+/// Names a method's type independently of the bytes that it borrows, as in
+/// `queue::DeclareOk<'static>`. A type that owns bytes uses it to return a borrowed view. This
+/// trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Lend: Sealed + 'static {
     /// The method when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
-    /// Gives the arguments of `method` if it is this one.
+    /// Returns the arguments of `method` if it has this type.
     fn select(method: Method<'_>) -> Option<Self::View<'_>>;
 }
 

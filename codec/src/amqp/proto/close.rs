@@ -6,7 +6,7 @@ use core::fmt;
 use crate::SendBuffer;
 use crate::amqp::ReadError;
 use crate::amqp::{Frame, HandshakeError, Method, ReplyCode, channel, connection};
-use crate::lifecycle::{Lapse, cut};
+use crate::lifecycle::{Timeout, cut};
 
 /// A heartbeat on channel 0.
 pub(crate) const HEARTBEAT: &[u8] = &[8, 0, 0, 0, 0, 0, 0, 0xce];
@@ -17,7 +17,7 @@ pub(crate) const HEARTBEAT: &[u8] = &[8, 0, 0, 0, 0, 0, 0, 0xce];
 pub struct CloseReason {
     /// Why it was closed.
     pub code: ReplyCode,
-    /// The reason in words. Beyond 255 bytes it is cut, between characters, when it is sent.
+    /// The reason as text. It is truncated to 255 bytes, at a character boundary, when it is sent.
     pub text: String,
     /// The class of the method at fault, or 0.
     pub class_id: u16,
@@ -78,8 +78,8 @@ impl fmt::Display for CloseReason {
     }
 }
 
-/// What either side closes the connection with over input that makes no sense
-/// (spec/amqp.md, "Framing" and "Content").
+/// The reason with which either side closes the connection after malformed input (spec/amqp.md,
+/// "Framing" and "Content").
 pub(crate) fn unreadable(error: &ReadError) -> CloseReason {
     match error {
         ReadError::Decode(error) => CloseReason::new(ReplyCode::FRAME_ERROR, error),
@@ -111,7 +111,7 @@ pub(crate) fn send_own<'a>(channel: u16, method: impl Into<Method<'a>>, out: &mu
 
 /// Why a connection ended, unless it was closed in order.
 ///
-/// The output may hold last words for the peer: write them, and then close the socket.
+/// The output may still hold a close or its reply. Write it, and then close the socket.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConnectionError {
@@ -121,7 +121,7 @@ pub enum ConnectionError {
     /// The broker closed a client's connection.
     #[error("the broker closed the connection with {0}")]
     Closed(CloseReason),
-    /// The peer broke the protocol or a limit. The reason is what it was told, if it was told.
+    /// The peer broke the protocol or exceeded a limit. If a close was sent, it has this reason.
     #[error("the peer broke the protocol: {}", .0.text)]
     Violation(CloseReason),
     /// The login was not finished in time.
@@ -138,12 +138,12 @@ pub enum ConnectionError {
     Dropped,
 }
 
-impl From<Lapse> for ConnectionError {
-    fn from(lapse: Lapse) -> Self {
-        match lapse {
-            Lapse::Login => Self::LoginTimedOut,
-            Lapse::Close => Self::CloseTimedOut,
-            Lapse::Heartbeat => Self::HeartbeatMissed,
+impl From<Timeout> for ConnectionError {
+    fn from(timeout: Timeout) -> Self {
+        match timeout {
+            Timeout::Login => Self::LoginTimedOut,
+            Timeout::Close => Self::CloseTimedOut,
+            Timeout::Heartbeat => Self::HeartbeatMissed,
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::PublishingIdError;
 use crate::pending::Pending;
 
-/// The unconfirmed publishes of one channel, each with a value of the caller's.
+/// The unconfirmed publishes of one channel, each with a value chosen by the caller.
 ///
 /// A publish's id is its number: from 1, in the order written after `confirm.select`. Confirms
 /// come in any order and may overlap; each publish is settled exactly once.
@@ -29,24 +29,25 @@ impl<T> ConfirmTracker<T> {
         Self(Pending::new())
     }
 
-    /// Notes a publish under the id that its confirm will have, which must be above those before it.
+    /// Records a publish under the id that its confirm will have. Ids must increase.
     pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
         self.0.push(id, value)
     }
 
-    /// Takes the arguments of a `basic.ack` or `basic.nack`, and gives the publishes that it
-    /// settles, oldest first. A number that is settled already, or was never used, settles none.
+    /// Takes the arguments of a `basic.ack` or `basic.nack`, and returns the publishes that it
+    /// settles, oldest first. A number that is already settled, or was never used, settles nothing.
     pub fn handle_confirm(&mut self, delivery_tag: u64, multiple: bool) -> Settled<'_, T> {
         let last = if multiple && delivery_tag == 0 { u64::MAX } else { delivery_tag };
         Settled { pending: &mut self.0, last, multiple }
     }
 
-    /// The value of a publish that is unconfirmed, such as to give it a waker.
+    /// Returns the value of an unconfirmed publish, for example to store a waker in it.
     pub fn get_mut(&mut self, id: u64) -> Option<&mut T> {
         self.0.get_mut(id)
     }
 
-    /// Settles every publish, oldest first, for when their fate will stay unknown.
+    /// Removes and returns every publish, oldest first. Call it when their confirms can no longer
+    /// arrive.
     pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
         self.0.drain()
     }

@@ -18,9 +18,10 @@ pub use replay::{Renamed, Replay, ReplayStep};
 /// The exchanges, queues, bindings, channel settings and consumers of one connection, kept so that
 /// they can be restored on the next. It does no I/O and decides nothing about when to reconnect.
 ///
-/// Record each method that succeeded, in the order in which the broker answered them. It forgets
-/// what is deleted, unbound or cancelled, and what RabbitMQ then deletes with it, so its memory
-/// follows what exists. When the connection is lost, record nothing and [`replay`](Self::replay) it.
+/// Record each method that succeeded, in the order in which the broker answered. The topology
+/// forgets whatever is deleted, unbound or cancelled, along with what RabbitMQ deletes as a result,
+/// so its memory follows what exists. When the connection is lost, record nothing and
+/// [`replay`](Self::replay) the topology.
 ///
 /// ```
 /// use harewire_codec::amqp::{Method, Topology, basic, queue};
@@ -51,10 +52,10 @@ pub use replay::{Renamed, Replay, ReplayStep};
 ///
 /// # What it cannot know
 ///
-/// It sees one connection. An auto-delete queue is forgotten with its last recorded consumer, and an
-/// auto-delete exchange with its last recorded binding, even if other connections keep them alive.
-/// A queue that expires, or that someone else deletes, is declared again. A passive declaration
-/// declares nothing, so it is not replayed.
+/// The topology knows only about its own connection. It forgets an auto-delete queue with its last
+/// recorded consumer, and an auto-delete exchange with its last recorded binding, even if other
+/// connections keep them alive. A queue that expires, or that another client deletes, is declared
+/// again. Passive declarations are not replayed.
 #[derive(Clone, Debug, Default)]
 pub struct Topology {
     graph: Graph,

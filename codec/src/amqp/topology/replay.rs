@@ -46,8 +46,9 @@ pub struct ReplayStep<'a> {
     /// The channel to send it on. `None` means any, and a spare one is best: a refusal then
     /// closes nothing else.
     pub channel: Option<u16>,
-    /// The request, as it was recorded. A consumer of a stream queue would so start again at its
-    /// first [`OffsetSpec`](crate::amqp::OffsetSpec): replace its arguments before sending it.
+    /// The request as it was recorded. A consumer of a stream queue would therefore start again at
+    /// its original [`OffsetSpec`](crate::amqp::OffsetSpec), so replace its arguments before
+    /// sending it.
     pub method: Method<'a>,
 }
 
@@ -57,7 +58,7 @@ pub struct ReplayStep<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Renamed {
-    /// The name that it had, which is empty if the broker never told it.
+    /// The old name, which is empty if the broker never reported it.
     pub old: BString,
     /// The name that it has now.
     pub new: BString,
@@ -207,8 +208,8 @@ impl<'t> Replay<'t> {
         true
     }
 
-    /// Moves on without the step that is due. It stays in the topology, for the next replay. To
-    /// be rid of it, [`record`](Topology::record) the method that undoes it.
+    /// Moves on without the current step. The step stays in the topology for the next replay. To
+    /// remove it, [`record`](Topology::record) the method that undoes it.
     pub fn skip(&mut self) {
         self.items.pop_front();
         while self.items.front().is_some_and(|item| self.needs_unnamed_queue(*item)) {

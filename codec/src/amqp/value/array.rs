@@ -35,7 +35,8 @@ impl<'a> Array<'a> {
         self.0.is_empty()
     }
 
-    /// The entries in wire order. An entry that cannot be read is the last item.
+    /// Iterates over the entries in wire order. An entry that cannot be read yields an error and
+    /// ends the iteration.
     #[inline]
     pub fn iter(&self) -> ArrayIter<'a> {
         ArrayIter { all: self.0, rest: self.0 }

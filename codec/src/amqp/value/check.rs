@@ -13,10 +13,10 @@ const LONGEST_TEXT: usize = 4096;
 impl Table<'_> {
     /// Checks that RabbitMQ can read these headers or arguments.
     ///
-    /// It closes the whole connection, with every channel on it, for a NaN, an infinity, a
-    /// [`Value::SpecI16`], one of Qpid's tags or an entry that cannot be read, at any depth.
-    /// Encoding lets them all through, so check a table that holds other people's data. Nesting past the default
-    /// [`Limits::depth`](crate::Limits::depth) is an error too.
+    /// RabbitMQ closes the whole connection if it receives a NaN, an infinity, a
+    /// [`Value::SpecI16`], one of Qpid's tags or a malformed entry, at any depth. Frames can encode
+    /// all of these, and a client connection makes this check before it sends. Nesting deeper than
+    /// the default [`Limits::depth`](crate::Limits::depth) is an error too.
     ///
     /// ```
     /// use harewire_codec::amqp::TableBuf;

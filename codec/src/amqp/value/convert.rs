@@ -11,7 +11,8 @@ use crate::wire::read::{Depth, apart};
 use crate::{DecodeError, Limits, ValueError};
 
 impl<'a> Value<'a> {
-    /// The AMQP 1.0 value that RabbitMQ makes of this one when it writes a header to a stream.
+    /// Returns the AMQP 1.0 value that RabbitMQ converts this one to when it writes a header to a
+    /// stream.
     ///
     /// Numbers keep their type, a timestamp becomes milliseconds, an array a list, and a table a
     /// map with symbols as keys. A string becomes binary if it is not UTF-8, holds a NUL or is
@@ -34,12 +35,14 @@ impl<'a> Value<'a> {
         widen(*self, scratch, Depth::DEFAULT)
     }
 
-    /// The header value that RabbitMQ makes of an AMQP 1.0 value when it delivers from a stream.
+    /// Returns the header value that RabbitMQ converts an AMQP 1.0 value to when it delivers from a
+    /// stream.
     ///
     /// Strings, symbols and binaries all become strings, a timestamp becomes seconds, a `ulong` the
     /// `i64` with the same bits, a list or array an array, and a map a table. NaN and the
-    /// infinities give `None`, and are left out of a container. A decimal, char, UUID or described
-    /// value is an error, as is a key that is not text. A container is built in `scratch`.
+    /// infinities become `None`, and are left out of a container. A decimal, char, UUID or
+    /// described value is an error, as is a key that is not text. A container is built in
+    /// `scratch`.
     ///
     /// A `ulong` inside a list or array is converted like any other, where RabbitMQ 4.2 fails.
     ///

@@ -25,8 +25,8 @@ use crate::{DecodeError, ValueError};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// It keeps to the tags that RabbitMQ and all common clients agree on. The tag follows the Rust
-/// type and not the value, so a reader that casts sees the same type in every message.
+/// Only the tags that RabbitMQ and all common clients agree on are written. The tag depends on the
+/// Rust type and not on the value, so a reader that casts sees the same type in every message.
 ///
 /// | Rust | Tag |
 /// |---|---|
@@ -42,7 +42,7 @@ use crate::{DecodeError, ValueError};
 /// | `()`, JSON's `null` | `V` |
 /// | `None` | no entry at all, or `V` in a sequence |
 ///
-/// `None` or `()` in place of the whole gives an empty table. Nesting past the default
+/// `None` or `()` at the top level produces an empty table. Nesting past the default
 /// [`Limits::depth`](crate::Limits::depth) is an error. serde has no timestamp or decimal:
 /// [`push`](TableBuf::push) those afterwards. Do the same for a [`Value`] or a [`Table`], whose own
 /// `Serialize` describes the wire form.
@@ -57,8 +57,8 @@ pub fn to_table<T: Serialize + ?Sized>(value: &T) -> Result<TableBuf, ValueError
 
 /// Reads a table into a struct or a map. It needs the `serde` feature.
 ///
-/// Strings and bytes are borrowed where the type allows it, and then nothing is allocated. What
-/// lies inside an entry that the type has no field for is not read.
+/// Strings and bytes are borrowed where the type allows it, which avoids allocation. The contents
+/// of an entry that the type has no field for are not read.
 ///
 /// ```
 /// use harewire_codec::amqp::{TableBuf, from_table};
@@ -91,8 +91,8 @@ pub fn to_table<T: Serialize + ?Sized>(value: &T) -> Result<TableBuf, ValueError
 /// is not UTF-8, becomes an array of numbers. A key that is not UTF-8 is escaped, as in `\xFF`,
 /// wherever keys are read as text.
 ///
-/// A key that stands twice is left to the type: a derived struct refuses it, and a map keeps the
-/// last value. An error gives the path to the value, and does not quote its text.
+/// The target type decides about repeated keys: a derived struct rejects them, and a map keeps the
+/// last value. An error includes the path to the value, but never the value's text.
 #[inline]
 pub fn from_table<'a, T: Deserialize<'a>>(table: Table<'a>) -> Result<T, ValueError> {
     data::read(Value::Table(table))

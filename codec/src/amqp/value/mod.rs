@@ -30,7 +30,7 @@ const WHAT: &str = "a table value";
 /// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width. A `u64` or a
 /// `usize` converts with `try_into`, since no tag holds them all.
 ///
-/// Some values make RabbitMQ close the whole connection with code 541. They say so below, and
+/// Some values make RabbitMQ close the whole connection with code 541. They are marked below, and
 /// [`Table::check_for_broker`] and [`Table::check_for_stream`] find them before they are sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -41,7 +41,7 @@ pub enum Value<'a> {
     I8(i8),
     /// `B`
     U8(u8),
-    /// `s`, which is a short string in the printed grammar but never on RabbitMQ's wire.
+    /// `s`. The specification's grammar uses this tag for a short string, but RabbitMQ never does.
     I16(i16),
     /// `u`
     U16(u16),
@@ -51,9 +51,9 @@ pub enum Value<'a> {
     U32(u32),
     /// `l`, which is unsigned in the printed grammar.
     I64(i64),
-    /// `U`, the printed grammar's tag for an `i16`. RabbitMQ closes a connection that sends it.
+    /// `U`, the specification's tag for an `i16`. RabbitMQ closes a connection that sends it.
     SpecI16(i16),
-    /// `L`, the printed grammar's tag for an `i64`. RabbitMQ accepts it and may turn it into `l`.
+    /// `L`, the specification's tag for an `i64`. RabbitMQ accepts it and may turn it into `l`.
     SpecI64(i64),
     /// `f`. RabbitMQ closes a connection that sends NaN or an infinity.
     F32(f32),
@@ -212,7 +212,7 @@ impl<'a> Value<'a> {
         if let Self::Array(array) = *self { Some(array) } else { None }
     }
 
-    /// Reads a sound value if it is of one of the types that headers mostly have.
+    /// Reads a valid value if it has one of the types that are common in headers.
     #[inline(always)]
     pub(super) fn common(tagged: &'a [u8]) -> Option<(&'a [u8], Self)> {
         let (input, tag) = read::u8(tagged, WHAT).ok()?;

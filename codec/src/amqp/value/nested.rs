@@ -1,4 +1,4 @@
-//! The walks that recurse, and so must bound their depth: a peer can nest without end.
+//! The recursive walks. Each limits its depth, because a peer can nest values without end.
 
 use core::fmt;
 

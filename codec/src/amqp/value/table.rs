@@ -15,7 +15,8 @@ pub(in crate::amqp) const KEY: &str = "a table key";
 
 /// A field table: a sequence of keys and [`Value`]s, read on demand.
 ///
-/// Order and repeated keys are kept, and sending it on copies its bytes. `==` compares bytes.
+/// The order and any repeated keys are preserved, and forwarding a table copies its bytes. `==`
+/// compares bytes.
 ///
 /// ```
 /// use harewire_codec::amqp::{Table, Value};
@@ -54,7 +55,8 @@ impl<'a> Table<'a> {
         self.0.is_empty()
     }
 
-    /// The entries in wire order. An entry that cannot be read is the last item.
+    /// Iterates over the entries in wire order. An entry that cannot be read yields an error and
+    /// ends the iteration.
     #[inline]
     pub fn iter(&self) -> TableIter<'a> {
         TableIter { all: self.0, rest: self.0 }
@@ -67,7 +69,7 @@ impl<'a> Table<'a> {
 
     /// The first value under `key`, which is also the one that brokers keep.
     ///
-    /// Entries before it are stepped over and entries after it are not looked at.
+    /// Earlier entries are skipped without being decoded, and later entries are not read.
     #[inline(always)]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
         let (this, key) = (*self, key.as_ref());
@@ -152,7 +154,7 @@ impl fmt::Debug for TableIter<'_> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct TableBuf(pub(in crate::amqp) Vec<u8>);
+pub struct TableBuf(pub(crate) Vec<u8>);
 
 impl TableBuf {
     /// Starts with no entries.
@@ -216,8 +218,8 @@ impl TableBuf {
         Ok(self)
     }
 
-    /// Gives `key` this value: in the place of its first entry, or else at the end. Later entries
-    /// under `key` are removed, and the others stay byte for byte as they were.
+    /// Sets `key` to this value, in the position of its first entry or else at the end. Later
+    /// entries under `key` are removed, and all others stay byte for byte the same.
     ///
     /// Fails, and changes nothing, if the key is over 255 bytes or the table cannot be read.
     ///
@@ -251,7 +253,7 @@ impl TableBuf {
         self.take_out(key.as_ref()).map(drop)
     }
 
-    /// Removes every entry under `key`, and gives the place of the first, or else the end.
+    /// Removes every entry under `key`, and returns the place of the first, or else the end.
     fn take_out(&mut self, key: &[u8]) -> Result<usize, DecodeError> {
         self.view().iter().try_for_each(|entry| entry.map(drop))?;
         let (mut at, mut kept, mut first) = (0, 0, None);

@@ -16,7 +16,7 @@ use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, 
 const WHAT: &str = "a batch";
 const HEADER_LEN: usize = 11;
 
-/// A sub-entry batch as it is stored. Brokers check none of it, so every field is a claim.
+/// A sub-entry batch as it is stored. Brokers do not validate it, so any field may be wrong.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Batch<'a> {
     /// How `stored` is compressed.
@@ -38,7 +38,7 @@ impl<'a> Batch<'a> {
         self.unpack(scratch, &mut 0).map(BatchRecords).relative_to(self.stored)
     }
 
-    /// Gives the checked records in wire form. `unpacked` adds up what one frame has decompressed.
+    /// Returns the checked records in wire form. `unpacked` adds up what one frame has decompressed.
     pub(crate) fn unpack<'s>(
         &self,
         scratch: &'s mut Scratch,
@@ -206,7 +206,8 @@ impl BatchBuilder {
         self.records.len()
     }
 
-    /// Compresses the records and lends the batch. They stay until [`clear`](Self::clear).
+    /// Compresses the records and returns a view of the batch. The records stay in the builder
+    /// until [`clear`](Self::clear).
     pub fn finish(&mut self) -> Result<Batch<'_>, EncodeError> {
         let stored = if self.compression == Compression::NONE {
             &self.records

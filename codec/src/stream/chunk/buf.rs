@@ -10,8 +10,8 @@ use super::view::Chunk;
 use crate::wire::write::fit;
 use crate::{EncodeError, Payload};
 
-/// An owned [`Chunk`], and the way to build one. Its counts and CRC follow what is added, so
-/// lending it costs nothing.
+/// An owned [`Chunk`], and the way to build one. Its counts and CRC are updated as entries are
+/// added, so viewing it is free.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ChunkBuf {
     header: ChunkHeader,

@@ -18,7 +18,7 @@ pub(super) use entry::NULL_FILTER;
 pub use entry::{Entries, Entry, FilterValue, PublishEntries, PublishEntry};
 pub use header::ChunkHeader;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
-pub(super) use header::U24;
+pub(crate) use header::U24;
 pub(super) use prefix::{append_message, message_len};
 pub use records::{Record, Records};
 pub use view::Chunk;

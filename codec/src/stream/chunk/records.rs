@@ -85,8 +85,8 @@ impl<'a, 's> Records<'a, 's> {
 
     /// The next message, or `None` at the end of the chunk.
     ///
-    /// A batch that cannot be read is one error, and the next call goes on with the entry after
-    /// it. Any other error is the last thing in the chunk.
+    /// A batch that cannot be read produces one error, and the next call continues with the
+    /// following entry. Any other error ends the chunk.
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, DecodeError> {
         // A batch's marker makes the length negative, so it takes the other path.
@@ -186,8 +186,8 @@ impl<'a, 's> Records<'a, 's> {
         }
     }
 
-    /// Holds the header to what was found, once. The CRC does not cover its counts, and offsets are
-    /// reckoned from them (spec/stream.md, "Entries and chunks").
+    /// Checks the header's counts against what was read, once. The CRC does not cover the counts,
+    /// and offsets are computed from them (spec/stream.md, "Entries and chunks").
     fn finish(&mut self) -> Result<(), DecodeError> {
         if mem::replace(&mut self.ended, true) {
             return Ok(());

@@ -14,8 +14,8 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Output};
 
 /// A run of entries that the broker wrote together, read on demand.
 ///
-/// An error from reading it belongs to this chunk, or to one batch in it, and not to the
-/// connection. Its offset counts from the start of [`data`](Self::data).
+/// An error from reading it affects only this chunk, or one batch in it, and not the connection.
+/// The error's offset counts from the start of [`data`](Self::data).
 ///
 /// ```
 /// use harewire_codec::message::{Data, Message};
@@ -127,8 +127,8 @@ impl<'a> Chunk<'a> {
         })
     }
 
-    /// Checks the CRC and gives the entries as they are stored, whatever the chunk's type.
-    /// One that cannot be read, or a false count, is the last item.
+    /// Checks the CRC and iterates over the entries as they are stored, whatever the chunk's type.
+    /// An entry that cannot be read, or a wrong count, yields an error and ends the iteration.
     #[inline]
     pub fn entries(&self) -> Result<Entries<'a>, DecodeError> {
         self.verify()?;

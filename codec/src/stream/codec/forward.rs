@@ -8,13 +8,13 @@ use crate::{DecodeError, Limits, Output};
 
 /// Moves every whole frame from `input` to `out`, for a peer that agreed on `frame_max`.
 ///
-/// Frames pass byte for byte, except that a Publish above `frame_max` is split between its
-/// entries. One that cannot be read or has an entry that can never fit passes whole, like every
-/// other frame, for the broker to judge. 0 means no maximum. Heartbeats and closes pass like the
-/// rest, so give both logins the same heartbeat interval.
+/// Frames are copied byte for byte, except that a Publish above `frame_max` is split between its
+/// entries. A Publish that cannot be read, or has an entry that can never fit, is forwarded whole
+/// for the broker to handle. A `frame_max` of 0 means no maximum. Heartbeats and closes are
+/// forwarded like any other frame, so use the same heartbeat interval for both logins.
 ///
-/// `input` is left with the start of the next frame. An error ends the connection, and the frames
-/// before it are in `out`.
+/// Afterwards `input` holds the start of the next frame. An error is fatal to the connection; the
+/// frames before it are in `out`.
 ///
 /// ```
 /// use harewire_codec::message::Data;
@@ -51,7 +51,7 @@ pub fn forward(
     Ok(())
 }
 
-/// Appends the entries in frames that fit, or appends nothing and gives false.
+/// Appends the entries in frames that fit, or appends nothing and returns false.
 fn split(publish: Publish<'_>, out: &mut impl Output, frame_max: u32) -> bool {
     let start = out.filled().len();
     let mut builder = PublishBuilder::new(out, publish.publisher_id(), frame_max);

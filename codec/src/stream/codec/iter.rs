@@ -10,8 +10,8 @@ use crate::{DecodeError, Limits};
 
 /// Iterates over the complete frames at the start of a buffer.
 ///
-/// It ends at the first incomplete frame, or after the first error, which ends the connection.
-/// [`consumed`](Self::consumed) then says how many bytes to drop.
+/// The iterator stops at the first incomplete frame, or after the first error. An error is fatal to
+/// the connection. [`consumed`](Self::consumed) then returns the number of bytes to drop.
 ///
 /// ```
 /// use harewire_codec::stream::{Frame, Frames, Side};
@@ -46,13 +46,13 @@ impl<'a> Frames<'a> {
         Self(self.0.limited(limits))
     }
 
-    /// The length of the frames given so far.
+    /// The total length of the frames returned so far.
     #[inline]
     pub fn consumed(&self) -> usize {
         self.0.consumed()
     }
 
-    /// The input after the frames given so far.
+    /// The input after the frames returned so far.
     #[inline]
     pub fn remaining(&self) -> &'a [u8] {
         self.0.remaining()
@@ -77,7 +77,7 @@ impl fmt::Debug for Frames<'_> {
 }
 
 impl<'a> Frame<'a> {
-    /// Decodes the frame at the start of `input`, and gives its length beside it.
+    /// Decodes the frame at the start of `input`, and returns it with its length.
     ///
     /// `None` means that more bytes are needed. An error ends the connection.
     #[inline(always)]

@@ -14,8 +14,8 @@ use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits};
 
 /// One frame that owns its bytes and lends a [`Frame`].
 ///
-/// It shares the buffer that it was read into and keeps all of that alive. To keep a small frame
-/// for long, [`detach`](Self::detach) it.
+/// The frame shares the buffer that it was read into and keeps that whole buffer alive. To keep a
+/// small frame for a long time, [`detach`](Self::detach) it.
 ///
 /// ```
 /// use harewire_codec::Limits;
@@ -76,7 +76,7 @@ impl OwnedFrame {
         &self.run.bytes
     }
 
-    /// Checks the frame to the bottom, like [`Frame::validate`]. The offset of an error counts from
+    /// Validates everything in the frame, like [`Frame::validate`]. An error's offset counts from
     /// the start of the frame.
     pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
         self.view().validate(limits).relative_to(self.as_bytes())
@@ -98,8 +98,8 @@ impl OwnedFrame {
 
 /// Encodes a frame into a buffer of its own, whatever its size.
 ///
-/// It fails if encoding does, and for an unknown command that has the key and version of a known
-/// one and a body that does not fit it.
+/// Fails if encoding fails, or if an unknown command has the key and version of a known one but a
+/// body that does not match it.
 ///
 /// ```
 /// use harewire_codec::stream::{Frame, OwnedFrame, command};
@@ -141,8 +141,8 @@ impl fmt::Debug for OwnedFrame {
 
 /// Every complete frame that had been read, in one buffer.
 ///
-/// This is the fast way to own frames: one reference count serves them all. Only their envelopes
-/// have been checked, so iterating can still give an error.
+/// This is the fastest way to own frames, because they share one reference count. Only their
+/// envelopes have been checked, so iterating can still return an error.
 ///
 /// ```
 /// use harewire_codec::Limits;

@@ -6,7 +6,7 @@ use super::owned::OwnedFrame;
 use crate::side::Side;
 use crate::wire::{ByteCount, share};
 
-/// The bytes of one frame that a connection has read, beside an event that was made from it.
+/// The bytes of a frame that a connection has decoded.
 #[derive(Clone, Copy)]
 pub struct RawFrame<'a> {
     bytes: &'a [u8],
@@ -32,8 +32,8 @@ impl<'a> RawFrame<'a> {
         self.bytes
     }
 
-    /// Keeps the frame for the cost of one reference count, if the connection's input was a slice
-    /// of `input`. Otherwise it is copied.
+    /// Makes the frame owned. If it was read from a slice of `input`, this costs one reference
+    /// count. Otherwise the frame is copied.
     #[inline]
     pub fn keep(&self, input: &Bytes) -> OwnedFrame {
         OwnedFrame::from_checked(share(input, self.bytes), self.from, self.start)

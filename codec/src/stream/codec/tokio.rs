@@ -13,10 +13,10 @@ use crate::{CodecError, Limits};
 
 /// A `tokio_util` codec whose item is one [`OwnedFrame`]. It needs the `tokio-util` feature.
 ///
-/// It encodes a [`Frame`] or an owned frame or batch. To publish, give `Framed::write_buffer_mut`
+/// It encodes a [`Frame`] or an owned frame or batch. To publish, pass `Framed::write_buffer_mut`
 /// to a [`PublishBuilder`](crate::stream::PublishBuilder) and flush.
 ///
-/// Since it encodes several types, flushing or closing a sink has to name one:
+/// The codec encodes several types, so flushing or closing a sink must name one:
 /// `SinkExt::<Frame>::flush(&mut framed)`.
 ///
 /// ```

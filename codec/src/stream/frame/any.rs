@@ -17,7 +17,7 @@ pub(crate) const SIZE_FIELD: usize = 4;
 pub(crate) const IDENTITY: usize = 4;
 const RESPONSE_BIT: u16 = 0x8000;
 
-/// Derives `Frame` from the lines that `each_command!` gives it (see `macros.rs`).
+/// Derives `Frame` from the lines that `each_command!` passes to it (see `macros.rs`).
 macro_rules! frame_enum {
     ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,)*) => {
         /// One command or response, borrowing from the bytes that it was decoded from.
@@ -85,10 +85,10 @@ macro_rules! frame_enum {
             }
 
             /// Checks everything that decoding leaves for later: entries, counts, the CRC, and
-            /// batches by decompressing them. What a record holds is not looked at.
+            /// batches, which it decompresses. The contents of records are not checked.
             ///
-            /// An error belongs to this frame alone. Its offset counts from the start of the
-            /// entries; [`DecodeError::relative_to`] places it in the input.
+            /// An error affects only this frame. Its offset counts from the start of the entries,
+            /// and [`DecodeError::relative_to`] converts it to an offset in the input.
             pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
                 match self {
                     $(Self::$name(command) => command.validate_fields(limits),)*
@@ -247,7 +247,7 @@ impl<'a> Frame<'a> {
         self
     }
 
-    /// The number of bytes that encoding appends, or the error that it gives.
+    /// Returns the number of bytes that encoding would append, or its error.
     pub fn encoded_len(&self) -> Result<usize, EncodeError> {
         Ok(SIZE_FIELD + fit(IDENTITY + self.body_size()?, u32::MAX, self.name())?)
     }
@@ -273,7 +273,7 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// Decodes a sound frame if it is one of the two that a client reads most.
+    /// Decodes a valid frame if it is one of the two that a client reads most.
     #[inline(always)]
     pub(crate) fn common(key: u16, version: u16, body: &'a [u8]) -> Option<Self> {
         match (key, version) {

@@ -1,4 +1,4 @@
-//! What tells one command from another.
+//! The keys and names of commands.
 
 use super::code::ResponseCode;
 

@@ -19,7 +19,7 @@ pub use any::{Frame, UnknownCommand};
 pub(super) use any::{IDENTITY, SIZE_FIELD};
 pub use code::ResponseCode;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
-pub(super) use identity::Identity;
+pub(crate) use identity::Identity;
 pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
 pub use offset::OffsetSpec;
 pub use publish_builder::PublishBuilder;

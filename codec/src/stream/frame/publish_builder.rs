@@ -16,9 +16,8 @@ const ID_LEN: usize = 8;
 
 /// Writes Publish frames, starting another whenever the next entry would pass the frame maximum.
 ///
-/// An entry that can never fit fails alone, and those before and after it are unaffected. Entries
-/// with a filter value go in version 2 frames and the others in version 1. The last frame is
-/// completed when the builder is dropped.
+/// If an entry can never fit, only that entry fails. Entries with a filter value go in version 2
+/// frames and the others in version 1. The last frame is completed when the builder is dropped.
 ///
 /// ```
 /// use harewire_codec::message::Data;
@@ -59,9 +58,9 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
 
     /// Adds one message.
     ///
-    /// Bytes and strings are written as they are, so `push(1, "text")` stores a record that is not
-    /// AMQP 1.0. Other Stream clients fail to decode it, and it costs every AMQP 0-9-1 consumer that
-    /// reaches it the connection. Wrap a body in [`Data`](crate::message::Data).
+    /// Bytes and strings are written unchanged, so `push(1, "text")` stores a record that is not
+    /// AMQP 1.0. Other Stream clients fail to decode it, and the broker closes the connection of
+    /// every AMQP 0-9-1 consumer that reaches it. Wrap a body in [`Data`](crate::message::Data).
     #[inline]
     pub fn push(&mut self, publishing_id: u64, message: impl Payload) -> Result<(), EncodeError> {
         let len = message_len(&message)?;
@@ -146,7 +145,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     }
 }
 
-/// Completes `previous` and opens a frame, whose position it gives. The builder itself is not
+/// Completes `previous` and opens a frame, whose position it returns. The builder itself is not
 /// passed, so that it can stay in registers.
 #[cold]
 #[inline(never)]

@@ -11,14 +11,15 @@ pub trait Request: Identity {
     type Reply: Lend;
 }
 
-/// Names a command apart from the bytes that it borrows, as in `command::OpenResponse<'static>`,
-/// so that an owner of bytes can promise to lend it. This trait is sealed.
+/// Names a command's type independently of the bytes that it borrows, as in
+/// `command::OpenResponse<'static>`. A type that owns bytes uses it to return a borrowed view. This
+/// trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Lend: Identity + 'static {
     /// The command when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
-    /// Gives the fields of `frame` if it is this command.
+    /// Returns the fields of `frame` if it is this command.
     fn select(frame: Frame<'_>) -> Option<Self::View<'_>>;
 }
 

@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 use core::fmt;
 
 use super::negotiation::HandshakeError;
-use crate::lifecycle::{Lapse, cut};
+use crate::lifecycle::{Timeout, cut};
 use crate::stream::frame::command;
 use crate::stream::frame::{Frame, ResponseCode};
 use crate::{DecodeError, DecodeErrorKind, SendBuffer};
@@ -18,7 +18,7 @@ pub(super) const HEARTBEAT: &[u8] = &[0, 0, 0, 4, 0, 0x17, 0, 1];
 pub struct CloseReason {
     /// Why it was closed.
     pub code: ResponseCode,
-    /// The reason in words. Beyond 255 bytes it is cut, between characters, when it is sent.
+    /// The reason as text. It is truncated to 255 bytes, at a character boundary, when it is sent.
     pub text: String,
 }
 
@@ -70,7 +70,7 @@ pub(super) fn send_own<'a>(command: impl Into<Frame<'a>>, out: &mut SendBuffer) 
 
 /// Why a connection ended, unless it was closed in order.
 ///
-/// The output may hold last words for the peer: write them, and then close the socket.
+/// The output may still hold a close or its reply. Write it, and then close the socket.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConnectionError {
@@ -80,7 +80,7 @@ pub enum ConnectionError {
     /// The broker closed a client's connection.
     #[error("the broker closed the connection with {0}")]
     Closed(CloseReason),
-    /// The peer broke the protocol or a limit. The reason is what it was told, if it was told.
+    /// The peer broke the protocol or exceeded a limit. If a close was sent, it has this reason.
     #[error("the peer broke the protocol: {}", .0.text)]
     Violation(CloseReason),
     /// The login was not finished in time.
@@ -97,12 +97,12 @@ pub enum ConnectionError {
     Dropped,
 }
 
-impl From<Lapse> for ConnectionError {
-    fn from(lapse: Lapse) -> Self {
-        match lapse {
-            Lapse::Login => Self::LoginTimedOut,
-            Lapse::Close => Self::CloseTimedOut,
-            Lapse::Heartbeat => Self::HeartbeatMissed,
+impl From<Timeout> for ConnectionError {
+    fn from(timeout: Timeout) -> Self {
+        match timeout {
+            Timeout::Login => Self::LoginTimedOut,
+            Timeout::Close => Self::CloseTimedOut,
+            Timeout::Heartbeat => Self::HeartbeatMissed,
         }
     }
 }

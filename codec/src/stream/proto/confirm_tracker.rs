@@ -3,10 +3,11 @@
 use crate::PublishingIdError;
 use crate::pending::Pending;
 
-/// The unconfirmed entries of one publisher, each with a value of the caller's.
+/// The unconfirmed entries of one publisher, each with a value chosen by the caller.
 ///
-/// Confirms come in any order, and an id that was sent twice is confirmed twice; each entry is
-/// settled exactly once. After a break, send [`iter`](Self::iter) again before anything new.
+/// Confirms come in any order, and an id that was sent twice is confirmed twice, but each entry is
+/// settled exactly once. After a reconnection, resend the entries in [`iter`](Self::iter) before
+/// any new ones.
 ///
 /// ```
 /// let mut tracker = harewire_codec::stream::ConfirmTracker::new();
@@ -26,17 +27,18 @@ impl<T> ConfirmTracker<T> {
         Self(Pending::new())
     }
 
-    /// Notes a publish under the id that its confirm will have, which must be above those before it.
+    /// Records a publish under the id that its confirm will have. Ids must increase.
     pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
         self.0.push(id, value)
     }
 
-    /// Takes an id from a confirm or an error, and gives its value unless it is settled already.
+    /// Takes an id from a confirm or an error, and returns its value unless it is already settled.
     pub fn handle_confirm(&mut self, publishing_id: u64) -> Option<T> {
         self.0.remove(publishing_id)
     }
 
-    /// Settles every publish, oldest first, for when their fate will stay unknown.
+    /// Removes and returns every publish, oldest first. Call it when their confirms can no longer
+    /// arrive.
     pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
         self.0.drain()
     }

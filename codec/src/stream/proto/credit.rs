@@ -1,11 +1,11 @@
-//! When to give a subscription credit.
+//! When to grant credit to a subscription.
 
 /// The credit of one subscription, where one credit is one chunk.
 ///
-/// A broker starts sending only while a subscription's credit is above half of what it began
-/// with, so a client that waits for the credit to run out can wait for ever. This window returns
-/// the credit of finished chunks, together, once the broker's share is down to that threshold.
-/// The application never holds more chunks than the initial credit.
+/// A broker starts sending only while a subscription's credit is above half of its initial credit,
+/// so a client that waits for the credit to run out can wait forever. This window grants the credit
+/// of all finished chunks once the broker's remaining credit falls to that threshold. The
+/// application never holds more chunks than the initial credit.
 ///
 /// ```
 /// let mut window = harewire_codec::stream::CreditWindow::new(4);
@@ -42,13 +42,13 @@ impl CreditWindow {
         self.held += 1;
     }
 
-    /// Notes that the application is done with a chunk, also if it skipped every record.
+    /// Notes that the application has finished a chunk, even if it skipped every record.
     pub fn handle_finished(&mut self) {
         self.held = self.held.saturating_sub(1);
     }
 
-    /// The credit to send now, which then counts as sent. Call it after either of the above,
-    /// until it gives `None`: one frame holds at most 32,767.
+    /// Returns the credit to send now, and counts it as sent. Call it after `handle_delivered` or
+    /// `handle_finished` until it returns `None`, because one frame holds at most 32,767.
     pub fn poll_credit(&mut self) -> Option<i16> {
         let initial = u64::from(self.initial);
         // Above half of the initial credit the broker goes on by itself, so credit can gather. At

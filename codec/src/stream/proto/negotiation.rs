@@ -22,7 +22,7 @@ pub struct HandshakeOptions {
     pub client_properties: MapBuf,
     /// The largest frame to send. Default: 0, which takes the broker's offer.
     pub frame_max: u32,
-    /// The heartbeat interval in seconds, where 0 means none. Default: the broker's offer.
+    /// The heartbeat interval in seconds, where 0 disables heartbeats. Default: the broker's offer.
     pub heartbeat: Option<u32>,
     /// Sends `client_properties` with nothing added, as a proxy needs, and exchanges no command
     /// versions, which the client behind it does itself. Default: false.
@@ -51,8 +51,8 @@ pub struct Negotiated {
     pub server_properties: MapBuf,
     /// The node's `advertised_host` and `advertised_port`.
     pub connection_properties: MapBuf,
-    /// The commands that the broker takes. Brokers before 3.11 do not say, and with
-    /// [`HandshakeOptions::exact`] none is asked.
+    /// The commands that the broker accepts. It is empty for brokers before 3.11, and with
+    /// [`HandshakeOptions::exact`], which does not ask.
     pub commands: Option<ListBuf<CommandVersions>>,
     /// The largest frame to send, without its size field, or 0 for no limit.
     pub frame_max: u32,
@@ -61,8 +61,8 @@ pub struct Negotiated {
 }
 
 impl Negotiated {
-    /// Whether the broker knows the command and version of `frame`. Sending one that it does not
-    /// know costs the connection.
+    /// Whether the broker knows the command and version of `frame`. It closes the connection if it
+    /// receives one that it does not know.
     pub fn supports(&self, frame: &Frame<'_>) -> bool {
         let (key, version) = (frame.key(), frame.version());
         match (frame, &self.commands) {

@@ -6,8 +6,8 @@ pub fn routing_hash(key: impl AsRef<[u8]>) -> u32 {
     murmur3::murmur3_32_of_slice(key.as_ref(), 104_729)
 }
 
-/// The index of the partition that the Java, .NET, Go and JavaScript clients send `key` to, in the
-/// order that the broker lists them. There is none among zero partitions.
+/// Returns the index of the partition that the Java, .NET, Go and JavaScript clients send `key` to,
+/// in the order that the broker lists them. Returns `None` if there are no partitions.
 ///
 /// ```
 /// assert_eq!(harewire_codec::stream::partition_for("order-12345", 5), Some(3));

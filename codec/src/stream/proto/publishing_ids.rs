@@ -4,9 +4,9 @@ use crate::PublishingIdError;
 
 /// The ids of one publisher, which must rise in the order that they are written.
 ///
-/// A broker confirms and discards a named publisher's entry whose id is at or below the highest
-/// that it has stored. So a publisher that numbers its own messages goes on above that sequence,
-/// while one whose ids come from its input may send the same ones again.
+/// A broker confirms and discards a named publisher's entry if its id is at or below the highest
+/// one stored. A publisher that numbers its own messages must therefore continue above that
+/// sequence. A publisher whose ids come from its input may send the same ids again.
 ///
 /// ```
 /// let mut ids = harewire_codec::stream::PublishingIds::resume(41);

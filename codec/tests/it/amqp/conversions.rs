@@ -131,7 +131,7 @@ impl Queue {
         Self(name)
     }
 
-    /// Publishes on a new connection, and gives the code if that closes the connection.
+    /// Publishes on a new connection, and returns the code if that closes the connection.
     fn publish(&self, headers: &TableBuf) -> Result<(), ReplyCode> {
         let mut peer = AmqpPeer::shared();
         peer.expect(1, confirm::Select::default());

@@ -89,7 +89,7 @@ impl<C: Connection> End<C> {
         Self { connection, kept: Vec::new(), now: Duration::ZERO }
     }
 
-    /// Handles one read, and gives each event to `handler`.
+    /// Handles one read, and returns each event to `handler`.
     pub(super) fn handle(
         &mut self,
         read: &[u8],

@@ -50,7 +50,7 @@ impl<C: Connection> Live<C> {
         }
     }
 
-    /// Drives the connection until an event starts with `last`, and gives all until then.
+    /// Drives the connection until an event starts with `last`, and returns all until then.
     #[track_caller]
     pub(super) fn until(&mut self, last: &str) -> Vec<String> {
         let mut seen = Vec::new();

@@ -210,7 +210,7 @@ fn a_player_falls_silent_before_a_peer_that_never_tires() {
     assert_eq!(std::iter::from_fn(ask).count(), 20_000);
 }
 
-/// Plays a client until the broker hangs up or `last` has come, and gives all that the broker sent.
+/// Plays a client until the broker hangs up or `last` has come, and returns all that the broker sent.
 fn play_over_tcp<F>(
     mut client: Player<F>,
     addr: SocketAddr,

@@ -1,4 +1,4 @@
-//! However the bytes are split into reads, each way of decoding gives the same frames.
+//! However the bytes are split into reads, each way of decoding returns the same frames.
 
 use bytes::BytesMut;
 use harewire_codec::{CodecError, Limits, amqp, stream};

@@ -103,7 +103,7 @@ impl AmqpPeer {
         self.unasked.pop_front().unwrap_or_else(|| self.socket.amqp_frame())
     }
 
-    /// Gives the reply, or as the error the close that came in its place.
+    /// Returns the reply, or as the error the close that came in its place.
     pub(crate) fn call<'a>(
         &mut self,
         channel: u16,

@@ -75,7 +75,7 @@ pub(crate) fn batch(compression: Compression, count: u16, len: u32, stored: &[u8
     [&marker[..], &count.to_be_bytes(), &len.to_be_bytes(), &sized(4, stored)].concat()
 }
 
-/// A sound batch of `records`.
+/// A valid batch of `records`.
 pub(crate) fn batch_of(compression: Compression, records: &[impl AsRef<[u8]>]) -> Vec<u8> {
     let mut builder = BatchBuilder::new(compression);
     records.iter().for_each(|record| builder.push(record.as_ref()).unwrap());

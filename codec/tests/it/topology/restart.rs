@@ -230,7 +230,7 @@ fn open(node: &Node, virtual_host: &str) -> AmqpPeer {
     peer
 }
 
-/// Replays every topology, and gives the earlier name of each server-named queue by its new one.
+/// Replays every topology, and returns the earlier name of each server-named queue by its new one.
 fn replay(peer: &mut AmqpPeer, topologies: &mut [Topology]) -> BTreeMap<String, String> {
     let mut earlier = BTreeMap::new();
     for topology in topologies {

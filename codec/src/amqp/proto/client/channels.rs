@@ -96,8 +96,8 @@ impl Channels {
         }
     }
 
-    /// The next free number up to `max`. They are taken in turn, so that one rests as long as it
-    /// can before a late frame could be taken for the new channel's.
+    /// Returns the next free number up to `max`. Numbers are used in rotation, so that a late frame
+    /// is unlikely to be mistaken for one of a new channel.
     pub(super) fn free_number(&self, max: u16) -> Option<u16> {
         let mut numbers = (self.last_number..max).chain(0..self.last_number).map(|n| n + 1);
         let has_room = self.map.len() <= max.into();

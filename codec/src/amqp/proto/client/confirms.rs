@@ -7,8 +7,9 @@ use super::returns::{Returned, Returns};
 
 /// The outcome of one or more consecutive publishes on a channel in confirm mode.
 ///
-/// Each publish is in exactly one `Confirm`, unless its channel ends first. The connection splits
-/// the broker's overlapping confirms to that end, and a returned publish has one to itself.
+/// Each publish is in exactly one `Confirm`, unless its channel ends first. To ensure that, the
+/// connection splits the broker's overlapping confirms. A returned publish always has its own
+/// `Confirm`.
 ///
 /// ```
 /// use harewire_codec::amqp::Confirm;

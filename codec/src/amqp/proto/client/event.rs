@@ -1,4 +1,4 @@
-//! What a broker tells a client.
+//! The events of a client connection.
 
 use bstr::BStr;
 
@@ -7,8 +7,9 @@ use crate::amqp::{CloseReason, Delivery, Message, Method, Oversized, RawFrame, b
 
 /// What [`ClientConnection::handle_input`](super::ClientConnection::handle_input) returns.
 ///
-/// It borrows from the input and never from the connection, so a handler can send while it holds
-/// one. Each [`Token`] comes back exactly once: in `Reply`, `Fetched`, `Oversized` or `Unanswered`.
+/// An event borrows from the input and never from the connection, so a handler can send while it
+/// holds one. Each [`Token`] comes back exactly once: in `Reply`, `Fetched`, `Oversized` or
+/// `Unanswered`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ClientEvent<'a> {
@@ -16,8 +17,9 @@ pub enum ClientEvent<'a> {
     Opened,
     /// A message for a consumer, which [`consumer_of`](super::ClientConnection::consumer_of) names.
     ///
-    /// Those that are on their way when we close their channel or the connection are left out, since
-    /// the broker requeues them. That does not apply to `no_ack` deliveries, which would be lost.
+    /// Deliveries that are in flight when the client closes their channel or the connection are not
+    /// reported, because the broker requeues them. `no_ack` deliveries are still reported, since
+    /// they would otherwise be lost.
     Delivery(Delivery<'a>),
     /// A mandatory publish reached no queue. In confirm mode the message comes again, with the
     /// number of its publish, in [`Confirm::returned`].
@@ -100,13 +102,14 @@ pub enum ClientEvent<'a> {
         /// Its frame.
         frame: RawFrame<'a>,
     },
-    /// A channel ended while the connection lives on. Its unconfirmed publishes will never be
-    /// confirmed. Its number is free from now on or, after a timeout, once the broker answers.
+    /// A channel ended while the connection stays open. Its unconfirmed publishes will never be
+    /// confirmed. Its number can be reused now or, after a timeout, once the broker answers.
     #[non_exhaustive]
     ChannelClosed {
         /// The channel.
         channel: u16,
-        /// The broker's reason, also if its close crossed ours. `None` if it agreed to ours.
+        /// The broker's reason, even if both sides closed at once. `None` if the broker agreed to
+        /// the client's close.
         reason: Option<CloseReason>,
         /// Whether our close was not answered in time. The reason then says so.
         timed_out: bool,

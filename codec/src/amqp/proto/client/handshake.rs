@@ -4,14 +4,13 @@ use alloc::string::{String, ToString};
 
 use bstr::ByteSlice;
 
+use crate::amqp::frame::FRAME_MIN;
 use crate::amqp::{Frame, Method, ProtocolHeader, ReplyCode, TableBuf, connection};
 use crate::login::{OPENING_FRAME_SIZE, agree};
 use crate::{Credentials, EncodeError, Limits, Output, Secret};
 
-/// The smallest frame maximum that the protocol allows.
-pub(crate) const FRAME_MIN: u32 = 4096;
-/// The smallest that brokers accept from 4.1 on. Below it they close the socket without a word
-/// (spec/amqp.md, "A connection's life").
+/// The smallest frame maximum that brokers accept from 4.1 on. Below it they close the socket
+/// without an error (spec/amqp.md, "A connection's life").
 const BROKER_FRAME_MIN: u32 = 8192;
 
 /// What a client asks for when it logs in.
@@ -33,7 +32,7 @@ pub struct HandshakeOptions {
     /// raised to that, since newer brokers refuse less. It is lowered to
     /// [`Limits::amqp_frame_size`], so that the broker splits bodies into frames that can be read.
     pub frame_max: u32,
-    /// The heartbeat interval in seconds, where 0 means none. Default: the broker's offer.
+    /// The heartbeat interval in seconds, where 0 disables heartbeats. Default: the broker's offer.
     pub heartbeat: Option<u16>,
     /// Sends `client_properties` with nothing added and `frame_max` without raising it, as a proxy
     /// needs. The maxima are still lowered to the broker's offer. Default: false.
@@ -69,7 +68,7 @@ pub struct Negotiated {
     pub heartbeat: u16,
 }
 
-/// The client's side of the login. It is given each frame until it returns the result.
+/// The client's side of the login. Pass it each frame until it returns the result.
 #[derive(Debug)]
 pub(super) struct Handshake {
     options: HandshakeOptions,

@@ -21,12 +21,12 @@ use crate::lifecycle::Phase;
 type Outcome<'a> = Result<Option<ClientEvent<'a>>, ConnectionError>;
 
 impl ClientConnection {
-    /// Takes the next event from the start of `input`, and moves `input` past what it used.
+    /// Returns the next event from the start of `input`, and advances `input` past the bytes used.
     ///
-    /// Call it until it returns `None`. What is then left of `input` is the start of a frame or
-    /// message: keep it, and pass it again with more behind it. An error is why the connection has
-    /// ended, and is returned again from then on. Write the [`output`](Self::output) afterwards in
-    /// either case.
+    /// Call it until it returns `None`. The rest of `input` is then the start of a frame or
+    /// message: keep it, and pass it again with the next bytes appended. An error means that the
+    /// connection has ended, and every later call returns the same error. In either case, write the
+    /// [`output`](Self::output) afterwards.
     #[inline(always)]
     pub fn handle_input<'a>(
         &mut self,
@@ -334,7 +334,7 @@ impl ClientConnection {
         Some(reply(token))
     }
 
-    /// A close from the broker ends its scope at once, also if it has crossed ours: RabbitMQ may
+    /// A close from the broker ends its scope at once, even if it has crossed ours: RabbitMQ may
     /// never answer that one (spec/amqp.md, "A connection's life").
     fn handle_close(&mut self, number: u16, reason: CloseReason) -> Outcome<'static> {
         if number == 0 {

@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 
 use crate::amqp::{Method, basic, channel};
 
-/// Ties a reply to its request. No two requests of a connection have the same.
+/// Matches a reply to its request. Tokens are unique within a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(pub(super) u64);
 

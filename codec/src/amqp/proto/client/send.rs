@@ -24,9 +24,10 @@ impl ClientConnection {
 
     /// Sends a request, and returns the token that its reply will have. One with `nowait` is refused.
     ///
-    /// It takes a method's struct or a [`Method`]. Several requests can be under way on a channel,
-    /// but the protocol promises that only for one. RabbitMQ answers them, not always in order.
-    /// A request that the broker refuses closes the channel, and leaves those behind it undone.
+    /// The request is a method's struct or a [`Method`]. The protocol guarantees only one
+    /// outstanding request per channel, but RabbitMQ accepts several and may answer them out of
+    /// order. If the broker refuses a request, it closes the channel and does not carry out the
+    /// later ones.
     pub fn call<'a>(
         &mut self,
         channel: u16,
@@ -42,9 +43,9 @@ impl ClientConnection {
     /// Sends any method that has no content. If it is a request, this returns the token that its
     /// reply will have. The `connection` class, such as `update-secret`, goes on channel 0.
     ///
-    /// The connection follows what is sent: `channel.open` takes the number, `confirm.select`
+    /// The connection tracks what is sent: `channel.open` claims the number, `confirm.select`
     /// starts numbering publishes, `basic.consume` and `basic.cancel` act as described for
-    /// [`consume`](Self::consume), and a close has its reason cut to fit.
+    /// [`consume`](Self::consume), and the reason of a close is truncated to fit.
     #[inline(always)]
     pub fn send<'a>(
         &mut self,
@@ -69,9 +70,9 @@ impl ClientConnection {
     /// Sends a whole message, and returns the number that its confirm will have if the channel is in
     /// confirm mode.
     ///
-    /// A message fails alone, and takes no number, if its method or properties are too long, or if
-    /// RabbitMQ [could not read](crate::amqp::Properties::check_for_broker) them and would close the
-    /// connection.
+    /// If the method or the properties are too long, or RabbitMQ [could not
+    /// read](crate::amqp::Properties::check_for_broker) the properties, only this call fails.
+    /// Nothing is sent and no number is used.
     #[inline]
     pub fn publish<'a>(
         &mut self,

@@ -1,14 +1,14 @@
-//! What a client tells a server.
+//! The events of a server connection.
 
 use alloc::boxed::Box;
 
 use crate::Credentials;
 use crate::amqp::{CloseReason, Message, Method, RawFrame, basic};
 
-/// What [`ServerConnection::handle_input`](super::ServerConnection::handle_input) gives.
+/// What [`ServerConnection::handle_input`](super::ServerConnection::handle_input) returns.
 ///
-/// It borrows from the input and never from the connection, so a handler can send while it holds
-/// one.
+/// An event borrows from the input and never from the connection, so a handler can send while it
+/// holds one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ServerEvent<'a> {
@@ -36,7 +36,8 @@ pub enum ServerEvent<'a> {
     /// [`accept_channel_open`](super::ServerConnection::accept_channel_open) or
     /// [`close_channel`](super::ServerConnection::close_channel). No `ChannelOpened` follows.
     ///
-    /// Input goes on meanwhile, on this channel too if the client does not wait for the answer.
+    /// Input is still handled meanwhile, including on this channel if the client does not wait for
+    /// the reply.
     #[non_exhaustive]
     ChannelOpenRequested {
         /// The channel.
@@ -75,12 +76,13 @@ pub enum ServerEvent<'a> {
         /// The client's reason.
         reason: CloseReason,
     },
-    /// A channel has ended other than by the application's own close: free what it held.
+    /// A channel has ended, and not because the application closed it. Free its resources.
     #[non_exhaustive]
     ChannelClosed {
         /// The channel.
         channel: u16,
-        /// The client's reason, which has been answered, or ours for a body above the limit.
+        /// The client's reason, whose close has been answered, or the server's reason for a body
+        /// above the limit.
         reason: CloseReason,
     },
     /// The client wants to close the connection, and
@@ -89,8 +91,8 @@ pub enum ServerEvent<'a> {
     /// [`close`](super::ServerConnection::close) to report an error. Whatever else it sends is
     /// discarded.
     CloseRequested(CloseReason),
-    /// The client has broken the protocol and has been sent this close: free what the connection
-    /// held, and keep driving it until it ends, so that the client gets to read the reason.
+    /// The client broke the protocol and has been sent this close. Free the connection's resources,
+    /// and keep driving it until it ends, so that the client can read the reason.
     Closing(CloseReason),
     /// The client has closed the connection, or has answered our close, or its login was refused.
     /// This is the last event: write the output, and close the socket.

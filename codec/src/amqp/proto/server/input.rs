@@ -3,9 +3,9 @@
 use alloc::{boxed::Box, format};
 use core::time::Duration;
 
+use super::Step;
 use super::channels::{Channel, ChannelState};
 use super::checks::{check, out_of_place};
-use super::login::Step;
 use super::{ServerConnection, ServerEvent};
 use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::Storage;
@@ -93,7 +93,7 @@ impl ServerConnection {
         let reason = unreadable(&error);
         match error {
             _ if self.step == Step::ProtocolHeader => Err(self.refuse_protocol()),
-            // There is no telling where the next frame starts, so no answer is awaited.
+            // The start of the next frame is unknown, so no reply is awaited.
             ReadError::Decode(_) => {
                 if self.is_open() {
                     reason.send(0, &mut self.life.out);

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::format;
 use core::{fmt, time::Duration};
 
-use super::{ServerConnection, ServerEvent, with_frame_max};
+use super::{ServerConnection, ServerEvent, Step, with_frame_max};
 use crate::amqp::proto::close::send_own;
 use crate::amqp::{
     CloseReason, ConnectionError, Frame, Method, ProtocolHeader, ReplyCode, connection,
@@ -14,19 +14,6 @@ use crate::{Credentials, SendError};
 
 /// The header of AMQP 0-9, which RabbitMQ takes for 0-9-1 and old clients send.
 const AMQP_0_9: ProtocolHeader = ProtocolHeader { protocol_id: 1, major: 1, minor: 0, revision: 9 };
-
-/// What is awaited, from the client or from the application.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
-    ProtocolHeader,
-    StartOk,
-    VerdictOnLogin,
-    SecureOk,
-    TuneOk,
-    Open,
-    VerdictOnVirtualHost,
-    Done,
-}
 
 impl ServerConnection {
     /// Agrees to the [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) that awaits an

@@ -13,7 +13,6 @@ use core::time::Duration;
 
 use self::channels::Channels;
 pub use self::event::ServerEvent;
-use self::login::Step;
 pub use self::options::ServerOptions;
 use crate::amqp::codec::body::Scratch;
 use crate::amqp::codec::reader::Reader;
@@ -25,9 +24,10 @@ use crate::{Limits, SendBuffer};
 
 /// The server's side of an AMQP 0-9-1 connection, with no I/O.
 ///
-/// It leads the login, opens and closes channels, joins publishes, keeps heartbeats, and answers a
-/// violation of the protocol as RabbitMQ does. The application decides who may log in and enter a
-/// virtual host, and answers requests. The [guide](crate::guide#a-server) shows the calling order.
+/// It performs the login, opens and closes channels, joins the frames of publishes, handles
+/// heartbeats, and answers protocol violations as RabbitMQ does. The application decides who may
+/// log in and open a virtual host, and answers requests. The [guide](crate::guide#a-server) shows
+/// the calling order.
 ///
 /// ```
 /// use harewire_codec::amqp::{ClientConnection, CloseReason, ReplyCode, ServerConnection, ServerEvent};
@@ -65,6 +65,19 @@ pub struct ServerConnection {
     /// The reason in the client's close. If this is set while the phase is `Open`, the application
     /// has yet to answer it.
     client_close: Option<Box<CloseReason>>,
+}
+
+/// What is awaited, from the client or from the application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Step {
+    ProtocolHeader,
+    StartOk,
+    VerdictOnLogin,
+    SecureOk,
+    TuneOk,
+    Open,
+    VerdictOnVirtualHost,
+    Done,
 }
 
 impl ServerConnection {
@@ -121,8 +134,8 @@ impl ServerConnection {
         self.client_close.as_deref()
     }
 
-    /// What the client has asked for: its credentials and properties from
-    /// [`Login`](ServerEvent::Login) on, and the agreed tuning and its virtual host from
+    /// Returns what the client has requested. The credentials and properties are set from
+    /// [`Login`](ServerEvent::Login) on, and the agreed tuning and the virtual host from
     /// [`Open`](ServerEvent::Open) on.
     ///
     /// They are [`exact`](HandshakeOptions::exact), so a proxy can log in upstream with a clone.
@@ -130,8 +143,8 @@ impl ServerConnection {
         &self.requested
     }
 
-    /// Whether the client has claimed a capability. RabbitMQ sends `basic.cancel` only with
-    /// `consumer_cancel_notify`, and news of an alarm only with `connection.blocked`.
+    /// Whether the client has announced a capability. RabbitMQ sends `basic.cancel` only to clients
+    /// with `consumer_cancel_notify`, and reports alarms only to those with `connection.blocked`.
     pub fn client_can(&self, capability: &str) -> bool {
         let capabilities = self.requested.client_properties.view().get("capabilities");
         let capabilities = capabilities.ok().flatten().and_then(|value| value.as_table());

@@ -5,17 +5,17 @@ use core::time::Duration;
 
 use crate::Limits;
 use crate::amqp::TableBuf;
-use crate::amqp::proto::client::handshake::FRAME_MIN;
-use crate::lifecycle::{LOGIN_TIMEOUT, PATIENCE};
+use crate::amqp::frame::FRAME_MIN;
+use crate::lifecycle::{CLOSE_TIMEOUT, LOGIN_TIMEOUT};
 use crate::login::OPENING_FRAME_SIZE;
 
-/// What a [`ServerConnection`](super::ServerConnection) offers and puts up with. The defaults are
+/// The offers and limits of a [`ServerConnection`](super::ServerConnection). The defaults are
 /// RabbitMQ's, unless a field says otherwise.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerOptions {
-    /// The product, its `version` and its `capabilities`, which are sent as they are. Clients switch
-    /// features on by them. Default: this crate's name and version, and RabbitMQ's capabilities.
+    /// The `product`, `version` and `capabilities`, which are sent unchanged. Clients enable
+    /// features based on them. Default: this crate's name and version, and RabbitMQ's capabilities.
     pub server_properties: TableBuf,
     /// The SASL mechanisms on offer. Default: `PLAIN` and `AMQPLAIN`. Add `EXTERNAL` where TLS has
     /// checked a client certificate, `ANONYMOUS`, or any other.
@@ -24,16 +24,15 @@ pub struct ServerOptions {
     pub channel_max: u16,
     /// The largest frame maximum that a client may choose, or 0 for no limit. Default: 131,072.
     pub frame_max: u32,
-    /// The smallest that it may choose. Default: the protocol's 4096, where RabbitMQ has 8192 from
-    /// 4.1 on.
+    /// The smallest frame maximum that a client may choose. Default: the protocol's 4096. RabbitMQ
+    /// requires 8192 from 4.1 on.
     pub frame_min: u32,
-    /// The heartbeat interval to suggest, in seconds. The client's answer holds. Default: 60.
+    /// The heartbeat interval to suggest, in seconds. The client's choice applies. Default: 60.
     pub heartbeat: u16,
-    /// The largest frame until the connection is open, which bounds what a stranger can make us
-    /// hold. Default: 8192. Long tokens need more.
+    /// The largest frame before the connection is open. It limits the memory that an
+    /// unauthenticated peer can use. Default: 8192. Long tokens need more.
     pub login_frame_size: usize,
-    /// How long it may take until the connection is open, the application's decisions included.
-    /// Default: 10 seconds.
+    /// The timeout for the whole login, including the application's decisions. Default: 10 seconds.
     pub login_timeout: Duration,
     /// How long to wait for the answer to a close. Default: 30 seconds.
     pub close_timeout: Duration,
@@ -59,7 +58,7 @@ impl Default for ServerOptions {
             heartbeat: 60,
             login_frame_size: OPENING_FRAME_SIZE,
             login_timeout: LOGIN_TIMEOUT,
-            close_timeout: PATIENCE,
+            close_timeout: CLOSE_TIMEOUT,
             defer_replies: false,
             limits: Limits::default(),
         }

@@ -1,8 +1,8 @@
 //! What a server sends.
 
 use super::ServerConnection;
+use super::Step;
 use super::channels::ChannelState;
-use super::login::Step;
 use crate::SendError;
 use crate::amqp::proto::close::{misplaced, send_own};
 use crate::amqp::{Body, CloseReason, ContentMethod, Frame, IntoProperties, Method};
@@ -10,9 +10,9 @@ use crate::amqp::{channel, connection};
 use crate::lifecycle::Phase;
 
 impl ServerConnection {
-    /// Sends any method that has no content: a reply, a confirm, a cancel, or on channel 0 news of
-    /// an alarm. A close has the effect of [`close_channel`](Self::close_channel) or
-    /// [`close`](Self::close), and an `open-ok` or `close-ok` that of the matching `accept_` method.
+    /// Sends any method that has no content: a reply, a confirm, a cancel, or an alarm notice on
+    /// channel 0. A close acts like [`close_channel`](Self::close_channel) or
+    /// [`close`](Self::close), and an `open-ok` or `close-ok` like the matching `accept_` method.
     pub fn send<'a>(
         &mut self,
         channel: u16,
@@ -38,8 +38,8 @@ impl ServerConnection {
 
     /// Sends a whole message: a delivery, a return or the answer to `basic.get`.
     ///
-    /// Like RabbitMQ, it sends properties that are above the client's frame maximum all the same,
-    /// since their message would otherwise block its queue for good.
+    /// Like RabbitMQ, it also sends properties that exceed the client's frame maximum, because
+    /// their message would otherwise block its queue permanently.
     #[inline]
     pub fn send_message<'a>(
         &mut self,
@@ -94,9 +94,9 @@ impl ServerConnection {
         self.life.end(None);
     }
 
-    /// Closes a channel, which is how a request, a publish or the channel's open is refused. The
-    /// channel has ended for the application at once: what the client sends on it until it has
-    /// answered is discarded.
+    /// Closes a channel. This is how a server refuses a request, a publish or the channel's open.
+    /// For the application the channel ends at once, and anything that the client sends on it
+    /// before its reply is discarded.
     ///
     /// If the client's own close awaits its answer, the client is told this reason first.
     pub fn close_channel(&mut self, channel: u16, reason: &CloseReason) -> Result<(), SendError> {
@@ -117,8 +117,8 @@ impl ServerConnection {
     /// gets to read the reason. If the client's own close awaits its answer, the client is told this
     /// reason first.
     ///
-    /// As with RabbitMQ, a refused login is explained only to a client that has the capability
-    /// `authentication_failure_close`, and nothing is to one that has not tried to log in.
+    /// As in RabbitMQ, a refused login is explained only to a client that has the capability
+    /// `authentication_failure_close`. A client that has not tried to log in receives no reason.
     pub fn close(&mut self, reason: &CloseReason) -> Result<(), SendError> {
         match self.step {
             _ if self.life.phase() >= Phase::Closing => return Err(SendError::Closed),

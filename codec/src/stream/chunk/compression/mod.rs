@@ -1,6 +1,7 @@
 //! Compressing batches, and decompressing them within limits.
 //!
-//! The buffer grows with what a batch really yields. Its declared size is only ever a ceiling.
+//! The buffer grows with the bytes that a batch really produces. The declared size is only an upper
+//! limit.
 
 #[cfg(feature = "lz4")]
 mod lz4;

@@ -90,8 +90,8 @@ commands! {
     /// A sign of life (either side).
     notice Heartbeat = 0x0017 "heartbeat" {}
 
-    /// Says which versions the client can read (from 3.11, and only on an open connection).
-    /// A key that the broker does not know costs the connection.
+    /// Lists the versions that the client can read (from 3.11, and only on an open connection). The
+    /// broker closes the connection on a key that it does not know.
     request ExchangeCommandVersions<'a> = 0x001b "exchange-command-versions"
         -> ExchangeCommandVersionsResponse<'static>
     {
@@ -120,7 +120,7 @@ commands! {
     /// Answers [`DeclarePublisher`].
     response DeclarePublisherResponse = 0x8001 "declare-publisher-response" {}
 
-    /// Confirms entries, in any order, duplicates that were discarded among them (server).
+    /// Confirms entries in any order, including duplicates that were discarded (server).
     notice PublishConfirm<'a> = 0x0003 "publish-confirm" {
         /// The publisher.
         pub publisher_id: u8,
@@ -146,8 +146,8 @@ commands! {
 
     /// Answers [`QueryPublisherSequence`].
     response QueryPublisherSequenceResponse = 0x8005 "query-publisher-sequence-response" {
-        /// The id, or 0 for an unknown name. It counts writes that are not committed yet, so it
-        /// is no confirm.
+        /// The id, or 0 for an unknown name. It includes writes that are not committed yet, so it
+        /// does not count as a confirm.
         pub sequence: u64,
     }
 
@@ -182,8 +182,8 @@ commands! {
         pub credit: i16,
     }
 
-    /// Says that a [`Credit`] failed (server). It follows naturally from a race with
-    /// [`Unsubscribe`], so it is an event and not a fault.
+    /// Reports that a [`Credit`] failed (server). This happens normally in a race with
+    /// [`Unsubscribe`], so it is an event and not an error.
     notice CreditResponse = 0x8009 "credit-response" {
         /// Why it failed.
         pub response_code: ResponseCode,

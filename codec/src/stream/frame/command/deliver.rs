@@ -9,7 +9,7 @@ use crate::wire::read::{self, Parsed, named};
 use crate::wire::write::Writer;
 use crate::{DecodeError, EncodeError, Limits};
 
-/// Hands a subscription one chunk, which uses one credit (server).
+/// Delivers one chunk to a subscription, which uses one credit (server).
 ///
 /// A chunk is never split, so this frame can be far above the agreed frame maximum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

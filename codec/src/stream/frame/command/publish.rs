@@ -11,8 +11,8 @@ use crate::{DecodeError, EncodeError, Limits};
 
 /// Appends entries to a publisher's stream. Version 2 (from 3.13) gives each a filter value.
 ///
-/// This is the view that decoding gives. Write them with a
-/// [`PublishBuilder`](crate::stream::PublishBuilder), which keeps to the frame maximum.
+/// Decoding returns this view. To write Publish frames, use a
+/// [`PublishBuilder`](crate::stream::PublishBuilder), which respects the frame maximum.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Publish<'a> {
     version: u16,
@@ -38,7 +38,7 @@ impl<'a> Publish<'a> {
         version: u16,
         /// The publisher.
         publisher_id: u8,
-        /// The number of entries that the frame declares. Do not allocate by it.
+        /// The number of entries that the frame declares. Do not use it to size an allocation.
         num_entries: u32,
     }
 
@@ -47,7 +47,8 @@ impl<'a> Publish<'a> {
         self.entries
     }
 
-    /// The entries. One that cannot be read, or a false count, is the last item.
+    /// Iterates over the entries. An entry that cannot be read, or a wrong count, yields an error
+    /// and ends the iteration.
     #[inline]
     pub fn entries(&self) -> PublishEntries<'a> {
         PublishEntries::new(self.entries, self.num_entries, self.version == 2)

@@ -6,13 +6,13 @@ use core::time::Duration;
 use super::handshake::Handshake;
 use super::ids::Ids;
 use super::subscription::Subscription;
-use crate::lifecycle::{GREETING_FRAME_SIZE, Lifecycle, PATIENCE, Phase};
+use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
 use crate::{Credentials, Limits, SendBuffer};
 
-/// What a [`ClientConnection`] asks for and puts up with.
+/// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClientOptions {
@@ -20,8 +20,8 @@ pub struct ClientOptions {
     pub handshake: HandshakeOptions,
     /// Bounds on what the broker may send.
     pub limits: Limits,
-    /// How long the login may take, and the answer to a close once the output has stopped
-    /// draining. Default: 30 seconds. [`Duration::MAX`] means no limit.
+    /// The timeout for the login, and for the reply to a close. The second is counted from the last
+    /// progress of the output. Default: 30 seconds. [`Duration::MAX`] means no limit.
     pub timeout: Duration,
 }
 
@@ -33,15 +33,15 @@ impl Default for ClientOptions {
 
 impl From<HandshakeOptions> for ClientOptions {
     fn from(handshake: HandshakeOptions) -> Self {
-        Self { handshake, limits: Limits::default(), timeout: PATIENCE }
+        Self { handshake, limits: Limits::default(), timeout: CLOSE_TIMEOUT }
     }
 }
 
 /// The client's side of a Stream connection, with no I/O.
 ///
-/// Bytes and the time go in; events, bytes and the next deadline come out. It keeps the protocol's
-/// rules and has no policy: it never retries or waits. The [guide](crate::guide) shows the calling
-/// order.
+/// It takes bytes and the current time, and produces events, bytes to write and the next deadline.
+/// It enforces the protocol's rules, and never retries or waits. The [guide](crate::guide) shows
+/// the calling order.
 ///
 /// ```no_run
 /// use harewire_codec::stream::{ClientConnection, ClientEvent, OffsetSpec, Scratch, command};
@@ -107,7 +107,8 @@ pub(super) struct OpenRequest {
 }
 
 impl ClientConnection {
-    /// Starts the login at `now`. Times are the [`Duration`] since any fixed moment.
+    /// Starts the login at `now`. Every time is a [`Duration`] since a fixed moment of the caller's
+    /// choice.
     pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
         let ClientOptions { handshake, limits, timeout } = options;
         let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
@@ -141,26 +142,28 @@ impl ClientConnection {
     /// Sends a heartbeat if one is due, and ends the connection if the broker is overdue. The next
     /// [`handle_input`](Self::handle_input) reports that.
     ///
-    /// `handle_input` does the same when it runs out of input, so this is for a caller who has not
-    /// read. Read first if there may be something to read.
+    /// `handle_input` does the same when it runs out of input, so call this only if you have not
+    /// read. If the socket may have data, read it first.
     pub fn handle_timeout(&mut self, now: Duration) {
         self.life.handle_timeout(now);
     }
 
     /// Notes that the socket has ended or failed. [`handle_input`](Self::handle_input) reports the
-    /// end when its input runs dry, so the whole frames that came before it are still events.
+    /// end once it has used up its input, so complete frames that arrived earlier still become
+    /// events.
     pub fn handle_eof(&mut self) {
         self.life.handle_eof();
     }
 
-    /// Says whether the caller is reading the socket. While it is not, such as for back-pressure,
-    /// silence is not held against the broker.
+    /// Sets whether the caller is reading the socket. While it is not, for example because of
+    /// back-pressure, the broker's silence does not cause a heartbeat timeout.
     pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
         self.life.set_reading(is_reading, now);
     }
 
-    /// The least length that `rest`, as `handle_input` left it, must reach to make an event. It
-    /// helps to size a read buffer, and is the broker's claim: do not allocate much by it.
+    /// Returns the length that `rest`, the input left by `handle_input`, must reach before it can
+    /// produce an event. This helps to size a read buffer. It comes from the broker, so cap any
+    /// allocation that is based on it.
     pub fn input_wanted(&self, rest: &[u8]) -> usize {
         let size = rest.first_chunk().map_or(0, |&size| u32::from_be_bytes(size));
         (size as usize).saturating_add(SIZE_FIELD)

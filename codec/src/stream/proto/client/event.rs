@@ -1,20 +1,20 @@
-//! What a broker tells a client.
+//! The events of a client connection.
 
 use crate::stream::codec::RawFrame;
 use crate::stream::frame::Frame;
 use crate::stream::frame::command;
 
-/// What [`ClientConnection::handle_input`](crate::stream::ClientConnection::handle_input) gives.
+/// What [`ClientConnection::handle_input`](crate::stream::ClientConnection::handle_input) returns.
 ///
-/// It borrows from the input and never from the connection, so a handler can send while it holds
-/// one. Each request's correlation id comes back exactly once: in `Response` or `Unanswered`.
+/// An event borrows from the input and never from the connection, so a handler can send while it
+/// holds one. Each request's correlation id comes back exactly once: in `Response` or `Unanswered`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum ClientEvent<'a> {
     /// The login is done. This is the first event.
     Opened,
     /// A chunk for a subscription. It has used one credit, which
-    /// [`finish_chunk`](crate::stream::ClientConnection::finish_chunk) gives back.
+    /// [`finish_chunk`](crate::stream::ClientConnection::finish_chunk) returns to the broker.
     ///
     /// The chunk's [`records`](crate::stream::Chunk::records) skip what lies before the offset that
     /// the subscription asked for, also when the frame is kept.
@@ -46,7 +46,7 @@ pub enum ClientEvent<'a> {
     Response {
         /// What sending the request gave.
         correlation_id: u32,
-        /// The answer. [`Lend::select`](crate::stream::Lend::select) gives it its type.
+        /// The answer. [`Lend::select`](crate::stream::Lend::select) converts it to its own type.
         response: Frame<'a>,
         /// Its frame.
         frame: RawFrame<'a>,
@@ -58,9 +58,10 @@ pub enum ClientEvent<'a> {
         /// What sending the request gave.
         correlation_id: u32,
     },
-    /// A stream moved, failed or was deleted, and entries in flight to it get neither confirm nor
+    /// A stream moved, failed or was deleted. Entries in flight to it get neither a confirm nor an
     /// error. The broker has dropped some or all of this connection's publishers and subscriptions
-    /// on it and does not say which, so their ids stay taken until they are deleted as usual.
+    /// on the stream without saying which, so their ids stay in use until they are deleted as
+    /// usual.
     #[non_exhaustive]
     MetadataUpdate {
         /// The stream.
@@ -69,7 +70,7 @@ pub enum ClientEvent<'a> {
         frame: RawFrame<'a>,
     },
     /// A subscription in a group became active or inactive. Answer by sending what
-    /// [`respond`](command::ConsumerUpdate::respond) gives.
+    /// [`respond`](command::ConsumerUpdate::respond) returns.
     ConsumerUpdate(command::ConsumerUpdate),
     /// Credit was sent for a subscription that is gone or inactive, which is usually harmless.
     CreditResponse(command::CreditResponse),

@@ -18,11 +18,12 @@ use crate::stream::proto::credit::CreditWindow;
 type Outcome<'a> = Result<Option<ClientEvent<'a>>, ConnectionError>;
 
 impl ClientConnection {
-    /// Takes the next event from the start of `input`, and moves `input` past what it used.
+    /// Returns the next event from the start of `input`, and advances `input` past the bytes used.
     ///
-    /// Call it until it gives `None`. What is then left of `input` is the start of a frame: keep
-    /// it, and give it again with more behind it. An error is why the connection has ended, and is
-    /// given again from then on. Write the [`output`](Self::output) afterwards in either case.
+    /// Call it until it returns `None`. The rest of `input` is then the start of a frame: keep it,
+    /// and pass it again with the next bytes appended. An error means that the connection has
+    /// ended, and every later call returns the same error. In either case, write the
+    /// [`output`](Self::output) afterwards.
     pub fn handle_input<'a>(
         &mut self,
         input: &mut &'a [u8],
@@ -106,7 +107,7 @@ impl ClientConnection {
             }
             Frame::CreditResponse(response) => ClientEvent::CreditResponse(response),
             Frame::Heartbeat(_) => return Ok(None),
-            // This ends the connection at once, also if it has crossed our own close, which the
+            // This ends the connection at once, even if it has crossed our own close, which the
             // broker then never answers (spec/stream.md, "A connection's life").
             Frame::Close(close) => {
                 let correlation_id = close.correlation_id;
@@ -174,7 +175,7 @@ impl ClientConnection {
         Ok(is_wanted.then_some(ClientEvent::Response { correlation_id, response, frame }))
     }
 
-    /// Says whether `response` held a challenge that has now been answered.
+    /// Returns whether `response` held a challenge that has now been answered.
     fn answer_challenge(&mut self, response: command::SaslAuthenticateResponse<'_>) -> bool {
         if response.response_code != ResponseCode::SASL_CHALLENGE || !self.is_open() {
             return false;

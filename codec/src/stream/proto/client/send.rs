@@ -45,8 +45,8 @@ impl ClientConnection {
         self.subscriptions.release(id);
     }
 
-    /// Sends a request under a correlation id of the connection's, and gives that. It takes a
-    /// command's struct or a [`Frame`], and any number can be under way.
+    /// Sends a request under a new correlation id, and returns that id. The request is a command's
+    /// struct or a [`Frame`], and any number can be outstanding.
     pub fn call<'a>(&mut self, request: impl Into<Frame<'a>>) -> Result<u32, SendError> {
         let request = request.into();
         let misuse = SendError::Misuse { what: request.name(), why: "gets no response: use send" };
@@ -56,20 +56,22 @@ impl ClientConnection {
         self.send_frame(request)?.ok_or(misuse)
     }
 
-    /// Sends any frame. A request gets a correlation id, which this gives.
+    /// Sends any frame. A request is assigned a correlation id, which is returned.
     ///
-    /// What would cost the connection is refused: a command that the broker is too old for, a
-    /// negative credit, or a reference of over 255 bytes. A Close has its reason cut to fit.
+    /// Frames that would make the broker close the connection are refused: a command that the
+    /// broker is too old for, a negative credit, or a reference of over 255 bytes. The reason of a
+    /// Close is truncated to fit.
     #[inline]
     pub fn send<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>, SendError> {
         self.send_frame(frame.into())
     }
 
-    /// Lets `fill` encode entries straight into the output, and gives what it gave. They are split
-    /// into frames by their encoded size.
+    /// Calls `fill` to encode entries directly into the output, and returns its result. The entries
+    /// are split into frames by their encoded size.
     ///
-    /// An entry that can never fit fails alone, inside `fill`. The outer error means that nothing
-    /// was sent: the connection is not open, or there were filter values for a broker before 3.13.
+    /// If an entry can never fit, only that entry fails, inside `fill`. The outer error means that
+    /// nothing was sent: the connection is not open, or there were filter values for a broker
+    /// before 3.13.
     #[inline]
     pub fn publish<T>(
         &mut self,
@@ -89,9 +91,9 @@ impl ClientConnection {
         Ok(filled)
     }
 
-    /// Notes that the application is done with one of a subscription's chunks, also if it skipped
-    /// every record, and sends credit as a [`CreditWindow`] does. The
-    /// application then never holds more chunks than the credit that it subscribed with.
+    /// Notes that the application has finished one of a subscription's chunks, even if it skipped
+    /// every record, and sends credit as a [`CreditWindow`] does. The application then never holds
+    /// more chunks than the credit that it subscribed with.
     ///
     /// Either call this for every chunk or send [`Credit`](command::Credit) yourself. It does
     /// nothing once the subscription or the connection is being ended.
@@ -140,8 +142,8 @@ impl ClientConnection {
         Ok(correlation_id)
     }
 
-    /// Gives up on a request, so that its outcome is no event and a broker that never answers
-    /// cannot make requests pile up. It may still take effect.
+    /// Stops waiting for a request's response, so that requests do not accumulate if the broker
+    /// never answers. No event is reported for it, but it may still take effect.
     pub fn forget(&mut self, correlation_id: u32) {
         match self.requests.get_mut(&correlation_id) {
             // The connection needs these responses itself.

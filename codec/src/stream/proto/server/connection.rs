@@ -11,8 +11,8 @@ use crate::stream::proto::negotiation::HandshakeOptions;
 
 /// The server's side of a Stream connection, with no I/O.
 ///
-/// It leads the login, exchanges command versions, keeps heartbeats, and answers a violation of the
-/// protocol as RabbitMQ does. The application decides who may log in and enter a virtual host, and
+/// It performs the login, exchanges command versions, handles heartbeats, and answers protocol
+/// violations as RabbitMQ does. The application decides who may log in and open a virtual host, and
 /// answers requests. The [guide](crate::guide#a-server) shows the calling order.
 ///
 /// ```

@@ -1,4 +1,4 @@
-//! What a client tells a server.
+//! The events of a server connection.
 
 use alloc::boxed::Box;
 
@@ -8,10 +8,10 @@ use crate::stream::frame::Frame;
 use crate::stream::frame::command;
 use crate::stream::proto::close::CloseReason;
 
-/// What [`ServerConnection::handle_input`](crate::stream::ServerConnection::handle_input) gives.
+/// What [`ServerConnection::handle_input`](crate::stream::ServerConnection::handle_input) returns.
 ///
-/// It borrows from the input and never from the connection, so a handler can send while it holds
-/// one.
+/// An event borrows from the input and never from the connection, so a handler can send while it
+/// holds one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ServerEvent<'a> {
@@ -52,8 +52,8 @@ pub enum ServerEvent<'a> {
     /// due, and then call [`accept_close`](crate::stream::ServerConnection::accept_close). Whatever
     /// else it sends is discarded.
     CloseRequested(CloseReason),
-    /// The client has broken the protocol and has been sent this close: free what the connection
-    /// held, and keep driving it until it ends, so that the client gets to read the reason.
+    /// The client broke the protocol and has been sent this close. Free the connection's resources,
+    /// and keep driving it until it ends, so that the client can read the reason.
     Closing(CloseReason),
     /// The client has closed the connection, or has answered our close, or its login was refused.
     /// This is the last event: write the output, and close the socket.

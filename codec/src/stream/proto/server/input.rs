@@ -48,7 +48,7 @@ impl ServerConnection {
                     }
                     break;
                 }
-                // There is no telling where the next frame starts, so no answer is awaited.
+                // The start of the next frame is unknown, so no reply is awaited.
                 Err(error) => {
                     let reason = CloseReason::unreadable(&error);
                     // RabbitMQ hangs up on a tag that it does not know (spec/stream.md, "Framing").

@@ -4,7 +4,7 @@ use alloc::{string::String, vec, vec::Vec};
 use core::time::Duration;
 
 use crate::Limits;
-use crate::lifecycle::{LOGIN_TIMEOUT, PATIENCE};
+use crate::lifecycle::{CLOSE_TIMEOUT, LOGIN_TIMEOUT};
 use crate::login::OPENING_FRAME_SIZE;
 use crate::stream::frame::command::{self, CommandVersions};
 use crate::stream::frame::{ListBuf, MapBuf};
@@ -12,13 +12,13 @@ use crate::stream::frame::{ListBuf, MapBuf};
 /// The keys that RabbitMQ 4.2 lists as taken from clients.
 const KEYS: [u16; 19] = [1, 2, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 22, 23, 24, 25, 28, 29, 30];
 
-/// What a [`ServerConnection`](crate::stream::ServerConnection) offers and puts up with. The defaults are
-/// RabbitMQ's, unless a field says otherwise.
+/// The offers and limits of a [`ServerConnection`](crate::stream::ServerConnection). The defaults
+/// are RabbitMQ's, unless a field says otherwise.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerOptions {
-    /// The product and its `version`, which are sent as they are. Clients switch features on by
-    /// the version. Default: this crate's name, and the 4.2.0 whose commands it has.
+    /// The `product` and `version`, which are sent unchanged. Clients enable features based on the
+    /// version. Default: this crate's name, and 4.2.0, whose commands it implements.
     pub server_properties: MapBuf,
     /// The node's `advertised_host` and `advertised_port`. Clients that find their nodes by these
     /// need them. Default: none.
@@ -33,13 +33,13 @@ pub struct ServerOptions {
     /// Whether a frame above the agreed maximum closes the connection, as from RabbitMQ 4.2.6 on.
     /// Otherwise only `limits` hold. Default: true.
     pub enforce_frame_max: bool,
-    /// The heartbeat interval to suggest, in seconds. The client's answer holds. Default: 60.
+    /// The heartbeat interval to suggest, in seconds. The client's choice applies. Default: 60.
     pub heartbeat: u32,
-    /// The largest frame until the connection is open, which bounds what a stranger can make us
-    /// hold. Default: 8192, as from RabbitMQ 4.3 on. Long tokens need more.
+    /// The largest frame before the connection is open. It limits the memory that an
+    /// unauthenticated peer can use. Default: 8192, as in RabbitMQ from 4.3.5 on. Long tokens need
+    /// more.
     pub login_frame_size: usize,
-    /// How long it may take until the connection is open, the application's decisions included.
-    /// Default: 10 seconds.
+    /// The timeout for the whole login, including the application's decisions. Default: 10 seconds.
     pub login_timeout: Duration,
     /// How long to wait for the answer to a close. Default: 30 seconds.
     pub close_timeout: Duration,
@@ -68,7 +68,7 @@ impl Default for ServerOptions {
             heartbeat: 60,
             login_frame_size: OPENING_FRAME_SIZE,
             login_timeout: LOGIN_TIMEOUT,
-            close_timeout: PATIENCE,
+            close_timeout: CLOSE_TIMEOUT,
             defer_replies: false,
             limits: Limits::default(),
         }

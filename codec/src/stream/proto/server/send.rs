@@ -9,11 +9,11 @@ use crate::stream::frame::{Frame, ListBuf, ResponseCode};
 use crate::stream::proto::close::{CloseReason, send_own};
 
 impl ServerConnection {
-    /// Sends any frame. A request, such as ConsumerUpdate, gets a correlation id of the
-    /// connection's, which this gives.
+    /// Sends any frame. A request, such as ConsumerUpdate, is assigned a correlation id, which is
+    /// returned.
     ///
-    /// As with RabbitMQ, the frame maximum does not bind the server. A version 2 Deliver goes out
-    /// as version 1 unless the client has asked for them, and a Close has the effect of
+    /// As in RabbitMQ, the frame maximum does not apply to the server. A version 2 Deliver is sent
+    /// as version 1 unless the client has asked for version 2, and a Close acts like
     /// [`close`](Self::close).
     pub fn send<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>, SendError> {
         self.life.check_open()?;
@@ -115,10 +115,11 @@ impl ServerConnection {
     /// that the client gets to read the reason. If the client's own close awaits its answer, it is
     /// told this reason first.
     ///
-    /// This is also how a login (code 8) or a virtual host (code 12) is refused. As with RabbitMQ,
-    /// the client then gets the code alone, in the response to its request. Code 15
-    /// (`internal-error`) explains nothing alone, so in answer to
-    /// [`Open`](crate::stream::ServerEvent::Open) a Close with the text goes ahead of that response.
+    /// This is also how a server refuses a login (code 8) or a virtual host (code 12). As in
+    /// RabbitMQ, the client then receives only the code, in the response to its request. Code 15
+    /// (`internal-error`) explains nothing by itself, so in answer to
+    /// [`Open`](crate::stream::ServerEvent::Open) a Close with the text is sent before that
+    /// response.
     pub fn close(&mut self, reason: &CloseReason) -> Result<(), SendError> {
         if self.life.phase() >= Phase::Closing {
             return Err(SendError::Closed);

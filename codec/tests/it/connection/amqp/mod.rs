@@ -38,7 +38,7 @@ pub(super) fn server(change: impl FnOnce(&mut ServerOptions)) -> Server {
     End::new(ServerConnection::new(options, Duration::ZERO))
 }
 
-/// Drives both until the server has a question or an error, and gives that.
+/// Drives both until the server has a question or an error, and returns that.
 #[track_caller]
 fn ask(client: &mut Client, server: &mut Server) -> Vec<String> {
     for _ in 0..3 {

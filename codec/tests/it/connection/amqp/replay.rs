@@ -57,7 +57,7 @@ fn every_recorded_client_gets_the_brokers_answers() {
     assert_eq!(breaches, BREACHES.len());
 }
 
-/// Gives what the application was told, and what the connection sent.
+/// Returns what the application was told, and what the connection sent.
 fn replay(client: &Recording, broker: &Recording) -> (Vec<String>, Vec<String>) {
     let mut server = server(|options| options.mechanisms.push("RABBIT-CR-DEMO".into()));
     let decisions = ["secure", "tune", "open-ok", "close"].map(|name| format!("connection.{name}"));

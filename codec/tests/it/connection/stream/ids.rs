@@ -32,7 +32,7 @@ const KINDS: [Kind; 2] = [
     },
 ];
 
-/// Sends a request, and gives the response with `code` for the test to feed when it likes.
+/// Sends a request, and returns the response with `code` for the test to feed when it likes.
 fn request(client: &mut Client, request: Frame<'_>, code: u16) -> Vec<u8> {
     response(request.key(), client.call(request).unwrap(), code)
 }

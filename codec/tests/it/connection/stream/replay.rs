@@ -63,7 +63,7 @@ fn every_recorded_client_gets_the_brokers_answers() {
     assert_eq!(breaches, BREACHES.len());
 }
 
-/// Gives what the application was told, and what the connection sent.
+/// Returns what the application was told, and what the connection sent.
 fn replay(client: &Recording, broker: &Recording) -> (Vec<String>, Vec<u8>) {
     let mut server = server(|o| o.mechanisms.extend(["ANONYMOUS".into(), "RABBIT-CR-DEMO".into()]));
     let is_decision =

@@ -10,11 +10,9 @@ use super::{Stage, entries};
 use crate::Limits;
 use crate::generate::{Choices, PlayError, Role, VALID};
 use crate::side::Side;
-use crate::stream::codec::OwnedFrame;
-use crate::stream::frame::command::{
-    self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata,
-};
-use crate::stream::frame::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
+use crate::stream::OwnedFrame;
+use crate::stream::command::{self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
+use crate::stream::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
 
 /// A client under test may dial the node that it is told of, and this name never resolves.
 const HOST: &str = "broker.invalid";
@@ -243,7 +241,7 @@ impl Server {
         }
     }
 
-    /// Adds or removes a publisher or a subscription, and gives the outcome in place of `code`.
+    /// Adds or removes a publisher or a subscription, and returns the outcome in place of `code`.
     fn apply(&mut self, request: Frame<'_>, code: ResponseCode) -> ResponseCode {
         match request {
             Frame::DeletePublisher(m) => match self.publishers.remove(&m.publisher_id) {

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use bstr::BStr;
 
-use crate::amqp::proto::client::handshake::FRAME_MIN;
+use crate::amqp::frame::FRAME_MIN;
 use crate::amqp::{Content, Delivery, ReplyCode, Table, TableBuf, basic};
 use crate::amqp::{Properties, PropertiesBuf, PropertyFields};
 use crate::generate::{Choices, Field, Generate, VALID, sized};

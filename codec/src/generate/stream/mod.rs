@@ -10,10 +10,11 @@ use alloc::vec::Vec;
 
 use crate::generate::{Choices, Fields, Generate, Protocol, Role, VALID};
 use crate::side::Side;
-use crate::stream::chunk::ChunkBuf;
-use crate::stream::codec::OwnedFrame;
-use crate::stream::frame::command;
-use crate::stream::frame::{Frame, Identity, UnknownCommand};
+use crate::stream::ChunkBuf;
+use crate::stream::OwnedFrame;
+use crate::stream::command;
+use crate::stream::frame::Identity;
+use crate::stream::{Frame, UnknownCommand};
 
 type Stage = crate::generate::Stage<OwnedFrame>;
 

@@ -9,11 +9,11 @@ use crate::Limits;
 use crate::generate::{Choices, Generate, VALID};
 use crate::message::MessageBuf;
 use crate::side::Side;
-use crate::stream::chunk::{
+use crate::stream::OwnedFrame;
+use crate::stream::PublishBuilder;
+use crate::stream::{
     BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue, PublishEntry,
 };
-use crate::stream::codec::OwnedFrame;
-use crate::stream::frame::PublishBuilder;
 
 /// The compressions that this build can write.
 const COMPRESSIONS: &[Compression] = &[

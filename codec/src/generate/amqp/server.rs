@@ -180,7 +180,7 @@ impl Server {
         }
     }
 
-    /// Now and then says something ahead of the answer, and says whether it takes its place.
+    /// Now and then says something ahead of the answer, and returns whether it takes its place.
     fn interrupt(
         &mut self,
         on: u16,

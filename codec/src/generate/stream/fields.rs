@@ -5,9 +5,10 @@ use alloc::vec::Vec;
 use bstr::BStr;
 
 use crate::generate::{Choices, Field, Fields};
-use crate::stream::chunk::{ChunkType, U24};
-use crate::stream::frame::command::{Challenge, PartitionsResponse, RouteResponse, SaslData};
-use crate::stream::frame::{List, OffsetSpec, ResponseCode, Strings};
+use crate::stream::ChunkType;
+use crate::stream::chunk::U24;
+use crate::stream::command::{Challenge, PartitionsResponse, RouteResponse, SaslData};
+use crate::stream::{List, OffsetSpec, ResponseCode, Strings};
 use crate::wire::format::{Format, Plain};
 use crate::wire::write::Buffer;
 

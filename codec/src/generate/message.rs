@@ -4,8 +4,8 @@
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use super::{MapBuf, MessageBuf, SectionKind, Type, Value, code};
 use crate::generate::{Choices, Generate, VALID, sized};
+use crate::message::{MapBuf, MessageBuf, SectionKind, Type, Value, code};
 
 const DEEPEST: usize = 3;
 
@@ -18,7 +18,7 @@ const SCALARS: [Type; 21] = {
         Char, Uuid, Decimal32, Decimal64, Decimal128,
     ]
 };
-/// So many of the first scalars can every broker pass on to AMQP 0-9-1.
+/// How many of the first scalar types every broker can convert to AMQP 0-9-1.
 const TAME_SCALARS: usize = 12;
 const CONTAINERS: [Type; 4] = [Type::List, Type::Map, Type::Array, Type::Described];
 
@@ -200,7 +200,7 @@ fn contents(choices: &mut Choices<'_>, kind: Type, depth: usize) -> (usize, Vec<
     (count, out)
 }
 
-/// Appends an array's type and elements, and says how many there are.
+/// Appends an array's type and elements, and returns how many there are.
 fn elements(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) -> usize {
     if choices.one_in(5) {
         out.push(code::DESCRIBED);

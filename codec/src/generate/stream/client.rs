@@ -9,9 +9,9 @@ use super::fields::offset_spec;
 use super::{Stage, entries};
 use crate::generate::{Choices, PlayError, Role, VALID};
 use crate::side::Side;
-use crate::stream::codec::OwnedFrame;
-use crate::stream::frame::command::{self, CommandVersions};
-use crate::stream::frame::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
+use crate::stream::OwnedFrame;
+use crate::stream::command::{self, CommandVersions};
+use crate::stream::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
 use crate::{Limits, Secret};
 
 /// Few ids, so that each is used again.
