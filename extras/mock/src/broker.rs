@@ -1,13 +1,12 @@
 //! The handle that a test holds.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
-use std::{fmt, io};
 
 use harewire_codec::Protocol;
 use tokio::io::DuplexStream;
 
-use crate::builder::BrokerBuilder;
 use crate::clock;
 use crate::connection::Phase;
 use crate::engine::Shared;
@@ -42,23 +41,13 @@ pub struct Broker {
     pub(crate) server: Server,
 }
 
-/// Starting and connecting.
+/// Connecting.
 impl Broker {
-    /// Starts a broker on two free ports of 127.0.0.1, for `guest` with the password `guest`.
-    pub fn start() -> io::Result<Self> {
-        Self::builder().start()
-    }
-
-    /// The default options, to be changed.
-    pub fn builder() -> BrokerBuilder {
-        BrokerBuilder::default()
-    }
-
     /// The `amqp://` URI, with the credentials and the virtual host.
     ///
     /// # Panics
     ///
-    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
+    /// If the broker was started [`in_memory`](crate::BrokerBuilder::in_memory).
     #[track_caller]
     pub fn amqp_uri(&self) -> String {
         self.uri("amqp", self.amqp_addr())
@@ -68,7 +57,7 @@ impl Broker {
     ///
     /// # Panics
     ///
-    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
+    /// If the broker was started [`in_memory`](crate::BrokerBuilder::in_memory).
     #[track_caller]
     pub fn stream_uri(&self) -> String {
         self.uri("rabbitmq-stream", self.stream_addr())
@@ -88,7 +77,7 @@ impl Broker {
     ///
     /// # Panics
     ///
-    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
+    /// If the broker was started [`in_memory`](crate::BrokerBuilder::in_memory).
     #[track_caller]
     pub fn amqp_addr(&self) -> SocketAddr {
         self.addrs.expect("an in-memory broker has no address")[0]
@@ -98,7 +87,7 @@ impl Broker {
     ///
     /// # Panics
     ///
-    /// If the broker was started [`in_memory`](BrokerBuilder::in_memory).
+    /// If the broker was started [`in_memory`](crate::BrokerBuilder::in_memory).
     #[track_caller]
     pub fn stream_addr(&self) -> SocketAddr {
         self.addrs.expect("an in-memory broker has no address")[1]

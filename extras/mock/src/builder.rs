@@ -41,6 +41,19 @@ pub struct BrokerBuilder {
     manual_clock: Option<SystemTime>,
 }
 
+/// Starting.
+impl Broker {
+    /// Starts a broker on two free ports of 127.0.0.1, for `guest` with the password `guest`.
+    pub fn start() -> io::Result<Self> {
+        Self::builder().start()
+    }
+
+    /// Returns a builder with the default options.
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::default()
+    }
+}
+
 impl BrokerBuilder {
     /// Sets the one user that may log in. Default: `guest` with the password `guest`.
     pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {

@@ -4,11 +4,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use harewire_codec::amqp::{self, ContentMethod, Method};
+use harewire_codec::amqp::{self, ContentMethod, Method, basic};
 use harewire_codec::{Protocol, SendBuffer, SendError, stream};
 use tokio::sync::Notify;
 
-use crate::amqp::Publish;
 use crate::store::Message;
 
 /// Deliveries stay in their queues while this much waits to be written.
@@ -45,6 +44,8 @@ pub(crate) enum Codec {
     Amqp(amqp::ServerConnection),
     Stream(stream::ServerConnection),
 }
+
+pub(crate) type Publish<'a> = amqp::Message<'a, basic::Publish<'static>>;
 
 pub(crate) enum BlockedPublish {
     /// With its number for confirms.

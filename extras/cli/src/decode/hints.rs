@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use harewire_codec::stream::Side;
 
-use super::hex::number::Radix;
+use super::hex::radix::Radix;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Hints {

@@ -13,7 +13,7 @@ use clap::ValueHint;
 use harewire_codec::stream::Side;
 
 pub(crate) use self::capture::Live;
-use self::hex::number::Radix;
+use self::hex::radix::Radix;
 use self::hints::{Content, Hints};
 use self::input::Input;
 use self::output::Output;

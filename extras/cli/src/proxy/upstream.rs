@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use harewire_client::{ErrorKind, TlsOptions, amqp, stream};
-use harewire_codec::Protocol;
+use harewire_codec::{Protocol, Uri};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
@@ -43,30 +43,17 @@ impl End {
 }
 
 impl Upstream {
-    /// Errors never quote `uri`, which may hold a password.
-    pub(super) fn parse(uri: &str) -> Result<Self, WrongOption> {
-        let start = uri.trim_start_matches('\u{feff}').trim_start().to_ascii_lowercase();
-        let parsed = match start.split_once("://").unwrap_or_default().0 {
-            "amqp" | "amqps" => uri.parse().map(|it: amqp::Options| Self::of(Protocol::Amqp, it)),
-            "rabbitmq-stream" | "rabbitmq-stream+tls" => {
-                uri.parse().map(|it: stream::Options| Self::of(Protocol::Stream, it))
-            }
-            _ => {
-                let why = "it must start with amqp://, amqps://, rabbitmq-stream:// or \
-                           rabbitmq-stream+tls://";
-                return Err(WrongOption::new("UPSTREAM", why));
-            }
+    /// Errors never quote `text`, which may hold a password.
+    pub(super) fn parse(text: &str) -> Result<Self, WrongOption> {
+        let Uri { protocol, host, port, connection_timeout, .. } =
+            text.parse().map_err(|why| WrongOption::new("UPSTREAM", why))?;
+        let tls = match protocol {
+            Protocol::Amqp => text.parse().map(|options: amqp::Options| options.tls),
+            Protocol::Stream => text.parse().map(|options: stream::Options| options.tls),
         };
-        let mut upstream = parsed.map_err(|why| WrongOption::new("UPSTREAM", why))?;
-        if !start.contains("connection_timeout=") {
-            upstream.timeout = CONNECT_TIMEOUT;
-        }
-        Ok(upstream)
-    }
-
-    fn of<H>(protocol: Protocol, options: harewire_client::Options<H>) -> Self {
-        let address = Address { host: options.host, port: options.port };
-        Self { protocol, address, tls: options.tls, timeout: options.connect_timeout }
+        let tls = tls.map_err(|why| WrongOption::new("UPSTREAM", why))?;
+        let timeout = connection_timeout.unwrap_or(CONNECT_TIMEOUT);
+        Ok(Self { protocol, address: Address { host, port }, tls, timeout })
     }
 
     /// Fails now if the TLS files are unusable, and not only once a client has come.

@@ -9,5 +9,3 @@ mod publish;
 mod replay;
 mod settle;
 mod timeout;
-
-pub(crate) use publish::Publish;

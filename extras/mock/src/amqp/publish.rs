@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use harewire_codec::amqp::{self, ReplyCode, basic};
+use harewire_codec::amqp::{ReplyCode, basic};
 
 use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
+use crate::connection::Publish;
 use crate::fault::Fault;
 use crate::flow::deliver;
 use crate::history::Entry;
@@ -15,8 +16,6 @@ use crate::store::Message;
 
 /// RabbitMQ's default `max_message_size`.
 const MAX_BODY: usize = 16 << 20;
-
-pub(crate) type Publish<'a> = amqp::Message<'a, basic::Publish<'static>>;
 
 impl State {
     pub(crate) fn handle_publish(

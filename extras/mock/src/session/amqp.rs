@@ -7,9 +7,8 @@ use harewire_codec::amqp::{
 };
 
 use super::CLIENT_TIMEOUT;
-use crate::amqp::Publish;
 use crate::clients::Channel;
-use crate::connection::{BlockedPublish, Phase};
+use crate::connection::{BlockedPublish, Phase, Publish};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::login::{MECHANISMS, server_properties};

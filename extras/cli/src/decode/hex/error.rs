@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::number::Radix;
+use super::radix::Radix;
 
 /// The most bytes that one `*` may stand for: the largest frame.
 pub(super) const MAX_REPEAT: u64 = 256 << 20;

@@ -6,8 +6,9 @@
 
 use super::error::{Error, Problem};
 use super::lines::Piece;
-use super::number::{Numbers, Radix, Reading, is_number};
+use super::number::{Numbers, Reading};
 use super::plain;
+use super::radix::{Radix, is_number};
 
 const OPENERS: [char; 4] = ['[', '{', '(', '<'];
 const CLOSERS: [char; 4] = [']', '}', ')', '>'];

@@ -19,6 +19,7 @@ mod lines;
 mod list;
 pub(crate) mod number;
 mod plain;
+pub(crate) mod radix;
 
 /// How many lines of other text may come before the first hex.
 const MAX_PREAMBLE: u64 = 100;
