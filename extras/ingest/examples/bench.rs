@@ -1,10 +1,10 @@
-//! What a row costs, against the raw client with bare parsing.
+//! What a row costs to read and to insert, against the raw client with bare parsing.
 //!
 //! ```text
 //! scripts/rabbitmq run -- cargo run --release -p harewire-ingest --example bench [CASE...]
 //! ```
 //!
-//! A backlog is filled first. Each contender then drains it in a process of its own, on one thread,
+//! Each contender drains a backlog, or inserts a file, in a process of its own and on one thread,
 //! so that the CPU time and the peak memory are that contender's alone.
 
 use std::hint::black_box;
@@ -13,18 +13,20 @@ use std::{env, future::pending, process::Command};
 
 use cpu_time::ProcessTime;
 use harewire_client::amqp::{Connection, Event};
-use harewire_client::codec::amqp::{basic, queue};
+use harewire_client::codec::amqp::{PropertyFields, basic, confirm, queue};
 use harewire_ingest::{Reader, Rows, Settings, Writer};
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const BATCH: usize = 4096;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
+const EXCHANGE: &str = "harewire:harewire-ingest-bench:rows:shards";
 const QUEUE: &str = "harewire:harewire-ingest-bench:rows:1";
 /// The format, the sink, the rows in a message, and the rows in the backlog. A stalled sink lets
 /// every buffer fill, which shows the most memory that a reader takes.
-const CASES: [(&str, &str, usize, u64); 8] = [
+const CASES: [(&str, &str, usize, u64); 13] = [
     ("JSONEachRow", "bytes", 100, 1_000_000),
     ("JSONEachRow", "typed", 100, 1_000_000),
     ("CSV", "typed", 100, 1_000_000),
@@ -33,6 +35,11 @@ const CASES: [(&str, &str, usize, u64); 8] = [
     ("CSV", "typed", 1, 50_000),
     ("JSONEachRow", "stalled", 100, 1_000_000),
     ("JSONEachRow", "stalled", 1, 1_000_000),
+    ("JSONEachRow", "bytes", 1, 1),
+    ("JSONEachRow", "insert", 100, 1_000_000),
+    ("CSV", "insert", 100, 1_000_000),
+    ("JSONEachRow", "insert", 1, 50_000),
+    ("JSONEachRow", "insert", 1, 1),
 ];
 
 #[derive(Deserialize, Serialize)]
@@ -99,22 +106,39 @@ async fn compare(case: usize) -> Result<()> {
 }
 
 async fn fill(case: usize) -> Result<()> {
-    let (settings, rows) = (settings(case)?, CASES[case].3);
+    let (settings, (_, sink, _, rows)) = (settings(case)?, CASES[case]);
     let mut writer = Writer::open(&settings).await?;
     let (connection, _) = Connection::connect(&settings.connection).await?;
     let purge = queue::Purge { queue: QUEUE.into(), ..Default::default() };
     connection.open_channel().await?.call(purge).await?;
-    for start in (0..rows).step_by(20_000) {
-        let row = |id: u64| Row {
-            id,
-            time: 1_700_000_000 + id,
-            page: format!("/products/{}/reviews", id % 5000),
-            seconds: (id % 1000) as f64 / 8.0,
-            is_new: id.is_multiple_of(3),
-        };
+    for start in (0..rows).step_by(20_000).filter(|_| sink != "insert") {
         writer.insert_serialized((start..rows.min(start + 20_000)).map(row)).await?;
     }
     Ok(())
+}
+
+fn row(id: u64) -> Row {
+    Row {
+        id,
+        time: 1_700_000_000 + id,
+        page: format!("/products/{}/reviews", id % 5000),
+        seconds: (id % 1000) as f64 / 8.0,
+        is_new: id.is_multiple_of(3),
+    }
+}
+
+fn file(format: &str, rows: u64) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if format == "CSV" {
+        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(text);
+        (0..rows).try_for_each(|id| writer.serialize(row(id)))?;
+        return Ok(writer.into_inner()?);
+    }
+    for id in 0..rows {
+        serde_json::to_writer(&mut text, &row(id))?;
+        text.push(b'\n');
+    }
+    Ok(text)
 }
 
 /// Nanoseconds of CPU for a row, rows in a second, and peak MiB.
@@ -128,9 +152,17 @@ fn measure(contender: &str, case: usize) -> Result<[f64; 3]> {
 
 async fn drain(contender: &str, case: usize) -> Result<()> {
     let (settings, (format, sink, _, rows)) = (settings(case)?, CASES[case]);
+    let text = file(format, if sink == "insert" { rows } else { 0 })?;
     let (cpu, clock) = (ProcessTime::now(), Instant::now());
     match (contender, format, sink) {
-        ("raw", "CSV", _) => raw(&settings, rows, csv_parser()).await?,
+        ("raw", "CSV", "insert") => raw_insert(&settings, &text, csv_parser::<()>()).await?,
+        ("raw", _, "insert") => raw_insert(&settings, &text, parse_json::<IgnoredAny>).await?,
+        (.., "insert") => {
+            let mut writer = Writer::open(&settings).await?;
+            writer.insert_from(&text[..]).await?;
+            writer.close().await;
+        }
+        ("raw", "CSV", _) => raw(&settings, rows, csv_parser::<Row>()).await?,
         ("raw", _, "typed") => raw(&settings, rows, parse_json::<Row>).await?,
         ("raw", ..) => raw(&settings, rows, parse_json::<IgnoredAny>).await?,
         (.., "stalled") => {
@@ -190,13 +222,47 @@ async fn raw(
     Ok(connection.close().await?)
 }
 
-fn parse_json<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<u64> {
+/// The least that a publisher can do: the same messages, each row parsed, and one wait for confirms.
+async fn raw_insert(
+    settings: &Settings,
+    text: &[u8],
+    mut parse: impl FnMut(&[u8]) -> Result<u64>,
+) -> Result<()> {
+    let (connection, mut events) = Connection::connect(&settings.connection).await?;
+    let channel = connection.open_channel().await?;
+    channel.call(confirm::Select::default()).await?;
+    let (exchange, routing_key) = (EXCHANGE.into(), "1".into());
+    let to = basic::Publish { exchange, routing_key, mandatory: true, ..Default::default() };
+    let (mut rest, mut unconfirmed) = (text, 0);
+    while !rest.is_empty() {
+        let end = memchr::memchr_iter(b'\n', rest).nth(settings.rows_per_message - 1);
+        let body = rest.split_off(..end.map_or(rest.len(), |end| end + 1)).expect("within it");
+        parse(body)?;
+        let id = format!("{unconfirmed:034}");
+        let message_id = Some(id.as_str().into());
+        let properties =
+            PropertyFields { message_id, delivery_mode: Some(2), ..Default::default() };
+        channel.publish(to, &properties, body).await?;
+        unconfirmed += 1;
+    }
+    while unconfirmed > 0 {
+        match events.next().await {
+            Some(Event::Confirm(confirm)) if confirm.is_ok() => {
+                unconfirmed -= confirm.numbers().count()
+            }
+            event => return Err(format!("{event:?}").into()),
+        }
+    }
+    Ok(connection.close().await?)
+}
+
+fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<u64> {
     let mut rows = serde_json::Deserializer::from_str(std::str::from_utf8(body)?).into_iter::<T>();
     Ok(rows.try_fold(0, |count, row| black_box(row).map(|_| count + 1))?)
 }
 
 /// One reader for all messages, since building one costs far more than a row.
-fn csv_parser() -> impl FnMut(&[u8]) -> Result<u64> {
+fn csv_parser<T: DeserializeOwned>() -> impl FnMut(&[u8]) -> Result<u64> {
     let input = std::io::Cursor::new(Vec::new());
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(input);
     let mut record = csv::ByteRecord::new();
@@ -205,7 +271,7 @@ fn csv_parser() -> impl FnMut(&[u8]) -> Result<u64> {
         reader.seek_raw(std::io::SeekFrom::Start(0), csv::Position::new())?;
         let mut count = 0;
         while reader.read_byte_record(&mut record)? {
-            black_box(record.deserialize::<Row>(None)?);
+            black_box(record.deserialize::<T>(None)?);
             count += 1;
         }
         Ok(count)

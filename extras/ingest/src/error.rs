@@ -3,8 +3,9 @@
 use std::{error::Error as StdError, fmt, sync::Arc};
 
 use harewire_client::codec::amqp::ReplyCode;
+use harewire_queues::{self as queues, Outcome};
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// Why reading or inserting failed. `Display` says it all in one line and never holds a secret.
@@ -49,6 +50,13 @@ pub enum ErrorKind {
     Unroutable,
     /// The broker would not take a published message, as when a queue is full.
     Refused,
+}
+
+impl ErrorKind {
+    /// The kind for a published message that the broker has refused with `code`.
+    pub(crate) fn of_refusal(code: Option<ReplyCode>) -> Self {
+        if code == Some(ReplyCode::NOT_FOUND) { Self::Unroutable } else { Self::Refused }
+    }
 }
 
 impl Error {
@@ -98,9 +106,14 @@ impl Error {
         if self.kind != ErrorKind::Connection {
             return self.kind == ErrorKind::Unroutable;
         }
-        // A queue or an exchange that has been deleted is declared again.
+        // What has been deleted is declared again, and a failing node reports an internal error.
         self.client_error().is_none_or(|cause| {
-            cause.is_transient() || cause.reply_code() == Some(ReplyCode::NOT_FOUND)
+            cause.is_transient()
+                || cause.kind() == harewire_client::ErrorKind::ClosedLocally
+                || matches!(
+                    cause.reply_code(),
+                    Some(ReplyCode::NOT_FOUND | ReplyCode::INTERNAL_ERROR)
+                )
         })
     }
 }
@@ -109,6 +122,20 @@ impl From<harewire_client::Error> for Error {
     fn from(cause: harewire_client::Error) -> Self {
         let error = Self::new(ErrorKind::Connection, &cause);
         Self { cause: Some(Arc::new(cause)), ..error }
+    }
+}
+
+impl From<queues::Error> for Error {
+    fn from(error: queues::Error) -> Self {
+        let kind = match (error.outcome(), error.client_error()) {
+            (Some(Outcome::Returned(_)), _) => ErrorKind::Unroutable,
+            (Some(Outcome::Refused(refusal)), _) => ErrorKind::of_refusal(refusal.code),
+            (_, Some(cause)) => return cause.clone().into(),
+            // The table could not be declared again.
+            _ if error.kind() == queues::ErrorKind::Refused => ErrorKind::Conflict,
+            _ => ErrorKind::Connection,
+        };
+        Error::new(kind, error)
     }
 }
 

@@ -41,7 +41,6 @@ mod error;
 mod format;
 mod origins;
 mod outcome;
-mod publisher;
 mod read;
 mod rows;
 mod settings;

@@ -43,6 +43,12 @@ pub enum Notice {
     /// A consumer that was recovering has connected and declared the table again.
     #[non_exhaustive]
     Recovered,
+    /// An insert has sent messages again after a fault, so their rows may be in the table twice.
+    #[non_exhaustive]
+    Resent {
+        /// How many. Each has kept its `message_id`.
+        messages: u64,
+    },
     /// [`max_rows`](crate::Reader::max_rows) was reached inside a message, which stays in its queue.
     #[non_exhaustive]
     PartlyRead {
@@ -93,7 +99,12 @@ impl fmt::Display for Notice {
             ),
             Self::Skipped(message) => write!(f, "skipping {message}"),
             Self::DeadLettered(message) => write!(f, "dead-lettering {message}"),
-            Self::Recovering { cause, pause } => write!(f, "{cause}; trying again in {pause:?}"),
+            Self::Recovering { cause, pause } => {
+                write!(f, "{cause}; trying again in {}ms", pause.as_millis())
+            }
+            Self::Resent { messages } => {
+                write!(f, "messages sent again after a fault, which may arrive twice: {messages}")
+            }
             Self::Recovered => f.write_str("connected again"),
             Self::PartlyRead { rows } => write!(
                 f,

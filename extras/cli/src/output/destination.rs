@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::Framing;
-use super::file::NamedFile;
+use super::file::{NamedFile, WriteError, cannot_open};
 use super::stream::Stream;
 
 pub(crate) enum Destination {
@@ -13,12 +13,6 @@ pub(crate) enum Destination {
     Stream(Stream),
     /// A failed write may have left half a row, so nothing more may be appended.
     Broken(io::ErrorKind, String),
-}
-
-pub(super) enum WriteError {
-    /// The output is as it was before the write.
-    Undone(io::Error),
-    Lasting(io::Error),
 }
 
 impl Destination {
@@ -61,8 +55,4 @@ impl Destination {
             }
         })
     }
-}
-
-pub(super) fn cannot_open(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::other(format!("cannot open {}: {error}", path.display()))
 }

@@ -4,7 +4,6 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::destination::{WriteError, cannot_open};
 use super::{Framing, torn};
 
 /// How often one batch is written again because the file moved. Without a limit, a file system with
@@ -22,6 +21,12 @@ pub(crate) struct NamedFile {
 struct Handles {
     appender: File,
     editor: File,
+}
+
+pub(super) enum WriteError {
+    /// The output is as it was before the write.
+    Undone(io::Error),
+    Lasting(io::Error),
 }
 
 impl NamedFile {
@@ -133,4 +138,8 @@ fn lock(file: &File, path: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 fn lock(_: &File, _: &Path) -> io::Result<()> {
     Ok(())
+}
+
+pub(super) fn cannot_open(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::other(format!("cannot open {}: {error}", path.display()))
 }

@@ -5,7 +5,8 @@ use std::{borrow::Cow, iter::Peekable, num::ParseIntError};
 use serde::de::value::{CowStrDeserializer, Error};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
 
-use super::dialect::{Dialect, NULL, RawFields};
+use super::dialect::{Dialect, RawFields};
+use super::escapes::NULL;
 
 pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> Result<T, String> {
     let mut row = Row { fields: dialect.fields(row).peekable(), dialect, taken: 0 };

@@ -3,12 +3,26 @@
 use std::borrow::Cow;
 
 use super::csv::{Csv, unquote};
-use super::escapes::Escapes;
+use super::escapes::{Escapes, NULL};
 use super::fault::Fault;
 use crate::Settings;
 
-/// A null in both formats. The same text is quoted in CSV, and escaped in TSV.
-pub(crate) const NULL: &str = r"\N";
+impl Settings {
+    /// Returns the fields of a row that a reader with these settings passed on as bytes, without their quotes or
+    /// escapes. A null is `None`. Only CSV and TSV have fields.
+    ///
+    /// ```
+    /// let mut settings = harewire_ingest::Settings::new("visits", "events");
+    /// settings.format = harewire_ingest::Format::Csv;
+    /// let fields: Vec<_> = settings.fields(r#"1,\N,"a,b""#).collect();
+    /// assert_eq!(fields, [Some("1".into()), None, Some("a,b".into())]);
+    /// ```
+    #[inline]
+    pub fn fields<'a>(&self, row: &'a str) -> impl Iterator<Item = Option<Cow<'a, str>>> + use<'a> {
+        let fields = move |dialect: Dialect| dialect.fields(row).map(move |it| dialect.value(it));
+        Dialect::of(self).into_iter().flat_map(fields)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {

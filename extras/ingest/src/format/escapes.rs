@@ -7,10 +7,11 @@ use std::borrow::Cow;
 
 use memchr::{memchr2, memchr3};
 
-use super::dialect::NULL;
 use super::fault::Fault;
 use crate::{Format, Settings};
 
+/// A null in TSV and CSV. The same text is escaped in TSV, and quoted in CSV.
+pub(crate) const NULL: &str = r"\N";
 const BOM: char = '\u{feff}';
 const UNKNOWN: &str = "a backslash starts no known escape; double it, or for text that is quoted \
                        and not escaped set format to CSV and field_separator to \\t";

@@ -1,7 +1,8 @@
 //! Recognising a header row by its names, and what it shows about the rows below it.
 
 use super::csv::Csv;
-use super::dialect::{Dialect, NULL};
+use super::dialect::Dialect;
+use super::escapes::NULL;
 use super::width::SEPARATORS;
 
 /// How the rows of a file were saved.

@@ -20,8 +20,7 @@ mod width;
 
 pub(crate) use self::collect::Collect;
 pub use self::csv::Csv;
-pub(crate) use self::dialect::{Dialect, NULL};
-pub(crate) use self::escapes::Escapes;
+pub(crate) use self::escapes::{Escapes, NULL};
 pub(crate) use self::fault::{Fault, count_lines};
 pub(crate) use self::splitter::Splitter;
 

@@ -1,308 +1,290 @@
 //! The messages that a consumer holds: writing their rows, and only then acknowledging them.
 
-use std::mem;
+use std::{collections::VecDeque, mem};
 
-use harewire_client::amqp::Delivery;
 use harewire_client::codec::amqp::basic;
+use harewire_queues::{self as queues, Delivery};
 
-use super::dead::DeadLetters;
-use super::run::Run;
-use super::sink::Sink;
+use super::run::{Run, Stage};
 use super::subscription::Subscription;
-use super::worker::Worker;
 use crate::error::{BoxError, Result};
-use crate::format::{Collect, Fault};
-use crate::outcome::{Notice, Unparsable};
-use crate::{Error, ErrorKind, OnUnparsable, Origins};
+use crate::format::{Collect, Fault, Splitter};
+use crate::{Error, ErrorKind, Notice, Origins};
 
 /// A batch goes to the sink once its messages have this many bytes, however few rows they hold.
 const BATCH_BYTES: usize = 32 << 20;
 
-pub(super) struct Batch<'c, B, S> {
-    run: &'c Run,
-    pub(super) worker: &'c mut Worker<S>,
-    subscription: &'c Subscription,
+type Written = Result<(), BoxError>;
+
+/// A name for the bounds of a sink.
+pub(super) trait Sink<B>: Send + 'static {
+    fn write(&mut self, rows: B, from: Origins) -> impl Future<Output = Written> + Send;
+}
+
+impl<B, S, F, E> Sink<B> for S
+where
+    S: FnMut(B, Origins) -> F + Send + 'static,
+    F: Future<Output = Result<(), E>> + Send + 'static,
+    E: Into<BoxError> + 'static,
+{
+    fn write(&mut self, rows: B, from: Origins) -> impl Future<Output = Written> + Send {
+        let written = self(rows, from);
+        async { written.await.map_err(Into::into) }
+    }
+}
+
+pub(super) struct Batch<'r, B, S> {
+    run: &'r Run,
+    sink: S,
+    splitter: Splitter,
+    held: Held<B>,
+    /// Rows that count towards the limit and were not written. The other consumers have stopped at
+    /// that limit, so this one continues until it has made them up.
+    owed: usize,
+    /// Since the last batch that the sink took.
+    pub(super) sink_failures: u32,
+    /// Since the last acknowledgement.
+    pub(super) restarts: u32,
+}
+
+#[derive(Default)]
+struct Held<B> {
     rows: B,
     origins: Origins,
-    held: Held,
-    /// The messages themselves, if the batch may have to be narrowed.
-    kept: Vec<Kept>,
-    dead_letters: Option<DeadLetters>,
-}
-
-/// The messages that the next acknowledgement covers: all up to `last_tag`.
-#[derive(Default)]
-struct Held {
-    last_tag: u64,
-    messages: usize,
-    unparsable: u64,
     bytes: usize,
+    /// The rows that count towards the limit and have not been written or rejected.
+    claimed: usize,
+    /// The messages that the next acknowledgement covers, and how many of them were rejected.
+    settled: queues::Batch,
+    rejected: u64,
+    /// The messages that must go back to their queues.
+    withheld: queues::Batch,
+    /// Takes the place of those lists while the batch may have to be narrowed.
+    kept: VecDeque<(Delivery, Share)>,
 }
 
-struct Kept {
-    message: Delivery,
-    /// How many of its rows are in the batch.
-    rows: usize,
-    share: Share,
-}
-
+/// How much of a message is in the batch.
 #[derive(Clone, Copy)]
 enum Share {
-    Whole,
+    Whole(usize),
     /// The limit on rows fell inside it, so it is never acknowledged.
-    Part,
+    Part(usize),
     /// It has been skipped or dead-lettered.
     Rejected,
 }
 
-impl<'c, B: Collect, S: Sink<B>> Batch<'c, B, S> {
-    pub(super) fn new(
-        run: &'c Run,
-        worker: &'c mut Worker<S>,
-        subscription: &'c Subscription,
-    ) -> Self {
-        worker.has_acknowledged = false;
-        Self {
-            run,
-            worker,
-            subscription,
-            rows: B::default(),
-            origins: Origins::default(),
-            held: Held::default(),
-            kept: Vec::new(),
-            dead_letters: None,
-        }
+impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
+    pub(super) fn new(run: &'r Run, sink: S) -> Self {
+        let (splitter, held) = (Splitter::for_messages(&run.topology.settings), Held::default());
+        Self { run, sink, splitter, held, owed: 0, sink_failures: 0, restarts: 0 }
+    }
+
+    /// The stage of the run at which this consumer stops.
+    pub(super) fn last_stage(&self) -> Stage {
+        if self.owed > 0 { Stage::Stopping } else { Stage::Full }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.held.messages == 0
+        self.held.settled.is_empty() && self.held.kept.is_empty()
     }
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        let settings = &self.run.topology.settings;
+        let (settings, held) = (&self.run.topology.settings, &self.held);
         // At the prefetch, a queue may send no more until this batch is written.
-        self.rows.len() >= settings.batch_size
-            || self.held.messages >= settings.prefetch().into()
-            || self.held.bytes >= BATCH_BYTES
+        held.rows.len() >= settings.batch_size
+            || held.settled.len() + held.kept.len() >= settings.prefetch().into()
+            || held.bytes >= BATCH_BYTES
     }
 
-    /// Adds the rows of `message`, and says whether the limit on rows allows more.
+    /// Adds the rows of `message`, and returns their number.
     #[inline]
-    pub(super) fn take(&mut self, message: &Delivery) -> std::result::Result<bool, Fault> {
+    pub(super) fn split(&mut self, message: &Delivery) -> Result<usize, Fault> {
         self.run.watch_id(|| id_of(message).is_some());
-        let before = self.rows.len();
-        self.worker.splitter.split(message.body(), &mut self.rows)?;
-        let rows = self.rows.len() - before;
-        let (claimed, may_go_on) = self.worker.claim(self.run, rows);
-        if claimed == rows {
-            self.hold(message, claimed, Share::Whole);
+        let before = self.held.rows.len();
+        self.splitter.split(message.body(), &mut self.held.rows)?;
+        Ok(self.held.rows.len() - before)
+    }
+
+    /// Holds the message that has just been split. Returns whether the limit allows more rows.
+    #[inline]
+    pub(super) fn take(&mut self, message: Delivery, rows: usize) -> bool {
+        let (claimed, may_go_on) = if self.owed == 0 {
+            self.run.claim(rows)
         } else {
-            self.rows.truncate(before + claimed);
+            let claimed = rows.min(self.owed);
+            self.owed -= claimed;
+            (claimed, self.owed > 0)
+        };
+        self.held.claimed += claimed;
+        self.held.note_origin(self.run, &message, claimed);
+        if claimed == rows {
+            self.hold(message, Share::Whole(rows));
+        } else {
+            self.held.rows.truncate(self.held.rows.len() - (rows - claimed));
             if claimed > 0 {
                 self.run.notify(&Notice::PartlyRead { rows: claimed });
-                self.hold(message, claimed, Share::Part);
             }
+            self.hold(message, Share::Part(claimed));
         }
-        Ok(may_go_on)
+        may_go_on
     }
 
-    /// Applies the policy to a message that cannot be parsed, or with line 0 that the sink refuses.
+    /// Applies the policy to a message that cannot be parsed. If that ends the run, the messages
+    /// before it are written first.
     pub(super) async fn reject(
         &mut self,
-        message: &Delivery,
-        line: u64,
-        reason: String,
+        message: Delivery,
+        fault: Fault,
+        from: &mut Subscription<'_>,
     ) -> Result<()> {
-        let run = self.run;
-        let why = Unparsable {
-            queue: queue_of(run, message.view().consumer_tag),
-            message_id: message.properties().message_id().ok().flatten().map(ToString::to_string),
-            line,
-            reason,
-        };
-        match run.topology.settings.on_unparsable {
-            OnUnparsable::Stop => {
-                let verb = if line == 0 { "store" } else { "parse" };
-                let error = Error::new(ErrorKind::Unparsable, format_args!("cannot {verb} {why}"));
-                return Err(error.and("it stays there until on_unparsable is dead_letter or skip"));
-            }
-            OnUnparsable::Skip => run.notify(&Notice::Skipped(why)),
-            OnUnparsable::DeadLetter => {
-                let dead_letters = match &mut self.dead_letters {
-                    Some(dead_letters) => dead_letters,
-                    none => none.insert(DeadLetters::open(&run.topology).await?),
-                };
-                dead_letters.publish(message, &why).await?;
-                run.notify(&Notice::DeadLettered(why));
-            }
+        let outcome =
+            from.reject(&message, fault.line_number_in(message.body()), fault.reason).await;
+        self.hold(message, if outcome.is_ok() { Share::Rejected } else { Share::Part(0) });
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unparsable) {
+            self.flush(from).await?;
         }
-        self.hold(message, 0, Share::Rejected);
-        Ok(())
+        outcome
     }
 
     /// Makes everything that is held durable, and only then acknowledges it.
-    pub(super) async fn flush(&mut self) -> Result<()> {
-        let rows = self.rows.len();
-        match self.write().await {
-            Ok(()) => self.acknowledge().await,
-            Err(cause) if self.run.blames_rows(&cause) => Box::pin(self.narrow(cause)).await,
-            Err(cause) => {
-                self.worker.release(self.run, rows);
-                Err(self.sink_failed(cause))
-            }
+    pub(super) async fn flush(&mut self, from: &mut Subscription<'_>) -> Result<()> {
+        match self.write().await? {
+            None => self.acknowledge(self.held.kept.len(), from).await,
+            refusal => Box::pin(self.narrow(refusal, from)).await,
         }
     }
 
-    /// Gives up the rows in hand, which can no longer be acknowledged and will come again.
-    pub(super) async fn abandon(mut self) -> Result<()> {
-        let rows = self.rows.len();
-        if self.run.release(rows) {
-            return Ok(());
+    /// Drops the rows in hand, whose messages will come again.
+    pub(super) fn abandon(&mut self) {
+        let claimed = mem::take(&mut self.held).claimed;
+        if !self.run.release(claimed) {
+            self.owed += claimed;
         }
-        // The limit on rows has been reached, and counts on these.
-        let Err(cause) = self.write().await else { return Ok(()) };
-        self.worker.release(self.run, rows);
-        Err(self.sink_failed(cause))
     }
 
-    /// Finds the messages for whose sake the sink has refused the batch, and writes the others.
+    /// Finds the messages that made the sink refuse the batch, and writes the others.
     ///
-    /// It halves the batch, and goes from first to last, so that what is settled can be acknowledged
-    /// as it goes and rows keep their order.
-    async fn narrow(&mut self, refusal: BoxError) -> Result<()> {
-        let kept = mem::take(&mut self.kept);
-        self.held = Held::default();
-        let (mut pending, mut refusal) = (vec![&kept[..]], Some(refusal));
-        while let Some(part) = pending.pop() {
-            match self.settle(part, refusal.take()).await {
-                Ok(true) => {}
-                Ok(false) => {
-                    let (first, second) = part.split_at(part.len() / 2);
-                    pending.extend([second, first]);
+    /// It halves the batch and works from first to last, so that rows keep their order.
+    async fn narrow(
+        &mut self,
+        mut refusal: Option<BoxError>,
+        from: &mut Subscription<'_>,
+    ) -> Result<()> {
+        let mut parts = vec![self.held.kept.len()];
+        while let Some(len) = parts.pop() {
+            if refusal.take().is_some() || self.offer(len).await?.is_some() {
+                if len > 1 {
+                    parts.extend([len - len / 2, len / 2]);
+                    continue;
                 }
-                Err(error) => {
-                    let unsettled = pending.into_iter().chain([part]).flatten();
-                    self.worker.release(self.run, unsettled.map(|kept| kept.rows).sum());
-                    return Err(error);
+                // One refusal may be a passing fault, and a rejection cannot be undone.
+                if let Some(cause) = self.offer(1).await? {
+                    let (message, share) = &mut self.held.kept[0];
+                    from.reject(message, 0, format!("the sink refused it: {cause}")).await?;
+                    self.held.claimed -= mem::replace(share, Share::Rejected).rows();
                 }
             }
+            self.acknowledge(len, from).await?;
         }
         Ok(())
     }
 
-    /// Writes `part`, unless its `refusal` is known, or rejects it if it is the one guilty message.
-    /// Gives `false` if it has to be divided.
-    async fn settle(&mut self, part: &[Kept], refusal: Option<BoxError>) -> Result<bool> {
-        let mut refusal = match refusal {
-            None => self.offer(part).await?,
-            known => known,
-        };
-        if refusal.is_some() {
-            if part.len() > 1 {
-                return Ok(false);
-            }
-            // One refusal may have met a passing fault, and a rejection cannot be taken back.
-            refusal = self.offer(part).await?;
-        }
-        match refusal {
-            Some(cause) => {
-                self.reject(&part[0].message, 0, format!("the sink refused it: {cause}")).await?;
-            }
-            None => part.iter().for_each(|kept| self.held.add(&kept.message, kept.share)),
-        }
-        self.acknowledge().await.map(|()| true)
-    }
-
-    /// Gives the sink the rows of `part`, and gives its error if that blames the rows.
-    async fn offer(&mut self, part: &[Kept]) -> Result<Option<BoxError>> {
-        for Kept { message, rows, .. } in part.iter().filter(|kept| kept.rows > 0) {
-            let before = self.rows.len();
-            // A type's `Deserialize` may judge differently the second time.
-            if let Err(fault) = self.worker.splitter.split(message.body(), &mut self.rows) {
-                self.rows.truncate(0);
-                return Err(self.sink_failed(fault.reason.into()));
-            }
-            self.rows.truncate(before + rows);
-            self.note_origin(message, *rows);
-        }
-        match self.write().await {
-            Err(cause) if !self.run.blames_rows(&cause) => Err(self.sink_failed(cause)),
-            written => Ok(written.err()),
-        }
+    /// Writes the rows of the first `len` kept messages.
+    async fn offer(&mut self, len: usize) -> Result<Option<BoxError>> {
+        let kept = mem::take(&mut self.held.kept);
+        let mut with_rows = kept.range(..len).filter(|(_, share)| share.rows() > 0);
+        let split = with_rows.try_for_each(|(message, share)| {
+            let end = self.held.rows.len() + share.rows();
+            self.held.note_origin(self.run, message, share.rows());
+            self.split(message).map(|_| self.held.rows.truncate(end))
+        });
+        self.held.kept = kept;
+        // A type's `Deserialize` may judge differently the second time.
+        split.map_err(|fault| self.sink_failed(fault.reason.into()))?;
+        self.write().await
     }
 
     #[inline]
-    fn hold(&mut self, message: &Delivery, rows: usize, share: Share) {
-        self.held.add(message, share);
-        self.note_origin(message, rows);
+    fn hold(&mut self, message: Delivery, share: Share) {
+        self.held.bytes += message.body().len();
         if self.run.plan.blames_rows.is_some() {
-            // A copy pins no read buffer, so the batch's limit on bytes holds for these too.
             self.held.bytes += message.properties().as_bytes().len();
-            self.kept.push(Kept { message: message.detach(), rows, share });
+            self.held.kept.push_back((message, share));
+        } else {
+            self.held.settle(message, share);
         }
     }
 
-    #[inline]
-    fn note_origin(&mut self, message: &Delivery, rows: usize) {
-        if self.run.plan.tells_origins && rows > 0 {
-            let basic::Deliver { routing_key, redelivered, .. } = message.view();
-            self.origins.push(rows, id_of(message), routing_key, redelivered);
-        }
-    }
-
-    async fn write(&mut self) -> std::result::Result<(), BoxError> {
-        let len = self.rows.len();
+    /// Passes the rows to the sink. Returns its error if that blames the rows, and fails for others.
+    async fn write(&mut self) -> Result<Option<BoxError>> {
+        let len = self.held.rows.len();
         if len == 0 {
-            return Ok(());
+            return Ok(None);
         }
         // A sink may block the thread, and while narrowing nothing else is awaited between calls.
         harewire_client::pace().await;
-        self.worker.sink.write(self.rows.take(), mem::take(&mut self.origins)).await?;
-        self.worker.sink_failures = 0;
+        match self.sink.write(self.held.rows.take(), mem::take(&mut self.held.origins)).await {
+            Err(cause) if self.run.blames_rows(&cause) => return Ok(Some(cause)),
+            written => written.map_err(|cause| self.sink_failed(cause))?,
+        }
+        (self.sink_failures, self.held.claimed) = (0, self.held.claimed - len);
         self.run.count(|summary| {
             summary.rows += len as u64;
             summary.batches += 1;
         });
-        Ok(())
+        Ok(None)
     }
 
-    async fn acknowledge(&mut self) -> Result<()> {
-        self.kept.clear();
-        let Held { last_tag, messages, unparsable, .. } = mem::take(&mut self.held);
-        if messages == 0 {
-            return Ok(());
+    /// Acknowledges what is settled, with the first `len` kept messages.
+    async fn acknowledge(&mut self, len: usize, from: &mut Subscription<'_>) -> Result<()> {
+        let held = &mut self.held;
+        for _ in 0..len {
+            let (message, share) = held.kept.pop_front().expect("a part of the batch");
+            held.settle(message, share);
         }
-        // The connection is not kept: nothing would notice its loss until the next dead letter.
-        if let Some(mut dead_letters) = self.dead_letters.take() {
-            dead_letters.settle().await?;
+        from.flush_dead_letters().await?;
+        let (messages, rejected) = (held.settled.len() as u64, mem::take(&mut held.rejected));
+        held.bytes = 0;
+        // If the channel has been lost, the subscription reports that and the messages come again.
+        if messages > 0 && held.settled.ack().await.is_ok() {
+            self.restarts = 0;
+            self.run.count(|summary| {
+                summary.messages += messages;
+                summary.unparsable += rejected;
+            });
+            // The sink may block this thread with the next batch, so let the connection write first.
+            tokio::task::yield_now().await;
         }
-        self.subscription.acknowledge(last_tag).await?;
-        self.worker.has_acknowledged = true;
-        self.run.count(|summary| {
-            summary.messages += messages as u64;
-            summary.unparsable += unparsable;
-        });
         Ok(())
     }
 
     fn sink_failed(&mut self, cause: BoxError) -> Error {
-        self.worker.sink_failures = self.worker.sink_failures.saturating_add(1);
+        self.sink_failures = self.sink_failures.saturating_add(1);
         Error::caused(ErrorKind::Sink, "the sink failed", cause)
     }
 }
 
-impl Held {
+impl<B> Held<B> {
     #[inline]
-    fn add(&mut self, message: &Delivery, share: Share) {
-        match share {
-            Share::Whole => {}
-            Share::Part => return,
-            Share::Rejected => self.unparsable += 1,
+    fn settle(&mut self, message: Delivery, share: Share) {
+        self.rejected += u64::from(matches!(share, Share::Rejected));
+        if let Share::Part(_) = share { &mut self.withheld } else { &mut self.settled }
+            .push(message);
+    }
+
+    #[inline]
+    fn note_origin(&mut self, run: &Run, message: &Delivery, rows: usize) {
+        if run.plan.tells_origins && rows > 0 {
+            let basic::Deliver { routing_key, redelivered, .. } = message.view();
+            self.origins.push(rows, id_of(message), routing_key, redelivered);
         }
-        self.last_tag = message.view().delivery_tag;
-        self.messages += 1;
-        self.bytes += message.body().len();
+    }
+}
+
+impl Share {
+    fn rows(self) -> usize {
+        if let Self::Whole(rows) | Self::Part(rows) = self { rows } else { 0 }
     }
 }
 
@@ -310,8 +292,4 @@ impl Held {
 fn id_of(message: &Delivery) -> Option<&[u8]> {
     let id = message.properties().message_id().ok().flatten()?;
     (!id.is_empty()).then_some(id)
-}
-
-pub(super) fn queue_of(run: &Run, consumer_tag: &[u8]) -> String {
-    run.topology.name(String::from_utf8_lossy(consumer_tag))
 }

@@ -1,89 +1,123 @@
-//! One consumer: connecting to its shards, and starting over after a failure.
+//! One consumer: gathering the deliveries of its shards, and choosing when a batch is written.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-use harewire_client::amqp::Events;
-use tokio::time::{Instant, sleep};
+use harewire_queues::Delivery;
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::batch::{Batch, Sink};
 use super::run::Run;
-use super::session::Session;
-use super::sink::Sink;
-use super::subscription::Subscription;
-use super::worker::Worker;
-use crate::ErrorKind;
+use super::subscription::{Event, Subscription};
 use crate::error::Result;
 use crate::format::Collect;
-use crate::outcome::Notice;
+use crate::{ErrorKind, Notice};
 
+/// How many deliveries are taken between checks of the clock and the signal to stop.
+const ROUND: usize = 256;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(100))
-    .with_max_delay(LONGEST_PAUSE)
-    .without_max_times();
 
-pub(super) struct Consumer<S> {
+/// Reads as consumer number `index` until the run stops.
+///
+/// The subscription recovers from the broker's faults by itself. It is replaced after other
+/// failures, such as the sink's, because closing it requeues the messages in their order.
+pub(super) async fn consume<B: Collect>(
     run: Arc<Run>,
     index: usize,
-    worker: Worker<S>,
-    pauses: <ExponentialBuilder as BackoffBuilder>::Backoff,
+    sink: impl Sink<B>,
+) -> Result<()> {
+    let (mut batch, mut is_restart) = (Batch::new(&run, sink), false);
+    loop {
+        let opened = tokio::select! {
+            biased;
+            () = run.reached(batch.last_stage()) => return Ok(()),
+            opened = Subscription::open(&run, index, is_restart) => opened,
+        };
+        let outcome = match opened {
+            Ok(mut from) => gather(&run, &mut batch, &mut from).await.and(from.close().await),
+            Err(error) => Err(error),
+        };
+        batch.abandon();
+        let Err(cause) = outcome else { return Ok(()) };
+        let may_retry = if cause.kind() == ErrorKind::Sink {
+            batch.sink_failures <= run.topology.settings.sink_retries && !run.is_stopping()
+        } else {
+            cause.is_transient()
+        };
+        if !may_retry {
+            return Err(cause);
+        }
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << batch.restarts.min(6)));
+        (batch.restarts, is_restart) = (batch.restarts.saturating_add(1), true);
+        run.notify(&Notice::Recovering { cause, pause });
+        tokio::select! {
+            () = run.reached(batch.last_stage()) => return Ok(()),
+            () = sleep(pause) => {}
+        }
+    }
 }
 
-impl<S> Consumer<S> {
-    pub(super) fn new(run: Arc<Run>, index: usize, sink: S) -> Self {
-        Self { worker: Worker::new(&run, sink), run, index, pauses: PAUSES.build() }
-    }
-
-    /// Reads until the run stops. The table has just been declared, and has `shards`.
-    pub(super) async fn run<B: Collect>(mut self, shards: usize) -> Result<()>
-    where
-        S: Sink<B>,
-    {
-        let (run, mut shards) = (self.run.clone(), Some(shards));
-        loop {
-            let known = shards.take();
-            let connected = tokio::select! {
-                biased;
-                () = self.worker.stopped(&run) => return Ok(()),
-                connected = Subscription::open(&run.topology, self.index, known) => connected,
-            };
-            let outcome = match connected {
-                Ok((subscription, events)) => {
-                    if known.is_none() {
-                        run.notify(&Notice::Recovered);
-                    }
-                    self.serve(subscription, events).await
+/// Passes batches to the sink until the run stops, and then writes the last one.
+async fn gather<B: Collect>(
+    run: &Run,
+    batch: &mut Batch<'_, B, impl Sink<B>>,
+    from: &mut Subscription<'_>,
+) -> Result<()> {
+    let mut stopped = pin!(run.reached(batch.last_stage()));
+    let (mut due, mut empty_rounds) = (pin!(sleep_until(Instant::now())), 0);
+    // A queue's answer can overtake the last messages that it sent, but its next answer cannot.
+    // Both must follow the last acknowledgement, which is void after a consumer timeout.
+    while empty_rounds < 2 {
+        let event = tokio::select! {
+            biased;
+            () = &mut stopped => break,
+            () = &mut due, if !batch.is_empty() => Event::Idle { is_empty: false },
+            event = from.next() => event?,
+        };
+        let is_empty = matches!(event, Event::Idle { is_empty: true }) && batch.is_empty();
+        empty_rounds = if is_empty { empty_rounds + 1 } else { 0 };
+        match event {
+            Event::Delivery(first) => {
+                if batch.is_empty() {
+                    due.as_mut().reset(Instant::now() + run.topology.settings.flush_interval);
                 }
-                Err(error) => Err(error),
-            };
-            let Err(cause) = outcome else { return Ok(()) };
-            let may_retry = match cause.kind() {
-                ErrorKind::Sink => self.worker.sink_failures <= run.topology.settings.sink_retries,
-                _ => cause.is_transient(),
-            };
-            if !may_retry || cause.kind() == ErrorKind::Sink && run.is_stopping() {
-                return Err(cause);
+                if !take_round(batch, first, from).await? {
+                    break;
+                }
             }
-            let pause = self.pauses.next().unwrap_or(LONGEST_PAUSE);
-            run.notify(&Notice::Recovering { cause, pause });
-            tokio::select! {
-                () = self.worker.stopped(&run) => return Ok(()),
-                () = sleep(pause) => {}
+            Event::Idle { .. } => batch.flush(from).await?,
+            Event::Lost => {
+                batch.abandon();
+                stopped.set(run.reached(batch.last_stage()));
             }
         }
     }
+    batch.flush(from).await
+}
 
-    /// Reads from one connection, and closes it.
-    async fn serve<B: Collect>(&mut self, subscription: Subscription, events: Events) -> Result<()>
-    where
-        S: Sink<B>,
-    {
-        let began = Instant::now();
-        let outcome = Session::new(&self.run, &mut self.worker, &subscription).serve(events).await;
-        let has_lasted = began.elapsed() > LONGEST_PAUSE && self.worker.sink_failures == 0;
-        if has_lasted || self.worker.has_acknowledged {
-            self.pauses = PAUSES.build();
+/// Takes `first` and the deliveries that have arrived behind it. Returns `false` at the row limit.
+async fn take_round<B: Collect>(
+    batch: &mut Batch<'_, B, impl Sink<B>>,
+    first: Delivery,
+    from: &mut Subscription<'_>,
+) -> Result<bool> {
+    let (mut next, mut taken) = (Some(first), 0);
+    while let Some(message) = next {
+        match batch.split(&message) {
+            Ok(rows) => {
+                if !batch.take(message, rows) {
+                    return Ok(false);
+                }
+            }
+            Err(fault) => Box::pin(batch.reject(message, fault, from)).await?,
         }
-        outcome.and(subscription.close().await)
+        if batch.is_full() {
+            return batch.flush(from).await.map(|()| true);
+        }
+        // A row type or a notice may block the thread, while a backlog keeps deliveries ready.
+        harewire_client::pace().await;
+        taken += 1;
+        next = if taken < ROUND { from.try_next()? } else { None };
     }
+    Ok(true)
 }

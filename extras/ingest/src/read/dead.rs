@@ -3,56 +3,39 @@
 //! It is published there under a confirm. The broker's own dead-lettering can drop a message, and
 //! would fix the policy in the arguments of the queues.
 
-use harewire_client::amqp::Delivery;
-use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields, TableBuf};
+use harewire_client::codec::amqp::{PropertyFields, Table, TableBuf};
+use harewire_queues::{Delivery, Message, Publisher};
 
+use crate::Unparsable;
 use crate::error::Result;
-use crate::outcome::Unparsable;
-use crate::publisher::Publisher;
-use crate::topology::Topology;
+use crate::topology::{DEAD, Topology};
 
-/// Properties go in one frame, and this much fits the smallest frame that a broker allows.
-const ALWAYS_FITS: usize = 4000;
 /// A reason can quote a value of any length.
 const REASON_BYTES: usize = 1000;
+/// Properties must fit in one frame, and those other than the headers never need more than this.
+const OTHER_PROPERTIES_BYTES: usize = 2200;
 
-pub(super) struct DeadLetters {
-    publisher: Publisher,
-    queue: String,
-    room: usize,
-}
-
-impl DeadLetters {
-    pub(super) async fn open(topology: &Topology) -> Result<Self> {
-        let (connection, events) =
-            harewire_client::amqp::Connection::connect(&topology.options("dead")).await?;
-        let room = (connection.negotiated().frame_max as usize).saturating_sub(96).max(ALWAYS_FITS);
-        let timeout = topology.settings.connection.timeout;
-        let publisher = Publisher::open(connection, events, false, timeout).await?;
-        let queue = topology.name(crate::topology::DEAD);
-        Ok(Self { publisher, queue, room })
-    }
-
-    pub(super) async fn publish(&mut self, message: &Delivery, why: &Unparsable) -> Result<()> {
-        let fields = message.properties().fields().unwrap_or_default();
-        let properties = annotate(fields, message, why)
-            .filter(|properties| properties.view().as_bytes().len() <= self.room)
-            .or_else(|| annotate(PropertyFields { headers: None, ..fields }, message, why))
-            .expect("what was decoded can be encoded");
-        self.publisher.publish("", &self.queue, properties.view(), message.body()).await
-    }
-
-    pub(super) async fn settle(&mut self) -> Result<()> {
-        self.publisher.settle().await
-    }
-}
-
-/// The properties of a dead letter, unless the message's headers cannot be read.
-fn annotate(
-    fields: PropertyFields<'_>,
+/// The message's own headers are left out if they cannot be read or no longer fit.
+pub(super) async fn send(
+    publisher: &Publisher,
+    topology: &Topology,
     message: &Delivery,
     why: &Unparsable,
-) -> Option<PropertiesBuf> {
+) -> Result<()> {
+    let fields = message.properties().fields().unwrap_or_default();
+    let room = (publisher.frame_max() as usize).checked_sub(OTHER_PROPERTIES_BYTES);
+    let headers = annotate(fields.headers.unwrap_or_default(), message, why)
+        .filter(|headers| room.is_none_or(|room| headers.view().as_bytes().len() <= room))
+        .or_else(|| annotate(Table::EMPTY, message, why))
+        .expect("the names are short");
+    // It must not expire, and the broker refuses the id of another user.
+    let kept = PropertyFields { expiration: None, user_id: None, delivery_mode: None, ..fields };
+    let queue = topology.name(DEAD);
+    let letter = Message::new("", &queue, message.body()).properties(kept).headers(headers.view());
+    Ok(publisher.send(letter).await.map(drop)?)
+}
+
+fn annotate(own: Table<'_>, message: &Delivery, why: &Unparsable) -> Option<TableBuf> {
     let mut reason = why.placed_reason();
     while reason.len() > REASON_BYTES {
         reason.pop();
@@ -61,14 +44,12 @@ fn annotate(
     headers.push("x-harewire-error", reason.as_str()).ok()?;
     headers.push("x-harewire-queue", why.queue.as_str()).ok()?;
     headers.push("x-harewire-routing-key", message.view().routing_key).ok()?;
-    for entry in fields.headers.iter().flat_map(|headers| headers.iter()) {
+    for entry in own.iter() {
         let (name, value) = entry.ok()?;
         // The broker would send copies to the queues that `CC` and `BCC` name.
         if name != "CC" && name != "BCC" && !name.starts_with(b"x-harewire-") {
             headers.push(name, value).ok()?;
         }
     }
-    // It must not expire, and the broker refuses the id of another user.
-    let kept = PropertyFields { expiration: None, user_id: None, delivery_mode: Some(2), ..fields };
-    PropertiesBuf::new(&PropertyFields { headers: Some(headers.view()), ..kept }).ok()
+    Some(headers)
 }

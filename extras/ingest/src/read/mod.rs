@@ -4,20 +4,17 @@ mod batch;
 mod consumer;
 mod dead;
 mod run;
-mod session;
-mod sink;
 mod subscription;
-mod worker;
 
 use std::{error::Error as StdError, fmt, sync::Arc};
 
+use harewire_client::amqp::Connection;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
-use self::consumer::Consumer;
+use self::batch::Sink;
 use self::run::{Plan, Run, Stage};
-use self::sink::Sink;
-use crate::error::Result;
+use crate::error::{BoxError, Result};
 use crate::format::Collect;
 use crate::topology::{Role, Topology};
 use crate::{Error, ErrorKind, Notice, Origins, Rows, Settings, Summary};
@@ -59,7 +56,10 @@ impl Reader {
     /// Safe to cancel: the table may be partly declared, and the next reader completes it.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Topology::new(settings)?;
-        let shards = topology.declare(Role::Reader).await?;
+        let (connection, _) = Connection::connect(&topology.options("setup")).await?;
+        let shards = topology.declare(&connection, Role::Reader).await;
+        // Every request has been answered, so the outcome of the close adds nothing.
+        connection.close().await.ok();
         let plan = Plan {
             report: Box::new(|_| {}),
             max_rows: None,
@@ -67,7 +67,7 @@ impl Reader {
             blames_rows: None,
             tells_origins: true,
         };
-        Ok(Self { topology, shards, plan })
+        Ok(Self { topology, shards: shards?, plan })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
@@ -130,8 +130,8 @@ impl Reader {
     ) -> Result<Summary>
     where
         S: FnMut(Rows) -> F + Clone + Send + 'static,
-        F: Future<Output = std::result::Result<(), E>> + Send + 'static,
-        E: Into<Box<dyn StdError + Send + Sync>> + 'static,
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
     {
         let sink = move |mut rows: Rows, origins| {
             rows.origins = origins;
@@ -153,8 +153,8 @@ impl Reader {
     where
         T: DeserializeOwned + Send + 'static,
         S: FnMut(Vec<T>) -> F + Clone + Send + 'static,
-        F: Future<Output = std::result::Result<(), E>> + Send + 'static,
-        E: Into<Box<dyn StdError + Send + Sync>> + 'static,
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
     {
         self.plan.tells_origins = false;
         self.supervise(move |rows, _| sink(rows), shutdown).await
@@ -172,8 +172,8 @@ impl Reader {
     where
         T: DeserializeOwned + Send + 'static,
         S: FnMut(Vec<T>, Origins) -> F + Clone + Send + 'static,
-        F: Future<Output = std::result::Result<(), E>> + Send + 'static,
-        E: Into<Box<dyn StdError + Send + Sync>> + 'static,
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
     {
         self.supervise(sink, shutdown).await
     }
@@ -183,11 +183,11 @@ impl Reader {
         sink: impl Sink<B> + Clone,
         shutdown: impl Future<Output = ()>,
     ) -> Result<Summary> {
-        let run = Arc::new(Run::new(self.topology, self.plan));
+        let run = Arc::new(Run::new(self.topology, self.shards, self.plan));
         let settings = &run.topology.settings;
         let mut consumers = JoinSet::new();
         for index in 0..settings.num_consumers {
-            consumers.spawn(Consumer::new(run.clone(), index, sink.clone()).run(self.shards));
+            consumers.spawn(consumer::consume(run.clone(), index, sink.clone()));
         }
         drop(sink);
         let mut overdue = std::pin::pin!(async {

@@ -2,7 +2,7 @@
 
 use std::error::Error as StdError;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use tokio::sync::watch;
 
@@ -30,7 +30,8 @@ pub(super) enum Stage {
 }
 
 pub(super) struct Run {
-    pub(super) topology: Topology,
+    pub(super) topology: Arc<Topology>,
+    pub(super) shards: usize,
     pub(super) plan: Plan,
     stage: watch::Sender<Stage>,
     /// The rows that no consumer has claimed, if there is a limit. Once it is 0, it stays 0.
@@ -40,11 +41,12 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) fn new(topology: Topology, plan: Plan) -> Self {
+    pub(super) fn new(topology: Topology, shards: usize, plan: Plan) -> Self {
         let stage = if plan.max_rows == Some(0) { Stage::Full } else { Stage::Reading };
         Self {
             missing_id: Once::new(),
-            topology,
+            topology: Arc::new(topology),
+            shards,
             stage: watch::Sender::new(stage),
             unclaimed: plan.max_rows.map(AtomicU64::new),
             plan,

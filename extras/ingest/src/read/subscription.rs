@@ -1,113 +1,209 @@
-//! A consumer's connection to its share of the shards.
+//! A consumer's session, and its share of the shards.
 
-use std::time::Duration;
+use std::{future::pending, time::Duration};
 
-use harewire_client::amqp::{Channel, Connection, Events};
-use harewire_client::codec::amqp::{basic, queue};
+use harewire_queues::{self as queues, Consumer, Delivery, Publisher, Session, State};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep};
 
-use crate::Error;
+use super::{dead, run::Run};
 use crate::error::Result;
-use crate::topology::{Role, Topology};
+use crate::topology::Role;
+use crate::{Error, ErrorKind, Notice, OnUnparsable, Unparsable};
 
 /// How long nothing must be delivered before the queues are asked whether they are empty.
 const QUIET: Duration = Duration::from_millis(50);
 /// RabbitMQ drops a silent connection after at most this many heartbeat intervals.
 const SILENT_INTERVALS: u32 = 3;
-/// The interval to reckon with when heartbeats are off, which is RabbitMQ's default.
-const USUAL_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(super) struct Subscription {
-    connection: Connection,
-    channel: Channel,
-    queues: Vec<String>,
+pub(super) struct Subscription<'r> {
+    run: &'r Run,
+    session: Session,
+    consumer: Consumer,
+    /// The states of the consumer, and of the session while it recovers.
+    states: UnboundedReceiver<(Source, State)>,
+    dead_letters: Option<Publisher>,
+    is_recovering: bool,
     /// Until then, another consumer of the queues may be this one's last connection, whose end the
-    /// broker has not noticed. What that holds is not counted in a queue, and will come back.
+    /// broker has not noticed. Its messages are not counted in a queue, and will come back.
     predecessor_gone_by: Instant,
 }
 
-impl Subscription {
-    /// Connects as consumer `index`. The table's `shards` are known only the first time, and after a
-    /// failure it is declared again.
-    pub(super) async fn open(
-        topology: &Topology,
-        index: usize,
-        shards: Option<usize>,
-    ) -> Result<(Self, Events)> {
-        let (connection, mut events) =
-            Connection::connect(&topology.options(&format!("consumer {}", index + 1))).await?;
-        let all = match shards {
-            Some(shards) => shards,
-            None => topology.declare(Role::Recovery).await?,
-        };
-        let channel = connection.open_channel().await?;
-        // These tell of the channels that declared. If the connection has ended, the next call says so.
-        while events.try_next().is_some() {}
-        let qos = basic::Qos { prefetch_count: topology.settings.prefetch(), ..Default::default() };
-        channel.call(qos).await?;
-        let mut queues = Vec::new();
-        for number in (index + 1..=all).step_by(topology.settings.num_consumers) {
-            let (queue, tag) = (topology.name(number), number.to_string());
-            // A reply could be stuck behind more of an earlier queue's backlog than is buffered.
-            let consume = basic::Consume {
-                queue: queue.as_str().into(),
-                consumer_tag: tag.as_str().into(),
-                nowait: true,
-                ..Default::default()
-            };
-            channel.send(consume).await?;
-            queues.push(queue);
+pub(super) enum Event {
+    Delivery(Delivery),
+    /// Nothing is arriving. `is_empty` means that the queues have nothing more to send.
+    Idle {
+        is_empty: bool,
+    },
+    /// The deliveries so far can no longer be acknowledged, and will come again.
+    Lost,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    Session,
+    Consumer,
+}
+
+impl<'r> Subscription<'r> {
+    pub(super) async fn open(run: &'r Run, index: usize, is_restart: bool) -> Result<Self> {
+        let (topology, role) = (&run.topology, Role::Recovery { shards: run.shards });
+        let (of_session, states) = unbounded_channel();
+        let of_consumer = of_session.clone();
+        let on_state = move |state: &State| _ = of_session.send((Source::Session, state.clone()));
+        let name = format!("consumer {}", index + 1);
+        let (session, connection) = topology.connect(&name, role, on_state).await?;
+        if is_restart {
+            topology.declare(&connection, role).await?;
         }
-        let interval = match connection.negotiated().heartbeat {
-            _ if shards.is_some() => Duration::ZERO,
-            0 => USUAL_INTERVAL,
-            seconds => Duration::from_secs(seconds.into()),
-        };
-        let predecessor_gone_by = Instant::now() + interval * SILENT_INTERVALS;
-        Ok((Self { connection, channel, queues, predecessor_gone_by }, events))
+        let shards = (index + 1..=run.shards).step_by(topology.settings.num_consumers);
+        let consumer = shards
+            .fold(session.consumer(), |consumer, number| consumer.queue(topology.name(number)))
+            .prefetch(topology.settings.prefetch())
+            .on_state(move |state| _ = of_consumer.send((Source::Consumer, state.clone())))
+            .open()
+            .await?;
+        let (is_recovering, predecessor_gone_by) = (is_restart, Instant::now());
+        let dead_letters = None;
+        Ok(Self {
+            run,
+            session,
+            consumer,
+            states,
+            dead_letters,
+            is_recovering,
+            predecessor_gone_by,
+        })
     }
 
-    pub(super) fn channel_id(&self) -> u16 {
-        self.channel.id()
-    }
-
-    /// Acknowledges every delivery up to `delivery_tag`.
-    pub(super) async fn acknowledge(&self, delivery_tag: u64) -> Result<()> {
-        let ack = basic::Ack { delivery_tag, multiple: true };
-        self.channel.send(ack).await?;
-        // The sink may block this thread with the next batch, and this must not wait for that.
-        self.connection.flush().await.map_err(Error::from)
-    }
-
-    /// Completes once the queues have nothing more to send. Any delivery must cancel it.
-    pub(super) async fn drained(&self) -> Result<()> {
-        // A queue's answer can overtake the last messages that it sent, but its next answer cannot.
-        let mut empty_rounds = 0;
-        while empty_rounds < 2 {
-            sleep(QUIET).await;
-            empty_rounds += 1;
-            for name in &self.queues {
-                if self.may_send_more(name).await? {
-                    empty_rounds = 0;
-                    break;
-                }
+    /// Safe to cancel.
+    pub(super) async fn next(&mut self) -> Result<Event> {
+        let asks = self.run.plan.ends_when_empty;
+        let quiet = async {
+            if asks {
+                sleep(QUIET).await
+            } else {
+                pending().await
             }
+            Event::Idle { is_empty: false }
+        };
+        match self.next_or(quiet).await? {
+            Event::Idle { .. } => self.next_or(self.ask()).await,
+            event => Ok(event),
         }
+    }
+
+    #[inline]
+    pub(super) fn try_next(&mut self) -> Result<Option<Delivery>> {
+        Ok(self.consumer.try_next().transpose()?)
+    }
+
+    /// Applies the policy to a message that cannot be parsed, or with line 0 that the sink refuses.
+    pub(super) async fn reject(&mut self, it: &Delivery, line: u64, reason: String) -> Result<()> {
+        let message_id = it.properties().message_id().ok().flatten().map(ToString::to_string);
+        let why = Unparsable { queue: it.queue().into(), message_id, line, reason };
+        self.run.notify(&match self.run.topology.settings.on_unparsable {
+            OnUnparsable::Stop => {
+                let verb = if line == 0 { "store" } else { "parse" };
+                let error = Error::new(ErrorKind::Unparsable, format_args!("cannot {verb} {why}"));
+                return Err(error.and("it stays there until on_unparsable is dead_letter or skip"));
+            }
+            OnUnparsable::Skip => Notice::Skipped(why),
+            OnUnparsable::DeadLetter => {
+                let publisher = match &mut self.dead_letters {
+                    Some(publisher) => publisher,
+                    none => none.insert(self.run.topology.publisher(&self.session).open().await?),
+                };
+                dead::send(publisher, &self.run.topology, it, &why).await?;
+                Notice::DeadLettered(why)
+            }
+        });
         Ok(())
     }
 
-    async fn may_send_more(&self, queue: &str) -> Result<bool> {
-        let ask = queue::Declare { queue: queue.into(), passive: true, ..Default::default() };
-        let answer = self.channel.call(ask).await?;
-        let queue::DeclareOk { message_count, consumer_count, .. } = answer.view();
-        Ok(message_count > 0 || consumer_count > 1 && Instant::now() < self.predecessor_gone_by)
+    /// Waits until every dead letter has been confirmed.
+    pub(super) async fn flush_dead_letters(&self) -> Result<()> {
+        let Some(publisher) = &self.dead_letters else { return Ok(()) };
+        Ok(publisher.flush().await?)
     }
 
-    /// Closes, which requeues what was not acknowledged.
-    pub(super) async fn close(self) -> Result<()> {
-        // Only the answer to the channel's close shows that the acknowledgements have arrived.
-        let closed = self.channel.close().await.map_err(Error::from);
-        self.connection.close().await.ok();
-        closed
+    /// Fails unless the broker has every acknowledgement.
+    ///
+    /// It closes the connection and not the consumer, which would requeue deliveries one by one and
+    /// so change their order in a quorum queue.
+    pub(super) async fn close(mut self) -> Result<()> {
+        let answer = self.consumer.inspect_queue(&self.consumer.queues()[0]);
+        let closing = async { (answer.await, self.session.close().await).0 };
+        // Unread deliveries can fill the event buffer, and hold up the answers.
+        let mut unread = queues::Batch::new();
+        let reading = async {
+            while let Some(Ok(delivery)) = self.consumer.next().await {
+                unread.push(delivery);
+            }
+            pending().await
+        };
+        tokio::select! {
+            closed = closing => Ok(closed.map(drop)?),
+            never = reading => never,
+        }
+    }
+
+    async fn next_or(&mut self, other: impl Future<Output = Event>) -> Result<Event> {
+        let mut other = std::pin::pin!(other);
+        loop {
+            tokio::select! {
+                biased;
+                Some((source, state)) = self.states.recv() => {
+                    if self.handle_state(source, state)? {
+                        return Ok(Event::Lost);
+                    }
+                }
+                Some(delivery) = self.consumer.next() => return Ok(Event::Delivery(delivery?)),
+                event = &mut other => return Ok(event),
+            }
+        }
+    }
+
+    /// Returns whether the channel has been lost.
+    fn handle_state(&mut self, source: Source, state: State) -> Result<bool> {
+        match state {
+            State::Recovering { cause, pause, .. } => {
+                // The session reports a lost connection, and knows the cause better.
+                let is_news =
+                    source == Source::Session || cause.kind() != queues::ErrorKind::Connection;
+                let cause = Error::from(cause);
+                if !cause.is_transient() {
+                    return Err(cause);
+                } else if is_news {
+                    self.run.notify(&Notice::Recovering { cause, pause });
+                }
+                self.is_recovering |= source == Source::Consumer;
+                return Ok(source == Source::Consumer);
+            }
+            State::Active { .. } if source == Source::Consumer && self.is_recovering => {
+                let silence = self.run.topology.heartbeat() * SILENT_INTERVALS;
+                (self.is_recovering, self.predecessor_gone_by) = (false, Instant::now() + silence);
+                self.run.notify(&Notice::Recovered);
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    /// Asks whether the queues are empty. A failure is left to the consumer's recovery.
+    fn ask(&self) -> impl Future<Output = Event> + use<> {
+        let answers: Vec<_> =
+            self.consumer.queues().iter().map(|queue| self.consumer.inspect_queue(queue)).collect();
+        let most_consumers = if Instant::now() < self.predecessor_gone_by { 1 } else { u32::MAX };
+        async move {
+            for answer in answers {
+                let counts =
+                    answer.await.map(|it| (it.view().message_count, it.view().consumer_count));
+                if !matches!(counts, Ok((0, consumers)) if consumers <= most_consumers) {
+                    return Event::Idle { is_empty: false };
+                }
+            }
+            Event::Idle { is_empty: true }
+        }
     }
 }

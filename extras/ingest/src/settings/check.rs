@@ -68,7 +68,7 @@ impl Settings {
         self.check_delimiter().map_err(|why| Error::invalid("row_delimiter", why))
     }
 
-    fn check_names(&self) -> std::result::Result<(), &'static str> {
+    fn check_names(&self) -> Result<(), &'static str> {
         if self.column_names.is_empty() {
             return Ok(());
         }
@@ -86,7 +86,7 @@ impl Settings {
         Ok(())
     }
 
-    fn check_delimiter(&self) -> std::result::Result<(), &'static str> {
+    fn check_delimiter(&self) -> Result<(), &'static str> {
         let taken: &[u8] = match self.format {
             Format::JsonEachRow => b"{}[]\"",
             Format::Csv | Format::Tsv => &[b'"', self.separator().unwrap_or(b'"')],

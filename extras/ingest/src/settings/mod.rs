@@ -4,12 +4,11 @@ mod check;
 mod choices;
 mod text;
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
 use harewire_client::amqp::Options;
 
 pub use self::choices::{ExchangeType, Format, OnUnparsable, QueueType};
-use crate::format::Dialect;
 
 /// The settings of a table. Start from [`new`](Self::new), then assign fields or [`set`](Self::set)
 /// them from text. They are checked when a reader or writer opens, before anything is declared.
@@ -116,21 +115,6 @@ impl Settings {
             keep_empty_rows: false,
             skip_empty_rows: false,
         }
-    }
-
-    /// The fields of a row that a reader with these settings gave as bytes, without their quotes or
-    /// escapes. A null is `None`. Only CSV and TSV have fields.
-    ///
-    /// ```
-    /// let mut settings = harewire_ingest::Settings::new("visits", "events");
-    /// settings.format = harewire_ingest::Format::Csv;
-    /// let fields: Vec<_> = settings.fields(r#"1,\N,"a,b""#).collect();
-    /// assert_eq!(fields, [Some("1".into()), None, Some("a,b".into())]);
-    /// ```
-    #[inline]
-    pub fn fields<'a>(&self, row: &'a str) -> impl Iterator<Item = Option<Cow<'a, str>>> + use<'a> {
-        let fields = move |dialect: Dialect| dialect.fields(row).map(move |it| dialect.value(it));
-        Dialect::of(self).into_iter().flat_map(fields)
     }
 
     pub(crate) fn prefetch(&self) -> u16 {

@@ -3,7 +3,7 @@
 //! ```text
 //! no type                   public -> direct -> queues, or by way of `rest` -> queue 1
 //! fanout, consistent_hash   public -> shards -> queues
-//! direct, topic, headers    public -> keys -> hash -> queues
+//! direct, topic, headers    public -> keys -> shards -> queues
 //! ```
 //!
 //! Their names and arguments are stored in brokers, so every later release must understand them.
@@ -11,10 +11,9 @@
 mod declare;
 mod key_list;
 mod requests;
+mod session;
 
 use std::fmt::Display;
-
-use harewire_client::amqp::Options;
 
 pub(crate) use self::declare::Role;
 use self::key_list::{Binding, MAX_NAME, bindings};
@@ -61,23 +60,12 @@ impl Topology {
             return Err(Error::invalid(longer, why));
         }
         let bindings = bindings(settings).map_err(|why| Error::invalid("routing_key_list", why))?;
-        let sharder = match settings.exchange_type {
-            None | Some(ExchangeType::Fanout | ExchangeType::ConsistentHash) => SHARDS,
-            Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Headers) => HASH,
-        };
-        Ok(Self { settings: settings.clone(), sharder: stem.clone() + sharder, stem, bindings })
+        Ok(Self { settings: settings.clone(), sharder: stem.clone() + SHARDS, stem, bindings })
     }
 
     /// The name of one of the table's exchanges or queues. Shards are numbered from 1.
     pub(crate) fn name(&self, last: impl Display) -> String {
         format!("{}{last}", self.stem)
-    }
-
-    /// The options for a connection whose name tells operators its table and its `role`.
-    pub(crate) fn options(&self, role: &str) -> Options {
-        let mut options = self.settings.connection.clone();
-        options.handshake.connection_name.get_or_insert_with(|| self.name(role));
-        options
     }
 
     /// What binds a shard to the sharder: its number, or its weight in the hash.

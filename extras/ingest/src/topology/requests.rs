@@ -1,19 +1,29 @@
 //! The requests that declare a table, and what their refusals mean.
 
+use std::time::Duration;
+
 use harewire_client::amqp::{Channel, Connection};
-use harewire_client::codec::amqp::{ReplyCode, TableBuf, exchange, queue};
+use harewire_client::codec::amqp::{Method, ReplyCode, Request, TableBuf, exchange, queue};
+use tokio::time::{Instant, sleep};
 
 use super::key_list::Binding;
 use crate::error::Result;
 use crate::{Error, ErrorKind, QueueType};
 
-pub(super) struct Broker {
-    pub(super) connection: Connection,
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Broker<'c> {
+    pub(super) connection: &'c Connection,
     /// For requests whose refusal is final. The others each open a channel, as a refusal closes it.
     pub(super) channel: Channel,
 }
 
-impl Broker {
+impl Broker<'_> {
+    pub(super) fn is_rabbitmq(&self) -> bool {
+        let product = self.connection.negotiated().server_properties.view().get("product");
+        product.ok().flatten().and_then(|product| product.as_str()) == Some("RabbitMQ")
+    }
+
     /// Declares a durable exchange. One that exists and differs is a conflict.
     pub(super) async fn declare_exchange(&self, name: &str, kind: Kind<'_>) -> Result<()> {
         let (kind, argument) = match kind {
@@ -40,8 +50,7 @@ impl Broker {
     }
 
     pub(super) async fn delete_exchange(&self, name: &str) -> Result<()> {
-        self.channel.call(exchange::Delete { exchange: name.into(), ..Default::default() }).await?;
-        Ok(())
+        self.request(exchange::Delete { exchange: name.into(), ..Default::default() }).await
     }
 
     pub(super) async fn declare_queue(&self, name: &str, kind: QueueType) -> Result<()> {
@@ -79,50 +88,62 @@ impl Broker {
         Ok(count)
     }
 
-    pub(super) async fn bind_queue(&self, exchange: &str, queue: &str, key: &str) -> Result<()> {
-        let (exchange, queue, routing_key) = (exchange.into(), queue.into(), key.into());
-        self.channel
-            .call(queue::Bind { queue, exchange, routing_key, ..Default::default() })
-            .await?;
-        Ok(())
-    }
-
-    pub(super) async fn unbind_queue(&self, exchange: &str, queue: &str, key: &str) -> Result<()> {
-        let (exchange, queue, routing_key) = (exchange.into(), queue.into(), key.into());
+    pub(super) async fn set_queue_binding(
+        &self,
+        from: &str,
+        to: &str,
+        key: &str,
+        is_bound: bool,
+    ) -> Result<()> {
+        let (exchange, queue, routing_key) = (from.into(), to.into(), key.into());
+        let bind = queue::Bind { queue, exchange, routing_key, ..Default::default() };
         let unbind = queue::Unbind { queue, exchange, routing_key, ..Default::default() };
-        Ok(self.channel.call(unbind).await.map(drop)?)
+        if is_bound { self.request(bind).await } else { self.request(unbind).await }
     }
 
     pub(super) async fn bind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
+        let (source, destination) = (from.into(), to.into());
         for Binding { key, headers } in bindings {
-            let (source, destination) = (from.into(), to.into());
+            let bind = exchange::Bind { destination, source, ..Default::default() };
             let (routing_key, arguments) = (key.as_str().into(), headers.view());
-            let bind = exchange::Bind {
-                destination,
-                source,
-                routing_key,
-                arguments,
-                ..Default::default()
-            };
-            self.channel.call(bind).await?;
+            self.request(exchange::Bind { routing_key, arguments, ..bind }).await?;
         }
         Ok(())
     }
 
     pub(super) async fn unbind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
+        let (source, destination) = (from.into(), to.into());
         for Binding { key, headers } in bindings {
-            let (source, destination) = (from.into(), to.into());
+            let unbind = exchange::Unbind { destination, source, ..Default::default() };
             let (routing_key, arguments) = (key.as_str().into(), headers.view());
-            let unbind = exchange::Unbind {
-                destination,
-                source,
-                routing_key,
-                arguments,
-                ..Default::default()
-            };
-            self.channel.call(unbind).await?;
+            self.request(exchange::Unbind { routing_key, arguments, ..unbind }).await?;
         }
         Ok(())
+    }
+
+    /// Takes a lock, which is an exclusive queue and so ends with the connection at the latest.
+    pub(super) async fn lock(&self, name: &str, timeout: Duration) -> Result<()> {
+        let (began, classic) = (Instant::now(), table([("x-queue-type", "classic")]));
+        let (queue, arguments) = (name.into(), classic.view());
+        let lock = queue::Declare { queue, exclusive: true, arguments, ..Default::default() };
+        loop {
+            match self.connection.open_channel().await?.call(lock).await {
+                Err(error)
+                    if error.reply_code() == Some(ReplyCode::RESOURCE_LOCKED)
+                        && began.elapsed() < timeout => {}
+                answer => return Ok(answer.map(drop)?),
+            }
+            sleep(LOCK_PAUSE).await;
+        }
+    }
+
+    pub(super) async fn unlock(&self, name: &str) -> Result<()> {
+        let delete = queue::Delete { queue: name.into(), ..Default::default() };
+        Ok(self.connection.open_channel().await?.call(delete).await.map(drop)?)
+    }
+
+    async fn request<'a>(&self, request: impl Request + Into<Method<'a>>) -> Result<()> {
+        Ok(self.channel.call(request).await.map(drop)?)
     }
 }
 
@@ -136,7 +157,7 @@ pub(super) enum Kind<'a> {
     WithAlternate(&'a str, &'a str),
 }
 
-pub(super) fn table<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> TableBuf {
+fn table<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> TableBuf {
     let add = |table: TableBuf, (name, value)| table.with(name, value).expect("a short name");
     entries.into_iter().fold(TableBuf::new(), add)
 }

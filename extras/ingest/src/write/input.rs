@@ -1,10 +1,8 @@
 //! Reading a file or a pipe in parts that are worth publishing.
 
-use std::io::{self, Read};
-use std::sync::mpsc::{self, TryRecvError};
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs::{Decoder, Encoding, UTF_8};
 use harewire_client::pace;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout_at};
@@ -16,28 +14,23 @@ use crate::{Format, Settings};
 const READ_SIZE: usize = 1 << 20;
 const READ_TIME: Duration = Duration::from_millis(50);
 const PIECE_SIZE: usize = 64 * 1024;
-/// The decoder must find this much at its first read, which it cannot take up again.
-const MARK_LEN: usize = 3;
+const LONGEST_MARK: usize = 3;
 
 pub(super) struct Input<R> {
     source: R,
-    decoder: DecodeReaderBytes<Arrived, Vec<u8>>,
-    /// Takes what was read to the decoder. `None` once the source has ended.
-    to_decoder: Option<mpsc::Sender<Vec<u8>>>,
-    /// How much more must arrive before the decoder starts.
-    missing: usize,
+    /// What has been read and not passed on.
+    piece: Vec<u8>,
+    /// Whether the input may yet turn out to start with a byte-order mark.
+    awaits_mark: bool,
+    /// `None` for UTF-8, which passes through so that the splitter can name the line of a bad byte.
+    decoder: Option<Decoder>,
+    has_ended: bool,
 }
 
 impl<R: AsyncRead + Unpin> Input<R> {
     pub(super) fn new(source: R, settings: &Settings) -> Self {
-        let (to_decoder, pieces) = mpsc::channel();
-        let is_text = settings.format != Format::Raw;
-        // Bytes that are not UTF-8 pass through, so that the splitter can name their line.
-        let decoder = DecodeReaderBytesBuilder::new()
-            .bom_sniffing(is_text)
-            .utf8_passthru(true)
-            .build(Arrived { pieces, piece: io::Cursor::default() });
-        Self { source, decoder, to_decoder: Some(to_decoder), missing: MARK_LEN }
+        let (piece, awaits_mark) = (Vec::with_capacity(PIECE_SIZE), settings.format != Format::Raw);
+        Self { source, piece, awaits_mark, decoder: None, has_ended: false }
     }
 
     /// Waits for input, then takes what follows soon after. Says whether the input has ended.
@@ -48,49 +41,34 @@ impl<R: AsyncRead + Unpin> Input<R> {
         self.read(text).await?;
         let deadline = Instant::now() + READ_TIME * rounds;
         // A timeout never ends a read that is ready, however long that has blocked.
-        while self.to_decoder.is_some() && text.len() < enough && Instant::now() < deadline {
+        while !self.has_ended && text.len() < enough && Instant::now() < deadline {
             timeout_at(deadline, self.read(text)).await.unwrap_or(Ok(()))?;
         }
-        Ok(self.to_decoder.is_none())
+        Ok(self.has_ended)
     }
 
     /// Reads once. Safe to cancel.
     async fn read(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
         // A source may block its thread and always be ready, while the connection needs turns.
         pace().await;
-        let mut piece = Vec::with_capacity(PIECE_SIZE);
-        let len = self.source.read_buf(&mut piece).await?;
-        match &self.to_decoder {
-            Some(to_decoder) if len > 0 => to_decoder.send(piece).map_err(io::Error::other)?,
-            _ => self.to_decoder = None,
+        self.has_ended = self.source.read_buf(&mut self.piece).await? == 0;
+        if self.awaits_mark {
+            if self.piece.len() < LONGEST_MARK && !self.has_ended {
+                return Ok(());
+            }
+            let marked = Encoding::for_bom(&self.piece).filter(|&(encoding, _)| encoding != UTF_8);
+            (self.awaits_mark, self.decoder) = (false, marked.map(|it| it.0.new_decoder()));
         }
-        self.missing = self.missing.saturating_sub(len);
-        if self.missing > 0 && len > 0 {
-            return Ok(());
+        if let Some(decoder) = &mut self.decoder {
+            let room = decoder.max_utf8_buffer_length(self.piece.len());
+            let mut decoded = String::with_capacity(room.expect("a piece is small"));
+            _ = decoder.decode_to_string(&self.piece, &mut decoded, self.has_ended);
+            text.extend_from_slice(decoded.as_bytes());
+        } else {
+            text.extend_from_slice(&self.piece);
         }
-        match self.decoder.read_to_end(text) {
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// What has come from the source, as the blocking reader that the decoder wants.
-struct Arrived {
-    pieces: mpsc::Receiver<Vec<u8>>,
-    piece: io::Cursor<Vec<u8>>,
-}
-
-impl Read for Arrived {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.piece.position() == self.piece.get_ref().len() as u64 {
-            self.piece = match self.pieces.try_recv() {
-                Ok(piece) => io::Cursor::new(piece),
-                Err(TryRecvError::Empty) => return Err(io::ErrorKind::WouldBlock.into()),
-                Err(TryRecvError::Disconnected) => return Ok(0),
-            };
-        }
-        Read::read(&mut self.piece, buffer)
+        self.piece.clear();
+        Ok(())
     }
 }
 

@@ -1,11 +1,12 @@
 //! Publishing rows to one table.
 
 mod input;
+mod outlet;
 mod packer;
 mod row;
 mod tsv;
 
-use std::{fmt, panic::AssertUnwindSafe};
+use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use harewire_client::pace;
 use serde::Serialize;
@@ -26,7 +27,9 @@ use crate::{Error, ErrorKind, Notice, Rows, Settings};
 /// have put some rows there, so trying again can repeat them. With
 /// [`Settings::transactional_channel`] that is so only if it fails or is cancelled during the commit.
 ///
-/// After a failure or a lost connection, the next insert connects and declares again.
+/// After a lost connection, unconfirmed messages are sent again with the same ids, for as long as
+/// the connection's `timeout`. A transaction fails instead. After a failure, the next insert
+/// connects and declares again.
 ///
 /// ```no_run
 /// use harewire_ingest::{Settings, Writer};
@@ -39,7 +42,7 @@ use crate::{Error, ErrorKind, Notice, Rows, Settings};
 /// # }
 /// ```
 pub struct Writer {
-    topology: Topology,
+    topology: Arc<Topology>,
     splitter: Splitter,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
@@ -54,7 +57,7 @@ impl Writer {
     ///
     /// Safe to cancel: the table may be partly declared, and the next reader completes it.
     pub async fn open(settings: &Settings) -> Result<Self> {
-        let topology = Topology::new(settings)?;
+        let topology = Arc::new(Topology::new(settings)?);
         let packer = Some(Packer::open(&topology).await?);
         let (splitter, report) = (Splitter::for_messages(settings), Box::new(|_: &Notice| {}));
         Ok(Self { topology, splitter, packer, report: AssertUnwindSafe(report) })
@@ -131,13 +134,9 @@ impl Writer {
             };
             rows.truncate(0);
             let split = splitter.split_part(&text, is_last, &mut rows);
-            // While a pipe is quiet the connection may be lost, with nothing in flight.
-            if !is_transactional && !packer.is_usable() {
-                packer = Packer::open(&self.topology).await.map_err(|e| so_far(e, inserted))?;
-            }
             let sent = async {
                 packer.publish(&self.topology, &rows).await?;
-                if is_transactional { Ok(()) } else { packer.settle().await }
+                if is_transactional { Ok(()) } else { self.settle(&mut packer).await }
             };
             sent.await
                 .map_err(|error| if is_transactional { error } else { so_far(error, inserted) })?;
@@ -161,7 +160,7 @@ impl Writer {
             1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
             _ => error.and("no row was inserted"),
         })?;
-        packer.settle().await?;
+        self.settle(&mut packer).await?;
         self.packer = Some(packer);
         Ok(inserted)
     }
@@ -172,7 +171,7 @@ impl Writer {
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(self) {
         if let Some(packer) = self.packer {
-            packer.close().await;
+            packer.outlet.close().await;
         }
     }
 
@@ -184,15 +183,22 @@ impl Writer {
     async fn publish(&mut self, rows: &Rows) -> Result<u64> {
         let mut packer = self.take_packer().await?;
         packer.publish(&self.topology, rows).await?;
-        packer.settle().await?;
+        self.settle(&mut packer).await?;
         self.packer = Some(packer);
         Ok(rows.len() as u64)
+    }
+
+    async fn settle(&self, packer: &mut Packer) -> Result<()> {
+        if let messages @ 1.. = packer.outlet.settle().await? {
+            Notice::Resent { messages }.tell(&self.topology.settings.table, &self.report);
+        }
+        Ok(())
     }
 
     async fn take_packer(&mut self) -> Result<Packer> {
         // If the caller has kept the thread for too long, this is when the loss comes to light.
         pace().await;
-        match self.packer.take().and_then(|mut packer| packer.is_usable().then_some(packer)) {
+        match self.packer.take().filter(|packer| packer.outlet.is_usable()) {
             Some(packer) => Ok(packer),
             None => Packer::open(&self.topology).await,
         }

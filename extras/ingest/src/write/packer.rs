@@ -1,9 +1,11 @@
 //! Packing rows into messages, and spreading those over the shards.
 
-use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields};
+use std::sync::Arc;
 
+use harewire_client::codec::amqp::PropertyFields;
+
+use super::outlet::Outlet;
 use crate::error::Result;
-use crate::publisher::Publisher;
 use crate::topology::Topology;
 use crate::{Error, ErrorKind, Format, Rows};
 
@@ -12,10 +14,9 @@ const MESSAGE_BYTES: usize = 256 * 1024;
 /// A hash spreads few messages unevenly, so a small insert is cut into this many for each shard.
 const MESSAGES_PER_SHARD: usize = 8;
 
-/// Packs a writer's rows into messages, for as long as one connection lasts.
-#[derive(Debug)]
+/// Packs a writer's rows into messages, until an insert fails.
 pub(super) struct Packer {
-    publisher: Publisher,
+    pub(super) outlet: Outlet,
     shards: usize,
     /// Random, so that ids are unique across connections, processes and hosts.
     prefix: u128,
@@ -23,27 +24,13 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    pub(super) async fn open(topology: &Topology) -> Result<Self> {
+    pub(super) async fn open(topology: &Arc<Topology>) -> Result<Self> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| {
             Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
         })?;
-        let settings = &topology.settings;
-        let shards = topology.declare(crate::topology::Role::Writer).await?;
-        let (connection, events) =
-            harewire_client::amqp::Connection::connect(&topology.options("writer")).await?;
-        let publisher = Publisher::open(
-            connection,
-            events,
-            settings.transactional_channel,
-            settings.connection.timeout,
-        )
-        .await?;
-        Ok(Self { publisher, shards, prefix: u128::from_ne_bytes(random), published: 0 })
-    }
-
-    pub(super) fn is_usable(&mut self) -> bool {
-        self.publisher.check().is_ok()
+        let (outlet, shards) = Outlet::open(topology).await?;
+        Ok(Self { outlet, shards, prefix: u128::from_ne_bytes(random), published: 0 })
     }
 
     pub(super) async fn publish(&mut self, topology: &Topology, rows: &Rows) -> Result<()> {
@@ -70,15 +57,6 @@ impl Packer {
         if packed > 0 { self.send(topology, &body).await } else { Ok(()) }
     }
 
-    pub(super) async fn settle(&mut self) -> Result<()> {
-        self.publisher.settle().await
-    }
-
-    /// Every insert has been settled, so a failure to close costs nothing.
-    pub(super) async fn close(self) {
-        self.publisher.close().await.ok();
-    }
-
     async fn send(&mut self, topology: &Topology, body: &[u8]) -> Result<()> {
         self.published += 1;
         let id = format!("{:032x}-{}", self.prefix, self.published);
@@ -90,15 +68,14 @@ impl Packer {
             Format::Tsv => "text/tab-separated-values",
             Format::Raw => "application/octet-stream",
         };
-        let properties = PropertiesBuf::new(&PropertyFields {
+        let properties = PropertyFields {
             content_type: Some(content_type.into()),
             delivery_mode: Some(2),
             message_id: Some(id.as_str().into()),
             ..Default::default()
-        });
+        };
         // LavinMQ hashes the routing key whatever the exchange's arguments say.
-        let key = if topology.is_hashed() { id } else { (shard + 1).to_string() };
-        let properties = properties.expect("short strings");
-        self.publisher.publish(&topology.sharder, &key, properties.view(), body).await
+        let key = if topology.is_hashed() { &id } else { &(shard + 1).to_string() };
+        self.outlet.send(&topology.sharder, key, properties, body).await
     }
 }

@@ -121,21 +121,51 @@ async fn a_released_table_moves_with_nothing_lost_or_doubled() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn released_writers_that_start_during_the_move_double_nothing() {
+    let settings = with(&topic("public.*"), &[("num_queues", "2")]);
+    declare_as_released(&Client::new(&settings).await, &settings, "topic", &["#"]).await;
+    // A writer declares a table that exists in the same way as a released one.
+    let writer = with(&settings, &[("num_queues", "3"), ("transactional_channel", "1")]);
+    let starting = async {
+        loop {
+            Writer::open(&writer).await.ok();
+        }
+    };
+    let change = async {
+        tokio::select! {
+            () = open(&settings) => {}
+            () = starting => {}
+        }
+    };
+    through(&settings, &["public.a"], change).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_change_of_list_that_is_cut_short_is_finished_by_the_next_reader() {
+    for answer in [[0, 40, 0, 31], [0, 40, 0, 21]] {
+        let wide = topic("#");
+        let narrow = with(&wide, &[("routing_key_list", "public.*")]);
+        open(&wide).await;
+        let (relay, cut) = relayed(&narrow);
+        relay.cut_on(Direction::ToClient, &[&[0, 0, 0, 4][..], &answer, &[0xce]].concat());
+        let change = async {
+            assert_eq!(Reader::open(&cut).await.unwrap_err().kind(), ErrorKind::Connection);
+            open(&narrow).await;
+        };
+        through(&narrow, &["public.a"], change).await;
+        assert_eq!(reaching(&narrow, &["hr.salary", "public.a"]).await, ["public.a"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn a_move_that_is_cut_short_is_finished_by_the_next_reader() {
-    // The answers to queue.unbind, exchange.bind, exchange.delete and exchange.unbind.
-    let [unbound, bound, deleted, last] =
-        [[0, 50, 0, 51], [0, 40, 0, 31], [0, 40, 0, 21], [0, 40, 0, 51]];
-    let cuts = [
-        (bound, 1),
-        (unbound, 2),
-        (bound, 2),
-        (bound, 3),
-        (deleted, 1),
-        (deleted, 2),
-        (bound, 4),
-        (last, 1),
-    ];
-    for (answer, nth) in cuts {
+    // The answers to queue.unbind, exchange.bind and exchange.delete.
+    let [unbound, bound, deleted] = [[0, 50, 0, 51], [0, 40, 0, 31], [0, 40, 0, 21]];
+    let cuts = [(unbound, 2), (unbound, 5)].into_iter();
+    let cuts = cuts.chain((1..=7).map(|nth| (bound, nth))).chain((1..=4).map(|nth| (deleted, nth)));
+    let case = async |(answer, nth): ([u8; 4], usize)| {
         let settings = topic("public.*");
         declare_as_released(&Client::new(&settings).await, &settings, "topic", &["#"]).await;
         let (relay, cut) = relayed(&settings);
@@ -151,7 +181,8 @@ async fn a_move_that_is_cut_short_is_finished_by_the_next_reader() {
         };
         through(&settings, &["public.a"], change).await;
         assert_eq!(reaching(&settings, &["hr.salary", "public.a"]).await, ["public.a"]);
-    }
+    };
+    futures_util::future::join_all(cuts.map(case)).await;
 }
 
 #[tokio::test]

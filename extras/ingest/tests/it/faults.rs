@@ -91,11 +91,45 @@ async fn a_deleted_queue_is_declared_again() {
     let delete = queue::Delete { queue: shard.as_str().into(), ..Default::default() };
     client.channel.call(delete).await.unwrap();
     until("the reader has resumed", async || running.notices("connected again") == 1).await;
-    assert_eq!(running.notices(&format!("{shard} was deleted")), 1);
+    assert_eq!(running.notices(&format!("{shard:?}: the queue was deleted")), 1);
 
     Writer::open(&settings).await.unwrap().insert_serialized(rows(10..20)).await.unwrap();
     running.has(20).await;
     assert_eq!((running.stop().await.unwrap().rows, running.rows()), (20, all(0..20)));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_deleted_shard_from_an_earlier_run_does_not_hold_up_the_others() {
+    let earlier = filled(&[("num_queues", "2")], 2).await;
+    let settings = with(&earlier, &[("num_queues", "1")]);
+    let mut running = Running::start(&settings).await;
+    running.has(2).await;
+    let (client, shard) = (Client::new(&settings).await, name(&settings, 2));
+    let delete = queue::Delete { queue: shard.as_str().into(), ..Default::default() };
+    client.channel.call(delete).await.unwrap();
+    until("the reader has resumed", async || running.notices("connected again") == 1).await;
+    Writer::open(&settings).await.unwrap().insert_serialized(rows(2..3)).await.unwrap();
+    running.has(3).await;
+    running.stop().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn rows_keep_their_order_after_the_sink_fails_or_the_run_stops() {
+    for kind in ["classic", "quorum"] {
+        let given = [("queue_type", kind), ("batch_size", "4"), ("rows_per_message", "2")];
+        let settings = filled(&given, 40).await;
+        let reader = Reader::open(&settings).await.unwrap().max_rows(1);
+        Running::behind(reader, |_| async { Ok(()) }).ended().await.unwrap();
+        let calls = Arc::new(AtomicU32::new(0));
+        let reader = Reader::open(&settings).await.unwrap().until_empty();
+        let mut running = Running::behind(reader, move |_| {
+            std::future::ready(if calls.fetch_add(1, Relaxed) == 1 { Err("no") } else { Ok(()) })
+        });
+        running.ended().await.unwrap();
+        assert_eq!(running.batches().concat(), all(0..40), "{kind}");
+    }
 }
 
 #[tokio::test]
@@ -178,13 +212,10 @@ async fn a_broker_without_plugins_serves_the_default_and_loses_nothing_in_a_rest
     until("five batches are written", async || running.batches().len() == 5).await;
     cluster.shutdown(0);
     permits.add_permits(1 << 20);
-    assert_eq!(
-        writer.insert_serialized(rows(0..1)).await.unwrap_err().kind(),
-        ErrorKind::Connection
-    );
+    let insert = tokio::spawn(async move { writer.insert_serialized(rows(5000..6000)).await });
     cluster.restart(0);
 
-    writer.insert_serialized(rows(5000..6000)).await.unwrap();
+    assert_eq!(insert.await.unwrap().unwrap(), 1000);
     running.has(6000).await;
     running.stop().await.unwrap();
     assert_eq!(running.distinct(), all(0..6000));

@@ -11,4 +11,5 @@ mod settings;
 mod sinks;
 mod stored;
 mod support;
+mod versions;
 mod writing;

@@ -66,7 +66,6 @@ async fn the_exchanges_of_the_routes_never_change() {
         (&plain, "direct", "direct", Some("rest")),
         (&plain, "rest", "fanout", None),
         (&listed, "keys", "fanout", Some("587e57826f60363e")),
-        (&listed, "hash", "x-consistent-hash", None),
     ] {
         Reader::open(settings).await.unwrap();
         let (channel, exchange) = (Client::new(settings).await.channel, name(settings, last));

@@ -172,18 +172,29 @@ async fn a_refused_message_is_an_error() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
-async fn an_insert_whose_answer_is_lost_fails() {
-    let answers: [&[u8]; 2] = [&[0, 60, 0, 80], &[0, 90, 0, 21]];
-    for (mode, answer) in MODES.into_iter().zip(answers) {
-        let (relay, settings) = relayed(&table(&[mode]));
-        let mut writer = Writer::open(&settings).await.unwrap();
-        relay.cut_on(Direction::ToClient, answer);
-        assert_eq!(
-            writer.insert_serialized(rows(0..1)).await.unwrap_err().kind(),
-            ErrorKind::Connection
-        );
-        assert_eq!(writer.insert_serialized(rows(0..1)).await.unwrap(), 1);
-    }
+async fn a_transaction_whose_answer_is_lost_fails() {
+    let (relay, settings) = relayed(&table(&[MODES[1]]));
+    let mut writer = Writer::open(&settings).await.unwrap();
+    relay.cut_on(Direction::ToClient, &[0, 90, 0, 21]);
+    let error = writer.insert_serialized(rows(0..1)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Connection);
+    assert_eq!(writer.insert_serialized(rows(0..1)).await.unwrap(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_message_whose_confirm_is_lost_is_sent_again_with_its_id() {
+    let direct = table(&[]);
+    let (relay, settings) = relayed(&direct);
+    let (tell, notices) = std::sync::mpsc::channel();
+    let writer = Writer::open(&settings).await.unwrap();
+    let mut writer = writer.on_notice(move |notice| tell.send(notice.to_string()).unwrap());
+    relay.cut_on(Direction::ToClient, &[0, 60, 0, 80]);
+    assert_eq!(writer.insert_serialized(rows(0..1)).await.unwrap(), 1);
+    assert!(notices.try_recv().unwrap().ends_with("may arrive twice: 1"));
+    let (client, shard) = (Client::new(&direct).await, name(&direct, 1));
+    let (first, second) = (client.get(&shard).await.unwrap(), client.get(&shard).await.unwrap());
+    assert_eq!(first.properties().message_id(), second.properties().message_id());
 }
 
 #[tokio::test]
