@@ -123,7 +123,13 @@
 //! starting with the input that you kept.
 //!
 //! From 4.1 on, RabbitMQ closes the socket if the frame maximum is below 8192. If the client has
-//! chosen less, ask upstream for more, and `forward` will split the bodies that come back.
+//! chosen less, ask upstream for more, and `forward` will split the bodies that come back. The
+//! example `gateway` works this way.
+//!
+//! To let clients share one upstream connection, keep driving both sides instead. Set
+//! [`defer_replies`](amqp::ServerOptions::defer_replies), so that an error from upstream can still
+//! reach a client that has begun to close, and relay each message with
+//! `publish(channel, message.method(), message.properties(), &message)`. The example `pool` does so.
 
 #[cfg(doc)]
 use crate::{Connection, ReceiveBuffer, SendBuffer, Uri, amqp, stream};

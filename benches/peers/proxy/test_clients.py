@@ -1,4 +1,4 @@
-"""pika and rstream through the `gateway` example and `harewire proxy`."""
+"""pika and rstream through `harewire proxy` and the examples `gateway` and `pool`."""
 
 import asyncio
 import json
@@ -7,6 +7,8 @@ import socket
 import subprocess
 import tempfile
 import unittest
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pika
@@ -96,6 +98,97 @@ class Gateway(Programs):
         fields = {frame["name"]: frame["fields"] for frame in frames()}
         self.assertEqual(fields["connection.tune-ok"]["heartbeat"], 7)
         self.assertRegex(json.dumps(fields["connection.start-ok"]), "Pika.*billing")
+
+
+class Pool(Programs):
+    def setUp(self):
+        upstream, self.frames = self.proxy(f"amqp://{RABBITMQ}")
+        self.port = self.start(["pool", f"amqp://127.0.0.1:{upstream}"], "stdout")[1]
+        self.queue = f"pool-{uuid.uuid4()}"
+        with connect(self.port) as connection:
+            connection.channel().queue_declare(self.queue, exclusive=True)
+
+    def on_short_connections(self, count, work):
+        """Runs `work` with a channel of a new connection, eight at a time."""
+
+        def run(number):
+            with connect(self.port) as connection:
+                return work(connection.channel(), number)
+
+        with ThreadPoolExecutor(8) as threads:
+            return list(threads.map(run, range(count)))
+
+    def assert_upstream_connections(self, count):
+        names = [frame["name"] for frame in self.frames()]
+        self.assertEqual(names.count("connection.open"), count)
+
+    def test_many_short_connections_share_one(self):
+        def publish(channel, number):
+            channel.confirm_delivery()
+            channel.basic_publish("", self.queue, str(number).encode() * 1000, mandatory=True)
+
+        self.on_short_connections(200, publish)
+        taken = self.on_short_connections(200, lambda it, _: it.basic_get(self.queue, True)[2])
+        self.assertCountEqual(taken, [str(number).encode() * 1000 for number in range(200)])
+        self.assert_upstream_connections(1)
+
+    def test_an_error_reaches_a_client_that_is_already_closing(self):
+        def publish_and_close(channel, number):
+            with self.assertRaises(pika.exceptions.ChannelClosedByBroker) as caught:
+                channel.basic_publish(f"absent-{number}", "", b"lost")
+                channel.close()
+            self.assertIn(f"no exchange 'absent-{number}'", caught.exception.reply_text)
+            return caught.exception.reply_code
+
+        self.assertEqual(self.on_short_connections(50, publish_and_close), [404] * 50)
+        self.assert_upstream_connections(1)
+
+    def test_a_refused_request_closes_only_its_channel(self):
+        def declare(channel, number):
+            with self.assertRaises(pika.exceptions.ChannelClosedByBroker) as caught:
+                channel.queue_declare(f"absent-{number}", passive=True)
+            channel.connection.channel().queue_declare(self.queue, passive=True)
+            return caught.exception.reply_code
+
+        self.assertEqual(self.on_short_connections(50, declare), [404] * 50)
+
+    def test_returns_nacks_and_cancels_come_back(self):
+        with connect(self.port) as connection:
+            channel = connection.channel()
+            channel.confirm_delivery()
+            with self.assertRaises(pika.exceptions.UnroutableError):
+                channel.basic_publish("", "absent", b"", mandatory=True)
+            arguments = {"x-max-length": 0, "x-overflow": "reject-publish"}
+            full = channel.queue_declare("", exclusive=True, arguments=arguments).method.queue
+            with self.assertRaises(pika.exceptions.NackError):
+                channel.basic_publish("", full, b"")
+            channel.basic_consume(full, print)
+            connection.channel().queue_delete(full)
+            channel.start_consuming()  # This returns once the broker's cancel has come.
+
+    def test_a_client_that_vanishes_leaves_its_large_delivery_to_the_next(self):
+        body = bytes(range(256)) * 20_000
+        first = connect(self.port)
+        channel = first.channel()
+        channel.basic_publish("", self.queue, body)
+        self.assertTrue(next(channel.consume(self.queue))[2] == body)
+        first._impl._transport._sock.shutdown(socket.SHUT_RDWR)
+        with connect(self.port) as connection:
+            channel = connection.channel()
+            method, _, delivered = next(channel.consume(self.queue))
+            self.assertTrue(method.redelivered and delivered == body)
+            channel.basic_ack(method.delivery_tag)
+
+    def test_an_error_of_the_connection_comes_back_and_the_pool_reconnects(self):
+        with self.assertRaisesRegex(pika.exceptions.ConnectionClosedByBroker, "540"):
+            connect(self.port).channel().basic_qos(prefetch_size=1)
+        with connect(self.port) as connection:
+            connection.channel().basic_qos(prefetch_count=1)
+        self.assert_upstream_connections(2)
+
+    def test_only_the_pools_own_login_is_let_in(self):
+        self.assert_refused("403", self.port, password="wrong")
+        self.assert_refused("530", self.port, virtual_host="absent")
 
 
 class Proxy(Programs):
