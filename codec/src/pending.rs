@@ -4,10 +4,14 @@ use alloc::collections::VecDeque;
 
 use crate::PublishingIdError;
 
+/// The bytes of room that are kept however few values there are.
+const KEPT: usize = 8 * 1024;
+
 /// Values under rising ids that leave in any order.
 ///
 /// A value that leaves from the middle becomes a hole. The front is never a hole, and holes are
 /// swept out once they outnumber the values, so one stuck publish does not make the queue grow.
+/// The room that a burst needed is released as the burst is settled.
 #[derive(Clone, Debug)]
 pub(crate) struct Pending<T> {
     slots: VecDeque<(u64, Option<T>)>,
@@ -16,11 +20,14 @@ pub(crate) struct Pending<T> {
 }
 
 impl<T> Pending<T> {
+    const KEPT_SLOTS: usize = KEPT / size_of::<(u64, Option<T>)>();
+
     pub(crate) const fn new() -> Self {
         Self { slots: VecDeque::new(), len: 0, last: None }
     }
 
     /// Adds `value` under `id`, which must be above every id added before.
+    #[inline]
     pub(crate) fn push(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
         PublishingIdError::rise(&mut self.last, id)?;
         self.slots.push_back((id, Some(value)));
@@ -33,20 +40,45 @@ impl<T> Pending<T> {
         core::mem::take(&mut self.slots).into_iter().filter_map(|(id, value)| Some((id, value?)))
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
-        let index = self.index_of(id)?;
-        let value = self.slots[index].1.take()?;
+        let value = match self.oldest()? {
+            oldest if oldest == id => self.slots.pop_front()?.1?,
+            _ => self.take_later(id)?,
+        };
         self.len -= 1;
+        if self.slots.len() > self.len || self.is_too_roomy() {
+            self.tidy();
+        }
+        Some(value)
+    }
+
+    #[inline(never)]
+    fn take_later(&mut self, id: u64) -> Option<T> {
+        let index = self.index_of(id)?;
+        self.slots[index].1.take()
+    }
+
+    #[inline]
+    fn is_too_roomy(&self) -> bool {
+        self.slots.capacity() > Self::KEPT_SLOTS.max(8 * self.slots.len())
+    }
+
+    #[inline(never)]
+    fn tidy(&mut self) {
         while self.slots.front().is_some_and(|slot| slot.1.is_none()) {
             self.slots.pop_front();
         }
         if self.slots.len() / 2 > self.len {
             self.slots.retain(|slot| slot.1.is_some());
         }
-        Some(value)
+        if self.is_too_roomy() {
+            self.slots.shrink_to(Self::KEPT_SLOTS.max(2 * self.slots.len()));
+        }
     }
 
     /// Removes the oldest value if its id is at most `last`.
+    #[inline]
     pub(crate) fn pop_through(&mut self, last: u64) -> Option<(u64, T)> {
         let id = self.oldest().filter(|&id| id <= last)?;
         Some((id, self.remove(id)?))
@@ -58,12 +90,15 @@ impl<T> Pending<T> {
     }
 
     fn index_of(&self, id: u64) -> Option<usize> {
-        match self.oldest()? {
-            oldest if oldest == id => Some(0),
+        // Ids mostly have no gaps, so the distance from the oldest is tried first.
+        let guess = usize::try_from(id.checked_sub(self.oldest()?)?).unwrap_or(usize::MAX);
+        match self.slots.get(guess) {
+            Some(slot) if slot.0 == id => Some(guess),
             _ => self.slots.binary_search_by_key(&id, |slot| slot.0).ok(),
         }
     }
 
+    #[inline]
     pub(crate) fn oldest(&self) -> Option<u64> {
         self.slots.front().map(|slot| slot.0)
     }
@@ -80,14 +115,6 @@ impl<T> Pending<T> {
     pub(crate) fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &T)> {
         let start = self.slots.partition_point(|slot| slot.0 < first);
         self.slots.range(start..).filter_map(|(id, value)| Some((*id, value.as_ref()?)))
-    }
-
-    /// Frees what a burst has grown, once nothing is left.
-    #[inline]
-    pub(crate) fn trim(&mut self) {
-        if self.len == 0 {
-            self.slots.shrink_to(64);
-        }
     }
 }
 

@@ -18,6 +18,10 @@ pub(crate) trait Framing: Copy {
     /// Splits the next frame from the rest, if all of it is there.
     fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>>;
 
+    /// The length that the frame at the start of `input` declares, once that much of it is there.
+    #[cfg(feature = "tokio-util")]
+    fn declared_len(input: &[u8]) -> Option<usize>;
+
     /// Decodes the bytes that `split` gave.
     fn parse(self, frame: &[u8]) -> Step<Self::Frame<'_>>;
 

@@ -2,18 +2,33 @@
 
 use bytes::BytesMut;
 
+use super::framing::Framing;
 use crate::{CodecError, DecodeError};
 
+/// The least room that is made for a read, and the size from which a frame counts as large.
+const READ_SIZE: usize = 32 * 1024;
+/// What is read beyond a large frame, to learn the size of the next.
+const LOOKAHEAD: usize = 256;
+
 /// Passes on what was taken from `src`, and makes room for the next read if that is nothing.
-///
-/// `FramedRead` alone would read into whatever sliver is left. The room made here follows what has
-/// arrived, never the size that an unfinished frame declares.
 #[inline]
-pub(crate) fn or_reserve<T>(item: Option<T>, src: &mut BytesMut) -> Option<T> {
-    if item.is_none() && src.capacity() - src.len() < 4096 {
-        src.reserve(src.len().max(32 * 1024));
+pub(crate) fn or_reserve<F: Framing, T>(item: Option<T>, src: &mut BytesMut) -> Option<T> {
+    if item.is_none() {
+        make_room(src, F::declared_len(src).unwrap_or(0));
     }
     item
+}
+
+/// `FramedRead` alone would read into whatever sliver is left. What is allocated here follows what
+/// has arrived, never the length that an unfinished frame declares.
+fn make_room(src: &mut BytesMut, frame_len: usize) {
+    let end = frame_len.saturating_add(LOOKAHEAD);
+    // A read stops just behind a large frame, or the start of the next would have to be moved.
+    if frame_len > READ_SIZE && src.try_reclaim(end.saturating_sub(src.len())) {
+        drop(src.split_off(end.max(src.len())));
+    } else if src.capacity() - src.len() < 4096 {
+        src.reserve(src.len().max(READ_SIZE));
+    }
 }
 
 /// Passes on what was taken from `src` after the last read, when nothing may be left over.
@@ -62,7 +77,7 @@ macro_rules! tokio_codec {
 
             #[inline]
             fn decode(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {
-                Ok(or_reserve(Run::$take(src, self.framing)?.map($wrap), src))
+                Ok(or_reserve::<Envelope, _>(Run::$take(src, self.framing)?.map($wrap), src))
             }
 
             fn decode_eof(&mut self, src: &mut BytesMut) -> Result<Option<$item>, CodecError> {

@@ -63,7 +63,7 @@ macro_rules! buffers {
                 self.reserve(additional);
             }
 
-            #[inline]
+            #[inline(always)]
             fn add(&mut self, bytes: &[u8]) {
                 self.extend_from_slice(bytes);
             }

@@ -1,14 +1,16 @@
 //! The body of a message to send, which is queued by reference if it is large.
 
 use alloc::{string::String, vec::Vec};
-use core::fmt;
+use core::{fmt, ptr};
 
 use bstr::{BStr, BString};
 use bytes::Bytes;
 
+use crate::amqp::codec::message::Layout;
+use crate::amqp::frame::identity::Identity;
 use crate::amqp::frame::{BODY, END, ENVELOPE, opening};
 use crate::amqp::{
-    Content, ContentHeader, ContentMethod, Frame, Message, Method, Pieces, Properties,
+    Content, ContentHeader, ContentMethod, Frame, Message, Method, Pieces, Properties, basic,
 };
 use crate::wire::ByteCount;
 use crate::{EncodeError, SendBuffer};
@@ -37,6 +39,8 @@ pub struct Body<'a> {
     bytes: &'a [u8],
     framed_len: Option<usize>,
     owner: Option<&'a Bytes>,
+    /// The frames of the message that it came in, if it lies in one of them.
+    source: Option<(&'a [u8], Layout)>,
 }
 
 impl<'a> Body<'a> {
@@ -62,20 +66,34 @@ impl<'a> Body<'a> {
         whole.into_iter().chain(Pieces(frames))
     }
 
-    /// Appends a message with this body. Its header must fit `frame_max`.
+    /// Appends a publish with this body. Its header must fit `frame_max`.
     #[inline(always)]
-    pub(crate) fn send<'m>(
+    pub(crate) fn publish(
         self,
-        (channel, method, properties): (u16, impl ContentMethod + Into<Method<'m>>, Properties<'_>),
+        (channel, method, properties): (u16, basic::Publish<'_>, Properties<'_>),
         out: &mut SendBuffer,
         frame_max: u32,
     ) -> Result<(), EncodeError> {
+        // A publish that is relayed unchanged takes one copy, in which only the channel differs.
+        if let Some((frames, layout)) = self.source
+            && frames.len() < SHARED_FROM
+            && (frames.len() <= frame_max as usize || frame_max == 0)
+            && are_parts_of(method, properties, (frames, layout))
+        {
+            let (start, out) = (out.tail().len(), out.tail());
+            out.extend_from_slice(frames);
+            let copy = &mut out[start..][..frames.len()];
+            for at in [0, layout.header_at.into(), layout.body_at()] {
+                copy[at + 1..at + 3].copy_from_slice(&channel.to_be_bytes());
+            }
+            return Ok(());
+        }
         let content = Content { channel, method, properties, body: self.bytes };
         if self.is_plain() {
             return content.encode(out.tail(), frame_max);
         }
         content.encoded_len(frame_max)?;
-        self.send_pieces(content, out, frame_max)
+        self.for_call().send_pieces(content, out, frame_max)
     }
 
     /// Appends a message with this body, whatever the size of its header.
@@ -91,7 +109,13 @@ impl<'a> Body<'a> {
             return content.encode_relayed(out.tail(), frame_max);
         }
         content.encoded_len(0)?;
-        self.send_pieces(content, out, frame_max)
+        self.for_call().send_pieces(content, out, frame_max)
+    }
+
+    /// A copy to pass to a function that is not inlined, so that `self` can stay in registers.
+    #[inline(always)]
+    pub(crate) fn for_call(self) -> Self {
+        Self { source: None, ..self }
     }
 
     /// Whether it is one slice that is to be copied.
@@ -135,22 +159,48 @@ impl<'a> Body<'a> {
     }
 }
 
+/// Whether `method` and `properties` were read from these very frames and are unchanged.
+#[inline(always)]
+fn are_parts_of(
+    method: basic::Publish<'_>,
+    properties: Properties<'_>,
+    (frames, layout): (&[u8], Layout),
+) -> bool {
+    let basic::Publish { ticket, exchange, routing_key, mandatory, immediate } = method;
+    // The method has been parsed before, so the routing key is whatever lies before the flags.
+    let Some((start, [strings @ .., flags])) = layout.method(frames).split_first_chunk() else {
+        return false;
+    };
+    let [a, b, c, d, high, low, len] = *start;
+    let Some((own_exchange, [_, own_key @ ..])) = strings.split_at_checked(len.into()) else {
+        return false;
+    };
+    u32::from_be_bytes([a, b, c, d]) == basic::Publish::ID
+        && u16::from_be_bytes([high, low]) == ticket
+        && *flags == u8::from(mandatory) | u8::from(immediate) << 1
+        && ptr::eq(own_exchange, &**exchange)
+        && ptr::eq(own_key, &**routing_key)
+        && ptr::eq(layout.properties(frames), properties.as_bytes())
+}
+
 /// The most body bytes in one frame.
+#[inline]
 pub(crate) fn piece_size(frame_max: u32) -> usize {
     let frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
     (frame_max as usize).saturating_sub(ENVELOPE).max(1)
 }
 
 impl<'a, M> From<&'a Message<'_, M>> for Body<'a> {
-    #[inline]
+    #[inline(always)]
     fn from(message: &'a Message<'_, M>) -> Self {
         let (frames, len, owner) = (message.pieces().0, message.body_size(), message.owner());
         match frames {
             [_, _, _, _, _, _, _, bytes @ .., _] if bytes.len() == len => {
-                Self { bytes, framed_len: None, owner }
+                let source = Some((message.as_bytes(), message.layout()));
+                Self { bytes, framed_len: None, owner, source }
             }
-            [] => Self { bytes: frames, framed_len: None, owner },
-            _ => Self { bytes: frames, framed_len: Some(len), owner },
+            [] => Self { bytes: frames, framed_len: None, owner, source: None },
+            _ => Self { bytes: frames, framed_len: Some(len), owner, source: None },
         }
     }
 }
@@ -158,7 +208,7 @@ impl<'a, M> From<&'a Message<'_, M>> for Body<'a> {
 impl<'a> From<&'a Bytes> for Body<'a> {
     #[inline]
     fn from(bytes: &'a Bytes) -> Self {
-        Self { bytes, framed_len: None, owner: Some(bytes) }
+        Self { bytes, framed_len: None, owner: Some(bytes), source: None }
     }
 }
 
@@ -167,7 +217,7 @@ macro_rules! copied {
         impl<'a, $($generics)*> From<&'a $ty> for Body<'a> {
             #[inline]
             fn from(bytes: &'a $ty) -> Self {
-                Self { bytes: bytes.as_ref(), framed_len: None, owner: None }
+                Self { bytes: bytes.as_ref(), framed_len: None, owner: None, source: None }
             }
         }
     )*};

@@ -99,6 +99,12 @@ impl Framing for Envelope {
         Ok(self.is_protocol_header(input)?.then(|| input.split_at(ENVELOPE)))
     }
 
+    #[cfg(feature = "tokio-util")]
+    fn declared_len(input: &[u8]) -> Option<usize> {
+        let &[_, _, _, size @ ..] = input.first_chunk::<7>()?;
+        Some((u32::from_be_bytes(size) as usize).saturating_add(ENVELOPE))
+    }
+
     #[inline(always)]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
         let [kind, high, low, _, _, _, _, payload @ .., _] = frame else {

@@ -74,6 +74,17 @@ impl Layout {
     pub(crate) fn body_at(&self) -> usize {
         usize::from(self.header_at) + ENVELOPE + self.header_size as usize
     }
+
+    /// The payload of the method frame.
+    #[inline]
+    pub(crate) fn method<'a>(&self, frames: &'a [u8]) -> &'a [u8] {
+        &frames[OPENING..usize::from(self.header_at) - 1]
+    }
+
+    #[inline]
+    pub(crate) fn properties<'a>(&self, frames: &'a [u8]) -> &'a [u8] {
+        &frames[usize::from(self.header_at) + HEADER_START..self.body_at() - 1]
+    }
 }
 
 impl<M: Lend> Message<'static, M> {
@@ -139,14 +150,18 @@ impl<'a, M> Message<'a, M> {
 
     #[inline]
     fn method_payload(&self) -> &[u8] {
-        &self.as_bytes()[OPENING..usize::from(self.layout.header_at) - 1]
+        self.layout.method(self.as_bytes())
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self) -> Layout {
+        self.layout
     }
 
     /// Returns the properties. An error from reading them affects only this message.
     #[inline]
     pub fn properties(&self) -> Properties<'_> {
-        let (header_at, body_at) = (self.layout.header_at, self.layout.body_at());
-        Properties::from_bytes(&self.as_bytes()[usize::from(header_at) + HEADER_START..body_at - 1])
+        Properties::from_bytes(self.layout.properties(self.as_bytes()))
     }
 
     /// The length of its body.

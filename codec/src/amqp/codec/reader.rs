@@ -194,6 +194,14 @@ impl Reader {
         input: &mut &'a [u8],
         takes_content: impl Fn(u16) -> bool,
     ) -> Result<Option<Item<'a>>, ReadError> {
+        let whole = self.whole::<basic::GetOk<'_>>(input);
+        if let Some((frames, layout, rest)) =
+            whole.or_else(|| self.whole::<basic::Return<'_>>(input))
+            && takes_content(layout.channel)
+        {
+            *input = rest;
+            return Ok(Some(Item::Message(Message::from_parts(Storage::Borrowed(frames), layout))));
+        }
         loop {
             if !self.is_idle() && !self.skip(input)? {
                 return Ok(None);

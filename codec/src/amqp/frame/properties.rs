@@ -60,12 +60,16 @@ impl<'a> Properties<'a> {
     /// [`Table::check_for_broker`]. A client connection does this for each publish.
     #[inline]
     pub fn check_for_broker(&self) -> Result<(), ValueError> {
-        if self.is_checked { Ok(()) } else { self.check() }
+        if self.is_checked || is_plain(self.bytes) { Ok(()) } else { Self::check(self.bytes) }
     }
 
+    #[cold]
     #[inline(never)]
-    fn check(self) -> Result<(), ValueError> {
-        self.fields()?.headers.map_or(Ok(()), |headers| headers.check_for_broker())
+    fn check(bytes: &'a [u8]) -> Result<(), ValueError> {
+        Self::from_bytes(bytes)
+            .fields()?
+            .headers
+            .map_or(Ok(()), |headers| headers.check_for_broker())
     }
 
     /// Checks that a message with these properties and this body can be routed to a stream queue.
@@ -91,6 +95,12 @@ impl<'a> Properties<'a> {
             .map_or(Ok(()), |headers| headers.validate(limits))
             .relative_to(self.bytes)
     }
+}
+
+/// Whether the properties can be read, and no header needs a closer look.
+#[inline(never)]
+fn is_plain(bytes: &[u8]) -> bool {
+    PropertyFields::parse(bytes).is_ok_and(|fields| fields.headers.is_none_or(Table::is_plain))
 }
 
 /// A place in the properties, and the flags that say which of them are there (spec/amqp.md,

@@ -38,7 +38,7 @@ impl<T> ConfirmTracker<T> {
     /// settles, oldest first. A number that is already settled, or was never used, settles nothing.
     pub fn handle_confirm(&mut self, delivery_tag: u64, multiple: bool) -> Settled<'_, T> {
         let last = if multiple && delivery_tag == 0 { u64::MAX } else { delivery_tag };
-        Settled { pending: &mut self.0, last, multiple }
+        Settled { pending: &mut self.0, last: Some(last), multiple }
     }
 
     /// Returns the value of an unconfirmed publish, for example to store a waker in it.
@@ -78,25 +78,28 @@ impl<T> Default for ConfirmTracker<T> {
 #[derive(Debug)]
 pub struct Settled<'a, T> {
     pending: &'a mut Pending<T>,
-    last: u64,
+    /// `None` once a single confirm has been taken.
+    last: Option<u64>,
     multiple: bool,
 }
 
 impl<T> Iterator for Settled<'_, T> {
     type Item = (u64, T);
 
+    #[inline]
     fn next(&mut self) -> Option<(u64, T)> {
         if self.multiple {
-            self.pending.pop_through(self.last)
-        } else {
-            Some((self.last, self.pending.remove(self.last)?))
+            return self.pending.pop_through(self.last?);
         }
+        let id = self.last.take()?;
+        Some((id, self.pending.remove(id)?))
     }
 }
 
 impl<T> core::iter::FusedIterator for Settled<'_, T> {}
 
 impl<T> Drop for Settled<'_, T> {
+    #[inline]
     fn drop(&mut self) {
         self.for_each(drop);
     }

@@ -29,6 +29,30 @@ impl Table<'_> {
         check((*self).into(), Decimals::Taken, Depth::DEFAULT)
     }
 
+    /// Whether every entry can be read, and has a type of which the broker takes any value.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        let mut rest = self.as_bytes();
+        while let [len, entry @ ..] = rest {
+            let Some(tagged) = entry.get(usize::from(*len)..) else { return false };
+            rest = match (Value::common(tagged), tagged) {
+                (Some((after, _)), _) => after,
+                (
+                    _,
+                    [
+                        b't' | b'b' | b'B' | b's' | b'u' | b'i' | b'L' | b'T' | b'D' | b'x' | b'V',
+                        ..,
+                    ],
+                ) => {
+                    let Ok((after, _)) = Value::skip(tagged) else { return false };
+                    after
+                }
+                _ => return false,
+            };
+        }
+        true
+    }
+
     /// Like [`check_for_broker`](Self::check_for_broker), for the headers of a message that may be
     /// routed to a stream queue. These close the publisher's connection too:
     ///

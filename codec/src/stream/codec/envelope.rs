@@ -56,6 +56,11 @@ impl Framing for Envelope {
         Ok(input.split_at_checked(len))
     }
 
+    #[cfg(feature = "tokio-util")]
+    fn declared_len(input: &[u8]) -> Option<usize> {
+        Some((u32::from_be_bytes(*input.first_chunk()?) as usize).saturating_add(SIZE_FIELD))
+    }
+
     #[inline]
     fn parse(self, frame: &[u8]) -> Step<Frame<'_>> {
         let (key, version, body) = identify(frame)?;

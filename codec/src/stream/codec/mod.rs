@@ -10,6 +10,7 @@ mod tokio;
 
 pub use forward::forward;
 pub use iter::Frames;
+pub(super) use iter::common;
 pub use owned::{FrameBatch, OwnedFrame};
 pub use raw::RawFrame;
 #[cfg(feature = "tokio-util")]

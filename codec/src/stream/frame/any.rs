@@ -265,11 +265,7 @@ impl<'a> Frame<'a> {
         if !matches!(self, Self::Deliver(_)) {
             fit_frame(len - SIZE_FIELD, frame_max, self.name())?;
         }
-        let mut out = out.grow(len);
-        out.u32((len - SIZE_FIELD) as u32);
-        out.u16(self.key());
-        out.u16(self.version());
-        self.write_body(&mut out);
+        self.write_body(&mut begin(out, len, self.key(), self.version()));
         Ok(())
     }
 
@@ -283,6 +279,10 @@ impl<'a> Frame<'a> {
             (command::PublishConfirm::KEY, 1) => {
                 whole(command::PublishConfirm::parse_fields(body)).ok()
             }
+            (command::Publish::KEY, 1 | 2) => {
+                Some(Self::Publish(command::Publish::parse_version(body, version).ok()?.1))
+            }
+            (command::Credit::KEY, 1) => whole(command::Credit::parse_fields(body)).ok(),
             _ => None,
         }
     }
@@ -301,6 +301,35 @@ impl<'a> Frame<'a> {
             _ => Ok(Self::Unknown(UnknownCommand { key, version, body })),
         }
     }
+}
+
+/// Appends one command's frame, without going through every kind as [`Frame::encode`] does.
+#[inline(always)]
+pub(in crate::stream) fn encode_command<'a, C: Identity + Record<'a>>(
+    command: &C,
+    out: &mut impl Output,
+    frame_max: u32,
+) -> Result<(), EncodeError> {
+    let size = fit(IDENTITY + command.size_fields()?, u32::MAX, C::NAME)?;
+    fit_frame(size, frame_max, C::NAME)?;
+    command.write_fields(&mut begin(
+        out,
+        SIZE_FIELD + size,
+        command.wire_key(),
+        command.wire_version(),
+    ));
+    Ok(())
+}
+
+/// Appends a frame of `len` bytes, and returns the place for its body.
+#[inline(always)]
+fn begin(out: &mut impl Output, len: usize, key: u16, version: u16) -> Writer<'_> {
+    let mut out = out.grow(len);
+    let mut start = out.block::<{ SIZE_FIELD + IDENTITY }>();
+    start.u32((len - SIZE_FIELD) as u32);
+    start.u16(key);
+    start.u16(version);
+    out
 }
 
 #[inline(always)]

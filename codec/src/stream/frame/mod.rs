@@ -15,6 +15,7 @@ mod offset;
 mod publish_builder;
 mod request;
 
+pub(super) use any::encode_command;
 pub use any::{Frame, UnknownCommand};
 pub(super) use any::{IDENTITY, SIZE_FIELD};
 pub use code::ResponseCode;

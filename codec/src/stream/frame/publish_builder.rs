@@ -37,6 +37,8 @@ pub struct PublishBuilder<'o, O: Output> {
     publisher_id: u8,
     frame_max: u32,
     frame: OpenFrame,
+    /// Whether a frame of version 2 has been written.
+    pub(in crate::stream) has_filter_values: bool,
 }
 
 /// The frame being filled. There is none while `version` is 0.
@@ -53,7 +55,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     #[inline]
     pub fn new(out: &'o mut O, publisher_id: u8, frame_max: u32) -> Self {
         let frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
-        Self { out, publisher_id, frame_max, frame: OpenFrame::default() }
+        Self { out, publisher_id, frame_max, frame: OpenFrame::default(), has_filter_values: false }
     }
 
     /// Adds one message.
@@ -118,6 +120,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
             }
         };
         self.admit(version, ID_LEN + filter_len + len)?;
+        self.has_filter_values |= version == 2;
         let mut out = self.out.grow(ID_LEN + filter_len);
         out.u64(id);
         match filter {

@@ -37,18 +37,21 @@ impl CreditWindow {
     }
 
     /// Notes that a chunk arrived.
+    #[inline]
     pub fn handle_delivered(&mut self) {
         self.granted = self.granted.saturating_sub(1);
         self.held += 1;
     }
 
     /// Notes that the application has finished a chunk, even if it skipped every record.
+    #[inline]
     pub fn handle_finished(&mut self) {
         self.held = self.held.saturating_sub(1);
     }
 
     /// Returns the credit to send now, and counts it as sent. Call it after `handle_delivered` or
     /// `handle_finished` until it returns `None`, because one frame holds at most 32,767.
+    #[inline]
     pub fn poll_credit(&mut self) -> Option<i16> {
         let initial = u64::from(self.initial);
         // Above half of the initial credit the broker goes on by itself, so credit can gather. At

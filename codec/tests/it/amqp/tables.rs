@@ -190,3 +190,19 @@ fn setting_a_key_keeps_its_place_and_drops_its_repeats() {
 fn a_value_alone_serializes_with_its_type() {
     assert_eq!(to_value(Value::from("x")).unwrap(), json!({"type": "S", "value": "x"}));
 }
+
+#[test]
+fn properties_pass_the_brokers_check_exactly_when_their_headers_do() {
+    for tag in 0..=u8::MAX {
+        for (fill, len) in
+            [0, 0xff].into_iter().flat_map(|fill| (0..10).map(move |len| (fill, len)))
+        {
+            let entries = [b"\x01aI\0\0\0\x01\x01b", &[tag][..], &vec![fill; len]].concat();
+            let headers = Table::from_bytes(&entries);
+            let fields = PropertyFields { headers: Some(headers), ..Default::default() };
+            let properties = PropertiesBuf::new(&fields).unwrap();
+            let properties = Properties::from_bytes(properties.view().as_bytes());
+            assert_eq!(properties.check_for_broker(), headers.check_for_broker(), "{entries:?}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! What a connection holds follows what is open now, whatever it has carried.
 
-use harewire_codec::amqp::{Frame, Method, channel};
+use harewire_codec::amqp::{Frame, Method, Properties, basic, channel};
 use harewire_codec::stream::{OffsetSpec, ResponseCode, ServerEvent, command};
 
 use super::end::{Connection, End};
@@ -79,6 +79,49 @@ fn stream_connections_forget_their_ended_subscriptions_and_answered_requests() {
         assert_eq!(client.hear(&mut server).len(), 512);
     }
     assert!(held(client) < IDLE && held(server) < IDLE);
+}
+
+#[test]
+fn servers_keep_nothing_of_one_large_delivery() {
+    let body = vec![7; 2 << 20];
+    let (mut client, mut server) = amqp::opened();
+    server.send_message(1, basic::Deliver::default(), Properties::EMPTY, &body).unwrap();
+    assert_eq!(client.hear(&mut server).len(), 1);
+    assert!(held(server) <= held(amqp::opened().1) && held(client) < IDLE);
+
+    let (mut client, mut server) = stream::opened();
+    stream::deliver(&mut server, 0, &body);
+    assert_eq!(client.hear(&mut server).len(), 1);
+    assert!(held(server) <= held(stream::opened().1) && held(client) < IDLE);
+}
+
+#[test]
+fn a_heartbeat_releases_what_a_run_of_large_deliveries_needed() {
+    let (_, mut server) = amqp::opened();
+    for _ in 0..5 {
+        server
+            .send_message(1, basic::Deliver::default(), Properties::EMPTY, &[7; 500_000])
+            .unwrap();
+        server.written();
+    }
+    server.wait(30);
+    assert!(held(server) < IDLE);
+}
+
+#[test]
+fn confirm_trackers_shrink_as_a_burst_is_settled() {
+    let mut stream = harewire_codec::stream::ConfirmTracker::new();
+    let mut amqp = harewire_codec::amqp::ConfirmTracker::new();
+    let bytes = retained(|| {
+        for id in 1..=100_000 {
+            stream.handle_publish(id, id).and(amqp.handle_publish(id, id)).unwrap();
+        }
+        // The oldest stays unconfirmed in one tracker, and the newest in the other.
+        assert!((2..=100_000).all(|id| stream.handle_confirm(id) == Some(id)));
+        assert_eq!(amqp.handle_confirm(99_999, true).count(), 99_999);
+    });
+    assert!(bytes <= 2 * 8192, "{bytes}");
+    assert!(stream.iter().eq([(1, &1)]) && amqp.iter().eq([(100_000, &100_000)]));
 }
 
 /// The most that an idle connection may hold.

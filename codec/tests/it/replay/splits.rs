@@ -136,3 +136,17 @@ macro_rules! the_other_side {
 
 tests!(of_amqp, amqp, AMQP, |recording| (), either_side);
 tests!(of_stream, stream, STREAM, |recording| (recording.from), the_other_side);
+
+#[test]
+fn a_read_stops_just_behind_a_large_frame_and_a_declared_size_allocates_nothing() {
+    let mut frame = Vec::new();
+    amqp::Frame::Body { channel: 1, payload: &[7; 100_000] }.encode(&mut frame).unwrap();
+    for (capacity, room) in [(1 << 20, 100_008..101_000), (100, 4096..40_000)] {
+        let mut input = BytesMut::with_capacity(capacity);
+        input.extend_from_slice(&frame[..100]);
+        assert!(amqp::FrameCodec::new().decode(&mut input).unwrap().is_none());
+        assert!(room.contains(&input.capacity()), "{}", input.capacity());
+        input.extend_from_slice(&frame[100..]);
+        assert!(*amqp::FrameCodec::new().decode(&mut input).unwrap().unwrap().as_bytes() == frame);
+    }
+}

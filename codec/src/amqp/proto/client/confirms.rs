@@ -93,13 +93,15 @@ impl Confirms {
         self.published
     }
 
-    /// Settles the usual confirm, which is for the oldest publishes while no return is waiting.
+    /// Settles the usual confirm, which is for the oldest publishes or for any one, while no return
+    /// is waiting.
     #[inline(always)]
-    pub(super) fn settle_oldest(&mut self, answer: Answer) -> Option<Confirm> {
+    pub(super) fn settle_usual(&mut self, answer: Answer) -> Option<Confirm> {
         let (first, last) = (self.settled + 1, answer.tag);
         let is_oldest = last == first || answer.multiple && last > first;
         if !is_oldest || last > self.published || !self.ahead.is_empty() {
-            return None;
+            let is_settled = !answer.multiple && self.returns.is_empty() && self.mark(last);
+            return is_settled.then(|| answer.confirm(last, last, None));
         }
         if !self.returns.is_empty() && !self.returns.forget_through(last) {
             return None;
@@ -136,6 +138,7 @@ impl Confirms {
     }
 
     /// Marks one number as settled. Returns false if it was already, or was never used.
+    #[inline(never)]
     fn mark(&mut self, number: u64) -> bool {
         let before = self.ahead.range(..=number).next_back().map(|(&first, &last)| (first, last));
         if number <= before.map_or(self.settled, |(_, last)| last) || number > self.published {

@@ -1,5 +1,6 @@
 //! A digest of what a return has in common with its publish.
 
+use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
 use crate::amqp::{Body, Properties, Table, Value};
@@ -21,10 +22,8 @@ impl Fingerprint {
         properties: Properties<'_>,
         body: Body<'_>,
     ) -> Self {
-        let mut crc = crc32fast::Hasher::new();
-        body.pieces().for_each(|piece| crc.update(piece));
         let print = Self::without_body(exchange, key, properties, body.len() as u64);
-        Self { body: Some(crc.finalize()), ..print }
+        Self { body: Some(digest_body(body)), ..print }
     }
 
     pub(super) fn without_body(
@@ -54,6 +53,21 @@ impl Fingerprint {
     pub(super) fn alike(self) -> RangeInclusive<(Self, u64)> {
         let highest = Self { body: self.body.or(Some(u32::MAX)), properties: u64::MAX, ..self };
         (Self { properties: 0, ..self }, 0)..=(highest, u64::MAX)
+    }
+}
+
+/// The result does not depend on how the body is split.
+fn digest_body(body: Body<'_>) -> u32 {
+    /// Below this size the CRC has no vector instructions to use.
+    const SHORT: usize = 128;
+    if body.len() >= SHORT {
+        let mut crc = crc32fast::Hasher::new();
+        body.pieces().for_each(|piece| crc.update(piece));
+        return crc.finalize();
+    }
+    match body.pieces().next() {
+        Some(whole) if whole.len() == body.len() => digest(0, whole) as u32,
+        _ => digest(0, &body.pieces().flatten().copied().collect::<Vec<_>>()) as u32,
     }
 }
 

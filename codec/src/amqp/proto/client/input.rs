@@ -44,27 +44,40 @@ impl ClientConnection {
                     let delivery = Message::from_parts(Storage::Borrowed(frames), layout);
                     return Ok(Some(ClientEvent::Delivery(delivery)));
                 }
-            } else if let Some((channel, basic::Ack { delivery_tag: tag, multiple }, _, rest)) =
-                ack::read(input)
+            } else if let Some((
+                channel,
+                Method::BasicAck(basic::Ack { delivery_tag: tag, multiple }),
+                _,
+                rest,
+            )) = ack::read(input)
                 && self.reader.is_idle()
                 && let Some(Channel { confirms: Some(confirms), .. }) =
                     self.channels.get_mut(channel)
                 && let Some(confirm) =
-                    confirms.settle_oldest(Answer { channel, tag, multiple, ack: true })
+                    confirms.settle_usual(Answer { channel, tag, multiple, ack: true })
             {
                 *input = rest;
                 self.life.handle_frame();
                 return Ok(Some(ClientEvent::Confirm(confirm)));
             }
         }
-        // The other path gets its own copy, so that the caller's can stay in registers.
-        let mut rest = *input;
-        let outcome = self.next_event(&mut rest, now);
+        crate::hint::cold();
+        let (outcome, rest) = self.next_of_any_kind(input, now);
         *input = rest;
         outcome
     }
 
+    /// It takes and returns copies, so that the caller's input and event can stay in registers.
     #[inline(never)]
+    fn next_of_any_kind<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        now: Duration,
+    ) -> (Outcome<'a>, &'a [u8]) {
+        (self.next_event(&mut input, now), input)
+    }
+
+    #[inline(always)]
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         loop {
             if self.life.phase() == Phase::Ended {
@@ -217,7 +230,7 @@ impl ClientConnection {
         print: impl FnOnce() -> Fingerprint,
     ) -> bool {
         let Some(channel) = self.channels.live(message.channel()) else { return false };
-        if let Some(confirms) = &mut channel.confirms {
+        if let Some(confirms) = channel.confirms.as_mut().filter(|it| !it.returns.is_empty()) {
             confirms.returns.handle_return(print(), || message.detach().typed());
         }
         true
@@ -280,9 +293,14 @@ impl ClientConnection {
             {
                 let ack = matches!(method, Method::BasicAck(_));
                 let confirms = self.channels.get_mut(number)?.confirms.as_mut()?;
-                let emit = |confirm| self.pending.push_back(ClientEvent::Confirm(confirm));
-                confirms.settle(Answer { channel: number, tag, multiple, ack }, emit);
-                return None;
+                let mut first = None;
+                confirms.settle(Answer { channel: number, tag, multiple, ack }, |confirm| {
+                    match first {
+                        None => first = Some(confirm),
+                        Some(_) => self.pending.push_back(ClientEvent::Confirm(confirm)),
+                    }
+                });
+                return first.map(ClientEvent::Confirm);
             }
             Method::BasicConsumeOk(basic::ConsumeOk { consumer_tag }) => {
                 if let Some(token) = channel.consumers.handle_consume_ok(consumer_tag, &mut outlet)

@@ -70,7 +70,6 @@ impl Returns {
             return false;
         }
         while self.mandatory.pop_through(last).is_some() {}
-        self.mandatory.trim();
         true
     }
 
@@ -93,7 +92,6 @@ impl Returns {
     /// Of identical publishes, the first to be confirmed takes the return. Otherwise the prompt ack
     /// of the unroutable one would count as a success while no copy had been stored yet.
     fn take_claim(&mut self, print: Fingerprint, number: u64) -> Option<Returned> {
-        self.mandatory.trim();
         if !self.candidates.remove(&(print, number)) {
             return self.claimed.remove(&(print, number));
         }

@@ -4,11 +4,11 @@ use super::channels::ChannelState;
 use super::fingerprint::Fingerprint;
 use super::{ClientConnection, Token};
 use crate::SendError;
-use crate::amqp::codec::ack;
+use crate::amqp::codec::ack::Settlement;
 use crate::amqp::proto::close::misplaced;
 use crate::amqp::{
-    Body, CloseReason, Frame, IntoProperties, Message, Method, Table, basic, channel, connection,
-    exchange, queue,
+    Body, CloseReason, Frame, IntoProperties, Message, Method, Properties, Table, basic, channel,
+    connection, exchange, queue,
 };
 
 impl ClientConnection {
@@ -53,7 +53,7 @@ impl ClientConnection {
         method: impl Into<Method<'a>>,
     ) -> Result<Option<Token>, SendError> {
         let method = method.into();
-        if let Method::BasicAck(ack) = method
+        if let Some(ack) = Settlement::of(&method)
             && ack.delivery_tag != 0
             && self.is_open()
             && let Ok(state) = self.channels.open(channel)
@@ -61,7 +61,7 @@ impl ClientConnection {
             if ack.multiple {
                 state.consumers.covered.extend_to(ack.delivery_tag);
             }
-            ack::write(&mut self.life.out, channel, ack);
+            ack.write(&mut self.life.out, channel);
             return Ok(None);
         }
         self.send_method(channel, method)
@@ -73,7 +73,7 @@ impl ClientConnection {
     /// If the method or the properties are too long, or RabbitMQ [could not
     /// read](crate::amqp::Properties::check_for_broker) the properties, only this call fails.
     /// Nothing is sent and no number is used.
-    #[inline]
+    #[inline(always)]
     pub fn publish<'a>(
         &mut self,
         channel: u16,
@@ -89,11 +89,14 @@ impl ClientConnection {
         let properties = properties.into_properties(&mut self.scratch.0)?;
         let bad_value = |source| SendError::BadValue { what: "basic.publish", source };
         properties.check_for_broker().map_err(bad_value)?;
-        body.send((channel, method, properties), &mut self.life.out, self.negotiated.frame_max)?;
+        body.publish((channel, method, properties), &mut self.life.out, self.negotiated.frame_max)?;
         let Some(confirms) = &mut state.confirms else { return Ok(None) };
         let number = confirms.count_publish();
         if method.mandatory || method.immediate {
-            let print = Fingerprint::new(method.exchange, method.routing_key, properties, body);
+            // Passing copies lets the originals stay in registers.
+            let properties = Properties::from_bytes(properties.as_bytes());
+            let print =
+                Fingerprint::new(method.exchange, method.routing_key, properties, body.for_call());
             confirms.returns.handle_publish(number, print);
         }
         Ok(Some(number))

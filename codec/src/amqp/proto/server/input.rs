@@ -7,6 +7,7 @@ use super::Step;
 use super::channels::{Channel, ChannelState};
 use super::checks::{check, out_of_place};
 use super::{ServerConnection, ServerEvent};
+use crate::amqp::codec::ack;
 use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::Storage;
 use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
@@ -40,14 +41,32 @@ impl ServerConnection {
             let number = channel.count_publish();
             return Ok(Some(ServerEvent::Publish { message, number }));
         }
-        // The other path gets its own copy, so that the caller's can stay in registers.
-        let mut rest = *input;
-        let outcome = self.next_event(&mut rest, now);
+        if let Some((channel, method, frame, rest)) = ack::read(input)
+            && self.is_open()
+            && self.reader.is_idle()
+            && self.channels.state(channel) == Some(ChannelState::Open)
+        {
+            *input = rest;
+            self.life.handle_frame();
+            return Ok(Some(ServerEvent::Request { channel, method, frame }));
+        }
+        crate::hint::cold();
+        let (outcome, rest) = self.next_of_any_kind(input, now);
         *input = rest;
         outcome
     }
 
+    /// It takes and returns copies, so that the caller's input and event can stay in registers.
     #[inline(never)]
+    fn next_of_any_kind<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        now: Duration,
+    ) -> (Outcome<'a>, &'a [u8]) {
+        (self.next_event(&mut input, now), input)
+    }
+
+    #[inline(always)]
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
             let (is_open, channels) = (self.is_open(), &self.channels);

@@ -4,6 +4,7 @@ use super::ServerConnection;
 use super::Step;
 use super::channels::ChannelState;
 use crate::SendError;
+use crate::amqp::codec::ack::Settlement;
 use crate::amqp::proto::close::{misplaced, send_own};
 use crate::amqp::{Body, CloseReason, ContentMethod, Frame, IntoProperties, Method};
 use crate::amqp::{channel, connection};
@@ -13,12 +14,24 @@ impl ServerConnection {
     /// Sends any method that has no content: a reply, a confirm, a cancel, or an alarm notice on
     /// channel 0. A close acts like [`close_channel`](Self::close_channel) or
     /// [`close`](Self::close), and an `open-ok` or `close-ok` like the matching `accept_` method.
+    #[inline(always)]
     pub fn send<'a>(
         &mut self,
         channel: u16,
         method: impl Into<Method<'a>>,
     ) -> Result<(), SendError> {
         let method = method.into();
+        if let Some(confirm) = Settlement::of(&method)
+            && self.check_channel(channel).is_ok()
+        {
+            confirm.write(&mut self.life.out, channel);
+            return Ok(());
+        }
+        self.send_method(channel, method)
+    }
+
+    #[inline(never)]
+    fn send_method(&mut self, channel: u16, method: Method<'_>) -> Result<(), SendError> {
         let misuse = |why| Err(SendError::Misuse { what: method.name(), why });
         match (CloseReason::of(&method), method) {
             _ if method.has_content() => misuse("has content: use send_message"),

@@ -69,6 +69,7 @@ impl Identity for Deliver<'_> {
     const KEY: u16 = 0x0008;
     const NAME: &'static str = "deliver";
 
+    #[inline]
     fn wire_version(&self) -> u16 {
         if self.committed_chunk_id.is_some() { 2 } else { 1 }
     }
@@ -79,10 +80,12 @@ impl<'a> Record<'a> for Deliver<'a> {
         Self::parse_version(input, 1)
     }
 
+    #[inline]
     fn size_fields(&self) -> Result<usize, EncodeError> {
         Ok(1 + self.committed_chunk_id.map_or(0, |_| 8) + self.chunk.encoded_len())
     }
 
+    #[inline]
     fn write_fields(&self, out: &mut Writer<'_>) {
         out.u8(self.subscription_id);
         if let Some(id) = self.committed_chunk_id {

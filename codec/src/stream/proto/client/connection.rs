@@ -43,38 +43,40 @@ impl From<HandshakeOptions> for ClientOptions {
 /// It enforces the protocol's rules, and never retries or waits. The [guide](crate::guide) shows
 /// the calling order.
 ///
-/// ```no_run
+/// ```
+/// use std::{error::Error, time::Duration};
+/// use harewire_codec::ReceiveBuffer;
 /// use harewire_codec::stream::{ClientConnection, ClientEvent, OffsetSpec, Scratch, command};
-/// # fn read_more(_: &mut Vec<u8>, _: Option<std::time::Duration>) {}
 ///
-/// let mut socket = std::net::TcpStream::connect("localhost:5552")?;
-/// let (clock, mut buffer, mut scratch) = (std::time::Instant::now(), Vec::new(), Scratch::new());
-/// let mut connection = ClientConnection::new(Default::default(), clock.elapsed())?;
-/// loop {
-///     connection.output().write_to(&mut socket)?;
-///     read_more(&mut buffer, connection.poll_timeout());
-///     let (mut input, now) = (&buffer[..], clock.elapsed());
-///     while let Some(event) = connection.handle_input(&mut input, now)? {
-///         match event {
-///             ClientEvent::Opened => {
-///                 let id = connection.reserve_subscription_id()?;
-///                 let start = OffsetSpec::Offset(50_500);
-///                 connection.call(command::Subscribe::new(id, "orders", start, 10))?;
-///             }
-///             ClientEvent::Delivery { deliver, .. } => {
-///                 // The first chunk may begin earlier, but the records start at 50,500.
-///                 let mut records = deliver.chunk().records(&mut scratch)?;
-///                 while let Some(record) = records.next_record()? {
-///                     println!("{}: {:?}", record.offset, record.data);
+/// /// Prints a stream from offset 50,500. The driver calls this after each read or timeout.
+/// fn handle(
+///     connection: &mut ClientConnection,
+///     buffer: &mut ReceiveBuffer,
+///     scratch: &mut Scratch,
+///     now: Duration,
+/// ) -> Result<(), Box<dyn Error>> {
+///     buffer.lend(|input| {
+///         while let Some(event) = connection.handle_input(input, now)? {
+///             match event {
+///                 ClientEvent::Opened => {
+///                     let id = connection.reserve_subscription_id()?;
+///                     let start = OffsetSpec::Offset(50_500);
+///                     connection.call(command::Subscribe::new(id, "orders", start, 10))?;
 ///                 }
-///                 connection.finish_chunk(deliver.subscription_id());
+///                 ClientEvent::Delivery { deliver, .. } => {
+///                     // The first chunk may begin earlier, but the records start at 50,500.
+///                     let mut records = deliver.chunk().records(scratch)?;
+///                     while let Some(record) = records.next_record()? {
+///                         println!("{}: {:?}", record.offset, record.data);
+///                     }
+///                     connection.finish_chunk(deliver.subscription_id());
+///                 }
+///                 _ => {}
 ///             }
-///             _ => {}
 ///         }
-///     }
-///     buffer.drain(..buffer.len() - input.len());
+///         Ok(())
+///     })
 /// }
-/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
 pub struct ClientConnection {

@@ -9,7 +9,7 @@ use super::send::authenticate;
 use crate::Secret;
 use crate::lifecycle::Phase;
 use crate::side::Side;
-use crate::stream::codec::RawFrame;
+use crate::stream::codec::{RawFrame, common};
 use crate::stream::frame::command;
 use crate::stream::frame::{Frame, ResponseCode};
 use crate::stream::proto::close::{CloseReason, ConnectionError, send_own};
@@ -24,11 +24,44 @@ impl ClientConnection {
     /// and pass it again with the next bytes appended. An error means that the connection has
     /// ended, and every later call returns the same error. In either case, write the
     /// [`output`](Self::output) afterwards.
+    #[inline(always)]
     pub fn handle_input<'a>(
         &mut self,
         input: &mut &'a [u8],
         now: Duration,
     ) -> Result<Option<ClientEvent<'a>>, ConnectionError> {
+        if self.is_open()
+            && let Some((command, frame, rest)) = common(input, Side::Server, &self.limits)
+        {
+            let event = match command {
+                Frame::Deliver(deliver) => Some(self.handle_deliver(deliver, frame)),
+                Frame::PublishConfirm(confirm) => Some(ClientEvent::Confirm { confirm, frame }),
+                _ => None,
+            };
+            if event.is_some() {
+                *input = rest;
+                self.life.handle_frame();
+                return Ok(event);
+            }
+        }
+        crate::hint::cold();
+        let (outcome, rest) = self.next_of_any_kind(input, now);
+        *input = rest;
+        outcome
+    }
+
+    /// It takes and returns copies, so that the caller's input and event can stay in registers.
+    #[inline(never)]
+    fn next_of_any_kind<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        now: Duration,
+    ) -> (Outcome<'a>, &'a [u8]) {
+        (self.next_event(&mut input, now), input)
+    }
+
+    #[inline(always)]
+    fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
             let outcome = match Frame::decode(input, Side::Server, &self.limits_now()) {
                 Ok(Some((frame, len))) => {
@@ -85,14 +118,7 @@ impl ClientConnection {
     ) -> Outcome<'a> {
         Ok(Some(match view {
             _ if self.handshake.is_some() => return self.log_in(&view, now),
-            Frame::Deliver(deliver) => {
-                let id = deliver.subscription_id();
-                let start = self.update_credit(id, CreditWindow::handle_delivered).unwrap_or(0);
-                ClientEvent::Delivery {
-                    deliver: deliver.starting_at(start),
-                    frame: frame.starting_at(start),
-                }
-            }
+            Frame::Deliver(deliver) => self.handle_deliver(deliver, frame),
             Frame::PublishConfirm(confirm) => ClientEvent::Confirm { confirm, frame },
             Frame::PublishError(error) => ClientEvent::PublishError { error, frame },
             Frame::MetadataUpdate(update) => ClientEvent::MetadataUpdate { update, frame },
@@ -122,6 +148,20 @@ impl ClientConnection {
                 None => ClientEvent::Command { command, frame },
             },
         }))
+    }
+
+    #[inline(always)]
+    fn handle_deliver<'a>(
+        &mut self,
+        deliver: command::Deliver<'a>,
+        frame: RawFrame<'a>,
+    ) -> ClientEvent<'a> {
+        let id = deliver.subscription_id();
+        let start = self.update_credit(id, CreditWindow::handle_delivered).unwrap_or(0);
+        ClientEvent::Delivery {
+            deliver: deliver.starting_at(start),
+            frame: frame.starting_at(start),
+        }
     }
 
     fn log_in(&mut self, frame: &Frame<'_>, now: Duration) -> Outcome<'static> {

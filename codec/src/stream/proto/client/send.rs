@@ -4,11 +4,9 @@ use bytes::BytesMut;
 
 use super::connection::{ClientConnection, OpenRequest};
 use super::subscription::Subscription;
-use crate::side::Side;
-use crate::stream::codec::Frames;
 use crate::stream::frame::command;
-use crate::stream::frame::{Frame, PublishBuilder};
-use crate::stream::proto::close::{CloseReason, send_own};
+use crate::stream::frame::{Frame, PublishBuilder, encode_command};
+use crate::stream::proto::close::CloseReason;
 use crate::stream::proto::credit::CreditWindow;
 use crate::{Secret, SendError};
 
@@ -61,9 +59,17 @@ impl ClientConnection {
     /// Frames that would make the broker close the connection are refused: a command that the
     /// broker is too old for, a negative credit, or a reference of over 255 bytes. The reason of a
     /// Close is truncated to fit.
-    #[inline]
+    #[inline(always)]
     pub fn send<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>, SendError> {
-        self.send_frame(frame.into())
+        let (frame, frame_max) = (frame.into(), self.negotiated.frame_max);
+        match frame {
+            Frame::StoreOffset(store)
+                if self.is_open() && store.reference.len() <= REFERENCE_MAX =>
+            {
+                Ok(encode_command(&store, self.life.out.tail(), frame_max).map(|()| None)?)
+            }
+            _ => self.send_frame(frame),
+        }
     }
 
     /// Calls `fill` to encode entries directly into the output, and returns its result. The entries
@@ -81,10 +87,12 @@ impl ClientConnection {
         self.life.check_open()?;
         let (out, negotiated) = (self.life.out.tail(), &self.negotiated);
         let start = out.len();
-        let filled = fill(&mut PublishBuilder::new(out, publisher_id, negotiated.frame_max));
+        let mut entries = PublishBuilder::new(out, publisher_id, negotiated.frame_max);
+        let (filled, has_filter_values) = (fill(&mut entries), entries.has_filter_values);
+        drop(entries);
         // A broker closes the connection on a version that it does not know
         // (spec/stream.md, "Framing"), and only what `fill` has written shows which it needs.
-        if Frames::new(&out[start..], Side::Client).flatten().any(|f| !negotiated.supports(&f)) {
+        if has_filter_values && !negotiated.supports_filtering() {
             out.truncate(start);
             return Err(SendError::Unsupported("filter values"));
         }
@@ -115,7 +123,9 @@ impl ClientConnection {
         if is_open && !is_ending {
             change(&mut subscription.window);
             while let Some(credit) = subscription.window.poll_credit() {
-                send_own(command::Credit { subscription_id, credit }, &mut self.life.out);
+                let credit = command::Credit { subscription_id, credit };
+                encode_command(&credit, self.life.out.tail(), 0)
+                    .expect("a Credit has a fixed size");
             }
         }
         Some(subscription.start)

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::options::ServerOptions;
 use crate::SendBuffer;
 use crate::lifecycle::{Lifecycle, Phase};
+use crate::stream::frame::command;
 use crate::stream::proto::close::{CloseReason, ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::HandshakeOptions;
 
@@ -45,6 +46,8 @@ pub struct ServerConnection {
     pub(super) requested: Box<HandshakeOptions>,
     /// Whether the client has said that it reads version 2 of Deliver.
     pub(super) reads_deliver_v2: bool,
+    /// Whether Credit is on offer, which is looked up once since it is as frequent as chunks.
+    pub(super) takes_credit: bool,
     pub(super) last_correlation_id: u32,
     /// The correlation id and the reason of the client's Close. If this is set while the phase is
     /// `Open`, the application has yet to answer it.
@@ -74,6 +77,7 @@ impl ServerConnection {
         Self {
             life: Lifecycle::new(HEARTBEAT, deadline, options.close_timeout),
             step: Step::PeerProperties,
+            takes_credit: options.takes(&command::Credit::default().into()),
             options: Box::new(options),
             requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
             reads_deliver_v2: false,

@@ -7,7 +7,7 @@ use super::connection::{ServerConnection, Step};
 use super::event::ServerEvent;
 use crate::lifecycle::Phase;
 use crate::side::Side;
-use crate::stream::codec::RawFrame;
+use crate::stream::codec::{RawFrame, common};
 use crate::stream::frame::command;
 use crate::stream::frame::{Frame, ResponseCode, SIZE_FIELD};
 use crate::stream::proto::close::{CloseReason, ConnectionError, send_own};
@@ -21,11 +21,47 @@ impl ServerConnection {
     ///
     /// While a [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) awaits its answer, this
     /// takes nothing. Do not read from the socket meanwhile.
+    #[inline(always)]
     pub fn handle_input<'a>(
         &mut self,
         input: &mut &'a [u8],
         now: Duration,
     ) -> Result<Option<ServerEvent<'a>>, ConnectionError> {
+        if self.is_open()
+            && self.step == Step::Done
+            && let Some((command, frame, rest)) = common(input, Side::Client, &self.limits_now())
+        {
+            let event = match command {
+                Frame::Publish(publish) => Some(ServerEvent::Publish { publish, frame }),
+                Frame::Credit(_) if self.takes_credit => {
+                    Some(ServerEvent::Request { command, frame })
+                }
+                _ => None,
+            };
+            if event.is_some() {
+                *input = rest;
+                self.life.handle_frame();
+                return Ok(event);
+            }
+        }
+        crate::hint::cold();
+        let (outcome, rest) = self.next_of_any_kind(input, now);
+        *input = rest;
+        outcome
+    }
+
+    /// It takes and returns copies, so that the caller's input and event can stay in registers.
+    #[inline(never)]
+    fn next_of_any_kind<'a>(
+        &mut self,
+        mut input: &'a [u8],
+        now: Duration,
+    ) -> (Outcome<'a>, &'a [u8]) {
+        (self.next_event(&mut input, now), input)
+    }
+
+    #[inline(always)]
+    fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
             let decoded = match self.awaits_verdict() {
                 true => Ok(None),
@@ -67,6 +103,7 @@ impl ServerConnection {
         self.life.report_end(ServerEvent::Closed)
     }
 
+    #[inline]
     fn limits_now(&self) -> Limits {
         // Frame-max leaves out the size field, and only newer brokers enforce it
         // (spec/stream.md, "A connection's life"). Before Open the bound is lower, since anyone can
@@ -110,7 +147,7 @@ impl ServerConnection {
             Frame::SaslAuthenticate(request) => return self.authenticate(request),
             Frame::ExchangeCommandVersions(request) => return self.exchange_versions(request),
             Frame::ConsumerUpdateResponse(_) => ServerEvent::Request { command, frame },
-            _ if self.takes(&command) => ServerEvent::Request { command, frame },
+            _ if self.options.takes(&command) => ServerEvent::Request { command, frame },
             // RabbitMQ treats a command that only brokers send like an unknown one
             // (spec/stream.md, "Framing").
             _ => {
@@ -121,12 +158,6 @@ impl ServerConnection {
                 ServerEvent::Closing(reason)
             }
         }))
-    }
-
-    fn takes(&self, command: &Frame<'_>) -> bool {
-        let (key, version) = (command.key(), command.version());
-        let mut commands = self.options.commands.view().iter();
-        commands.any(|c| c.key == key && (c.min_version..=c.max_version).contains(&version))
     }
 
     /// RabbitMQ hangs up on a key that it does not know, and uses only Deliver's entry

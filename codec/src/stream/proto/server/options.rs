@@ -7,7 +7,7 @@ use crate::Limits;
 use crate::lifecycle::{CLOSE_TIMEOUT, LOGIN_TIMEOUT};
 use crate::login::OPENING_FRAME_SIZE;
 use crate::stream::frame::command::{self, CommandVersions};
-use crate::stream::frame::{ListBuf, MapBuf};
+use crate::stream::frame::{Frame, ListBuf, MapBuf};
 
 /// The keys that RabbitMQ 4.2 lists as taken from clients.
 const KEYS: [u16; 19] = [1, 2, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 22, 23, 24, 25, 28, 29, 30];
@@ -49,6 +49,15 @@ pub struct ServerOptions {
     pub defer_replies: bool,
     /// Bounds on what the client may send.
     pub limits: Limits,
+}
+
+impl ServerOptions {
+    /// Whether `command` is on offer in its version.
+    pub(super) fn takes(&self, command: &Frame<'_>) -> bool {
+        let (key, version) = (command.key(), command.version());
+        let mut commands = self.commands.view().iter();
+        commands.any(|c| c.key == key && (c.min_version..=c.max_version).contains(&version))
+    }
 }
 
 impl Default for ServerOptions {

@@ -5,7 +5,7 @@ use crate::SendError;
 use crate::lifecycle::Phase;
 use crate::side::Side;
 use crate::stream::frame::command::{self, PublishFailure, StreamMetadata};
-use crate::stream::frame::{Frame, ListBuf, ResponseCode};
+use crate::stream::frame::{Frame, ListBuf, ResponseCode, encode_command};
 use crate::stream::proto::close::{CloseReason, send_own};
 
 impl ServerConnection {
@@ -15,17 +15,28 @@ impl ServerConnection {
     /// As in RabbitMQ, the frame maximum does not apply to the server. A version 2 Deliver is sent
     /// as version 1 unless the client has asked for version 2, and a Close acts like
     /// [`close`](Self::close).
+    #[inline(always)]
     pub fn send<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<u32>, SendError> {
         self.life.check_open()?;
-        let frame = match frame.into() {
-            Frame::Close(close) => return self.close(&CloseReason::of(&close)).map(|()| None),
+        let out = self.life.out.tail();
+        match frame.into() {
+            Frame::PublishConfirm(confirm) => encode_command(&confirm, out, 0)?,
+            Frame::Deliver(deliver) if self.reads_deliver_v2 => encode_command(&deliver, out, 0)?,
             // A client that has not listed version 2 cannot read it
             // (spec/stream.md, "A connection's life").
-            Frame::Deliver(deliver) if !self.reads_deliver_v2 => {
-                command::Deliver::new(deliver.subscription_id(), deliver.chunk()).into()
+            Frame::Deliver(deliver) => {
+                let deliver = command::Deliver::new(deliver.subscription_id(), deliver.chunk());
+                encode_command(&deliver, out, 0)?;
             }
-            frame => frame,
-        };
+            frame => return self.send_other(frame),
+        }
+        Ok(None)
+    }
+
+    fn send_other(&mut self, frame: Frame<'_>) -> Result<Option<u32>, SendError> {
+        if let Frame::Close(close) = frame {
+            return self.close(&CloseReason::of(&close)).map(|()| None);
+        }
         let id = frame.expects_reply().then(|| self.last_correlation_id.wrapping_add(1));
         id.map_or(frame, |id| frame.with_correlation_id(id)).encode(self.life.out.tail())?;
         self.last_correlation_id = id.unwrap_or(self.last_correlation_id);

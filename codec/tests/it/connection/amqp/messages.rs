@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use harewire_codec::amqp::{ClientEvent, Delivery, Properties, PropertyFields};
+use harewire_codec::amqp::{ClientEvent, Content, Delivery, Message, Properties, PropertyFields};
 use harewire_codec::amqp::{ServerEvent, basic};
 use proptest::collection::vec;
 
@@ -316,4 +316,35 @@ fn a_kept_message_is_relayed_under_another_frame_maximum_without_a_copy() {
     };
     server.handle(&client.written(), note).unwrap();
     assert!(relayed[0].channel() == 2 && relayed[0].body() == delivery.body());
+}
+
+#[test]
+fn a_relayed_publish_is_written_as_its_parts_would_be() {
+    let own =
+        basic::Publish { exchange: "from".into(), routing_key: "key".into(), ..Default::default() };
+    let persistent = Properties::from_bytes(&[0x10, 0, 2]);
+    for (size, frame_max) in [(0, 0), (1, 0), (5000, 0), (5000, 4096), (4040, 4096), (20_000, 0)] {
+        let content =
+            Content { channel: 1, method: own, properties: persistent, body: &pattern(0, size) };
+        let message = Message::<basic::Publish<'static>>::new(&content, 0).unwrap();
+        let (same, properties) = (message.method(), message.properties());
+        let narrow = client(|o| o.handshake.frame_max = frame_max);
+        let (mut client, _) = join_with_channels(narrow, server(|_| ()));
+        for (method, properties) in [
+            (same, properties),
+            (same, Properties::EMPTY),
+            (basic::Publish { exchange: "else".into(), ..same }, properties),
+            (basic::Publish { exchange: &same.exchange[..2], ..same }, properties),
+            (basic::Publish { routing_key: "new".into(), ..same }, properties),
+            (basic::Publish { routing_key: &same.routing_key[..2], ..same }, properties),
+            (basic::Publish { mandatory: true, ..same }, properties),
+            (basic::Publish { immediate: true, ..same }, properties),
+            (basic::Publish { ticket: 1, ..same }, properties),
+        ] {
+            client.publish(2, method, properties, &message).unwrap();
+            let relayed = client.written();
+            client.publish(2, method, properties, content.body).unwrap();
+            assert!(relayed == client.written(), "{method:?} with {size} bytes");
+        }
+    }
 }
