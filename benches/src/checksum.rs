@@ -9,11 +9,15 @@ use crate::values::{self, Field, Message};
 ///
 /// | Rows | [`number`](Self::number) | [`bytes`](Self::bytes) |
 /// |---|---|---|
-/// | A1, A3, W1, W3, W4 | delivery tag, body size, delivery-mode | routing key, each body frame |
+/// | A1, A3, W1, W3, W4, W7 | delivery tag, body size, delivery-mode | routing key, each body frame |
 /// | A2, A2mix, W2 | delivery tag, body size | routing key, message-id, `tenant`, each body frame |
 /// | A2struct | delivery tag, body size, `attempt`, `created-ms` | routing key, `tenant`, each body frame |
 /// | A2all | delivery tag, redelivered, body size, every numeric property and header | consumer tag, exchange, routing key, every other property, every header's key and string (nested too), each body frame |
-/// | A4 | delivery tag, multiple | |
+/// | A4, W9 | delivery tag, multiple | |
+/// | W8 | the number of each settled publish | |
+/// | W10, W1call, W5credit | 1 | |
+/// | W9call, W5confirm, W5call, W5server | the prefetch count, publishing id or offset | |
+/// | W1return, W1get | | body |
 /// | W1server | 1 for having a confirm number, body size, delivery-mode | routing key, each body frame |
 /// | S1 | | body |
 /// | W5 | | body, and once the Credit frame |
@@ -85,6 +89,10 @@ impl Checksum {
 
     pub(crate) fn id(&mut self, message: &Message) {
         self.number(message.id);
+    }
+
+    pub(crate) fn one(&mut self, _: &Message) {
+        self.number(1u8);
     }
 
     pub(crate) fn plain_message(&mut self, message: &Message) {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::hint::black_box;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use futures_core::Stream;
@@ -12,7 +13,7 @@ use tokio_util::codec::{Decoder, FramedRead};
 
 use crate::framed::Source;
 use crate::values::Message;
-use crate::wire::stream;
+use crate::wire::{amqp, stream};
 use crate::{Checksum, Recording, Row, Workload, allocations, corpus};
 
 /// The name of harewire's main contender in each row. Its other forms add `-` and a suffix.
@@ -49,6 +50,30 @@ impl Contender {
         encode: impl FnMut(&[Message], &mut B) + 'static,
     ) -> Self {
         Self { row, name, work: Box::new(Encode { encode, buffer: B::default() }) }
+    }
+
+    /// A decoder that also writes the row's answer to an emptied, reused buffer.
+    pub fn responder<B: Buffer>(
+        row: Row,
+        name: &'static str,
+        respond: impl FnMut(&'static [u8], &mut B) -> Checksum + 'static,
+    ) -> Self {
+        Self { row, name, work: Box::new(Respond { respond, buffer: B::default() }) }
+    }
+
+    /// A decoder of confirms, which returns the sum of the numbers that they settle.
+    ///
+    /// A number is confirmed only once. So before each iteration `publish` is called with the number
+    /// of messages to publish, and the confirms are renumbered. Neither is timed.
+    pub fn settler<S: 'static>(
+        row: Row,
+        name: &'static str,
+        state: S,
+        publish: fn(&mut S, usize),
+        settle: impl FnMut(&mut S, &[u8]) -> Checksum + 'static,
+    ) -> Self {
+        let work = Settle { state, publish, settle, wire: Vec::new(), earlier: 0 };
+        Self { row, name, work: Box::new(work) }
     }
 
     /// A `tokio_util` decoder in one long-lived `FramedRead`; `read` gets each of its items.
@@ -101,9 +126,9 @@ impl Contender {
         self.name
     }
 
-    /// Does the work `iterations` times, behind a single dynamic call.
-    pub fn run(&mut self, iterations: u64) {
-        self.work.run(self.row.workload(), iterations);
+    /// Does the work `iterations` times, behind a single dynamic call, and returns how long it took.
+    pub fn run(&mut self, iterations: u64) -> Duration {
+        self.work.time(self.row.workload(), iterations)
     }
 
     /// Compares the result with the row's answer, twice over, since state is carried along.
@@ -116,7 +141,7 @@ impl Contender {
     pub fn allocations_per_message(&mut self) -> f64 {
         const ITERATIONS: u64 = 4;
         self.run(ITERATIONS);
-        let total = allocations::count(|| self.run(ITERATIONS));
+        let total = allocations::count(|| _ = self.run(ITERATIONS));
         total as f64 / (ITERATIONS as f64 * self.row.workload().count as f64)
     }
 }
@@ -164,6 +189,12 @@ impl Error for Mismatch {}
 trait Work {
     fn run(&mut self, workload: &'static Workload, iterations: u64);
     fn check(&mut self, row: Row) -> Result<(), String>;
+
+    fn time(&mut self, workload: &'static Workload, iterations: u64) -> Duration {
+        let start = Instant::now();
+        self.run(workload, iterations);
+        start.elapsed()
+    }
 }
 
 struct Decode<F>(F);
@@ -184,11 +215,88 @@ impl<F: FnMut(&'static Workload) -> Checksum> Work for Decode<F> {
     }
 
     fn check(&mut self, row: Row) -> Result<(), String> {
-        let expected = row.workload().checksum.ok_or("the row wants an encoder")?;
-        match self.once(row.workload()) {
-            sum if sum == expected => Ok(()),
-            sum => Err(format!("{sum:?} should be {expected:?}")),
+        same_bytes(&[], &row.workload().answer)?;
+        same_sum(self.once(row.workload()), row.workload().checksum)
+    }
+}
+
+struct Respond<F, B> {
+    respond: F,
+    buffer: B,
+}
+
+impl<F: FnMut(&'static [u8], &mut B) -> Checksum, B: Buffer> Respond<F, B> {
+    #[inline(never)]
+    fn once(&mut self, workload: &'static Workload) -> Checksum {
+        self.buffer.clear();
+        (self.respond)(black_box(&workload.wire), &mut self.buffer)
+    }
+}
+
+impl<F: FnMut(&'static [u8], &mut B) -> Checksum, B: Buffer> Work for Respond<F, B> {
+    fn run(&mut self, workload: &'static Workload, iterations: u64) {
+        for _ in 0..iterations {
+            black_box((self.once(workload), self.buffer.as_ref()));
         }
+    }
+
+    fn check(&mut self, row: Row) -> Result<(), String> {
+        same_sum(self.once(row.workload()), row.workload().checksum)?;
+        same_bytes(self.buffer.as_ref(), &row.workload().answer)
+    }
+}
+
+struct Settle<S, F> {
+    state: S,
+    publish: fn(&mut S, usize),
+    settle: F,
+    wire: Vec<u8>,
+    /// How many publishes the earlier iterations have settled.
+    earlier: u64,
+}
+
+impl<S, F: FnMut(&mut S, &[u8]) -> Checksum> Settle<S, F> {
+    /// `scripts/instructions` leaves this function out by its name.
+    #[inline(never)]
+    fn untimed(&mut self, workload: &Workload) {
+        if self.wire.is_empty() {
+            self.wire.clone_from(&workload.wire);
+        } else {
+            self.earlier += workload.count as u64;
+            amqp::renumber_acks(&mut self.wire, workload.count as u64);
+        }
+        (self.publish)(&mut self.state, workload.count);
+        // Keeps the call above from becoming a jump out of this function.
+        black_box(self);
+    }
+
+    #[inline(never)]
+    fn once(&mut self) -> Checksum {
+        (self.settle)(&mut self.state, black_box(&self.wire))
+    }
+}
+
+impl<S, F: FnMut(&mut S, &[u8]) -> Checksum> Work for Settle<S, F> {
+    fn run(&mut self, workload: &'static Workload, iterations: u64) {
+        self.time(workload, iterations);
+    }
+
+    fn time(&mut self, workload: &'static Workload, iterations: u64) -> Duration {
+        let time = |_| {
+            self.untimed(workload);
+            let start = Instant::now();
+            black_box(self.once());
+            start.elapsed()
+        };
+        (0..iterations).map(time).sum()
+    }
+
+    fn check(&mut self, row: Row) -> Result<(), String> {
+        let workload = row.workload();
+        self.untimed(workload);
+        let mut expected = workload.checksum;
+        expected.iter_mut().for_each(|sum| sum.number(self.earlier * workload.count as u64));
+        same_sum(self.once(), expected)
     }
 }
 
@@ -222,6 +330,13 @@ impl<F: FnMut(&[Message], &mut B), B: Buffer> Work for Encode<F, B> {
         same_bytes(written, &stream::publish_batch(&workload.messages, compression, data))?;
         let records = compression.decompress(data).map_err(|error| error.to_string())?;
         same_bytes(&records, &stream::records(&workload.messages, stream::plain))
+    }
+}
+
+fn same_sum(sum: Checksum, expected: Option<Checksum>) -> Result<(), String> {
+    match expected.ok_or("the row wants an encoder")? {
+        expected if sum == expected => Ok(()),
+        expected => Err(format!("{sum:?} should be {expected:?}")),
     }
 }
 

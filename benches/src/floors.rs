@@ -16,13 +16,23 @@ pub(crate) fn floor(row: Row) -> Contender {
         Row::W1 | Row::W2 | Row::W3 | Row::W4 | Row::W1Server | Row::W1Mixed => {
             Contender::floor(row, walk_amqp)
         }
-        Row::W6 => copy(row),
+        Row::W7 | Row::W7Nack | Row::W8 | Row::W8Mixed | Row::W9 | Row::W9Nack | Row::W9Call => {
+            Contender::floor(row, walk_amqp)
+        }
+        Row::W1Return | Row::W1Get | Row::W1Call => Contender::floor(row, walk_amqp),
+        Row::W5Confirm | Row::W5Call | Row::W5Server | Row::W5Credit => {
+            Contender::floor(row, |wire| stream_frames(wire).count())
+        }
+        Row::W6 | Row::W6Mandatory | Row::W6Server | Row::W8Server | Row::W10 => copy(row),
+        Row::W5Publish | Row::W5Store | Row::W5Deliver => copy(row),
         Row::A1Framed | Row::A2Framed | Row::A3Framed => read(row),
         Row::A2All | Row::E1 | Row::E2Pre | Row::E2Built | Row::E1Large | Row::S3 => copy(row),
-        Row::W5 | Row::S1 | Row::S2 | Row::S1Single => Contender::floor(row, |wire| {
-            let crc = |frame: &[u8]| crc32fast::hash(&frame[stream::DELIVER_HEAD..]);
-            stream_frames(wire).map(crc).fold(0, u32::wrapping_add)
-        }),
+        Row::W5 | Row::W5Single | Row::S1 | Row::S2 | Row::S1Single => {
+            Contender::floor(row, |wire| {
+                let crc = |frame: &[u8]| crc32fast::hash(&frame[stream::DELIVER_HEAD..]);
+                stream_frames(wire).map(crc).fold(0, u32::wrapping_add)
+            })
+        }
         Row::S4 => Contender::floor(row, |wire| {
             wire[13..].as_chunks().0.iter().map(|&id| u64::from_be_bytes(id)).sum::<u64>()
         }),

@@ -49,10 +49,14 @@ mod tests {
     }
 
     #[test]
-    fn nothing_allocates_but_compression_and_interleaving() {
+    fn nothing_allocates_for_each_message_but_compression_and_interleaving() {
         for mut contender in contenders() {
-            if contender.row().compression().is_none() && contender.row() != Row::W1Mixed {
-                assert_eq!(contender.allocations_per_message(), 0.0, "{contender:?}");
+            let (row, allocations) = (contender.row(), contender.allocations_per_message());
+            // A tracker grows again for each burst, since it releases its memory in between.
+            if contender.name() == "harewire-tracker" {
+                assert!(allocations < 0.01, "{allocations}");
+            } else if row.compression().is_none() && row != Row::W1Mixed {
+                assert_eq!(allocations, 0.0, "{contender:?}");
             }
         }
     }

@@ -2,12 +2,16 @@
 #![allow(missing_docs)] // Each constant is named after the field that it fills.
 
 pub const CHANNEL: u16 = 1;
+/// It is not in confirm mode.
+pub const OTHER_CHANNEL: u16 = 2;
 pub const FRAME_MAX: u32 = 131_072;
 /// The most that one body frame holds.
 pub const BODY_MAX: usize = FRAME_MAX as usize - 8;
 
 pub const CONSUMER_TAG: &str = "amq.ctag-0123456789abcdefghijkl";
 pub const EXCHANGE: &str = "orders";
+/// Also the name of the stream.
+pub const QUEUE: &str = "orders";
 pub const ROUTING_KEY: &str = "orders.eu.created";
 /// The only property of a small message.
 pub const DELIVERY_MODE: u8 = 2;
@@ -39,6 +43,11 @@ pub const HEADERS: &[(&str, Field)] = &[
     ("tenant", Field::Text(TENANT)),
     ("traceparent", Field::Text(TRACEPARENT)),
 ];
+
+/// The headers that half of the varied messages have.
+pub const FEW_HEADERS: &[(&str, Field)] = &[HEADERS[0], HEADERS[6], HEADERS[7]];
+/// A varied message's routing key is the first 4 to 40 bytes of this.
+pub const LONG_KEY: &str = "orders.eu.created.retail.priority.resent";
 
 pub const PUBLISHER_ID: u8 = 1;
 pub const SUBSCRIPTION_ID: u8 = 1;

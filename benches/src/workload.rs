@@ -3,14 +3,14 @@
 use std::slice;
 use std::sync::OnceLock;
 
-use crate::values::{HEADERS, Message};
+use crate::values::{FEW_HEADERS, HEADERS, LONG_KEY, Message};
 use crate::wire::{amqp, stream};
 use crate::{Checksum, Compression, Row, corpus};
 
 const MIB: usize = 1 << 20;
 
 /// The data of one row.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Workload {
     /// What a decoder is given, or what an encoder is to write.
     pub wire: Vec<u8>,
@@ -20,6 +20,8 @@ pub struct Workload {
     pub count: usize,
     /// What a decoder is to return. `None` in rows that encode.
     pub checksum: Option<Checksum>,
+    /// What is to be written in the rows that both read and write.
+    pub answer: Vec<u8>,
 }
 
 impl Row {
@@ -42,6 +44,8 @@ impl Workload {
             stream::deliver(messages, messages.len(), &stream::records(messages, encode))
         };
 
+        let single = |one: &Message| chunk(slice::from_ref(one), stream::plain);
+
         match row {
             Row::A1 | Row::A1Framed | Row::W1 | Row::W3 => {
                 Self::each(100, 64, small).read(Checksum::small_delivery)
@@ -55,7 +59,43 @@ impl Workload {
             Row::A3 | Row::A3Framed | Row::W4 => {
                 Self::each(1, MIB, small).read(Checksum::small_delivery)
             }
-            Row::A4 => Self::each(1000, 0, amqp::ack).read(Checksum::id),
+            Row::A4 | Row::W8 | Row::W9 => Self::each(1000, 0, amqp::ack).read(Checksum::id),
+            Row::W8Mixed => Self::together(1000, 0, |all| {
+                all.as_chunks().0.iter().flat_map(|[a, b]| [b, a]).flat_map(amqp::ack).collect()
+            })
+            .read(Checksum::id),
+            Row::W8Server => Self::each(1000, 0, amqp::ack),
+            Row::W9Nack => Self::each(1000, 0, amqp::nack).read(Checksum::id),
+            Row::W7 => {
+                Self::varied(amqp::delivery).read(Checksum::small_delivery).answer(amqp::ack)
+            }
+            Row::W7Nack => Self::build(Row::W7).answer(amqp::nack),
+            Row::W10 => {
+                let publishes = Self::varied(amqp::publish).read(Checksum::one);
+                Self { answer: amqp::on_other_channel(&publishes.wire), ..publishes }
+            }
+            Row::W6Mandatory => Self::each(100, 64, |message| {
+                amqp::publish_with(message, &amqp::small_properties(), true)
+            }),
+            Row::W6Server => Self::each(100, 64, small),
+            Row::W1Return => Self::each(100, 64, amqp::returned).read(Checksum::plain_message),
+            Row::W1Get => {
+                Self::each(100, 64, amqp::get_ok).read(Checksum::plain_message).answer(amqp::get)
+            }
+            Row::W1Call => Self::each(100, 0, amqp::qos_ok).read(Checksum::one).answer(amqp::qos),
+            Row::W9Call => Self::each(100, 0, amqp::qos).read(Checksum::id).answer(amqp::qos_ok),
+            Row::W5Single => Self::build(Row::S1Single).answer(|_| stream::credit()),
+            Row::W5Publish => Self::each(100, 100, |one| stream::publish(slice::from_ref(one))),
+            Row::W5Server => Self::build(Row::W5Publish)
+                .read(Checksum::id)
+                .answer(|one| stream::confirm(slice::from_ref(one))),
+            Row::W5Confirm => {
+                Self::each(100, 0, |one| stream::confirm(slice::from_ref(one))).read(Checksum::id)
+            }
+            Row::W5Store => Self::each(100, 0, stream::store_offset),
+            Row::W5Call => Self::each(100, 0, stream::queried_offset).read(Checksum::id),
+            Row::W5Deliver => Self::each(100, 100, single),
+            Row::W5Credit => Self::each(100, 0, |_| stream::credit()).read(Checksum::one),
             Row::W1Server => Self::each(100, 64, small_publish).read(Checksum::small_publish),
             Row::W1Mixed => Self::together(100, 64, |all| {
                 let pairs = all.as_chunks().0.iter();
@@ -79,8 +119,7 @@ impl Workload {
             }),
             Row::S1 => Self::together(100, 100, |all| chunk(all, stream::plain))
                 .read(Checksum::plain_message),
-            Row::S1Single => Self::each(100, 100, |one| chunk(slice::from_ref(one), stream::plain))
-                .read(Checksum::plain_message),
+            Row::S1Single => Self::each(100, 100, single).read(Checksum::plain_message),
             Row::S2 => Self::together(100, 100, |all| chunk(all, stream::rich))
                 .read(Checksum::rich_message),
             Row::S3 => Self::together(100, 100, stream::publish),
@@ -98,7 +137,7 @@ impl Workload {
             }
             Row::Corpus => {
                 let (wire, count, sum) = corpus::totals();
-                Self { wire, messages: Vec::new(), count, checksum: Some(sum) }
+                Self { wire, count, checksum: Some(sum), ..Self::default() }
             }
         }
     }
@@ -111,7 +150,7 @@ impl Workload {
     /// Messages that share a frame.
     fn together(count: usize, body_len: usize, write: impl FnOnce(&[Message]) -> Vec<u8>) -> Self {
         let messages: Vec<_> = (0..count).map(|index| Message::new(index, body_len)).collect();
-        Self { wire: write(&messages), messages, count, checksum: None }
+        Self { wire: write(&messages), messages, count, ..Self::default() }
     }
 
     fn compressed(row: Row, write: fn(&[Message], Compression, &[u8]) -> Vec<u8>) -> Self {
@@ -124,15 +163,7 @@ impl Workload {
 
     /// Rich deliveries that differ too much for a branch predictor to learn them.
     fn mixed(count: usize) -> Self {
-        // Knuth's 64-bit linear congruential generator, spelled out so that the bytes never change.
-        let mut state = 1_u64;
-        let mut below = |bound: usize| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005);
-            state = state.wrapping_add(1_442_695_040_888_963_407);
-            (state >> 33) as usize % bound
-        };
-
-        let mut workload = Self { wire: Vec::new(), messages: Vec::new(), count, checksum: None };
+        let (mut workload, mut below) = (Self { count, ..Self::default() }, random());
         let mut headers = HEADERS.to_vec();
         for index in 0..count {
             for last in (1..headers.len()).rev() {
@@ -146,8 +177,36 @@ impl Workload {
         workload
     }
 
+    /// Messages with keys of 4 to 40 bytes, bodies of 10 to 250, and headers on about half.
+    fn varied(write: fn(&Message, &[u8]) -> Vec<u8>) -> Self {
+        let (mut workload, mut below) = (Self { count: 2000, ..Self::default() }, random());
+        let properties = [amqp::small_properties(), amqp::properties_with(FEW_HEADERS)];
+        for index in 0..workload.count {
+            let routing_key = &LONG_KEY[..4 + below(37)];
+            let message = Message { routing_key, ..Message::new(index, 10 + below(241)) };
+            workload.wire.extend(write(&message, &properties[below(2)]));
+            workload.messages.push(message);
+        }
+        workload
+    }
+
     fn read(self, read: fn(&mut Checksum, &Message)) -> Self {
         Self { checksum: Some(Checksum::of(&self.messages, read)), ..self }
+    }
+
+    fn answer(self, write: fn(&Message) -> Vec<u8>) -> Self {
+        Self { answer: self.messages.iter().flat_map(write).collect(), ..self }
+    }
+}
+
+/// Returns a source of numbers below a bound. It is Knuth's 64-bit linear congruential generator,
+/// spelled out so that the workloads never change.
+fn random() -> impl FnMut(usize) -> usize {
+    let mut state = 1_u64;
+    move |bound| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005);
+        state = state.wrapping_add(1_442_695_040_888_963_407);
+        (state >> 33) as usize % bound
     }
 }
 
@@ -195,6 +254,17 @@ mod tests {
             at += 697 - 256 + size;
         }
         assert!(first_keys.into_iter().eq(HEADERS.iter().map(|&(key, _)| key)));
+    }
+
+    #[test]
+    fn varied_messages_span_every_key_and_body_size_and_half_have_headers() {
+        let Workload { wire, messages, .. } = Row::W7.workload();
+        let keys = || messages.iter().map(|message| message.routing_key.len());
+        let bodies = || messages.iter().map(|message| message.body.len());
+        assert_eq!((keys().min(), keys().max()), (Some(4), Some(40)));
+        assert_eq!((bodies().min(), bodies().max()), (Some(10), Some(250)));
+        let with_headers = wire.windows(11).filter(|text| text == b"traceparent").count();
+        assert!((950..1050).contains(&with_headers), "{with_headers}");
     }
 
     #[test]

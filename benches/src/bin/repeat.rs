@@ -1,7 +1,8 @@
 //! Runs one contender a fixed number of times, for a profiler or an instruction count.
 //!
 //! ```text
-//! valgrind --tool=callgrind --toggle-collect='repeat::measured' target/release/repeat A1 harewire 100
+//! valgrind --tool=callgrind --toggle-collect='repeat::measured' \
+//!     target/release/repeat amqp/decode/small-delivery harewire 100
 //! ```
 
 use std::error::Error;
@@ -15,7 +16,7 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let result = match arguments.as_slice() {
         [flag] if flag == "--list" => {
-            contenders().iter().for_each(|each| println!("{} {}", each.row(), each.name()));
+            contenders().iter().for_each(|each| println!("{} {}", each.row().name(), each.name()));
             Ok(())
         }
         [row, name, iterations] => repeat(row, name, iterations),

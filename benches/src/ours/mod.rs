@@ -1,11 +1,12 @@
 //! harewire's contenders, written against the codec's public API as any other crate would be.
 
 mod amqp;
+mod amqp_connection;
 mod decoder;
 mod headers;
 mod open;
 mod stream;
-mod whole;
+mod stream_connection;
 
 use std::hint::black_box;
 
@@ -17,7 +18,8 @@ pub(crate) fn contenders() -> Vec<Contender> {
     let mut all = amqp::contenders();
     all.extend(headers::contenders());
     all.extend(stream::contenders());
-    all.extend(whole::contenders());
+    all.extend(amqp_connection::contenders());
+    all.extend(stream_connection::contenders());
     all.push(Contender::replay(HAREWIRE, |recording, sum| {
         replay(recording, sum).expect("valid frames")
     }));

@@ -86,6 +86,16 @@ pub(crate) fn credit() -> Vec<u8> {
     frame(9, new().u8(values::SUBSCRIPTION_ID).u16(1))
 }
 
+pub(crate) fn store_offset(message: &Message) -> Vec<u8> {
+    let name = |text: &str| new().u16(narrow(text.len())).raw(text);
+    frame(10, name(values::APP_ID).raw(name(values::QUEUE)).u64(message.id))
+}
+
+/// The response to a QueryOffset, with a correlation id of 0.
+pub(crate) fn queried_offset(message: &Message) -> Vec<u8> {
+    frame(0x800b, new().u32(0).u16(1).u64(message.id))
+}
+
 fn frame(key: u16, fields: Writer) -> Vec<u8> {
     new().long(new().u16(key).u16(1).raw(fields)).0
 }

@@ -5,7 +5,7 @@
 //! disturbance only ever adds time, the figure is a low percentile of the samples.
 
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use harewire_benches::{Contender, Row};
 
@@ -59,7 +59,7 @@ struct Trial {
 
 impl Trial {
     fn new(mut contender: Contender) -> Self {
-        let once = (0..10).map(|_| time(&mut contender, 1)).min().unwrap_or_default();
+        let once = (0..10).map(|_| contender.run(1)).min().unwrap_or_default();
         let iterations = (SAMPLE.as_nanos() / once.as_nanos().max(1)).max(1) as u64;
         Self { contender, iterations, samples: Vec::new() }
     }
@@ -67,7 +67,7 @@ impl Trial {
     fn sample(&mut self) {
         // The others have had the caches and the branch predictor since the last sample.
         self.contender.run(self.iterations.div_ceil(4));
-        self.samples.push(time(&mut self.contender, self.iterations));
+        self.samples.push(self.contender.run(self.iterations));
     }
 
     fn finish(mut self) -> Figure {
@@ -78,12 +78,6 @@ impl Trial {
         let allocations = (name != LIBRABBITMQ).then(|| self.contender.allocations_per_message());
         Figure { row, name, ns: time.as_nanos() as f64 / messages, allocations }
     }
-}
-
-fn time(contender: &mut Contender, iterations: u64) -> Duration {
-    let start = Instant::now();
-    contender.run(iterations);
-    start.elapsed()
 }
 
 #[cfg(test)]

@@ -9,11 +9,11 @@ use crate::peers::LIBRABBITMQ;
 
 pub(crate) fn json(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     for Figure { row, name, ns, allocations } in figures {
-        let ns = significant(*ns);
+        let (ns, work) = (significant(*ns), row.work());
         let allocations = allocations.map_or("null".into(), significant);
         writeln!(
             out,
-            r#"{{"workload":"{row}","contender":"{name}","ns":{ns},"allocs":{allocations}}}"#
+            r#"{{"workload":"{row}","contender":"{name}","ns":{ns},"allocs":{allocations},"work":"{work}"}}"#
         )?;
     }
     Ok(())
@@ -24,7 +24,7 @@ pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
     for figures in figures.chunk_by(|a, b| a.row == b.row) {
         let row = figures[0].row;
         let best_peer = figures.iter().filter(is_rust_peer).map(|peer| peer.ns).reduce(f64::min);
-        writeln!(out, "{row}: {}", row.work())?;
+        writeln!(out, "{} ({}, {row})", row.work(), row.name())?;
 
         let mut figures = figures.to_vec();
         figures.sort_by(|a, b| a.ns.total_cmp(&b.ns));
@@ -107,10 +107,13 @@ mod tests {
     fn json_has_a_line_per_figure() {
         let text = printed(json, 24.12);
         let lines: Vec<_> = text.lines().collect();
-        assert_eq!(lines[0], r#"{"workload":"A1","contender":"harewire","ns":24.1,"allocs":0}"#);
-        assert!(lines[1].ends_with(r#""ns":50,"allocs":0.00025}"#));
-        assert!(lines[3].ends_with(r#""ns":100,"allocs":null}"#));
-        assert!(lines[4].ends_with(r#""ns":1235,"allocs":9}"#));
+        assert_eq!(
+            lines[0],
+            r#"{"workload":"A1","contender":"harewire","ns":24.1,"allocs":0,"work":"Decode a small delivery"}"#
+        );
+        assert!(lines[1].contains(r#""ns":50,"allocs":0.00025,"#));
+        assert!(lines[3].contains(r#""ns":100,"allocs":null,"#));
+        assert!(lines[4].contains(r#""ns":1235,"allocs":9,"#));
     }
 
     #[test]

@@ -20,6 +20,10 @@ pub(super) fn contenders() -> Vec<Contender> {
         whole::each(Row::W2, NAME, rich),
         whole::collected(Row::W3, NAME, small),
         whole::each(Row::W4, NAME, small),
+        whole::acked(NAME, small),
+        whole::confirmed::<AMQPFrame>(NAME),
+        decoder(Row::W9, ack),
+        whole::relayed::<AMQPFrame>(NAME),
         prepared::<true>(Row::W6, small_properties()),
         decoder(Row::A1, small),
         decoder(Row::A2, rich),
@@ -49,6 +53,34 @@ impl Part for AMQPFrame {
             Self::Header(_, header) => header.body_size,
             Self::Body(_, body) => body.len() as u64,
             _ => 0,
+        }
+    }
+
+    type Out = Slab;
+
+    /// Writes through a cursor: into a `Vec`, the crate allocates for every length prefix.
+    #[inline(always)]
+    fn write(&self, out: &mut Slab) {
+        out.append(|room| gen_frame(self)(Cursor::new(room).into()).unwrap().position as usize);
+    }
+
+    #[inline(always)]
+    fn set_channel(&mut self, to: u16) {
+        if let Self::Method(channel, _) | Self::Header(channel, _) | Self::Body(channel, _) = self {
+            *channel = to;
+        }
+    }
+
+    fn new_ack() -> Self {
+        Self::Method(CHANNEL, AMQPClass::Basic(AMQPMethod::Ack(Default::default())))
+    }
+
+    #[inline(always)]
+    fn tag(&mut self) -> &mut u64 {
+        match self {
+            Self::Method(_, AMQPClass::Basic(AMQPMethod::Deliver(it))) => &mut it.delivery_tag,
+            Self::Method(_, AMQPClass::Basic(AMQPMethod::Ack(it))) => &mut it.delivery_tag,
+            _ => panic!("no delivery tag"),
         }
     }
 }
@@ -170,11 +202,8 @@ fn built(row: Row) -> Contender {
     })
 }
 
-/// Writes through a cursor: into a `Vec`, the crate allocates for every length prefix.
 fn publish(method: &AMQPFrame, header: &AMQPFrame, body: &[AMQPFrame], out: &mut Slab) {
-    for frame in [method, header].into_iter().chain(body) {
-        out.append(|room| gen_frame(frame)(Cursor::new(room).into()).unwrap().position as usize);
-    }
+    [method, header].into_iter().chain(body).for_each(|frame| frame.write(out));
 }
 
 fn method() -> AMQPFrame {

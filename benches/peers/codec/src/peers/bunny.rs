@@ -22,6 +22,10 @@ pub(super) fn contenders() -> Vec<Contender> {
         whole::each(Row::W2, NAME, rich),
         whole::collected(Row::W3, NAME, small),
         whole::each(Row::W4, NAME, small),
+        whole::acked(NAME, small),
+        whole::confirmed::<Frame>(NAME),
+        decoder(Row::W9, ack),
+        whole::relayed::<Frame>(NAME),
         prepared::<true>(Row::W6, small_properties()),
         prepared_frames::<true>(Row::W6, small_properties()),
         decoder(Row::A1, small),
@@ -62,6 +66,35 @@ impl Part for Frame {
             Self::Header(_, header) => header.body_size,
             Self::Body(_, body) => body.len() as u64,
             _ => 0,
+        }
+    }
+
+    type Out = Vec<u8>;
+
+    #[inline(always)]
+    fn write(&self, out: &mut Vec<u8>) {
+        serialize_frame(self, out).unwrap();
+    }
+
+    #[inline(always)]
+    fn set_channel(&mut self, to: u16) {
+        if let Self::Method(channel, _) | Self::Header(channel, _) | Self::Body(channel, _) = self {
+            *channel = to;
+        }
+    }
+
+    fn new_ack() -> Self {
+        Self::Method(CHANNEL, Box::new(Method::BasicAck { delivery_tag: 0, multiple: false }))
+    }
+
+    #[inline(always)]
+    fn tag(&mut self) -> &mut u64 {
+        let Self::Method(_, method) = self else { panic!("not a method") };
+        match &mut **method {
+            Method::BasicDeliver { delivery_tag, .. } | Method::BasicAck { delivery_tag, .. } => {
+                delivery_tag
+            }
+            _ => panic!("no delivery tag"),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::hint::black_box;
 
-use harewire_benches::{Checksum, Contender, Row};
+use harewire_benches::{Buffer, Checksum, Contender, Row, values};
 
 /// A peer's frame.
 pub(super) trait Part: Sized + 'static {
@@ -12,6 +12,19 @@ pub(super) trait Part: Sized + 'static {
 
     /// The size that a header announces, or that a body frame holds.
     fn body_size(&self) -> u64;
+
+    /// The buffer that the peer writes to fastest.
+    type Out: Buffer;
+
+    fn write(&self, out: &mut Self::Out);
+
+    fn set_channel(&mut self, channel: u16);
+
+    /// An ack, which is made once so that the peer need not allocate for each.
+    fn new_ack() -> Self;
+
+    /// The delivery tag of a delivery or an ack.
+    fn tag(&mut self) -> &mut u64;
 }
 
 struct Message<F> {
@@ -72,6 +85,54 @@ pub(super) fn collected<F: Part>(
         }
         let mut sum = Checksum::default();
         black_box(&mut kept).drain(..).for_each(|message| message.read(&read, &mut sum));
+        sum
+    })
+}
+
+/// Reads each delivery once it is whole, and acknowledges it.
+pub(super) fn acked<F: Part>(
+    name: &'static str,
+    read: impl Fn(&F, &mut Checksum) + 'static,
+) -> Contender {
+    let mut ack = F::new_ack();
+    Contender::responder(Row::W7, name, move |mut input, out| {
+        let mut sum = Checksum::default();
+        while !input.is_empty() {
+            let mut message = Message::<F>::take(&mut input);
+            message.read(&read, &mut sum);
+            *ack.tag() = *message.method.tag();
+            ack.write(out);
+        }
+        sum
+    })
+}
+
+/// Takes confirms that come in order, so that two counters are all it needs to settle them.
+pub(super) fn confirmed<F: Part>(name: &'static str) -> Contender {
+    let publish = |(published, _): &mut (u64, u64), count| *published += count as u64;
+    Contender::settler(Row::W8, name, (0, 0), publish, |(published, settled), mut input| {
+        let mut sum = Checksum::default();
+        while !input.is_empty() {
+            *settled += 1;
+            assert!(*F::take(&mut input).tag() == *settled && settled <= published);
+            sum.number(*settled);
+        }
+        sum
+    })
+}
+
+/// Writes each message to another channel once it is whole, in the frames that it came in.
+pub(super) fn relayed<F: Part>(name: &'static str) -> Contender {
+    Contender::responder(Row::W10, name, |mut input, out| {
+        let mut sum = Checksum::default();
+        while !input.is_empty() {
+            let Message { method, header, body, more } = &mut Message::<F>::take(&mut input);
+            for frame in [method, header, body].into_iter().chain(more) {
+                frame.set_channel(values::OTHER_CHANNEL);
+                frame.write(out);
+            }
+            sum.number(1u8);
+        }
         sum
     })
 }
