@@ -6,7 +6,9 @@ const MIB: usize = 1 << 20;
 ///
 /// The defaults are above what real traffic needs. A value at a limit is accepted, and a larger one
 /// is rejected as soon as it is declared. Below a limit, memory grows with the bytes that have
-/// arrived, never with a declared size. A server can use lower limits until a client has logged in.
+/// arrived, not with a declared size.
+/// (A client's [`ReceiveBuffer`](crate::ReceiveBuffer) prepares up to 2 MiB for a message that has begun.)
+/// A server can use lower limits until a client has logged in.
 ///
 /// ```
 /// let mut limits = harewire_codec::Limits::default();

@@ -40,7 +40,7 @@ impl Job {
                     .call(channel, basic::Consume { queue: ok.queue, ..Default::default() })?;
                 self.route = Some((channel, ok.queue.to_string()));
             }
-            ClientEvent::Confirm(confirm) if confirm.ack => {
+            ClientEvent::Confirm(confirm) if confirm.is_ok() => {
                 self.unconfirmed.handle_confirm(confirm.delivery_tag, confirm.multiple);
             }
             ClientEvent::Delivery(delivery) => {
@@ -51,6 +51,7 @@ impl Job {
                 connection.send(delivery.channel(), delivery.ack())?;
             }
             ClientEvent::Confirm(_) => return Err("the broker refused a message".into()),
+            ClientEvent::Oversized { .. } => return Err("a message is too large".into()),
             ClientEvent::Cancelled { .. } => return Err("the queue was deleted".into()),
             ClientEvent::ChannelClosed { reason: Some(reason), .. } => {
                 return Err(format!("the broker closed the channel with {reason}").into());

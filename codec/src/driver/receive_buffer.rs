@@ -20,6 +20,8 @@ const RETIRED: usize = 3;
 const MAX_KEPT: usize = 4 << 20;
 /// After this many reads in a row that use under a quarter of the block, it is released.
 const QUIET_READS: u8 = 16;
+/// The size of a heartbeat in both protocols. One that arrives alone shows an idle connection.
+const HEARTBEAT: usize = 8;
 
 /// The bytes that have been read from a socket and not yet handled.
 ///
@@ -28,7 +30,7 @@ const QUIET_READS: u8 = 16;
 ///
 /// Its memory follows the traffic. It starts at 4 KiB, grows to 128 KiB while reads fill it, and
 /// holds a larger message in one piece. It shrinks again after a single large message, after a run
-/// of small reads, and on [`shrink`](Self::shrink).
+/// of small reads, when a heartbeat arrives alone, and on [`shrink`](Self::shrink).
 ///
 /// ```
 /// use harewire_codec::amqp::{Frame, Frames};
@@ -93,6 +95,9 @@ impl ReceiveBuffer {
         }
         let is_quiet = self.end - self.start < self.block.len() / 4;
         self.quiet_reads = if is_quiet { self.quiet_reads.saturating_add(1) } else { 0 };
+        if len == HEARTBEAT && self.end - self.start == len {
+            (self.quiet_reads, self.read_size) = (QUIET_READS, MIN_READ);
+        }
     }
 
     /// Reads once, and returns the length, which is 0 at the end. It needs the `std` feature.

@@ -139,3 +139,14 @@ fn a_uri_names_its_protocol_and_what_it_ignored() {
         "invalid URI: it must start with amqp://, amqps://, rabbitmq-stream:// or rabbitmq-stream+tls://"
     );
 }
+
+#[test]
+fn a_lone_heartbeat_releases_the_memory_of_large_messages() {
+    let mut buffer = ReceiveBuffer::new();
+    for read in [vec![0; 2 << 20], vec![0; 2 << 20], vec![8, 0, 0, 0, 0, 0, 0, 0xce]] {
+        buffer.extend_from_slice(&read);
+        buffer.consume(read.len());
+    }
+    buffer.room(0);
+    assert!(buffer.capacity() <= 4096, "{} bytes", buffer.capacity());
+}

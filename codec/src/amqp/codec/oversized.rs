@@ -16,6 +16,7 @@ pub struct Oversized {
     /// The message with an empty body.
     pub(crate) head: AnyMessage<'static>,
     pub(crate) body_size: u64,
+    pub(crate) no_ack: bool,
 }
 
 impl Oversized {
@@ -48,10 +49,12 @@ impl Oversized {
         }
     }
 
-    /// Returns the method that rejects it, unless it is a publish or a return. Without `requeue`
-    /// the broker dead-letters or discards the message.
+    /// Returns the method that rejects it. Without `requeue` the broker dead-letters or discards the
+    /// message. It is `None` for a publish, a return, and a message that a connection received with
+    /// `no_ack`, which the broker has already forgotten.
     pub fn reject(&self, requeue: bool) -> Option<basic::Reject> {
-        self.delivery_tag().map(|delivery_tag| basic::Reject { delivery_tag, requeue })
+        let delivery_tag = self.delivery_tag().filter(|_| !self.no_ack)?;
+        Some(basic::Reject { delivery_tag, requeue })
     }
 }
 
@@ -63,6 +66,6 @@ impl fmt::Debug for Oversized {
             .field("method", &self.method())
             .field("properties", &self.properties())
             .field("body", &body)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

@@ -373,7 +373,7 @@ impl Reader {
         head[usize::from(layout.header_at)..][HEADER_START - 8..HEADER_START].fill(0);
         let head =
             Message::from_parts(Storage::Shared(head.into()), Layout { body_size: 0, ..layout });
-        Ok(Item::Oversized(Oversized { head, body_size: size }))
+        Ok(Item::Oversized(Oversized { head, body_size: size, no_ack: false }))
     }
 
     /// Adds a frame to its channel's unfinished message, and returns that once it is whole.

@@ -115,7 +115,11 @@ impl Confirms {
     pub(super) fn settle(&mut self, answer: Answer, mut emit: impl FnMut(Confirm)) {
         if !answer.multiple {
             if self.mark(answer.tag) {
-                emit(answer.confirm(answer.tag, answer.tag, self.returns.settle(answer.tag)));
+                emit(answer.confirm(
+                    answer.tag,
+                    answer.tag,
+                    self.returns.settle(answer.tag, answer.ack),
+                ));
             }
             return;
         }
@@ -123,7 +127,7 @@ impl Confirms {
         while self.settled < end {
             let next_run = self.ahead.first_key_value().map_or(u64::MAX, |(&first, _)| first);
             let (mut first, last) = (self.settled + 1, end.min(next_run - 1));
-            while let Some((number, message)) = self.returns.settle_through(last) {
+            while let Some((number, message)) = self.returns.settle_through(last, answer.ack) {
                 if first < number {
                     emit(answer.confirm(first, number - 1, None));
                 }

@@ -6,7 +6,7 @@ use bstr::BStr;
 
 use super::channels::{Channel, ChannelState};
 use super::consumers::Outlet;
-use super::requeue::FENCE_TAG;
+use super::requeue::{FENCE_TAG, StreamNacks};
 use super::{ClientConnection, ClientEvent, ConsumerId, Token};
 use crate::SendError;
 use crate::amqp::{Delivery, Frame, Method, OffsetSpec, Properties, basic};
@@ -16,8 +16,9 @@ impl ClientConnection {
     /// arrive before that reply. A request with `nowait` is refused: [`send`](Self::send) takes it.
     ///
     /// An empty tag is replaced with `harewire-` and a number, so that those early deliveries can be
-    /// told apart. A tag can be reused as soon as its consumer has been cancelled: the request is
-    /// then held back until the broker has answered the cancel.
+    /// told apart. A tag stays in use until the broker has answered its consumer's cancel: see
+    /// [`consumer_tag`](Self::consumer_tag) and
+    /// [`queue_reused_tags`](super::ClientOptions::queue_reused_tags).
     ///
     /// A consumer ends with [`Cancelled`](ClientEvent::Cancelled),
     /// [`ConsumerEnded`](ClientEvent::ConsumerEnded), or the end of its channel. Deliveries that
@@ -40,13 +41,14 @@ impl ClientConnection {
         request: basic::Consume<'_>,
     ) -> Result<(ConsumerId, Token), SendError> {
         let token = self.call(channel, request)?;
-        Ok((ConsumerId { token, channel, no_ack: request.no_ack }, token))
+        Ok((ConsumerId::new(token, channel, &request), token))
     }
 
     /// Returns the consumer that a delivery is for. Call it before handling more input.
     ///
     /// It is `None` for a `no_ack` delivery that arrives after its consumer has ended or was
-    /// abandoned. The broker has forgotten that message, so it is lost unless the caller keeps it.
+    /// abandoned, and for a tag that the connection does not know. The broker has forgotten a `no_ack`
+    /// message, so it is lost unless the caller keeps it.
     #[inline]
     pub fn consumer_of(&self, delivery: &Delivery<'_>) -> Option<ConsumerId> {
         self.channels.get(delivery.channel())?.consumers.receiver(delivery.consumer_tag())
@@ -64,6 +66,9 @@ impl ClientConnection {
     /// would answer it. Returns false if the consumer has ended or was abandoned, so that no event
     /// will follow.
     pub fn cancel(&mut self, consumer: ConsumerId) -> bool {
+        if let Some(is_news) = self.withdraw(consumer) {
+            return is_news;
+        }
         let parts = self.channel_and_outlet(consumer.channel);
         parts.is_some_and(|(channel, mut outlet)| channel.consumers.cancel(consumer, &mut outlet))
     }
@@ -72,18 +77,29 @@ impl ClientConnection {
     /// `no_ack` ones, which remain events. Pass those that the caller has not processed to
     /// [`requeue`](Self::requeue) afterwards.
     pub fn abandon(&mut self, consumer: ConsumerId) {
-        if let Some((channel, mut outlet)) = self.channel_and_outlet(consumer.channel) {
+        if let Some(channel) = self.channels.get_mut(consumer.channel) {
             channel.consumers.silence(consumer);
-            channel.consumers.cancel(consumer, &mut outlet);
         }
+        self.cancel(consumer);
+    }
+
+    /// Ends a consumer that the broker has not heard of, and returns whether that is an event.
+    fn withdraw(&mut self, consumer: ConsumerId) -> Option<bool> {
+        let ConsumerId { channel, token, .. } = consumer;
+        let (is_owed_reply, is_news) =
+            self.channels.get_mut(channel)?.consumers.withdraw(consumer)?;
+        self.pending.extend(is_owed_reply.then_some(ClientEvent::Unanswered { channel, token }));
+        self.pending.extend(is_news.then_some(ClientEvent::ConsumerEnded { consumer }));
+        Some(is_news)
     }
 
     /// Returns an unsettled delivery of `consumer` to its queue with `basic.nack`. The consumer may
     /// have ended.
     ///
     /// Nothing is sent where that is needless or would fail: for a `no_ack` consumer, a channel that
-    /// has closed, a stream queue, or a delivery that `basic.recover` or an ack or nack with
-    /// `multiple` has covered.
+    /// has closed, a stream queue before RabbitMQ 3.13, or a delivery that `basic.recover` or an ack or
+    /// nack with `multiple` has covered. On a transactional channel the nack takes effect at the next
+    /// commit, and is repeated after a rollback.
     ///
     /// A quorum queue discards or dead-letters a message after 20 counted requeues by default. From
     /// RabbitMQ 4.3 a nack does not count, while a `basic.reject` does. Older brokers count both, and
@@ -91,7 +107,8 @@ impl ClientConnection {
     pub fn requeue(&mut self, consumer: ConsumerId, delivery: &Delivery<'_>) {
         let channel = self.channels.get(consumer.channel);
         if !consumer.no_ack && channel.is_some_and(|channel| channel.opened < consumer.token) {
-            self.nack_unread(consumer.channel, delivery.delivery_tag(), delivery.properties());
+            let (delivery_tag, properties) = (delivery.delivery_tag(), delivery.properties());
+            self.nack_unread(consumer.channel, delivery_tag, properties, consumer.reads_stream);
         }
     }
 
@@ -100,14 +117,18 @@ impl ClientConnection {
         number: u16,
         delivery_tag: u64,
         properties: Properties<'_>,
+        reads_stream: bool,
     ) {
-        let accepts_stream_nacks = self.accepts_stream_nacks;
+        // A message that was copied from a stream to another queue still has an offset, so the
+        // header alone decides only where a wrong nack is known to close the connection.
+        let has_offset = || matches!(OffsetSpec::of_delivery(properties), Ok(Some(_)));
+        let may_fail = match self.stream_nacks {
+            StreamNacks::Accepted => false,
+            StreamNacks::Refused => has_offset(),
+            StreamNacks::Unknown => reads_stream && has_offset(),
+        };
         let Some((channel, mut outlet)) = self.channel_and_outlet(number) else { return };
-        // A message that was copied from a stream to another queue still has an offset. Where a nack
-        // is known to be harmless, the header alone therefore does not hold it back.
-        let is_from_stream = matches!(OffsetSpec::of_delivery(properties), Ok(Some(_)))
-            && (channel.consumers.history.has_stream || !accepts_stream_nacks);
-        if !is_from_stream && !channel.consumers.covered.contains(delivery_tag) {
+        if !may_fail && channel.consumers.covered.handle_requeue(delivery_tag) {
             outlet.send(basic::Nack { delivery_tag, multiple: false, requeue: true });
         }
     }
@@ -138,10 +159,14 @@ impl ClientConnection {
             let why = "has a consumer tag that is in use on its channel";
             return Err(SendError::Misuse { what: "basic.consume", why });
         }
+        if !self.queues_reused_tags && consumers.newest(request.consumer_tag).is_some() {
+            let why = "has the tag of a consumer whose cancel has not been answered yet";
+            return Err(SendError::Misuse { what: "basic.consume", why });
+        }
         let mut frame = Vec::new();
         Frame::method(number, request).encode_within(&mut frame, frame_max)?;
         if let Some((channel, mut outlet)) = self.channel_and_outlet(number) {
-            let id = ConsumerId { token, channel: number, no_ack: request.no_ack };
+            let id = ConsumerId::new(token, number, &request);
             channel.consumers.add(id, &request, frame, &mut outlet);
         }
         Ok((!request.nowait).then_some(token))
@@ -154,13 +179,19 @@ impl ClientConnection {
         nowait: bool,
     ) -> Result<Option<Token>, SendError> {
         let token = self.channels.next_token();
+        if self.withdraw(id).is_some() {
+            let unanswered = ClientEvent::Unanswered { channel: id.channel, token };
+            self.pending.extend((!nowait).then_some(unanswered));
+            return Ok((!nowait).then_some(token));
+        }
         let Some((channel, mut outlet)) = self.channel_and_outlet(id.channel) else {
             return Ok(None);
         };
         if nowait {
-            if channel.consumers.cancel_now(id, &mut outlet) {
-                self.pending.push_back(ClientEvent::ConsumerEnded { consumer: id });
-            }
+            // It goes out without `nowait`, since only the answer shows when the tag is free.
+            let is_news = channel.consumers.silence(id);
+            channel.consumers.cancel(id, &mut outlet);
+            self.pending.extend(is_news.then_some(ClientEvent::ConsumerEnded { consumer: id }));
             return Ok(None);
         }
         if !channel.consumers.await_cancel(id, token) {
@@ -186,7 +217,12 @@ impl ClientConnection {
             Method::BasicRecoverAsync(_) => true,
             Method::BasicRecover(_) => false,
             Method::TxCommit(_) => return consumers.covered.handle_commit(),
-            Method::TxRollback(_) => return consumers.covered.handle_rollback(),
+            Method::TxSelect(_) => return consumers.covered.handle_select(),
+            Method::TxRollback(_) => {
+                let nack =
+                    |delivery_tag| basic::Nack { delivery_tag, multiple: false, requeue: true };
+                return consumers.covered.handle_rollback().for_each(|tag| outlet.send(nack(tag)));
+            }
             _ => return,
         };
         if needs_fence {
@@ -197,6 +233,9 @@ impl ClientConnection {
             outlet.send(basic::Cancel { consumer_tag: FENCE_TAG.into(), nowait: false });
         }
         consumers.covered.extend_to_fence();
+        if let Method::BasicRecover(_) | Method::BasicRecoverAsync(_) = method {
+            consumers.covered.handle_recover();
+        }
         consumers.needs_screening = true;
     }
 

@@ -19,9 +19,16 @@ pub struct ConsumerId {
     pub(super) token: Token,
     pub(super) channel: u16,
     pub(super) no_ack: bool,
+    /// Whether it was started with a stream offset.
+    pub(super) reads_stream: bool,
 }
 
 impl ConsumerId {
+    pub(super) fn new(token: Token, channel: u16, request: &basic::Consume<'_>) -> Self {
+        let reads_stream = matches!(request.arguments.get(OffsetSpec::KEY), Ok(Some(_)));
+        Self { token, channel, no_ack: request.no_ack, reads_stream }
+    }
+
     /// The channel that it consumes on.
     #[inline]
     pub fn channel(&self) -> u16 {
@@ -53,7 +60,7 @@ pub(super) struct Consumers {
 pub(super) struct History {
     pub(super) has_acking: bool,
     has_no_ack: bool,
-    pub(super) has_stream: bool,
+    has_stream: bool,
     has_ended_acking: bool,
     has_ended_no_ack: bool,
 }
@@ -154,6 +161,10 @@ impl Consumers {
         self.holder(tag).map_or(self.history.has_no_ack, |(id, _)| id.no_ack)
     }
 
+    pub(super) fn may_read_stream(&self, tag: &BStr) -> bool {
+        self.holder(tag).map_or(self.history.has_stream, |(id, _)| id.reads_stream)
+    }
+
     /// Adds a consumer whose tag [is available](Self::is_available), and sends its `frame` when the
     /// tag is free.
     pub(super) fn add(
@@ -165,7 +176,7 @@ impl Consumers {
     ) {
         self.history.has_acking |= !request.no_ack;
         self.history.has_no_ack |= request.no_ack;
-        self.history.has_stream |= matches!(request.arguments.get(OffsetSpec::KEY), Ok(Some(_)));
+        self.history.has_stream |= id.reads_stream;
         let consumer = Consumer {
             tag: request.consumer_tag.into(),
             state: State::Waiting { frame: HeldFrame(frame), nowait: request.nowait },
@@ -202,18 +213,17 @@ impl Consumers {
         self.by_id.get_mut(&id).is_some_and(|consumer| !mem::replace(&mut consumer.is_silent, true))
     }
 
-    /// Cancels the consumer with `nowait`, which ends it at once. One that has yet to start is
-    /// cancelled in the usual way when it has. Returns whether the caller is to be told of its end.
-    pub(super) fn cancel_now(&mut self, id: ConsumerId, outlet: &mut Outlet<'_>) -> bool {
-        let is_news = self.silence(id);
-        match self.by_id.get(&id) {
-            Some(Consumer { state: State::Active, tag, .. }) => {
-                outlet.send(basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
-                self.remove(id, outlet);
-            }
-            _ => _ = self.cancel(id, outlet),
-        }
-        is_news
+    /// Forgets a consumer whose `basic.consume` is still held back. Returns whether that request is
+    /// owed a reply, and whether the caller is to be told of the consumer's end.
+    pub(super) fn withdraw(&mut self, id: ConsumerId) -> Option<(bool, bool)> {
+        let Consumer { state: State::Waiting { nowait, .. }, is_silent, .. } =
+            *self.by_id.get(&id)?
+        else {
+            return None;
+        };
+        let tag = self.by_id.remove(&id)?.tag;
+        self.by_tag.get_mut(&tag)?.retain(|&other| other != id);
+        Some((!nowait, !is_silent))
     }
 
     /// Takes a `basic.consume-ok`, and returns the token of the request that it answers.
@@ -258,13 +268,15 @@ impl Consumers {
             outlet.send(basic::CancelOk { consumer_tag: cancel.consumer_tag });
         }
         let (id, consumer) = self.holder(cancel.consumer_tag)?;
-        if !cancel.nowait && matches!(consumer.state, State::Active) {
-            let is_news = self.silence(id);
+        let is_gone = !cancel.nowait && matches!(consumer.state, State::Active);
+        let is_news = self.silence(id);
+        if is_gone {
             self.remove(id, outlet);
-            return Some((id, is_news));
+        } else {
+            // RabbitMQ 4.3 keeps a consumer that it has cancelled until the client cancels it too.
+            self.cancel(id, outlet);
         }
-        // RabbitMQ 4.3 keeps a consumer that it has cancelled until the client cancels it too.
-        Some((id, self.cancel_now(id, outlet)))
+        Some((id, is_news))
     }
 
     /// Forgets every consumer, and returns the tokens that were still to be answered.
@@ -286,7 +298,6 @@ impl Consumers {
         }
         if *nowait {
             consumer.state = State::Active;
-            consumer.send_due_cancel(outlet);
         } else {
             consumer.state = State::Starting;
             self.starting.insert(id);

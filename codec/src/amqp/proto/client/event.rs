@@ -58,7 +58,8 @@ pub enum ClientEvent<'a> {
         message: Message<'a, basic::GetOk<'static>>,
     },
     /// A request will get no answer, because its channel or the connection has ended. It may have
-    /// taken effect. The reason follows: `ChannelClosed`, `Closed` or an error.
+    /// taken effect. The reason follows: `ChannelClosed`, `Closed` or an error. It also ends a
+    /// [queued](super::ClientOptions::queue_reused_tags) `basic.consume` that was cancelled unsent.
     #[non_exhaustive]
     Unanswered {
         /// The request's channel.

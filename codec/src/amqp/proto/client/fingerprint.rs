@@ -49,6 +49,10 @@ impl Fingerprint {
         Self { route, body: None, properties }
     }
 
+    pub(super) fn has_properties_of(self, other: Self) -> bool {
+        self.properties == other.properties
+    }
+
     /// The keys of the publishes that differ from this only in what is unknown or can have changed.
     pub(super) fn alike(self) -> RangeInclusive<(Self, u64)> {
         let highest = Self { body: self.body.or(Some(u32::MAX)), properties: u64::MAX, ..self };
@@ -71,10 +75,10 @@ fn digest_body(body: Body<'_>) -> u32 {
     }
 }
 
-/// RabbitMQ sorts the keys and changes the tags of some integers (spec/amqp.md, "Values"), so
-/// neither counts.
+/// RabbitMQ sorts the keys, changes the tags of some integers and removes `BCC`
+/// (spec/amqp.md, "Values" and "Confirms"), so none of that counts.
 fn digest_headers(headers: Table<'_>) -> u64 {
-    let entries = headers.iter().flatten().map(|(key, value)| {
+    let entries = headers.iter().flatten().filter(|(key, _)| *key != "BCC").map(|(key, value)| {
         let seed = match value {
             Value::Table(table) => digest(1, table.as_bytes()),
             Value::Array(array) => digest(2, array.as_bytes()),

@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::channels::{Channel, ChannelState};
 use super::confirms::Answer;
 use super::fingerprint::Fingerprint;
-use super::requeue::{FENCE_TAG, accepts_stream_nacks};
+use super::requeue::{FENCE_TAG, StreamNacks};
 use super::{ClientConnection, ClientEvent, Token};
 use crate::amqp::codec::ack;
 use crate::amqp::codec::error::unexpected;
@@ -155,7 +155,7 @@ impl ClientConnection {
             return Ok(None);
         };
         self.life.open(negotiated.heartbeat.into(), now);
-        self.accepts_stream_nacks = accepts_stream_nacks(&negotiated);
+        self.stream_nacks = StreamNacks::of(&negotiated);
         (self.handshake, self.negotiated, self.reader.limits) = (None, negotiated, self.limits);
         Ok(Some(ClientEvent::Opened))
     }
@@ -179,13 +179,14 @@ impl ClientConnection {
         })
     }
 
-    fn handle_oversized(&mut self, message: Oversized) -> Outcome<'static> {
+    fn handle_oversized(&mut self, mut message: Oversized) -> Outcome<'static> {
         let (number, properties) = (message.channel(), message.properties());
-        let (mut consumer, mut token) = (None, None);
+        let (mut consumer, mut token, mut no_ack) = (None, None, false);
         let is_event = match message.method() {
             Method::BasicDeliver(deliver) => {
                 let channel = self.channels.get(number);
                 consumer = channel.and_then(|c| c.consumers.receiver(deliver.consumer_tag));
+                no_ack = channel.is_some_and(|c| c.consumers.may_be_no_ack(deliver.consumer_tag));
                 self.screen_delivery(number, deliver, properties)
             }
             Method::BasicReturn(basic::Return { exchange, routing_key, .. }) => {
@@ -194,10 +195,12 @@ impl ClientConnection {
                 self.match_return(&message.head, print)
             }
             method => {
+                no_ack = self.channels.get(number).is_some_and(|c| c.requests.is_next_get_no_ack());
                 token = self.take_get(number, &method)?;
                 token.is_some()
             }
         };
+        message.no_ack = no_ack;
         Ok(is_event.then_some(ClientEvent::Oversized { message, consumer, token }))
     }
 
@@ -218,7 +221,8 @@ impl ClientConnection {
         channel.consumers.covered.handle_delivery(deliver.delivery_tag);
         let is_unwanted = channel.consumers.is_unwanted(deliver.consumer_tag);
         if is_unwanted {
-            self.nack_unread(number, deliver.delivery_tag, properties);
+            let reads_stream = channel.consumers.may_read_stream(deliver.consumer_tag);
+            self.nack_unread(number, deliver.delivery_tag, properties, reads_stream);
         }
         !is_unwanted
     }

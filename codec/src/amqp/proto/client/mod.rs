@@ -22,6 +22,7 @@ pub use self::consumers::ConsumerId;
 pub use self::event::ClientEvent;
 use self::handshake::Handshake;
 pub use self::requests::Token;
+use self::requeue::StreamNacks;
 use crate::amqp::codec::body::Scratch;
 use crate::amqp::proto::close::HEARTBEAT;
 use crate::amqp::{ConnectionError, HandshakeError, HandshakeOptions, Negotiated, Reader};
@@ -42,6 +43,10 @@ pub struct ClientOptions {
     /// The timeout for the reply to a channel's close, counted from the last progress of the
     /// output. Default: 30 seconds. [`Duration::MAX`] means no limit.
     pub channel_close_timeout: Duration,
+    /// Whether a `basic.consume` waits inside the connection if its tag belongs to a consumer whose
+    /// cancel has not been answered. Later methods and publishes then overtake it, so set this only
+    /// if the caller waits for each `consume-ok`. Default: false, which refuses the request.
+    pub queue_reused_tags: bool,
 }
 
 impl Default for ClientOptions {
@@ -57,6 +62,7 @@ impl From<HandshakeOptions> for ClientOptions {
             limits: Limits::default(),
             timeout: CLOSE_TIMEOUT,
             channel_close_timeout: CLOSE_TIMEOUT,
+            queue_reused_tags: false,
         }
     }
 }
@@ -77,7 +83,8 @@ pub struct ClientConnection {
     handshake: Option<Box<Handshake>>,
     limits: Limits,
     negotiated: Negotiated,
-    accepts_stream_nacks: bool,
+    stream_nacks: StreamNacks,
+    queues_reused_tags: bool,
     /// The number in the last consumer tag that was made up here.
     last_tag: u64,
     blocked: Option<String>,
@@ -88,7 +95,8 @@ impl ClientConnection {
     /// Starts the login at `now`. Every time is a [`Duration`] since a fixed moment of the caller's
     /// choice.
     pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
-        let ClientOptions { handshake, limits, timeout, channel_close_timeout } = options;
+        let ClientOptions { handshake, limits, timeout, channel_close_timeout, queue_reused_tags } =
+            options;
         let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
         let handshake = Handshake::start(handshake, &limits, life.out.tail())?;
         let amqp_frame_size = limits.amqp_frame_size.min(GREETING_FRAME_SIZE);
@@ -100,7 +108,8 @@ impl ClientConnection {
             handshake: Some(Box::new(handshake)),
             limits,
             negotiated: Negotiated::default(),
-            accepts_stream_nacks: false,
+            stream_nacks: StreamNacks::Unknown,
+            queues_reused_tags: queue_reused_tags,
             last_tag: 0,
             blocked: None,
             scratch: Scratch::default(),

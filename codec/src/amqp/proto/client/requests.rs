@@ -17,12 +17,15 @@ struct Request {
     class_id: u16,
     method_id: u16,
     token: Token,
+    /// Set for a `basic.get`.
+    no_ack: Option<bool>,
 }
 
 impl Requests {
     pub(super) fn push(&mut self, request: &Method<'_>, token: Token) {
         let (class_id, method_id) = (request.class_id(), request.method_id());
-        self.0.push_back(Request { class_id, method_id, token });
+        let no_ack = if let Method::BasicGet(get) = request { Some(get.no_ack) } else { None };
+        self.0.push_back(Request { class_id, method_id, token, no_ack });
     }
 
     /// Takes the request that `reply` answers. Replies have no ids and can overtake each other, so
@@ -34,6 +37,10 @@ impl Requests {
             self.0.shrink_to(4);
         }
         Some(request.token)
+    }
+
+    pub(super) fn is_next_get_no_ack(&self) -> bool {
+        self.0.iter().find_map(|request| request.no_ack).unwrap_or(false)
     }
 
     /// Whether the broker has yet to answer `channel.open`.

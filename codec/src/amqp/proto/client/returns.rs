@@ -37,7 +37,7 @@ impl Returns {
     /// Assigns a return to one publish with the same content. `message` is called if there is any.
     ///
     /// If the broker has changed the properties in a way that the fingerprint does not allow for, or
-    /// the body was skipped, the return is assigned to every publish that it could belong to. A
+    /// the body was skipped, the return is assigned to each different publish that it could belong to. A
     /// returned message must never count as delivered.
     pub(super) fn handle_return(&mut self, print: Fingerprint, message: impl FnOnce() -> Returned) {
         for (number, &print) in self.mandatory.iter_from(self.indexed + 1) {
@@ -47,7 +47,7 @@ impl Returns {
         let same = self.candidates.range((print, 0)..=(print, u64::MAX)).next();
         let keys: Vec<_> = match same {
             Some(&key) => [key].into(),
-            None => self.candidates.range(print.alike()).copied().collect(),
+            None => self.guess(print),
         };
         if !keys.is_empty() {
             let message = message();
@@ -56,6 +56,16 @@ impl Returns {
                 self.claimed.insert(key, message.clone());
             }
         }
+    }
+
+    /// The publishes to fail for a return that matches none exactly: one of each possible content.
+    fn guess(&self, print: Fingerprint) -> Vec<(Fingerprint, u64)> {
+        let mut keys: Vec<_> = self.candidates.range(print.alike()).copied().collect();
+        if keys.iter().any(|(other, _)| other.has_properties_of(print)) {
+            keys.retain(|(other, _)| other.has_properties_of(print));
+        }
+        keys.dedup_by_key(|&mut (other, _)| other);
+        keys
     }
 
     /// Whether a return like this one is waiting for its confirm.
@@ -74,29 +84,39 @@ impl Returns {
     }
 
     /// Settles one publish, and returns its message if it was returned.
-    pub(super) fn settle(&mut self, number: u64) -> Option<Returned> {
+    pub(super) fn settle(&mut self, number: u64, ack: bool) -> Option<Returned> {
         let print = self.mandatory.remove(number)?;
-        self.take_claim(print, number)
+        self.take_claim(print, number, ack)
     }
 
     /// Settles the oldest publishes up to `last`, and stops at one that was returned.
-    pub(super) fn settle_through(&mut self, last: u64) -> Option<(u64, Returned)> {
+    pub(super) fn settle_through(&mut self, last: u64, ack: bool) -> Option<(u64, Returned)> {
         loop {
             let (number, print) = self.mandatory.pop_through(last)?;
-            if let Some(message) = self.take_claim(print, number) {
+            if let Some(message) = self.take_claim(print, number, ack) {
                 return Some((number, message));
             }
         }
     }
 
-    /// Of identical publishes, the first to be confirmed takes the return. Otherwise the prompt ack
-    /// of the unroutable one would count as a success while no copy had been stored yet.
-    fn take_claim(&mut self, print: Fingerprint, number: u64) -> Option<Returned> {
-        if !self.candidates.remove(&(print, number)) {
-            return self.claimed.remove(&(print, number));
+    /// Of identical publishes, the first to be acked takes the return. Otherwise the prompt ack of
+    /// the unroutable one would count as a success while no copy had been stored yet. A nacked one
+    /// has failed already, so it leaves the return to another.
+    fn take_claim(&mut self, print: Fingerprint, number: u64, ack: bool) -> Option<Returned> {
+        let twins = (print, 0)..=(print, u64::MAX);
+        if self.candidates.remove(&(print, number)) {
+            let (&twin, _) = self.claimed.range(twins).next().filter(|_| ack)?;
+            self.candidates.insert(twin);
+            return self.claimed.remove(&twin);
         }
-        let (&twin, _) = self.claimed.range((print, 0)..=(print, u64::MAX)).next()?;
-        self.candidates.insert(twin);
-        self.claimed.remove(&twin)
+        let message = self.claimed.remove(&(print, number))?;
+        match self.candidates.range(twins).next().copied() {
+            Some(twin) if !ack => {
+                self.candidates.remove(&twin);
+                self.claimed.insert(twin, message);
+                None
+            }
+            _ => Some(message),
+        }
     }
 }

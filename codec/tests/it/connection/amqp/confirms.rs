@@ -43,6 +43,16 @@ fn one_return_fails_one_publish() {
 }
 
 #[test]
+fn a_nack_leaves_the_return_to_an_identical_publish() {
+    for (nacked, acked) in [(1, 2), (2, 1)] {
+        let nack = method(1, basic::Nack { delivery_tag: nacked, ..Default::default() });
+        let wire = [message(1, basic::Return::default(), b"x").concat(), nack, ack(acked, false)];
+        let expected = [format!("1 nack {nacked}"), format!("1 unroutable {acked}")];
+        assert_eq!(published(&["x", "x"]).feed(&wire.concat())[1..], expected);
+    }
+}
+
+#[test]
 fn a_header_that_rabbitmq_cannot_read_fails_alone_and_takes_no_number() {
     let mut client = published(&[]);
     let headers = TableBuf::new().with("ratio", f64::NAN).unwrap();
@@ -62,7 +72,13 @@ fn a_header_that_rabbitmq_cannot_read_fails_alone_and_takes_no_number() {
 #[test]
 #[ignore = "needs a broker"]
 fn rabbitmq_returns_are_told_apart_by_their_headers() {
-    let (mut live, name) = (super::rabbitmq(client(|_| ())), unique_name("returns"));
+    // With the lower limit, the returned body is skipped.
+    [1000, 1].into_iter().for_each(return_one_of_four);
+}
+
+fn return_one_of_four(body_size: usize) {
+    let client = client(|o| o.limits.body_size = body_size);
+    let (mut live, name) = (super::rabbitmq(client), unique_name("returns"));
     let wanted = TableBuf::new().with("to", name.as_str()).unwrap();
     let (queue, exchange) = (name.as_str().into(), "amq.headers".into());
     live.end.call(1, queue::Declare { exclusive: true, ..declare(&name) }).unwrap();
@@ -70,9 +86,10 @@ fn rabbitmq_returns_are_told_apart_by_their_headers() {
     live.end.call(1, bind).unwrap();
     live.end.call(1, confirm::Select::default()).unwrap();
     for to in [&name, &name, "nobody", &name] {
-        // The broker sorts the keys and changes the tag of the integer.
+        // The broker sorts the keys, changes the tag of the integer and removes `BCC`.
         let mut headers = TableBuf::new().with("z", Value::SpecI64(1)).unwrap();
         headers.push("to", to).unwrap();
+        headers.push("BCC", &harewire_codec::amqp::ArrayBuf::new().with("b").unwrap()).unwrap();
         let fields = PropertyFields { headers: Some(headers.view()), ..Default::default() };
         let method = basic::Publish { exchange, mandatory: true, ..Default::default() };
         live.end.publish(1, method, fields, "ping").unwrap();

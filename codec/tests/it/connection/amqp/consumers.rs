@@ -1,6 +1,6 @@
 //! A consumer's life, and which deliveries go back to their queue.
 
-use harewire_codec::amqp::{ClientConnection, basic, confirm, queue};
+use harewire_codec::amqp::{ClientConnection, PropertyFields, basic, confirm, queue};
 use harewire_codec::amqp::{ClientEvent, ConsumerId, Delivery, OffsetSpec, Properties, TableBuf};
 use harewire_testbed::unique_name;
 use proptest::collection::vec;
@@ -29,8 +29,9 @@ fn delivery(tag: &str, delivery_tag: u64) -> Vec<u8> {
 }
 
 /// A client whose consumer `a` is active.
-fn consuming() -> (Client, ConsumerId) {
-    let (mut client, _) = opened();
+fn consuming(queue_reused_tags: bool) -> (Client, ConsumerId) {
+    let client = client(|o| o.queue_reused_tags = queue_reused_tags);
+    let (mut client, _) = super::join_with_channels(client, super::server(|_| ()));
     let (id, _) = client.consume(1, consume("q", "a")).unwrap();
     client.feed(&consume_ok("a"));
     client.written();
@@ -72,7 +73,13 @@ fn a_reply_that_names_a_consumer_goes_to_the_request_that_named_it() {
 
 #[test]
 fn a_tag_is_reused_only_after_its_cancel_is_answered() {
-    let (mut client, id) = consuming();
+    let (mut client, id) = consuming(false);
+    client.cancel(id);
+    assert!(client.consume(1, consume("q", "a")).is_err());
+    client.feed(&cancel_ok("a"));
+    client.consume(1, consume("q", "a")).unwrap();
+
+    let (mut client, id) = consuming(true);
     assert!(client.consume(1, consume("q", "a")).is_err());
     client.cancel(id);
     client.consume(1, consume("q", "a")).unwrap();
@@ -82,13 +89,57 @@ fn a_tag_is_reused_only_after_its_cancel_is_answered() {
 }
 
 #[test]
+fn a_queued_consumer_that_is_cancelled_never_starts() {
+    let (mut client, id) = consuming(true);
+    client.abandon(id);
+    let (next, _) = client.consume(1, consume("q", "a")).unwrap();
+    assert!(client.cancel(next));
+    assert_eq!(client.feed(&cancel_ok("a")), ["1 unanswered", "1 consumer ended"]);
+    assert_eq!(client.sent(), ["1 basic.cancel"]);
+}
+
+#[test]
+fn a_message_that_was_copied_from_a_stream_is_requeued_beside_a_stream_consumer() {
+    let (mut client, id) = consuming(false);
+    let offset = TableBuf::new().with(OffsetSpec::KEY, 7_i64).unwrap();
+    client.consume(1, basic::Consume { arguments: offset.view(), ..consume("s", "s") }).unwrap();
+    client.abandon(id);
+    client.written();
+    let (_, mut server) = opened();
+    let method = basic::Deliver { consumer_tag: "a".into(), delivery_tag: 1, ..Default::default() };
+    let fields = PropertyFields { headers: Some(offset.view()), ..Default::default() };
+    server.send_message(1, method, fields, "x").unwrap();
+    assert_eq!(client.hear(&mut server), NOTHING);
+    assert_eq!(client.sent(), ["1 basic.nack"]);
+}
+
+#[test]
+fn an_oversized_message_that_needs_no_ack_has_no_reject() {
+    let client = client(|o| o.limits.body_size = 0);
+    let (mut client, _) = super::join_with_channels(client, super::server(|_| ()));
+    client.consume(1, basic::Consume { no_ack: true, ..consume("q", "a") }).unwrap();
+    for no_ack in [true, false] {
+        client.call(1, basic::Get { no_ack, ..Default::default() }).unwrap();
+    }
+    let fetched = message(1, basic::GetOk::default(), b"x").concat();
+    let mut rejects = Vec::new();
+    let note = |_: &mut _, event: ClientEvent<'_>| match event {
+        ClientEvent::Oversized { message, .. } => rejects.push(message.reject(false).is_some()),
+        other => panic!("{other:?}"),
+    };
+    client.handle(&[delivery("a", 1), fetched.repeat(2)].concat(), note).unwrap();
+    assert_eq!(rejects, [false, false, true]);
+}
+
+#[test]
 fn the_brokers_cancel_is_answered_with_ours_and_what_trails_it_is_requeued() {
-    let (mut client, _) = consuming();
+    let (mut client, _) = consuming(false);
     let cancel = method(1, basic::Cancel { consumer_tag: "a".into(), nowait: true });
     assert_eq!(client.feed(&cancel), ["1 cancelled a"]);
-    assert_eq!(client.written(), cancel);
-    assert_eq!(client.feed(&delivery("a", 1)), NOTHING);
-    assert_eq!(client.sent(), ["1 basic.nack"]);
+    assert_eq!(client.sent(), ["1 basic.cancel"]);
+    let rest = [delivery("a", 1), cancel_ok("a"), delivery("a", 2)].concat();
+    assert_eq!(client.feed(&rest), NOTHING);
+    assert_eq!(client.sent(), ["1 basic.nack"; 2]);
 }
 
 #[test]
@@ -113,7 +164,8 @@ fn an_oversized_delivery_names_its_consumer_and_the_next_one_arrives() {
 
 /// A connection to RabbitMQ with a queue of `kind` that holds `count` messages.
 fn filled(kind: &str, count: u64) -> (Live<ClientConnection>, String) {
-    let (mut live, name) = (super::rabbitmq(client(|_| ())), unique_name("consumers"));
+    let (mut live, name) =
+        (super::rabbitmq(client(|o| o.queue_reused_tags = true)), unique_name("consumers"));
     let arguments = TableBuf::new().with("x-queue-type", kind).unwrap();
     let request = queue::Declare { durable: true, arguments: arguments.view(), ..declare(&name) };
     live.end.call(1, request).unwrap();

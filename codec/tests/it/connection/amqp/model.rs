@@ -8,20 +8,26 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use harewire_codec::amqp::{
-    ClientConnection, ClientEvent, ConsumerId, Content, ContentMethod, Delivery, Frame, Item,
-    Method, OffsetSpec, Properties, PropertiesBuf, PropertyFields, Reader, TableBuf, Token, basic,
-    channel, confirm, connection,
+    ClientConnection, ClientEvent, ClientOptions, ConsumerId, Content, ContentMethod, Delivery,
+    Frame, Item, Method, OffsetSpec, Properties, PropertiesBuf, PropertyFields, Reader, TableBuf,
+    Token, basic, channel, confirm, connection, tx,
 };
 
 /// Runs `steps`, lets both sides finish, and checks that nothing was lost or reported twice.
 pub(crate) fn check(steps: &[u8]) {
     let (mut broker, mut app) = (Broker::default(), App::new());
+    if steps.len() % 2 == 1 {
+        app.request(tx::Select {});
+        app.is_transactional = true;
+    }
     for &[step, choice] in steps.as_chunks().0.iter().take(300) {
         let choice = usize::from(choice);
         match step % 20 {
             0 | 1 => app.consume(choice),
             2 => app.stop(choice),
             3 => app.settle(choice),
+            4 | 5 if app.is_transactional && choice % 2 == 0 => app.request(tx::Commit {}),
+            4 | 5 if app.is_transactional => app.request(tx::Rollback {}),
             4 | 5 => app.publish(choice),
             6..=8 => app.read(&mut broker.output, choice % 4 + 1),
             9..=11 => broker.read(&mut app.connection, choice % 4 + 1),
@@ -48,10 +54,11 @@ pub(crate) fn check(steps: &[u8]) {
         }
     }
 
+    // What a transaction still holds counts as settled, since the next commit would do that.
     assert_eq!((broker.consumers.len(), app.tokens.len()), (0, 0));
     assert!(app.consumers.iter().all(|consumer| consumer.has_ended));
     for (tag, kind) in &broker.unacked {
-        let may_stay = app.orphans.contains(tag) || broker.undecidable.contains(tag);
+        let may_stay = broker.undecidable.contains(tag);
         assert!(*kind == Kind::Stream || may_stay, "delivery {tag} is stuck");
     }
     assert_eq!(app.no_ack_deliveries, broker.no_ack_deliveries);
@@ -76,10 +83,12 @@ struct Broker {
     consumers: BTreeMap<Vec<u8>, Consumer>,
     last_tag: u64,
     unacked: BTreeMap<u64, Kind>,
+    /// What has been settled since the last commit, for a rollback to undo.
+    uncommitted: BTreeMap<u64, Kind>,
     /// Whether it has read an ack or nack of all deliveries, and not yet the fence behind that.
     is_before_fence: bool,
-    /// What it delivered meanwhile. No client can tell whether these are covered, so they wait for
-    /// the channel's end.
+    /// What it delivered meanwhile, and what a transaction held during a `basic.recover`. The client
+    /// cannot tell whether these are covered, so they wait for the channel's end.
     undecidable: BTreeSet<u64>,
     no_ack_deliveries: usize,
     published: u64,
@@ -154,25 +163,41 @@ impl Broker {
                 };
                 assert!(!consumer.owes_consume_ok, "a cancel does not wait for consume-ok");
                 assert!(!consumer.owes_cancel_ok, "a cancel is repeated");
+                assert!(!nowait, "a cancel does not ask for the answer that frees its tag");
                 consumer.owes_cancel_ok = true;
-                if nowait {
-                    self.consumers.remove(&**consumer_tag);
-                }
             }
             Method::BasicAck(basic::Ack { delivery_tag, multiple })
             | Method::BasicNack(basic::Nack { delivery_tag, multiple, .. }) => {
-                if (delivery_tag, multiple) == (0, true) {
+                let covered = match (delivery_tag, multiple) {
+                    (0, true) => 0..=u64::MAX,
+                    (_, true) => 0..=delivery_tag,
+                    (_, false) => delivery_tag..=delivery_tag,
+                };
+                if delivery_tag == 0 {
                     self.is_before_fence = true;
-                    return self.unacked.clear();
+                } else {
+                    let kind = self.unacked.get(&delivery_tag).expect("406 for an unknown tag");
+                    let is_requeue = matches!(method, Method::BasicNack(_)) && !multiple;
+                    assert!(!is_requeue || *kind != Kind::Stream, "540 for a stream queue");
                 }
-                let kind = self.unacked.remove(&delivery_tag).expect("406 for an unknown tag");
-                let is_requeue = matches!(method, Method::BasicNack(_)) && !multiple;
-                assert!(!is_requeue || kind != Kind::Stream, "540 for a nack on a stream queue");
-                self.unacked.retain(|&tag, _| !multiple || tag > delivery_tag);
+                let settled = std::mem::take(&mut self.unacked).into_iter();
+                let (mut settled, rest) = settled.partition(|(tag, _)| covered.contains(tag));
+                self.unacked = rest;
+                self.uncommitted.append(&mut settled);
             }
             Method::BasicRecover(_) => {
                 self.unacked.clear();
+                self.undecidable.extend(self.uncommitted.keys());
                 self.send(basic::RecoverOk {});
+            }
+            Method::TxSelect(_) => self.send(tx::SelectOk {}),
+            Method::TxCommit(_) => {
+                self.uncommitted.clear();
+                self.send(tx::CommitOk {});
+            }
+            Method::TxRollback(_) => {
+                self.unacked.append(&mut self.uncommitted);
+                self.send(tx::RollbackOk {});
             }
             other => panic!("the client sent {}", other.name()),
         }
@@ -182,7 +207,7 @@ impl Broker {
     fn deliver(&mut self, choice: usize) {
         let Some((tag, consumer)) = pick(self.consumers.iter(), choice) else { return };
         let (tag, [kind, index]) = (tag.clone(), consumer.queue);
-        let body = [kind, index, consumer.is_cancelled.into()];
+        let body = [kind, index];
         self.last_tag += 1;
         self.undecidable.extend(self.is_before_fence.then_some(self.last_tag));
         let mut headers = TableBuf::new();
@@ -239,14 +264,13 @@ impl Broker {
 
 struct App {
     connection: ClientConnection,
+    is_transactional: bool,
     consumers: Vec<Started>,
     /// The requests that have no reply yet.
     tokens: BTreeSet<Token>,
     unread: Vec<(ConsumerId, Delivery<'static>)>,
     /// The highest tag that it may have settled with `multiple` or `basic.recover`.
     covered: u64,
-    /// The deliveries that came with no consumer.
-    orphans: BTreeSet<u64>,
     no_ack_deliveries: usize,
     unconfirmed: BTreeMap<u64, u8>,
     returned: [usize; 3],
@@ -259,7 +283,9 @@ struct Started {
 
 impl App {
     fn new() -> Self {
-        let mut connection = ClientConnection::new(Default::default(), Duration::ZERO).unwrap();
+        let mut options = ClientOptions::default();
+        options.queue_reused_tags = true;
+        let mut connection = ClientConnection::new(options, Duration::ZERO).unwrap();
         let login = [
             encode(0, connection::Start { mechanisms: "PLAIN".into(), ..Default::default() }),
             encode(0, connection::Tune::default()),
@@ -273,15 +299,19 @@ impl App {
         connection.output().write_to(&mut std::io::sink()).unwrap();
         Self {
             connection,
+            is_transactional: false,
             consumers: Vec::new(),
             tokens: BTreeSet::new(),
             unread: Vec::new(),
             covered: 0,
-            orphans: BTreeSet::new(),
             no_ack_deliveries: 0,
             unconfirmed: BTreeMap::new(),
             returned: [0; 3],
         }
+    }
+
+    fn request<'a>(&mut self, method: impl Into<Method<'a>>) {
+        self.tokens.extend(self.connection.send(1, method).unwrap());
     }
 
     fn consume(&mut self, choice: usize) {
@@ -315,15 +345,23 @@ impl App {
     fn cancel(&mut self, index: usize) {
         let consumer = &self.consumers[index];
         assert_eq!(self.connection.cancel(consumer.id), !consumer.has_ended);
+        self.read(&mut VecDeque::new(), 0);
     }
 
     fn stop(&mut self, choice: usize) {
-        let Some(index) = pick(0..self.consumers.len(), choice / 2) else { return };
-        if choice.is_multiple_of(2) {
-            return self.cancel(index);
+        let Some(index) = pick(0..self.consumers.len(), choice / 3) else { return };
+        let id = self.consumers[index].id;
+        match (choice % 3, self.connection.consumer_tag(id).map(|tag| tag.to_owned())) {
+            (0, _) => return self.cancel(index),
+            (1, Some(tag)) => {
+                self.request(basic::Cancel { consumer_tag: tag.as_ref(), nowait: true })
+            }
+            _ => {
+                self.connection.abandon(id);
+                self.consumers[index].has_ended = true;
+            }
         }
-        self.connection.abandon(self.consumers[index].id);
-        self.consumers[index].has_ended = true;
+        self.read(&mut VecDeque::new(), 0);
     }
 
     fn requeue(&mut self, index: usize) {
@@ -340,11 +378,13 @@ impl App {
             _ if delivery_tag <= self.covered => return self.requeue(index),
             2 | 3 => (basic::Ack { delivery_tag, multiple: true }.into(), delivery_tag),
             4 => (basic::Nack { delivery_tag, multiple: true, requeue: true }.into(), delivery_tag),
-            5..10 => (self.unread.remove(index).1.ack().into(), self.covered),
+            5..10 if !self.is_transactional => {
+                (self.unread.remove(index).1.ack().into(), self.covered)
+            }
             _ => return self.requeue(index),
         };
         self.covered = covered;
-        self.tokens.extend(self.connection.send(1, method).unwrap());
+        self.request(method);
     }
 
     fn publish(&mut self, choice: usize) {
@@ -360,7 +400,9 @@ impl App {
         while let Some(event) = self.connection.handle_input(&mut input, Duration::ZERO).unwrap() {
             match event {
                 ClientEvent::Delivery(delivery) => self.receive(&delivery),
-                ClientEvent::Reply { token, .. } => assert!(self.tokens.remove(&token)),
+                ClientEvent::Reply { token, .. } | ClientEvent::Unanswered { token, .. } => {
+                    assert!(self.tokens.remove(&token));
+                }
                 ClientEvent::Cancelled { consumer: Some(consumer), .. }
                 | ClientEvent::ConsumerEnded { consumer, .. } => {
                     let consumer = self.consumers.iter_mut().find(|c| c.id == consumer).unwrap();
@@ -382,21 +424,17 @@ impl App {
     }
 
     fn receive(&mut self, delivery: &Delivery<'_>) {
-        let [kind, index, trails_a_cancel] = *delivery.body() else { panic!("{delivery:?}") };
+        let [kind, index] = *delivery.body() else { panic!("{delivery:?}") };
         let intended = &self.consumers[usize::from(index)];
         self.no_ack_deliveries += usize::from(KINDS[usize::from(kind)] == Kind::NoAck);
         match self.connection.consumer_of(delivery) {
             Some(id) => {
-                // What the broker sends after its own cancel can reach the tag's next consumer.
-                assert!(id == intended.id && !intended.has_ended || trails_a_cancel == 1);
+                assert!(id == intended.id && !intended.has_ended);
                 if !id.no_ack() {
                     self.unread.push((id, delivery.detach()));
                 }
             }
-            None => {
-                assert!(intended.has_ended && self.consumers.iter().any(|c| c.id.no_ack()));
-                self.orphans.insert(delivery.delivery_tag());
-            }
+            None => assert!(intended.has_ended && intended.id.no_ack()),
         }
     }
 }
