@@ -66,7 +66,7 @@ async fn work(channel: Channel, jobs: String) -> Result<(), Error> {
     let consume = basic::Consume { queue: jobs.as_str().into(), ..Default::default() };
     let mut jobs = channel.consume(consume).await?;
     while let Some(job) = jobs.next().await.transpose()? {
-        if let (Ok(Some(reply_to)), &[n]) = (job.properties().reply_to(), &job.body()[..]) {
+        if let (Ok(Some(reply_to)), &[n]) = (job.properties().reply_to(), &**job.body()) {
             let square = u16::from(n).pow(2).to_be_bytes();
             channel
                 .publish_confirmed(to(reply_to), PropertyFields::default(), &square)

@@ -1,8 +1,9 @@
 //! Why something failed, and how much ended with it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{error::Error as StdError, fmt, io, panic::AssertUnwindSafe, sync::Arc};
 
-use harewire_codec::amqp::ReplyCode;
+use harewire_codec::amqp::{Oversized, ReplyCode};
 use harewire_codec::stream::ResponseCode;
 use harewire_codec::{DecodeError, EncodeError, PublishingIdError, SendError};
 
@@ -10,9 +11,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Why an operation failed, or why a channel or connection ended.
 ///
-/// `Display` says it all in one line and never holds a secret. [`source`](StdError::source) has the
-/// error of the operating system or the codec behind it, if there is one. Cloning is cheap, so that
-/// every waiter can have the same cause.
+/// `Display` prints one line that never contains a secret. [`source`](StdError::source) returns the
+/// underlying error of the operating system or the codec, if there is one. Cloning is cheap.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -21,7 +21,10 @@ struct Inner {
     message: String,
     code: Option<Code>,
     text: Option<String>,
-    /// Nothing changes it, so no panic can leave it half changed.
+    oversized: Option<Oversized>,
+    /// Whether a caller has received it, directly or as an event.
+    is_seen: AtomicBool,
+    /// It is never modified, so a panic cannot leave it inconsistent.
     source: AssertUnwindSafe<Option<Box<dyn StdError + Send + Sync>>>,
 }
 
@@ -52,9 +55,12 @@ pub enum ErrorKind {
     VirtualHostRefused,
     /// The broker sent something that the protocol or the limits forbid. The connection has ended.
     Protocol,
-    /// One message, table or batch cannot be read. Nothing has ended. The client never gives this
-    /// itself: it is what `?` makes of a [`DecodeError`].
+    /// One message, table or batch cannot be read. Nothing has ended. The client never returns this
+    /// itself: `?` converts a [`DecodeError`] to it.
     Unreadable,
+    /// One message has a body above [`Options::limits`](crate::Options::limits), which was skipped.
+    /// Nothing has ended. Reject it with the help of [`Error::oversized`].
+    Oversized,
     /// The broker was silent for two heartbeat intervals. The connection has ended.
     HeartbeatMissed,
     /// The broker closed the connection, with a code and a text.
@@ -63,32 +69,40 @@ pub enum ErrorKind {
     ChannelClosed,
     /// The channel or connection was closed from this side.
     ClosedLocally,
-    /// The broker answered a Stream request with a code other than success. Nothing has ended.
+    /// The broker answered a Stream request or entry with an error code. Nothing has ended.
     Refused,
     /// The deadline passed. A request that was already written may still take effect.
     TimedOut,
-    /// There is no room at the moment: the write buffer is full, or every channel id is in use.
+    /// There is no room at the moment: the write buffer is full, or every channel, publisher or
+    /// subscription id is in use.
     Full,
     /// The broker is too old for the command. Nothing was sent.
     Unsupported,
     /// A value is too long, or the frame cannot be sent this way. Nothing of that frame or entry was sent.
     InvalidInput,
-    /// The broker did not take a message whose confirm was awaited. Nothing has ended.
+    /// The broker nacked a message. Nothing has ended.
     Nacked,
-    /// No queue took a mandatory message whose confirm was awaited. Nothing has ended.
+    /// No queue took a mandatory message. Nothing has ended.
     Returned,
-    /// The broker ended a consumer or a subscription, because its queue or stream was deleted or
-    /// became unavailable. The connection lives on.
+    /// The broker ended a consumer, subscription or Stream publisher, because its queue or stream
+    /// was deleted or became unavailable. The connection lives on.
     Cancelled,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let (message, source) = (one_line(message), AssertUnwindSafe(None));
-        Self(Arc::new(Inner { kind, message, code: None, text: None, source }))
+        Self(Arc::new(Inner {
+            kind,
+            message: one_line(message),
+            code: None,
+            text: None,
+            oversized: None,
+            is_seen: AtomicBool::new(false),
+            source: AssertUnwindSafe(None),
+        }))
     }
 
-    /// An error that says what `source` says.
+    /// An error with the message of `source`.
     pub(crate) fn from_source(
         kind: ErrorKind,
         source: impl StdError + Send + Sync + 'static,
@@ -114,6 +128,32 @@ impl Error {
         self.amend(|inner| (inner.code, inner.text) = (Some(code), text))
     }
 
+    #[cfg(feature = "tokio")]
+    pub(crate) fn from_oversized(message: Oversized) -> Self {
+        let text = format!("a message of {} bytes is above the limits", message.body_size());
+        Self::new(ErrorKind::Oversized, text).amend(|inner| inner.oversized = Some(message))
+    }
+
+    /// The same kind and code, with a longer message.
+    pub(crate) fn followed_by(&self, more: &str) -> Self {
+        Self::new(self.kind(), format_args!("{self}{more}"))
+            .amend(|inner| (inner.code, inner.text) = (self.0.code, self.0.text.clone()))
+    }
+
+    /// Returns a clone for a caller. A close does not report it afterwards.
+    pub(crate) fn seen(&self) -> Self {
+        self.0.is_seen.store(true, Relaxed);
+        self.clone()
+    }
+
+    pub(crate) fn is_seen(&self) -> bool {
+        self.0.is_seen.load(Relaxed)
+    }
+
+    pub(crate) fn is_last_clone(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     fn amend(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::get_mut(&mut self.0).expect("an error is complete before it is cloned"));
         self
@@ -124,19 +164,24 @@ impl Error {
         self.0.kind
     }
 
-    /// The broker's code, if it gave one over AMQP 0-9-1.
+    /// The broker's code, if it sent one over AMQP 0-9-1.
     pub fn reply_code(&self) -> Option<ReplyCode> {
         if let Some(Code::Amqp(code)) = self.0.code { Some(code) } else { None }
     }
 
-    /// The broker's code, if it gave one over the Stream protocol.
+    /// The broker's code, if it sent one over the Stream protocol.
     pub fn response_code(&self) -> Option<ResponseCode> {
         if let Some(Code::Stream(code)) = self.0.code { Some(code) } else { None }
     }
 
-    /// The broker's own words, if it gave any.
+    /// The broker's own text, if it sent any.
     pub fn broker_text(&self) -> Option<&str> {
         self.0.text.as_deref()
+    }
+
+    /// The method and properties of the message, for [`ErrorKind::Oversized`].
+    pub fn oversized(&self) -> Option<&Oversized> {
+        self.0.oversized.as_ref()
     }
 
     /// What the operating system reported, for [`ErrorKind::Io`].
@@ -147,14 +192,16 @@ impl Error {
     /// Whether the same thing may work if it is tried again later, on a new channel or connection
     /// if this one has ended.
     ///
-    /// That is so for the network's failures, a broker that is restarting or at a limit, a queue
-    /// or stream that is unavailable, a nack and a timeout. It is not for wrong credentials,
-    /// permissions, certificates, names and arguments, nor for our own close. It does not say that
-    /// the first try had no effect.
+    /// It is true for network failures, a broker that is restarting or at a limit, an unavailable
+    /// queue or stream, a nack and a timeout. It is false for wrong credentials, permissions,
+    /// certificates, names and arguments, and for our own close. It is also false for a 541 that
+    /// names no passing cause, which is how RabbitMQ reports a message that it cannot handle.
+    ///
+    /// The first try may have taken effect either way.
     pub fn is_transient(&self) -> bool {
         // RabbitMQ gives these the codes of lasting refusals, so only its words tell them apart.
         let says = |words: &[&str]| {
-            // Names are quoted, and are anyone's to choose.
+            // Skip quoted names, which users choose.
             let mut unquoted = self.broker_text().unwrap_or_default().split('\'').step_by(2);
             unquoted.any(|part| words.iter().any(|word| part.contains(word)))
         };
@@ -165,13 +212,13 @@ impl Error {
                 says(&["is down", "stopped", "crashed", "timeout"])
             }
             Some(Code::Amqp(ReplyCode::PRECONDITION_FAILED)) => says(&["timed out"]),
+            Some(Code::Amqp(ReplyCode::INTERNAL_ERROR)) => says(PASSING_FAULTS),
             Some(Code::Amqp(code)) => matches!(
                 code,
                 ReplyCode::SUCCESS
                     | ReplyCode::CONNECTION_FORCED
                     | ReplyCode::RESOURCE_LOCKED
                     | ReplyCode::RESOURCE_ERROR
-                    | ReplyCode::INTERNAL_ERROR
             ),
             Some(Code::Stream(code)) => matches!(
                 code,
@@ -193,6 +240,21 @@ impl Error {
     }
 }
 
+/// What RabbitMQ's 541 says when a node, virtual host or queue is unavailable.
+const PASSING_FAULTS: &[&str] = &[
+    "is down",
+    "nodedown",
+    "noproc",
+    "noconnection",
+    "shutdown",
+    "timeout",
+    "timed out",
+    "unavailable",
+    "not available",
+    "not_running",
+    "cluster_not_formed",
+];
+
 /// The cause of an end when it was closed from this side.
 pub(crate) fn closed_here(what: &str) -> Error {
     Error::new(ErrorKind::ClosedLocally, format_args!("the {what} was closed from this side"))
@@ -200,6 +262,23 @@ pub(crate) fn closed_here(what: &str) -> Error {
 
 pub(crate) fn heartbeat_missed() -> Error {
     Error::new(ErrorKind::HeartbeatMissed, "the broker has been silent for two heartbeat intervals")
+}
+
+pub(crate) fn socket_failed(error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => {
+            Error::io("the broker closed the socket without a reason", &error.kind().into())
+        }
+        _ => Error::io("the connection failed", error),
+    }
+}
+
+/// The likely cause of a write that has timed out.
+pub(crate) fn why_not_reading(block_reason: Option<&str>) -> String {
+    match block_reason {
+        Some(reason) => format!("the broker has blocked the connection ({reason})"),
+        None => "the broker is not reading".into(),
+    }
 }
 
 /// Escapes control characters, since a broker's text can quote any name that a client chose.
@@ -247,14 +326,17 @@ impl From<PublishingIdError> for Error {
     }
 }
 
-/// What the codec's refusal to send something means to a caller.
-pub(crate) fn unsent(error: SendError) -> Error {
-    match error {
-        SendError::Encode(error) => error.into(),
-        SendError::ChannelNotOpen(_) => closed_here("channel"),
-        SendError::NotOpen | SendError::Closed => closed_here("connection"),
-        SendError::Exhausted { .. } => Error::from_source(ErrorKind::Full, error),
-        SendError::Unsupported(_) => Error::from_source(ErrorKind::Unsupported, error),
-        _ => Error::from_source(ErrorKind::InvalidInput, error),
+impl From<SendError> for Error {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Encode(error) => error.into(),
+            SendError::ChannelNotOpen(_) => closed_here("channel"),
+            SendError::NotOpen | SendError::Closed => closed_here("connection"),
+            SendError::Exhausted { .. } | SendError::ChannelPaused(_) => {
+                Self::from_source(ErrorKind::Full, error)
+            }
+            SendError::Unsupported(_) => Self::from_source(ErrorKind::Unsupported, error),
+            _ => Self::from_source(ErrorKind::InvalidInput, error),
+        }
     }
 }

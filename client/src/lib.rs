@@ -1,4 +1,4 @@
-//! Thin raw connections for AMQP 0-9-1 and the RabbitMQ Stream protocol, on tokio.
+//! Thin raw connections for AMQP 0-9-1 and the RabbitMQ Stream protocol, blocking or on tokio.
 //!
 //! This is what goes under a client of your own. Every method and command can be sent, everything
 //! that the broker sends can be seen, and there is no policy: nothing reconnects or retries. The
@@ -25,61 +25,69 @@
 //! # }
 //! ```
 //!
-//! # How a connection works
+//! # Two kinds of connection
 //!
-//! The protocol's rules are those of the codec's `ClientConnection`, which one task drives. It keeps
-//! reading while writes are blocked, and sends heartbeats whatever the application awaits. Callers
-//! encode straight into a shared buffer, and what has gathered leaves in one write.
+//! A [`Link`] or a [`blocking::Link`] has one owner. It is a socket, TLS and deadlines under the
+//! codec's `ClientConnection`, and it lends events from its buffer. It has no task, lock or queue.
 //!
-//! - **A busy caller starves nothing.** However long it keeps the thread between our operations,
-//!   what it has handed over and what is due leaves within a few milliseconds of the next one that
-//!   it awaits. So an operation that has nothing to wait for can still yield once: see [`pace()`].
-//!   Where that will not do, use `try_send` and `try_next`.
+//! [`amqp::Connection`] and [`stream::Connection`] are handles that many tasks share. Callers encode
+//! into one buffer, and a driver task writes it, reads the socket and sends heartbeats.
+//!
+//! - **No caller can starve a connection.** If the driver's runtime is blocked or idle, one background
+//!   thread of the process runs the driver within a few milliseconds. After connecting, the handles
+//!   work on any executor.
 //! - **Writing is bounded** by [`Options::write_buffer`]: beyond it, callers wait. Acknowledgements,
 //!   credit and closes never wait.
 //! - **Reading is bounded** by [`Options::event_buffer`]: beyond it, reading pauses until
 //!   [`Events`] is read or dropped.
 //! - **Nothing waits for ever.** An operation fails after [`Options::timeout`] without progress, and
 //!   names the likely cause. When a connection ends, every waiter gets the reason.
+//! - **A close reports each refusal that nobody has seen,** such as a publish to a missing exchange.
 //! - **Every future can be dropped.** What it was sending is on the wire whole or not at all.
 //! - **Dropping the last handle** closes the channel or connection in the background.
 //!
 //! Connections log through `tracing`, at times while they are locked, so a subscriber must not send
 //! its output through the same connection.
 //!
-//! Connecting spawns that task, so it panics outside a tokio runtime with I/O and time enabled.
+//! Connecting on tokio panics outside a runtime with I/O and time enabled. A connection ends when
+//! that runtime is dropped.
 //!
 //! # Features
 //!
-//! `tls`, on by default, adds TLS through rustls. `gzip`, `snappy`, `lz4`, `zstd` and `serde` turn
-//! on the codec's features of those names.
+//! `tokio` and `tls` are on by default. Without `tokio` there is only the blocking link. `tls` adds
+//! TLS through rustls. `gzip`, `snappy`, `lz4`, `zstd` and `serde` turn on the codec's features of
+//! those names.
 
 #![forbid(unsafe_code)]
 
 pub mod amqp;
 pub mod stream;
 
-mod connect;
-mod deadline;
-mod driver;
 mod error;
-mod events;
-mod inbox;
-mod interval;
+mod io;
+mod link;
 mod options;
-mod pace;
 mod protocol;
-mod read_buffer;
+mod refusals;
+#[cfg(feature = "tokio")]
 mod shared;
-mod socket;
-mod state;
-#[cfg(feature = "tls")]
 mod tls;
-mod transport;
-mod uri;
 
 pub use error::{Error, ErrorKind};
-pub use events::Events;
 pub use harewire_codec as codec;
-pub use options::{Options, TlsOptions};
-pub use pace::{Pace, pace};
+pub use link::batch::Batch;
+#[cfg(feature = "tokio")]
+pub use link::tokio::Link;
+pub use options::Options;
+#[cfg(feature = "tls")]
+pub use rustls;
+#[cfg(feature = "tokio")]
+pub use shared::events::Events;
+#[cfg(feature = "tokio")]
+pub use shared::pace::{Pace, pace};
+pub use tls::options::TlsOptions;
+
+/// The connection for synchronous programs.
+pub mod blocking {
+    pub use crate::link::blocking::Link;
+}

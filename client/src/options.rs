@@ -1,8 +1,10 @@
 //! Where to connect, and within which bounds.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{str::FromStr, time::Duration};
 
-use harewire_codec::Limits;
+use harewire_codec::{Limits, Protocol, Uri, amqp, stream};
+
+use crate::{Error, ErrorKind, TlsOptions};
 
 /// How to connect. Use it as [`amqp::Options`](crate::amqp::Options) or
 /// [`stream::Options`](crate::stream::Options): parse a URI or take the default, then set fields.
@@ -31,7 +33,7 @@ pub struct Options<H> {
     pub connect_timeout: Duration,
     /// How long any operation on an open connection may wait. Default: 30 seconds.
     ///
-    /// It starts again while a slow link is moving the bytes that the operation is behind.
+    /// It restarts while a slow link is still moving the bytes that the operation waits behind.
     pub timeout: Duration,
     /// How many bytes may wait to be written before callers have to wait. Default: 1 MiB.
     ///
@@ -40,7 +42,7 @@ pub struct Options<H> {
     pub write_buffer: usize,
     /// How many bytes of events may be unread before reading pauses. Default: 32 MiB.
     ///
-    /// All receivers of a connection share it, and it counts the memory that their events keep
+    /// All receivers of a connection share it. It counts the memory that their events keep
     /// alive. Replies cannot be read during a pause, so keep it above what prefetch or credit lets
     /// the broker send.
     pub event_buffer: usize,
@@ -49,14 +51,16 @@ pub struct Options<H> {
     /// Waking for each of the broker's small writes is most of what a busy connection costs. A few
     /// milliseconds here save much of that CPU, and delay events and replies by up to as long. Keep
     /// prefetch or the unconfirmed window above what passes in that time. It applies to `connect`
-    /// and not to `connect_over`.
+    /// on tokio, and not to `connect_over` or a blocking link.
     pub read_interval: Duration,
     /// Bounds on what the broker may send.
     pub limits: Limits,
+    /// The parts of the URI that were ignored, as sentences to show to the user.
+    pub warnings: Vec<String>,
 }
 
-impl<H: Default> Options<H> {
-    pub(crate) fn on_port(port: u16) -> Self {
+impl<H: Default + for<'u> From<&'u Uri>> Options<H> {
+    fn on_port(port: u16) -> Self {
         Self {
             host: "localhost".into(),
             port,
@@ -68,68 +72,50 @@ impl<H: Default> Options<H> {
             event_buffer: 32 << 20,
             read_interval: Duration::ZERO,
             limits: Limits::default(),
+            warnings: Vec::new(),
         }
     }
-}
 
-/// Whom to trust over TLS, and who to be. Certificates and keys may be PEM or DER.
-///
-/// The broker's certificate is always verified: against the system's roots, unless roots are given
-/// here. It needs a subject alternative name, and every key in its chain must be RSA of 2048 to 8192
-/// bits, ECDSA on P-256 or P-384, or Ed25519. For anything more, set TLS up yourself and pass the
-/// stream to `connect_over`.
-#[derive(Clone, Debug, Default)]
-#[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only the TLS code reads them"))]
-#[must_use]
-pub struct TlsOptions {
-    pub(crate) roots: Vec<Material>,
-    pub(crate) identity: Option<(Material, Material)>,
-    pub(crate) server_name: Option<String>,
-    pub(crate) withholds_server_name: bool,
-}
-
-impl TlsOptions {
-    /// The system's roots, and no client certificate.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Trusts these certificates, and those of earlier calls, instead of the system's.
-    pub fn with_roots(mut self, certificates: impl Into<Vec<u8>>) -> Self {
-        self.roots.push(Material::Bytes(certificates.into()));
-        self
-    }
-
-    /// Presents a client certificate, followed by its chain. To log in with it, use
-    /// [`Credentials::external`](harewire_codec::Credentials::external).
-    pub fn with_client_certificate(
-        mut self,
-        chain: impl Into<Vec<u8>>,
-        key: impl Into<Vec<u8>>,
-    ) -> Self {
-        self.identity = Some((Material::Bytes(chain.into()), Material::Bytes(key.into())));
-        self
-    }
-
-    /// Expects this name in the broker's certificate instead of the host's.
-    pub fn with_server_name(mut self, name: impl Into<String>) -> Self {
-        self.server_name = Some(name.into());
-        self
+    fn parse(text: &str, protocol: Protocol) -> Result<Self, Error> {
+        let uri = Uri::parse_as(text, protocol)
+            .map_err(|error| Error::from_source(ErrorKind::InvalidUri, error))?;
+        uri.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let defaults = Self::on_port(uri.port);
+        Ok(Self {
+            handshake: H::from(&uri),
+            host: uri.host,
+            tls: uri.tls.map(TlsOptions::from_uri),
+            connect_timeout: uri.connection_timeout.unwrap_or(defaults.connect_timeout),
+            warnings: uri.warnings,
+            ..defaults
+        })
     }
 }
 
-/// Certificates or a key.
-#[derive(Clone)]
-pub(crate) enum Material {
-    Bytes(Vec<u8>),
-    File(PathBuf),
+impl Default for Options<amqp::HandshakeOptions> {
+    fn default() -> Self {
+        Self::on_port(Protocol::Amqp.port(false))
+    }
 }
 
-impl fmt::Debug for Material {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bytes(bytes) => write!(f, "<{} bytes>", bytes.len()),
-            Self::File(path) => path.fmt(f),
-        }
+impl FromStr for Options<amqp::HandshakeOptions> {
+    type Err = Error;
+
+    fn from_str(uri: &str) -> Result<Self, Error> {
+        Self::parse(uri, Protocol::Amqp)
+    }
+}
+
+impl Default for Options<stream::HandshakeOptions> {
+    fn default() -> Self {
+        Self::on_port(Protocol::Stream.port(false))
+    }
+}
+
+impl FromStr for Options<stream::HandshakeOptions> {
+    type Err = Error;
+
+    fn from_str(uri: &str) -> Result<Self, Error> {
+        Self::parse(uri, Protocol::Stream)
     }
 }

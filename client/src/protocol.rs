@@ -1,53 +1,34 @@
-//! What the driver needs of a protocol.
+//! What differs between the two protocols' connections.
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use harewire_codec::SendBuffer;
-
-use crate::error::Result;
-use crate::inbox::{Inbox, QueueId, Queued};
 use crate::{Error, Options};
 
-/// One of the codec's connections, together with those who wait on it.
-pub(crate) trait Protocol: Sized + Send + 'static {
+/// One of the codec's two client connections. The trait cannot be named outside this crate.
+pub trait Protocol: harewire_codec::Connection + Sized + Send + 'static {
+    /// The protocol's name in messages.
     const NAME: &str;
+    /// The credentials and tuning.
     type Handshake;
-    type Event: Queued + Send + 'static;
 
-    /// Starts the login at the time zero. Deadlines are kept by the driver, not by the codec.
-    fn begin(options: &Options<Self::Handshake>) -> Result<Self>;
+    /// Starts the login, which gets no deadline from the codec.
+    fn start(options: &Options<Self::Handshake>, close_timeout: Duration) -> Result<Self, Error>;
 
-    /// Takes input up to the end of the login, and says whether that has come.
-    fn log_in(&mut self, input: &mut &[u8], now: Duration) -> Result<bool>;
+    /// Converts the codec's reason for the end of the connection.
+    fn cause(error: Self::Error) -> Error;
 
-    /// Routes every event in `input`, and gives the length that it used. Heartbeats are kept here
-    /// too. An error is why the connection ends, which may be a close that went well.
-    fn receive(
-        &mut self,
-        input: &Bytes,
-        now: Duration,
-        inbox: &mut Inbox<Self::Event>,
-    ) -> Result<usize>;
-
-    fn output(&mut self) -> &mut SendBuffer;
-    fn poll_timeout(&self) -> Option<Duration>;
-    fn handle_eof(&mut self);
-    fn set_reading(&mut self, is_reading: bool, now: Duration);
-    fn input_wanted(&self, rest: &[u8]) -> usize;
-    fn is_open(&self) -> bool;
+    /// Returns the error that an event stands for, if it says that the broker refused something.
+    fn refusal(event: &Self::Event<'_>) -> Option<Error>;
 
     /// Sends a normal close, unless one has been sent.
-    fn close(&mut self);
+    fn begin_close(&mut self);
 
-    /// Lets go of every waiter, because the connection has ended.
-    fn abandon(&mut self, cause: &Error);
-
-    /// Stops routing to a queue whose receiver is gone, and deals with what it left unread.
-    fn unroute(&mut self, queue: QueueId, unread: Vec<Self::Event>, inbox: &mut Inbox<Self::Event>);
-
-    /// Why the broker has said that it is not reading.
-    fn blocked(&self) -> Option<&str> {
+    /// The reason that the broker gave for not reading.
+    fn block_reason(&self) -> Option<&str> {
         None
     }
 }
+
+/// The start time to pass to the codec, so that its login deadline never comes. Its one timeout also
+/// covers closes, while the login has [`Options::connect_timeout`].
+pub(crate) const NO_LOGIN_DEADLINE: Duration = Duration::MAX;

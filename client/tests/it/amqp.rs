@@ -80,7 +80,7 @@ async fn a_transaction_shows_only_what_was_committed() {
         .await
         .unwrap();
     let message = reply.into_message().unwrap();
-    assert_eq!((&message.body()[..], message.view().message_count), (&b"committed"[..], 0));
+    assert_eq!((&**message.body(), message.view().message_count), (&b"committed"[..], 0));
 }
 
 #[tokio::test]

@@ -1,11 +1,12 @@
-//! Callers who keep the thread, and whose every await is ready at once.
+//! Callers that keep their thread busy, or that run outside the connection's runtime.
 
+use std::task::Poll;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use harewire_client::codec::amqp::{self as a, basic};
 use harewire_client::codec::stream::{self as s, command};
-use harewire_client::{amqp, pace, stream};
+use harewire_client::{ErrorKind, amqp, pace, stream};
 use harewire_testbed::{Direction, Relay, wait_until};
 use tokio::runtime::Builder;
 
@@ -188,9 +189,116 @@ async fn two_operations_in_one_select_still_yield() {
 
 #[tokio::test]
 async fn pacing_ends_inside_an_executor_that_never_returns_to_the_runtime() {
-    let mut cx = std::task::Context::from_waker(std::task::Waker::noop());
     for _ in 0..3 {
         sleep(Duration::from_millis(20));
-        assert!((0..1000).any(|_| std::pin::pin!(pace()).poll(&mut cx).is_ready()));
+        block_on(pace());
     }
+}
+
+fn idle_runtime() -> tokio::runtime::Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+#[test]
+fn one_task_that_polls_ten_consumers_in_turn_keeps_its_connection() {
+    on_both_runtimes(|| async {
+        let (relay, options) = amqp_relay();
+        let (connection, channel, _) = open(&options).await;
+        let mut consumers = Vec::new();
+        for _ in 0..10 {
+            let queue = new_queue(&channel).await;
+            for _ in 0..50 {
+                put(&channel, &queue, "x").await;
+            }
+            consumers.push(channel.consume(from(&queue)).await.unwrap());
+        }
+        let start = Instant::now();
+        while amqp_sent(&relay, "heartbeat") < HEARTBEATS {
+            let any = std::future::poll_fn(|cx| {
+                let mut polls = consumers.iter_mut().map(|consumer| consumer.poll_next(cx));
+                polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+            });
+            let delivery = any.await.unwrap().unwrap();
+            work(400, start);
+            channel.ack(&delivery).await.unwrap();
+        }
+        connection.close().await.unwrap();
+    });
+}
+
+#[test]
+fn a_handler_that_blocks_its_thread_keeps_its_connection_and_its_output_leaves() {
+    on_both_runtimes(|| async {
+        let (relay, options) = amqp_relay();
+        let (connection, channel, _) = open(&options).await;
+        let queue = new_queue(&channel).await;
+        put(&channel, &queue, "x").await;
+        let mut consumer = channel.consume(from(&queue)).await.unwrap();
+        let delivery = consumer.next().await.unwrap().unwrap();
+        put(&channel, "nowhere", vec![0; 16 << 20]).await;
+        channel.ack(&delivery).await.unwrap();
+
+        // Nothing is awaited from here to the close.
+        wait_until("the body has left", || relay.bytes(Direction::ToServer) > 16 << 20);
+        wait_until("the ack has left", || amqp_sent(&relay, "basic.ack") == 1);
+        let before = relay.bytes(Direction::ToServer);
+        let heartbeats = 8 * HEARTBEATS as u64;
+        wait_until("heartbeats have left", || {
+            relay.bytes(Direction::ToServer) >= before + heartbeats
+        });
+        connection.close().await.unwrap();
+    });
+}
+
+#[test]
+fn a_plain_thread_waits_for_room_and_gets_its_replies_while_the_runtime_is_idle() {
+    let (relay, mut options) = amqp_relay();
+    (options.write_buffer, options.handshake.heartbeat) = (10_000, Some(0));
+    let runtime = idle_runtime();
+    let (connection, channel, _) = runtime.block_on(open(&options));
+    let queue = block_on(new_queue(&channel));
+    relay.stall(Direction::ToServer);
+    let (body, mut count) = ([0; 50_000], 0);
+    let mut publish =
+        || channel.try_publish(to(&queue), a::Properties::EMPTY, &body).map(|_| count += 1);
+    wait_until("the buffer is full", || publish().is_err());
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..200).for_each(|_| _ = block_on(put(&channel, &queue, body))));
+        relay.resume(Direction::ToServer);
+    });
+    while block_on(channel.call(inspect(&queue))).unwrap().view().message_count < count + 200 {}
+    block_on(connection.close()).unwrap();
+}
+
+#[test]
+fn timeouts_hold_on_other_executors_while_the_home_runtime_is_idle() {
+    let (relay, mut options) = amqp_relay();
+    (options.timeout, options.handshake.heartbeat) = (Duration::from_millis(200), Some(0));
+    let home = idle_runtime();
+    let (connection, _) = home.block_on(amqp::Connection::connect(&options)).unwrap();
+    relay.stall(Direction::ToClient);
+    assert_eq!(block_on(connection.open_channel()).unwrap_err().kind(), ErrorKind::TimedOut);
+    let closed = idle_runtime().block_on(connection.close());
+    assert_eq!(closed.unwrap_err().kind(), ErrorKind::TimedOut);
+}
+
+#[test]
+fn a_transport_of_the_callers_is_served_while_the_runtime_is_idle() {
+    let (broker, home) = (harewire_mock::Broker::start().unwrap(), idle_runtime());
+    let connect =
+        async { amqp::Connection::connect_over(broker.connect_amqp(), &Default::default()).await };
+    let (connection, _) = home.block_on(connect).unwrap();
+    block_on(async { connection.open_channel().await.and(connection.close().await) }).unwrap();
+}
+
+#[test]
+fn what_was_published_before_the_runtime_ended_is_written() {
+    let (relay, options) = amqp_relay();
+    idle_runtime().block_on(async {
+        let (_connection, channel, _) = open(&options).await;
+        for _ in 0..10 {
+            channel.try_publish(to("nowhere"), a::Properties::EMPTY, "x").unwrap();
+        }
+    });
+    wait_until("all have left", || amqp_sent(&relay, "content-body") == 10);
 }

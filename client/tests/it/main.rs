@@ -8,12 +8,15 @@ mod busy;
 mod certificates;
 mod connecting;
 mod faults;
+mod link;
 mod publishing;
+mod refusals;
 mod restore;
 mod script;
 mod scripted_amqp;
 mod scripted_stream;
 mod stream;
+mod stream_handles;
 mod support;
 mod tasks;
 #[cfg(feature = "tls")]

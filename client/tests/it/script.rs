@@ -2,12 +2,17 @@
 
 use bytes::BytesMut;
 use harewire_client::codec::Limits;
-use harewire_client::codec::amqp::{self as a, channel, connection};
+use harewire_client::codec::amqp::{self as a, basic, channel, connection};
 use harewire_client::codec::stream::{self as s, command};
 use harewire_client::{amqp, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 pub(crate) const HEARTBEAT: u16 = 10;
+
+thread_local! {
+    /// How much the pipes that this thread makes can hold.
+    pub(crate) static PIPE_SIZE: std::cell::Cell<usize> = const { std::cell::Cell::new(4096) };
+}
 
 pub(crate) struct Peer {
     pipe: DuplexStream,
@@ -16,7 +21,7 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(crate) fn new() -> (Self, DuplexStream) {
-        let (pipe, client) = tokio::io::duplex(4096);
+        let (pipe, client) = tokio::io::duplex(PIPE_SIZE.get());
         (Self { pipe, input: BytesMut::new() }, client)
     }
 
@@ -78,6 +83,21 @@ impl Peer {
         tokio::join!(connection.open_channel(), script).0.unwrap()
     }
 
+    pub(crate) async fn consume(
+        &mut self,
+        channel: &amqp::Channel,
+        tag: &str,
+        no_ack: bool,
+    ) -> amqp::Consumer {
+        let consumer_tag = tag.into();
+        let script = async {
+            self.expect_amqp(channel.id(), "basic.consume").await;
+            self.method(channel.id(), basic::ConsumeOk { consumer_tag }).await;
+        };
+        let request = basic::Consume { consumer_tag, no_ack, ..Default::default() };
+        tokio::join!(channel.consume(request), script).0.unwrap()
+    }
+
     pub(crate) async fn stream_frame(&mut self) -> Option<s::OwnedFrame> {
         self.read(|input| {
             s::OwnedFrame::decode(input, s::Side::Client, &Limits::default()).unwrap()
@@ -101,6 +121,12 @@ pub(crate) fn encoded(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = Vec::new();
     write(&mut out);
     out
+}
+
+pub(crate) fn delivery(channel: u16, tag: &str, body: &[u8]) -> Vec<u8> {
+    let method = basic::Deliver { consumer_tag: tag.into(), ..Default::default() };
+    let content = a::Content { channel, method, properties: a::Properties::EMPTY, body };
+    encoded(|out| content.encode(out, 131_072).unwrap())
 }
 
 /// An open connection with channel 1, on which at most three can be open.
@@ -129,9 +155,16 @@ pub(crate) async fn amqp(
 pub(crate) async fn stream(
     options: &stream::Options,
 ) -> (Peer, stream::Connection, stream::Events) {
+    stream_of("3.10.8", options).await
+}
+
+pub(crate) async fn stream_of(
+    version: &str,
+    options: &stream::Options,
+) -> (Peer, stream::Connection, stream::Events) {
     let (mut peer, pipe) = Peer::new();
     let script = async {
-        let properties = s::MapBuf::new().with(("version", "3.10.8")).unwrap();
+        let properties = s::MapBuf::new().with(("version", version)).unwrap();
         let mechanisms = s::StringsBuf::from_items(["PLAIN"]).unwrap();
         let (properties, mechanisms, response_code) =
             (properties.view(), mechanisms.view(), s::ResponseCode::OK);
@@ -151,6 +184,14 @@ pub(crate) async fn stream(
             tokio::time::timeout(std::time::Duration::from_secs(25), peer.stream_frame()).await;
         assert!(early.is_err(), "the client sent {early:?} before the connection was open");
         peer.command(command::OpenResponse { correlation_id, ..Default::default() }).await;
+        if version != "3.10.8" {
+            let correlation_id = peer.expect_stream("exchange-command-versions").await;
+            peer.command(command::ExchangeCommandVersionsResponse {
+                correlation_id,
+                ..Default::default()
+            })
+            .await;
+        }
     };
     let (connection, events) =
         tokio::join!(stream::Connection::connect_over(pipe, options), script).0.unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use harewire_client::ErrorKind;
 use harewire_client::amqp::{Event, Options};
 use harewire_client::codec::amqp::{
-    Frame, Method, Properties, ReplyCode, basic, channel, connection, queue,
+    Frame, Method, Properties, ReplyCode, basic, channel, confirm, connection, queue,
 };
 use tokio::time::{Instant, sleep, timeout};
 
@@ -207,7 +207,8 @@ async fn a_close_gets_through_unread_events() {
         peer.content(1, basic::Return::default(), &[0; 100_000]).await;
         peer.method(0, connection::CloseOk {}).await;
     };
-    tokio::join!(connection.close(), script).0.unwrap();
+    let unseen = tokio::join!(connection.close(), script).0.unwrap_err();
+    assert_eq!(unseen.to_string().matches("no queue took").count(), 2, "{unseen}");
     assert!(
         connection.closed().await.to_string().ends_with("events beyond the budget were dropped")
     );
@@ -240,7 +241,14 @@ async fn a_broken_frame_ends_the_connection_after_the_events_before_it() {
         (&[3, 0, 1, 0xff, 0xff, 0xff, 0xff], "above the limit of 16777216"),
         (&body_alone, "unexpected content-body on channel 1"),
     ] {
-        let (mut peer, _connection, _channel, mut events) = script::amqp(&quiet()).await;
+        let (mut peer, _connection, channel, mut events) = script::amqp(&quiet()).await;
+        channel.send(confirm::Select { nowait: true }).await.unwrap();
+        peer.expect_amqp(1, "confirm.select").await;
+        for _ in 0..3 {
+            put(&channel, "q", "").await;
+            peer.expect_amqp(1, "basic.publish").await;
+            peer.expect_amqp(1, "content-header").await;
+        }
         peer.method(1, basic::Nack { delivery_tag: 3, multiple: true, requeue: false }).await;
         peer.write(bytes).await;
         event!(events, Event::Confirm(confirm) if confirm.delivery_tag == 3 && confirm.multiple && !confirm.ack => ());
@@ -264,7 +272,7 @@ async fn the_brokers_reason_wins_over_the_failed_write_that_follows_it() {
     )
     .await;
     drop(peer);
-    put(&channel, "q", "").await;
+    channel.try_publish(to("q"), Properties::EMPTY, "").ok();
     assert_eq!(connection.closed().await.reply_code(), Some(ReplyCode::INTERNAL_ERROR));
 }
 
@@ -335,4 +343,87 @@ fn stopping_the_runtime_wakes_waiters_elsewhere() {
         runtime().block_on(connection.closed()).to_string(),
         "the connection's task was stopped with its runtime"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn publishers_wait_while_the_broker_has_stopped_their_channel() {
+    let (mut peer, connection, stopped, mut events) = script::amqp(&quiet()).await;
+    let other = peer.open_channel(&connection, 2).await;
+    peer.method(1, channel::Flow { active: false }).await;
+    event!(events, Event::Frame(_) => ());
+    peer.expect_amqp(1, "channel.flow-ok").await;
+
+    let refused = stopped.try_publish(to("q"), Properties::EMPTY, "").unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::Full);
+    let script = async {
+        sleep(INTERVAL).await;
+        put(&other, "q", "").await;
+        peer.expect_amqp(2, "basic.publish").await;
+        peer.expect_amqp(2, "content-header").await;
+        peer.method(1, channel::Flow { active: true }).await;
+        peer.expect_amqp(1, "channel.flow-ok").await;
+        peer.expect_amqp(1, "basic.publish").await;
+    };
+    tokio::join!(put(&stopped, "q", ""), script);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_channel_whose_close_times_out_ends_its_consumers_even_if_nobody_awaits_it() {
+    for is_awaited in [true, false] {
+        let (mut peer, _connection, channel, _events) = script::amqp(&quiet()).await;
+        let mut consumer = peer.consume(&channel, "c", false).await;
+        match is_awaited {
+            true => assert_eq!(channel.close().await.unwrap_err().kind(), ErrorKind::TimedOut),
+            false => channel.try_send(channel::Close::default()).unwrap(),
+        }
+        assert_eq!(
+            consumer.next().await.unwrap().unwrap_err().to_string(),
+            "channel.close timed out after 30s: the broker has not answered"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_oversized_delivery_can_be_rejected_and_the_next_one_arrives() {
+    let mut options = quiet();
+    options.limits.body_size = 100;
+    let (mut peer, _connection, channel, _events) = script::amqp(&options).await;
+    let mut consumer = peer.consume(&channel, "c", false).await;
+    for (delivery_tag, size) in [(1, 101), (2, 100), (3, 101)] {
+        let deliver =
+            basic::Deliver { consumer_tag: "c".into(), delivery_tag, ..Default::default() };
+        peer.content(1, deliver, &[0; 101][..size]).await;
+    }
+    let error = consumer.next().await.unwrap().unwrap_err();
+    let reject = error.oversized().and_then(|message| message.reject(false));
+    assert_eq!((error.kind(), reject.unwrap().delivery_tag), (ErrorKind::Oversized, 1));
+    assert_eq!(consumer.next().await.unwrap().unwrap().delivery_tag(), 2);
+
+    drop(consumer);
+    peer.expect_amqp(1, "basic.cancel").await;
+    let requeue = basic::Nack { delivery_tag: 3, multiple: false, requeue: true };
+    assert_eq!(peer.expect_amqp(1, "basic.nack").await.view(), Frame::method(1, requeue));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prefetch_of_most_of_the_budget_holds_up_no_reply() {
+    for (body_size, is_trickle) in [(10, false), (10, true), (3000, false), (100_000, false)] {
+        let mut options = quiet();
+        options.event_buffer = 1 << 20;
+        let (mut peer, connection, channel, _events) = script::amqp(&options).await;
+        let other = peer.open_channel(&connection, 2).await;
+        let _unread = peer.consume(&channel, "c", false).await;
+        let delivery = script::delivery(1, "c", &vec![0; body_size]);
+        for _ in 0..options.event_buffer * 8 / 10 / delivery.len() {
+            peer.write(&delivery).await;
+            if is_trickle {
+                tokio::task::yield_now().await;
+            }
+        }
+        let script = async {
+            peer.expect_amqp(2, "basic.qos").await;
+            peer.method(2, basic::QosOk {}).await;
+        };
+        tokio::join!(other.call(basic::Qos::default()), script).0.unwrap();
+    }
 }

@@ -48,6 +48,24 @@ pub(crate) async fn abandon(future: impl Future) {
     assert!(std::future::poll_fn(|cx| future.as_mut().poll(cx).is_pending().into()).await);
 }
 
+/// An executor that is not tokio.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(std::thread::Thread);
+    impl std::task::Wake for Unpark {
+        fn wake(self: std::sync::Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let waker = std::sync::Arc::new(Unpark(std::thread::current())).into();
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+            std::task::Poll::Ready(output) => return output,
+            std::task::Poll::Pending => std::thread::park(),
+        }
+    }
+}
+
 /// The mock, unless there is a real broker.
 static MOCK: LazyLock<Option<Broker>> = LazyLock::new(|| {
     std::env::var_os("HAREWIRE_AMQP_URI").is_none().then(|| Broker::start().unwrap())

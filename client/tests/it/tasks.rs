@@ -41,7 +41,8 @@ async fn eight_tasks_on_one_channel_each_get_their_own_acks_and_nacks() {
     }
     tasks.join_all().await;
     await_ready(&channel, &taking, 800).await;
-    connection.close().await.unwrap();
+    let unseen = connection.close().await.unwrap_err();
+    assert!(unseen.kind() == ErrorKind::Nacked && unseen.to_string().ends_with("more refusals"));
     event!(events, Event::Closed(_) => ());
 }
 
@@ -221,7 +222,7 @@ async fn large_bodies_go_out_by_reference_and_come_back_in_pieces() {
     let bodies =
         lengths.map(|len| bytes::Bytes::from_iter((0..len).map(|at: usize| (at % 251) as u8)));
     for body in &bodies {
-        channel.publish_bytes(to(&queue), Properties::EMPTY, body).await.unwrap();
+        channel.publish(to(&queue), Properties::EMPTY, body).await.unwrap();
     }
     connection.flush().await.unwrap();
     let mut deliveries = Vec::new();
@@ -230,7 +231,7 @@ async fn large_bodies_go_out_by_reference_and_come_back_in_pieces() {
     }
     for (delivery, body) in deliveries.iter().zip(&bodies) {
         assert!(body.is_empty() || body.is_unique(), "the connection has let go of it");
-        assert!(delivery.pieces().eq(body.chunks(131_064)) && delivery.body() == body);
+        assert!(delivery.pieces().eq(body.chunks(131_064)) && delivery.body() == &body[..]);
     }
 }
 
@@ -290,4 +291,39 @@ async fn dropped_subscriptions_free_their_ids() {
     }
     connection.close().await.unwrap();
     event!(events, stream::Event::Closed(_) => ());
+}
+
+#[tokio::test]
+async fn a_cancel_that_is_dropped_with_its_consumer_leaves_nothing_unacknowledged() {
+    let (_connection, channel, _) = open(&amqp_options()).await;
+    let queue = new_queue(&channel).await;
+    for _ in 0..50 {
+        put(&channel, &queue, "x").await;
+    }
+    for _ in 0..100 {
+        let consumer = channel.consume(from(&queue)).await.unwrap();
+        abandon(consumer.cancel()).await;
+    }
+    await_ready(&channel, &queue, 50).await;
+}
+
+#[tokio::test]
+async fn runs_lend_every_delivery_once_and_what_is_left_of_one_is_requeued() {
+    let (_connection, channel, _) = open(&amqp_options()).await;
+    let queue = new_queue(&channel).await;
+    for index in 0..200u8 {
+        put(&channel, &queue, [index]).await;
+    }
+    let (mut consumer, mut seen) = (channel.consume(from(&queue)).await.unwrap(), Vec::new());
+    while seen.len() < 150 {
+        let wanted = 7.min(150 - seen.len());
+        for delivery in consumer.next_run().await.unwrap().unwrap().take(wanted) {
+            seen.push(delivery.body()[0]);
+            channel.try_send(delivery.ack()).unwrap();
+        }
+    }
+    assert_eq!(seen, Vec::from_iter(0..150));
+    assert_eq!(consumer.next().await.unwrap().unwrap().body()[0], 150);
+    drop(consumer);
+    await_ready(&channel, &queue, 49).await;
 }

@@ -163,7 +163,13 @@ async fn an_error_has_its_source_and_says_whether_to_try_again() {
         (406, "PRECONDITION_FAILED - unknown delivery tag 1", false),
         (403, "ACCESS_REFUSED", false),
         (403, "ACCESS_REFUSED - queue 'q' in vhost '/' in exclusive use", true),
-        (541, "INTERNAL_ERROR", true),
+        (541, "INTERNAL_ERROR", false),
+        (
+            541,
+            "INTERNAL_ERROR - access to vhost '/' refused for user 'guest': vhost '/' is down",
+            true,
+        ),
+        (541, "INTERNAL_ERROR - timed out consuming from quorum queue 'q' in vhost '/'", true),
     ] {
         let (mut peer, connection, _channel, _events) = script::amqp(&impatient()).await;
         let (reply_code, reply_text) = (ReplyCode(code), text.into());

@@ -52,6 +52,7 @@ pub use codec::message::{AnyMessage, Delivery, Message, Pieces};
 pub use codec::oversized::Oversized;
 pub use codec::raw::RawFrame;
 pub use codec::reader::{Item, Reader};
+pub use codec::run::DeliveryRun;
 #[cfg(feature = "tokio-util")]
 pub use codec::tokio::{FrameBatchCodec, FrameCodec};
 pub use frame::catalogue::{access, basic, channel, confirm, connection, exchange, queue, tx};

@@ -13,5 +13,6 @@ pub(super) mod message;
 pub(super) mod oversized;
 pub(super) mod raw;
 pub(super) mod reader;
+pub(super) mod run;
 #[cfg(feature = "tokio-util")]
 pub(super) mod tokio;

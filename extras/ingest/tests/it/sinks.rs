@@ -128,7 +128,7 @@ async fn a_refused_batch_is_narrowed_to_its_guilty_messages() {
         let headers = letter.properties().fields().unwrap().headers.unwrap();
         let error = headers.get("x-harewire-error").unwrap().and_then(|it| it.as_str());
         if error == Some("the sink refused it: a bad value") {
-            refused.push(letter.body().clone());
+            refused.push(letter.into_body());
         }
     }
     assert_eq!(refused, ["{\"n\":0}\n{\"n\":1}\n", "{\"n\":30}\n{\"n\":31}\n"]);

@@ -68,7 +68,7 @@ async fn flood(job: &Job, channel: &amqp::Channel) -> Result {
     let (method, properties) = heading(job.row);
     for index in 0..job.messages {
         match job.row {
-            Row::F4 => channel.publish_bytes(method, properties, &LARGE).await?,
+            Row::F4 => channel.publish(method, properties, &LARGE).await?,
             _ => channel.publish(method, properties, job.body(index)).await?,
         };
     }

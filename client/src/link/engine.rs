@@ -1,0 +1,227 @@
+//! What the blocking and the tokio link both do.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use super::batch::{Batch, Progress};
+use crate::error::{Result, socket_failed, why_not_reading};
+use crate::io::connect::{Opened, open};
+use crate::io::socket::{BoxSocket, Runtime, Socket, later, until};
+use crate::io::transport::{IDLE, Transport};
+use crate::protocol::Protocol;
+use crate::refusals::Refusals;
+use crate::{Error, ErrorKind, Options};
+
+pub(super) struct Engine<P: Protocol> {
+    pub(super) connection: P,
+    transport: Transport,
+    progress: Progress,
+    epoch: Instant,
+    /// Takes effect after the events that came before it.
+    read_error: Option<io::Error>,
+    /// Takes effect once nothing more can be read, since the broker may have said why it closed.
+    write_error: Option<io::Error>,
+    /// When the buffers are released, unless traffic comes first.
+    idle_at: Option<Instant>,
+    timeout: Duration,
+    write_buffer: usize,
+    event_buffer: usize,
+}
+
+impl<P: Protocol> Engine<P> {
+    pub(super) async fn connect(
+        runtime: &impl Runtime,
+        socket: Option<BoxSocket>,
+        options: &Options<P::Handshake>,
+    ) -> Result<Self> {
+        let Options { timeout, write_buffer, event_buffer, .. } = *options;
+        let Opened { connection, transport, epoch } =
+            open(runtime, socket, options, timeout).await?;
+        Ok(Self {
+            connection,
+            progress: Progress {
+                has_events: !transport.input.unread().is_empty(),
+                ..Progress::default()
+            },
+            transport,
+            epoch,
+            read_error: None,
+            write_error: None,
+            idle_at: None,
+            timeout,
+            write_buffer: write_buffer.max(1),
+            event_buffer,
+        })
+    }
+
+    /// Writes the output, and waits up to `limit` for input or one of the codec's deadlines.
+    pub(super) async fn exchange(&mut self, runtime: &impl Runtime, limit: Duration) -> Result<()> {
+        self.consume_input();
+        if self.connection.output().len() >= self.write_buffer && self.progress.ended.is_none() {
+            self.write_down_to(runtime, self.write_buffer - 1).await?;
+        }
+        let now = runtime.now();
+        self.connection.set_reading(true, now - self.epoch);
+        let due = self.connection.poll_timeout().map(|due| later(self.epoch, due));
+        let due = due.into_iter().fold(later(now, limit), Instant::min);
+        loop {
+            let at = self.idle_at.map_or(due, |idle_at| idle_at.min(due));
+            match until(runtime, at, poll_fn(|cx| self.poll_exchange(cx))).await {
+                Some(outcome) => {
+                    self.idle_at = Some(runtime.now() + IDLE);
+                    return outcome;
+                }
+                None if at < due => {
+                    self.idle_at = None;
+                    self.transport.shrink();
+                    self.connection.output().shrink();
+                }
+                None => {
+                    self.transport.read_directly();
+                    let _ = poll_fn(|cx| Poll::Ready(self.poll_read(cx))).await;
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Lends the events that have been read.
+    #[inline]
+    pub(super) fn batch(&mut self, now: Instant) -> Batch<'_, P> {
+        self.progress.has_events = true;
+        Batch {
+            connection: &mut self.connection,
+            input: self.transport.input.unread(),
+            now: now - self.epoch,
+            progress: &mut self.progress,
+        }
+    }
+
+    pub(super) async fn flush(&mut self, runtime: &impl Runtime) -> Result<()> {
+        self.consume_input();
+        if let Some(cause) = &self.progress.ended {
+            return Err(cause.clone());
+        }
+        // Unread events may be the broker's signs of life, so only our own heartbeat is looked at.
+        let now = runtime.now() - self.epoch;
+        self.connection.set_reading(false, now);
+        self.connection.handle_timeout(now);
+        self.write_down_to(runtime, 0).await?;
+        self.write_error.as_ref().map_or(Ok(()), |error| Err(socket_failed(error)))
+    }
+
+    pub(super) async fn close(&mut self, runtime: &impl Runtime) -> Result<()> {
+        self.connection.begin_close();
+        let mut refusals = Refusals::default();
+        let cause = 'ended: loop {
+            if let Err(cause) = self.exchange(runtime, Duration::MAX).await {
+                break cause;
+            }
+            let mut batch = self.batch(runtime.now());
+            loop {
+                match batch.next_event() {
+                    Ok(Some(event)) => P::refusal(&event).into_iter().for_each(|e| refusals.add(e)),
+                    Ok(None) => break,
+                    Err(cause) => break 'ended cause,
+                }
+            }
+        };
+        if cause.kind() != ErrorKind::ClosedLocally {
+            return Err(cause);
+        }
+        let _ = poll_fn(|cx| Poll::Ready(self.transport.stream.poll_shutdown(cx))).await;
+        refusals.report()
+    }
+
+    fn consume_input(&mut self) {
+        if let Some(rest) = self.progress.rest.take() {
+            self.transport.input.consume(self.transport.input.unread().len() - rest);
+        }
+    }
+
+    fn poll_exchange(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let _ = self.poll_write(cx);
+        if let Some(cause) = &self.progress.ended {
+            return Poll::Ready(Err(cause.clone()));
+        }
+        if !self.progress.has_events {
+            if self.write_error.is_some() {
+                self.transport.read_directly();
+            }
+            if self.poll_read(cx).is_pending() && self.write_error.is_none() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(match self.read_error.as_ref().or(self.write_error.as_ref()) {
+            Some(error) if !self.progress.has_events => {
+                Err(self.progress.end(socket_failed(error)))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.read_error.is_none() {
+            // Behind unread events, the codec cannot tell how much is wanted.
+            let wanted = match self.progress.has_events {
+                true => 0,
+                false => self.connection.input_wanted(self.transport.input.unread()),
+            };
+            self.read_error = ready!(self.transport.poll_read(cx, wanted)).err();
+            self.progress.has_events |= self.read_error.is_none();
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.write_error.is_none() {
+            self.write_error =
+                ready!(self.transport.poll_write(cx, self.connection.output())).err();
+        }
+        Poll::Ready(())
+    }
+
+    /// Writes until at most `len` bytes are left or the socket fails. It reads meanwhile, because
+    /// the broker may be waiting for that before it reads again.
+    async fn write_down_to(&mut self, runtime: &impl Runtime, len: usize) -> Result<()> {
+        let timeout = self.timeout;
+        loop {
+            let before = self.transport.written();
+            let step = poll_fn(|cx| {
+                if self.poll_write(cx).is_ready()
+                    || (1..=len).contains(&self.connection.output().len())
+                {
+                    return Poll::Ready(true);
+                }
+                while self.read_error.is_none()
+                    && self.transport.input.unread().len() < self.event_buffer
+                    && self.poll_read(cx).is_ready()
+                {}
+                if self.transport.written() > before { Poll::Ready(false) } else { Poll::Pending }
+            });
+            match until(runtime, later(runtime.now(), timeout), step).await {
+                Some(true) => return Ok(()),
+                Some(false) => {}
+                None => {
+                    let cause = why_not_reading(self.connection.block_reason());
+                    let text = format!("writing timed out after {timeout:?}: {cause}");
+                    return Err(Error::new(ErrorKind::TimedOut, text));
+                }
+            }
+        }
+    }
+}
+
+impl<P: Protocol> Drop for Engine<P> {
+    fn drop(&mut self) {
+        self.transport.write_last(&mut [self.connection.output()]);
+    }
+}
+
+impl<P: Protocol> fmt::Debug for Engine<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").field("ended", &self.progress.ended).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,242 @@
+//! Reading the socket, writing the output and keeping time.
+
+use std::mem;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use harewire_codec::{Connection, SendBuffer};
+
+use super::handle::Shared;
+use super::pace::defer;
+use super::state::{Router, State};
+use super::waiters::Topic;
+use crate::error::{Result, socket_failed};
+use crate::io::socket::{Socket, later};
+use crate::io::transport::{IDLE, Transport};
+use crate::{Error, ErrorKind};
+
+/// How long the last frames, such as the answer to a close, may take to leave.
+const LINGER: Duration = Duration::from_secs(2);
+/// The most rounds of reading and writing before other tasks get a turn.
+const ROUNDS: usize = 16;
+/// After events of this size their receivers get a turn, while the bytes are still in the cache.
+const HANDOVER_SIZE: usize = 32 * 1024;
+/// A connection that moves no more than this at a time counts as idle.
+const HEARTBEAT_SIZE: usize = 8;
+
+pub(super) struct Driver {
+    pub(super) transport: Transport,
+    /// What has been taken from the output, so that callers can add to that during a write.
+    writing: SendBuffer,
+    is_flushed: bool,
+    /// Whether the socket has made us wait since it was last flushed.
+    is_slow: bool,
+    write_error: Option<Error>,
+    /// The codec's times count from this.
+    epoch: Instant,
+    /// When the buffers are released, unless traffic comes first.
+    idle_at: Option<Instant>,
+    /// Set once the connection has ended and its last frames are being written.
+    linger_until: Option<Instant>,
+}
+
+impl Driver {
+    pub(super) fn new(transport: Transport, epoch: Instant) -> Self {
+        Self {
+            transport,
+            writing: SendBuffer::new(),
+            is_flushed: true,
+            is_slow: false,
+            write_error: None,
+            epoch,
+            idle_at: Some(epoch + IDLE),
+            linger_until: None,
+        }
+    }
+
+    /// Does all that can be done now, and completes when the socket is no longer needed. Unless the
+    /// caller `can_listen`, the broker's silence is not held against it.
+    pub(super) fn poll<R: Router>(
+        &mut self,
+        shared: &Shared<R>,
+        cx: &mut Context<'_>,
+        clock: impl Fn() -> Instant,
+        can_listen: bool,
+    ) -> Poll<()> {
+        if self.linger_until.is_none() {
+            let Err(cause) = self.run(shared, cx, &clock, can_listen) else { return Poll::Pending };
+            let (state, now) = (&mut *shared.lock(), clock());
+            state.end(&cause);
+            let (ErrorKind::ClosedLocally | ErrorKind::ConnectionClosed | ErrorKind::Protocol) =
+                cause.kind()
+            else {
+                return Poll::Ready(());
+            };
+            state.schedule.set_due(*self.linger_until.insert(now + LINGER), now);
+        }
+        let now = clock();
+        while self.write_error.is_none() && Some(now) < self.linger_until {
+            self.take_output(&mut shared.lock());
+            if self.is_flushed {
+                return self.transport.stream.poll_shutdown(cx).map(drop);
+            }
+            self.write(shared, cx, now);
+            if !self.is_flushed && self.write_error.is_none() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Ends the connection because its runtime is going away, and writes what the socket takes.
+    pub(super) fn abort<R: Router>(&mut self, shared: &Shared<R>) {
+        let mut output = {
+            let state = &mut *shared.lock();
+            let stopped = "the connection's task was stopped with its runtime";
+            state.end(&Error::new(ErrorKind::Io, stopped));
+            mem::take(state.connection.output())
+        };
+        self.transport.write_last(&mut [&mut self.writing, &mut output]);
+    }
+
+    /// An error is why the connection ends.
+    fn run<R: Router>(
+        &mut self,
+        shared: &Shared<R>,
+        cx: &mut Context<'_>,
+        clock: impl Fn() -> Instant,
+        can_listen: bool,
+    ) -> Result<()> {
+        for _ in 0..ROUNDS {
+            let (now, had_failed) = (clock(), self.write_error.is_some());
+            let (is_reading, wanted, is_due) = {
+                let state = &mut *shared.lock();
+                // The broker may have said why it closed, so after a failed write reading goes on.
+                let is_reading = !state.inbox.is_full() || had_failed;
+                state.connection.set_reading(is_reading && can_listen, now - self.epoch);
+                self.take_output(state);
+                let wanted = state.connection.input_wanted(self.transport.input.unread());
+                (is_reading, wanted, state.schedule.due <= now)
+            };
+            self.write(shared, cx, now);
+            if is_due || had_failed {
+                self.transport.read_directly();
+            }
+            let has_read = is_reading
+                && match self.transport.poll_read(cx, wanted) {
+                    Poll::Ready(outcome) => {
+                        outcome.map(|()| true).map_err(|e| socket_failed(&e))?
+                    }
+                    Poll::Pending => false,
+                };
+            if let Some(error) = self.write_error.take_if(|_| had_failed && !has_read) {
+                return Err(error);
+            }
+
+            let state = &mut *shared.lock();
+            let used = if has_read || is_due { self.dispatch(state, now, has_read)? } else { 0 };
+            self.keep_time(state, now, is_due)?;
+            let has_output = self.is_flushed && !state.connection.output().is_empty();
+            if used >= HANDOVER_SIZE {
+                break;
+            }
+            if !(has_read || has_output || state.schedule.due <= now || self.write_error.is_some())
+            {
+                return Ok(());
+            }
+        }
+        defer(cx.waker());
+        Ok(())
+    }
+
+    /// Passes the input and the time to the connection, and returns the length that became events.
+    fn dispatch<R: Router>(
+        &mut self,
+        state: &mut State<R>,
+        now: Instant,
+        has_read: bool,
+    ) -> Result<usize> {
+        let input = &mut self.transport.input;
+        let before = input.unread().len();
+        input.share(|block, input| {
+            let outcome = R::receive(state, block, input, now - self.epoch);
+            state.inbox.seal(block.len());
+            // The end must be known before anyone who has just been woken gets the lock.
+            outcome.inspect_err(|cause| state.end(cause))
+        })?;
+        let rest = input.unread().len();
+        if has_read {
+            let arriving = state.progress.arriving.filter(|_| rest == before);
+            let since = arriving.map_or(now, |(since, _)| since);
+            state.progress.arriving = (rest > 0).then_some((since, now));
+            self.note_traffic(before, now);
+        }
+        Ok(before - rest)
+    }
+
+    /// Traffic only moves deadlines later, so the timer is set again only when it has run out.
+    fn keep_time<R: Router>(
+        &mut self,
+        state: &mut State<R>,
+        now: Instant,
+        is_due: bool,
+    ) -> Result<()> {
+        let mut due = state.schedule.due;
+        if is_due {
+            due = state.expire(now)?.unwrap_or(later(now, Duration::MAX));
+            if self.idle_at.take_if(|at| *at <= now).is_some() {
+                self.transport.shrink();
+                self.writing.shrink();
+                state.connection.output().shrink();
+            }
+        }
+        let timeout = state.connection.poll_timeout();
+        let timeout = timeout.and_then(|timeout| self.epoch.checked_add(timeout));
+        due = timeout.into_iter().chain(self.idle_at).fold(due, Instant::min);
+        if due != state.schedule.due {
+            state.schedule.set_due(due, now);
+        }
+        Ok(())
+    }
+
+    fn take_output<R: Router>(&mut self, state: &mut State<R>) {
+        state.schedule.is_woken = false;
+        if self.is_flushed && !state.connection.output().is_empty() {
+            mem::swap(state.connection.output(), &mut self.writing);
+            (state.writing, self.is_flushed) = (self.writing.len(), false);
+        }
+    }
+
+    fn write<R: Router>(&mut self, shared: &Shared<R>, cx: &mut Context<'_>, now: Instant) {
+        if self.is_flushed || self.write_error.is_some() {
+            return;
+        }
+        let (len, position) = (self.writing.len(), self.transport.written());
+        let outcome = self.transport.poll_write(cx, &mut self.writing);
+        let state = &mut *shared.lock();
+        state.writing = self.writing.len();
+        state.progress.written += (len - state.writing) as u64;
+        if self.is_slow && (self.transport.written() > position || outcome.is_ready()) {
+            state.progress.last_slow_write = Some(now);
+        }
+        self.is_slow = outcome.is_pending();
+        self.note_traffic(len, now);
+        match outcome {
+            Poll::Ready(Ok(())) => {
+                (self.is_flushed, state.progress.flushed) = (true, state.progress.written);
+                state.waiters.wake(Topic::Flushed);
+            }
+            Poll::Ready(Err(error)) => self.write_error = Some(socket_failed(&error)),
+            Poll::Pending => {}
+        }
+        if state.check_room().is_ok() {
+            state.waiters.wake_first(Topic::Room);
+        }
+    }
+
+    fn note_traffic(&mut self, len: usize, now: Instant) {
+        if len > HEARTBEAT_SIZE {
+            self.idle_at = Some(now + IDLE);
+        }
+    }
+}
