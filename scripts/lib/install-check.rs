@@ -1,7 +1,8 @@
 //! The new project of `scripts/check-install`: one message through the broker that it is given.
 
 use harewire_client::amqp::Connection;
-use harewire_codec::amqp::{Properties, basic, queue};
+use harewire_codec::amqp::{basic, queue};
+use harewire_queues::{Message, Session};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -11,8 +12,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let declared = channel.call(queue::Declare { exclusive: true, ..Default::default() }).await?;
     let queue = declared.view().queue;
 
-    let publish = basic::Publish { routing_key: queue, ..Default::default() };
-    channel.publish(publish, Properties::EMPTY, b"hello").await?;
+    let publisher = Session::connect(&uri).await?.publisher().open().await?;
+    publisher.send(Message::new("", queue, "hello")).await?;
+    publisher.close().await?;
+
     let fetched = channel.call(basic::Get { queue, no_ack: true, ..Default::default() }).await?;
     let message = fetched.into_message().ok_or("the queue is empty")?;
     println!("received {}", std::str::from_utf8(message.body())?);

@@ -25,12 +25,22 @@ pub struct ConsumerBuilder {
     listener: Option<Listener>,
 }
 
-impl ConsumerBuilder {
-    pub(crate) fn new(session: Session) -> Self {
-        let (queues, arguments) = (Vec::new(), TableBuf::new());
-        Self { session, queues, prefetch: 100, exclusive: false, arguments, listener: None }
+impl Session {
+    /// Returns a builder of a consumer.
+    pub fn consumer(&self) -> ConsumerBuilder {
+        let (session, queues, arguments) = (self.clone(), Vec::new(), TableBuf::new());
+        ConsumerBuilder {
+            session,
+            queues,
+            prefetch: 100,
+            exclusive: false,
+            arguments,
+            listener: None,
+        }
     }
+}
 
+impl ConsumerBuilder {
     /// Adds a queue to read. A server-named queue of the session is followed when a recovery
     /// renames it.
     ///

@@ -20,17 +20,20 @@ pub struct PublisherBuilder {
     listener: Option<Listener>,
 }
 
-impl PublisherBuilder {
-    pub(crate) fn new(session: Session) -> Self {
-        Self {
-            session,
+impl Session {
+    /// Returns a builder of a publisher.
+    pub fn publisher(&self) -> PublisherBuilder {
+        PublisherBuilder {
+            session: self.clone(),
             max_unconfirmed: 1000,
             max_unconfirmed_bytes: 32 << 20,
             confirm_timeout: Duration::from_secs(120),
             listener: None,
         }
     }
+}
 
+impl PublisherBuilder {
     /// Sending waits while this many messages have no outcome. Default: 1000. It also bounds the
     /// repeats that one fault can cause.
     pub fn max_unconfirmed(self, messages: usize) -> Self {

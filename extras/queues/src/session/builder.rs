@@ -25,9 +25,17 @@ pub struct SessionBuilder {
     listener: Option<Listener>,
 }
 
-impl SessionBuilder {
-    pub(super) fn new() -> Self {
-        Self {
+impl Session {
+    /// Connects with one seed URI and the default settings.
+    ///
+    /// Safe to cancel.
+    pub async fn connect(uri: &str) -> Result<Self> {
+        Self::builder().seed(uri.parse()?).connect().await
+    }
+
+    /// Returns a builder, for several seeds or other settings.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder {
             seeds: Vec::new(),
             timeout: Duration::from_secs(10),
             event_buffer: usize::MAX / 4,
@@ -36,7 +44,9 @@ impl SessionBuilder {
             listener: None,
         }
     }
+}
 
+impl SessionBuilder {
     /// Adds a node to connect to; parse one from a URI. Seeds are tried in order. Heartbeats default
     /// to 10 seconds, and the session's [`timeout`](Self::timeout) and
     /// [`event_buffer`](Self::event_buffer) replace the seed's.

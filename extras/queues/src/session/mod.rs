@@ -12,8 +12,8 @@ use harewire_recovery::Backoff;
 use tokio::time::Instant;
 
 use self::supervisor::Supervisor;
-use crate::error::Result;
-use crate::{ConsumerBuilder, Error, PublisherBuilder, State};
+use crate::error::{Error, Result};
+use crate::state::State;
 
 pub use builder::SessionBuilder;
 pub(crate) use dialer::Node;
@@ -21,8 +21,8 @@ pub(crate) use dialer::Node;
 /// A cluster or one node, with the exchanges, queues and bindings that the application needs on it.
 ///
 /// It reconnects after any loss, and declares everything again. Clones share one connection, which
-/// carries the declarations and the consumers. Each publisher has a connection of its own, so that a
-/// resource alarm does not stop acknowledgements.
+/// carries the declarations and the [consumers](Self::consumer). Each [publisher](Self::publisher) has
+/// a connection of its own, so that a resource alarm does not stop acknowledgements.
 ///
 /// It closes in the background once every clone, publisher and consumer has been dropped.
 ///
@@ -48,28 +48,6 @@ pub struct Session(Arc<Handle>);
 struct Handle(Arc<Supervisor>);
 
 impl Session {
-    /// Connects with one seed URI and the default settings.
-    ///
-    /// Safe to cancel.
-    pub async fn connect(uri: &str) -> Result<Self> {
-        Self::builder().seed(uri.parse()?).connect().await
-    }
-
-    /// Returns a builder, for several seeds or other settings.
-    pub fn builder() -> SessionBuilder {
-        SessionBuilder::new()
-    }
-
-    /// Returns a builder of a publisher.
-    pub fn publisher(&self) -> PublisherBuilder {
-        PublisherBuilder::new(self.clone())
-    }
-
-    /// Returns a builder of a consumer.
-    pub fn consumer(&self) -> ConsumerBuilder {
-        ConsumerBuilder::new(self.clone())
-    }
-
     /// Declares a durable exchange of a type such as `topic`. See [`call`](Self::call).
     pub async fn declare_exchange(&self, name: &str, kind: &str) -> Result<()> {
         let (exchange, kind) = (name.into(), kind.into());
@@ -123,15 +101,6 @@ impl Session {
             }
             method => Err(Error::invalid(format_args!("a session cannot send {}", method.name()))),
         }
-    }
-
-    /// Declares everything again now. The session also does so by itself after a lost connection, a
-    /// cancelled consumer, a 404 and a returned message.
-    ///
-    /// Safe to cancel.
-    pub async fn restore(&self) -> Result<()> {
-        let since = Instant::now();
-        self.retry(|| self.supervisor().redeclare(since)).await
     }
 
     /// The state of the session's own connection. Publishers and consumers report their own.

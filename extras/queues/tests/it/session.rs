@@ -134,7 +134,9 @@ async fn a_refused_request_is_not_remembered(site: Site) {
         session.bind("", "amq.direct", "").await.unwrap_err().kind(),
         ErrorKind::InvalidInput
     );
-    session.restore().await.unwrap();
+    site.relay.cut();
+    until(|| site.relay.connections() > 1).await;
+    await_ready(&session, &queue, 0).await;
 }
 
 async fn tokens_are_renewed_on_open_connections(site: Site) {
