@@ -36,7 +36,7 @@ pub(super) struct Resource {
     former_name: Option<BString>,
     /// Someone else's resource has none, and is kept only while something here refers to it.
     declaration: Option<Declaration>,
-    outgoing: BTreeSet<Id>,
+    pub(super) outgoing: BTreeSet<Id>,
     incoming: BTreeSet<Id>,
     consumers: BTreeSet<Id>,
 }
@@ -273,7 +273,7 @@ impl Resource {
         })
     }
 
-    fn is_auto_delete(&self) -> bool {
+    pub(super) fn is_auto_delete(&self) -> bool {
         self.declaration.as_ref().is_some_and(|declaration| declaration.auto_delete)
     }
 

@@ -9,7 +9,7 @@ use bstr::{BStr, BString};
 use super::Topology;
 use super::channel::{Mode, Prefetch};
 use super::graph::{Id, Kind, Resource};
-use crate::amqp::{Method, basic, confirm, queue, tx};
+use crate::amqp::{Method, basic, confirm, exchange, queue, tx};
 
 /// How often one step may be refused with 404 before the refusal counts as permanent.
 const NOT_FOUND_LIMIT: u8 = 3;
@@ -29,13 +29,14 @@ const NOT_FOUND_LIMIT: u8 = 3;
 /// name is refused with 405 until the broker has noticed that the old connection is gone.
 ///
 /// A server-named queue that is neither exclusive nor auto-delete may still exist, with messages in
-/// it. Its step is a passive declaration of its old name, and it is replaced only after a 404.
+/// it. Its step is a passive declaration of its old name, and it is replaced only after a 404. After
+/// the bindings, a passive declaration also checks each auto-delete exchange that has any.
 #[derive(Debug)]
 pub struct Replay<'t> {
     topology: &'t mut Topology,
     items: VecDeque<Item>,
     answered: Vec<Item>,
-    /// How often each binding or consumer has been refused with 404.
+    /// How often each binding, exchange or consumer has been refused with 404.
     not_found: BTreeMap<Id, u8>,
 }
 
@@ -70,6 +71,9 @@ enum Item {
     /// Asks whether a server-named queue still exists.
     Probe(Id),
     Bind(Id),
+    /// Asks whether an auto-delete exchange has outlived the making of its bindings.
+    Check(Id),
+    Unbind(Id),
     Select(u16, Mode),
     Qos(u16, basic::Qos),
     Consume(Id),
@@ -96,7 +100,12 @@ impl<'t> Replay<'t> {
 
     pub(super) fn everything(topology: &'t mut Topology) -> Self {
         let mut replay = Self::new(topology, Resource::outlives_connection);
-        let (Topology { consumers, channels, .. }, items) = (&*replay.topology, &mut replay.items);
+        let Topology { graph, consumers, channels } = &*replay.topology;
+        let may_vanish = |&id: &Id| {
+            graph.resource(id).is_auto_delete() && !graph.resource(id).outgoing.is_empty()
+        };
+        let items = &mut replay.items;
+        items.extend(graph.declared(Kind::Exchange).filter(may_vanish).map(Item::Check));
         let mut in_force = BTreeMap::<u16, Prefetch>::new();
         let mut set_prefetch = |items: &mut VecDeque<Item>, channel, wanted| {
             let current = in_force.entry(channel).or_default();
@@ -130,6 +139,11 @@ impl<'t> Replay<'t> {
                 (None, queue::Declare { queue, passive: true, ..Default::default() }.into())
             }
             Item::Bind(id) => (None, graph.binding(id).method(graph)),
+            Item::Check(id) => {
+                let exchange = graph.resource(id).name.as_ref();
+                (None, exchange::Declare { exchange, passive: true, ..Default::default() }.into())
+            }
+            Item::Unbind(id) => (None, undo(graph.binding(id).method(graph))),
             Item::Select(on, Mode::Confirm) => (Some(on), confirm::Select::default().into()),
             Item::Select(on, Mode::Transactional) => (Some(on), tx::Select {}.into()),
             Item::Qos(on, qos) => (Some(on), qos.into()),
@@ -168,7 +182,7 @@ impl<'t> Replay<'t> {
     /// Takes the broker's answer that something in the step that is due does not exist. Returns
     /// `true` if the replay can go on, once the refused channel has been replaced by a new one.
     ///
-    /// After a probe, the next step declares a new queue. After a binding or a consumer, the replay
+    /// For a server-named queue, the next step declares a new one. After any other step, the replay
     /// starts over with the declarations and with the steps of the refused channel. That is needed
     /// because the broker may still be cleaning up after the old connection, and can delete an
     /// auto-delete exchange or queue that has just been declared again.
@@ -185,6 +199,7 @@ impl<'t> Replay<'t> {
             Some(&Item::Bind(id)) => {
                 (id, [graph.binding(id).source, graph.binding(id).destination], None)
             }
+            Some(&Item::Check(id)) => (id, [id; 2], None),
             Some(&Item::Consume(id)) => {
                 (id, [consumers[&id].queue; 2], Some(consumers[&id].channel))
             }
@@ -198,12 +213,20 @@ impl<'t> Replay<'t> {
             return false;
         }
         let is_repeated = |item: &Item| match *item {
-            Item::Declare(_) | Item::Probe(_) | Item::Bind(_) => true,
+            Item::Declare(_) | Item::Probe(_) | Item::Bind(_) | Item::Check(_) => true,
+            Item::Unbind(_) => false,
             Item::Select(on, _) | Item::Qos(on, _) => Some(on) == refused_channel,
             Item::Consume(id) => Some(consumers[&id].channel) == refused_channel,
         };
-        let (repeated, kept): (Vec<_>, _) = self.answered.drain(..).partition(is_repeated);
+        let (mut repeated, kept): (Vec<_>, _) = self.answered.drain(..).partition(is_repeated);
         self.answered = kept;
+        // RabbitMQ 4.2 can accept a binding while it deletes the exchange. It then lists that binding
+        // and never routes by it, until it has been removed and made again.
+        if let Some(Item::Check(_)) = self.items.front() {
+            let bindings = graph.resource(id).outgoing.iter().copied().map(Item::Unbind);
+            let bindings = bindings.filter(|&item| !self.needs_unnamed_queue(item));
+            repeated.splice(..0, iter::once(Item::Declare(id)).chain(bindings));
+        }
         repeated.into_iter().rev().for_each(|item| self.items.push_front(item));
         true
     }
@@ -221,7 +244,9 @@ impl<'t> Replay<'t> {
     fn needs_unnamed_queue(&self, item: Item) -> bool {
         let Topology { graph, consumers, .. } = &*self.topology;
         match item {
-            Item::Bind(id) => graph.resource(graph.binding(id).destination).name.is_empty(),
+            Item::Bind(id) | Item::Unbind(id) => {
+                graph.resource(graph.binding(id).destination).name.is_empty()
+            }
             Item::Consume(id) => graph.resource(consumers[&id].queue).name.is_empty(),
             _ => false,
         }
@@ -236,5 +261,25 @@ impl<'t> Replay<'t> {
             channel.consumers.remove(&(mem::replace(&mut consumer.tag, tag.into()), id));
             channel.consumers.insert((tag.into(), id));
         }
+    }
+}
+
+/// Returns the method that removes the binding which `bind` makes.
+fn undo(bind: Method<'_>) -> Method<'_> {
+    match bind {
+        Method::QueueBind(queue::Bind { queue, exchange, routing_key, arguments, .. }) => {
+            queue::Unbind { queue, exchange, routing_key, arguments, ..Default::default() }.into()
+        }
+        Method::ExchangeBind(exchange::Bind {
+            destination,
+            source,
+            routing_key,
+            arguments,
+            ..
+        }) => {
+            exchange::Unbind { destination, source, routing_key, arguments, ..Default::default() }
+                .into()
+        }
+        other => other,
     }
 }

@@ -54,6 +54,10 @@ fn run(mut replay: Replay<'_>, mut not_found: &[&str]) -> Vec<String> {
     while let Some(step) = replay.step() {
         assert!(step.method.expects_reply());
         let what = match step.method {
+            Method::ExchangeDeclare(m) if m.passive => format!("check {}", m.exchange),
+            Method::QueueUnbind(m) => {
+                format!("unbind {} {} {}", m.exchange, m.queue, m.routing_key)
+            }
             Method::ExchangeDeclare(m) => format!("exchange {}", m.exchange),
             Method::QueueDeclare(m) if m.passive => format!("probe {}", m.queue),
             Method::QueueDeclare(m) => format!("queue {}", m.queue),
@@ -176,7 +180,7 @@ fn an_auto_delete_queue_goes_with_its_last_consumer_and_takes_its_exchanges() {
     topology.record(1, consume("q", "a"), None);
     topology.record(2, consume("q", "b"), None);
     topology.record(1, cancel("a"), None);
-    assert_eq!(replayed(&mut topology).len(), 7);
+    assert_eq!(replayed(&mut topology).len(), 9, "with a check for each of two exchanges");
     topology.record_notice(2, channel::Close::default());
     assert_eq!(replayed(&mut topology), ["exchange unused"]);
     assert!(topology.channels().eq([1]));
@@ -253,11 +257,29 @@ fn a_404_starts_over_with_the_declarations_and_the_refused_channel() {
     let (bound, consumed) = ("bind x new-1 k", "2: consume new-1 c");
     let expected = [
         &["exchange x", "queue ", bound][..],
-        &["exchange x", "probe new-1", bound, "2: qos 5", "1: consume theirs a"],
+        &["exchange x", "probe new-1", bound, "check x", "2: qos 5", "1: consume theirs a"],
         &["2: consume theirs b", consumed],
-        &["exchange x", "probe new-1", bound, "2: qos 5", "2: consume theirs b", consumed],
+        &[
+            "exchange x",
+            "probe new-1",
+            bound,
+            "check x",
+            "2: qos 5",
+            "2: consume theirs b",
+            consumed,
+        ],
     ];
     assert_eq!(run(topology.replay(), &[bound, consumed]), expected.concat());
+}
+
+#[test]
+fn an_exchange_that_vanished_under_its_binding_is_unbound_and_bound_again() {
+    let mut topology = Topology::new();
+    topology.record(1, exchange("x", true), None);
+    topology.record(1, bind("x", "q", "k"), None);
+    let once = ["exchange x", "bind x q k", "check x"];
+    let expected = [&once[..], &["exchange x", "unbind x q k"], &once].concat();
+    assert_eq!(run(topology.replay(), &["check x"]), expected);
 }
 
 #[test]

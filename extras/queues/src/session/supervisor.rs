@@ -95,6 +95,7 @@ impl Supervisor {
         let reply = channel.call(request).await?;
         declared.channel = Some(channel);
         declared.topology.record(1, request, Some(reply.view().into()));
+        declared.topology.record(1, channel::Close::default(), None);
         Ok(reply)
     }
 
