@@ -16,14 +16,14 @@ use std::{fmt, mem};
 
 use futures_core::Stream;
 use harewire_client::amqp::{Event, Received};
-use harewire_codec::amqp::{basic, queue};
+use harewire_codec::amqp::{Method, Oversized, basic, channel, queue};
 use harewire_recovery::Backoff;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use self::attachment::{Attachment, Subscription, cancellation, index_of};
 use self::position::Position;
-use self::settle::Unsettled;
+use self::settle::{Origin, Unsettled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::State;
 
@@ -35,7 +35,8 @@ pub use delivery::Delivery;
 /// the broker.
 ///
 /// After a fault that no recovery can mend, such as a lost permission, it yields the error and then
-/// ends. Dropping it [closes](Self::close) it in the background.
+/// ends. It goes on after an [`Unreadable`](ErrorKind::Unreadable) error, which stands for a message
+/// above the connection's limits. Dropping it [closes](Self::close) it in the background.
 ///
 /// ```no_run
 /// # async fn run(session: harewire_queues::Session) -> Result<(), harewire_queues::Error> {
@@ -171,6 +172,9 @@ impl Consumer {
                     let unsettled = Unsettled::new(origin, delivery_tag, position.is_stream());
                     return Poll::Ready(Some(Ok(Delivery { message, unsettled, queue })));
                 }
+                Event::Oversized(message) => {
+                    return Poll::Ready(Some(Err(skip(&message, origin, &mut self.positions))));
+                }
                 Event::Cancelled { consumer_tag, .. } => {
                     let queue = index_of(consumer_tag.as_ref(), self.positions.len());
                     self.positions[queue].handle_cancel();
@@ -210,13 +214,13 @@ impl Consumer {
         let Phase::Active(lost, mut backoff) = mem::replace(&mut self.phase, Phase::Closed) else {
             return;
         };
-        lost.origin.mark_replaced();
-        let (subscription, positions) = (self.subscription.clone(), self.positions.clone());
-        let (channel, first_cause) = (lost.origin.channel.clone(), cause.clone());
-        drop(lost);
+        // After a cancel the channel is still open. Closing it makes its deliveries stale at once.
+        let channel = lost.origin.channel.clone();
+        channel.try_send(channel::Close::default()).ok();
+        let (subscription, positions, first_cause) =
+            (self.subscription.clone(), self.positions.clone(), cause.clone());
         let task = self.runtime.spawn(async move {
-            // After a cancel the channel is still open, and holds deliveries of the other queues.
-            channel.close().await.ok();
+            channel.closed().await;
             let reattach = |cause: &Error| subscription.reattach(&positions, cause.clone());
             let reporter = &subscription.reporter;
             Ok((reporter.recover(&mut backoff, first_cause, reattach).await?, backoff))
@@ -246,6 +250,27 @@ impl Consumer {
             result
         })
     }
+}
+
+/// Goes past a message whose body was not read. It stays unsettled until the channel ends, since a
+/// requeue would bring it back at once, and a quorum queue would soon discard it.
+#[cold]
+fn skip(message: &Oversized, origin: &Arc<Origin>, positions: &mut [Position]) -> Error {
+    let deliver = if let Method::BasicDeliver(deliver) = message.method() {
+        deliver
+    } else {
+        Default::default()
+    };
+    let index = index_of(deliver.consumer_tag, positions.len());
+    positions[index].handle_delivery(message.properties(), true);
+    if positions[index].is_stream() {
+        drop(Unsettled::new(origin, deliver.delivery_tag, true));
+    }
+    let (queue, size) = (&origin.queues[index], message.body_size());
+    let text = format!(
+        "a message in {queue:?} has {size} bytes, more than the seed's limits.body_size; it stays in its queue"
+    );
+    Error::new(ErrorKind::Unreadable, text)
 }
 
 fn runtime_ended() -> Error {

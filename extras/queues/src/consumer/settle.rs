@@ -1,10 +1,10 @@
 //! Settling deliveries on the channel that they came on.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::{fmt, mem};
 
 use harewire_client::amqp::Channel;
 use harewire_codec::amqp::{Method, basic};
@@ -16,7 +16,6 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) struct Origin {
     pub(super) channel: Channel,
     pub(super) queues: Vec<String>,
-    is_replaced: AtomicBool,
     /// How many deliveries have been settled, and the highest of their tags.
     settled: AtomicU64,
     highest_settled: AtomicU64,
@@ -26,21 +25,14 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn new(channel: Channel, queues: Vec<String>) -> (Arc<Self>, oneshot::Receiver<()>) {
-        let ((_released, released), (is_replaced, settled, highest_settled)) =
+        let ((_released, released), (settled, highest_settled)) =
             (oneshot::channel(), Default::default());
-        (
-            Arc::new(Self { channel, queues, is_replaced, settled, highest_settled, _released }),
-            released,
-        )
-    }
-
-    pub(super) fn mark_replaced(&self) {
-        self.is_replaced.store(true, Relaxed);
+        (Arc::new(Self { channel, queues, settled, highest_settled, _released }), released)
     }
 
     #[inline]
     pub(super) fn is_stale(&self) -> bool {
-        self.is_replaced.load(Relaxed) || self.channel.ended().is_some()
+        self.channel.ended().is_some()
     }
 
     /// Whether `multiple` would settle `tags` and nothing else. A channel's tags count from 1, so
@@ -88,9 +80,6 @@ impl Unsettled {
     #[inline]
     pub(super) fn settle(&mut self, verdict: Verdict) -> Result<()> {
         let (origin, tags) = (&*self.origin, mem::take(&mut self.tags));
-        if origin.is_replaced.load(Relaxed) {
-            return Err(stale("the consumer has recovered since"));
-        }
         // A stream keeps its messages whatever is sent, and old brokers accept only an ack.
         let verdict = if self.is_stream { Verdict::Ack } else { verdict };
         let count = tags.end - tags.start;
@@ -118,6 +107,6 @@ impl Drop for Unsettled {
     }
 }
 
-fn stale(why: impl fmt::Display) -> Error {
+fn stale(why: harewire_client::Error) -> Error {
     Error::new(ErrorKind::Stale, format_args!("the delivery can no longer be settled: {why}"))
 }

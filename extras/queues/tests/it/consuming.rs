@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use harewire_mock::Version;
+use harewire_queues::client::amqp::Options;
 use harewire_queues::codec::amqp::{OffsetSpec, ReplyCode, TableBuf};
 use harewire_queues::{Batch, ErrorKind, Message, Session};
-use harewire_testbed::unique_name;
+use harewire_testbed::{unique_name, wait_until};
 
 use crate::support::*;
 
@@ -23,6 +24,7 @@ on_every_broker!(
     several_queues_are_read_through_a_small_buffer,
     the_prefetch_has_a_default,
     a_wrong_consumer_fails_to_open,
+    an_oversized_message_is_an_error_and_stays_in_its_queue,
 );
 
 async fn a_dropped_delivery_goes_back_and_its_attempts_are_counted(site: Site) {
@@ -219,6 +221,40 @@ async fn a_wrong_consumer_fails_to_open(site: Site) {
     let _first = session.consumer().queue(&queue).exclusive(true).open().await.unwrap();
     let second = session.consumer().queue(&queue).open().await.unwrap_err();
     assert_eq!(second.reply_code(), Some(ReplyCode::ACCESS_REFUSED));
+}
+
+async fn an_oversized_message_is_an_error_and_stays_in_its_queue(site: Site) {
+    let mut seed: Options = site.relay.amqp_uri().parse().unwrap();
+    seed.limits.body_size = 3;
+    let session = Session::builder().seed(seed).connect().await.unwrap();
+    let (queue, stream) =
+        (new_queue(&session, "quorum").await, new_queue(&session, "stream").await);
+    let from_stream = session.consumer().stream(&stream, OffsetSpec::First);
+    for (name, builder) in [(&queue, session.consumer().queue(&queue)), (&stream, from_stream)] {
+        fill(&session, name, [1000, 1, 2]).await;
+        let (mut consumer, mut batch) = (builder.open().await.unwrap(), Batch::new());
+        assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
+        batch.push(next(&mut consumer).await);
+        batch.push(next(&mut consumer).await);
+        batch.ack().await.unwrap();
+        consumer.close().await.unwrap();
+    }
+    assert_eq!(take(&mut consume(&site.outsider().await, &queue).await, 1).await, [1000]);
+}
+
+/// The caller never lets its only thread go, as a synchronous database client would not.
+#[tokio::test]
+async fn a_caller_that_blocks_its_thread_still_publishes_and_acknowledges() {
+    let broker = mock(Version::V4_2);
+    let session = Session::connect(&broker.amqp_uri()).await.unwrap();
+    let (queue, publisher) =
+        (new_queue(&session, "classic").await, session.publisher().open().await.unwrap());
+    let mut consumer = consume(&session, &queue).await;
+    let unacknowledged = || broker.queue(&queue).unwrap().unacknowledged;
+    publisher.send(Message::new("", &queue, "1")).await.unwrap();
+    wait_until("the publish arrives", || unacknowledged() == 1);
+    next(&mut consumer).await.ack().await.unwrap();
+    wait_until("the acknowledgement arrives", || unacknowledged() == 0);
 }
 
 /// 4.2 closes the channel, and 4.3 cancels the consumer.
