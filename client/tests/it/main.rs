@@ -22,4 +22,5 @@ mod tasks;
 #[cfg(feature = "tls")]
 mod tls;
 mod uri;
+mod versions;
 mod waiting;

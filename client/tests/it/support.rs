@@ -7,7 +7,7 @@ use std::time::Duration;
 use harewire_client::codec::amqp::{Properties, basic, queue};
 use harewire_client::codec::stream::command;
 use harewire_client::{Events, amqp, stream};
-use harewire_mock::Broker;
+use harewire_mock::{Broker, Version};
 use harewire_testbed::{shared, unique_name};
 
 /// Long enough for any loaded machine. It only ever elapses in a test that fails.
@@ -66,9 +66,16 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
+/// The mock's mode: `HAREWIRE_MOCK_VERSION`, such as `4.3`, or else its default.
+static MOCK_VERSION: LazyLock<Version> = LazyLock::new(|| {
+    let Ok(wanted) = std::env::var("HAREWIRE_MOCK_VERSION") else { return Version::default() };
+    Version::ALL.into_iter().find(|it| it.to_string() == wanted).expect("a version of the mock")
+});
+
 /// The mock, unless there is a real broker.
 static MOCK: LazyLock<Option<Broker>> = LazyLock::new(|| {
-    std::env::var_os("HAREWIRE_AMQP_URI").is_none().then(|| Broker::start().unwrap())
+    let start = || Broker::builder().version(*MOCK_VERSION).start().unwrap();
+    std::env::var_os("HAREWIRE_AMQP_URI").is_none().then(start)
 });
 
 pub(crate) fn amqp_addr() -> SocketAddr {
@@ -79,10 +86,10 @@ pub(crate) fn stream_addr() -> SocketAddr {
     MOCK.as_ref().map_or_else(|| shared().stream_addr(), Broker::stream_addr)
 }
 
-/// Whether the broker has what RabbitMQ has from this version on. The mock follows 4.2.
+/// Whether the broker has what RabbitMQ has from this version on.
 pub(crate) fn broker_is_at_least(major: u32, minor: u32) -> bool {
     if MOCK.is_some() {
-        (4, 2) >= (major, minor)
+        (4, if *MOCK_VERSION == Version::V4_3 { 3 } else { 2 }) >= (major, minor)
     } else {
         shared().version().at_least(major, minor)
     }

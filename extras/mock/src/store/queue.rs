@@ -96,7 +96,7 @@ impl Queue {
         self.arguments.kind == QueueType::Stream
     }
 
-    /// The number of consumers that `queue.declare-ok` gives.
+    /// The number of consumers that `queue.declare-ok` reports.
     pub(crate) fn consumer_count(&self) -> u32 {
         let count = match &self.quorum {
             Some(quorum) if self.arguments.single_active_consumer => {

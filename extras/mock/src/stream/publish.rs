@@ -17,7 +17,7 @@ impl State {
         endpoint: Endpoint,
         declare: command::DeclarePublisher<'_>,
     ) -> Result<(), ResponseCode> {
-        // During an alarm RabbitMQ gives this code too.
+        // During an alarm RabbitMQ returns this code too.
         if self.publishers_blocked
             || declare.reference.len() > MAX_REFERENCE
             || self.publishers.contains_key(&endpoint)

@@ -13,7 +13,7 @@ use crate::state::State;
 use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name, interval};
 use crate::version::Version;
 
-/// The binding argument that gives a partition's place in its super stream.
+/// The binding argument that holds a partition's place in its super stream.
 const ORDER: &str = "x-stream-partition-order";
 
 type Outcome = Result<(), ResponseCode>;

@@ -47,7 +47,7 @@ impl Style {
 /// Methods that take `&str` trust it. Bytes from the wire go to those that take `&[u8]`.
 pub(super) struct Line {
     text: String,
-    /// The blanks that the next `space` gives. They wait so that no line ends in any.
+    /// The blanks that the next `space` writes. They wait so that no line ends in any.
     tab: Option<usize>,
     color: bool,
     wraps: bool,
