@@ -12,7 +12,7 @@ pub trait Protocol: harewire_codec::Connection + Sized + Send + 'static {
     type Handshake;
 
     /// Starts the login, which gets no deadline from the codec.
-    fn start(options: &Options<Self::Handshake>, close_timeout: Duration) -> Result<Self, Error>;
+    fn start(options: &Options<Self::Handshake>, mode: Mode) -> Result<Self, Error>;
 
     /// Converts the codec's reason for the end of the connection.
     fn cause(error: Self::Error) -> Error;
@@ -32,3 +32,18 @@ pub trait Protocol: harewire_codec::Connection + Sized + Send + 'static {
 /// The start time to pass to the codec, so that its login deadline never comes. Its one timeout also
 /// covers closes, while the login has [`Options::connect_timeout`].
 pub(crate) const NO_LOGIN_DEADLINE: Duration = Duration::MAX;
+
+/// Which interface a connection is started for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Link,
+    Shared,
+}
+
+impl Mode {
+    /// The codec's timeout for a close. It cannot see the progress of a shared connection's writes,
+    /// so there the driver keeps the timeouts.
+    pub(crate) fn close_timeout<H>(self, options: &Options<H>) -> Duration {
+        if self == Self::Link { options.timeout } else { Duration::MAX }
+    }
+}

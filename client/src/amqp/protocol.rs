@@ -1,24 +1,25 @@
 //! The codec's AMQP 0-9-1 connection, and its reasons for an end as errors.
 
-use std::time::Duration;
-
 use harewire_codec::amqp::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, Confirm, ConnectionError,
     HandshakeError, HandshakeOptions, Message, basic,
 };
 
 use crate::error::{Code, Result, heartbeat_missed};
-use crate::protocol::{NO_LOGIN_DEADLINE, Protocol};
+use crate::protocol::{Mode, NO_LOGIN_DEADLINE, Protocol};
 use crate::{Error, ErrorKind, Options};
 
 impl Protocol for ClientConnection {
     const NAME: &str = "AMQP 0-9-1";
     type Handshake = HandshakeOptions;
 
-    fn start(options: &Options<HandshakeOptions>, close_timeout: Duration) -> Result<Self> {
+    fn start(options: &Options<HandshakeOptions>, mode: Mode) -> Result<Self> {
+        let close_timeout = mode.close_timeout(options);
         let mut codec = ClientOptions::from(options.handshake.clone());
         codec.limits = options.limits;
         (codec.timeout, codec.channel_close_timeout) = (close_timeout, close_timeout);
+        // The callers of a shared channel wait for `consume-ok`, so nothing of theirs overtakes it.
+        codec.queue_reused_tags = mode == Mode::Shared;
         Self::new(codec, NO_LOGIN_DEADLINE).map_err(login_failed)
     }
 

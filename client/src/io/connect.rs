@@ -1,13 +1,13 @@
 //! From an address to a connection that has logged in.
 
 use std::future::poll_fn;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::dial::dial;
 use super::socket::{BoxSocket, Runtime, later, until};
 use super::transport::Transport;
 use crate::error::Result;
-use crate::protocol::Protocol;
+use crate::protocol::{Mode, Protocol};
 use crate::{Error, ErrorKind, Options};
 
 pub(crate) struct Opened<P> {
@@ -32,7 +32,7 @@ pub(crate) async fn open<P: Protocol>(
     runtime: &impl Runtime,
     socket: Option<BoxSocket>,
     options: &Options<P::Handshake>,
-    close_timeout: Duration,
+    mode: Mode,
 ) -> Result<Opened<P>> {
     let Options { host, port, connect_timeout, .. } = options;
     let mut stage = Stage::Dialling;
@@ -48,7 +48,7 @@ pub(crate) async fn open<P: Protocol>(
             secure(runtime, &mut transport, host, tls).await?;
         }
         stage = Stage::AwaitingGreeting;
-        let connection = P::start(options, close_timeout)?;
+        let connection = P::start(options, mode)?;
         log_in(runtime, Opened { connection, transport, epoch: runtime.now() }, options, &mut stage)
             .await
     };

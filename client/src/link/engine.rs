@@ -10,7 +10,7 @@ use crate::error::{Result, socket_failed, why_not_reading};
 use crate::io::connect::{Opened, open};
 use crate::io::socket::{BoxSocket, Runtime, Socket, later, until};
 use crate::io::transport::{IDLE, Transport};
-use crate::protocol::Protocol;
+use crate::protocol::{Mode, Protocol};
 use crate::refusals::Refusals;
 use crate::{Error, ErrorKind, Options};
 
@@ -38,7 +38,7 @@ impl<P: Protocol> Engine<P> {
     ) -> Result<Self> {
         let Options { timeout, write_buffer, event_buffer, .. } = *options;
         let Opened { connection, transport, epoch } =
-            open(runtime, socket, options, timeout).await?;
+            open(runtime, socket, options, Mode::Link).await?;
         Ok(Self {
             connection,
             progress: Progress {

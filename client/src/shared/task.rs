@@ -26,7 +26,7 @@ use crate::error::Result;
 use crate::io::connect::{Opened, open};
 use crate::io::socket::{BoxSocket, Runtime};
 use crate::io::tokio::{Tokio, tcp};
-use crate::protocol::Protocol;
+use crate::protocol::{Mode, Protocol};
 use crate::{Error, Options};
 
 /// After this many ticks without a turn, a caller's reply may be lying unread in the socket.
@@ -38,9 +38,8 @@ pub(crate) async fn connect<R: Router>(
     options: &Options<<R::Protocol as Protocol>::Handshake>,
 ) -> Result<(Handle<R>, Receiver<R>)> {
     let watchdog = watchdog::runtime().map_err(|e| Error::io("cannot start the watchdog", &e))?;
-    // The codec cannot see the progress of the driver's writes, so the driver keeps the timeouts.
     let Opened { connection, transport, epoch } =
-        open(&Tokio, socket, options, Duration::MAX).await?;
+        open(&Tokio, socket, options, Mode::Shared).await?;
     let wakers = Arc::new(Wakers::default());
     let waker = Waker::from(wakers.clone());
     let shared = Arc::new(Shared(Mutex::new(State::new(connection, waker.clone(), options))));

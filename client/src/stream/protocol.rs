@@ -1,21 +1,20 @@
 //! The codec's Stream connection, and its reasons for an end as errors.
 
-use std::time::Duration;
-
 use harewire_codec::stream::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, ConnectionError, Frame,
     HandshakeError, HandshakeOptions, ResponseCode, command,
 };
 
 use crate::error::{Code, Result, heartbeat_missed};
-use crate::protocol::{NO_LOGIN_DEADLINE, Protocol};
+use crate::protocol::{Mode, NO_LOGIN_DEADLINE, Protocol};
 use crate::{Error, ErrorKind, Options};
 
 impl Protocol for ClientConnection {
     const NAME: &str = "the Stream protocol";
     type Handshake = HandshakeOptions;
 
-    fn start(options: &Options<HandshakeOptions>, close_timeout: Duration) -> Result<Self> {
+    fn start(options: &Options<HandshakeOptions>, mode: Mode) -> Result<Self> {
+        let close_timeout = mode.close_timeout(options);
         let mut codec = ClientOptions::from(options.handshake.clone());
         (codec.limits, codec.timeout) = (options.limits, close_timeout);
         Self::new(codec, NO_LOGIN_DEADLINE).map_err(login_failed)
