@@ -68,6 +68,7 @@ impl Reader {
             value => Vec::from_iter(value),
         };
         let filter = Filter {
+            has_tracking: false,
             values: values.iter().filter_map(Value::as_bytes).map(Into::into).collect(),
             match_unfiltered: arguments.get("x-stream-match-unfiltered")? == Some(true.into()),
         };

@@ -65,6 +65,8 @@ pub(crate) struct Stored {
 pub(crate) struct Filter {
     pub(crate) values: BTreeSet<BString>,
     pub(crate) match_unfiltered: bool,
+    /// Whether it also wants tracking chunks.
+    pub(crate) has_tracking: bool,
 }
 
 impl Log {
@@ -120,12 +122,12 @@ impl Log {
         self.chunks.get(index).map_or(start, Stored::id)
     }
 
-    /// The next chunk of messages that reaches `cursor` and passes `filter`. Moves past it.
+    /// The next chunk that reaches `cursor` and passes `filter`. Moves past it.
     pub(crate) fn read(&self, cursor: &mut u64, filter: &Filter) -> Option<&Stored> {
         let start = self.chunks.partition_point(|stored| stored.end() <= *cursor);
         self.chunks.range(start..).find(|stored| {
             *cursor = stored.end();
-            stored.has_messages() && stored.passes(filter)
+            (stored.has_messages() || filter.has_tracking) && stored.passes(filter)
         })
     }
 

@@ -1,7 +1,5 @@
 //! Why a Stream connection ends.
 
-use std::fmt::Display;
-
 use harewire_codec::EncodeError;
 use harewire_codec::stream::ResponseCode;
 
@@ -12,11 +10,6 @@ pub(crate) enum End {
 }
 
 impl End {
-    pub(crate) fn unsupported(feature: impl Display) -> Self {
-        let reason = format!("harewire-mock does not support {feature}");
-        Self::Close(ResponseCode::PRECONDITION_FAILED, reason)
-    }
-
     pub(crate) fn unknown_frame() -> Self {
         Self::Close(ResponseCode::UNKNOWN_FRAME, "unknown frame".into())
     }

@@ -18,9 +18,6 @@ impl State {
         if subscribe.offset() == OffsetSpec::None {
             return Err(End::Silently);
         }
-        if properties.get("chunk_selector").is_some_and(|selector| selector == "all") {
-            return Err(End::unsupported("chunk_selector=all"));
-        }
         let (queue, log) = match self.find_stream(subscribe.stream()) {
             Ok(found) => found,
             Err(code) => return Ok(Err(code)),
@@ -45,6 +42,7 @@ impl State {
             filter: Filter {
                 values: filters.map(|pair| pair.value.into()).collect(),
                 match_unfiltered: is_on("match-unfiltered"),
+                has_tracking: properties.get("chunk_selector").is_some_and(|it| it == "all"),
             },
             credit: subscribe.credit().into(),
             threshold: (subscribe.credit() / 2).into(),

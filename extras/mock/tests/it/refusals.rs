@@ -20,9 +20,6 @@ fn missing_features_are_named() {
             format!("NOT_IMPLEMENTED - harewire-mock does not support {feature}")
         );
     }
-    let outcome = script.ask("s.subscribe 0 log first 1 chunk_selector=all");
-    assert_eq!(outcome, "connection closed precondition-failed");
-    assert_eq!(script.reason, "harewire-mock does not support chunk_selector=all");
     assert_eq!(broker.queue_names(), ["q"]);
     assert_eq!(broker.stream_names(), ["log"]);
 }
