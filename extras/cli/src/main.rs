@@ -74,7 +74,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match Cli::try_parse().unwrap_or_else(report::usage_error).command {
         Command::Decode(args) => args.run(),
         #[cfg(feature = "network")]
         Command::Network(command) => command.run(),

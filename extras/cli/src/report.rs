@@ -29,6 +29,23 @@ pub(crate) fn failure(error: anyhow::Error) -> ExitCode {
     if error.is::<WrongOption>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }
 
+/// Exits as clap does, but without the login of any URI that its message quotes.
+pub(crate) fn usage_error<T>(error: clap::Error) -> T {
+    let mut message = error.to_string();
+    for argument in std::env::args_os().skip(1) {
+        let argument = argument.to_string_lossy();
+        let rest = argument.split_once("://").map_or(&*argument, |(_, rest)| rest);
+        if let Some((login, _)) = rest.rsplit_once('@').filter(|(login, _)| login.contains(':')) {
+            message = message.replace(login, "<redacted>");
+        }
+    }
+    if message == error.to_string() {
+        error.exit();
+    }
+    message.lines().for_each(say);
+    std::process::exit(error.exit_code())
+}
+
 pub(crate) fn say(what: impl Display) {
     // There is nowhere left to report a failure to write this.
     let _ = writeln!(io::stderr(), "{}", escape::controls(&what.to_string()));

@@ -3,7 +3,7 @@
 //!
 //! `cargo run --example resume [rabbitmq-stream://...]`
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use harewire_streams::codec::message::Data;
 use harewire_streams::{Environment, Error, Start, StreamOptions};
@@ -47,13 +47,8 @@ async fn import(environment: &Environment, stream: &str, lines: &[&str]) -> Resu
 
 /// Reads the `count` lines that follow the last one processed under this name.
 async fn read(environment: &Environment, stream: &str, count: usize) -> Result<Vec<String>, Error> {
-    let mut consumer = environment
-        .consumer()
-        .name("printer")
-        .stream(stream, Start::stored_or(Start::First))
-        .store_every(Duration::from_secs(5))
-        .open()
-        .await?;
+    let mut consumer =
+        environment.consumer().name("printer").stream(stream, Start::First).open().await?;
     let mut lines = Vec::new();
     while lines.len() < count
         && let Some(record) = consumer.next().await

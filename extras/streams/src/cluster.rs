@@ -7,14 +7,25 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use harewire_client::stream::{Connection, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
-use harewire_recovery::{Backoff, lock};
+use harewire_recovery::{Backoff, Tokens, lock};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use crate::dialer::Dialer;
 use crate::error::Result;
-use crate::shared_connection::{Lease, Role, SharedConnection, Tenant};
+use crate::node::Node;
 use crate::{Address, Error, ErrorKind};
+
+/// How many references to a connection may exist. Each user takes one of its 256 ids at a time, and
+/// the rest are for ids that the broker has yet to release.
+const MAX_USERS: usize = 240;
+
+/// A broker that is short of credit for publishers stops reading, so the two never share a connection.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Publish,
+    Consume,
+}
 
 /// The nodes that hold a stream.
 #[derive(Clone, Default)]
@@ -26,13 +37,13 @@ pub(crate) struct Placement {
 }
 
 /// The connections to one node in one role. It is locked while one opens, so that others share that.
-type Pool = Arc<tokio::sync::Mutex<Vec<Arc<SharedConnection>>>>;
+type Pool = Arc<tokio::sync::Mutex<Vec<Weak<Node>>>>;
 
 pub(crate) struct Cluster {
     pub(crate) dialer: Dialer,
     pub(crate) timeout: Duration,
-    /// Background tasks, which are aborted when the cluster is dropped.
-    pub(crate) tasks: Mutex<JoinSet<()>>,
+    /// Applies new tokens. It is aborted when the cluster is dropped.
+    _task: JoinSet<()>,
     /// Queries have a connection to themselves, as a frozen node can block them for a minute.
     locator: tokio::sync::Mutex<Locator>,
     known: Mutex<BTreeSet<Address>>,
@@ -46,7 +57,7 @@ pub(crate) struct Cluster {
 #[derive(Default)]
 struct Login {
     secret: Option<Arc<[u8]>>,
-    connections: Vec<Weak<SharedConnection>>,
+    connections: Vec<Weak<Node>>,
 }
 
 #[derive(Default)]
@@ -57,9 +68,22 @@ struct Locator {
 }
 
 impl Cluster {
-    pub(crate) fn new(dialer: Dialer, timeout: Duration) -> Self {
-        let (tasks, locator, known, pools, login, renewal) = Default::default();
-        Self { dialer, timeout, tasks, locator, known, pools, login, renewal }
+    pub(crate) fn new(dialer: Dialer, timeout: Duration) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let (mut task, mut login, this) = (JoinSet::new(), Login::default(), this.clone());
+            if let Some(mut token) = dialer.tokens.as_ref().map(Tokens::subscribe) {
+                login.secret = Some(token.borrow_and_update().secret().into());
+                task.spawn(async move {
+                    while let (Ok(()), Some(this)) = (token.changed().await, this.upgrade()) {
+                        let token = token.borrow_and_update().clone();
+                        // If it is refused, the dialer asks for another.
+                        this.update_secret(token.secret()).await.ok();
+                    }
+                });
+            }
+            let ((locator, known, pools, renewal), login) = (Default::default(), login.into());
+            Self { dialer, timeout, _task: task, locator, known, pools, login, renewal }
+        })
     }
 
     /// When an operation that starts now stops trying again.
@@ -92,7 +116,7 @@ impl Cluster {
             locator.next_candidate += 1;
             left -= 1;
             match self.dialer.connect(target, secret).await {
-                Ok((connection, _)) => {
+                Ok(connection) => {
                     return Ok(locator.connection.insert(Arc::new(connection)).clone());
                 }
                 Err(error) => {
@@ -122,13 +146,9 @@ impl Cluster {
             login.secret = Some(secret.into());
             Vec::from_iter(login.connections.iter().filter_map(Weak::upgrade))
         };
-        let renewals = join_all(open.iter().map(|shared| shared.update_secret(secret)));
+        let renewals = join_all(open.iter().map(|node| node.update_secret(secret)));
         tokio::join!(renewals, async { *self.locator.lock().await = trial });
         Ok(())
-    }
-
-    pub(crate) fn set_secret(&self, secret: Arc<[u8]>) {
-        lock(&self.login).secret = Some(secret);
     }
 
     fn secret(&self) -> Option<Arc<[u8]>> {
@@ -215,43 +235,40 @@ impl Cluster {
         Ok(())
     }
 
-    /// Takes a publisher or subscription id on the node's connection, opening one if need be.
-    /// With `is_alone`, that is a new connection which nobody else will use.
-    pub(crate) async fn lease(
+    /// Returns a connection to the node at `address` that has room for one more user. With
+    /// `is_alone`, it is a new one which nobody else will use.
+    pub(crate) async fn node(
         &self,
         role: Role,
-        node: &Address,
-        stream: &Arc<str>,
-        tenant: Arc<dyn Tenant>,
+        address: &Address,
         is_alone: bool,
-    ) -> Result<Lease> {
+    ) -> Result<Arc<Node>> {
         let pool = match is_alone {
             true => Pool::default(),
-            false => lock(&self.pools).entry((role, node.clone())).or_default().clone(),
+            false => lock(&self.pools).entry((role, address.clone())).or_default().clone(),
         };
-        let what = format!("connecting to {node}");
+        let what = format!("connecting to {address}");
         let mut pool = self.in_time(&what, async { Ok(pool.lock().await) }).await?;
-        pool.retain(|shared| !shared.is_retired());
-        if let Some(lease) = pool.iter().find_map(|shared| shared.lease(stream, &tenant)) {
-            return Ok(lease);
+        pool.retain(|node| node.upgrade().is_some_and(|node| node.is_usable()));
+        let mut with_room = pool.iter().filter(|node| node.strong_count() < MAX_USERS);
+        if let Some(node) = with_room.find_map(Weak::upgrade) {
+            return Ok(node);
         }
         loop {
             let secret = self.secret();
-            let (connection, events) = self.dialer.dial(node, secret.as_deref()).await?;
+            let node = Node::new(address, self.dialer.dial(address, secret.as_deref()).await?);
             let mut login = lock(&self.login);
             // Otherwise it logged in with a secret that was replaced meanwhile.
             if login.secret == secret {
-                let (shared, lease) =
-                    SharedConnection::spawn(role, connection, events, stream, &tenant);
-                login.connections.retain(|shared| shared.strong_count() > 0);
-                login.connections.push(Arc::downgrade(&shared));
-                pool.push(shared);
-                return Ok(lease);
+                login.connections.retain(|node| node.strong_count() > 0);
+                login.connections.push(Arc::downgrade(&node));
+                pool.push(Arc::downgrade(&node));
+                return Ok(node);
             }
         }
     }
 
-    /// Gives `future` the environment's timeout.
+    /// Limits `future` to the environment's timeout.
     async fn in_time<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
         timeout(self.timeout, future).await.unwrap_or_else(|_| {
             let message = format!("{what} timed out after {:?}", self.timeout);

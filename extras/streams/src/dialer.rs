@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use harewire_client::stream::{Connection, Events, Options};
-use harewire_recovery::lock;
-use tokio::sync::Notify;
+use harewire_client::stream::{Connection, Options};
+use harewire_recovery::{Tokens, lock};
 
 use crate::error::Result;
 use crate::{Address, Error};
@@ -26,8 +25,7 @@ pub(crate) struct Dialer {
     reach: Reach,
     /// For each seed, the nodes that have answered there. A load balancer has several.
     answered: Mutex<Vec<BTreeSet<Address>>>,
-    /// Signals that a broker refused the credentials.
-    pub(crate) login_refused: Arc<Notify>,
+    pub(crate) tokens: Option<Tokens>,
 }
 
 /// Where to open a connection.
@@ -37,9 +35,9 @@ pub(crate) enum Target {
 }
 
 impl Dialer {
-    pub(crate) fn new(seeds: Vec<Options>, reach: Reach) -> Self {
+    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, tokens: Option<Tokens>) -> Self {
         let answered = Mutex::new(vec![BTreeSet::new(); seeds.len()]);
-        Self { seeds, reach, answered, login_refused: Arc::default() }
+        Self { seeds, reach, answered, tokens }
     }
 
     /// The places at which to look for any node: the seeds, then the nodes that are known.
@@ -50,11 +48,7 @@ impl Dialer {
     }
 
     /// Connects to `node` and no other. `secret` replaces the seeds' password.
-    pub(crate) async fn dial(
-        &self,
-        node: &Address,
-        secret: Option<&[u8]>,
-    ) -> Result<(Connection, Events)> {
+    pub(crate) async fn dial(&self, node: &Address, secret: Option<&[u8]>) -> Result<Connection> {
         let (seeds, direct) = (0..self.seeds.len(), Target::Node(node.clone()));
         match self.reach {
             Reach::Mapped(_) => self.connect(&direct, secret).await,
@@ -90,11 +84,11 @@ impl Dialer {
         seeds: Vec<usize>,
         node: &Address,
         secret: Option<&[u8]>,
-    ) -> Result<(Connection, Events)> {
+    ) -> Result<Connection> {
         let (mut others, mut failure) = (BTreeSet::new(), None);
         for &seed in &seeds {
             match self.connect(&Target::Seed(seed), secret).await {
-                Ok(opened) => match advertised(&opened.0) {
+                Ok(opened) => match advertised(&opened) {
                     Some(answered) if answered == *node => return Ok(opened),
                     answered => others.extend(answered.map(|other| other.to_string())),
                 },
@@ -115,7 +109,7 @@ impl Dialer {
         &self,
         target: &Target,
         secret: Option<&[u8]>,
-    ) -> Result<(Connection, Events)> {
+    ) -> Result<Connection> {
         let mut options =
             self.seeds[if let Target::Seed(seed) = target { *seed } else { 0 }].clone();
         if let Target::Node(node) = target {
@@ -126,13 +120,13 @@ impl Dialer {
         if let Some(secret) = secret {
             options.handshake.credentials = options.handshake.credentials.renewed(secret);
         }
-        let connection = Connection::connect(&options).await.inspect_err(|error| {
+        let (connection, _) = Connection::connect(&options).await.inspect_err(|error| {
             if error.kind() == harewire_client::ErrorKind::LoginRefused {
-                self.login_refused.notify_one();
+                self.tokens.iter().for_each(Tokens::handle_refusal);
             }
         })?;
         if let Target::Seed(seed) = target {
-            lock(&self.answered)[*seed].extend(advertised(&connection.0));
+            lock(&self.answered)[*seed].extend(advertised(&connection));
         }
         Ok(connection)
     }

@@ -5,14 +5,13 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::stream::Options;
 use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
-use harewire_recovery::{Backoff, bounded};
+use harewire_recovery::{Backoff, Token, TokenProvider, Tokens, bounded};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::Cluster;
 use crate::dialer::{Dialer, Reach};
 use crate::error::{Result, none_if_refused};
 use crate::producer::Kind;
-use crate::token::{self, Provider, Token};
 use crate::{
     Address, ConsumerBuilder, Error, ErrorKind, ProducerBuilder, StreamOptions, StreamStats,
 };
@@ -61,14 +60,13 @@ impl Environment {
 
     /// Describes a producer that stores each message at least once.
     pub fn producer(&self) -> ProducerBuilder<Producer> {
-        ProducerBuilder::new(&self.0, Kind::Standard, Producer)
+        ProducerBuilder::new(&self.0, Kind::Standard, Producer::new)
     }
 
-    /// Describes a producer that stores each message exactly once. Only one may be live for each
-    /// name and partition: the broker would silently discard the slower one's messages. It needs
-    /// permission to read the stream too.
+    /// Describes a producer that stores each message exactly once. It needs permission to read the
+    /// stream too.
     pub fn deduplicating_producer(&self, name: &str) -> ProducerBuilder<DeduplicatingProducer> {
-        ProducerBuilder::new(&self.0, Kind::Named(name.into()), DeduplicatingProducer)
+        ProducerBuilder::new(&self.0, Kind::Named(name.into()), Producer::new)
     }
 
     /// Describes a producer that packs up to `size` messages into each entry, and stores each
@@ -78,7 +76,7 @@ impl Environment {
         size: u16,
         compression: Compression,
     ) -> ProducerBuilder<SubBatchProducer> {
-        ProducerBuilder::new(&self.0, Kind::SubBatch { size, compression }, SubBatchProducer)
+        ProducerBuilder::new(&self.0, Kind::SubBatch { size, compression }, Producer::new)
     }
 
     /// Describes a consumer.
@@ -86,7 +84,7 @@ impl Environment {
         ConsumerBuilder::new(&self.0)
     }
 
-    /// Creates a stream, or gives `false` if it exists with the same settings.
+    /// Creates a stream, or returns `false` if it exists with the same settings.
     ///
     /// If cancelled, the stream may still be created.
     pub async fn create_stream(&self, stream: &str, options: &StreamOptions) -> Result<bool> {
@@ -107,7 +105,7 @@ impl Environment {
         Err(Error::refused(ResponseCode::PRECONDITION_FAILED, why).about(stream))
     }
 
-    /// Deletes a stream, or gives `false` if there is none.
+    /// Deletes a stream, or returns `false` if there is none.
     ///
     /// If cancelled, the stream may still be deleted.
     pub async fn delete_stream(&self, stream: &str) -> Result<bool> {
@@ -115,7 +113,7 @@ impl Environment {
         Ok(none_if_refused(ResponseCode::STREAM_DOES_NOT_EXIST, stream, deleted.await)?.is_some())
     }
 
-    /// Creates a super stream with a partition `NAME-KEY` for each binding key, or gives `false` if
+    /// Creates a super stream with a partition `NAME-KEY` for each binding key, or returns `false` if
     /// it exists with those partitions. For routing by hash the keys are by convention `0..n`. It
     /// needs RabbitMQ 3.13.
     ///
@@ -191,7 +189,7 @@ impl Environment {
         Err(Error::refused(ResponseCode::STREAM_ALREADY_EXISTS, why).about(name))
     }
 
-    /// Deletes a super stream and its partitions, or gives `false` if there is none. It needs
+    /// Deletes a super stream and its partitions, or returns `false` if there is none. It needs
     /// RabbitMQ 3.13.
     ///
     /// If cancelled, the super stream may still be deleted.
@@ -267,7 +265,7 @@ impl fmt::Debug for Environment {
 pub struct EnvironmentBuilder {
     seeds: Vec<Options>,
     reach: Reach,
-    token_provider: Option<Provider>,
+    token_provider: Option<TokenProvider>,
     timeout: Duration,
 }
 
@@ -315,7 +313,7 @@ impl EnvironmentBuilder {
         F: Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>,
         F: Send + 'static,
     {
-        self.token_provider = Some(Arc::new(move || Box::pin(provider())));
+        self.token_provider = Some(TokenProvider::new(provider));
         self
     }
 
@@ -334,14 +332,17 @@ impl EnvironmentBuilder {
             return Err(Error::invalid("an environment needs a seed, and a timeout above zero"));
         }
         for seed in &mut self.seeds {
-            seed.timeout = self.timeout;
+            // Credit and the producers' windows bound what can wait, and one partition's chunks must
+            // not hold up the others.
+            (seed.timeout, seed.event_buffer) = (self.timeout, usize::MAX);
             seed.connect_timeout = seed.connect_timeout.min(self.timeout);
             seed.handshake.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         }
-        let cluster = Arc::new(Cluster::new(Dialer::new(self.seeds, self.reach), self.timeout));
+        let mut tokens = None;
         if let Some(provider) = self.token_provider {
-            token::start(&cluster, provider).await?;
+            tokens = Some(Tokens::start(provider, self.timeout).await.map_err(Error::unavailable)?);
         }
+        let cluster = Cluster::new(Dialer::new(self.seeds, self.reach, tokens), self.timeout);
         cluster.locator().await?;
         Ok(Environment(cluster))
     }

@@ -6,6 +6,8 @@ use harewire_client::ErrorKind as Raw;
 use harewire_codec::stream::ResponseCode;
 use harewire_codec::{DecodeError, EncodeError};
 
+use crate::Gap;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed, a record could not be read, or a partition ended.
@@ -21,6 +23,7 @@ struct Inner {
     code: Option<ResponseCode>,
     stream: Option<Arc<str>>,
     connection: Option<harewire_client::Error>,
+    gap: Option<Gap>,
     /// It is a refusal that is known to pass.
     is_passing_refusal: bool,
 }
@@ -51,6 +54,11 @@ pub enum ErrorKind {
     Unconfirmed,
     /// A chunk or a sub-entry in it cannot be read. The partition goes on after it.
     Unreadable,
+    /// Retention removed records before they were read. The partition goes on after them. See
+    /// [`Error::gap`].
+    Expired,
+    /// Another producer of the same name has taken over, so this one has ended.
+    Superseded,
     /// The producer or consumer was closed.
     ClosedLocally,
 }
@@ -65,6 +73,7 @@ impl Error {
             code: None,
             stream: None,
             connection: None,
+            gap: None,
             is_passing_refusal: false,
         }))
     }
@@ -87,6 +96,15 @@ impl Error {
     /// The raw client's error behind this one, which tells a refused login from a dead socket.
     pub fn client_error(&self) -> Option<&harewire_client::Error> {
         self.0.connection.as_ref()
+    }
+
+    /// The offsets that an [`Expired`](ErrorKind::Expired) error is about.
+    pub fn gap(&self) -> Option<&Gap> {
+        self.0.gap.as_ref()
+    }
+
+    pub(crate) fn expired(gap: Gap) -> Self {
+        Self::new(ErrorKind::Expired, &gap).with(|inner| inner.gap = Some(gap))
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -217,6 +235,8 @@ impl From<harewire_client::Error> for Error {
                     | ResponseCode::STREAM_NOT_AVAILABLE),
                 ),
             ) => return Self::from_code(code),
+            (Raw::Cancelled, _) => return Self::unavailable("it moved, stopped or was deleted"),
+            (Raw::Full, _) => return Self::unavailable(error),
             (Raw::Refused, _) => ErrorKind::Refused,
             (Raw::InvalidUri | Raw::InvalidInput, _) => ErrorKind::InvalidInput,
             (Raw::Unsupported, _) => ErrorKind::Unsupported,

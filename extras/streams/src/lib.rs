@@ -43,13 +43,12 @@ mod environment;
 mod error;
 mod filter;
 mod identity;
+mod node;
 mod producer;
 mod queries;
 mod recovery;
-mod shared_connection;
 mod state;
 mod stats;
-mod token;
 
 pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};
@@ -60,10 +59,10 @@ pub use environment::{Environment, EnvironmentBuilder};
 pub use error::{Error, ErrorKind};
 pub use harewire_client as client;
 pub use harewire_codec as codec;
+pub use harewire_recovery::Token;
 pub use producer::{
     DeduplicatingProducer, Outcome, Produce, Producer, ProducerBuilder, ProducerCounters, Receipt,
-    Receipts, Routing, SubBatchProducer, SuperStreamProducer,
+    Receipts, Routing, SubBatchProducer, SuperStreamProducer, kind,
 };
 pub use state::PartitionState;
 pub use stats::StreamStats;
-pub use token::Token;

@@ -7,6 +7,7 @@ use harewire_recovery::Backoff;
 
 use crate::cluster::Cluster;
 use crate::error::{Result, none_if_refused};
+use crate::node::offset_query;
 use crate::{Error, ErrorKind};
 
 impl Cluster {
@@ -41,18 +42,18 @@ impl Cluster {
     }
 
     pub(crate) async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
-        let stored = self.retry(|| self.store_once(name, stream, offset, |read| read == offset));
-        stored.await.map(drop).map_err(|error| error.about(stream))
+        let stored = self.retry(|| self.store_once(name, stream, offset, Some(offset)));
+        stored.await.map_err(|error| error.about(stream))
     }
 
-    /// The broker does not answer a store, so this reads back until it finds a value that will do.
+    /// The broker does not answer a store, so this reads back until it finds `expected`, or any value.
     pub(crate) async fn store_once(
         &self,
         name: &str,
         stream: &str,
         offset: u64,
-        will_do: impl Fn(u64) -> bool,
-    ) -> Result<u64> {
+        expected: Option<u64>,
+    ) -> Result<()> {
         let (reference, connection) = (name.into(), self.locator().await?);
         let store = command::StoreOffset { reference, stream: stream.into(), offset };
         let query = offset_query(name, stream);
@@ -63,7 +64,7 @@ impl Cluster {
                 let stored =
                     none_if_refused(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
                 match stored.map(|stored| stored.view().offset) {
-                    Some(read) if will_do(read) => return Ok(read),
+                    Some(read) if expected.is_none_or(|it| it == read) => return Ok(()),
                     _ => backoff.wait().await,
                 }
             }
@@ -72,8 +73,4 @@ impl Cluster {
         self.distrust(&connection);
         Err(Error::unavailable("the offset did not read back as it was stored"))
     }
-}
-
-pub(crate) fn offset_query<'a>(name: &'a str, stream: &'a str) -> command::QueryOffset<'a> {
-    command::QueryOffset { correlation_id: 0, reference: name.into(), stream: stream.into() }
 }

@@ -1,7 +1,5 @@
 //! What follows from a partition's failure.
 
-use std::sync::Arc;
-
 use harewire_codec::stream::ResponseCode;
 use harewire_recovery::Backoff;
 use tokio::time::Instant;
@@ -13,7 +11,7 @@ use crate::{Error, ErrorKind, PartitionState};
 
 /// Reports a partition's states, and decides whether and when it tries again.
 pub(crate) struct Recovery {
-    stream: Arc<str>,
+    stream: String,
     listener: Option<Listener>,
     backoff: Backoff,
     /// When to give up, until the first attachment. After that, never.
@@ -23,9 +21,9 @@ pub(crate) struct Recovery {
 }
 
 impl Recovery {
-    pub(crate) fn new(cluster: &Cluster, stream: Arc<str>, listener: Option<Listener>) -> Self {
+    pub(crate) fn new(cluster: &Cluster, stream: &str, listener: Option<Listener>) -> Self {
         let (backoff, opening) = (Backoff::new(), Some(cluster.deadline()));
-        Self { stream, listener, backoff, opening, is_attached: false, failures: 0 }
+        Self { stream: stream.into(), listener, backoff, opening, is_attached: false, failures: 0 }
     }
 
     /// How many attempts in a row have failed to attach.
@@ -44,7 +42,7 @@ impl Recovery {
         self.report(state);
     }
 
-    /// Waits until the next attempt is due, or gives the reason why there is none.
+    /// Waits until the next attempt is due, or returns the reason why there is none.
     pub(crate) async fn handle_failure(&mut self, error: Error) -> Result<()> {
         let error = error.about(&self.stream);
         let retry = match self.opening {

@@ -115,12 +115,6 @@ impl Output {
         }
     }
 
-    #[allow(dead_code, reason = "for `consume`")]
-    pub(crate) fn is_program(&self) -> bool {
-        matches!(self, Self::Program(_))
-    }
-
-    #[allow(dead_code, reason = "for `consume`")]
     pub(crate) fn is_terminal(&self) -> bool {
         matches!(self, Self::Destination(destination) if lock(destination).is_terminal())
     }
@@ -140,13 +134,6 @@ pub(crate) enum Cause {
     Exit(i32),
     /// The program could not be run, was killed, or timed out.
     NoStatus,
-}
-
-impl Failure {
-    #[allow(dead_code, reason = "for `consume`")]
-    pub(crate) fn is_broken_pipe(&self) -> bool {
-        self.cause == Cause::Write(io::ErrorKind::BrokenPipe)
-    }
 }
 
 impl fmt::Display for Failure {

@@ -1,25 +1,25 @@
 //! `harewire consume`.
 
-use std::pin::pin;
 use std::process::{self, ExitCode};
-use std::task::{Context, Poll, Waker};
-use std::{io, time::Duration};
+use std::{io, pin::pin, time::Duration};
 
 use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
-use harewire_streams::{Consumer, ConsumerBuilder, Environment, Error, ErrorKind, Start};
+use harewire_streams::{Consumer, ConsumerBuilder, Environment, ErrorKind, Start};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
 
-use super::narrator::narrator;
-use super::output::Output;
-use super::{filter, node, start};
+use super::batch::Batch;
+use super::node::{self, NodeFlags, narrator};
+use super::{filter, start};
 use crate::offer::Offer;
+use crate::output::{Cause, Failure, Framing, Output, OutputFlags};
 use crate::report::{WrongOption, say};
 use crate::signals::Interrupts;
 
 /// What was printed in this time before a crash is printed again.
 const STORE_EVERY: Duration = Duration::from_secs(1);
 /// How long after a signal a stalled output or broker may hold the command up.
-const LAST_CALL: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,12 +32,14 @@ Examples:
   The last hour
     harewire consume rabbitmq-stream://localhost events --from 1h
   Everything the first time, and after that whatever is new
-    harewire consume rabbitmq-stream://localhost events --name archive
+    harewire consume rabbitmq-stream://localhost events --name archive --until-end --output all.log
+  Into a loader, with offsets stored only for the batches that it accepts
+    harewire consume rabbitmq-stream://localhost events --name loader --exec ./load.sh
   A share of a super stream's partitions, beside others that run the same command
-    harewire consume rabbitmq-stream://localhost pages --super --group indexer
+    harewire consume rabbitmq-stream://localhost pages --super --group indexer --exec ./index.sh
 
-The exit status is 1 after a failure, an unreadable record or the deletion of a stream, and 2 for a
-wrong option.";
+The exit status is 1 after a failure, an unreadable or expired record or the deletion of a stream,
+and 2 for a wrong option.";
 
 /// Print the messages of streams, a body on each line
 ///
@@ -47,8 +49,8 @@ wrong option.";
 #[command(after_help = EXAMPLES, override_usage = "harewire consume [OPTIONS] [URI] <STREAM>...")]
 #[command(arg_required_else_help = true)]
 pub(crate) struct Args {
-    /// A node: rabbitmq-stream://USER:PASSWORD@HOST:PORT/VHOST [env: HAREWIRE_STREAM_URI]
-    uri: Option<String>,
+    #[command(flatten)]
+    node: NodeFlags,
     /// The streams to read. STREAM@START gives one a start of its own
     #[arg(value_name = "STREAM")]
     streams: Vec<String>,
@@ -60,15 +62,17 @@ pub(crate) struct Args {
     /// Stop after N messages
     #[arg(long, value_name = "N")]
     count: Option<u64>,
+    /// Stop after the messages that the streams hold now
+    #[arg(long)]
+    until_end: bool,
     /// The names are super streams: read all their partitions
     #[arg(long = "super")]
     is_super: bool,
     /// Go on after the offsets stored under this name, and store those of what has been written out.
-    /// The start serves only where there is none
+    /// Where there is none, the start of the name's first run is used
     #[arg(long)]
     name: Option<String>,
-    /// Like --name, and read each stream or partition only while no other member of this group does.
-    /// The group keeps the start of its first run
+    /// Like --name, and read each stream or partition only while no other member of this group does
     #[arg(long, value_name = "NAME", conflicts_with = "name")]
     group: Option<String>,
     /// Print only the messages with this filter value. It can be given several times
@@ -85,13 +89,15 @@ pub(crate) struct Args {
     /// {"hex": ..} if it is not UTF-8
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    output: OutputFlags,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let (uri, streams) = node::split(self.uri.iter().chain(&self.streams))?;
+        let (uri, streams) = self.node.split(&self.streams)?;
         let sources = streams.iter().map(|text| self.source(text)).collect::<Result<_, _>>()?;
-        node::run(&uri, async |environment| self.consume(environment, sources).await)
+        self.node.run(&uri, async |environment| self.consume(environment, sources).await)
     }
 
     fn source<'a>(&self, text: &'a str) -> Result<(&'a str, Start), WrongOption> {
@@ -109,8 +115,6 @@ impl Args {
 
     fn describe(&self, environment: &Environment, sources: Vec<(&str, Start)>) -> ConsumerBuilder {
         let mut builder = environment.consumer().on_state(narrator());
-        builder =
-            builder.on_gap(|stream, gap| say(format_args!("warning: stream {stream:?}: {gap}")));
         for (name, start) in sources {
             let start = if self.name().is_some() { Start::stored_or(start) } else { start };
             builder = match self.is_super {
@@ -122,7 +126,10 @@ impl Args {
             builder = builder.name(name).store_every(STORE_EVERY);
         }
         if self.group.is_some() {
-            builder = builder.single_active();
+            builder = builder.single_active().handover_timeout(Duration::from_secs(40));
+        }
+        if self.until_end {
+            builder = builder.until_end();
         }
         if !self.filter.is_empty() {
             let find = filter::finder(self.filter_property.clone(), self.match_unfiltered);
@@ -136,8 +143,8 @@ impl Args {
         environment: &Environment,
         sources: Vec<(&str, Start)>,
     ) -> anyhow::Result<ExitCode> {
-        let is_fixed = |(_, start): &(_, Start)| matches!(start, Start::First | Start::Offset(_));
-        let may_skip = !sources.iter().all(is_fixed);
+        let framing = if self.json { Framing::JsonLines } else { Framing::Delimited(b'\n') };
+        let output = self.output.open(framing, self.name().is_some()).await?;
         let mut consumer = match self.describe(environment, sources).open().await {
             Err(error) if error.kind() == ErrorKind::StreamNotFound && !self.is_super => {
                 node::refuse_super_stream(environment, error.stream().unwrap_or_default()).await?;
@@ -145,78 +152,58 @@ impl Args {
             }
             opened => opened?,
         };
-        if let Some(name) = self.name.as_deref().filter(|_| may_skip) {
-            note_missing_offsets(environment, &consumer, name).await?;
-        }
-        // With no offsets to store, a signal may end the process at once.
-        let signal = self.name().map(|_| signal()).transpose()?;
         let mut status = ExitCode::SUCCESS;
-        let printed = self.print_all(&mut consumer, signal, &mut status).await;
+        let written = self.write_all(&mut consumer, output, &mut status).await;
         let closed = consumer.close().await;
-        match printed {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(anyhow::Error::new(error).context("cannot write the output"))
-            }
+        let is_closed_pipe = |failure: &Failure| {
+            self.name().is_none() && failure.cause == Cause::Write(io::ErrorKind::BrokenPipe)
+        };
+        match written {
+            Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => Err(error),
             _ => Ok(closed.map(|()| status)?),
         }
     }
 
-    async fn print_all(
+    async fn write_all(
         &self,
         consumer: &mut Consumer,
-        mut signal: Option<oneshot::Receiver<()>>,
+        output: Output,
         status: &mut ExitCode,
-    ) -> io::Result<()> {
-        let (mut out, mut left) = (Output::new(self.json)?, self.count.unwrap_or(u64::MAX));
+    ) -> anyhow::Result<()> {
+        // Each batch runs a program or syncs a file, so it is worth waiting for more records.
+        let linger = Duration::from_millis(if let Output::Program(_) = output { 1000 } else { 5 });
+        let (mut batch, mut left) = (Batch::new(output, self.json), self.count.unwrap_or(u64::MAX));
+        let (mut due, mut is_gathering) = (pin!(sleep(linger)), false);
+        // With no offsets to store, a signal may end the process at once.
+        let mut signal = self.name().map(|_| signal()).transpose()?;
         while left > 0 && signal.as_ref().is_none_or(oneshot::Receiver::is_empty) {
-            let at_once = pin!(consumer.next()).poll(&mut Context::from_waker(Waker::noop()));
-            let item = match at_once {
-                Poll::Ready(item) => item,
-                Poll::Pending => {
-                    out.flush()?;
-                    tokio::select! {
-                        item = consumer.next() => item,
-                        Some(_) = async { Some(signal.as_mut()?.await) } => break,
+            let is_due = tokio::select! {
+                biased;
+                item = consumer.next() => match item {
+                    Some(Ok(record)) => {
+                        left -= 1;
+                        if !std::mem::replace(&mut is_gathering, true) {
+                            due.as_mut().reset(Instant::now() + linger);
+                        }
+                        batch.push(record)?
                     }
-                }
+                    Some(Err(error)) => {
+                        *status = ExitCode::FAILURE;
+                        say(format_args!("error: {error}"));
+                        false
+                    }
+                    None => break,
+                },
+                () = &mut due, if is_gathering => true,
+                Some(_) = async { Some(signal.as_mut()?.await) } => break,
             };
-            match item {
-                Some(Ok(record)) => {
-                    out.print(record)?;
-                    left -= 1;
-                }
-                Some(Err(error)) => {
-                    *status = ExitCode::FAILURE;
-                    out.flush()?;
-                    say(format_args!("error: {error}"));
-                }
-                None => break,
+            if is_due {
+                batch.write().await?;
+                is_gathering = false;
             }
         }
-        out.flush()
+        Ok(batch.write().await?)
     }
-}
-
-/// Only what was printed is stored, so a start such as `next` moves on in a stream that stays quiet
-/// for a whole run, and passes over what arrives before the next.
-async fn note_missing_offsets(
-    environment: &Environment,
-    consumer: &Consumer,
-    name: &str,
-) -> Result<(), Error> {
-    let mut missing = Vec::new();
-    for stream in consumer.streams() {
-        if environment.stored_offset(name, stream).await?.is_none() {
-            missing.push(stream);
-        }
-    }
-    if !missing.is_empty() {
-        say(format_args!(
-            "note: {name:?} has no offset in {missing:?} until a message from there is printed, \
-             so each run before that takes its start anew; --group keeps the first"
-        ));
-    }
-    Ok(())
 }
 
 /// Tells of the first signal to stop. A second one, or a long wait, ends the process.
@@ -226,7 +213,7 @@ fn signal() -> io::Result<oneshot::Receiver<()>> {
     tokio::spawn(async move {
         interrupts.next().await;
         tell.send(()).ok();
-        tokio::time::timeout(LAST_CALL, interrupts.next()).await.ok();
+        tokio::time::timeout(STOP_TIMEOUT, interrupts.next()).await.ok();
         say("error: stopped before the last offsets were stored");
         process::exit(1);
     });

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, bail};
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+use anyhow::{Context, bail, ensure};
+use harewire_ingest::Csv;
 use serde_json::value::RawValue;
 
 use crate::report::WrongOption;
@@ -20,7 +20,6 @@ enum Place {
     /// Counted from 0.
     Column {
         index: usize,
-        reader: Box<Reader>,
         separator: u8,
     },
 }
@@ -32,13 +31,7 @@ impl Field {
         separator: Option<u8>,
     ) -> Result<Self, WrongOption> {
         let place = match (name.parse::<usize>(), separator) {
-            (Ok(number @ 1..), Some(separator)) => {
-                let mut reader = ReaderBuilder::new();
-                // TSV has no quoting, and a CR is content since the line's ending is gone.
-                reader.delimiter(separator).quoting(separator != b'\t');
-                let reader = Box::new(reader.terminator(Terminator::Any(b'\n')).build());
-                Place::Column { index: number - 1, reader, separator }
-            }
+            (Ok(number @ 1..), Some(separator)) => Place::Column { index: number - 1, separator },
             (_, Some(_)) => {
                 let why = "with --field-separator a field is given by its number, from 1";
                 return Err(WrongOption::new(option, why));
@@ -54,12 +47,9 @@ impl Field {
     }
 
     /// The field's text, or `None` if the line lacks it or it is null.
-    pub(super) fn of(&mut self, line: &[u8]) -> anyhow::Result<Option<String>> {
-        if let Place::Column { index, reader, separator } = &mut self.place {
-            let field = column(reader, line, *index, *separator)?;
-            return field
-                .map(|field| String::from_utf8(field).context("its field is not UTF-8"))
-                .transpose();
+    pub(super) fn of(&self, line: &[u8]) -> anyhow::Result<Option<String>> {
+        if let Place::Column { index, separator } = self.place {
+            return column(line, index, separator);
         }
         let json: &RawValue = serde_json::from_slice(line).map_err(|error| {
             anyhow::anyhow!(
@@ -98,33 +88,15 @@ fn element(array: &RawValue, index: usize) -> Option<&RawValue> {
 }
 
 /// The whole line is read, because a row that goes on in the next would be torn apart.
-fn column(
-    reader: &mut Reader,
-    line: &[u8],
-    index: usize,
-    separator: u8,
-) -> anyhow::Result<Option<Vec<u8>>> {
-    if line.is_empty() {
-        return Ok(None);
-    }
-    let (line, mut out) = ([line, b"\n"].concat(), vec![0; line.len() + 1]);
-    let (mut rest, mut found, mut count) = (&line[..], None, 0);
-    reader.reset();
-    loop {
-        let (result, read, written) = reader.read_field(rest, &mut out);
-        let ReadFieldResult::Field { record_end } = result else {
-            bail!("it has a quote that is not closed, and a message is one line");
-        };
-        if count == index {
-            found = Some(out[..written].to_vec());
-        }
-        (rest, count) = (&rest[read..], count + 1);
-        match (record_end, count) {
-            (true, 1) => bail!("it has no {:?} between fields", char::from(separator)),
-            (true, _) => return Ok(found),
-            (false, _) => {}
-        }
-    }
+fn column(line: &[u8], index: usize, separator: u8) -> anyhow::Result<Option<String>> {
+    let fields = match separator {
+        // TSV has no quoting.
+        b'\t' => line.split(|&byte| byte == separator).map(Into::into).collect(),
+        _ => Csv::new(separator, b'\n').split(line).context("it is not one whole row of CSV")?,
+    };
+    ensure!(fields.len() > 1, "it has no {:?} between fields", char::from(separator));
+    let field = fields.into_iter().nth(index).map(|field| String::from_utf8(field.into()));
+    field.transpose().context("its field is not UTF-8")
 }
 
 pub(super) fn separator(text: &str) -> Result<u8, &'static str> {
@@ -167,7 +139,7 @@ mod tests {
     #[test]
     fn a_line_of_another_form_is_named() {
         for (name, separator, line, cause) in [
-            ("1", Some(b','), "a,\"b", "not closed"),
+            ("1", Some(b','), "a,\"b", "whole row"),
             ("1", Some(b','), "a;b", "no ','"),
             ("id", None, "a,b", "--field-separator"),
             ("id", None, r#"{"id": []}"#, "an array"),

@@ -8,10 +8,18 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// Readers commonly unpack no more than this, and frames are far smaller.
 const LONGEST: u64 = 64 << 20;
 
+pub(super) struct Line {
+    /// From 1.
+    pub(super) number: u64,
+    /// Without its ending.
+    pub(super) text: Vec<u8>,
+    /// Whether it has an ending, which only the last line can lack.
+    pub(super) is_ended: bool,
+}
+
 pub(super) struct Lines<'r> {
     input: BufReader<Box<dyn Read + 'r>>,
     is_raw: bool,
-    line: Vec<u8>,
     number: u64,
 }
 
@@ -25,32 +33,26 @@ impl<'r> Lines<'r> {
                 DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input),
             ),
         };
-        Self {
-            input: BufReader::with_capacity(64 << 10, input),
-            is_raw,
-            line: Vec::new(),
-            number: 0,
-        }
+        Self { input: BufReader::with_capacity(1 << 20, input), is_raw, number: 0 }
     }
 
-    /// The next line's number, from 1, and its bytes without the ending.
-    pub(super) fn next(&mut self) -> anyhow::Result<Option<(u64, &[u8])>> {
-        self.line.clear();
-        self.number += 1;
-        let read = self.input.by_ref().take(LONGEST).read_until(b'\n', &mut self.line);
+    /// Whether the next line can be read without waiting for more input.
+    pub(super) fn has_buffered(&self) -> bool {
+        self.input.buffer().contains(&b'\n')
+    }
+
+    pub(super) fn next(&mut self) -> anyhow::Result<Option<Line>> {
+        let (number, mut text) = (self.number + 1, Vec::new());
+        let read = self.input.by_ref().take(LONGEST).read_until(b'\n', &mut text);
         let len = read.context("cannot read standard input")?;
-        ensure!((len as u64) < LONGEST, "line {} is longer than 64 MiB", self.number);
-        if len == 0 {
-            return Ok(None);
+        ensure!((len as u64) < LONGEST, "line {number} is longer than 64 MiB");
+        if !self.is_raw && number == 1 {
+            check_beginning(&text)?;
         }
-        let mut line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
-        if !self.is_raw {
-            if self.number == 1 {
-                check_beginning(&self.line)?;
-            }
-            line = line.strip_suffix(b"\r").unwrap_or(line);
-        }
-        Ok(Some((self.number, line)))
+        let is_ended = text.pop_if(|byte| *byte == b'\n').is_some();
+        text.pop_if(|byte| *byte == b'\r' && !self.is_raw);
+        self.number = number;
+        Ok((len > 0).then_some(Line { number, text, is_ended }))
     }
 }
 
@@ -71,8 +73,8 @@ mod tests {
 
     fn read(input: &[u8], is_raw: bool) -> anyhow::Result<Vec<Vec<u8>>> {
         let (mut lines, mut all) = (Lines::new(input, is_raw), Vec::new());
-        while let Some((_, line)) = lines.next()? {
-            all.push(line.into());
+        while let Some(line) = lines.next()? {
+            all.push(line.text);
         }
         Ok(all)
     }

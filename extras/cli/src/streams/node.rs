@@ -1,29 +1,66 @@
 //! The node that the command line or the environment names, and the connection to it.
 
-use std::env;
+use std::{collections::HashMap, env, sync::Mutex};
 
-use harewire_streams::{Environment, Error, ErrorKind};
+use harewire_streams::client::stream::Options;
+use harewire_streams::{Environment, Error, ErrorKind, PartitionState};
 
-use crate::report::WrongOption;
+use crate::report::{WrongOption, say};
 
 /// It keeps a password out of the process list.
 const VARIABLE: &str = "HAREWIRE_STREAM_URI";
 
-/// Splits `[URI] STREAM...`: clap takes the first for the URI, whatever it is. Errors quote no
-/// operand, as any may be a mistyped URI with its password.
-pub(super) fn split<'a>(
-    operands: impl Iterator<Item = &'a String>,
-) -> Result<(String, Vec<&'a str>), WrongOption> {
-    let operands: Vec<_> = operands.map(String::as_str).collect();
-    let from_environment = env::var(VARIABLE).ok().filter(|uri| !uri.is_empty());
-    match (&operands[..], from_environment) {
-        ([uri], _) if uri.contains("://") => {
-            Err(WrongOption::new("STREAM", "name a stream after the URI"))
+#[derive(clap::Args)]
+pub(super) struct NodeFlags {
+    /// A node: rabbitmq-stream://USER:PASSWORD@HOST:PORT/VHOST [env: HAREWIRE_STREAM_URI]
+    uri: Option<String>,
+    /// The URI is a load balancer: connect only there, again and again until the wanted node answers
+    #[arg(long)]
+    load_balancer: bool,
+}
+
+impl NodeFlags {
+    /// Splits `[URI] STREAM...`: clap takes the first for the URI, whatever it is. Errors quote no
+    /// operand, as any may be a mistyped URI with its password.
+    pub(super) fn split<'a>(
+        &'a self,
+        streams: &'a [String],
+    ) -> Result<(String, Vec<&'a str>), WrongOption> {
+        let mut streams = Vec::from_iter(self.uri.iter().chain(streams).map(String::as_str));
+        let uri = match (&streams[..], env::var(VARIABLE).ok().filter(|uri| !uri.is_empty())) {
+            ([first, ..], Some(uri)) if !first.contains("://") => uri,
+            ([_, _, ..], _) => streams.remove(0).into(),
+            ([first], _) if !first.contains("://") => {
+                let why = format!("give one before the stream, or set {VARIABLE}");
+                return Err(WrongOption::new("URI", why));
+            }
+            _ => return Err(WrongOption::new("STREAM", "name a stream after the URI")),
+        };
+        if streams.iter().any(|stream| stream.contains("://")) {
+            return Err(WrongOption::new("URI", "give only one, before the stream"));
         }
-        ([first, ..], Some(uri)) if !first.contains("://") => Ok((uri, operands)),
-        ([uri, streams @ ..], _) if !streams.is_empty() => Ok((uri.to_string(), streams.to_vec())),
-        ([], _) => Err(WrongOption::new("STREAM", "name a stream")),
-        _ => Err(WrongOption::new("URI", format!("give one before the stream, or set {VARIABLE}"))),
+        Ok((uri, streams))
+    }
+
+    /// Connects, does `work` and closes.
+    pub(super) fn run<T>(
+        &self,
+        uri: &str,
+        work: impl AsyncFnOnce(&Environment) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let seed: Options = uri.parse().map_err(|why| WrongOption::new("URI", why))?;
+        seed.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        let builder = Environment::builder().seed(seed);
+        let builder = if self.load_balancer { builder.load_balancer(32) } else { builder };
+        // The tasks have a thread of their own, so that blocking on a pipe does not stop them.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        runtime.block_on(async {
+            let environment = builder.connect().await?;
+            let outcome = work(&environment).await;
+            environment.close().await;
+            outcome
+        })
     }
 }
 
@@ -44,19 +81,24 @@ pub(super) async fn refuse_super_stream(
     anyhow::bail!("{name:?} is a super stream, with {} partitions; give --super", partitions.len())
 }
 
-/// Connects, does `work` and closes.
-pub(super) fn run<T>(
-    uri: &str,
-    work: impl AsyncFnOnce(&Environment) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let seed = uri.parse().map_err(|why| WrongOption::new("URI", why))?;
-    // The connections have a thread of their own, so that blocking on a pipe stops no heartbeat.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    runtime.block_on(async {
-        let environment = Environment::builder().seed(seed).connect().await?;
-        let outcome = work(&environment).await;
-        environment.close().await;
-        outcome
-    })
+/// Says on standard error when a partition is in trouble, once for each cause, and when it is back.
+pub(super) fn narrator() -> impl Fn(&str, &PartitionState) + Send + Sync {
+    let troubles = Mutex::new(HashMap::new());
+    move |stream, state| {
+        let Ok(mut troubles) = troubles.lock() else { return };
+        let line = match state {
+            PartitionState::Recovering { cause: error, .. } => {
+                let line = format!("warning: {error}; trying again");
+                if troubles.insert(stream.to_owned(), line.clone()).as_ref() == Some(&line) {
+                    return;
+                }
+                line
+            }
+            PartitionState::Active { node, .. } if troubles.remove(stream).is_some() => {
+                format!("note: stream {stream:?} is back, on {node}")
+            }
+            _ => return,
+        };
+        say(line);
+    }
 }

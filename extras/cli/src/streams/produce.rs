@@ -3,18 +3,18 @@
 use std::{io, process::ExitCode, slice, time::Duration};
 
 use anyhow::{Context, bail};
-use harewire_codec::message::{MapBuf, Message, MessageBuilder, Value};
+use harewire_codec::message::{MapBuf, MessageBuilder, Value};
 use harewire_codec::stream::Compression;
 use harewire_streams::{
-    Environment, Error, ErrorKind, Produce, ProducerBuilder, Receipt, Routing, StreamOptions,
-    SuperStreamProducer,
+    DeduplicatingProducer, Environment, ErrorKind, Produce, ProducerBuilder, Routing,
+    StreamOptions, SuperStreamProducer,
 };
 
+use super::checkpoint::Checkpoint;
 use super::field::{self, Field};
-use super::lines::Lines;
-use super::narrator::narrator;
-use super::skipped::Skipped;
-use super::{filter, node};
+use super::filter;
+use super::lines::{Line, Lines};
+use super::node::{self, NodeFlags, narrator};
 use crate::report::{WrongOption, say};
 
 const EXAMPLES: &str = "\
@@ -38,12 +38,12 @@ The exit status is 0 once the broker has confirmed every line, 1 if not, and 2 f
 #[command(after_help = EXAMPLES, override_usage = "harewire produce [OPTIONS] [URI] <STREAM>")]
 #[command(arg_required_else_help = true, group = clap::ArgGroup::new("fields").multiple(true))]
 pub(crate) struct Args {
-    /// A node: rabbitmq-stream://USER:PASSWORD@HOST:PORT/VHOST [env: HAREWIRE_STREAM_URI]
-    uri: Option<String>,
+    #[command(flatten)]
+    node: NodeFlags,
     /// The stream to send to
     stream: Option<String>,
-    /// Deduplicate under this name, with each line's number as its id: sending the same file again
-    /// adds nothing. Each file needs its own name, and a stream remembers only the last 255
+    /// Deduplicate under this name, so that a rerun adds only the lines by which the input has grown.
+    /// Other input is refused: each file needs its own name
     #[arg(long, conflicts_with_all = ["sub_batch", "compression"])]
     name: Option<String>,
     /// Pack up to N lines into each entry [default with --compression: 100]
@@ -108,11 +108,14 @@ struct Job<'a> {
     stream: &'a str,
     key: Option<Field>,
     filter: Option<Field>,
+    /// How many lines were left out for being blank, and how many had no filter value.
+    blank: u64,
+    unfiltered: u64,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let (uri, streams) = node::split(self.uri.iter().chain(&self.stream))?;
+        let (uri, streams) = self.node.split(self.stream.as_slice())?;
         let [stream] = streams[..] else {
             let why = "name one stream, after a URI that starts with rabbitmq-stream://";
             bail!(WrongOption::new("STREAM", why));
@@ -122,8 +125,10 @@ impl Args {
         };
         let key = field("--key-field", &self.key_field)?;
         let filter = field("--filter-field", &self.filter_field)?;
-        node::run(&uri, async |environment| {
-            Job { args: &self, environment, stream, key, filter }.run().await
+        self.node.run(&uri, async |environment| {
+            Job { args: &self, environment, stream, key, filter, blank: 0, unfiltered: 0 }
+                .run()
+                .await
         })?;
         Ok(ExitCode::SUCCESS)
     }
@@ -140,61 +145,47 @@ impl Args {
 }
 
 impl Job<'_> {
-    async fn run(self) -> anyhow::Result<()> {
-        let (Self { args, environment, .. }, filters) = (&self, self.filter.is_some());
+    async fn run(mut self) -> anyhow::Result<()> {
+        let (args, environment, filters) = (self.args, self.environment, self.filter.is_some());
         if let Some(name) = &args.name {
-            let mut builder = environment.deduplicating_producer(name);
-            if filters {
-                builder = builder.filter_value(filter::annotated);
-            }
+            let builder = environment.deduplicating_producer(name);
+            let builder = if filters { builder.filter_value(filter::annotated) } else { builder };
             if args.is_super {
                 let producer = self.open_super_stream(builder).await?;
-                let mut skipped = Skipped::ask(name, producer.partitions()).await?;
-                let sent = self.send(&producer, async |key, number, message| {
-                    if skipped.reaches(number) {
-                        skipped.handle_line(number, &producer.route(key).await?);
-                    }
-                    producer.send_with_id(key, number, Message::from_bytes(message)).await
-                });
-                sent.await.inspect(|()| skipped.report())
+                self.send_named(&producer, producer.partitions(), name).await?;
             } else {
                 let producer = self.open(builder).await?;
-                let mut skipped = Skipped::ask(name, slice::from_ref(&producer)).await?;
-                let sent = self.send(&producer, async |_, number, message| {
-                    if skipped.reaches(number) {
-                        skipped.handle_line(number, &[&producer]);
-                    }
-                    producer.send_with_id(number, Message::from_bytes(message)).await
-                });
-                sent.await.inspect(|()| skipped.report())
+                self.send_named(&producer, slice::from_ref(&producer), name).await?;
             }
         } else if args.sub_batch.is_some() || args.compression.is_some() {
             let builder =
                 environment.sub_batch_producer(args.sub_batch.unwrap_or(100), args.compression());
             // Long enough for sub-entries to fill when the input is a file.
-            self.send_without_ids(builder.linger(Duration::from_millis(100))).await
-        } else if filters {
-            let builder = environment.producer().filter_value(filter::annotated);
-            self.send_without_ids(builder).await
+            self.open_and_send(builder.linger(Duration::from_millis(100))).await?;
         } else {
             let builder = environment.producer();
-            self.send_without_ids(builder).await
+            let builder = if filters { builder.filter_value(filter::annotated) } else { builder };
+            self.open_and_send(builder).await?;
         }
+        if self.blank > 0 {
+            say(format_args!("note: blank lines have no key, and were left out: {}", self.blank));
+        }
+        if self.unfiltered > 0 {
+            say(format_args!(
+                "note: lines that were sent with no filter value: {}",
+                self.unfiltered
+            ));
+        }
+        Ok(())
     }
 
-    async fn send_without_ids<P: Produce>(self, builder: ProducerBuilder<P>) -> anyhow::Result<()> {
-        if self.args.is_super {
-            let producer = self.open_super_stream(builder).await?;
-            self.send(&producer, async |key, _, message| {
-                producer.produce(key, Message::from_bytes(message)).await
-            })
-            .await
-        } else {
-            let producer = self.open(builder).await?;
-            self.send(&producer, async |key, _, message| {
-                producer.produce(key, Message::from_bytes(message)).await
-            })
-            .await
+    async fn open_and_send<P: Produce>(
+        &mut self,
+        builder: ProducerBuilder<P>,
+    ) -> anyhow::Result<()> {
+        match self.args.is_super {
+            true => self.send_all(&self.open_super_stream(builder).await?).await,
+            false => self.send_all(&self.open(builder).await?).await,
         }
     }
 
@@ -237,62 +228,140 @@ impl Job<'_> {
         }
     }
 
-    /// Gives `send` each line's key, number and message, and closes the producer.
-    async fn send(
-        mut self,
-        producer: &impl Produce,
-        send: impl AsyncFnMut(&str, u64, &[u8]) -> Result<Receipt, Error>,
-    ) -> anyhow::Result<()> {
-        // After a fault in the input, the lines before it are still seen through.
-        match (self.each_line(send).await, producer.close().await) {
-            (Err(stopped), Err(unconfirmed)) => bail!("{stopped:#}; before that, {unconfirmed}"),
-            (sent, closed) => sent.and(closed.map_err(Into::into)),
-        }
+    async fn send_all(&mut self, producer: &impl Produce) -> anyhow::Result<()> {
+        let mut lines = Lines::new(io::stdin().lock(), self.args.raw);
+        let sent = async {
+            while let Some(line) = lines.next()? {
+                self.send(producer, &line, None).await?;
+            }
+            Ok(())
+        };
+        both(sent.await, producer.close().await)
     }
 
-    async fn each_line(
+    /// Checks that the input continues what was sent under `name`, and sends the rest.
+    async fn send_named(
         &mut self,
-        mut send: impl AsyncFnMut(&str, u64, &[u8]) -> Result<Receipt, Error>,
+        producer: &impl Produce,
+        partitions: &[DeduplicatingProducer],
+        name: &str,
     ) -> anyhow::Result<()> {
         let mut lines = Lines::new(io::stdin().lock(), self.args.raw);
-        let (mut message, mut blank, mut unfiltered) = (Vec::new(), 0, 0);
-        while let Some((number, line)) = lines.next()? {
-            let is_blank = line.iter().all(|&byte| byte == b' ');
-            if is_blank && self.key.is_some() {
-                blank += 1;
-                continue;
+        let Some(first) = lines.next()? else { return Ok(()) };
+        let stream = partitions.iter().map(DeduplicatingProducer::stream).min().unwrap_or_default();
+        let mut checkpoint = Checkpoint::load(self.environment, stream, name).await?;
+        let (earlier, mut next, mut unconfirmed) = (checkpoint.earlier.0, Some(first), Vec::new());
+        while let Some(line) = next.take_if(|line| line.number < earlier) {
+            checkpoint.add(&line);
+            unconfirmed.extend((line.number > checkpoint.confirmed).then_some(line));
+            next = lines.next()?;
+        }
+        let was_cut = earlier > 0 && checkpoint.check(next.as_ref())?;
+        if let Some(line) = next.take_if(|line| line.number == earlier && !was_cut) {
+            checkpoint.add(&line);
+            unconfirmed.extend((line.number > checkpoint.confirmed).then_some(line));
+        }
+        for line in &unconfirmed {
+            self.send(producer, line, Some(line.number + checkpoint.shift)).await?;
+        }
+        producer.flush().await?;
+        checkpoint.confirmed = earlier - u64::from(was_cut);
+        checkpoint.shift += u64::from(was_cut);
+
+        // Version 0.1 stored only ids. The broker skips those lines, but they cannot be checked.
+        let mut stored = checkpoint.confirmed;
+        for partition in partitions {
+            stored =
+                stored.max(partition.broker_sequence().await?.saturating_sub(checkpoint.shift));
+        }
+        if stored > checkpoint.confirmed {
+            say(format_args!(
+                "warning: {name:?} has no hash of its {stored} lines, so the input is \
+                 assumed to begin with them"
+            ));
+        } else if stored > 0 {
+            say(format_args!("note: lines that are skipped as already stored: {stored}"));
+        }
+
+        let (mut batch, mut last) = (Vec::from_iter(next), checkpoint.confirmed);
+        let sent = async {
+            loop {
+                while (batch.is_empty() || lines.has_buffered())
+                    && let Some(line) = lines.next()?
+                {
+                    batch.push(line);
+                }
+                let Some(end) = batch.last().map(|line| line.number) else { return Ok(()) };
+                // The hash goes first, so that after a crash no stored line is missing from it.
+                if end >= stored {
+                    producer.flush().await?;
+                    checkpoint.confirmed = last;
+                    checkpoint.store(&batch).await?;
+                }
+                for line in batch.drain(..) {
+                    self.send(producer, &line, Some(line.number + checkpoint.shift)).await?;
+                    checkpoint.add(&line);
+                    last = line.number;
+                }
             }
-            let sent = async {
-                let mut key = String::new();
-                if let Some(field) = &mut self.key {
-                    key = field
-                        .of(line)?
-                        .with_context(|| format!("it has no field {}", field.name))?;
-                }
-                let mut value = None;
-                if let Some(field) = self.filter.as_mut().filter(|_| !is_blank) {
-                    value = field.of(line)?.filter(|value| !value.is_empty());
-                    unfiltered += u64::from(value.is_none());
-                }
-                encode(line, value.as_deref(), &mut message)?;
-                anyhow::Ok(send(&key, number, &message).await?)
-            };
-            sent.await.with_context(|| format!("stopped at line {number}"))?;
+        };
+        let (sent, closed): (anyhow::Result<()>, _) = (sent.await, producer.close().await);
+        let counters = producer.counters();
+        if last < stored && sent.is_ok() {
+            return checkpoint.refuse(stored);
+        } else if last >= stored
+            && counters.confirmed == counters.sent
+            && (last > earlier || sent.is_err() || was_cut || !unconfirmed.is_empty())
+        {
+            // This also takes a line that was refused out of the hash, so that it can be corrected.
+            checkpoint.confirmed = last;
+            checkpoint.store(&[]).await?;
         }
-        if blank > 0 {
-            say(format_args!("note: blank lines have no key, and were left out: {blank}"));
+        both(sent, closed)
+    }
+
+    async fn send(
+        &mut self,
+        producer: &impl Produce,
+        Line { number, text, .. }: &Line,
+        id: Option<u64>,
+    ) -> anyhow::Result<()> {
+        let is_blank = text.iter().all(|&byte| byte == b' ');
+        if is_blank && self.key.is_some() {
+            self.blank += 1;
+            return Ok(());
         }
-        if unfiltered > 0 {
-            say(format_args!("note: lines that were sent with no filter value: {unfiltered}"));
-        }
-        Ok(())
+        let sent = async {
+            let (mut key, mut value) = (String::new(), None);
+            if let Some(field) = &self.key {
+                key = field.of(text)?.with_context(|| format!("it has no field {}", field.name))?;
+            }
+            if let Some(field) = self.filter.as_ref().filter(|_| !is_blank) {
+                value = field.of(text)?.filter(|value| !value.is_empty());
+                self.unfiltered += u64::from(value.is_none());
+            }
+            let mut message = MessageBuilder::new().data(text);
+            let annotate = |it: String| MapBuf::new().with(Value::symbol(filter::ANNOTATION), &*it);
+            let annotations = value.map(annotate).transpose()?;
+            if let Some(annotations) = &annotations {
+                message = message.message_annotations(annotations.view());
+            }
+            anyhow::Ok(match id {
+                Some(id) => producer.produce_with_id(&key, id, message).await?,
+                None => producer.produce(&key, message).await?,
+            })
+        };
+        sent.await.map(drop).with_context(|| format!("stopped at line {number}"))
     }
 }
 
-fn encode(line: &[u8], filter_value: Option<&str>, out: &mut Vec<u8>) -> anyhow::Result<()> {
-    let message = MessageBuilder::new().data(line);
-    out.clear();
-    let Some(value) = filter_value else { return Ok(message.encode(out)?) };
-    let annotations = MapBuf::new().with(Value::symbol(filter::ANNOTATION), value)?;
-    Ok(message.message_annotations(annotations.view()).encode(out)?)
+/// After a fault in the input, the lines before it are still seen through, so both can fail.
+fn both(
+    sent: anyhow::Result<()>,
+    closed: Result<(), harewire_streams::Error>,
+) -> anyhow::Result<()> {
+    match (sent, closed) {
+        (Err(stopped), Err(unconfirmed)) => bail!("{stopped:#}; before that, {unconfirmed}"),
+        (sent, closed) => sent.and(closed.map_err(Into::into)),
+    }
 }

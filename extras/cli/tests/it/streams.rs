@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 
 use harewire_mock::Broker;
-use harewire_streams::Environment;
+use harewire_streams::{Environment, StreamOptions, codec::message::Data};
 use harewire_testbed::{shared, unique_name, wait_until};
 
 use crate::support::{self, Run, command, harewire};
@@ -12,21 +12,172 @@ fn run(command: &str, args: &[&str], input: &[u8]) -> Run {
     harewire(&[&[command, &shared().stream_uri()], args].concat(), input)
 }
 
+fn contents(stream: &str) -> String {
+    run("consume", &[stream, "--until-end"], b"").clean().stdout.clone()
+}
+
+fn with_environment<T>(work: impl AsyncFnOnce(Environment) -> T) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime
+        .block_on(async { work(Environment::connect(&shared().stream_uri()).await.unwrap()).await })
+}
+
+/// Creates a stream that starts a segment with nearly every chunk.
+fn segmented(max_length_bytes: Option<u64>) -> String {
+    let (name, mut options) = (unique_name("cli"), StreamOptions::default());
+    (options.max_segment_size_bytes, options.max_length_bytes) = (Some(5000), max_length_bytes);
+    with_environment(async |it| it.create_stream(&name, &options).await.unwrap());
+    name
+}
+
 #[test]
 #[ignore = "needs a broker"]
-fn a_named_rerun_adds_nothing() {
+fn a_named_rerun_adds_only_what_continues_the_input() {
     let stream = unique_name("cli");
     run("produce", &[&stream], b"a\n").says(1, "--create");
-    for (input, note) in [
-        (&b"a\nb\n"[..], "knows no producer \"file\""),
-        (b"\xff\xfea\0\n\0", "skipped 1 line as already stored"),
-        (b"\xef\xbb\xbfa\r\nb\r\n", "skipped 2 lines"),
-        (b"a\nb\n\nd", "skipped 2 lines"),
+    let produce = |input: &[u8]| run("produce", &[&stream, "--create", "--name", "file"], input);
+    produce(b"a\nb\n").clean();
+    for (input, status, words) in [
+        (&b"\xff\xfea\0\n\0b\0"[..], 0, "already stored: 2"),
+        (b"\xef\xbb\xbfa\r\nb\r\n", 0, "already stored: 2"),
+        (b"x\ny\nz\n", 1, "does not begin with the 2 lines"),
+        (b"a\nbb\nc\n", 1, "does not begin with"),
+        (b"x\n", 1, "does not begin with"),
+        (b"a\nb\n\nd", 0, "already stored: 2"),
+        (b"a\nb\n\nd\ne\n", 0, "already stored: 4"),
     ] {
-        run("produce", &[&stream, "--create", "--name", "file"], input).says(0, note);
+        produce(input).says(status, words);
     }
-    run("produce", &[&stream], b"end\n").clean();
-    assert_eq!(run("consume", &[&stream, "--count", "5"], b"").clean().stdout, "a\nb\n\nd\nend\n");
+    assert_eq!(contents(&stream), "a\nb\n\nd\ne\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_line_that_was_caught_unfinished_is_sent_again_in_full() {
+    let stream = unique_name("cli");
+    let produce = |input: &[u8]| run("produce", &[&stream, "--create", "--name", "log"], input);
+    produce(b"one\ntw").clean();
+    produce(b"one\ntwo\nthree\n").says(0, "line 2 was stored before it was complete");
+    produce(b"one\ntwo\nthree\nfour\n").says(0, "already stored: 3");
+    assert_eq!(contents(&stream), "one\ntw\ntwo\nthree\nfour\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_named_run_that_is_killed_or_stopped_by_a_line_can_go_on() {
+    let stream = unique_name("cli");
+    let produce =
+        |input: &str| run("produce", &[&stream, "--create", "--name", "n"], input.as_bytes());
+    produce(&format!("a\n{}\nb\n", "x".repeat(2 << 20))).says(1, "stopped at line 2");
+    let mut child =
+        command(&["produce", &shared().stream_uri(), &stream, "--name", "n"]).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"a\nb\nc\n").unwrap();
+    wait_until("the lines are stored", || contents(&stream) == "a\nb\nc\n");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    produce("a\nb\nother\nd\n").says(1, "does not begin with the 3 lines");
+    produce("a\nb\nc\nd\n").says(0, "already stored: 3");
+    assert_eq!(contents(&stream), "a\nb\nc\nd\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_grown_file_goes_on_after_the_broker_has_forgotten_its_name() {
+    let stream = segmented(None);
+    run("produce", &[&stream, "--name", "file"], b"a\nb\n").clean();
+    with_environment(async |environment| {
+        let file = environment.deduplicating_producer("file").open(&stream).await.unwrap();
+        for name in 0.. {
+            let other = environment.deduplicating_producer(&name.to_string());
+            let other = other.open(&stream).await.unwrap();
+            other.send_batch_with_ids(&[(1, Data(b"-"))]).await.unwrap();
+            other.close().await.unwrap();
+            if name >= 255 && file.broker_sequence().await.unwrap() == 0 {
+                break;
+            }
+        }
+    });
+    run("produce", &[&stream, "--name", "file"], b"x\ny\nz\n").says(1, "does not begin with");
+    run("produce", &[&stream, "--name", "file"], b"a\nb\nc\n").says(0, "already stored: 2");
+    assert_eq!(contents(&stream).replace("-\n", ""), "a\nb\nc\n");
+}
+
+/// Both earlier releases stored each line under its number, and a consumer's last offset.
+#[test]
+#[ignore = "needs a broker"]
+fn what_earlier_releases_stored_under_a_name_is_understood() {
+    let stream = segmented(None);
+    with_environment(async |environment| {
+        let producer = environment.deduplicating_producer("file").open(&stream).await.unwrap();
+        producer.send_batch_with_ids(&[(1, Data(b"a")), (2, Data(b"b"))]).await.unwrap();
+        producer.close().await.unwrap();
+        environment.store_offset("reader", &stream, 0).await.unwrap();
+    });
+    let produce = |input: &[u8]| run("produce", &[&stream, "--name", "file"], input);
+    produce(b"x\n").says(1, "does not begin with the 2 lines");
+    produce(b"a\nb\nc\n").says(0, "has no hash of its 2 lines");
+    produce(b"x\ny\nz\nw\n").says(1, "does not begin with the 3 lines");
+    let args = [&stream, "--name", "reader", "--from", "next", "--until-end", "--allow-pipe"];
+    assert_eq!(run("consume", &args, b"").clean().stdout, "b\nc\n");
+
+    // This release's own format: the count, and the CRC-32 of the three lines without its last bit.
+    let stored =
+        |name: &str| with_environment(async |it| it.stored_offset(name, &stream).await.unwrap());
+    assert_eq!(stored("harewire.confirmed.file"), Some(1 << 63 | 3));
+    assert_eq!(stored("harewire.sent.file"), Some(1 << 63 | (0x0a670ed9 >> 1) << 32 | 3));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_name_prints_what_arrived_between_two_runs() {
+    let stream = unique_name("cli");
+    run("produce", &[&stream, "--create"], b"old\n").clean();
+    let args = [&stream, "--name", "n", "--from", "next", "--until-end", "--allow-pipe"];
+    for input in ["", "a\nb\n", "", "c\n"] {
+        run("produce", &[&stream, "--load-balancer"], input.as_bytes()).clean();
+        assert_eq!(run("consume", &args, b"").clean().stdout, input);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs a broker"]
+fn offsets_are_stored_only_for_what_the_output_has_accepted() {
+    let (stream, input) =
+        (unique_name("cli"), String::from_iter((0..1000).map(|n| format!("{n}\n"))));
+    run("produce", &[&stream, "--create"], input.as_bytes()).clean();
+    let consume = |more: &[&str]| run("consume", &[&[&stream, "--until-end"], more].concat(), b"");
+    for flag in ["--name", "--group"] {
+        consume(&[flag, "n"]).says(2, "--allow-pipe");
+    }
+    consume(&["--name", "n", "--exec", "sh", "-c", "cat >/dev/null; exit 3"])
+        .says(1, "exited with 3");
+    assert_eq!(consume(&["--name", "n", "--exec", "cat"]).clean().stdout, input);
+    assert_eq!(consume(&["--name", "n", "--exec", "false"]).clean().stdout, "");
+
+    let file = format!("{}/{stream}", env!("CARGO_TARGET_TMPDIR"));
+    for more in ["", "more\n"] {
+        run("produce", &[&stream], more.as_bytes()).clean();
+        consume(&["--name", "archive", "--output", &file]).clean();
+    }
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), input + "more\n");
+    std::fs::remove_file(file).unwrap();
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn records_that_expired_unread_are_a_failure_once() {
+    if !shared().version().at_least(3, 11) {
+        return eprintln!("left out: this needs RabbitMQ 3.11");
+    }
+    let (stream, line) = (segmented(Some(30_000)), "x".repeat(6000) + "\n");
+    let consume = || run("consume", &[&stream, "--name", "n", "--until-end", "--allow-pipe"], b"");
+    consume().clean();
+    wait_until("records have expired", || {
+        run("produce", &[&stream], line.as_bytes()).clean();
+        with_environment(async |it| it.stats(&stream).await.unwrap().first_chunk_id > Some(3))
+    });
+    assert!(consume().says(1, "have expired").stdout.ends_with(&line));
+    assert_eq!(consume().clean().stdout, "");
 }
 
 #[test]
@@ -78,6 +229,18 @@ fn what_cannot_work_is_refused_before_connecting() {
             [&[name, "rabbitmq-stream://me:hunter2@host"][..], &[name, "me:hunter2@host", "s"]]
         {
             assert!(!harewire(args, b"").says(2, "URI").stderr.contains("hunter2"));
+        }
+        let uri = "rabbitmq-stream://me:hunter2@127.0.0.1:1";
+        for args in [
+            &[uri, name, "s"][..],
+            &[name, "s", uri],
+            &[name, "s", "t", uri],
+            &[name, uri, uri],
+            &[name, "--count", uri, "s"],
+            &[name, "--sub-batch", uri, "s"],
+            &[name, &format!("--super={uri}"), "s"],
+        ] {
+            assert!(!harewire(args, b"").says(2, "error").stderr.contains("hunter2"), "{args:?}");
         }
     }
 }
@@ -150,8 +313,8 @@ fn lines_go_to_the_partitions_of_their_keys() {
     };
     produce(&["--key-field", "k"], "").says(1, "--create");
     let csv = ["--create", "--name", "n", "--key-field", "2", "--field-separator", ","];
-    produce(&csv, "1,a\n2,\"ab\"\n\n").says(0, "3 of 3 partitions").says(0, "blank lines");
-    produce(&csv, "1,a\n2,ab\n3,héllo\n4,a\n").says(0, "skipped 2 lines");
+    produce(&csv, "1,a\n2,\"ab\"\n\n").says(0, "blank lines");
+    produce(&csv, "1,a\n2,\"ab\"\n\n3,héllo\n4,a\n").says(0, "already stored: 3");
     let json = ["--key-field", "/to/0", "--routing", "binding-key", "--sub-batch", "5"];
     produce(&json, "{\"to\":[2]}\n{}\n").says(1, "line 2: it has no field /to/0");
     for (partition, expected) in
@@ -173,11 +336,20 @@ fn lines_go_to_the_partitions_of_their_keys() {
 fn a_name_resumes_after_what_was_written_out() {
     let stream = unique_name("cli");
     run("produce", &[&stream, "--create"], b"a\nb\nc\nd\n").clean();
-    let args =
-        ["consume", &shared().stream_uri(), &stream, "--name", "n", "--from", "1h", "--count"];
+    let args = [
+        "consume",
+        &shared().stream_uri(),
+        &stream,
+        "--name",
+        "n",
+        "--allow-pipe",
+        "--from",
+        "1h",
+        "--count",
+    ];
     let with_count = |count| command(&[&args[..], &[count]].concat());
     let first = support::run(&mut with_count("1"), b"");
-    assert_eq!(first.says(0, "takes its start anew").stdout, "a\n");
+    assert_eq!(first.clean().stdout, "a\n");
     #[cfg(unix)]
     {
         let unwritable = std::fs::File::open("/dev/null").unwrap();
@@ -195,7 +367,16 @@ fn a_group_goes_on_where_a_stopped_member_left_off() {
     }
     let stream = unique_name("cli");
     run("produce", &[&stream, "--create"], b"a\nb\n").clean();
-    let args = ["consume", &shared().stream_uri(), &stream, "--group", "g", "--count", "3"];
+    let args = [
+        "consume",
+        &shared().stream_uri(),
+        &stream,
+        "--group",
+        "g",
+        "--allow-pipe",
+        "--count",
+        "3",
+    ];
     let mut first = command(&args).spawn().unwrap();
     let mut lines = BufReader::new(first.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.by_ref().take(2).eq(["a", "b"]));

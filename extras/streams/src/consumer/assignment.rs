@@ -1,86 +1,109 @@
 //! Keeping one partition subscribed, on whichever member of its stream answers.
 
-use harewire_codec::stream::{CreditWindow, OffsetSpec, command};
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{mem, time::Duration};
+
+use harewire_client::stream::{Event, Subscription};
+use harewire_codec::stream::{OffsetSpec, command};
 use harewire_recovery::{lock, sleep_until};
 use tokio::sync::SetOnce;
+use tokio::time::Instant;
 
-use super::gap::Gap;
-use super::group_start::GroupStart;
-use super::inbox::Subscription;
 use super::partition::{Partition, closed};
-use super::position::Position;
+use super::position::{Position, offsets};
+use super::resume::Resume;
 use super::vacancy::Vacancy;
-use crate::cluster::Placement;
+use crate::cluster::{Placement, Role};
 use crate::error::Result;
-use crate::identity::Witness;
+use crate::identity::Identity;
+use crate::node::Node;
 use crate::recovery::Recovery;
-use crate::shared_connection::{Lease, Role, decline};
-use crate::{Address, Error, ErrorKind, PartitionState, Start, StreamStats};
+use crate::{Address, Error, ErrorKind, PartitionState, StreamStats};
 
-/// The controller's work for one partition. Each goes at its own pace.
-pub(super) struct Assignment<'c> {
-    partition: &'c Partition,
+/// When a filtered subscription is asked how far it has come: after a chunk, and while it is idle.
+const SCAN_AFTER: Duration = Duration::from_millis(50);
+const SCAN_EVERY: Duration = Duration::from_secs(1);
+
+/// The consumer's work for one partition. Each partition recovers on its own.
+pub(super) struct Assignment<'p> {
+    partition: &'p Partition,
     recovery: Recovery,
     placement: Placement,
-    lease: Option<Lease>,
-    /// Whether the next lease is on a connection of its own.
+    identity: Identity,
+    vacancy: Vacancy<'p>,
+    /// Where this consumer starts if nothing is stored under its name.
+    own_start: Option<Position>,
+    /// Whether the next subscription is on a connection of its own.
     is_isolated: bool,
-    /// The start that the group has agreed on.
-    group_start: Option<GroupStart>,
-    /// Whether the consumer was opened with no offset to resume from, though it asked for one.
-    lacks_offset: bool,
-    witness: Witness,
-    vacancy: Option<Vacancy>,
+    node: Option<Arc<Node>>,
+    subscription: Option<Subscription>,
+    /// The group's updates that have not been answered.
+    updates: VecDeque<command::ConsumerUpdate>,
+    must_resubscribe: bool,
+    /// The offset up to which the subscription is known to have read.
+    received: u64,
 }
 
-impl<'c> Assignment<'c> {
-    pub(super) fn new(partition: &'c Partition) -> Self {
-        let Partition { cluster, settings, inbox, .. } = partition;
-        let recovery = Recovery::new(cluster, inbox.stream.clone(), settings.listener.clone());
-        let (placement, lease, group_start, witness) = Default::default();
-        let (is_isolated, lacks_offset, vacancy) = (false, false, Vacancy::new(partition));
+impl<'p> Assignment<'p> {
+    pub(super) fn new(partition: &'p Partition) -> Self {
+        let Partition { cluster, settings, source, .. } = partition;
         Self {
             partition,
-            recovery,
-            placement,
-            lease,
-            is_isolated,
-            group_start,
-            lacks_offset,
-            witness,
-            vacancy,
+            recovery: Recovery::new(cluster, &source.stream, settings.listener.clone()),
+            placement: Placement::default(),
+            identity: Identity::default(),
+            vacancy: Vacancy::new(partition),
+            own_start: None,
+            is_isolated: false,
+            node: None,
+            subscription: None,
+            updates: VecDeque::new(),
+            must_resubscribe: false,
+            received: 0,
         }
     }
 
-    /// Runs until `stop` is set, and says whether the last marks were stored.
+    /// Runs until `stop` is set, and returns whether the last marks were stored.
     pub(super) async fn run(mut self, stop: &SetOnce<()>) -> Result<()> {
-        let partition @ Partition { cluster, settings, inbox, .. } = self.partition;
+        let partition @ Partition { settings, inbox, .. } = self.partition;
         // The partition is served while it closes, so that a recovery or a handover can finish.
         let mut close = std::pin::pin!(async {
-            stop.wait().await;
+            tokio::select! {
+                _ = stop.wait() => {}
+                // The other members cannot reach the end while this one is active.
+                _ = inbox.finished.wait(), if settings.is_group && settings.is_until_end => {}
+            }
             let left = partition.leave().await;
-            if settings.stores() { partition.store().await.and(left) } else { left }
+            partition.store(1).await.and(left)
         });
         let (cause, result) = tokio::select! {
             cause = self.keep_subscribed() => (cause, None),
             never = partition.keep_storing() => (never, None),
-            result = &mut close => (closed().about(&inbox.stream), Some(result)),
+            result = &mut close => (closed().about(partition.stream()), Some(result)),
         };
         self.recovery.report(&PartitionState::Ended { cause: cause.clone() });
         partition.end(cause);
-        if let Some(lease) = self.detach() {
-            lease.release(cluster.timeout).await;
+        if let (Some(node), subscription) = self.detach() {
+            if let Some(subscription) = subscription.filter(|_| node.is_usable()) {
+                subscription.cancel().await.ok();
+            }
+            node.release().await;
         }
-        match result {
-            Some(result) => result,
-            None => close.await,
+        let result = if let Some(result) = result { result } else { close.await };
+        if stop.initialized() {
+            return result;
         }
+        // It was left at its end. Marks that are made from now on cannot be stored, which is an error.
+        stop.wait().await;
+        result.and(partition.store(1).await)
     }
 
     async fn keep_subscribed(&mut self) -> Error {
         loop {
             let served = self.serve().await;
-            let was_shared = self.detach().is_some() && !self.is_isolated;
+            let was_shared = self.detach().0.is_some() && !self.is_isolated;
             if self.partition.settings.is_group {
                 self.partition.lose().await;
             }
@@ -96,239 +119,239 @@ impl<'c> Assignment<'c> {
         }
     }
 
-    /// Takes the lease out of use, with no update left unanswered.
-    fn detach(&mut self) -> Option<Lease> {
-        let lease = self.lease.take()?;
-        lease.stop_events();
-        self.vacancy.iter_mut().for_each(Vacancy::forget);
+    fn detach(&mut self) -> (Option<Arc<Node>>, Option<Subscription>) {
         let mut state = lock(&self.partition.inbox.state);
-        (state.subscription, state.is_active) = (None, false);
+        (state.credit, state.is_active) = (None, false);
         // In a group, another member may be reading by now.
         state.revoke();
-        state.updates.drain(..).for_each(|update| decline(lease.connection(), update));
-        Some(lease)
+        (self.vacancy.posted, self.must_resubscribe) = (None, false);
+        self.updates.clear();
+        (self.node.take(), self.subscription.take())
     }
 
-    /// Subscribes on some member and stays until that fails, or has to be done over.
+    /// Subscribes on some member, and reads until that fails or has to be done again.
     async fn serve(&mut self) -> Result<()> {
-        let (cluster, inbox) = (&self.partition.cluster, &self.partition.inbox);
-        cluster.locate(&inbox.stream, &mut self.placement).await?;
-        let Placement { leader, replicas, is_stale } = &self.placement;
-        let members: Vec<_> = leader.iter().chain(replicas).collect();
-        // The leader comes first, and each failure moves on to the next member.
-        let index = self.recovery.failures().checked_rem(members.len());
-        let node = members[index.ok_or_else(|| Error::unavailable("it has no member"))?].clone();
-        let is_leader = !is_stale && leader.as_ref() == Some(&node);
-
-        let lease =
-            cluster.lease(Role::Consume, &node, &inbox.stream, inbox.clone(), self.is_isolated);
-        self.lease = Some(lease.await?);
-        let stats = self.stats().await?;
-        self.find_position(stats, is_leader).await?;
-        if let Some(stats) = stats {
-            self.probe(stats).await?;
-            if self.partition.settings.is_group {
-                self.agree_on_start(stats).await?;
-            } else {
-                let gap = lock(&inbox.state).position.as_mut().and_then(|at| at.find_gap(stats));
-                self.partition.report_gap(gap);
-            }
-        }
-        self.subscribe().await?;
-        let state = match self.partition.settings.is_group {
-            true => PartitionState::Standby { node: node.clone() },
-            false => PartitionState::Active { node: node.clone() },
-        };
+        let partition @ Partition { cluster, settings, inbox, .. } = self.partition;
+        cluster.locate(partition.stream(), &mut self.placement).await?;
+        let node = cluster.node(Role::Consume, &self.choose_member()?, self.is_isolated).await?;
+        self.node = Some(node.clone());
+        let stats = self.prepare(&node).await?;
+        self.subscribe(&node, stats).await?;
         if !self.recovery.is_opening() {
-            inbox.tally.handle_recovered();
+            inbox.progress.recoveries.fetch_add(1, Relaxed);
         }
-        self.recovery.handle_attached(&state);
-        self.partition.opened.set(Ok(())).ok();
+        self.recovery.handle_attached(&state(&node, !settings.is_group));
+        partition.opened.set(Ok(())).ok();
 
-        loop {
+        let scan_in = |pause| settings.filter.as_ref().map(|_| Instant::now() + pause);
+        let mut next_scan = scan_in(SCAN_AFTER);
+        while !self.must_resubscribe {
+            let Some(subscription) = &mut self.subscription else { break };
             tokio::select! {
-                () = inbox.attention.notified() => {}
-                error = self.lease().broken() => return Err(error),
-                () = sleep_until(self.vacancy.as_ref().and_then(Vacancy::deadline)) => {
-                    if let (Some(vacancy), Some(lease)) = (&mut self.vacancy, &self.lease)
-                        && vacancy.is_unfilled(self.partition, lease).await?
-                        && lock(&inbox.state).updates.is_empty()
-                    {
-                        tracing::warn!(stream = &*inbox.stream, "nobody took over; joining again");
-                        return Ok(());
+                Some(event) = subscription.next() => self.handle_event(event?),
+                error = node.retired() => return Err(error),
+                () = inbox.credit_owed.notified() => {
+                    self.return_credit(&node).await?;
+                    next_scan = scan_in(SCAN_AFTER);
+                }
+                () = sleep_until(next_scan) => {
+                    self.scan(&node).await?;
+                    next_scan = scan_in(SCAN_EVERY);
+                }
+                () = sleep_until(self.vacancy.posted.map(|(_, deadline)| deadline)) => {
+                    if self.vacancy.is_unfilled(&node).await? && self.drain()? {
+                        tracing::warn!(stream = partition.stream(), "nobody took over; rejoining");
+                        self.must_resubscribe = true;
                     }
                 }
             }
-            while let Some(update) = { lock(&inbox.state).updates.front().copied() } {
+            while let Some(update) = self.updates.pop_front() {
                 self.answer(update, &node).await?;
             }
-            if lock(&inbox.state).must_resubscribe {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 
-    fn lease(&self) -> &Lease {
-        self.lease.as_ref().expect("a lease is taken first")
+    /// Prefers a random replica, to keep readers off the leader. After a failure the leader is next,
+    /// because it is never behind.
+    fn choose_member(&self) -> Result<Address> {
+        let Placement { leader, replicas, .. } = &self.placement;
+        let random = RandomState::new().hash_one(()) as usize;
+        let replica = random.checked_rem(replicas.len()).map(|index| &replicas[index]);
+        let member = match self.recovery.failures() % 2 {
+            0 => replica.or(leader.as_ref()),
+            _ => leader.as_ref().or(replica),
+        };
+        member.cloned().ok_or_else(|| Error::unavailable("it has no member"))
     }
 
-    /// `None` if the broker is too old to have them.
-    async fn stats(&self) -> Result<Option<StreamStats>> {
-        match self.lease().stats(&self.partition.inbox.stream).await? {
-            // Groups came with the same release, and an older broker would ignore the request.
-            None if self.partition.settings.is_group => {
-                Err(Error::new(ErrorKind::Unsupported, "groups need RabbitMQ 3.11"))
-            }
-            stats => Ok(stats),
-        }
-    }
-
-    /// Fixes the start the first time, and later checks that the member has what was read.
-    async fn find_position(&mut self, stats: Option<StreamStats>, is_leader: bool) -> Result<()> {
+    /// Checks that the stream is still the same, and fixes the start and the end the first time.
+    async fn prepare(&mut self, node: &Arc<Node>) -> Result<Option<StreamStats>> {
         let partition @ Partition { settings, inbox, source, .. } = self.partition;
-        if let Some(position) = &mut lock(&inbox.state).position {
-            return stats.map_or(Ok(()), |stats| position.handle_stats(stats, is_leader));
+        let (leader, stats) = (self.placement.leader.as_ref(), node.stats(&source.stream).await?);
+        // Groups came with the same release, and an older broker would ignore the request.
+        if settings.is_group && stats.is_none() {
+            return Err(Error::new(ErrorKind::Unsupported, "groups need RabbitMQ 3.11"));
         }
-        // This may have to wait for a commit, so it comes before the application is asked.
-        let mut position = Position::new(&source.start, stats)?;
-        let resumes = settings.is_group || matches!(source.start, Start::Stored { .. });
-        let mut stored = None;
-        if resumes || settings.on_assigned.is_some() {
-            stored = partition.stored_offset(self.lease()).await?;
+        let is_leader = !self.placement.is_stale && leader == Some(&node.address);
+        self.identity.verify(node, &source.stream, stats, is_leader).await?;
+
+        let resume = Resume { partition, node, leader };
+        if settings.is_until_end && lock(&inbox.state).last_chunk.is_none() {
+            let (_, last) = resume.last_chunk().await?;
+            lock(&inbox.state).last_chunk = Some(last);
         }
-        let chosen = if settings.is_group { None } else { partition.take_on(stored).await? };
-        match (chosen, stored) {
-            (Some(start), _) => {
-                // The hook is not asked twice: with no committed end, the broker's own idea serves.
-                position = Position::resuming(&start, stored, stats)
-                    .or_else(|_| Position::resuming(&start, stored, None))?;
-            }
-            (None, Some(offset)) if resumes => position.handle_stored(offset),
-            (None, _) => self.lacks_offset = resumes,
+        let own = match &mut self.own_start {
+            Some(own) => own,
+            own => own.insert(match resume.stored_offset().await? {
+                Some(offset) => Position::at(offset.saturating_add(1)),
+                None => resume.resolve(&source.start).await?,
+            }),
+        };
+        resume.keep_start(own).await?;
+        if !settings.is_group && lock(&inbox.state).position.is_none() {
+            partition.take_on(&resume, own).await?;
         }
-        lock(&inbox.state).position = Some(position);
-        if let Some(stats) = stats.filter(|_| !settings.is_group) {
-            self.report_lack_of_offset(stats);
+
+        // The first chunk of the subscription serves as the anchor, if one is sure to come.
+        let floor = lock(&inbox.state).position.as_ref().map(|position| position.floor);
+        let committed = stats.and_then(|stats| stats.committed_chunk_id);
+        if settings.is_group || settings.filter.is_some() || floor > committed {
+            self.identity.fetch_anchor(node, &source.stream).await?;
         }
-        Ok(())
+        Ok(stats)
     }
 
-    fn report_lack_of_offset(&mut self, stats: StreamStats) {
-        let is_lacking = std::mem::take(&mut self.lacks_offset);
-        let first_kept = stats.first_chunk_id.filter(|&first| is_lacking && first > 0);
-        self.partition.report_gap(first_kept.map(|first_kept| Gap::NoStoredOffset { first_kept }));
-    }
-
-    /// Takes the group's start, or gives it ours. This is done on each subscription, because a
-    /// failover can lose what was stored just before it.
-    ///
-    /// Two members may both find none. Each looked at the stream's end before it asked, and so
-    /// before the other had opened, which makes either's start early enough for both.
-    async fn agree_on_start(&mut self, stats: StreamStats) -> Result<()> {
-        let partition @ Partition { cluster, settings, inbox, source, .. } = self.partition;
-        let Some(mut position) = lock(&inbox.state).position.clone() else { return Ok(()) };
-        let name = GroupStart::name(settings.name.as_deref().unwrap_or_default());
-        let mut agreed = partition.stored_under(&name, self.lease()).await?;
-        let own =
-            self.group_start.unwrap_or_else(|| position.for_group(stats, self.witness.anchor()));
-        if agreed.is_none() {
-            match cluster.store_once(&name, &inbox.stream, own.encode(), |_| true).await {
-                Ok(stored) => agreed = Some(stored),
-                // Older brokers let only writers store. Such a group can still read everything.
-                Err(error) if source.start.is_fixed() => tracing::warn!(%error, "no start stored"),
-                Err(error) => return Err(error),
-            }
-            self.report_lack_of_offset(stats);
-        }
-        if self.group_start.is_none() {
-            let start = agreed.and_then(GroupStart::decode).unwrap_or(own);
-            if !matches!(source.start, Start::Offset(_)) {
-                position.handle_group_start(start);
-            }
-            let mut state = lock(&inbox.state);
-            (state.position, state.group_origin) = (Some(position.clone()), Some(position));
-            self.group_start = Some(start);
-        }
-        Ok(())
-    }
-
-    /// Checks that the stream is still the same, where the subscription itself might not show it.
-    async fn probe(&mut self, stats: StreamStats) -> Result<()> {
-        let Partition { cluster, settings, inbox, .. } = self.partition;
-        let is_plain = !settings.is_group && settings.filter.is_none();
-        if is_plain && lock(&inbox.state).position.as_ref().is_some_and(Position::expects_a_chunk) {
-            return Ok(());
-        }
-        let Some(start) = self.witness.begin(stats) else { return Ok(()) };
-        let lease = self.lease();
-        lock(&inbox.state).probed = None;
-        lease.probe(&inbox.stream, start, cluster.timeout).await?;
-        let state = &mut *lock(&inbox.state);
-        if self.witness.handle_probe(state.probed, stats)?
-            && let Some(position) = &mut state.position
-        {
-            position.handle_verified();
-        }
-        Ok(())
-    }
-
-    async fn subscribe(&self) -> Result<()> {
-        let (settings, inbox, lease) =
-            (&self.partition.settings, &self.partition.inbox, self.lease());
-        let (properties, window) =
-            (settings.properties(&self.partition.source)?, CreditWindow::new(settings.credit));
-        let credit = window.initial();
-        // A failover can lose an offset that was stored just before it. A group asks on stepping up.
+    async fn subscribe(&mut self, node: &Node, stats: Option<StreamStats>) -> Result<()> {
+        let Partition { settings, inbox, source, stored, .. } = self.partition;
+        // A failover can lose an offset that was stored just before it. A group asks when it starts.
         if !settings.is_group
-            && let Ok(mut stored) = inbox.stored.try_lock()
+            && let Ok(mut stored) = stored.try_lock()
         {
-            *stored = 0;
+            stored.processed = 0;
         }
-        let start = {
-            let mut state = lock(&inbox.state);
-            state.discard();
-            (state.must_resubscribe, state.is_active) = (false, !settings.is_group);
-            let (connection, id) = (lease.connection().clone(), lease.id);
-            state.subscription = Some(Subscription { connection, id, window });
-            state.position.as_mut().map_or(OffsetSpec::First, Position::begin)
-        };
-        let request = command::Subscribe::new(lease.id, &*inbox.stream, start, credit);
-        lease.call(request.with_properties(properties.view())).await.map(drop)
-    }
-
-    /// Takes the partition over in a group, or gives it up. The broker is answered in any case.
-    async fn answer(&mut self, update: command::ConsumerUpdate, node: &Address) -> Result<()> {
-        let start = match update.active {
-            true => self.step_up().await,
-            false => self.step_down().await.map(|()| OffsetSpec::None),
-        };
-        let answer = update.respond(start.clone().unwrap_or_default());
-        self.lease().connection().try_send(answer)?;
-        lock(&self.partition.inbox.state).updates.pop_front();
-        start?;
-        self.recovery.report(&match update.active {
-            true => PartitionState::Active { node: node.clone() },
-            false => PartitionState::Standby { node: node.clone() },
-        });
+        lock(&inbox.state).discard();
+        let (start, properties) = (self.start(stats), settings.properties(source)?);
+        let request = command::Subscribe::new(0, &*source.stream, start, settings.credit.max(1));
+        let subscribe = node.connection.subscribe(request.with_properties(properties.view()));
+        let subscription = self.subscription.insert(node.request(subscribe).await?);
+        let state = &mut *lock(&inbox.state);
+        (state.credit, state.is_active) = (Some(subscription.manual_credit()), !settings.is_group);
+        inbox.enqueue(state);
         Ok(())
     }
 
-    async fn step_up(&mut self) -> Result<OffsetSpec> {
-        if let (Some(vacancy), Some(lease)) = (&mut self.vacancy, &self.lease) {
-            vacancy.fill(self.partition, lease).await?;
-        }
-        self.partition.step_up(self.lease()).await
+    /// Returns where the broker is to start reading.
+    fn start(&mut self, stats: Option<StreamStats>) -> OffsetSpec {
+        let mut state = lock(&self.partition.inbox.state);
+        let Some(position) = &mut state.position else { return OffsetSpec::Next };
+        position.is_oldest &= self.recovery.is_opening() || self.partition.settings.is_group;
+        position.expired = stats.and_then(|stats| stats.first_chunk_id).unwrap_or(0);
+        self.received = position.floor;
+        OffsetSpec::Offset(position.floor)
     }
 
-    async fn step_down(&mut self) -> Result<()> {
-        // The broker says it again for each member that comes or goes meanwhile.
-        if !lock(&self.partition.inbox.state).is_active {
-            return Ok(());
-        }
-        self.partition.step_down(self.lease()).await;
-        match (&mut self.vacancy, &self.lease) {
-            (Some(vacancy), Some(lease)) => vacancy.post(self.partition, lease),
-            _ => Ok(()),
+    fn handle_event(&mut self, event: Event) {
+        let inbox = &self.partition.inbox;
+        match event {
+            Event::ConsumerUpdate(update) => self.updates.push_back(update),
+            Event::Delivery(deliver) => {
+                // A broker takes a late answer to "stop" for the answer to a "start" that it has
+                // sent since, and reads from the wrong place.
+                self.must_resubscribe |= !lock(&inbox.state).is_active;
+                let header = deliver.view().chunk().header();
+                (self.identity.anchor, self.received) = (Some(header), offsets(header).end);
+                inbox.push(deliver);
+            }
+            _ => {}
         }
     }
+
+    /// Handles the events that have arrived, and returns whether there were none.
+    fn drain(&mut self) -> Result<bool> {
+        let mut is_quiet = true;
+        while let Some(event) = self.subscription.as_mut().and_then(Subscription::try_next) {
+            self.handle_event(event?);
+            is_quiet = false;
+        }
+        Ok(is_quiet)
+    }
+
+    /// Returns a filtered subscription's credit. Retention can overtake the broker only while it
+    /// waits for credit, so this is when to ask. Nothing waits for the response but the next chunk.
+    async fn return_credit(&mut self, node: &Node) -> Result<()> {
+        self.drain()?;
+        let inbox = &self.partition.inbox;
+        let (stats, ()) = futures_util::future::join(node.stats(self.partition.stream()), async {
+            let state = &mut *lock(&inbox.state);
+            let owed = mem::take(&mut state.owed);
+            state.credit.iter().filter(|_| owed > 0).for_each(|credit| credit.grant(owed));
+        })
+        .await;
+        let first_kept = stats?.and_then(|stats| stats.first_chunk_id).unwrap_or(0);
+        if let Some(position) = &mut lock(&inbox.state).position
+            && first_kept > self.received
+        {
+            position.expired = first_kept;
+        }
+        Ok(())
+    }
+
+    /// Finds how far a filtered subscription has read without finding anything to send.
+    async fn scan(&mut self, node: &Node) -> Result<()> {
+        let (stream, inbox) = (self.partition.stream(), &self.partition.inbox);
+        if lock(&inbox.state).is_active
+            && let Some(StreamStats { committed_chunk_id: Some(id), .. }) =
+                node.stats(stream).await?
+        {
+            // The broker sends what was committed at the first request before it answers a second.
+            node.stats(stream).await?;
+            if self.drain()? {
+                inbox.handle_scanned(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the partition over in a group, or gives it up. After an error the update is declined
+    /// along with the subscription.
+    async fn answer(&mut self, update: command::ConsumerUpdate, node: &Arc<Node>) -> Result<()> {
+        let (partition, mut start) = (self.partition, OffsetSpec::None);
+        match (update.active, { lock(&partition.inbox.state).is_active }) {
+            _ if self.must_resubscribe => return Ok(()),
+            // Chunks from the old start could not be told from those of the new one.
+            (true, true) => self.must_resubscribe = true,
+            (true, false) => start = self.step_up(node).await?,
+            (false, true) => {
+                partition.step_down(node).await;
+                // Chunks that came before our answer are still from the old tenure.
+                self.drain()?;
+                self.must_resubscribe = false;
+                self.vacancy.post(node)?;
+            }
+            // The broker repeats this for each member that comes or goes meanwhile.
+            (false, false) => {}
+        }
+        node.connection.try_send(update.respond(start))?;
+        self.recovery.report(&state(node, update.active));
+        Ok(())
+    }
+
+    async fn step_up(&mut self, node: &Arc<Node>) -> Result<OffsetSpec> {
+        let partition = self.partition;
+        self.vacancy.fill(node).await?;
+        let resume = Resume { partition, node, leader: self.placement.leader.as_ref() };
+        partition.take_on(&resume, &self.own_start.clone().unwrap_or_default()).await?;
+        let start = self.start(node.stats(partition.stream()).await?);
+        self.drain()?;
+        let state = &mut *lock(&partition.inbox.state);
+        (state.is_active, state.was_handed_over) = (!self.must_resubscribe, false);
+        partition.inbox.enqueue(state);
+        Ok(start)
+    }
+}
+
+fn state(node: &Node, is_active: bool) -> PartitionState {
+    let node = node.address.clone();
+    if is_active { PartitionState::Active { node } } else { PartitionState::Standby { node } }
 }

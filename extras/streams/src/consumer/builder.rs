@@ -6,7 +6,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use harewire_codec::message::Message;
 use harewire_recovery::bounded;
 
-use super::handover::LONGEST_WAIT;
+use super::handover::MAX_HANDOVER;
 use super::settings::{Settings, Source, needs_name};
 use crate::arguments::check_name;
 use crate::cluster::Cluster;
@@ -49,24 +49,27 @@ impl ConsumerBuilder {
         self
     }
 
-    /// The name that offsets are stored under, and that of the group.
+    /// Sets the name that offsets are stored under, which is also the name of the group.
+    ///
+    /// A named consumer stores its [marks](crate::Record::mark_processed) by time and on closing, and
+    /// resumes after the stored offset. Until there is one it uses the start of its first run, which
+    /// the broker keeps. Only a plain [`Start::Offset`] overrides that start.
     pub fn name(mut self, name: &str) -> Self {
         self.settings.name = Some(name.into());
         self
     }
 
-    /// Stores the [marked](crate::Record::mark_processed) offsets this often, and on closing.
-    /// Each store adds a small entry to the stream, so think in seconds.
+    /// Sets how often the [marked](crate::Record::mark_processed) offsets are stored. Default:
+    /// 5 seconds. Each store adds a small entry to the stream, so think in seconds.
     pub fn store_every(mut self, interval: Duration) -> Self {
         self.settings.store_every = Some(bounded(interval).max(Duration::from_millis(1)));
         self
     }
 
-    /// Stores a partition's [marked](crate::Record::mark_processed) offset whenever it has moved on
-    /// by `count`, and on closing. Beside it, [`store_every`](Self::store_every) sees to the last
-    /// few records before a lull.
+    /// Also stores a partition's [marked](crate::Record::mark_processed) offset whenever it has
+    /// moved on by `count`.
     pub fn store_after(mut self, count: u64) -> Self {
-        self.settings.store_after = Some(count.max(1));
+        self.settings.store_after = count.max(1);
         self
     }
 
@@ -75,11 +78,15 @@ impl ConsumerBuilder {
     ///
     /// Before a member gives a partition up or closes, it [waits](Self::handover_timeout) for the
     /// records that it has yielded and stores their marks. The next goes on after the stored offset.
-    ///
-    /// Until there is one, every member uses the start of the first that ever joined, which the
-    /// broker keeps. Only a plain [`Start::Offset`] overrides that.
     pub fn single_active(mut self) -> Self {
         self.settings.is_group = true;
+        self
+    }
+
+    /// Ends each partition after the records that it has when the consumer is opened, so that the
+    /// consumer's stream ends. A group's member leaves a partition when it has read that far.
+    pub fn until_end(mut self) -> Self {
+        self.settings.is_until_end = true;
         self
     }
 
@@ -94,7 +101,7 @@ impl ConsumerBuilder {
     }
 
     /// Awaits `hook` before a partition is read: in a group each time that it becomes this
-    /// member's, and otherwise once, on opening. If the hook gives a start, reading begins there,
+    /// member's, and otherwise once, on opening. If the hook returns a start, reading begins there,
     /// whatever is stored.
     ///
     /// If the hook fails, panics or outlasts the [`handover_timeout`](Self::handover_timeout), the
@@ -157,7 +164,7 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Like [`filter`](Self::filter), for a value that has to be worked out, such as a `String`.
+    /// Like [`filter`](Self::filter), for a value that has to be computed, such as a `String`.
     pub fn computed_filter<V: Into<Vec<u8>>>(
         mut self,
         values: impl IntoIterator<Item: AsRef<[u8]>>,
@@ -181,8 +188,8 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Calls `listener` with a partition's name if, on subscribing or taking it over, retention
-    /// turns out to have removed what may have been due. It must not block.
+    /// Calls `listener` with a partition's name when retention has removed records that were due,
+    /// instead of yielding an [`Expired`](crate::ErrorKind::Expired) error. It must not block.
     pub fn on_gap(mut self, listener: impl Fn(&str, &Gap) + Send + Sync + 'static) -> Self {
         self.settings.on_gap = Some(Arc::new(listener));
         self
@@ -219,7 +226,8 @@ impl ConsumerBuilder {
     }
 
     fn check(&self) -> Result<()> {
-        let Settings { name, handover_timeout, filter, .. } = &self.settings;
+        let Settings { name, handover_timeout, filter, store_every, store_after, .. } =
+            &self.settings;
         let mut starts = self.streams.iter().chain(&self.super_streams).map(|(_, start)| start);
         if starts.clone().next().is_none() {
             return Err(Error::invalid("a consumer needs a stream"));
@@ -228,13 +236,14 @@ impl ConsumerBuilder {
         if filter.as_ref().is_some_and(|f| f.values.is_empty() || f.values.contains(&[][..])) {
             return Err(Error::invalid("a filter needs values, and none of them empty"));
         }
-        if *handover_timeout > LONGEST_WAIT {
-            return Err(Error::invalid(format!("a handover may take at most {LONGEST_WAIT:?}")));
+        if *handover_timeout > MAX_HANDOVER {
+            return Err(Error::invalid(format!("a handover may take at most {MAX_HANDOVER:?}")));
         }
         let resumes = starts.any(|start| matches!(start, Start::Stored { .. }));
+        let stores = self.settings.is_group || store_every.is_some() || *store_after < u64::MAX;
         match name {
             Some(name) => check_name("a consumer's name", name),
-            None if resumes || self.settings.stores() => Err(needs_name()),
+            None if resumes || stores => Err(needs_name()),
             None => Ok(()),
         }
     }

@@ -5,7 +5,7 @@ use std::{fmt::Display, mem};
 
 use bytes::Bytes;
 use harewire_client::stream::Received;
-use harewire_codec::stream::{Batch, ChunkType, Entry, Scratch, command};
+use harewire_codec::stream::{Batch, Entry, Scratch, command};
 
 use super::record::{Chunk, Provenance, Span};
 use crate::error::Result;
@@ -51,8 +51,7 @@ impl Delivery {
         let mut this =
             Self { provenance, wire: deliver.share(wire), floor, steps: VecDeque::new() };
         let entries = match chunk.entries() {
-            Ok(entries) if header.chunk_type() == ChunkType::USER => entries,
-            Ok(_) => return this,
+            Ok(entries) => entries,
             Err(error) => {
                 this.steps.push_back(Step::Fault(this.unreadable(error)));
                 return this;
@@ -155,8 +154,8 @@ impl Delivery {
     }
 
     fn unreadable(&self, why: impl Display) -> Error {
-        let Provenance { tally, first_offset, .. } = &self.provenance;
+        let Provenance { progress, first_offset, .. } = &self.provenance;
         let message = format!("the chunk at offset {first_offset} cannot be read in full: {why}");
-        Error::new(ErrorKind::Unreadable, message).about(&tally.stream)
+        Error::new(ErrorKind::Unreadable, message).about(&progress.stream)
     }
 }

@@ -2,19 +2,19 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
-/// A sign that retention has made a consumer miss records. The partition goes on.
+/// Records that retention removed before the consumer read them. The partition goes on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Gap {
     /// Reading was to go on at offsets that are no longer kept, so it goes on after them.
     #[non_exhaustive]
     Expired {
-        /// What is skipped. Stored offsets and filtered records have offsets too, so this is an
+        /// What is skipped. Stored offsets and filtered records take up offsets too, so this is an
         /// upper bound on the loss.
         offsets: Range<u64>,
     },
-    /// No offset is stored under the consumer's name, so its own start is used. That is as it
-    /// should be for a new name, but retention drops a stored offset along with its record.
+    /// The stream has neither an offset nor a start under the consumer's name. The name is new, or
+    /// another client used it and retention has dropped its offset. This is never an error item.
     #[non_exhaustive]
     NoStoredOffset {
         /// The oldest offset that the stream has kept, which is above 0.

@@ -1,6 +1,6 @@
 //! The application's side of a consumer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::{fmt, future::poll_fn, mem, pin::Pin};
@@ -13,23 +13,23 @@ use harewire_recovery::lock;
 use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 
-use super::controller::Controller;
+use super::assignment::Assignment;
 use super::delivery::Delivery;
 use super::inbox::{Inbox, Item, ReadyQueue};
 use super::partition::{Partition, closed};
+use super::progress::ConsumerCounters;
 use super::record::{Chunk, Record};
 use super::settings::{Settings, Source, needs_name};
-use super::tally::ConsumerCounters;
-use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
+use crate::{Error, Gap};
 
 /// Reads any number of streams and partitions as one [`Stream`] of records, each partition in
 /// order, with nothing skipped or repeated when nodes fail.
 ///
 /// An error is about one partition, which [`Error::stream`] names. After
-/// [`Unreadable`](crate::ErrorKind::Unreadable) that partition goes on, and any other error is its
-/// last item. The stream ends when every partition has.
+/// [`Unreadable`](crate::ErrorKind::Unreadable) and [`Expired`](crate::ErrorKind::Expired) that
+/// partition goes on, and any other error is its last item. The stream ends when every partition has.
 ///
 /// Dropping the consumer closes it in the background.
 ///
@@ -56,15 +56,16 @@ use crate::error::Result;
 /// ```
 pub struct Consumer {
     settings: Arc<Settings>,
-    controller: Arc<Controller>,
+    partitions: Arc<[Partition]>,
+    stop: Arc<SetOnce<()>>,
     task: JoinHandle<Result<()>>,
     ready: Arc<Mutex<ReadyQueue>>,
     in_hand: InHand,
     /// The partition that it is from.
     current: usize,
-    /// The paused partitions, each with what was in hand.
-    paused: HashMap<usize, InHand>,
-    resumed: Vec<(usize, InHand)>,
+    /// The paused partitions, and what was in hand of each until it is read again.
+    paused: HashSet<usize>,
+    set_aside: HashMap<usize, InHand>,
     live: usize,
     scratch: Scratch,
     pace: Pace,
@@ -85,33 +86,35 @@ impl Consumer {
         sources: Vec<Source>,
     ) -> Result<Self> {
         let (settings, ready, live) = (Arc::new(settings), Arc::default(), sources.len());
-        let partitions =
-            Vec::from_iter(sources.into_iter().enumerate().map(|(index, source)| Partition {
+        let partitions: Arc<[_]> =
+            Arc::from_iter(sources.into_iter().enumerate().map(|(index, source)| Partition {
                 cluster: cluster.clone(),
                 settings: settings.clone(),
-                inbox: Inbox::new(&source.stream, index, &ready),
+                inbox: Inbox::new(&source.stream, &settings, index, &ready),
                 source,
                 opened: SetOnce::new(),
                 ownership: Default::default(),
+                stored: Default::default(),
             }));
         let scratch = Scratch::new().with_limits(&cluster.dialer.seeds[0].limits);
-        let controller = Arc::new(Controller { partitions, stop: SetOnce::new() });
-        let task = tokio::spawn(controller.clone().run());
-        let (in_hand, paused, resumed) = Default::default();
+        let stop = Arc::new(SetOnce::new());
+        let task = tokio::spawn(Task(partitions.clone()).run(stop.clone()));
+        let (in_hand, paused, set_aside) = Default::default();
         let consumer = Self {
             settings,
-            controller,
+            partitions,
+            stop,
             task,
             ready,
             in_hand,
             current: 0,
             paused,
-            resumed,
+            set_aside,
             live,
             scratch,
             pace: pace(),
         };
-        let partitions = consumer.controller.partitions.iter();
+        let partitions = consumer.partitions.iter();
         try_join_all(partitions.map(|partition| async { partition.opened.wait().await.clone() }))
             .await?;
         Ok(consumer)
@@ -144,35 +147,30 @@ impl Consumer {
 
     /// The names of the streams and partitions, including those that have ended.
     pub fn streams(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.controller.partitions.iter().map(|partition| &*partition.inbox.stream)
+        self.partitions.iter().map(Partition::stream)
     }
 
     /// The counters of each stream and partition, in the same order.
     pub fn counters(&self) -> Vec<ConsumerCounters> {
-        let partitions = self.controller.partitions.iter();
-        partitions.map(|partition| ConsumerCounters(partition.inbox.tally.clone())).collect()
+        let partitions = self.partitions.iter();
+        partitions.map(|partition| ConsumerCounters(partition.inbox.progress.clone())).collect()
     }
 
     /// Yields nothing more from one partition until it is [resumed](Self::resume). Its credit runs
     /// out, and the others go on.
     pub fn pause(&mut self, stream: &str) -> Result<()> {
         let index = self.index_of(stream)?;
-        self.paused.entry(index).or_insert_with(|| {
-            match self.resumed.iter().position(|(resumed, _)| *resumed == index) {
-                Some(at) => self.resumed.remove(at).1,
-                None if self.current == index => mem::take(&mut self.in_hand),
-                None => InHand::default(),
-            }
-        });
+        if self.paused.insert(index) && self.current == index {
+            self.set_aside.entry(index).or_insert(mem::take(&mut self.in_hand));
+        }
         Ok(())
     }
 
     /// Goes on with a partition where it was paused.
     pub fn resume(&mut self, stream: &str) -> Result<()> {
         let index = self.index_of(stream)?;
-        if let Some(held) = self.paused.remove(&index) {
-            self.resumed.push((index, held));
-            self.controller.partitions[index].inbox.requeue();
+        if self.paused.remove(&index) {
+            self.partitions[index].inbox.requeue();
         }
         Ok(())
     }
@@ -187,21 +185,20 @@ impl Consumer {
     pub async fn store_offsets(&self) -> Result<()> {
         self.settings.name.as_ref().ok_or_else(needs_name)?;
         pace().await;
-        let stores = self.controller.partitions.iter().map(Partition::store);
+        let stores = self.partitions.iter().map(|partition| partition.store(1));
         join_all(stores).await.into_iter().collect()
     }
 
-    /// Unsubscribes and ends the consumer's tasks. If it stores by time or count or is in a group,
-    /// it stores the marked offsets first, like [`store_offsets`](Self::store_offsets), and fails if
-    /// it could not.
+    /// Unsubscribes and ends the consumer's tasks. A named consumer stores its marks first, like
+    /// [`store_offsets`](Self::store_offsets), and fails if it could not.
     ///
     /// A group's member [waits](crate::ConsumerBuilder::handover_timeout) for the records that it
     /// has yielded, so drop those that you will not mark.
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(mut self) -> Result<()> {
-        (self.in_hand, self.paused, self.resumed) = Default::default();
-        self.controller.stop.set(()).ok();
+        (self.in_hand, self.set_aside) = Default::default();
+        self.stop.set(()).ok();
         (&mut self.task).await.unwrap_or_else(|_| Err(closed()))
     }
 
@@ -257,30 +254,58 @@ impl Consumer {
                 return Poll::Ready(Some(part.map(|chunk| self.in_hand.open = Some(chunk))));
             }
             self.in_hand.rest = None;
-            if let Some(resumed) = self.resumed.pop() {
-                (self.current, self.in_hand) = resumed;
-                return Poll::Ready(Some(Ok(())));
-            }
             if self.live == 0 {
                 return Poll::Ready(None);
             }
             let Some(index) = lock(&self.ready).next(cx.waker()) else { return Poll::Pending };
             budget.made_progress();
-            if self.paused.contains_key(&index) {
+            if self.paused.contains(&index) {
                 continue;
             }
             self.current = index;
-            match self.controller.partitions[index].inbox.take(self.settings.store_after) {
+            let partition = &self.partitions[index];
+            if let Some(in_hand) = self.set_aside.remove(&index) {
+                self.in_hand = in_hand;
+                partition.inbox.requeue();
+                return Poll::Ready(Some(Ok(())));
+            }
+            match partition.inbox.take() {
                 Some(Item::Chunk { deliver, floor, provenance }) => {
                     self.in_hand.rest = Some(Delivery::new(&deliver, floor, provenance, filter));
                 }
+                Some(Item::Gap(offsets)) => {
+                    let (gap, stream) = (Gap::Expired { offsets }, partition.stream());
+                    match &self.settings.on_gap {
+                        Some(listener) => listener(stream, &gap),
+                        None => return Poll::Ready(Some(Err(Error::expired(gap).about(stream)))),
+                    }
+                }
                 Some(Item::End(cause)) => {
                     self.live -= 1;
-                    return Poll::Ready(Some(Err(cause)));
+                    if let Some(cause) = cause {
+                        return Poll::Ready(Some(Err(cause)));
+                    }
                 }
                 None => {}
             }
         }
+    }
+}
+
+/// Keeps every partition subscribed. However it ends, even with its runtime, nobody is left waiting.
+struct Task(Arc<[Partition]>);
+
+impl Task {
+    /// Runs until `stop` is set, and returns whether the last marks were stored.
+    async fn run(self, stop: Arc<SetOnce<()>>) -> Result<()> {
+        let runs = self.0.iter().map(|partition| Assignment::new(partition).run(&stop));
+        join_all(runs).await.into_iter().collect()
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|partition| partition.end(closed()));
     }
 }
 
@@ -307,7 +332,7 @@ impl Stream for Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.controller.stop.set(()).ok();
+        self.stop.set(()).ok();
     }
 }
 

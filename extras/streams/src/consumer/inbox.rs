@@ -1,29 +1,27 @@
-//! Where chunks wait between the brokers' tasks and the application.
+//! Where chunks wait between the consumer's task and the application.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
+use std::{mem, ops::Range, task::Waker};
 
-use harewire_client::stream::{Connection, Event};
-use harewire_codec::stream::{CreditWindow, command};
+use harewire_client::stream::Credit;
+use harewire_codec::stream::ChunkType;
 use harewire_recovery::lock;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 
 use super::delivery::Deliver;
-use super::position::{Disposition, Position};
+use super::position::Position;
+use super::progress::{Progress, Tenure};
 use super::record::Provenance;
-use super::tally::{Tally, Tenure};
-use crate::error::Result;
-use crate::identity::Anchor;
-use crate::shared_connection::Tenant;
+use super::settings::Settings;
 use crate::{Error, ErrorKind};
 
-/// The partitions that have something for the application. They take turns, a chunk at a time.
+/// The partitions that may have something for the application. They take turns, a chunk at a time.
 #[derive(Default)]
 pub(super) struct ReadyQueue {
     queue: VecDeque<usize>,
     waker: Option<Waker>,
-    /// How often the application has come for more.
+    /// How often the application has asked for more.
     visits: u64,
 }
 
@@ -36,108 +34,150 @@ impl ReadyQueue {
     }
 }
 
-/// One partition's chunks. Credit bounds them, so the broker's task never has to wait.
+/// One partition's chunks. Credit bounds their number.
 pub(super) struct Inbox {
-    pub(super) stream: Arc<str>,
-    pub(super) tally: Arc<Tally>,
+    pub(super) progress: Arc<Progress>,
+    pub(super) state: Mutex<State>,
+    /// Signals that `owed` has grown.
+    pub(super) credit_owed: Notify,
+    /// Set once the application has been told that the partition has no more.
+    pub(super) finished: SetOnce<()>,
+    is_filtered: bool,
     index: usize,
     ready: Arc<Mutex<ReadyQueue>>,
-    pub(super) state: Mutex<State>,
-    /// Tells the controller of `updates` or `must_resubscribe`.
-    pub(super) attention: Notify,
-    /// The last value of `Tally::processed` that the broker is known to have. It is held while
-    /// storing, so that stores keep their order.
-    pub(super) stored: tokio::sync::Mutex<u64>,
 }
 
+#[derive(Default)]
 pub(super) struct State {
+    /// `None` until the partition is taken on, and in a group again after it was given up.
     pub(super) position: Option<Position>,
-    /// The position that each of a group's tenures begins from if no offset is stored.
-    pub(super) group_origin: Option<Position>,
+    /// The offsets of the last chunk to read, if the consumer stops there.
+    pub(super) last_chunk: Option<Range<u64>>,
     /// In a group, the present or the last one.
     pub(super) tenure: Option<Arc<Tenure>>,
     /// The end of what earlier tenures yielded and no handover has waited for, or 0.
     pub(super) unfinished: u64,
-    /// Whether the last tenure ended in a handover, so that another member has the partition.
-    pub(super) was_handed_over: bool,
-    /// Whether the count towards the next store has begun.
-    pub(super) is_counting: bool,
-    pub(super) chunks: VecDeque<Deliver>,
-    pub(super) subscription: Option<Subscription>,
-    /// The chunk that a probe was sent.
-    pub(super) probed: Option<Anchor>,
-    /// Each stays here until it is answered.
-    pub(super) updates: VecDeque<command::ConsumerUpdate>,
-    pub(super) must_resubscribe: bool,
+    /// `Some` while there is a subscription.
+    pub(super) credit: Option<Credit>,
+    /// With a filter, the credit that the task has yet to return.
+    pub(super) owed: u16,
     /// Whether chunks are expected and offsets are ours to store.
     pub(super) is_active: bool,
+    /// Whether the last tenure ended in a handover, so that another member has the partition.
+    pub(super) was_handed_over: bool,
     pub(super) has_ended: bool,
     pub(super) was_deleted: bool,
+    chunks: VecDeque<Deliver>,
+    gap: Option<Range<u64>>,
     /// Why it ended, until the application has been told.
     end_cause: Option<Error>,
+    /// Whether the last chunk that was taken may have records that are not yielded yet.
+    is_in_hand: bool,
     is_queued: bool,
-}
-
-pub(super) struct Subscription {
-    pub(super) connection: Connection,
-    pub(super) id: u8,
-    pub(super) window: CreditWindow,
 }
 
 pub(super) enum Item {
     Chunk { deliver: Deliver, floor: u64, provenance: Provenance },
-    End(Error),
+    Gap(Range<u64>),
+    End(Option<Error>),
 }
 
 impl Inbox {
-    pub(super) fn new(stream: &str, index: usize, ready: &Arc<Mutex<ReadyQueue>>) -> Arc<Self> {
-        let stream = Arc::from(stream);
-        let state = Mutex::new(State {
-            position: None,
-            group_origin: None,
-            tenure: None,
-            unfinished: 0,
-            was_handed_over: false,
-            is_counting: false,
-            chunks: VecDeque::new(),
-            subscription: None,
-            probed: None,
-            updates: VecDeque::new(),
-            must_resubscribe: false,
-            is_active: false,
-            has_ended: false,
-            was_deleted: false,
-            end_cause: None,
-            is_queued: false,
-        });
-        let (attention, stored) = Default::default();
-        let (tally, ready) = (Tally::new(&stream), ready.clone());
-        Arc::new(Self { stream, tally, index, ready, state, attention, stored })
+    pub(super) fn new(
+        stream: &str,
+        settings: &Settings,
+        index: usize,
+        ready: &Arc<Mutex<ReadyQueue>>,
+    ) -> Self {
+        let (state, credit_owed, finished) = Default::default();
+        let progress = Progress::new(stream, settings.store_after);
+        let (is_filtered, ready) = (settings.filter.is_some(), ready.clone());
+        Self { progress, state, credit_owed, finished, is_filtered, index, ready }
     }
 
-    /// Takes the next item, now that the partition has come to the front of the queue.
-    pub(super) fn take(&self, store_after: Option<u64>) -> Option<Item> {
+    pub(super) fn push(&self, deliver: Deliver) {
         let state = &mut *lock(&self.state);
-        state.is_queued = false;
-        let Some(deliver) = state.chunks.pop_front() else {
-            return state.end_cause.take().map(Item::End);
-        };
-        let header = deliver.view().chunk().header();
-        let (timestamp, first_offset) = (header.timestamp(), header.first_offset());
-        let floor = state.position.as_mut()?.hand_over(header);
-        if let Some(count) = store_after
-            && !std::mem::replace(&mut state.is_counting, true)
-        {
-            self.tally.set_due(floor.max(first_offset).saturating_add(count));
+        state.chunks.push_back(deliver);
+        if !state.is_active || state.tenure.as_ref().is_some_and(|tenure| tenure.is_revoked()) {
+            return state.discard();
         }
-        state.credit(CreditWindow::handle_finished);
         self.enqueue(state);
-        let (tally, tenure) = (self.tally.clone(), state.tenure.clone());
-        let provenance = Provenance { tally, tenure, timestamp, first_offset };
-        Some(Item::Chunk { deliver, floor, provenance })
     }
 
-    /// Has an application that is waiting come again, and gives the count of its visits before that.
+    /// Notes that a filtered subscription has nothing more to send up to the chunk `id`.
+    pub(super) fn handle_scanned(&self, id: u64) {
+        let state = &mut *lock(&self.state);
+        let is_idle = state.is_active && state.chunks.is_empty() && state.owed == 0;
+        if let Some(position) = state.position.as_mut().filter(|_| is_idle && state.gap.is_none()) {
+            state.gap = position.reach(id.saturating_add(1), true);
+            if let Some(last) = state.last_chunk.as_ref().filter(|last| last.start <= id) {
+                position.floor = position.floor.max(last.end);
+            }
+            self.enqueue(state);
+        }
+    }
+
+    /// Takes the next item. The application has used up the previous one.
+    pub(super) fn take(&self) -> Option<Item> {
+        let state = &mut *lock(&self.state);
+        (state.is_queued, state.is_in_hand) = (false, false);
+        if self.finished.initialized() {
+            return None;
+        }
+        let item = self.next_item(state)?;
+        match item {
+            Item::End(_) => drop(self.finished.set(())),
+            _ => self.enqueue(state),
+        }
+        Some(item)
+    }
+
+    fn next_item(&self, state: &mut State) -> Option<Item> {
+        let end = state.last_chunk.as_ref().map(|last| last.end);
+        while let Some(position) = &mut state.position {
+            let header = state.chunks.front().map(|deliver| deliver.view().chunk().header());
+            let is_past_end = |offset| end.is_some_and(|end| offset >= end);
+            if let Some(gap) = state.gap.take() {
+                return Some(Item::Gap(gap));
+            } else if is_past_end(position.floor) {
+                return Some(Item::End(None));
+            }
+            let Some(header) = header else { break };
+            if let Some(gap) = position.reach(header.first_offset(), self.is_filtered) {
+                return Some(Item::Gap(gap));
+            } else if is_past_end(header.first_offset()) {
+                return Some(Item::End(None));
+            }
+            let (floor, deliver) = (position.pass(header), state.chunks.pop_front()?);
+            match &state.credit {
+                Some(credit) if !self.is_filtered => credit.grant(1),
+                _ => {
+                    state.owed = state.owed.saturating_add(1);
+                    self.credit_owed.notify_one();
+                }
+            }
+            if let Some(floor) = floor.filter(|_| header.chunk_type() == ChunkType::USER) {
+                self.progress.start_counting(floor);
+                state.is_in_hand = true;
+                let (progress, tenure) = (self.progress.clone(), state.tenure.clone());
+                let (timestamp, first_offset) = (header.timestamp(), header.first_offset());
+                let provenance = Provenance { progress, tenure, timestamp, first_offset };
+                return Some(Item::Chunk { deliver, floor, provenance });
+            }
+        }
+        state.end_cause.take().map(|cause| Item::End(Some(cause)))
+    }
+
+    /// With a filter, the offset below which every wanted record has been marked, or else 0.
+    pub(super) fn filtered_to(&self) -> u64 {
+        let state = lock(&self.state);
+        let is_idle = self.is_filtered && state.is_active && !state.is_in_hand;
+        let is_marked = self.progress.processed() >= self.progress.yielded(state.tenure.as_deref());
+        let position = state.position.as_ref().filter(|position| position.not_before.is_none());
+        position.filter(|_| is_idle && is_marked && state.gap.is_none()).map_or(0, Position::due)
+    }
+
+    /// Wakes the application if it is waiting, and returns the count of its visits before that.
     pub(super) fn prompt(&self) -> u64 {
         let mut ready = lock(&self.ready);
         let (visits, waker) = (ready.visits, ready.waker.take());
@@ -159,107 +199,42 @@ impl Inbox {
 
     pub(super) fn end(&self, cause: Error) {
         let state = &mut *lock(&self.state);
-        (state.subscription, state.is_active) = (None, false);
-        if !std::mem::replace(&mut state.has_ended, true) {
+        (state.credit, state.is_active) = (None, false);
+        if !mem::replace(&mut state.has_ended, true) {
             state.was_deleted = cause.kind() == ErrorKind::StreamDeleted;
             state.end_cause = Some(cause);
             self.enqueue(state);
         }
     }
 
-    fn enqueue(&self, state: &mut State) {
-        if !state.is_queued && (!state.chunks.is_empty() || state.end_cause.is_some()) {
-            state.is_queued = true;
-            let mut ready = lock(&self.ready);
-            ready.queue.push_back(self.index);
-            if let Some(waker) = ready.waker.take() {
-                drop(ready);
-                waker.wake();
-            }
+    pub(super) fn enqueue(&self, state: &mut State) {
+        if !mem::replace(&mut state.is_queued, true) {
+            lock(&self.ready).queue.push_back(self.index);
+            self.prompt();
         }
     }
 }
 
 impl State {
-    /// Whether the partition is ours, and in the stream that the marks were made in.
-    pub(super) fn may_store(&self) -> bool {
-        self.is_active && !self.position.as_ref().is_some_and(Position::is_in_doubt)
-    }
-
     /// Drops the chunks that are waiting. They lie after the position, so they will come again.
     pub(super) fn discard(&mut self) {
-        while self.chunks.pop_front().is_some() {
-            self.credit(CreditWindow::handle_finished);
-        }
+        let chunks = mem::take(&mut self.chunks).len() as u16 + mem::take(&mut self.owed);
+        self.credit.iter().filter(|_| chunks > 0).for_each(|credit| credit.grant(chunks));
     }
 
-    /// Stops yielding a group's records, even in the middle of a chunk, and gives the end of those
+    /// Stops yielding a group's records, even in the middle of a chunk, and returns the end of those
     /// that the application may be working on.
     pub(super) fn revoke(&mut self) -> u64 {
         if let Some(tenure) = self.tenure.as_ref().filter(|tenure| !tenure.is_revoked()) {
-            let yielded = tenure.revoke();
-            self.unfinished = self.unfinished.max(yielded);
-            self.position.iter_mut().for_each(|position| position.take_back(yielded));
+            self.unfinished = tenure.revoke();
+            self.position.iter_mut().for_each(|position| position.take_back(self.unfinished));
             self.discard();
         }
         self.unfinished
     }
 
-    /// Forgets what was yielded, so that a group's next tenure goes by what is stored alone.
+    /// Forgets what was yielded, so that a group's next tenure starts from what is stored.
     pub(super) fn rewind(&mut self) {
-        // A chunk that is still on its way must not move the new position.
-        self.is_active = false;
-        (self.position, self.unfinished) = (self.group_origin.clone(), 0);
-    }
-
-    fn credit(&mut self, change: impl FnOnce(&mut CreditWindow)) {
-        let Some(Subscription { connection, id, window }) = &mut self.subscription else { return };
-        change(window);
-        if let Some(credit) = window.poll_credit() {
-            // It fails only if the connection has ended, which its task reports.
-            connection.try_send(command::Credit { subscription_id: *id, credit }).ok();
-        }
-    }
-}
-
-impl Tenant for Inbox {
-    fn handle_event(&self, event: Event) -> Result<()> {
-        let state = &mut *lock(&self.state);
-        match event {
-            Event::ConsumerUpdate(update) => {
-                state.updates.push_back(update);
-                self.attention.notify_one();
-            }
-            Event::Delivery(deliver) if state.subscription.is_none() => {
-                state.probed.get_or_insert(deliver.view().chunk().header().into());
-            }
-            Event::Delivery(deliver) if !state.must_resubscribe => {
-                state.credit(CreditWindow::handle_delivered);
-                let disposition = match &mut state.position {
-                    Some(position) if state.is_active => {
-                        position.handle_chunk(deliver.view().chunk().header())?
-                    }
-                    // A broker takes a late answer to "stop" for the answer to a "start" that it has
-                    // sent since, and reads from the wrong place.
-                    _ if state.was_handed_over => Disposition::Resubscribe,
-                    _ => Disposition::Skip,
-                };
-                match disposition {
-                    Disposition::Keep if state.tenure.as_ref().is_none_or(|t| !t.is_revoked()) => {
-                        state.chunks.push_back(deliver);
-                        self.enqueue(state);
-                    }
-                    Disposition::Keep | Disposition::Skip => {
-                        state.credit(CreditWindow::handle_finished)
-                    }
-                    Disposition::Resubscribe => {
-                        state.must_resubscribe = true;
-                        self.attention.notify_one();
-                    }
-                }
-            }
-            _ => {}
-        }
-        Ok(())
+        (self.position, self.gap, self.unfinished, self.is_active) = (None, None, 0, false);
     }
 }

@@ -1,11 +1,9 @@
-//! One stream or partition of a consumer, as the application and the controller share it.
+//! One stream or partition of a consumer, as the application and the consumer's task share it.
 
 use std::sync::Arc;
 
-use tokio::sync::SetOnce;
+use tokio::sync::{Mutex, SetOnce};
 
-use super::gap::Gap;
-use super::handover::Ownership;
 use super::inbox::Inbox;
 use super::settings::{Settings, Source};
 use crate::cluster::Cluster;
@@ -16,25 +14,40 @@ pub(super) struct Partition {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Arc<Settings>,
     pub(super) source: Source,
-    pub(super) inbox: Arc<Inbox>,
+    pub(super) inbox: Inbox,
     pub(super) opened: SetOnce<Result<()>>,
     /// Locked while the partition is taken on or given up, so that the hooks alternate.
-    pub(super) ownership: tokio::sync::Mutex<Ownership>,
+    pub(super) ownership: Mutex<Ownership>,
+    /// Locked while storing, so that stores keep their order.
+    pub(super) stored: Mutex<Stored>,
+}
+
+/// What the application has been told of a partition.
+#[derive(Default)]
+pub(super) struct Ownership {
+    /// Whether the partition was taken on, and has not been given up since.
+    pub(super) is_assigned: bool,
+    /// The consumer is closing, and takes nothing on.
+    pub(super) is_leaving: bool,
+}
+
+/// What the broker is known to have, each as the offset after a record, or 0.
+#[derive(Default)]
+pub(super) struct Stored {
+    pub(super) processed: u64,
+    pub(super) kept_start: u64,
 }
 
 impl Partition {
-    /// Tells whoever waits for it that it is over. Only the first cause counts.
-    pub(super) fn end(&self, cause: Error) {
-        self.opened.set(Err(cause.clone())).ok();
-        self.inbox.end(cause);
+    pub(super) fn stream(&self) -> &str {
+        &self.source.stream
     }
 
-    pub(super) fn report_gap(&self, gap: Option<Gap>) {
-        let Some(gap) = gap else { return };
-        tracing::warn!(stream = &*self.inbox.stream, "{gap}");
-        if let Some(listener) = &self.settings.on_gap {
-            listener(&self.inbox.stream, &gap);
-        }
+    /// Tells whoever waits for the partition that it has ended. Only the first cause counts.
+    pub(super) fn end(&self, cause: Error) {
+        let cause = cause.about(self.stream());
+        self.opened.set(Err(cause.clone())).ok();
+        self.inbox.end(cause);
     }
 }
 

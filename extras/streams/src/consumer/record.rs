@@ -6,12 +6,12 @@ use bytes::Bytes;
 use harewire_codec::message::Message;
 use harewire_codec::stream as codec;
 
-use super::tally::{Tally, Tenure};
+use super::progress::{Progress, Tenure};
 
 /// Where a chunk is from.
 #[derive(Clone)]
 pub(super) struct Provenance {
-    pub(super) tally: Arc<Tally>,
+    pub(super) progress: Arc<Progress>,
     /// Only a group's partition can be taken away.
     pub(super) tenure: Option<Arc<Tenure>>,
     pub(super) timestamp: i64,
@@ -31,6 +31,8 @@ struct Contents {
     wire: Bytes,
     unpacked: Vec<u8>,
     spans: Vec<Span>,
+    /// The end of the record that was yielded before the first of these.
+    previous: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -51,9 +53,9 @@ impl Span {
 }
 
 impl Contents {
-    fn new(provenance: Provenance, wire: Bytes, unpacked: Vec<u8>, spans: Vec<Span>) -> Arc<Self> {
-        provenance.tally.hold();
-        Arc::new(Self { provenance, wire, unpacked, spans })
+    fn hold(self) -> Arc<Self> {
+        self.provenance.progress.hold(self.spans.len());
+        Arc::new(self)
     }
 
     #[inline]
@@ -71,18 +73,23 @@ impl Contents {
     }
 
     #[inline]
-    fn mark(&self, span: Span) {
-        self.provenance.tally.mark(self.offset(span).saturating_add(1));
+    fn end(&self, span: Span) -> u64 {
+        self.offset(span).saturating_add(1)
+    }
+
+    /// The end of the record that was yielded before `span`.
+    fn end_before(&self, span: Span) -> u64 {
+        let earlier = &self.spans[..self.spans.partition_point(|other| other.delta < span.delta)];
+        earlier.last().map_or(self.previous, |&span| self.end(span))
     }
 
     /// Counts `records` that end in `last` as yielded, unless the partition has been taken away.
     #[inline]
     fn try_yield(&self, last: Span, records: usize) -> bool {
-        let (Provenance { tally, tenure, .. }, end) =
-            (&self.provenance, self.offset(last).saturating_add(1));
+        let (Provenance { progress, tenure, .. }, end) = (&self.provenance, self.end(last));
         let is_ours = tenure.as_ref().is_none_or(|tenure| tenure.extend_to(end));
         if is_ours {
-            tally.handle_yielded(end, records);
+            progress.handle_yielded(end, records);
         }
         is_ours
     }
@@ -90,7 +97,7 @@ impl Contents {
 
 impl Drop for Contents {
     fn drop(&mut self) {
-        self.provenance.tally.let_go();
+        self.provenance.progress.release(self.spans.len());
     }
 }
 
@@ -108,7 +115,7 @@ impl Record {
     /// The stream or partition that it is from.
     #[inline]
     pub fn stream(&self) -> &str {
-        &self.contents.provenance.tally.stream
+        &self.contents.provenance.progress.stream
     }
 
     /// Its place in the stream. Offsets rise, with gaps.
@@ -140,19 +147,33 @@ impl Record {
         self.message().payload()
     }
 
-    /// Says that this record and all before it in its stream are done with, so that its offset may
-    /// be stored. Nothing else is ever stored under the consumer's name.
+    /// Marks this record **and all before it** in its stream as finished, so that its offset may be
+    /// stored. If records can finish out of order, use [`mark_done`](Self::mark_done).
     #[inline]
     pub fn mark_processed(&self) {
-        self.contents.mark(self.span);
+        self.contents.provenance.progress.mark_to(self.contents.end(self.span));
     }
 
-    /// A copy that does not keep the chunk alive.
+    /// Marks this record alone as finished. The stored offset moves past it once every earlier
+    /// record is marked too, so a record that is never marked is read again by the next run.
+    pub fn mark_done(&self) {
+        let contents = &self.contents;
+        let run = contents.end_before(self.span)..contents.end(self.span);
+        contents.provenance.progress.mark_run(run);
+    }
+
+    /// Returns a copy that does not keep the chunk alive.
     #[must_use]
     pub fn detach(&self) -> Self {
-        let provenance = self.contents.provenance.clone();
-        let contents = Contents::new(provenance, Bytes::new(), self.data().into(), Vec::new());
-        Self { contents, span: Span { start: 0, ..self.span } }
+        let span = Span { start: 0, ..self.span };
+        let contents = Contents {
+            provenance: self.contents.provenance.clone(),
+            wire: Bytes::new(),
+            unpacked: self.data().into(),
+            spans: vec![span],
+            previous: self.contents.end_before(span),
+        };
+        Self { contents: contents.hold(), span }
     }
 }
 
@@ -193,12 +214,13 @@ impl Chunk {
         unpacked: Vec<u8>,
         spans: Vec<Span>,
     ) -> Self {
-        Self { contents: Contents::new(provenance, wire, unpacked, spans), next: 0 }
+        let previous = provenance.progress.yielded(provenance.tenure.as_deref());
+        Self { contents: Contents { provenance, wire, unpacked, spans, previous }.hold(), next: 0 }
     }
 
     /// The stream or partition that it is from.
     pub fn stream(&self) -> &str {
-        &self.contents.provenance.tally.stream
+        &self.contents.provenance.progress.stream
     }
 
     /// When the broker wrote it, in Unix milliseconds.
@@ -214,10 +236,18 @@ impl Chunk {
         self.contents.spans[self.next..].iter().map(|&span| self.contents.record(span))
     }
 
-    /// Marks its last record as [processed](Record::mark_processed).
+    /// Marks its records and all before them as finished, like [`Record::mark_processed`].
     pub fn mark_processed(&self) {
         if let Some(&last) = self.contents.spans.last() {
-            self.contents.mark(last);
+            self.contents.provenance.progress.mark_to(self.contents.end(last));
+        }
+    }
+
+    /// Marks its records alone as finished, like [`Record::mark_done`].
+    pub fn mark_done(&self) {
+        let (contents, spans) = (&self.contents, &self.contents.spans[self.next..]);
+        if let Some((&first, &last)) = spans.first().zip(spans.last()) {
+            contents.provenance.progress.mark_run(contents.end_before(first)..contents.end(last));
         }
     }
 

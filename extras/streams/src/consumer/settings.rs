@@ -10,6 +10,7 @@ use super::start::Start;
 use crate::Error;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::node::ALL_CHUNKS;
 use crate::state::Listener;
 
 #[derive(Clone, Debug)]
@@ -23,8 +24,10 @@ pub(super) struct Source {
 pub(super) struct Settings {
     pub(super) name: Option<String>,
     pub(super) is_group: bool,
+    pub(super) is_until_end: bool,
     pub(super) store_every: Option<Duration>,
-    pub(super) store_after: Option<u64>,
+    /// `u64::MAX` for never.
+    pub(super) store_after: u64,
     pub(super) handover_timeout: Duration,
     pub(super) credit: u16,
     pub(super) filter: Option<Filter>,
@@ -39,8 +42,9 @@ impl Settings {
         Self {
             name: None,
             is_group: false,
+            is_until_end: false,
             store_every: None,
-            store_after: None,
+            store_after: u64::MAX,
             handover_timeout: Duration::from_secs(10),
             credit: 4,
             filter: None,
@@ -49,11 +53,6 @@ impl Settings {
             on_assigned: None,
             on_revoked: None,
         }
-    }
-
-    /// Whether marks are stored without the application asking.
-    pub(super) fn stores(&self) -> bool {
-        self.is_group || self.store_every.is_some() || self.store_after.is_some()
     }
 
     /// The properties of a subscription to `source`.
@@ -73,6 +72,8 @@ impl Settings {
                 properties.push((&format!("filter.{index}"), value))?;
             }
             properties.push(("match-unfiltered", &filter.match_unfiltered.to_string()))?;
+        } else {
+            properties.push(ALL_CHUNKS)?;
         }
         Ok(properties)
     }

@@ -1,6 +1,8 @@
 //! Where a partition starts.
 
 /// Where a partition starts.
+///
+/// For a consumer with a [name](crate::ConsumerBuilder::name), it applies only to the first run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
@@ -25,8 +27,9 @@ pub enum Start {
 impl Start {
     /// After the offset stored under the consumer's name, or at `fallback` if there is none.
     ///
-    /// Retention drops a stored offset along with its record, after which a fallback of `Next`
-    /// skips all that is kept. [`on_gap`](crate::ConsumerBuilder::on_gap) hears when that may be so.
+    /// A named consumer resumes with any start, so this matters only as the result of
+    /// [`on_assigned`](crate::ConsumerBuilder::on_assigned), or around an `Offset`, which then does
+    /// not override the name's first start.
     pub fn stored_or(fallback: Self) -> Self {
         Self::Stored { fallback: Box::new(fallback) }
     }

@@ -1,88 +1,95 @@
 //! Making sure that a partition which was handed over has been taken by somebody.
 //!
 //! If members come or go during a handover, the broker's choice can fall back on the member that is
-//! stepping down. RabbitMQ (from 4.1.2) then tells nobody, and the partition is never read again.
-//! The protocol cannot show that, so a member that steps down stores a notice, which its successor
-//! takes down. If nobody does, it subscribes anew, and the broker chooses again.
+//! stepping down. RabbitMQ 4.1.2 to 4.3.3 then tells nobody, and the partition is never read
+//! again. The protocol cannot show that, so a member that steps down stores a notice, which its
+//! successor takes down. If nobody does, it subscribes anew, and the broker chooses again.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use harewire_codec::stream::command;
 use tokio::time::Instant;
 
-use super::group_start::side_name;
+use super::kept_start::side_name;
 use super::partition::Partition;
 use crate::error::Result;
-use crate::shared_connection::Lease;
+use crate::node::Node;
 
+const AFFECTED_VERSIONS: Range<&[u32]> = &[4, 1, 2]..&[4, 3, 4];
 /// What is stored while there is no notice. A notice is any higher value. Both lie above every
 /// real offset, so that retention never drops them.
 const TAKEN: u64 = 1 << 62;
-/// The patience doubles each time that it runs out, or busy members could pass a partition around
-/// for ever.
-const LEAST_PATIENCE: Duration = Duration::from_secs(3);
-const MOST_PATIENCE: Duration = Duration::from_secs(60);
+/// The timeout doubles each time that it expires, or busy members could pass a partition around for
+/// ever.
+const MIN_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) struct Vacancy {
-    name: String,
+pub(super) struct Vacancy<'p> {
+    stream: &'p str,
+    /// `None` outside a super stream's group, where no partition is handed over while its member stays.
+    name: Option<String>,
     /// Our notice, and when to look whether it is still there.
-    posted: Option<(u64, Instant)>,
-    patience: Duration,
+    pub(super) posted: Option<(u64, Instant)>,
+    timeout: Duration,
 }
 
-impl Vacancy {
-    /// Only a super stream's partition is handed over while its member stays.
-    pub(super) fn new(partition: &Partition) -> Option<Self> {
-        let Partition { settings, source, .. } = partition;
-        let group = settings.name.as_deref().filter(|_| settings.is_group)?;
-        let name = side_name("harewire.handover.", group);
-        source.super_stream.is_some().then_some(Self {
-            name,
-            posted: None,
-            patience: LEAST_PATIENCE,
-        })
+impl<'p> Vacancy<'p> {
+    pub(super) fn new(Partition { settings, source, .. }: &'p Partition) -> Self {
+        let group = settings.name.as_deref().filter(|_| source.super_stream.is_some());
+        let name = group.map(|group| side_name("harewire.handover.", group));
+        Self { stream: &source.stream, name, posted: None, timeout: MIN_TIMEOUT }
     }
 
     /// Comes just before the answer that lets the next member start.
-    pub(super) fn post(&mut self, partition: &Partition, lease: &Lease) -> Result<()> {
+    pub(super) fn post(&mut self, node: &Node) -> Result<()> {
+        let version = node.connection.negotiated().server_properties.view().get("version");
+        if self.name.is_none() || !is_affected(&version.unwrap_or_default().to_string()) {
+            return Ok(());
+        }
         let notice = TAKEN + 1 + (RandomState::new().hash_one(()) >> 32);
-        self.posted = Some((notice, Instant::now() + self.patience));
-        self.store(notice, partition, lease)
+        self.posted = Some((notice, Instant::now() + self.timeout));
+        self.store(notice, node)
     }
 
-    pub(super) async fn fill(&mut self, partition: &Partition, lease: &Lease) -> Result<()> {
-        self.forget();
-        match partition.stored_under(&self.name, lease).await? {
-            Some(notice) if notice != TAKEN => self.store(TAKEN, partition, lease),
+    /// Takes down any notice. This is done on every version, since nodes differ during an upgrade.
+    pub(super) async fn fill(&mut self, node: &Node) -> Result<()> {
+        self.posted = None;
+        match self.read(node).await? {
+            Some(notice) if notice != TAKEN => self.store(TAKEN, node),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn forget(&mut self) {
-        self.posted = None;
-    }
-
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.posted.map(|(_, deadline)| deadline)
-    }
-
     /// Whether our notice is still there, now that its time is up.
-    pub(super) async fn is_unfilled(
-        &mut self,
-        partition: &Partition,
-        lease: &Lease,
-    ) -> Result<bool> {
+    pub(super) async fn is_unfilled(&mut self, node: &Node) -> Result<bool> {
         let Some((notice, _)) = self.posted.take() else { return Ok(false) };
-        let is_unfilled = partition.stored_under(&self.name, lease).await? == Some(notice);
-        self.patience =
-            if is_unfilled { MOST_PATIENCE.min(2 * self.patience) } else { LEAST_PATIENCE };
+        let is_unfilled = self.read(node).await? == Some(notice);
+        self.timeout = if is_unfilled { MAX_TIMEOUT.min(2 * self.timeout) } else { MIN_TIMEOUT };
         Ok(is_unfilled)
     }
 
-    fn store(&self, offset: u64, partition: &Partition, lease: &Lease) -> Result<()> {
-        let (reference, stream) = (self.name.as_str().into(), (&*partition.inbox.stream).into());
-        lease.connection().try_send(command::StoreOffset { reference, stream, offset })?;
+    async fn read(&self, node: &Node) -> Result<Option<u64>> {
+        let Some(name) = &self.name else { return Ok(None) };
+        node.stored_offset(name, self.stream).await
+    }
+
+    fn store(&self, offset: u64, node: &Node) -> Result<()> {
+        let (reference, stream) = (self.name.as_deref().unwrap_or("").into(), self.stream.into());
+        node.connection.try_send(command::StoreOffset { reference, stream, offset })?;
         Ok(())
     }
+}
+
+/// A version that cannot be read counts as affected.
+fn is_affected(version: &str) -> bool {
+    let numbers = version.split(['.', '-', '+']).take(3).map(str::parse);
+    let numbers: Result<Vec<u32>, _> = numbers.collect();
+    numbers.ok().is_none_or(|numbers| AFFECTED_VERSIONS.contains(&numbers.as_slice()))
+}
+
+#[test]
+fn only_some_versions_need_the_notice() {
+    assert!(["4.1.2", "4.2.5", "4.3.3+1.gabc", ""].into_iter().all(is_affected));
+    assert!(!["3.13.7", "4.1.1", "4.3.4", "4.10.0-rc.1"].into_iter().any(is_affected));
 }

@@ -18,7 +18,7 @@ pub(super) struct Block {
     /// What its compressed sub-entries hold beyond their size in `wire`.
     pub(super) saved: usize,
     pub(super) was_written: bool,
-    pub(super) verdict: Settlement<Outcome>,
+    pub(super) settlement: Settlement<Outcome>,
     /// When its first message came.
     pub(super) opened: Instant,
     /// Every entry before this one is settled.
@@ -40,9 +40,18 @@ pub(super) struct Spare(Vec<u8>, Vec<Entry>);
 
 impl Block {
     pub(super) fn new(Spare(wire, entries): Spare) -> Self {
-        let (verdict, opened) = (Settlement::default(), Instant::now());
+        let (settlement, opened) = (Settlement::default(), Instant::now());
         let failures = Vec::new();
-        Self { wire, entries, saved: 0, was_written: false, verdict, opened, settled: 0, failures }
+        Self {
+            wire,
+            entries,
+            saved: 0,
+            was_written: false,
+            settlement,
+            opened,
+            settled: 0,
+            failures,
+        }
     }
 
     #[inline]
@@ -148,7 +157,7 @@ impl Block {
     /// Hands the outcomes to the receipts.
     pub(super) fn finish(mut self) -> Spare {
         self.failures();
-        self.verdict.settle(self.failures);
+        self.settlement.settle(self.failures);
         self.wire.clear();
         self.entries.clear();
         Spare(self.wire, self.entries)

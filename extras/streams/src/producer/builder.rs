@@ -1,6 +1,6 @@
 //! Describing a producer.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
@@ -8,25 +8,24 @@ use harewire_codec::message::Message;
 use harewire_codec::stream::BatchBuilder;
 use harewire_recovery::bounded;
 
-use super::handle::Handle;
+use super::partition::Partition;
 use super::settings::{Kind, Settings};
+use super::task::Task;
 use crate::arguments::check_name;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::filter::{self, Extractor};
-use crate::{DeduplicatingProducer, Producer, Routing, SuperStreamProducer};
-use crate::{Error, PartitionState};
+use crate::{Error, PartitionState, Producer, Routing, SuperStreamProducer, filter, kind};
 
 /// Describes a producer of the kind `P`. On a super stream, each bound applies to each partition.
 #[must_use]
 pub struct ProducerBuilder<P> {
     cluster: Arc<Cluster>,
     settings: Settings,
-    wrap: fn(Handle) -> P,
+    wrap: fn(Arc<Partition>) -> P,
 }
 
 impl<P> ProducerBuilder<P> {
-    pub(crate) fn new(cluster: &Arc<Cluster>, kind: Kind, wrap: fn(Handle) -> P) -> Self {
+    pub(crate) fn new(cluster: &Arc<Cluster>, kind: Kind, wrap: fn(Arc<Partition>) -> P) -> Self {
         Self { cluster: cluster.clone(), settings: Settings::new(kind), wrap }
     }
 
@@ -83,7 +82,10 @@ impl<P> ProducerBuilder<P> {
     ///
     /// Safe to cancel.
     pub async fn open(self, stream: &str) -> Result<P> {
-        Handle::open(&self.cluster, &self.checked()?, stream).await.map(self.wrap)
+        let partition = self.start(&self.checked()?, stream);
+        // If opening is cancelled, dropping this ends the task.
+        let producer = (self.wrap)(partition.clone());
+        partition.opened.wait().await.clone().map(|()| producer)
     }
 
     /// Opens a producer of this kind on each partition of a super stream.
@@ -97,23 +99,20 @@ impl<P> ProducerBuilder<P> {
         let settings = self.checked()?;
         let names = self.cluster.partitions(super_stream).await?;
         // A partition is listed once for each of its binding keys, and routing counts it so.
-        let opening = BTreeSet::from_iter(&names).into_iter().map(async |name| {
-            Handle::open(&self.cluster, &settings, name).await.map(|handle| (name, handle))
-        });
-        let mut opened = HashMap::<_, _>::from_iter(try_join_all(opening).await?);
-        let mut handles = Vec::<Handle>::new();
-        for name in &names {
-            let again =
-                || handles.iter().find(|h| *h.stream == **name).map(|h| Handle(h.0.clone()));
-            let handle = opened.remove(name).or_else(again);
-            handles.extend(handle);
-        }
-        Ok(SuperStreamProducer::new(self.cluster, super_stream, routing, handles, self.wrap))
+        let mut started = HashMap::new();
+        let start =
+            |name| started.entry(name).or_insert_with(|| self.start(&settings, name)).clone();
+        let partitions = names.iter().map(String::as_str).map(start).collect();
+        let producer =
+            SuperStreamProducer::new(self.cluster, super_stream, routing, partitions, self.wrap);
+        try_join_all(started.values().map(|it| async { it.opened.wait().await.clone() })).await?;
+        Ok(producer)
     }
 
-    fn with_filter(mut self, extractor: Extractor) -> Self {
-        self.settings.filter = Some(extractor);
-        self
+    fn start(&self, settings: &Arc<Settings>, stream: &str) -> Arc<Partition> {
+        let partition = Partition::new(&self.cluster, settings, stream);
+        tokio::spawn(Task(partition.clone()).run());
+        partition
     }
 
     fn checked(&self) -> Result<Arc<Settings>> {
@@ -135,42 +134,26 @@ impl<P> ProducerBuilder<P> {
 }
 
 // The protocol has no filter values for sub-entries, so the third kind lacks these methods.
-impl ProducerBuilder<Producer> {
+impl<K: kind::Filtering> ProducerBuilder<Producer<K>> {
     /// Gives each message the filter value that `extract` finds in it. The broker does not deliver
     /// the value, so it has to be in the message for consumers to check it. This needs RabbitMQ
     /// 3.13.
     pub fn filter_value(
-        self,
+        mut self,
         extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
     ) -> Self {
-        self.with_filter(filter::borrowed(extract))
+        self.settings.filter = Some(filter::borrowed(extract));
+        self
     }
 
-    /// Like `filter_value`, for a value that has to be worked out, such as a `String`. It must give
+    /// Like `filter_value`, for a value that has to be computed, such as a `String`. It must return
     /// the same value whenever it sees a message.
     pub fn computed_filter_value<V: Into<Vec<u8>>>(
-        self,
+        mut self,
         compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
     ) -> Self {
-        self.with_filter(filter::computed(compute))
-    }
-}
-
-impl ProducerBuilder<DeduplicatingProducer> {
-    /// Gives each message the filter value that `extract` finds in it, as for a [`Producer`].
-    pub fn filter_value(
-        self,
-        extract: impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync + 'static,
-    ) -> Self {
-        self.with_filter(filter::borrowed(extract))
-    }
-
-    /// Gives each message the filter value that `compute` works out, as for a [`Producer`].
-    pub fn computed_filter_value<V: Into<Vec<u8>>>(
-        self,
-        compute: impl Fn(Message<'_>) -> Option<V> + Send + Sync + 'static,
-    ) -> Self {
-        self.with_filter(filter::computed(compute))
+        self.settings.filter = Some(filter::computed(compute));
+        self
     }
 }
 

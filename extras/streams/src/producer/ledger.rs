@@ -83,6 +83,16 @@ impl Ledger {
         self.attachments += 1;
     }
 
+    /// Fails if the name's `sequence` shows that the broker discards this producer's messages.
+    pub(super) fn check_sequence(&self, sequence: u64) -> Result<()> {
+        if self.packer.is_superseded(sequence, self.taken) {
+            let why = "another producer has used this producer's name with `send`, so the broker \
+                       discards this one's messages";
+            return Err(Error::new(ErrorKind::Superseded, why));
+        }
+        Ok(())
+    }
+
     pub(super) fn counters(&self) -> ProducerCounters {
         let mut counters = ProducerCounters::default();
         counters.sent = self.taken + self.unfit;
@@ -119,7 +129,7 @@ impl Ledger {
         self.has_news |= self.packer.opened().is_none();
         let index = self.packer.add(id, message)?;
         self.taken += 1;
-        let receipt = self.packer.block().verdict.receipt(index);
+        let receipt = self.packer.block().settlement.receipt(index);
         if index + 1 >= self.settings.batch_size || self.packer.is_full() {
             self.seal();
         }
@@ -139,7 +149,7 @@ impl Ledger {
                 self.unfit += 1;
                 receipts.push_one(Outcome::Refused(code).into());
             } else {
-                receipts.push(&self.packer.block().verdict, added);
+                receipts.push(&self.packer.block().settlement, added);
             }
             if self.packer.is_full() {
                 self.seal();
@@ -160,7 +170,7 @@ impl Ledger {
         for (id, message) in messages {
             let index = self.packer.add(Some(*id), message)?;
             self.taken += 1;
-            receipts.push(&self.packer.block().verdict, index..index + 1);
+            receipts.push(&self.packer.block().settlement, index..index + 1);
             if self.packer.is_full() {
                 self.seal();
             }
@@ -235,7 +245,7 @@ impl Ledger {
         self.finish_settled();
     }
 
-    /// Seals and expires what is due, and says when to call again.
+    /// Seals and expires what is due, and returns when to call again.
     pub(super) fn handle_time(&mut self, now: Instant) -> Option<Instant> {
         let (linger, limit) = (self.settings.linger, self.settings.confirm_timeout);
         if self.packer.opened().is_some_and(|opened| opened + linger <= now) {
@@ -308,7 +318,9 @@ impl Ledger {
     pub(super) fn take_failures(&mut self) -> Result<()> {
         let Some((count, outcome)) = self.unreported.take() else { return Ok(()) };
         let why = match (&self.ended, outcome) {
-            (Some(cause), _) if cause.kind() == ErrorKind::StreamDeleted => {
+            (Some(cause), _)
+                if matches!(cause.kind(), ErrorKind::StreamDeleted | ErrorKind::Superseded) =>
+            {
                 return Err(cause.clone());
             }
             (_, Outcome::Refused(code)) => format!("refused with {code}"),

@@ -1,5 +1,6 @@
 //! Numbering messages and encoding them into the block that is gathering. There is no I/O here.
 
+use std::hash::{BuildHasher, RandomState};
 use std::{ops::Range, sync::Arc};
 
 use harewire_codec::Payload;
@@ -17,11 +18,15 @@ const SPARES: usize = 4;
 /// A block ends at this unpacked size, however well it is compressed, since the write window
 /// counts whole blocks.
 const FULL_BLOCK: usize = 16 << 20;
+/// The ids that a named producer picks itself lie above this, and so above those of applications.
+const FIRST_RANGE: u64 = 1 << 62;
 
 pub(super) struct Packer {
     settings: Arc<Settings>,
     frame_max: u32,
     ids: PublishingIds,
+    /// The id after which the producer's own numbering starts.
+    base: u64,
 
     /// The block that is gathering, and the sub-entry that is gathering for it.
     open: Option<Block>,
@@ -40,6 +45,7 @@ impl Packer {
             settings,
             frame_max: 0,
             ids: PublishingIds::new(),
+            base: 0,
             open: None,
             sub_entry: BatchBuilder::new(compression),
             scratch: Vec::new(),
@@ -51,8 +57,22 @@ impl Packer {
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
         if self.frame_max == 0 {
             self.frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
-            self.ids = PublishingIds::resume(sequence);
+            if self.settings.is_named() {
+                // The jump is far more than an earlier producer can have in flight. It is random so
+                // that two producers which find the same sequence get different ranges.
+                let jump = (1 << 32) + (RandomState::new().hash_one(()) >> 28);
+                self.base = sequence.max(FIRST_RANGE).saturating_add(jump);
+            }
+            self.ids = PublishingIds::resume(self.base);
         }
+    }
+
+    /// Whether the name's `sequence` lies in a higher range than the ids of the `taken` messages.
+    /// Within the applications' range, a higher sequence only means that a twin is ahead.
+    pub(super) fn is_superseded(&self, sequence: u64, taken: u64) -> bool {
+        let last = self.ids.last().unwrap_or(0);
+        let is_own_range = last > self.base && last - self.base <= taken;
+        if is_own_range { sequence > last } else { last < FIRST_RANGE && sequence >= FIRST_RANGE }
     }
 
     /// When the open block was begun, if there is one.
@@ -61,7 +81,7 @@ impl Packer {
         self.open.as_ref().map(|block| block.opened)
     }
 
-    /// Adds at least the first of `messages`, if that fits, and gives their places in the open block.
+    /// Adds at least the first of `messages`, if that fits, and returns their places in the open block.
     pub(super) fn add_some(&mut self, messages: &[impl Payload]) -> Range<usize> {
         if matches!(self.settings.kind, Kind::Standard) && self.settings.filter.is_none() {
             return self.add_run(messages);
@@ -70,7 +90,7 @@ impl Packer {
         added.map_or(0..0, |index| index..index + 1)
     }
 
-    /// Adds plain messages, up to one that does not fit, and gives their places in the open block.
+    /// Adds plain messages, up to one that does not fit, and returns their places in the open block.
     fn add_run(&mut self, messages: &[impl Payload]) -> Range<usize> {
         /// Few enough that the block's size is looked at now and then.
         const RUN: usize = 64;
@@ -93,7 +113,7 @@ impl Packer {
         start..end
     }
 
-    /// Gives the message's place in the open block. After an error, no id has been used.
+    /// Returns the message's place in the open block. After an error, no id has been used.
     #[inline]
     pub(super) fn add(&mut self, id: Option<u64>, message: &impl Payload) -> Result<usize> {
         if let Kind::SubBatch { size, .. } = self.settings.kind {
@@ -121,7 +141,7 @@ impl Packer {
         Ok(block.messages() - 1)
     }
 
-    /// Gives the error that [`add`](Self::add) would for any of these, and adds none.
+    /// Returns the error that [`add`](Self::add) would for any of these, and adds none.
     pub(super) fn check(&mut self, messages: &[(u64, impl Payload)]) -> Result<()> {
         /// More than a frame's and an entry's own fields.
         const OVERHEAD: usize = 64;
@@ -199,7 +219,7 @@ impl Packer {
         bytes >= self.settings.batch_bytes || bytes + block.saved >= FULL_BLOCK
     }
 
-    /// Ends the open block, and gives it unless it is empty. After an error it is still open.
+    /// Ends the open block, and returns it unless it is empty. After an error it is still open.
     pub(super) fn take(&mut self) -> Result<Option<Block>> {
         self.close_sub_entry()?;
         Ok(self.open.take().filter(|block| !block.entries.is_empty()))

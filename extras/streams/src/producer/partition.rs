@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::poll_immediate;
-use harewire_client::{pace, stream::Event};
+use harewire_client::pace;
 use harewire_codec::message::Publishable;
-use harewire_codec::stream::{ResponseCode, command};
+use harewire_codec::stream::command;
 use harewire_recovery::lock;
 use tokio::sync::{Notify, SetOnce};
 use tokio::task::coop::unconstrained;
@@ -15,12 +15,11 @@ use super::ProducerCounters;
 use super::ledger::Ledger;
 use super::packer::checked_id;
 use super::produce::needs_deduplication;
-use super::receipt::{Outcome, Receipt, Receipts};
+use super::receipt::{Receipt, Receipts};
 use super::settings::{Kind, Settings};
 use crate::Error;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::shared_connection::Tenant;
 
 pub(crate) struct Partition {
     pub(super) stream: Arc<str>,
@@ -40,8 +39,8 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    pub(super) fn new(cluster: &Arc<Cluster>, settings: &Arc<Settings>, stream: &str) -> Self {
-        Self {
+    pub(super) fn new(cluster: &Arc<Cluster>, settings: &Arc<Settings>, stream: &str) -> Arc<Self> {
+        Arc::new(Self {
             stream: stream.into(),
             cluster: cluster.clone(),
             settings: settings.clone(),
@@ -53,7 +52,7 @@ impl Partition {
             queued: AtomicUsize::new(0),
             opened: SetOnce::new(),
             stopped: SetOnce::new(),
-        }
+        })
     }
 
     #[inline]
@@ -104,8 +103,9 @@ impl Partition {
             Err(error) => Some(Err(error)),
         };
         let mut paced = pace();
-        if self.queued.load(Relaxed) == 0
-            && poll_immediate(&mut paced).await.is_some()
+        let must_yield = poll_immediate(&mut paced).await.is_none();
+        if !must_yield
+            && self.queued.load(Relaxed) == 0
             && let Some(result) = self.change(&mut attempt)
         {
             return result.map_err(|error| error.about(&self.stream));
@@ -113,7 +113,10 @@ impl Partition {
         let _counted = Counted::new(&self.queued);
         // A sender takes its place before it yields for any reason, or a later one could pass it.
         let _first = unconstrained(self.queue.lock()).await;
-        paced.await;
+        if must_yield {
+            tokio::task::yield_now().await;
+            paced.await;
+        }
         self.retry_on_progress(attempt).await
     }
 
@@ -140,10 +143,6 @@ impl Partition {
         });
     }
 
-    pub(super) fn unconfirmed(&self) -> usize {
-        lock(&self.ledger).waiting()
-    }
-
     pub(super) fn counters(&self) -> ProducerCounters {
         lock(&self.ledger).counters()
     }
@@ -156,18 +155,13 @@ impl Partition {
         lock(&self.ledger).last_confirmed
     }
 
-    pub(super) async fn broker_sequence(&self) -> Result<u64> {
-        let response = self.cluster.ask(self.sequence_query()).await;
-        Ok(response.map_err(|error| error.about(&self.stream))?.view().sequence)
-    }
-
     pub(super) fn sequence_query(&self) -> command::QueryPublisherSequence<'_> {
         let name = if let Kind::Named(name) = &self.settings.kind { name.as_str() } else { "" };
         let (reference, stream) = (name.into(), (&*self.stream).into());
         command::QueryPublisherSequence { correlation_id: 0, reference, stream }
     }
 
-    /// Makes `attempt`, and again after each progress, until it gives a result.
+    /// Makes `attempt`, and again after each progress, until it returns a result.
     #[inline]
     async fn retry_on_progress<T>(
         &self,
@@ -215,30 +209,5 @@ impl<'c> Counted<'c> {
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
-    }
-}
-
-impl Tenant for Partition {
-    fn handle_event(&self, event: Event) -> Result<()> {
-        match event {
-            Event::Confirm(confirm) => {
-                let ids = confirm.view().publishing_ids.iter();
-                self.change(|ledger| ledger.handle_answers(ids.map(|id| (id, Outcome::Confirmed))));
-            }
-            Event::PublishError(refusal) => {
-                let errors = refusal.view().errors;
-                // These refuse the publisher, not the messages, which the next one will send again.
-                let gone =
-                    [ResponseCode::PUBLISHER_DOES_NOT_EXIST, ResponseCode::STREAM_NOT_AVAILABLE];
-                if errors.iter().any(|error| gone.contains(&error.response_code)) {
-                    return Err(Error::unavailable("the broker dropped its publisher"));
-                }
-                let refused =
-                    errors.iter().map(|e| (e.publishing_id, Outcome::Refused(e.response_code)));
-                self.change(|ledger| ledger.handle_answers(refused));
-            }
-            _ => {}
-        }
-        Ok(())
     }
 }

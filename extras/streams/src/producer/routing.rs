@@ -27,7 +27,7 @@ impl Routing {
         Self(Rule::BindingKey)
     }
 
-    /// To the partition whose index `pick` gives, from the key and the number of partitions.
+    /// To the partition whose index `pick` returns, from the key and the number of partitions.
     pub fn custom(pick: impl Fn(&str, usize) -> usize + Send + Sync + 'static) -> Self {
         Self(Rule::Custom(Arc::new(pick)))
     }

@@ -10,7 +10,6 @@ use harewire_codec::message::Publishable;
 use harewire_codec::stream::{command, partition_for};
 use harewire_recovery::lock;
 
-use super::handle::Handle;
 use super::packer::checked_id;
 use super::partition::Partition;
 use super::routing::{Routing, Rule};
@@ -65,11 +64,10 @@ impl<P> SuperStreamProducer<P> {
         cluster: Arc<Cluster>,
         name: &str,
         routing: Routing,
-        handles: Vec<Handle>,
-        wrap: fn(Handle) -> P,
+        partitions: Vec<Arc<Partition>>,
+        wrap: fn(Arc<Partition>) -> P,
     ) -> Self {
-        let partitions = handles.iter().map(|handle| handle.0.clone()).collect();
-        let producers = handles.into_iter().map(wrap).collect();
+        let producers = partitions.iter().cloned().map(wrap).collect();
         let (name, bindings) = (name.into(), Mutex::default());
         Self { cluster, name, routing, producers, partitions, bindings }
     }
@@ -99,7 +97,7 @@ impl<P> SuperStreamProducer<P> {
         self.send_as(key, None, message).await
     }
 
-    /// Flushes every partition, and gives the first one's error.
+    /// Flushes every partition, and returns the first one's error.
     ///
     /// If cancelled, a failure may go unreported except in its receipt.
     pub async fn flush(&self) -> Result<()> {
@@ -109,7 +107,7 @@ impl<P> SuperStreamProducer<P> {
             .collect()
     }
 
-    /// Closes every partition, and gives the first one's error.
+    /// Closes every partition, and returns the first one's error.
     ///
     /// If cancelled, the close goes on in the background.
     pub async fn close(&self) -> Result<()> {

@@ -64,11 +64,12 @@ fn answers_come_in_any_order_and_only_the_first_counts() {
 #[test]
 fn a_named_producer_never_counts_past_a_gap() {
     let (mut ledger, receipts) = filled(Kind::Named("p".into()));
-    ledger.handle_answers([(2, REFUSED)].into_iter());
-    confirm(&mut ledger, &[4, 1, 3]);
+    let first = resend(&mut ledger)[0].0;
+    ledger.handle_answers([(first + 1, REFUSED)].into_iter());
+    confirm(&mut ledger, &[first + 3, first, first + 2]);
     let (confirmed, unknown) = (Outcome::Confirmed, Outcome::Unknown);
     assert_eq!(outcomes(&receipts), [confirmed, REFUSED, confirmed, confirmed, unknown, unknown]);
-    assert_eq!(ledger.last_confirmed, Some(1));
+    assert_eq!(ledger.last_confirmed, Some(first));
     assert!(ledger.has_room(1).is_err());
 }
 

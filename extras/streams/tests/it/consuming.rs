@@ -31,7 +31,8 @@ async fn each_stream_has_its_own_start() {
         write(&environment, stream, 20..23).await;
         write(&environment, stream, 23..30).await;
     }
-    let expected = [0, 10, 20, 25, 1, 18].map(|first| Vec::from_iter(first..30));
+    // The name's start was stored at offset 20.
+    let expected = [0, 10, 20, 24, 1, 18].map(|first| Vec::from_iter(first..30));
     let mut seen = [const { Vec::new() }; 6];
     for _ in expected.iter().flatten() {
         let record = next(&mut consumer).await;
@@ -50,7 +51,7 @@ async fn only_marked_offsets_are_stored() {
     let builder = environment.consumer().name("c").stream(&stream, Start::stored_or(Start::First));
     let stored = async || environment.stored_offset("c", &stream).await.unwrap();
 
-    let mut consumer = builder.clone().open().await.unwrap();
+    let mut consumer = builder.clone().store_every(Duration::MAX).open().await.unwrap();
     let (first, _second) = (next(&mut consumer).await, next(&mut consumer).await);
     consumer.store_offsets().await.unwrap();
     assert_eq!(stored().await, None);
@@ -210,7 +211,7 @@ async fn offsets_are_stored_by_count() {
     let environment = direct().await;
     let stream = new_stream(&environment).await;
     write(&environment, &stream, 0..100).await;
-    let builder = environment.consumer().name("c").store_after(10);
+    let builder = environment.consumer().name("c").store_after(10).store_every(Duration::MAX);
     let mut consumer = builder.stream(&stream, Start::Offset(50)).open().await.unwrap();
     let stored = async || environment.stored_offset("c", &stream).await.unwrap();
     for (before, due) in [(None, 59), (Some(59), 69)] {

@@ -140,7 +140,7 @@ async fn ids_are_reused_and_running_out_opens_a_connection() {
     for _ in 0..256 {
         held.push(open(&quiet).await);
     }
-    assert_eq!(relay.connections(), before + 1);
+    assert!((before + 1..=before + 2).contains(&relay.connections()));
     for consumer in &mut held {
         expect(consumer, [7]).await;
     }

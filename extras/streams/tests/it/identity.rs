@@ -67,7 +67,10 @@ async fn a_consumer_that_starts_at_the_end_notices_another_stream() {
     let mut consumer =
         builder.stream(&stream, Start::stored_or(Start::First)).open().await.unwrap();
     // The credit for the chunk that it passes over.
-    passed(&relay, ToServer, &[0, 0, 0, 7, 0, 9, 0, 1]).await;
+    tokio::select! {
+        record = consumer.next() => panic!("{record:?}"),
+        () = passed(&relay, ToServer, &[0, 0, 0, 7, 0, 9, 0, 1]) => {}
+    }
 
     cut_off(&relay, &states, &stream).await;
     create_again(&operator, &stream).await;

@@ -10,6 +10,7 @@ mod handover;
 mod identity;
 mod limits;
 mod messages;
+mod names;
 mod producing;
 mod recovery;
 mod retention;

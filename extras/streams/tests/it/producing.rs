@@ -103,7 +103,7 @@ async fn a_name_deduplicates_across_producers() {
     );
     producer.send(data("9")).await.unwrap();
     producer.close().await.unwrap();
-    assert_eq!(producer.last_confirmed_id(), Some(9));
+    assert_eq!(producer.last_confirmed_id(), Some(producer.broker_sequence().await.unwrap()));
     assert_eq!(log(&environment, &stream).await, texts(1..=9));
 }
 

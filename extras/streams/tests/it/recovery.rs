@@ -59,7 +59,7 @@ async fn a_cut_at_any_stage_of_a_subscription_skips_and_repeats_nothing() {
         let after_first = next(&mut probe).await.timestamp() + 1;
         let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
         until("the clock has moved", async || now() > after_first).await;
-        writer.store_offset("c", &stream, 3).await.unwrap();
+        writer.store_offset(if kind == 5 { "c" } else { "other" }, &stream, 3).await.unwrap();
         write(&writer, &stream, 10..20).await;
         let (start, first) = match kind {
             0 => (Start::First, 0),

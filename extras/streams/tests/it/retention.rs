@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
-use harewire_streams::{Environment, ErrorKind, Gap, Start, StreamOptions};
+use harewire_streams::codec::message::Message;
+use harewire_streams::{Consumer, Environment, ErrorKind, Gap, Start, StreamOptions};
 use harewire_testbed::unique_name;
 
 use crate::support::*;
@@ -25,47 +26,182 @@ async fn first_kept(environment: &Environment, stream: &str) -> u64 {
     environment.stats(stream).await.unwrap().first_chunk_id.unwrap()
 }
 
+/// Writes `count` chunks of 500 numbers, each of which fills a third of a segment, and returns the
+/// next number.
+async fn fill(environment: &Environment, stream: &str, first: u64, count: u64) -> u64 {
+    let producer = environment.producer().filter_value(thousands).open(stream).await.unwrap();
+    for first in (first..).step_by(500).take(count as usize) {
+        let texts = Vec::from_iter((first..first + 500).map(|number| format!("{number:07}")));
+        producer.send_batch(&each_data(&texts)).await.unwrap();
+        producer.flush().await.unwrap();
+    }
+    first + count * 500
+}
+
+fn thousands(message: Message<'_>) -> Option<&[u8]> {
+    message.data().ok()??.get(..4)
+}
+
+/// Writes until retention has removed everything that was in the stream.
+async fn push_out(environment: &Environment, stream: &str, mut next: u64) -> u64 {
+    let end = environment.stats(stream).await.unwrap().last_chunk_id.unwrap() + 5000;
+    until("retention has moved on", async || {
+        next = fill(environment, stream, next, 4).await;
+        first_kept(environment, stream).await > end
+    })
+    .await;
+    next
+}
+
+/// Reads up to the number `last`. Checks that a gap comes exactly where numbers are missing, and
+/// returns how many gaps there were.
+async fn read_to(consumer: &mut Consumer, mut due: u64, last: u64) -> usize {
+    let (mut gaps, mut expired) = (0, None);
+    while due <= last {
+        match soon("an item comes", consumer.next()).await.unwrap() {
+            Ok(record) => {
+                let (missing, expired) = (number(&record) - due, expired.take());
+                assert_eq!(missing > 0, expired.is_some(), "at {due}: {expired:?}");
+                assert!(missing <= expired.unwrap_or(0));
+                due = number(&record) + 1;
+                record.mark_processed();
+            }
+            Err(error) => {
+                assert_eq!(error.kind(), ErrorKind::Expired, "{error}");
+                let Some(Gap::Expired { offsets, .. }) = error.gap() else { panic!("{error}") };
+                *expired.get_or_insert(0) += offsets.end - offsets.start;
+                gaps += 1;
+            }
+        }
+    }
+    gaps
+}
+
 #[tokio::test]
 #[ignore = "needs a broker"]
-async fn what_has_expired_is_reported_and_a_group_skips_no_more() {
-    if !needs(3, 11) {
+async fn retention_that_overtakes_a_subscription_is_reported() {
+    if !needs(3, 13) {
         return;
     }
     let environment = direct().await;
     let stream = segmented(&environment, Some(100_000)).await;
-    let gaps = Arc::new(Mutex::new(Vec::new()));
-    let open = async |name, is_group, start| {
-        let (builder, gaps) = (environment.consumer().name(name), gaps.clone());
-        let builder = builder.on_gap(move |_, gap| gaps.lock().unwrap().push(gap.clone()));
-        let builder = if is_group { builder.single_active() } else { builder };
-        builder.stream(&stream, start).open().await.unwrap()
-    };
-    let reported = || std::mem::take(&mut *gaps.lock().unwrap());
-    let resume = || Start::stored_or(Start::Next);
-    open("group", true, resume()).await.close().await.unwrap();
-    write(&environment, &stream, 0..10).await;
-    for name in ["group", "dropped"] {
-        environment.store_offset(name, &stream, 4).await.unwrap();
+    let (builder, gaps) = (environment.consumer().credit(1), Arc::new(Mutex::new(Vec::new())));
+    let (builder, heard) = (builder.stream(&stream, Start::First), gaps.clone());
+    let listening = builder.clone().on_gap(move |_, gap| heard.lock().unwrap().push(gap.clone()));
+    let all = Vec::from_iter((0..200).map(|number| format!("{number:04}")));
+    let mut plain = builder.clone().open().await.unwrap();
+    let mut listening = listening.open().await.unwrap();
+    let mut filtered = builder.filter(all, thousands).open().await.unwrap();
+    let end = fill(&environment, &stream, 0, 1).await;
+    let end = push_out(&environment, &stream, end).await;
+
+    assert!(read_to(&mut plain, 0, end - 1).await > 0);
+    assert!(read_to(&mut filtered, 0, end - 1).await > 0);
+    let mut read = 1;
+    while number(&next(&mut listening).await) < end - 1 {
+        read += 1;
     }
-    assert_eq!(reported(), []);
+    let len = |gap: &Gap| {
+        if let Gap::Expired { offsets, .. } = gap { offsets.clone().count() } else { 0 }
+    };
+    assert_eq!(read + gaps.lock().unwrap().iter().map(len).sum::<usize>(), end as usize);
+}
+
+/// The reader is in a segment that retention has removed, and every jump is a stored offset's.
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn holes_that_stored_offsets_leave_are_not_gaps() {
+    if !needs(3, 13) {
+        return;
+    }
+    let environment = direct().await;
+    let stream = segmented(&environment, Some(100_000)).await;
+    for number in 0..10 {
+        write(&environment, &stream, number..number + 1).await;
+        environment.store_offset("other", &stream, number).await.unwrap();
+    }
+    let builder = environment.consumer().credit(1).stream(&stream, Start::First);
+    let mut consumer = builder.open().await.unwrap();
+    push_out(&environment, &stream, 10).await;
+    assert_eq!(read_to(&mut consumer, 0, 9).await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn what_a_filter_has_passed_over_is_not_a_gap() {
+    if !needs(3, 13) {
+        return;
+    }
+    let environment = direct().await;
+    let stream = segmented(&environment, Some(100_000)).await;
+    let builder = environment.consumer().stream(&stream, Start::First).filter(["9000"], thousands);
+    let mut open = builder.clone().open().await.unwrap();
+    fill(&environment, &stream, 9_000_000, 1).await;
+    expect(&mut open, 9_000_000..9_000_500).await;
+    // This one runs now and then, and finds nothing to mark after its first run.
+    let run = async || {
+        let mut consumer = builder.clone().name("c").until_end().open().await.unwrap();
+        while let Some(record) = soon("it ends", consumer.next()).await {
+            record.unwrap().mark_processed();
+        }
+        consumer.close().await.unwrap();
+    };
+    until("its offset is dropped", async || {
+        run().await;
+        fill(&environment, &stream, 0, 3).await;
+        environment.stored_offset("c", &stream).await.unwrap().is_none()
+    })
+    .await;
+    run().await;
+    fill(&environment, &stream, 9_000_500, 1).await;
+    expect(&mut open, 9_000_500..9_001_000).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_name_whose_offset_was_dropped_reads_all_that_is_kept() {
+    if !needs(3, 13) {
+        return;
+    }
+    let environment = direct().await;
+    let stream = segmented(&environment, Some(100_000)).await;
+    let open = async |name: &str| {
+        let builder = environment.consumer().name(name);
+        let builder = if name == "group" { builder.single_active() } else { builder };
+        builder.stream(&stream, Start::stored_or(Start::Next)).open().await.unwrap()
+    };
+    let consumers = [open("plain").await, open("group").await];
+    write(&environment, &stream, 0..10).await;
+    let mut due = 0;
+    for mut consumer in consumers {
+        read_to(&mut consumer, 0, 4).await;
+        due = consumer.counters()[0].position().unwrap() + 1;
+        consumer.close().await.unwrap();
+    }
+    // An earlier release stored this one, and this release has run once since.
+    environment.store_offset("upgraded", &stream, due - 1).await.unwrap();
+    open("upgraded").await.close().await.unwrap();
+    let mut end = push_out(&environment, &stream, 10).await;
     until("the offsets are dropped", async || {
-        pad(&environment, &stream).await;
-        environment.stored_offset("dropped", &stream).await.unwrap().is_none()
+        end = fill(&environment, &stream, end, 1).await;
+        environment.stored_offset("upgraded", &stream).await.unwrap().is_none()
     })
     .await;
 
-    open("dropped", false, resume()).await;
-    assert!(matches!(reported()[..], [Gap::NoStoredOffset { first_kept: 1.., .. }]));
-    open("new", false, Start::First).await;
-    assert_eq!(reported(), []);
-    environment.store_offset("low", &stream, 4).await.unwrap();
-    for (name, is_group, due) in [("low", false, 5), ("group", true, 0)] {
-        let offset = next(&mut open(name, is_group, resume()).await).await.offset();
-        let [Gap::Expired { offsets, .. }] = &reported()[..] else { panic!("{name}") };
-        assert!(offsets.start == due && offsets.end <= offset, "{offsets:?}");
-        // A segment may begin with what the broker tracks.
-        assert!(offset <= first_kept(&environment, &stream).await + 3);
+    for name in ["plain", "group", "upgraded"] {
+        let mut consumer = open(name).await;
+        let error = soon("the gap comes", consumer.next()).await.unwrap().unwrap_err();
+        let Some(Gap::Expired { offsets, .. }) = error.gap() else { panic!("{error}") };
+        assert!(offsets.start == due && offsets.end <= first_kept(&environment, &stream).await);
+        let first = number(&next(&mut consumer).await);
+        assert_eq!(read_to(&mut consumer, first + 1, end - 1).await, 0);
     }
+
+    // A new name has missed nothing, so only a listener hears of it.
+    let (heard, gaps) = std::sync::mpsc::channel();
+    let builder = environment.consumer().name("new").stream(&stream, Start::stored_or(Start::Next));
+    builder.on_gap(move |_, gap| heard.send(gap.clone()).unwrap()).open().await.unwrap();
+    assert!(matches!(gaps.try_recv(), Ok(Gap::NoStoredOffset { first_kept: 1.., .. })));
 }
 
 #[tokio::test]

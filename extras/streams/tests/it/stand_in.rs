@@ -8,14 +8,16 @@ use harewire_testbed::unique_name;
 
 use crate::support::*;
 
-/// Sends the numbers below 4, and those below 7 if the producer takes ids.
+/// Sends the numbers from 3 to 6, and before them those from 0 if the producer takes ids.
 async fn application(producer: &impl Produce) -> Result<bool, Error> {
-    producer.produce("k", data("0")).await?;
-    producer.produce("k", Raw(b"1")).await?;
-    assert_eq!(producer.produce_batch("k", &[Raw(b"2"), Raw(b"3")]).await?.len(), 2);
-    let takes_ids = producer.produce_with_id("k", 10, data("4")).await.is_ok();
-    let batch = producer.produce_batch_with_ids("k", &[(11, data("5")), (12, data("6"))]).await;
+    let takes_ids = producer.produce_with_id("k", 10, data("0")).await.is_ok();
+    let batch = producer.produce_batch_with_ids("k", &[(11, data("1")), (12, data("2"))]).await;
     assert_eq!(batch.map(|receipts| receipts.len()).ok(), takes_ids.then_some(2));
+    producer.flush().await.ok();
+    assert_eq!(producer.last_confirmed_id(), takes_ids.then_some(12));
+    producer.produce("k", data("3")).await?;
+    producer.produce("k", Raw(b"4")).await?;
+    assert_eq!(producer.produce_batch("k", &[Raw(b"5"), Raw(b"6")]).await?.len(), 2);
     producer.close().await.map(|()| takes_ids)
 }
 
@@ -24,16 +26,13 @@ async fn application(producer: &impl Produce) -> Result<bool, Error> {
 async fn every_producer_serves_through_the_trait() {
     async fn check(producer: impl Produce, stream: &str, takes_ids: bool) {
         assert_eq!(application(&producer).await.unwrap(), takes_ids);
-        let (count, last) = if takes_ids { (7, 12) } else { (4, 4) };
-        assert_eq!(
-            (producer.counters().confirmed, producer.last_confirmed_id()),
-            (count, Some(last))
-        );
+        let first = if takes_ids { 0 } else { 3 };
+        assert_eq!(producer.counters().confirmed, 7 - first);
         assert_eq!(
             producer.produce("k", data("")).await.unwrap_err().kind(),
             ErrorKind::ClosedLocally
         );
-        assert_eq!(log(&direct().await, stream).await, texts(0..count));
+        assert_eq!(log(&direct().await, stream).await, texts(first..7));
     }
     let environment = direct().await;
     let stream = new_stream(&environment).await;
@@ -65,7 +64,7 @@ async fn an_application_can_bring_a_stand_in() {
     }
     let recorder = Recorder(Mutex::default());
     assert_eq!(application(&recorder).await.unwrap_err().to_string(), "as planned");
-    assert_eq!(*recorder.0.lock().unwrap(), [&b"\0Su\xa0\x010"[..], b"1", b"2", b"3"]);
+    assert_eq!(*recorder.0.lock().unwrap(), [&b"\0Su\xa0\x013"[..], b"4", b"5", b"6"]);
     assert_eq!(recorder.produce("", data("a")).await.unwrap().outcome().await, Outcome::Unknown);
 }
 

@@ -4,18 +4,18 @@
 //! consumer in every group.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::future::join_all;
-use harewire_streams::{Consumer, EnvironmentBuilder, Error, PartitionState, Start};
+use harewire_streams::{Consumer, EnvironmentBuilder, Error, ErrorKind, PartitionState, Start};
 use harewire_testbed::Node;
 use tokio::sync::{oneshot, watch};
 use tokio::task::block_in_place;
 
-use super::load::{Load, NAME, PARTITIONS};
+use super::load::{Counts, Load, NAME, PARTITIONS};
 use crate::support::{soon, until};
 
 /// The first is founded while the streams are empty, and the others under load.
@@ -41,8 +41,6 @@ pub(super) struct Groups {
     shared: Arc<Shared>,
     /// Oldest first.
     members: Vec<Member>,
-    /// How many rounds of joining and leaving met no fault, and so were held to no repeats.
-    orderly_rounds: usize,
 }
 
 #[derive(Default)]
@@ -77,7 +75,7 @@ impl Groups {
     ) -> Self {
         let (shared, members) = Default::default();
         let fragile = (!node.version().at_least(4, 2)).then(|| node.clone());
-        let mut groups = Self { environment, fragile, load, shared, members, orderly_rounds: 0 };
+        let mut groups = Self { environment, fragile, load, shared, members };
         groups.join(&GROUPS[..1], false).await;
         groups.kill(0).await;
         groups
@@ -104,43 +102,36 @@ impl Groups {
     /// Has a member leave and another join, which must repeat nothing, and then replaces one that
     /// is killed.
     pub(super) async fn churn(&mut self, round: usize) {
-        let setbacks = self.shared.setbacks.load(Relaxed);
-        self.catch_up().await;
-        let repeats = self.repeats();
-        let left = self.end(round % 3, true);
-        self.join(&GROUPS, true).await;
-        self.catch_up().await;
-        if self.shared.setbacks.load(Relaxed) == setbacks {
-            left.unwrap();
-            assert_eq!(self.repeats(), repeats, "an orderly handover repeated messages");
-            self.orderly_rounds += 1;
-        }
-        if self.fragile.is_some() {
-            // Once these have been read, no handover is under way.
+        // A member that loses its connection may repeat messages, so such an attempt proves nothing
+        // and is made again.
+        for attempt in round.. {
+            assert!(attempt < round + 20, "members keep losing their connections");
+            let setbacks = self.shared.setbacks.load(Relaxed);
             self.wait_for_more().await;
             self.catch_up().await;
+            let repeats = self.repeats();
+            self.end(attempt % 3, true).unwrap();
+            self.join(&GROUPS, true).await;
+            self.wait_for_more().await;
+            self.catch_up().await;
+            if self.shared.setbacks.load(Relaxed) == setbacks {
+                assert_eq!(self.repeats(), repeats, "an orderly handover repeated messages");
+                break;
+            }
         }
         self.kill((round + 1) % 3).await;
         self.join(&GROUPS, true).await;
     }
 
-    /// Waits until every group has everything that has been sent by now. A backlog may take long on
-    /// a busy machine, so only a standstill times out, and the load eases meanwhile: otherwise each
-    /// wait would leave a longer backlog for the next.
+    /// Waits until every group has everything that has been sent by now.
     async fn catch_up(&self) {
-        let sent = self.load.sent()[0];
-        let backlog = || -> u64 {
+        let backlog = |sent: &Counts| {
             assert!(!self.members.iter().any(|member| member.thread.is_finished()));
             let audits = self.shared.audits.lock().unwrap();
-            let partitions = audits.iter().flat_map(|group| group.iter().zip(sent));
+            let partitions = audits.iter().flat_map(|group| group.iter().zip(sent[0]));
             partitions.map(|(audit, sent)| sent.saturating_sub(audit.due)).sum()
         };
-        let started = Instant::now();
-        while let before @ 1.. = backlog() {
-            self.load.is_eased.store(started.elapsed() > Duration::from_secs(1), Relaxed);
-            until("the groups' backlog shrinks", async || backlog() < before).await;
-        }
-        self.load.is_eased.store(false, Relaxed);
+        self.load.wait_for_readers(backlog).await;
     }
 
     fn repeats(&self) -> u64 {
@@ -154,12 +145,8 @@ impl Groups {
     /// Waits until nothing is missing, checks that the run has proved something, and closes.
     pub(super) async fn finish(mut self) {
         self.catch_up().await;
-        let (repeats, rounds) = (self.repeats(), self.orderly_rounds);
-        println!(
-            "groups: 0 missing, {repeats} repeats after kills and faults, 0 in {rounds} orderly rounds"
-        );
-        assert!(rounds > 0, "no round of joining and leaving was free of faults");
-        assert!(repeats > 0, "the kills had no effect");
+        println!("groups: 0 missing, {} repeats after kills and faults", self.repeats());
+        assert!(self.repeats() > 0, "the kills had no effect");
         while !self.members.is_empty() {
             self.end(0, true).unwrap();
         }
@@ -170,9 +157,9 @@ impl Groups {
         let ((stop, stopped), (opened, is_open)) = (watch::channel(None), oneshot::channel());
         let member = async move {
             let environment = builder.connect().await?;
-            let mut consumers = Vec::new();
+            let (mut consumers, was_cut_off) = (Vec::new(), Arc::new(AtomicBool::new(false)));
             for group in groups {
-                let shared = shared.clone();
+                let (shared, was_cut_off) = (shared.clone(), was_cut_off.clone());
                 let builder = environment.consumer().name(group).single_active();
                 let builder = builder.store_after(500).store_every(Duration::from_secs(2));
                 let builder = builder.handover_timeout(Duration::from_secs(40)).credit(16);
@@ -185,6 +172,7 @@ impl Groups {
 
                         if matches!(state, PartitionState::Recovering { .. }) {
                             shared.setbacks.fetch_add(1, Relaxed);
+                            was_cut_off.store(true, Relaxed);
                         }
                     });
                 consumers.push(builder.open().await?);
@@ -200,7 +188,13 @@ impl Groups {
             let mut killed = stopped.clone();
             tokio::select! {
                 _ = killed.wait_for(|stop| *stop == Some(false)) => Ok(()),
-                closed = join_all(runs) => closed.into_iter().collect(),
+                closed = join_all(runs) => {
+                    // Closing reports the marks that a lost connection kept from being stored.
+                    let is_expected = |error: &Error| {
+                        was_cut_off.load(Relaxed) && error.kind() == ErrorKind::Unavailable
+                    };
+                    closed.into_iter().filter(|it| !it.as_ref().is_err_and(is_expected)).collect()
+                }
             }
         };
         // The runtime goes with the future, so nothing that was left to its tasks gets done.

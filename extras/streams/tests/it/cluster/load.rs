@@ -1,6 +1,7 @@
 //! Three producers that never stop, and the audit of what they wrote.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use harewire_streams::{
     DeduplicatingProducer, Environment, Outcome, Producer, ProducerBuilder, Receipt, Record,
     Routing, SubBatchProducer, SuperStreamProducer,
 };
+use tokio::sync::RwLock;
 
-use crate::support::States;
+use crate::support::{States, until};
 
 pub(super) const NAME: &str = "proof";
 pub(super) const PARTITIONS: usize = 6;
@@ -28,9 +30,9 @@ pub(super) struct Load {
     sub_batching: SuperStreamProducer<SubBatchProducer>,
     pub(super) states: [States; KINDS.len()],
     sent: [[AtomicU64; PARTITIONS]; KINDS.len()],
-    pub(super) stop: AtomicBool,
-    /// Cuts the load to a tenth.
-    pub(super) is_eased: AtomicBool,
+    pub(super) stop: Arc<AtomicBool>,
+    /// Each burst takes this for reading, so that a writer can hold the load back.
+    gate: RwLock<()>,
 }
 
 impl Load {
@@ -51,8 +53,8 @@ impl Load {
                 .await,
             states,
             sent: Default::default(),
-            stop: AtomicBool::new(false),
-            is_eased: AtomicBool::new(false),
+            stop: Arc::default(),
+            gate: RwLock::new(()),
         }
     }
 
@@ -86,8 +88,17 @@ impl Load {
             if is_last {
                 return confirmed;
             }
-            let pause = if self.is_eased.load(Relaxed) { 500 } else { 50 };
-            tokio::time::sleep(Duration::from_millis(pause)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            drop(self.gate.read().await);
+        }
+    }
+
+    /// Waits until `backlog` is 0 for what has been sent by now. Nothing is sent meanwhile, so readers
+    /// catch up however slow the machine is, and only a standstill times out.
+    pub(super) async fn wait_for_readers(&self, backlog: impl Fn(&Counts) -> u64) {
+        let (_held, sent) = (self.gate.write().await, self.sent());
+        while let before @ 1.. = backlog(&sent) {
+            until("the backlog shrinks", async || backlog(&sent) < before).await;
         }
     }
 
@@ -133,11 +144,9 @@ impl Audit {
         }
     }
 
-    pub(super) fn has_seen(&self, sent: &Counts) -> bool {
-        self.distinct
-            .as_flattened()
-            .iter()
-            .zip(sent.as_flattened())
-            .all(|(seen, sent)| seen >= sent)
+    /// How many of the messages that were `sent` it has yet to see.
+    pub(super) fn backlog(&self, sent: &Counts) -> u64 {
+        let pairs = self.distinct.as_flattened().iter().zip(sent.as_flattened());
+        pairs.map(|(seen, sent)| sent.saturating_sub(*seen)).sum()
     }
 }

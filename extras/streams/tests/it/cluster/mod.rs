@@ -4,6 +4,7 @@
 
 mod group;
 mod load;
+mod rolling;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, atomic::Ordering::Relaxed};
@@ -59,6 +60,7 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     let (proof, environment, mut consumer) = Proof::start(cluster).await;
 
     let direct = around_the_relays(&proof.cluster);
+    let rolling = tokio::spawn(rolling::run(direct.clone(), proof.load.stop.clone()));
     let mut groups = Groups::found(direct, proof.cluster.node(0), proof.load.clone()).await;
 
     // Enough to spread the messages over the faults, at about ten seconds for each.
@@ -113,6 +115,7 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
     for writer in writers {
         confirmed += soon("every message has its outcome", writer).await.unwrap();
     }
+    rolling.await.unwrap();
     let sent = proof.load.sent();
     assert_eq!(confirmed, sent.as_flattened().iter().sum::<u64>());
     assert_eq!(proof.load.last_confirmed_ids(), sent[0]);
@@ -126,7 +129,7 @@ async fn a_failing_cluster_loses_and_repeats_nothing() {
 
     let mut again = environment.consumer().super_stream(NAME, Start::First).open().await.unwrap();
     let mut log = Audit::default();
-    while !log.has_seen(&sent) {
+    while log.backlog(&sent) > 0 {
         log.check(&next(&mut again).await);
     }
     again.close().await.unwrap();
@@ -161,6 +164,7 @@ impl Proof {
         (options.initial_cluster_size, options.leader_locator) =
             (Some(3), Some(LeaderLocator::Balanced));
         operator.create_super_stream(NAME, 0..PARTITIONS, &options).await.unwrap();
+        operator.create_stream(rolling::STREAM, &options).await.unwrap();
         let streams = operator.partitions(NAME).await.unwrap();
         wait_for_replicas(&cluster, &streams).await;
 
@@ -172,6 +176,13 @@ impl Proof {
         let load = Arc::new(Load::open(&environment).await);
         let consumer = environment.consumer().super_stream(NAME, Start::Next).credit(16);
         let consumer = consumer.on_state(states.listener()).open().await.unwrap();
+        for stream in streams.iter().filter(|stream| states.setbacks(stream) == 0) {
+            assert_ne!(
+                states.node(stream),
+                load.states[0].node(stream),
+                "it reads from the leader"
+            );
+        }
         let audit = Arc::default();
         (Self { cluster, operator, streams, load, consumer: states, audit }, environment, consumer)
     }
@@ -187,14 +198,15 @@ impl Proof {
         // Holding the confirms back makes sure that stored messages are unconfirmed at the fault.
         relay.stall(ToClient);
         let (sent, committed) = (self.load.sent(), self.committed(stream).await);
+        let mut in_flight = [0; KINDS.len()];
         until("messages are stored and unconfirmed", async || {
             let now = self.load.sent();
+            in_flight = self.load.unconfirmed(partition);
             (0..KINDS.len()).all(|kind| now[kind][partition] >= sent[kind][partition] + 12)
+                && !in_flight.contains(&0)
                 && self.committed(stream).await > committed
         })
         .await;
-        let in_flight = self.load.unconfirmed(partition);
-        assert!(!in_flight.contains(&0), "{fault:?} found nothing in flight");
 
         match fault {
             Fault::KillSeed | Fault::KillLeader => block_in_place(|| self.cluster.kill(node)),
@@ -272,9 +284,7 @@ impl Proof {
 
     /// Waits until the consumer has everything that has been sent by now.
     async fn catch_up(&self) {
-        let sent = self.load.sent();
-        until("the consumer has caught up", async || self.audit.lock().unwrap().has_seen(&sent))
-            .await;
+        self.load.wait_for_readers(|sent| self.audit.lock().unwrap().backlog(sent)).await;
     }
 
     async fn delete_a_partition(&self) {
@@ -314,7 +324,8 @@ fn around_the_relays(cluster: &Cluster) -> EnvironmentBuilder {
 
 /// Waits until every node sees three members of every stream.
 async fn wait_for_replicas(cluster: &Cluster, streams: &[String]) {
-    let streams = StringsBuf::from_items(streams.iter().map(String::as_str)).unwrap();
+    let streams = streams.iter().map(String::as_str).chain([rolling::STREAM]);
+    let streams = StringsBuf::from_items(streams).unwrap();
     for node in cluster.nodes() {
         let is_whole = async || {
             let (connection, _) =

@@ -1,0 +1,112 @@
+//! What `produce --name` has sent, so that a later run can check that its input continues that.
+//!
+//! It is kept as two stored offsets, which later releases must read. Both have their top bit set, so
+//! that retention never drops them.
+
+use anyhow::{bail, ensure};
+use crc32fast::Hasher;
+use harewire_streams::{Environment, Error};
+
+use super::lines::Line;
+use crate::report::say;
+
+const KEEP: u64 = 1 << 63;
+const COUNT_BITS: u32 = 40;
+
+pub(super) struct Checkpoint<'a> {
+    environment: &'a Environment,
+    stream: &'a str,
+    name: &'a str,
+    /// The lines that need not be sent again.
+    pub(super) confirmed: u64,
+    /// What is added to a line's number to make its id. It grows when a line is sent a second time.
+    pub(super) shift: u64,
+    /// The number of lines that an earlier run began to send, and their hash.
+    pub(super) earlier: (u64, u64),
+    /// The number of lines that have been added, and their hash.
+    added: (u64, Hasher),
+}
+
+impl<'a> Checkpoint<'a> {
+    pub(super) async fn load(
+        environment: &'a Environment,
+        stream: &'a str,
+        name: &'a str,
+    ) -> Result<Self, Error> {
+        let load = async |what| environment.stored_offset(&side_name(what, name), stream).await;
+        let (confirmed, sent) = (load("confirmed").await?.unwrap_or(0), load("sent").await?);
+        let (shift, confirmed) = ((confirmed & !KEEP) >> COUNT_BITS, confirmed % (1 << COUNT_BITS));
+        let earlier = sent.map_or((0, 0), |sent| {
+            // Only the count's low 32 bits are stored, and it is close to the confirmed one.
+            let ahead = (sent as u32).wrapping_sub(confirmed as u32) as i32;
+            (confirmed.saturating_add_signed(ahead.into()), (sent & !KEEP) >> 32)
+        });
+        let (confirmed, added) = (confirmed.min(earlier.0), (0, Hasher::new()));
+        Ok(Self { environment, stream, name, confirmed, shift, earlier, added })
+    }
+
+    pub(super) fn add(&mut self, line: &Line) {
+        self.added.0 = line.number;
+        self.added.1.update(&line.text);
+        self.added.1.update(if line.is_ended { b"\n" } else { b"" });
+    }
+
+    /// Checks `line`, the last one of the earlier run, after those before it have been added.
+    /// Returns whether that run had only the beginning of it.
+    pub(super) fn check(&self, line: Option<&Line>) -> anyhow::Result<bool> {
+        let mut hasher = self.added.1.clone();
+        if let Some(Line { text, number, .. }) = line {
+            for (index, byte) in text.iter().chain(b"\n").enumerate() {
+                if hash(&hasher) == self.earlier.1 && index < text.len() {
+                    say(format_args!(
+                        "warning: line {number} was stored before it was complete, and is sent \
+                         again in full"
+                    ));
+                    ensure!(self.shift < (KEEP >> COUNT_BITS) - 1, "use a new --name");
+                    return Ok(true);
+                } else if hash(&hasher) == self.earlier.1 {
+                    return Ok(false);
+                }
+                hasher.update(&[*byte]);
+            }
+            if hash(&hasher) == self.earlier.1 {
+                return Ok(false);
+            }
+        }
+        self.refuse(self.earlier.0)
+    }
+
+    pub(super) fn refuse<T>(&self, lines: u64) -> anyhow::Result<T> {
+        bail!(
+            "the input does not begin with the {lines} lines that were sent under the name {:?}, so \
+             nothing is added; give each file a name of its own",
+            self.name
+        )
+    }
+
+    /// Stores the count of confirmed lines, and the count and hash of those added and `coming`.
+    pub(super) async fn store(&mut self, coming: &[Line]) -> Result<(), Error> {
+        let added = self.added.clone();
+        coming.iter().for_each(|line| self.add(line));
+        let (count, hasher) = std::mem::replace(&mut self.added, added);
+        let confirmed = self.shift << COUNT_BITS | self.confirmed;
+        let sent = hash(&hasher) << 32 | u64::from(count as u32);
+        for (what, value) in [("confirmed", confirmed), ("sent", sent)] {
+            let name = side_name(what, self.name);
+            self.environment.store_offset(&name, self.stream, KEEP | value).await?;
+        }
+        Ok(())
+    }
+}
+
+fn hash(hasher: &Hasher) -> u64 {
+    (hasher.clone().finalize() >> 1).into()
+}
+
+/// A name that would be too long is replaced by its hash.
+fn side_name(what: &str, name: &str) -> String {
+    match name.len() {
+        ..=230 => format!("harewire.{what}.{name}"),
+        _ => format!("harewire.{what}#{:08x}", crc32fast::hash(name.as_bytes())),
+    }
+}
