@@ -34,7 +34,7 @@ pub trait Protocol: harewire_codec::Connection + Sized + Send + 'static {
 pub(crate) const NO_LOGIN_DEADLINE: Duration = Duration::MAX;
 
 /// Which interface a connection is started for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Link,
     Shared,
