@@ -104,7 +104,7 @@ class Upgrade(unittest.TestCase):
 
         self.succeed(TODAY, "ingest", *new, "--until-empty", "--output", output)
         got = Counter(json.loads(row)["name"] for row in output.read_text().splitlines())
-        self.assertLessEqual(len(uncertain), 1)
+        self.assertFalse(uncertain and gets_others, "only a key list needs a new exchange")
         self.assertEqual(got, Counter(confirmed + [name for name in uncertain if name in got]))
         print(f"{release.name} {kind}: {len(got)} rows, {len(uncertain)} inserts failed")
 

@@ -8,7 +8,7 @@ use harewire_queues::{self as queues, Outcome};
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
-/// Why reading or inserting failed. `Display` says it all in one line and never holds a secret.
+/// Why reading or inserting failed. `Display` is one complete line, and never holds a secret.
 ///
 /// ```
 /// use harewire_ingest::{ErrorKind, Settings};

@@ -1,4 +1,4 @@
-//! What a reader or a writer has to tell.
+//! The notices and the summary of a reader or a writer.
 
 use std::{fmt, time::Duration};
 
@@ -20,19 +20,18 @@ pub struct Summary {
     pub unparsable: u64,
 }
 
-/// Something that an operator should know, and that does not end the run. `Display` says it in one
-/// line.
+/// Something that an operator should know, and that does not end the run. `Display` is one line.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Notice {
-    /// A message has no `message_id`, and all such messages go to one shard. Given once in a run.
+    /// A message has no `message_id`, and all such messages go to one shard. Reported once in a run.
     #[non_exhaustive]
     MissingMessageId,
     /// A message is being discarded.
     Skipped(Unparsable),
     /// A message is being moved to the dead-letter queue.
     DeadLettered(Unparsable),
-    /// A consumer lost its connection or a queue, or its sink failed. It will start over.
+    /// A consumer lost its connection or a queue, or its sink failed. It will try again.
     #[non_exhaustive]
     Recovering {
         /// What happened.
@@ -82,7 +81,7 @@ pub struct Unparsable {
 }
 
 impl Notice {
-    pub(crate) fn tell(&self, table: &str, report: &Report) {
+    pub(crate) fn report(&self, table: &str, report: &Report) {
         match self {
             Self::Recovered | Self::LeftOut { .. } => tracing::info!(table, "{self}"),
             _ => tracing::warn!(table, "{self}"),

@@ -2,6 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use harewire_ingest::Settings;
 
 use crate::offer::Offer;

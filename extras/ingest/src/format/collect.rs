@@ -15,7 +15,7 @@ pub(crate) trait Collect: Default + Send + 'static {
     /// Takes the rows, and leaves room for as many.
     fn take(&mut self) -> Self;
 
-    /// Adds the object that `text` starts with, and gives its length.
+    /// Adds the object that `text` starts with, and returns its length.
     fn push_json(&mut self, text: &str) -> serde_json::Result<usize>;
 
     fn push_fields(&mut self, row: &str, dialect: Dialect) -> Result<(), String>;

@@ -50,7 +50,7 @@ impl Splitter {
         self.split_part(body, true, rows).map(drop).inspect_err(|_| rows.truncate(before))
     }
 
-    /// Says what has been left out of a file, if anything has.
+    /// Returns a count of what has been left out of a file, if anything has.
     pub(crate) fn left_out(&self) -> Option<Notice> {
         if let Syntax::Fields(fields) = &self.syntax {
             fields.sheet.as_ref()?.left_out()

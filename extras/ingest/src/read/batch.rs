@@ -275,7 +275,7 @@ impl<B> Held<B> {
 
     #[inline]
     fn note_origin(&mut self, run: &Run, message: &Delivery, rows: usize) {
-        if run.plan.tells_origins && rows > 0 {
+        if run.plan.keeps_origins && rows > 0 {
             let basic::Deliver { routing_key, redelivered, .. } = message.view();
             self.origins.push(rows, id_of(message), routing_key, redelivered);
         }

@@ -35,11 +35,10 @@ use crate::{Error, ErrorKind, Notice, Origins, Rows, Settings, Summary};
 ///
 /// # The sink
 ///
-/// A sink is a function from a batch to a future. **The future must give `Ok` only once the rows
+/// A sink is a function from a batch to a future. **The future must return `Ok` only once the rows
 /// are durable**, for their messages are then acknowledged. Each consumer has its own clone of the
 /// function and awaits one batch at a time, so up to `num_consumers` batches are written at once.
-/// A sink may block its thread: acknowledgements and heartbeats leave between its batches. If one
-/// batch can block for as long as the heartbeat interval, move that work to `spawn_blocking`.
+/// A sink may block its thread: acknowledgements and heartbeats are still sent.
 ///
 /// If the sink fails, the batch goes back to the broker and comes again after a pause, up to
 /// [`Settings::sink_retries`] times.
@@ -65,7 +64,7 @@ impl Reader {
             max_rows: None,
             ends_when_empty: false,
             blames_rows: None,
-            tells_origins: true,
+            keeps_origins: true,
         };
         Ok(Self { topology, shards: shards?, plan })
     }
@@ -88,7 +87,7 @@ impl Reader {
     /// Ends the run once the queues are drained. Each consumer ends when it finds its own queues
     /// empty, so what is published later, or is held by another reader, is left for the next run.
     ///
-    /// The broker may take a lost connection for such a reader. So a consumer that has started over
+    /// The broker may take a lost connection for such a reader. So a consumer that has reconnected
     /// waits for other readers of its queues to go, for up to three heartbeat intervals.
     #[must_use]
     pub fn until_empty(mut self) -> Self {
@@ -115,7 +114,7 @@ impl Reader {
         self
     }
 
-    /// Gives `sink` the rows as bytes, until `shutdown` completes or something fails for good. Rows
+    /// Passes the rows to `sink` as bytes, until `shutdown` completes or something fails for good. Rows
     /// have been checked against the format. After a lost connection or a deleted queue, it
     /// connects and declares again for as long as it takes.
     ///
@@ -156,7 +155,7 @@ impl Reader {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        self.plan.tells_origins = false;
+        self.plan.keeps_origins = false;
         self.supervise(move |rows, _| sink(rows), shutdown).await
     }
 

@@ -18,7 +18,7 @@ pub(super) struct Plan {
     pub(super) max_rows: Option<u64>,
     pub(super) ends_when_empty: bool,
     pub(super) blames_rows: Option<Judge>,
-    pub(super) tells_origins: bool,
+    pub(super) keeps_origins: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +71,7 @@ impl Run {
         self.plan.blames_rows.as_ref().is_some_and(|judge| judge(error.as_ref()))
     }
 
-    /// Claims up to `rows` for a batch. Gives how many it got, and whether any are left.
+    /// Claims up to `rows` for a batch. Returns how many it got, and whether any are left.
     #[inline]
     pub(super) fn claim(&self, rows: usize) -> (usize, bool) {
         let Some(unclaimed) = &self.unclaimed else { return (rows, true) };
@@ -84,13 +84,13 @@ impl Run {
         (before as usize, false)
     }
 
-    /// Gives back a claim on rows that will not be written, unless the limit has ended the run.
+    /// Releases a claim on rows that will not be written. Returns `false` if the limit has been reached.
     pub(super) fn release(&self, rows: usize) -> bool {
         let give = |left| (left > 0).then(|| left + rows as u64);
         self.unclaimed.as_ref().is_none_or(|left| left.fetch_update(Relaxed, Relaxed, give).is_ok())
     }
 
-    /// Gives the notice of a missing id, the first time that `has_id` says no.
+    /// Reports a missing id, the first time that `has_id` returns `false`.
     #[inline]
     pub(super) fn watch_id(&self, has_id: impl FnOnce() -> bool) {
         if self.topology.is_hashed() && !self.missing_id.is_completed() && !has_id() {
@@ -99,7 +99,7 @@ impl Run {
     }
 
     pub(super) fn notify(&self, notice: &Notice) {
-        notice.tell(&self.topology.settings.table, &self.plan.report);
+        notice.report(&self.topology.settings.table, &self.plan.report);
     }
 
     pub(super) fn count(&self, add: impl FnOnce(&mut Summary)) {

@@ -71,7 +71,7 @@ pub struct Settings {
     pub prefetch: Option<u16>,
     /// What becomes of a message that cannot be parsed. Default: [`OnUnparsable::Stop`].
     pub on_unparsable: OnUnparsable,
-    /// How many times in a row a consumer starts over after its sink fails. The failure after that
+    /// How many times in a row a consumer restarts after its sink fails. The failure after that
     /// ends the run. Default: 3.
     pub sink_retries: u32,
     /// How long a reader that is stopping waits for its sink. Default: 30 seconds.

@@ -33,7 +33,7 @@ impl<R: AsyncRead + Unpin> Input<R> {
         Self { source, piece, awaits_mark, decoder: None, has_ended: false }
     }
 
-    /// Waits for input, then takes what follows soon after. Says whether the input has ended.
+    /// Waits for input, then takes what follows soon after. Returns whether the input has ended.
     pub(super) async fn fill(&mut self, text: &mut Vec<u8>) -> io::Result<bool> {
         // What is left of a long row is scanned again, and doubling keeps the sum of that linear.
         let enough = READ_SIZE.max(text.len() * 2).min(MAX_ROW + READ_SIZE);

@@ -70,7 +70,7 @@ impl Writer {
         self
     }
 
-    /// Inserts rows that are already in the table's format, and gives their number. Each item must
+    /// Inserts rows that are already in the table's format, and returns their number. Each item must
     /// be one row; if one is not, nothing is published.
     ///
     /// Cancelling has the effect of a failure.
@@ -103,7 +103,7 @@ impl Writer {
         self.publish(&checked).await
     }
 
-    /// Inserts the rows of a file or a pipe as they come, and gives their number. The input is read
+    /// Inserts the rows of a file or a pipe as they come, and returns their number. The input is read
     /// like the body of a message, and may have any length. Unless the format is raw, it may also be
     /// UTF-16 with a byte-order mark.
     ///
@@ -111,7 +111,7 @@ impl Writer {
     /// quoting and column order, and rows are published in the table's form. A title and empty rows
     /// are left out, with a [`Notice`]. Without a header, rows must be as wide as the first.
     ///
-    /// It is one insert. If a row is not valid, the error gives its line; the rows before it have
+    /// It is one insert. If a row is not valid, the error names its line; the rows before it have
     /// been inserted, unless the channel is transactional.
     ///
     /// Cancelling has the effect of a failure, and loses the input that was read.
@@ -154,7 +154,7 @@ impl Writer {
             }
         };
         if let Some(notice) = splitter.left_out() {
-            notice.tell(&self.topology.settings.table, &self.report);
+            notice.report(&self.topology.settings.table, &self.report);
         }
         outcome.map_err(|error| match inserted {
             1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
@@ -190,7 +190,7 @@ impl Writer {
 
     async fn settle(&self, packer: &mut Packer) -> Result<()> {
         if let messages @ 1.. = packer.outlet.settle().await? {
-            Notice::Resent { messages }.tell(&self.topology.settings.table, &self.report);
+            Notice::Resent { messages }.report(&self.topology.settings.table, &self.report);
         }
         Ok(())
     }
