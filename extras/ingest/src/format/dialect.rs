@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use memchr::{memchr, memchr_iter};
+
 use super::csv::{Csv, unquote};
 use super::escapes::{Escapes, NULL};
 use super::fault::Fault;
@@ -80,6 +82,16 @@ impl Dialect {
     #[inline]
     pub(crate) fn fields(self, row: &str) -> RawFields<'_> {
         RawFields { dialect: self, rest: Some(row) }
+    }
+
+    /// The number of fields in `row`.
+    #[inline]
+    pub(super) fn width(self, row: &str) -> usize {
+        let (separator, special) = (self.separator(), if self.is_csv() { b'"' } else { b'\\' });
+        match memchr(special, row.as_bytes()) {
+            None => memchr_iter(separator, row.as_bytes()).count() + 1,
+            Some(_) => self.fields(row).count(),
+        }
     }
 
     /// The text of a field, with its quotes or escapes taken off.

@@ -61,6 +61,7 @@ fn the_header_says_how_the_file_was_saved() {
         }
     }
     reads(&[("column_names", "é,n")], "N;É\n1;x", "x,1\n");
+    reads(&[("column_names", "ß,n")], "\u{a0}ẞ;N\nx;1", "x,1\n");
     reads(&[("column_names", "a,A")], "A,a\n1,2", "2,1\n");
     reads(&[NAMED], ",page,n\n,/,1\n", "/,1\n");
     reads(&[NAMED], "page,n\n/,1\n\u{feff}N;Page\n2;/a\npage,n\n/b,3", "/,1\n/a,2\n/b,3\n");

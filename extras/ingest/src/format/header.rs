@@ -134,6 +134,6 @@ fn names_in(row: &str, dialect: Dialect) -> Vec<String> {
     dialect.fields(row).map(|field| dialect.text(field.trim()).trim().to_owned()).collect()
 }
 
-fn is_same(a: &str, b: &str) -> bool {
+pub(super) fn is_same(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }

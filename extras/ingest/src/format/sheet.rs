@@ -5,7 +5,7 @@
 
 use super::dialect::Dialect;
 use super::fault::Fault;
-use super::header::{Layout, is_blank, resembles_header};
+use super::header::{Layout, is_blank, is_same, resembles_header};
 use super::width::SEPARATORS;
 use crate::{Notice, Settings};
 
@@ -121,12 +121,16 @@ impl Sheet {
         is_last: bool,
     ) -> Result<Option<usize>, String> {
         let is_lead = |c| matches!(c, '"' | ' ') || SEPARATORS.iter().any(|&it| c == it.into());
-        let start = text.trim_start_matches(is_lead).chars().flat_map(char::to_lowercase);
+        let start = text.trim_start_matches(is_lead);
+        // This runs for every row, and comparing ASCII is much faster.
         let starts_it = |name: &String| {
-            let mut start = start.clone();
-            name.chars().flat_map(char::to_lowercase).all(|c| start.next() == Some(c))
+            start.get(..name.len()).is_some_and(|start| {
+                start.eq_ignore_ascii_case(name) || !name.is_ascii() && is_same(start, name)
+            })
         };
-        let line = self.names.iter().any(starts_it).then(|| self.table.line(text, is_last));
+        let may_be_header = !self.has_data || self.names.iter().any(starts_it);
+        let line =
+            (may_be_header && !self.names.is_empty()).then(|| self.table.line(text, is_last));
         let Some(line) = line.flatten() else { return Ok(None) };
         let row = line.trim_end_matches(['\r', '\n', self.table.delimiter().into()]);
         let Some(layout) = Layout::of(row, self.table, &self.names) else { return Ok(None) };

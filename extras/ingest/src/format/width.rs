@@ -30,7 +30,7 @@ impl Width {
 
     #[inline]
     pub(super) fn check(&mut self, row: &str, dialect: Dialect) -> Result<(), String> {
-        let (separator, count) = (char::from(dialect.separator()), || dialect.fields(row).count());
+        let (separator, count) = (char::from(dialect.separator()), || dialect.width(row));
         let (expected, whose) = match *self {
             Self::Any => return Ok(()),
             Self::Unknown => {
@@ -64,11 +64,11 @@ pub(super) fn check_separator(row: &str, dialect: Dialect, width: Width) -> Resu
             .into());
     }
     // Files with other separators do not have tabs in their values.
-    if !dialect.is_csv() && fields.clone().count() > 1 {
+    if !dialect.is_csv() && dialect.width(row) > 1 {
         return Ok(());
     }
     let fits = |&other: &u8| {
-        let count = Dialect::Csv(Csv::new(other, dialect.delimiter())).fields(row).count();
+        let count = Dialect::Csv(Csv::new(other, dialect.delimiter())).width(row);
         !matches!(width, Width::Set(wanted) | Width::Named(wanted) if wanted != count)
             && fields.clone().any(|it| !is_quoted(it) && it.as_bytes().contains(&other))
     };

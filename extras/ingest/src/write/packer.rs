@@ -19,7 +19,9 @@ pub(super) struct Packer {
     pub(super) outlet: Outlet,
     shards: usize,
     /// Random, so that ids are unique across connections, processes and hosts.
-    prefix: u128,
+    prefix: String,
+    /// Random too, or writers that live for one message would all choose the same shard.
+    next_shard: usize,
     published: u64,
 }
 
@@ -30,7 +32,9 @@ impl Packer {
             Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
         })?;
         let (outlet, shards) = Outlet::open(topology).await?;
-        Ok(Self { outlet, shards, prefix: u128::from_ne_bytes(random), published: 0 })
+        let random = u128::from_ne_bytes(random);
+        let (prefix, next_shard) = (format!("{random:032x}"), random as usize % shards);
+        Ok(Self { outlet, shards, prefix, next_shard, published: 0 })
     }
 
     pub(super) async fn publish(&mut self, topology: &Topology, rows: &Rows) -> Result<()> {
@@ -59,9 +63,9 @@ impl Packer {
 
     async fn send(&mut self, topology: &Topology, body: &[u8]) -> Result<()> {
         self.published += 1;
-        let id = format!("{:032x}-{}", self.prefix, self.published);
-        // The start is random too, or writers that live for one message would all choose one shard.
-        let shard = self.prefix.wrapping_add(self.published.into()) % self.shards as u128;
+        self.next_shard = (self.next_shard + 1) % self.shards;
+        let (mut number, mut shard) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let id = [&self.prefix, "-", number.format(self.published)].concat();
         let content_type = match topology.settings.format {
             Format::JsonEachRow => "application/x-ndjson",
             Format::Csv => "text/csv",
@@ -75,7 +79,7 @@ impl Packer {
             ..Default::default()
         };
         // LavinMQ hashes the routing key whatever the exchange's arguments say.
-        let key = if topology.is_hashed() { &id } else { &(shard + 1).to_string() };
+        let key = if topology.is_hashed() { &id } else { shard.format(self.next_shard + 1) };
         self.outlet.send(&topology.sharder, key, properties, body).await
     }
 }
