@@ -107,7 +107,7 @@ impl Error {
             return self.kind == ErrorKind::Unroutable;
         }
         // What has been deleted is declared again, and a failing node reports an internal error.
-        self.client_error().is_none_or(|cause| {
+        self.client_error().map_or(self.cause.is_none(), |cause| {
             cause.is_transient()
                 || cause.kind() == harewire_client::ErrorKind::ClosedLocally
                 || matches!(
@@ -131,6 +131,9 @@ impl From<queues::Error> for Error {
             (Some(Outcome::Returned(_)), _) => ErrorKind::Unroutable,
             (Some(Outcome::Refused(refusal)), _) => ErrorKind::of_refusal(refusal.code),
             (_, Some(cause)) => return cause.clone().into(),
+            _ if error.kind() == queues::ErrorKind::Unreadable => {
+                return Self::caused(ErrorKind::Connection, "cannot go on", error.into());
+            }
             // The table could not be declared again.
             _ if error.kind() == queues::ErrorKind::Refused => ErrorKind::Conflict,
             _ => ErrorKind::Connection,

@@ -2,11 +2,10 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
 use harewire_ingest::Settings;
 
 use crate::offer::Offer;
-use crate::report::WrongOption;
+use crate::report::{WrongOption, say};
 
 /// The library reads the values, so that flags and settings cannot drift apart.
 #[derive(clap::Args)]
@@ -146,6 +145,7 @@ impl Flags {
         if let Some(uri) = &self.uri {
             settings.set(if uri.contains(['/', '@']) { "uri" } else { "host_port" }, uri)?;
         }
+        settings.connection.warnings.iter().for_each(|it| say(format_args!("warning: {it}")));
         let flags = [
             ("host_port", &self.host_port),
             ("exchange_type", &self.exchange_type),

@@ -222,8 +222,6 @@ impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
         if len == 0 {
             return Ok(None);
         }
-        // A sink may block the thread, and while narrowing nothing else is awaited between calls.
-        harewire_client::pace().await;
         match self.sink.write(self.held.rows.take(), mem::take(&mut self.held.origins)).await {
             Err(cause) if self.run.blames_rows(&cause) => return Ok(Some(cause)),
             written => written.map_err(|cause| self.sink_failed(cause))?,
@@ -253,8 +251,6 @@ impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
                 summary.messages += messages;
                 summary.unparsable += rejected;
             });
-            // The sink may block this thread with the next batch, so let the connection write first.
-            tokio::task::yield_now().await;
         }
         Ok(())
     }

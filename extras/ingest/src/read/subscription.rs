@@ -137,8 +137,8 @@ impl<'r> Subscription<'r> {
         // Unread deliveries can fill the event buffer, and hold up the answers.
         let mut unread = queues::Batch::new();
         let reading = async {
-            while let Some(Ok(delivery)) = self.consumer.next().await {
-                unread.push(delivery);
+            while let Some(delivery) = self.consumer.next().await {
+                delivery.into_iter().for_each(|delivery| unread.push(delivery));
             }
             pending().await
         };

@@ -49,7 +49,7 @@ impl<R: AsyncRead + Unpin> Input<R> {
 
     /// Reads once. Safe to cancel.
     async fn read(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
-        // A source may block its thread and always be ready, while the connection needs turns.
+        // A source may block its thread and always be ready, and other tasks need turns.
         pace().await;
         self.has_ended = self.source.read_buf(&mut self.piece).await? == 0;
         if self.awaits_mark {

@@ -8,7 +8,6 @@ mod tsv;
 
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 
-use harewire_client::pace;
 use serde::Serialize;
 use tokio::io::AsyncRead;
 
@@ -75,8 +74,6 @@ impl Writer {
     ///
     /// Cancelling has the effect of a failure.
     pub async fn insert(&mut self, rows: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<u64> {
-        // An insert of no rows, or of a bad one, has nothing else to wait for.
-        pace().await;
         let mut checked = Rows::default();
         for row in rows {
             self.add(row.as_ref(), &mut checked)?;
@@ -92,7 +89,6 @@ impl Writer {
         &mut self,
         rows: impl IntoIterator<Item: Serialize>,
     ) -> Result<u64> {
-        pace().await;
         let mut checked = Rows::default();
         let settings = &self.topology.settings;
         let text =
@@ -196,8 +192,6 @@ impl Writer {
     }
 
     async fn take_packer(&mut self) -> Result<Packer> {
-        // If the caller has kept the thread for too long, this is when the loss comes to light.
-        pace().await;
         match self.packer.take().filter(|packer| packer.outlet.is_usable()) {
             Some(packer) => Ok(packer),
             None => Packer::open(&self.topology).await,

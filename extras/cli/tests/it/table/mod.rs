@@ -145,6 +145,12 @@ fn a_wrong_setting_is_a_wrong_option() {
 }
 
 #[test]
+fn an_ignored_part_of_the_uri_is_reported() {
+    let broker = Broker::start().unwrap();
+    Table::on(&format!("{}?hartbeat=5", broker.amqp_uri()), "").insert("{}").says(0, "warning: ");
+}
+
+#[test]
 fn the_uri_may_follow_a_flag_whose_value_is_optional() {
     let broker = Broker::start().unwrap();
     let flags = ["--table", "t", "--exchange-name", "x", "--transactional-channel"];
