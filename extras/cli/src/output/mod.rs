@@ -1,6 +1,7 @@
 //! Where `ingest` and `consume` write: a program, a named file or standard output.
 
 mod destination;
+mod failure;
 mod file;
 mod program;
 mod stream;
@@ -9,12 +10,13 @@ mod torn;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::ValueHint;
 use tokio::task::spawn_blocking;
 
 use self::destination::Destination;
+pub(crate) use self::failure::{Cause, Failure};
 use self::program::Program;
 pub(crate) use self::torn::Framing;
 use crate::report::{WrongOption, say};
@@ -119,30 +121,6 @@ impl Output {
         matches!(self, Self::Destination(destination) if lock(destination).is_terminal())
     }
 }
-
-/// Why a batch was not stored.
-#[derive(Debug)]
-pub(crate) struct Failure {
-    message: String,
-    pub(crate) cause: Cause,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
-    Write(io::ErrorKind),
-    /// The program exited with this status.
-    Exit(i32),
-    /// The program could not be run, was killed, or timed out.
-    NoStatus,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 fn lock(destination: &Shared) -> MutexGuard<'_, Destination> {
     destination.lock().unwrap_or_else(PoisonError::into_inner)

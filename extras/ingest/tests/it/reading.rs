@@ -213,5 +213,7 @@ async fn a_stuck_sink_holds_up_neither_other_shards_nor_the_shutdown() {
     until("the other shard is acknowledged", async || acks(&relay).concat() == [1]).await;
 
     assert_eq!(running.stop().await.unwrap_err().kind(), ErrorKind::Sink);
-    assert_eq!((running.rows(), client.depths(&settings, 2).await), (vec![1], vec![1, 0]));
+    assert_eq!(running.rows(), [1]);
+    // The abandoned consumer requeues its message in the background.
+    until("the message is back", async || client.depths(&settings, 2).await == [1, 0]).await;
 }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use self::group::Group;
 use self::stderr::Stderr;
-use super::{Cause, Failure};
+use super::failure::{Cause, Failure};
 use crate::report::say;
 
 /// How long what a program has left running may keep its standard error open.
