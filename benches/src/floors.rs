@@ -4,9 +4,9 @@ use std::hint::black_box;
 
 use flate2::{FlushCompress, FlushDecompress};
 
-use crate::values::FRAME_MAX;
+use crate::values::{FRAME_MAX, OTHER_CHANNEL};
 use crate::wire::stream;
-use crate::{Compression, Contender, Protocol, Recording, Row, corpus};
+use crate::{Checksum, Compression, Contender, Protocol, Recording, Row, corpus};
 
 pub(crate) fn floor(row: Row) -> Contender {
     match row {
@@ -92,6 +92,24 @@ pub(crate) fn pieces(row: Row) -> Contender {
             out.extend_from_slice(&message.body);
             out.push(0xce);
         }
+    })
+}
+
+/// Follows the frame lengths, and copies each message in one piece with its channel changed.
+pub(crate) fn relayed_pieces() -> Contender {
+    Contender::responder(Row::W10, "floor-pieces", |mut wire, out: &mut Vec<u8>| {
+        let mut sum = Checksum::default();
+        while !wire.is_empty() {
+            let after = |at: usize| {
+                at + 8 + u32::from_be_bytes(*wire[at + 3..].first_chunk().unwrap()) as usize
+            };
+            let (start, header, body) = (out.len(), after(0), after(after(0)));
+            let len = after(body);
+            out.extend_from_slice(wire.split_off(..len).unwrap());
+            [0, header, body].into_iter().for_each(|at| out[start + at + 2] = OTHER_CHANNEL as u8);
+            sum.number(1u8);
+        }
+        sum
     })
 }
 

@@ -33,6 +33,7 @@ pub fn contenders() -> Vec<Contender> {
     let mut all = ours::contenders();
     all.extend(Row::ALL.iter().map(|&row| floors::floor(row)));
     all.extend([Row::W6, Row::E1, Row::E2Pre].map(floors::pieces));
+    all.push(floors::relayed_pieces());
     all.sort_by_key(Contender::row);
     all
 }

@@ -139,11 +139,12 @@ fn publisher() -> Contender {
 /// The connection remembers a mandatory publish until its confirm, so one confirm follows each hundred.
 fn mandatory_publisher() -> Contender {
     let (properties, mut confirm) = (small_properties(), Vec::new());
-    let all = basic::Ack { delivery_tag: 0, multiple: true };
-    Frame::method(CHANNEL, all).encode(&mut confirm).expect("short fields");
     sender(Row::W6Mandatory, open::amqp().0, move |client, message| {
-        client.publish(CHANNEL, publish(message, true), &properties, &message.body)?;
-        if message.id == 100 {
+        let number = client.publish(CHANNEL, publish(message, true), &properties, &message.body)?;
+        if let (100, Some(delivery_tag)) = (message.id, number) {
+            confirm.clear();
+            Frame::method(CHANNEL, basic::Ack { delivery_tag, multiple: true })
+                .encode(&mut confirm)?;
             assert!(client.handle_input(&mut &confirm[..], NOW)?.is_some());
         }
         Ok(())

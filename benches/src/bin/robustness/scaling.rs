@@ -110,12 +110,14 @@ fn measure(case: &Case, size: usize) -> (f64, f64) {
     (fastest.as_nanos() as f64 / input.size as f64, peak as f64 / input.size as f64)
 }
 
-/// Has `handle` take what it can of the input after each read.
+/// Reads as a server does, which trusts no declared size, and calls `handle` after each read.
 fn receive(wire: &[u8], read_size: usize, mut handle: impl FnMut(&mut &[u8])) {
     let mut buffer = ReceiveBuffer::new();
-    for read in wire.chunks(read_size) {
-        buffer.extend_from_slice(read);
-        buffer.lend(&mut handle);
+    for mut arrived in wire.chunks(read_size) {
+        while !arrived.is_empty() {
+            buffer.read_from(&mut arrived, 0).unwrap();
+            buffer.lend(&mut handle);
+        }
     }
 }
 

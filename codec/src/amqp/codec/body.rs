@@ -66,15 +66,15 @@ impl<'a> Body<'a> {
         whole.into_iter().chain(Pieces(frames))
     }
 
-    /// Appends a publish with this body. Its header must fit `frame_max`.
+    /// Appends a publish that is relayed unchanged with one copy, in which only the channel differs.
+    /// Returns false for any other, and for one whose properties the broker could not read.
     #[inline(always)]
-    pub(crate) fn publish(
+    pub(crate) fn relay(
         self,
         (channel, method, properties): (u16, basic::Publish<'_>, Properties<'_>),
         out: &mut SendBuffer,
         frame_max: u32,
-    ) -> Result<(), EncodeError> {
-        // A publish that is relayed unchanged takes one copy, in which only the channel differs.
+    ) -> bool {
         if let Some((frames, layout)) = self.source
             && frames.len() < SHARED_FROM
             && (frames.len() <= frame_max as usize || frame_max == 0)
@@ -86,8 +86,22 @@ impl<'a> Body<'a> {
             for at in [0, layout.header_at.into(), layout.body_at()] {
                 copy[at + 1..at + 3].copy_from_slice(&channel.to_be_bytes());
             }
-            return Ok(());
+            if properties.check_for_broker().is_ok() {
+                return true;
+            }
+            out.truncate(start);
         }
+        false
+    }
+
+    /// Appends a publish with this body. Its header must fit `frame_max`.
+    #[inline(always)]
+    pub(crate) fn publish(
+        self,
+        (channel, method, properties): (u16, basic::Publish<'_>, Properties<'_>),
+        out: &mut SendBuffer,
+        frame_max: u32,
+    ) -> Result<(), EncodeError> {
         let content = Content { channel, method, properties, body: self.bytes };
         if self.is_plain() {
             return content.encode(out.tail(), frame_max);

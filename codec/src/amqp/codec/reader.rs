@@ -194,6 +194,9 @@ impl Reader {
         input: &mut &'a [u8],
         takes_content: impl Fn(u16) -> bool,
     ) -> Result<Option<Item<'a>>, ReadError> {
+        if input.is_empty() && self.front.is_none() {
+            return Ok(None);
+        }
         let whole = self.whole::<basic::GetOk<'_>>(input);
         if let Some((frames, layout, rest)) =
             whole.or_else(|| self.whole::<basic::Return<'_>>(input))

@@ -37,7 +37,7 @@ impl Framing for Envelope {
     fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
         let (frame, rest) = self.split(input).ok()??;
         let (key, version, body) = identify(frame).ok()?;
-        Some((Frame::common(key, version, body)?, rest))
+        Some((Frame::common(key, version, body, self.from)?, rest))
     }
 
     #[inline(always)]

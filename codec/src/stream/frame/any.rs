@@ -271,18 +271,20 @@ impl<'a> Frame<'a> {
 
     /// Decodes a valid frame if it is one of the two that a client reads most.
     #[inline(always)]
-    pub(crate) fn common(key: u16, version: u16, body: &'a [u8]) -> Option<Self> {
-        match (key, version) {
-            (command::Deliver::KEY, 1 | 2) => {
+    pub(crate) fn common(key: u16, version: u16, body: &'a [u8], from: Side) -> Option<Self> {
+        match (key, version, from) {
+            (command::Deliver::KEY, 1 | 2, Side::Server) => {
                 Some(Self::Deliver(command::Deliver::parse_version(body, version).ok()?.1))
             }
-            (command::PublishConfirm::KEY, 1) => {
+            (command::PublishConfirm::KEY, 1, Side::Server) => {
                 whole(command::PublishConfirm::parse_fields(body)).ok()
             }
-            (command::Publish::KEY, 1 | 2) => {
+            (command::Publish::KEY, 1 | 2, Side::Client) => {
                 Some(Self::Publish(command::Publish::parse_version(body, version).ok()?.1))
             }
-            (command::Credit::KEY, 1) => whole(command::Credit::parse_fields(body)).ok(),
+            (command::Credit::KEY, 1, Side::Client) => {
+                whole(command::Credit::parse_fields(body)).ok()
+            }
             _ => None,
         }
     }

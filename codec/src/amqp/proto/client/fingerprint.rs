@@ -34,7 +34,7 @@ impl Fingerprint {
     ) -> Self {
         let fields = properties.fields().unwrap_or_default();
         let ids = [fields.message_id, fields.correlation_id].map(|id| id.map_or(&[][..], |id| id));
-        let route = [exchange, key].into_iter().chain(ids).fold(size, digest);
+        let route = digest(digest(digest(digest(size, exchange), key), ids[0]), ids[1]);
 
         let bytes = properties.as_bytes();
         let properties = match fields.headers {

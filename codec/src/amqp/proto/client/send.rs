@@ -87,9 +87,12 @@ impl ClientConnection {
             return Err(SendError::ChannelPaused(channel));
         }
         let properties = properties.into_properties(&mut self.scratch.0)?;
-        let bad_value = |source| SendError::BadValue { what: "basic.publish", source };
-        properties.check_for_broker().map_err(bad_value)?;
-        body.publish((channel, method, properties), &mut self.life.out, self.negotiated.frame_max)?;
+        let (head, frame_max) = ((channel, method, properties), self.negotiated.frame_max);
+        if !body.relay(head, &mut self.life.out, frame_max) {
+            let bad_value = |source| SendError::BadValue { what: "basic.publish", source };
+            properties.check_for_broker().map_err(bad_value)?;
+            body.publish(head, &mut self.life.out, frame_max)?;
+        }
         let Some(confirms) = &mut state.confirms else { return Ok(None) };
         let number = confirms.count_publish();
         if method.mandatory || method.immediate {
