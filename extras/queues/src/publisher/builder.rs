@@ -34,14 +34,13 @@ impl Session {
 }
 
 impl PublisherBuilder {
-    /// Sending waits while this many messages have no outcome. Default: 1000. It also bounds the
-    /// repeats that one fault can cause.
+    /// When this many messages have no outcome, sending waits until half of them have one. Default:
+    /// 1000. It also bounds what one fault makes the publisher resend.
     pub fn max_unconfirmed(self, messages: usize) -> Self {
         Self { max_unconfirmed: messages.max(1), ..self }
     }
 
-    /// Sending waits while this many bytes have no outcome. Default: 32 MiB. A message of any size
-    /// is taken while there are fewer.
+    /// The same limit in bytes. Default: 32 MiB. Below it, a message of any size is taken.
     pub fn max_unconfirmed_bytes(self, bytes: usize) -> Self {
         Self { max_unconfirmed_bytes: bytes.max(1), ..self }
     }
@@ -73,7 +72,7 @@ impl PublisherBuilder {
             id_prefix: hex(random()?),
             id_counter: random()?.into(),
             max_unconfirmed: self.max_unconfirmed as u64,
-            max_unconfirmed_bytes: self.max_unconfirmed_bytes,
+            max_unconfirmed_bytes: self.max_unconfirmed_bytes as u64,
             confirm_timeout: self.confirm_timeout,
             shared: Task::start(
                 self.session,

@@ -8,6 +8,9 @@ use harewire_codec::amqp::{Body, IntoProperties, Properties, PropertyFields, Tab
 
 use crate::error::Result;
 
+/// From this size on, the connection writes a body by reference if it has a buffer to itself.
+const LARGE_BODY: usize = 16 * 1024;
+
 /// A message for [`Publisher::send`](crate::Publisher::send).
 ///
 /// It is mandatory by default. Unless its properties say otherwise, it is persistent and gets a
@@ -83,13 +86,12 @@ impl fmt::Debug for Message<'_> {
 
 /// A message that is kept until it has its outcome.
 pub(super) struct Kept {
-    /// The properties, the exchange and the routing key.
-    head: Vec<u8>,
-    /// Where the first two of those end.
-    ends: [usize; 2],
+    /// The properties, the exchange, the routing key and a small body, in one allocation.
+    bytes: Vec<u8>,
+    /// Where the first three of those end.
+    ends: [usize; 3],
+    large_body: Option<Box<Bytes>>,
     mandatory: bool,
-    /// The connection writes a large body by reference.
-    body: Bytes,
 }
 
 impl Kept {
@@ -103,28 +105,32 @@ impl Kept {
             id = new_id();
             properties.message_id = Some(BStr::new(&id));
         }
+        let large_body = (body.len() >= LARGE_BODY).then(|| Box::new(Bytes::copy_from_slice(body)));
+        let rest: [&[u8]; 3] =
+            [method.exchange, method.routing_key, if large_body.is_some() { &[] } else { body }];
         // The other properties are usually short, and the buffer grows if they are not.
         let headers = properties.headers.map_or(0, |headers| headers.as_bytes().len());
-        let mut head =
-            Vec::with_capacity(96 + headers + method.exchange.len() + method.routing_key.len());
-        (&properties).into_properties(&mut head)?;
-        let ends = [head.len(), head.len() + method.exchange.len()];
-        head.extend_from_slice(method.exchange);
-        head.extend_from_slice(method.routing_key);
-        Ok(Self { head, ends, mandatory: method.mandatory, body: Bytes::copy_from_slice(body) })
+        let mut bytes =
+            Vec::with_capacity(64 + headers + rest.iter().map(|part| part.len()).sum::<usize>());
+        (&properties).into_properties(&mut bytes)?;
+        let ends = rest.map(|next| {
+            bytes.extend_from_slice(next);
+            bytes.len() - next.len()
+        });
+        Ok(Self { bytes, ends, large_body, mandatory: method.mandatory })
     }
 
     #[inline]
     pub(super) fn parts(&self) -> (basic::Publish<'_>, Properties<'_>, Body<'_>) {
-        let (Self { head, mandatory, body, .. }, [first, second]) = (self, self.ends);
-        let (exchange, routing_key) = (head[first..second].into(), head[second..].into());
-        let method =
-            basic::Publish { exchange, routing_key, mandatory: *mandatory, ..Default::default() };
-        (method, Properties::from_bytes(&head[..first]), body.into())
+        let (bytes, [first, second, third], mandatory) = (&self.bytes, self.ends, self.mandatory);
+        let (exchange, routing_key) = (bytes[first..second].into(), bytes[second..third].into());
+        let method = basic::Publish { exchange, routing_key, mandatory, ..Default::default() };
+        let body = self.large_body.as_deref().map_or_else(|| bytes[third..].into(), Body::from);
+        (method, Properties::from_bytes(&bytes[..first]), body)
     }
 
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.head.len() + self.body.len()
+        self.bytes.len() + self.large_body.as_ref().map_or(0, |body| body.len())
     }
 }

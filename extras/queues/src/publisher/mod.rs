@@ -6,7 +6,7 @@ mod message;
 mod task;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, mem, sync::Arc, time::Duration};
 
 use harewire_client::pace;
 use harewire_recovery::{ProducerCounters, lock};
@@ -41,7 +41,7 @@ pub use message::Message;
 pub struct Publisher {
     shared: Arc<Shared>,
     max_unconfirmed: u64,
-    max_unconfirmed_bytes: usize,
+    max_unconfirmed_bytes: u64,
     confirm_timeout: Duration,
     /// The two halves of the next message id. Both start at random.
     id_prefix: [u8; 16],
@@ -57,12 +57,16 @@ impl Publisher {
     pub async fn send(&self, message: Message<'_>) -> Result<Receipt> {
         pace().await;
         let message = Kept::new(&message, || self.new_id())?;
+        // Once it has had to wait, it waits for half of the room. Refilling after each confirm would
+        // cost a write to the socket for every few messages.
+        let mut share = 1;
         let has_room = |ledger: &Ledger| {
-            ledger.counters.in_flight < self.max_unconfirmed
-                && ledger.bytes < self.max_unconfirmed_bytes
+            let share = mem::replace(&mut share, 2);
+            ledger.closing.is_some()
+                || ledger.counters.in_flight * share < self.max_unconfirmed
+                    && (ledger.bytes as u64) * share < self.max_unconfirmed_bytes
         };
-        let mut ledger =
-            self.shared.lock_when(|ledger| has_room(ledger) || ledger.closing.is_some()).await;
+        let mut ledger = self.shared.lock_when(has_room).await;
         if let Some(cause) = &ledger.closing {
             return Err(cause.clone());
         }

@@ -37,7 +37,7 @@ impl Shared {
     #[inline]
     pub(super) async fn lock_when(
         &self,
-        is_ready: impl Fn(&Ledger) -> bool,
+        mut is_ready: impl FnMut(&Ledger) -> bool,
     ) -> MutexGuard<'_, Ledger> {
         loop {
             let progress = {
