@@ -3,10 +3,9 @@
 use core::{fmt, iter::FusedIterator};
 
 use super::envelope::Envelope;
-use super::raw::RawFrame;
 use crate::side::Side;
 use crate::stream::frame::Frame;
-use crate::wire::framing::{Cursor, Framing};
+use crate::wire::framing::Cursor;
 use crate::{DecodeError, Limits};
 
 /// Iterates over the complete frames at the start of a buffer.
@@ -90,16 +89,4 @@ impl<'a> Frame<'a> {
         let mut frames = Frames::new(input, from).with_limits(limits);
         Ok(frames.next().transpose()?.map(|frame| (frame, frames.consumed())))
     }
-}
-
-/// Decodes a sound frame of the kinds that carry the traffic, and returns it with its bytes and
-/// what follows them. It describes no errors, so it is small enough to inline.
-#[inline(always)]
-pub(in crate::stream) fn common<'a>(
-    input: &'a [u8],
-    from: Side,
-    limits: &Limits,
-) -> Option<(Frame<'a>, RawFrame<'a>, &'a [u8])> {
-    let (frame, rest) = Envelope::new(from).limited(limits).common(input)?;
-    Some((frame, RawFrame::new(&input[..input.len() - rest.len()], from), rest))
 }

@@ -10,8 +10,8 @@ mod tokio;
 
 pub use forward::forward;
 pub use iter::Frames;
-pub(super) use iter::common;
 pub use owned::{FrameBatch, OwnedFrame};
 pub use raw::RawFrame;
+pub(super) use raw::common;
 #[cfg(feature = "tokio-util")]
 pub use tokio::{FrameBatchCodec, FrameCodec};

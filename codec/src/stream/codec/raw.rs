@@ -2,8 +2,12 @@
 
 use bytes::Bytes;
 
+use super::envelope::Envelope;
 use super::owned::OwnedFrame;
+use crate::Limits;
 use crate::side::Side;
+use crate::stream::frame::Frame;
+use crate::wire::framing::Framing;
 use crate::wire::{ByteCount, share};
 
 /// The bytes of a frame that a connection has decoded.
@@ -49,4 +53,16 @@ impl core::fmt::Debug for RawFrame<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         ByteCount(self.bytes.len()).fmt(f)
     }
+}
+
+/// Decodes a sound frame of the kinds that carry the traffic, and returns it with its bytes and
+/// what follows them. It describes no errors, so it is small enough to inline.
+#[inline(always)]
+pub(in crate::stream) fn common<'a>(
+    input: &'a [u8],
+    from: Side,
+    limits: &Limits,
+) -> Option<(Frame<'a>, RawFrame<'a>, &'a [u8])> {
+    let (frame, rest) = Envelope::new(from).limited(limits).common(input)?;
+    Some((frame, RawFrame::new(&input[..input.len() - rest.len()], from), rest))
 }
