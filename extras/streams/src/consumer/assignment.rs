@@ -216,7 +216,7 @@ impl<'p> Assignment<'p> {
         // The first chunk of the subscription serves as the anchor, if one is sure to come.
         let floor = lock(&inbox.state).position.as_ref().map(|position| position.floor);
         let committed = stats.and_then(|stats| stats.committed_chunk_id);
-        if settings.is_group || settings.filter.is_some() || floor > committed {
+        if settings.is_group || settings.filter.is_some() || floor > committed.or(Some(0)) {
             self.identity.fetch_anchor(node, &source.stream).await?;
         }
         Ok(stats)
