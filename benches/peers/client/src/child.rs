@@ -12,8 +12,8 @@ use tokio::runtime::Builder;
 use crate::contender::Contender;
 use crate::contenders::CONTENDERS;
 use crate::job::{Job, LARGE, Result};
-use crate::round_trips;
 use crate::row::Row;
+use crate::{round_trips, tls};
 
 /// The first argument of a child.
 pub(crate) const FLAG: &str = "--child";
@@ -32,15 +32,18 @@ pub(crate) struct Usage {
     pub(crate) round_trip: Option<[Duration; 2]>,
 }
 
-/// The kind of tokio runtime.
+/// The kind of tokio runtime, or how a contender without one waits for its socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flavor {
     CurrentThread,
     MultiThread,
+    Blocking,
+    Polling,
 }
 
 impl Flavor {
-    pub(crate) const ALL: [Self; 2] = [Self::CurrentThread, Self::MultiThread];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::CurrentThread, Self::MultiThread, Self::Blocking, Self::Polling];
 }
 
 impl fmt::Display for Flavor {
@@ -48,6 +51,8 @@ impl fmt::Display for Flavor {
         f.write_str(match self {
             Self::CurrentThread => "current-thread",
             Self::MultiThread => "multi-thread",
+            Self::Blocking => "blocking",
+            Self::Polling => "polling",
         })
     }
 }
@@ -58,6 +63,7 @@ pub(crate) fn run(job: &Job, contender: &Contender, flavor: Flavor) -> Result<Us
         .args([FLAG, contender.name])
         .args([flavor.to_string(), job.row.to_string(), job.messages.to_string()])
         .arg(job.port.to_string())
+        .envs(job.row.has_tls().then(tls::trust).transpose()?.into_iter().flatten())
         .stderr(Stdio::inherit())
         .output()?;
     let report = String::from_utf8_lossy(&output.stdout);
@@ -81,10 +87,12 @@ pub(crate) fn main(arguments: &[String]) -> Result {
     let contender = CONTENDERS.iter().find(|each| each.name == name).ok_or("no such contender")?;
     let flavor = Flavor::ALL.into_iter().find(|each| each.to_string() == *flavor);
     let mut builder = match flavor.ok_or("no such runtime")? {
-        Flavor::CurrentThread => Builder::new_current_thread(),
         Flavor::MultiThread => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
     };
-    let job = Job::new(Row::named(row)?[0], messages.parse()?, port.parse()?);
+    let mut job = Job::new(Row::named(row)?[0], messages.parse()?, port.parse()?);
+    job.polls = flavor == Some(Flavor::Polling);
+    tls::install_provider();
     if matches!(job.row, Row::F3 | Row::F4) {
         LazyLock::force(&LARGE);
     }

@@ -7,6 +7,8 @@ use crate::row::Row;
 
 /// Our client with its default options. Its other forms add `-` and a suffix.
 pub(crate) const HAREWIRE: &str = "harewire";
+/// Our blocking link, which the L rows call `harewire`.
+pub(crate) const LINK: &str = "harewire-link";
 pub(crate) const FLOOR: &str = "floor";
 
 pub(crate) struct Contender {

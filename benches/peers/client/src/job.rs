@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 
 use crate::row::Row;
+use crate::varied::{VARIED, Varied};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -25,7 +26,7 @@ pub(crate) const AMQP_WINDOW: u64 = 1000;
 /// The most publishes that may be unconfirmed in C3.
 pub(crate) const STREAM_WINDOW: u64 = 10_000;
 /// The publishes whose confirms a task awaits together in F8.
-pub(crate) const ROUND: u64 = 100;
+const ROUND: u64 = 100;
 pub(crate) const PREFETCH: u16 = 1000;
 pub(crate) const ACK_EVERY: u64 = 100;
 /// Small bodies repeat after this many.
@@ -42,7 +43,10 @@ pub(crate) struct Job {
     pub(crate) messages: u64,
     /// The port for the row's protocol.
     pub(crate) port: u16,
+    /// Whether a floor polls its socket before each read.
+    pub(crate) polls: bool,
     body_len: usize,
+    varied: &'static [Varied],
 }
 
 impl Job {
@@ -52,7 +56,9 @@ impl Job {
             row,
             messages: messages.next_multiple_of(row.block()),
             port,
+            polls: false,
             body_len: row.body_len(),
+            varied: if row.is_varied() { &VARIED } else { &[] },
         }
     }
 
@@ -69,14 +75,36 @@ impl Job {
     }
 
     pub(crate) fn amqp_uri(&self) -> String {
-        format!("amqp://guest:guest@{HOST}:{}/%2f", self.port)
+        let scheme = if self.row.has_tls() { "amqps" } else { "amqp" };
+        format!("{scheme}://guest:guest@{HOST}:{}/%2f", self.port)
+    }
+
+    /// The routing key of the message at `index` in an F row.
+    #[inline]
+    pub(crate) fn key(&self, index: u64) -> &'static str {
+        self.varied(index).map_or(ROUTING_KEY, |varied| varied.key)
+    }
+
+    #[inline]
+    pub(crate) fn has_headers(&self, index: u64) -> bool {
+        self.varied(index).is_some_and(|varied| varied.has_headers)
+    }
+
+    #[inline]
+    fn varied(&self, index: u64) -> Option<&Varied> {
+        if self.varied.is_empty() { None } else { self.varied.get((index % 2000) as usize) }
+    }
+
+    /// The publishes whose confirms a task awaits together.
+    pub(crate) fn round(&self) -> u64 {
+        if self.row == Row::F10 { self.row.block() } else { ROUND }
     }
 
     /// The body of a task's message at `index`.
     #[inline]
     pub(crate) fn body(&self, index: u64) -> &'static [u8] {
-        static PATTERN: [u8; 256] = {
-            let mut pattern = [0; 256];
+        static PATTERN: [u8; 512] = {
+            let mut pattern = [0; 512];
             let mut at = 0;
             while at < pattern.len() {
                 pattern[at] = at as u8;
@@ -84,7 +112,8 @@ impl Job {
             }
             pattern
         };
-        PATTERN[(index % PERIOD) as usize..].get(..self.body_len).unwrap_or_else(|| &LARGE)
+        let len = self.varied(index).map_or(self.body_len, |varied| varied.body_len);
+        PATTERN[(index % PERIOD) as usize..].get(..len).unwrap_or_else(|| &LARGE)
     }
 
     /// The messages of one task.
@@ -146,7 +175,10 @@ impl Tally {
     ) -> Result {
         let seen = pieces.into_iter().fold((0, None), |(len, _), p| (len + p.len(), p.last()));
         let body = self.job.body(self.received);
-        self.count(key.as_ref() == ROUTING_KEY.as_bytes() && seen == (body.len(), body.last()))
+        self.count(
+            key.as_ref() == self.job.key(self.received).as_bytes()
+                && seen == (body.len(), body.last()),
+        )
     }
 
     #[inline]

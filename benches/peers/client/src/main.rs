@@ -16,6 +16,8 @@ mod prepared;
 mod report;
 mod round_trips;
 mod row;
+mod tls;
+mod varied;
 mod wire;
 
 use std::num::{NonZeroU32, NonZeroU64};
@@ -24,7 +26,7 @@ use std::process::ExitCode;
 use lexopt::prelude::*;
 
 use crate::child::{Flavor, Usage};
-use crate::contender::{Contender, FLOOR};
+use crate::contender::{Contender, FLOOR, HAREWIRE, LINK};
 use crate::contenders::CONTENDERS;
 use crate::job::{Job, Result};
 use crate::report::Figure;
@@ -48,29 +50,51 @@ fn main() -> ExitCode {
 fn compare() -> Result {
     let options = Options::parse()?;
     let mut figures = Vec::new();
-    for row in Row::ALL {
-        if options.rows.is_empty() || options.rows.contains(&row) {
-            figures.extend(measure(row, &options)?);
+    for base in Row::ALL {
+        // An L row shares the runs of the peers with the row whose work it does.
+        let rows = Row::ALL.into_iter().filter(|&row| row.base() == base && options.has_row(row));
+        let rows = Vec::from_iter(rows);
+        let shows = |name| rows.iter().any(|&row| name_in(row, name).is_some());
+        let measured = measure(base, &options, shows)?;
+        for row in rows {
+            let rename = |figure: &Figure| Some(figure.renamed(row, name_in(row, figure.name)?));
+            figures.extend(measured.iter().filter_map(rename));
         }
     }
+    figures.sort_by_key(|figure| figure.row as u8);
     let print = if options.json { report::json } else { report::table };
     Ok(print(&mut std::io::stdout(), &figures)?)
 }
 
+/// The name under which a row shows a contender, if it does.
+fn name_in(row: Row, name: &'static str) -> Option<&'static str> {
+    match (row != row.base(), name) {
+        (true, LINK) => Some(HAREWIRE),
+        (true, "harewire-link-tokio") => Some("harewire-tokio"),
+        (true, _) => Some(name).filter(|name| !name.starts_with(HAREWIRE)),
+        (false, _) => Some(name).filter(|name| !name.starts_with(LINK)),
+    }
+}
+
 /// Runs every contender on each kind of runtime, then again on the one that suits it, and keeps
 /// its best run.
-fn measure(row: Row, options: &Options) -> Result<Vec<Figure>> {
+fn measure(
+    row: Row,
+    options: &Options,
+    shows: impl Fn(&'static str) -> bool,
+) -> Result<Vec<Figure>> {
     let messages = options.messages.map_or(row.messages(), NonZeroU64::get);
     let able: Vec<_> = CONTENDERS.iter().filter(|each| (each.takes)(row)).collect();
     let is_chosen = |name| options.only.is_empty() || options.only.iter().any(|only| only == name);
     let mut best: Vec<Figure> = Vec::new();
     for _ in 0..options.rounds.get() {
-        for &contender in able.iter().filter(|each| is_chosen(each.name)) {
+        for &contender in able.iter().filter(|each| is_chosen(each.name) && shows(each.name)) {
             let name = contender.name;
             let flavors = match best.iter().find(|figure| figure.name == name) {
-                _ if name == FLOOR => vec![Flavor::CurrentThread],
+                _ if name == FLOOR => vec![Flavor::Blocking, Flavor::Polling],
+                _ if name == LINK => vec![Flavor::Polling],
                 Some(figure) => vec![figure.flavor],
-                None => Flavor::ALL.to_vec(),
+                None => vec![Flavor::CurrentThread, Flavor::MultiThread],
             };
             for flavor in flavors {
                 let measured = |job: &Job| {
@@ -123,6 +147,10 @@ struct Options {
 }
 
 impl Options {
+    fn has_row(&self, row: Row) -> bool {
+        self.rows.is_empty() || self.rows.contains(&row)
+    }
+
     fn parse() -> Result<Self> {
         let mut options = Self {
             json: false,

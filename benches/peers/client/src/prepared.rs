@@ -4,11 +4,12 @@ use harewire_client::codec::amqp::{Content, Properties, basic};
 use harewire_client::codec::message::Data;
 use harewire_client::codec::stream::{ChunkBuf, ChunkHeader, Frame, command};
 
-use crate::job::{CONSUMER_TAG, EXCHANGE, Job, PERIOD, ROUTING_KEY, Result, TARGET};
+use crate::job::{CONSUMER_TAG, EXCHANGE, Job, PERIOD, Result, TARGET};
 use crate::row::Row;
+use crate::varied::WITH_HEADERS;
 
 /// A delivery-mode of 2, and nothing else.
-pub(crate) const PERSISTENT: Properties<'static> = Properties::from_bytes(&[0x10, 0, 2]);
+const PERSISTENT: Properties<'static> = Properties::from_bytes(&[0x10, 0, 2]);
 
 const FRAME_MAX: u32 = 131_072;
 /// Where a version 1 Deliver has its chunk's first offset, which the CRC does not cover.
@@ -23,21 +24,23 @@ pub(crate) fn deliveries(job: &Job, channels: &[u16]) -> Result<Vec<u8>> {
             delivery_tag: index + 1,
             redelivered: false,
             exchange: EXCHANGE.into(),
-            routing_key: ROUTING_KEY.into(),
+            routing_key: job.key(index).into(),
         };
         for &channel in channels {
-            Content { channel, method, properties: PERSISTENT, body: job.body(index) }
+            Content { channel, method, properties: heading(job, index).1, body: job.body(index) }
                 .encode(&mut out, FRAME_MAX)?;
         }
     }
     Ok(out)
 }
 
-/// The method and properties of the row's publishes.
-pub(crate) fn heading(row: Row) -> (basic::Publish<'static>, Properties<'static>) {
-    let (exchange, key, properties) = match row {
+/// The method and properties of the publish at `index`.
+#[inline]
+pub(crate) fn heading(job: &Job, index: u64) -> (basic::Publish<'static>, Properties<'static>) {
+    let (exchange, key, properties) = match job.row {
         Row::C1 => ("", TARGET, Properties::EMPTY),
-        _ => (EXCHANGE, ROUTING_KEY, PERSISTENT),
+        _ if job.has_headers(index) => (EXCHANGE, job.key(index), WITH_HEADERS.view()),
+        _ => (EXCHANGE, job.key(index), PERSISTENT),
     };
     let (exchange, routing_key) = (exchange.into(), key.into());
     (basic::Publish { exchange, routing_key, ..Default::default() }, properties)
@@ -45,8 +48,9 @@ pub(crate) fn heading(row: Row) -> (basic::Publish<'static>, Properties<'static>
 
 /// The first `count` publishes.
 pub(crate) fn publishes(job: &Job, channel: u16, count: u64) -> Result<Vec<u8>> {
-    let (mut out, (method, properties)) = (Vec::new(), heading(job.row));
+    let mut out = Vec::new();
     for index in 0..count {
+        let (method, properties) = heading(job, index);
         Content { channel, method, properties, body: job.body(index) }
             .encode(&mut out, FRAME_MAX)?;
     }

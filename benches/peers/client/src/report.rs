@@ -36,6 +36,10 @@ impl Figure {
         }
     }
 
+    pub(crate) fn renamed(&self, row: Row, name: &'static str) -> Self {
+        Self { row, name, ..*self }
+    }
+
     /// What the row is judged by: the median round trip if it has one, or else the CPU time.
     pub(crate) fn cost(&self) -> f64 {
         self.round_trip_ns.map_or(self.cpu_ns, |[median, _]| median)
@@ -68,7 +72,10 @@ pub(crate) fn table(out: &mut dyn Write, figures: &[Figure]) -> io::Result<()> {
             let (ratio, floors) = standing(figure, figures, Figure::cost);
             let (tail_ratio, _) = standing(figure, figures, Figure::tail);
             let least_ratio = ratio.zip(tail_ratio).map(|(a, b)| a.min(b));
-            let verdict = match (must.is_met(least_ratio, floors), aim.is_met(ratio, floors)) {
+            let verdict = match (
+                must.is_met(least_ratio, floors, figure.cpu_ns),
+                aim.is_met(ratio, floors, figure.cpu_ns),
+            ) {
                 _ if figure.name != HAREWIRE => "",
                 (Some(false), _) => "MISSED",
                 (Some(true), Some(true)) => "aim met",

@@ -1,7 +1,7 @@
 //! `amqprs`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use amqprs::callbacks::ChannelCallback;
 use amqprs::channel::{
@@ -10,20 +10,18 @@ use amqprs::channel::{
 };
 use amqprs::connection::{Connection, OpenConnectionArguments};
 use amqprs::error::Error;
-use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, Nack, Return};
+use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, FieldTable, FieldValue, Nack, Return};
 use tokio::sync::Semaphore;
 
 use crate::contender::Contender;
 use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Result, TARGET};
-use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::job::{CONSUMER_TAG, EXCHANGE, spawn_all};
 use crate::round_trips::RoundTrips;
-use crate::row::{Protocol, Row};
+use crate::row::Row;
+use crate::varied::{ATTEMPT, TEXT_HEADERS};
 
-pub(super) const CONTENDER: Contender = Contender {
-    name: "amqprs",
-    takes: |row| row.protocol() == Protocol::Amqp,
-    run: |job| Box::pin(run(job)),
-};
+pub(super) const CONTENDER: Contender =
+    Contender { name: "amqprs", takes: Row::is_plain_amqp, run: |job| Box::pin(run(job)) };
 
 async fn run(job: Job) -> Result {
     let (connection, channel) = open(&job).await?;
@@ -33,7 +31,7 @@ async fn run(job: Job) -> Result {
         Row::C2 => consume(&job, &channel).await?,
         Row::F2 | Row::F4 => flood(&job, &channel).await?,
         Row::F6 => call(&job, &channel).await?,
-        Row::F8 => {
+        Row::F8 | Row::F10 => {
             let mut tasks = Vec::new();
             for _ in 0..job.row.tasks() {
                 tasks.push(publish_rounds(job, connection.open_channel(None).await?));
@@ -101,8 +99,17 @@ async fn consume(job: &Job, channel: &Channel) -> Result {
 }
 
 async fn send(job: &Job, channel: &Channel, index: u64) -> Result {
-    let properties = BasicProperties::default().with_delivery_mode(2).finish();
-    let arguments = BasicPublishArguments::new(EXCHANGE, ROUTING_KEY);
+    static HEADERS: LazyLock<FieldTable> = LazyLock::new(|| {
+        let (mut headers, name) = (FieldTable::new(), |name: &str| name.try_into().expect("short"));
+        headers.insert(name(ATTEMPT.0), FieldValue::I(ATTEMPT.1));
+        TEXT_HEADERS.iter().for_each(|&(key, text)| _ = headers.insert(name(key), text.into()));
+        headers
+    });
+    let mut properties = BasicProperties::default().with_delivery_mode(2).finish();
+    if job.has_headers(index) {
+        properties.with_headers(HEADERS.clone());
+    }
+    let arguments = BasicPublishArguments::new(EXCHANGE, job.key(index));
     Ok(channel.basic_publish(properties, job.body(index).into(), arguments).await?)
 }
 
@@ -118,7 +125,7 @@ async fn publish_rounds(job: Job, channel: Channel) -> Result<Channel> {
     let confirms = Confirms { room: room.clone(), through: 0, ahead: BTreeSet::new() };
     channel.register_callback(confirms).await?;
     channel.confirm_select(ConfirmSelectArguments::default()).await?;
-    for round in job.rounds(ROUND) {
+    for round in job.rounds(job.round()) {
         for index in round.clone() {
             send(&job, &channel, index).await?;
         }
@@ -128,12 +135,16 @@ async fn publish_rounds(job: Job, channel: Channel) -> Result<Channel> {
 }
 
 async fn drain(job: Job, channel: Channel) -> Result<Channel> {
-    let arguments = BasicConsumeArguments::new(TARGET, CONSUMER_TAG).manual_ack(false).finish();
+    let arguments =
+        BasicConsumeArguments::new(TARGET, CONSUMER_TAG).manual_ack(job.row == Row::F9).finish();
     let ((_, mut messages), mut tally) = (channel.basic_consume_rx(arguments).await?, job.tally());
     while !tally.is_complete() {
         let message = messages.recv().await.ok_or("the consumer ended early")?;
         let deliver = message.deliver.ok_or("a message without a delivery")?;
         tally.glance(deliver.routing_key(), message.content.as_deref())?;
+        if job.row == Row::F9 {
+            channel.basic_ack(BasicAckArguments::new(deliver.delivery_tag(), false)).await?;
+        }
     }
     Ok(channel)
 }

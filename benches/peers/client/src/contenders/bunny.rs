@@ -3,14 +3,16 @@
 use std::mem;
 
 use bunny_rs::{
-    BasicProperties, Channel, Connection, ConsumeOptions, PublishConfirm, PublishOptions,
+    BasicProperties, Channel, Connection, ConsumeOptions, FieldTable, PublishConfirm,
+    PublishOptions,
 };
 
 use crate::contender::Contender;
 use crate::job::{AMQP_WINDOW, Job, PREFETCH, Result, TARGET};
-use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::job::{CONSUMER_TAG, EXCHANGE, spawn_all};
 use crate::round_trips::RoundTrips;
 use crate::row::{Protocol, Row};
+use crate::varied::{ATTEMPT, TEXT_HEADERS};
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "bunny-rs",
@@ -19,6 +21,13 @@ pub(super) const CONTENDER: Contender = Contender {
 };
 
 async fn run(job: Job) -> Result {
+    if job.row == Row::F12 {
+        let options = bunny_rs::ConnectionOptions::from_uri(&job.amqp_uri())?;
+        for _ in 0..job.messages {
+            Connection::open(options.clone()).await?.close().await?;
+        }
+        return Ok(());
+    }
     let connection = Connection::from_uri(&job.amqp_uri()).await?;
     let mut channel = connection.open_channel().await?;
     let mut channels = Vec::new();
@@ -27,7 +36,7 @@ async fn run(job: Job) -> Result {
         Row::C2 => consume(&job, &mut channel).await?,
         Row::F2 | Row::F4 => flood(&job, &mut channel).await?,
         Row::F6 => call(&job, &mut channel).await?,
-        Row::F8 => {
+        Row::F8 | Row::F10 => {
             let mut tasks = Vec::new();
             for _ in 0..job.row.tasks() {
                 tasks.push(publish_rounds(job, connection.open_channel().await?));
@@ -93,18 +102,28 @@ fn persistent() -> PublishOptions {
 async fn flood(job: &Job, channel: &mut Channel) -> Result {
     let options = persistent();
     for index in 0..job.messages {
-        channel.basic_publish(EXCHANGE, ROUTING_KEY, &options, job.body(index)).await?;
+        channel.basic_publish(EXCHANGE, job.key(index), &options, job.body(index)).await?;
     }
     Ok(())
 }
 
 async fn publish_rounds(job: Job, mut channel: Channel) -> Result<Channel> {
     channel.confirm_select().await?;
-    let (options, mut confirms) = (persistent(), Vec::new());
-    for round in job.rounds(ROUND) {
+    let (mut options, mut headers, mut confirms) =
+        ([persistent(), persistent()], FieldTable::new(), Vec::new());
+    headers.insert(ATTEMPT.0, ATTEMPT.1);
+    TEXT_HEADERS.iter().for_each(|&(name, text)| headers.insert(name, text));
+    options[1].properties = BasicProperties::default().persistent().headers(headers);
+    for round in job.rounds(job.round()) {
         for index in round {
-            let confirm =
-                channel.basic_publish(EXCHANGE, ROUTING_KEY, &options, job.body(index)).await?;
+            let confirm = channel
+                .basic_publish(
+                    EXCHANGE,
+                    job.key(index),
+                    &options[usize::from(job.has_headers(index))],
+                    job.body(index),
+                )
+                .await?;
             confirms.push(confirm.ok_or("confirms are off")?);
         }
         confirmed(&mut confirms).await?;
@@ -113,11 +132,16 @@ async fn publish_rounds(job: Job, mut channel: Channel) -> Result<Channel> {
 }
 
 async fn drain(job: Job, mut channel: Channel) -> Result<Channel> {
-    channel.basic_consume(TARGET, CONSUMER_TAG, ConsumeOptions::default().no_ack(true)).await?;
+    channel
+        .basic_consume(TARGET, CONSUMER_TAG, ConsumeOptions::default().no_ack(job.row != Row::F9))
+        .await?;
     let mut tally = job.tally();
     while !tally.is_complete() {
         let delivery = channel.recv_delivery().await?.ok_or("the consumer ended early")?;
         tally.glance(&delivery.routing_key, [&delivery.body[..]])?;
+        if job.row == Row::F9 {
+            channel.basic_ack(delivery.delivery_tag, false).await?;
+        }
     }
     Ok(channel)
 }

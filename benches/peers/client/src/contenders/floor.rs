@@ -9,7 +9,7 @@ use harewire_client::codec::amqp::{self, Frame, Method, basic, confirm};
 use harewire_client::codec::stream::{self, OffsetSpec, command};
 
 use crate::contender::{Contender, FLOOR};
-use crate::job::{ACK_EVERY, AMQP_WINDOW, CONSUMER_TAG, HOST, Job, PERIOD, PREFETCH, ROUND};
+use crate::job::{ACK_EVERY, AMQP_WINDOW, CONSUMER_TAG, HOST, Job, PERIOD, PREFETCH};
 use crate::job::{Result, TARGET};
 use crate::prepared;
 use crate::round_trips::RoundTrips;
@@ -18,7 +18,7 @@ use crate::wire::Wire;
 
 pub(super) const CONTENDER: Contender = Contender {
     name: FLOOR,
-    takes: |row| !matches!(row, Row::C3 | Row::C4),
+    takes: |row| !matches!(row, Row::C3 | Row::C4 | Row::F12),
     run: |job| Box::pin(async move { run(&job) }),
 };
 
@@ -27,7 +27,7 @@ const METHOD: u8 = 1;
 const BODY: u8 = 3;
 
 fn run(job: &Job) -> Result {
-    let wire = Wire::new(TcpStream::connect((HOST, job.port))?)?;
+    let wire = Wire::new(TcpStream::connect((HOST, job.port))?, job, false)?;
     if job.row.protocol() == Protocol::Stream {
         return read_chunks(job, wire);
     }
@@ -44,7 +44,8 @@ fn run(job: &Job) -> Result {
             }
         }
         Row::F6 => call(job, channel, &mut session.wire)?,
-        Row::F8 => publish(job, channel, ROUND * job.row.tasks(), &mut session)?,
+        Row::F8 | Row::F10 => publish(job, channel, job.round() * job.row.tasks(), &mut session)?,
+        Row::F9 => acknowledge(job, channel, &mut session)?,
         Row::C1 => publish(job, channel, AMQP_WINDOW / 2, &mut session)?,
         Row::C2 => consume(job, channel, &mut session)?,
         _ => read_deliveries(job, channel, &mut session)?,
@@ -136,16 +137,16 @@ fn call(job: &Job, channel: u16, wire: &mut Wire) -> Result {
     Ok(())
 }
 
-/// Writes `size` publishes at a time. F8 then waits for all their confirms, and C1 for those of the
+/// Writes `size` publishes at a time. F8 and F10 then wait for all their confirms, and C1 for those of the
 /// burst before.
 fn publish(job: &Job, channel: u16, size: u64, session: &mut Session) -> Result {
-    const _: () = assert!(ROUND.is_multiple_of(PERIOD) && (AMQP_WINDOW / 2).is_multiple_of(PERIOD));
+    assert!(size.is_multiple_of(PERIOD));
     session.call(channel, confirm::Select::default())?;
     let (burst, wire) = (prepared::publishes(job, channel, size)?, &mut session.wire);
     let (mut sent, mut confirmed) = (0, 0);
     while sent < job.messages {
         let count = size.min(job.messages - sent);
-        wire.socket.write_all(&burst[..burst.len() / size as usize * count as usize])?;
+        wire.socket.write_all(&burst[..burst.len() * count as usize / size as usize])?;
         sent += count;
         let ahead = if job.row == Row::C1 && sent < job.messages { size } else { 0 };
         while sent - confirmed > ahead {
@@ -176,6 +177,25 @@ fn consume(job: &Job, channel: u16, session: &mut Session) -> Result {
             acked = due;
         }
         if acked == job.messages {
+            return Ok(());
+        }
+        wire.read()?;
+    }
+}
+
+/// Answers each read with as many prepared acks as it had deliveries.
+fn acknowledge(job: &Job, channel: u16, session: &mut Session) -> Result {
+    let (queue, consumer_tag) = (TARGET.into(), CONSUMER_TAG.into());
+    session.call(channel, basic::Consume { queue, consumer_tag, ..Default::default() })?;
+    let (wire, mut ack, mut received) = (&mut session.wire, Vec::new(), 0);
+    Frame::method(channel, basic::Ack { delivery_tag: 1, multiple: false }).encode(&mut ack)?;
+    let acks = ack.repeat(4096);
+    loop {
+        let mut count = 0;
+        walk(wire, |kind, _| count += usize::from(kind == BODY));
+        wire.socket.write_all(&acks[..count * ack.len()])?;
+        received += count as u64;
+        if received == job.messages {
             return Ok(());
         }
         wire.read()?;

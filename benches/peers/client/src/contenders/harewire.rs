@@ -11,7 +11,7 @@ use harewire_client::{amqp, stream};
 
 use crate::contender::{Contender, HAREWIRE};
 use crate::job::{AMQP_WINDOW, HOST, Job, PREFETCH, Result, STREAM_WINDOW, TARGET};
-use crate::job::{CONSUMER_TAG, LARGE, ROUND, spawn_all};
+use crate::job::{CONSUMER_TAG, LARGE, spawn_all};
 use crate::prepared::heading;
 use crate::round_trips::RoundTrips;
 use crate::row::{Protocol, Row};
@@ -19,6 +19,13 @@ use crate::row::{Protocol, Row};
 /// Every option at its default.
 pub(super) const CONTENDER: Contender =
     Contender { name: HAREWIRE, takes: |_| true, run: |job| Box::pin(run(job, Duration::ZERO)) };
+
+/// Borrows whole runs of deliveries.
+pub(super) const RUNS: Contender = Contender {
+    name: "harewire-runs",
+    takes: |row| matches!(row, Row::F1 | Row::F9),
+    run: |job| Box::pin(drain_runs(job)),
+};
 
 /// With `read_interval`, which adds up to that much latency.
 pub(super) const PACED: Contender = Contender {
@@ -40,6 +47,12 @@ async fn run(job: Job, read_interval: Duration) -> Result {
 async fn run_amqp(job: Job, read_interval: Duration) -> Result {
     let mut options: amqp::Options = job.amqp_uri().parse()?;
     options.read_interval = read_interval;
+    if job.row == Row::F12 {
+        for _ in 0..job.messages {
+            amqp::Connection::connect(&options).await?.0.close().await?;
+        }
+        return Ok(());
+    }
     let (connection, mut events) = amqp::Connection::connect(&options).await?;
     let channel = connection.open_channel().await?;
     match job.row {
@@ -47,7 +60,7 @@ async fn run_amqp(job: Job, read_interval: Duration) -> Result {
         Row::C2 => consume_amqp(&job, &channel, &mut events).await?,
         Row::F2 | Row::F4 => flood(&job, &channel).await?,
         Row::F6 => call(&job, &channel).await?,
-        Row::F8 => {
+        Row::F8 | Row::F10 => {
             // Sharing one channel is the harder case, and the peers each have one for a task.
             channel.call(confirm::Select::default()).await?;
             let tasks = (0..job.row.tasks()).map(|_| publish_rounds(job, channel.clone()));
@@ -65,10 +78,10 @@ async fn run_amqp(job: Job, read_interval: Duration) -> Result {
 }
 
 async fn flood(job: &Job, channel: &amqp::Channel) -> Result {
-    let (method, properties) = heading(job.row);
+    let (method, properties) = heading(job, 0);
     for index in 0..job.messages {
         match job.row {
-            Row::F4 => channel.publish(method, properties, &LARGE).await?,
+            Row::F4 => channel.publish(method, properties, &*LARGE).await?,
             _ => channel.publish(method, properties, job.body(index)).await?,
         };
     }
@@ -76,9 +89,10 @@ async fn flood(job: &Job, channel: &amqp::Channel) -> Result {
 }
 
 async fn publish_rounds(job: Job, channel: amqp::Channel) -> Result {
-    let ((method, properties), mut confirms) = (heading(job.row), Vec::new());
-    for round in job.rounds(ROUND) {
+    let mut confirms = Vec::new();
+    for round in job.rounds(job.round()) {
         for index in round {
+            let (method, properties) = heading(&job, index);
             confirms.push(channel.publish_confirmed(method, properties, job.body(index)).await?);
         }
         while let Some(confirm) = confirms.pop() {
@@ -89,17 +103,39 @@ async fn publish_rounds(job: Job, channel: amqp::Channel) -> Result {
 }
 
 async fn drain(job: Job, channel: amqp::Channel) -> Result {
-    let (queue, consumer_tag) = (TARGET.into(), CONSUMER_TAG.into());
-    let consume = basic::Consume { queue, consumer_tag, no_ack: true, ..Default::default() };
-    let (mut consumer, mut tally) = (channel.consume(consume).await?, job.tally());
+    let (mut consumer, mut tally) = (channel.consume(consume(&job)).await?, job.tally());
     while !tally.is_complete() {
         let delivery = consumer.next().await.ok_or("the consumer ended early")??;
         match job.row {
             Row::F3 => tally.glance(delivery.view().routing_key, delivery.pieces())?,
-            _ => tally.glance(delivery.view().routing_key, [&delivery.body()[..]])?,
+            _ => tally.glance(delivery.view().routing_key, [&**delivery.body()])?,
+        }
+        if job.row == Row::F9 {
+            channel.ack(&delivery).await?;
         }
     }
     Ok(())
+}
+
+async fn drain_runs(job: Job) -> Result {
+    let (connection, _) = amqp::Connection::connect(&job.amqp_uri().parse()?).await?;
+    let channel = connection.open_channel().await?;
+    let (mut consumer, mut tally) = (channel.consume(consume(&job)).await?, job.tally());
+    while !tally.is_complete() {
+        for delivery in consumer.next_run().await.ok_or("the consumer ended early")?? {
+            tally.glance(delivery.method().routing_key, [&*delivery.body()])?;
+            if job.row == Row::F9 {
+                channel.try_send(delivery.ack())?;
+            }
+        }
+    }
+    Ok(connection.close().await?)
+}
+
+pub(super) fn consume(job: &Job) -> basic::Consume<'static> {
+    let (queue, consumer_tag, no_ack) =
+        (TARGET.into(), CONSUMER_TAG.into(), !matches!(job.row, Row::F9 | Row::C2));
+    basic::Consume { queue, consumer_tag, no_ack, ..Default::default() }
 }
 
 async fn call(job: &Job, channel: &amqp::Channel) -> Result {
@@ -112,7 +148,7 @@ async fn call(job: &Job, channel: &amqp::Channel) -> Result {
 
 async fn publish_amqp(job: &Job, channel: &amqp::Channel, events: &mut amqp::Events) -> Result {
     channel.call(confirm::Select::default()).await?;
-    let (method, properties) = heading(job.row);
+    let (method, properties) = heading(job, 0);
     let mut unconfirmed = ConfirmTracker::new();
     for burst in job.bursts(AMQP_WINDOW) {
         let most = if burst.end == job.messages { 0 } else { AMQP_WINDOW as usize / 2 };

@@ -5,19 +5,18 @@ use std::ops::Range;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use lapin::options::{BasicAckOptions, BasicConsumeOptions};
+use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, PublisherConfirm};
 
 use crate::contender::Contender;
 use crate::job::{AMQP_WINDOW, Job, PREFETCH, Result, TARGET};
-use crate::job::{CONSUMER_TAG, EXCHANGE, ROUND, ROUTING_KEY, spawn_all};
+use crate::job::{CONSUMER_TAG, EXCHANGE, spawn_all};
 use crate::round_trips::RoundTrips;
-use crate::row::{Protocol, Row};
+use crate::row::Row;
+use crate::varied::{ATTEMPT, TEXT_HEADERS};
 
-pub(super) const CONTENDER: Contender = Contender {
-    name: "lapin",
-    takes: |row| row.protocol() == Protocol::Amqp,
-    run: |job| Box::pin(run(job)),
-};
+pub(super) const CONTENDER: Contender =
+    Contender { name: "lapin", takes: Row::is_plain_amqp, run: |job| Box::pin(run(job)) };
 
 async fn run(job: Job) -> Result {
     let connection = Connection::connect(&job.amqp_uri(), Default::default()).await?;
@@ -28,7 +27,7 @@ async fn run(job: Job) -> Result {
         Row::C2 => consume(&job, &channel).await?,
         Row::F2 | Row::F4 => flood(&job, &channel).await?,
         Row::F6 => call(&job, &channel).await?,
-        Row::F8 => {
+        Row::F8 | Row::F10 => {
             let mut tasks = Vec::new();
             for _ in 0..job.row.tasks() {
                 tasks.push(publish_rounds(job, connection.create_channel().await?));
@@ -91,9 +90,19 @@ async fn consume(job: &Job, channel: &Channel) -> Result {
 }
 
 async fn send(job: &Job, channel: &Channel, indexes: Range<u64>) -> Result<Vec<PublisherConfirm>> {
+    let mut headers = FieldTable::default();
+    headers.insert(ATTEMPT.0.into(), AMQPValue::LongInt(ATTEMPT.1));
+    for (name, text) in TEXT_HEADERS {
+        headers.insert(name.into(), AMQPValue::LongString(text.into()));
+    }
     let publish = |index| {
         let properties = BasicProperties::default().with_delivery_mode(2);
-        let (exchange, key) = (EXCHANGE.into(), ROUTING_KEY.into());
+        let properties = if job.has_headers(index) {
+            properties.with_headers(headers.clone())
+        } else {
+            properties
+        };
+        let (exchange, key) = (EXCHANGE.into(), job.key(index).into());
         channel.basic_publish(exchange, key, Default::default(), job.body(index), properties)
     };
     Ok(try_join_all(indexes.map(publish)).await?)
@@ -108,20 +117,27 @@ async fn flood(job: &Job, channel: &Channel) -> Result {
 
 async fn publish_rounds(job: Job, channel: Channel) -> Result<Channel> {
     channel.confirm_select(Default::default()).await?;
-    for round in job.rounds(ROUND) {
+    for round in job.rounds(job.round()) {
         confirmed(send(&job, &channel, round).await?).await?;
     }
     Ok(channel)
 }
 
 async fn drain(job: Job, channel: Channel) -> Result<Channel> {
-    let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let options = BasicConsumeOptions { no_ack: job.row != Row::F9, ..Default::default() };
     let consume =
         channel.basic_consume(TARGET.into(), CONSUMER_TAG.into(), options, Default::default());
-    let (mut consumer, mut tally) = (consume.await?, job.tally());
+    let (mut consumer, mut tally, mut acks) = (consume.await?, job.tally(), Vec::new());
     while !tally.is_complete() {
         let delivery = consumer.next().await.ok_or("the consumer ended early")??;
         tally.glance(delivery.routing_key.as_str(), [&delivery.data[..]])?;
+        if job.row == Row::F9 {
+            // Each ack resolves when it has been written, so they are awaited together.
+            acks.push(async move { delivery.ack(Default::default()).await });
+            if tally.is_ack_due() {
+                try_join_all(acks.drain(..)).await?;
+            }
+        }
     }
     channel.basic_cancel(CONSUMER_TAG.into(), Default::default()).await?;
     Ok(channel)

@@ -1,9 +1,11 @@
 //! The clients, a file each.
 
+mod amqp_client;
 pub(crate) mod amqprs;
 mod bunny;
 mod floor;
 mod harewire;
+mod harewire_link;
 mod harewire_streams;
 mod lapin;
 pub(crate) mod stream_client;
@@ -13,11 +15,15 @@ use crate::contender::Contender;
 /// The first of each protocol is also the unmeasured partner of every run on a broker.
 pub(crate) const CONTENDERS: &[Contender] = &[
     amqprs::CONTENDER,
+    amqp_client::CONTENDER,
     bunny::CONTENDER,
     lapin::CONTENDER,
     stream_client::CONTENDER,
     harewire::CONTENDER,
+    harewire::RUNS,
     harewire::PACED,
+    harewire_link::BLOCKING,
+    harewire_link::TOKIO,
     harewire_streams::CONTENDER,
     harewire_streams::CHUNKS,
     floor::CONTENDER,

@@ -6,11 +6,13 @@ use std::io::Write;
 use harewire_client::codec::amqp::{Method, ServerConnection, ServerEvent, basic, confirm};
 
 use super::NOW;
-use crate::job::{Job, ROUTING_KEY, Result};
-use crate::prepared::{self, PERSISTENT};
+use crate::job::{Job, Result};
+use crate::prepared;
+use crate::row::Row;
 use crate::wire::Wire;
 
-/// Serves one connection to its end, and gives the number of publishes and `basic.qos` calls.
+/// Serves one connection to its end, and returns how many of the row's publishes, acks, calls or
+/// logins it had.
 pub(super) fn serve(job: &Job, mut wire: Wire) -> Result<u64> {
     let mut server = ServerConnection::new(Default::default(), NOW);
     let (mut received, mut consumers, mut confirms) = (0, Vec::new(), BTreeMap::new());
@@ -23,20 +25,34 @@ pub(super) fn serve(job: &Job, mut wire: Wire) -> Result<u64> {
         while let Some(event) = server.handle_input(&mut input, NOW)? {
             match event {
                 ServerEvent::Publish { message, number, .. } => {
-                    if message.body_size() != job.row.body_len()
-                        || message.method().routing_key != ROUTING_KEY
-                        || message.properties() != PERSISTENT
+                    let (method, properties) = prepared::heading(job, received);
+                    // Some clients reorder headers.
+                    if message.body_size() != job.body(received).len()
+                        || message.method() != method
+                        || message.properties().as_bytes().len() != properties.as_bytes().len()
                     {
                         return Err(format!("it was sent {message:?}").into());
                     }
                     received += 1;
-                    if let Some(number) = number {
-                        confirms.insert(message.channel(), number);
+                    match number {
+                        Some(delivery_tag) if job.row == Row::F10 => {
+                            server.send(
+                                message.channel(),
+                                basic::Ack { delivery_tag, multiple: false },
+                            )?;
+                        }
+                        Some(number) => _ = confirms.insert(message.channel(), number),
+                        None => {}
                     }
                 }
-                ServerEvent::Login(_) | ServerEvent::Open { .. } => server.accept(NOW)?,
+                ServerEvent::Login(_) => server.accept(NOW)?,
+                ServerEvent::Open { .. } => {
+                    received += u64::from(job.row == Row::F12);
+                    server.accept(NOW)?;
+                }
                 ServerEvent::Request { channel, method, .. } => {
-                    received += u64::from(matches!(method, Method::BasicQos(_)));
+                    received +=
+                        u64::from(matches!(method, Method::BasicQos(_) | Method::BasicAck(_)));
                     consumers.extend(matches!(method, Method::BasicConsume(_)).then_some(channel));
                     if method.expects_reply() {
                         server.send(channel, answer(method)?)?;
@@ -57,7 +73,16 @@ pub(super) fn serve(job: &Job, mut wire: Wire) -> Result<u64> {
         }
         if consumers.len() as u64 == job.row.tasks() {
             let block = prepared::deliveries(job, &std::mem::take(&mut consumers))?;
-            (0..job.messages / job.row.block()).try_for_each(|_| wire.socket.write_all(&block))?;
+            // amqp-client loses the deliveries that come directly behind `consume-ok`.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            let mut blocks = 0..job.messages / job.row.block();
+            if job.row == Row::F9 {
+                // Acks have to be read meanwhile.
+                let mut socket = wire.tcp.try_clone()?;
+                std::thread::spawn(move || blocks.try_for_each(|_| socket.write_all(&block)));
+            } else {
+                blocks.try_for_each(|_| wire.socket.write_all(&block))?;
+            }
         }
     }
 }

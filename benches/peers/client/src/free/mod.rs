@@ -29,7 +29,7 @@ pub(crate) fn serve<T>(
     let (is_over, received) = (AtomicBool::new(false), AtomicU64::new(0));
     let converse = |socket| {
         let serve = if row.protocol() == Protocol::Amqp { amqp::serve } else { stream::serve };
-        let outcome = Wire::new(socket).map_err(Into::into).and_then(|wire| serve(&job, wire));
+        let outcome = Wire::new(socket, &job, true).and_then(|wire| serve(&job, wire));
         match outcome {
             Ok(count) => _ = received.fetch_add(count, Ordering::Relaxed),
             Err(error) => eprintln!("compare: the peer of {row} gave up: {error}"),
@@ -50,7 +50,11 @@ pub(crate) fn serve<T>(
         TcpStream::connect((HOST, job.port))?;
         outcome
     })?;
-    let expected = if row.publishes() || row == Row::F6 { job.messages } else { 0 };
+    let expected = if row.publishes() || matches!(row, Row::F6 | Row::F9 | Row::F12) {
+        job.messages
+    } else {
+        0
+    };
     match received.into_inner() {
         received if received == expected => Ok(outcome),
         received => Err(format!("{row}: the peer got {received} of {expected} messages").into()),
