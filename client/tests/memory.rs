@@ -1,4 +1,4 @@
-//! What a connection keeps alive. The tests count the whole process's memory, so they take turns.
+//! What a connection keeps alive. The whole process's memory is counted, so there is only one test.
 
 #[allow(dead_code, reason = "only its AMQP half is used here")]
 #[path = "it/script.rs"]
@@ -10,28 +10,39 @@ use std::time::Duration;
 use cap::Cap;
 use harewire_client::amqp::{Event, Options};
 use harewire_client::codec::amqp::{Properties, basic};
-use tokio::sync::{Mutex, MutexGuard};
 
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
-async fn take_turn() -> (MutexGuard<'static, ()>, Options) {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    script::PIPE_SIZE.set(256 * 1024);
+#[test]
+fn memory_follows_what_is_unread() {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+    };
     let mut options = Options::default();
     (options.event_buffer, options.handshake.heartbeat) = (4 << 20, Some(0));
-    (TURN.lock().await, options)
+    runtime().block_on(an_idle_connection_is_small_whatever_it_carried(&options));
+    script::PIPE_SIZE.set(256 * 1024);
+    runtime().block_on(small_events_and_kept_bodies_do_not_keep_the_traffic_between_them_alive(
+        &options,
+    ));
+    runtime().block_on(consumers_with_nothing_unread_hold_no_buffers(&options));
 }
 
+#[track_caller]
 fn assert_grew_less(than: usize, before: usize) {
     let held = HEAP.allocated().saturating_sub(before);
     assert!(held < than, "{held} bytes are held");
 }
 
-#[tokio::test]
-async fn small_unread_events_and_kept_bodies_do_not_keep_the_traffic_between_them_alive() {
-    let (_turn, options) = take_turn().await;
-    let (mut peer, _connection, channel, mut events) = script::amqp(&options).await;
+async fn small_events_and_kept_bodies_do_not_keep_the_traffic_between_them_alive(
+    options: &Options,
+) {
+    let (mut peer, _connection, channel, mut events) = script::amqp(options).await;
     let mut large = peer.consume(&channel, "large", true).await;
 
     // 120 MB pass, of which the events are 20 kB.
@@ -57,10 +68,8 @@ async fn small_unread_events_and_kept_bodies_do_not_keep_the_traffic_between_the
     assert_grew_less(1 << 20, before);
 }
 
-#[tokio::test]
-async fn consumers_with_nothing_unread_hold_no_buffers() {
-    let (_turn, options) = take_turn().await;
-    let (mut peer, _connection, channel, _) = script::amqp(&options).await;
+async fn consumers_with_nothing_unread_hold_no_buffers(options: &Options) {
+    let (mut peer, _connection, channel, _) = script::amqp(options).await;
     let (mut consumers, before) = (Vec::new(), HEAP.allocated());
     for tag in (0..300).map(|index| index.to_string()) {
         let mut consumer = peer.consume(&channel, &tag, true).await;
@@ -73,14 +82,11 @@ async fn consumers_with_nothing_unread_hold_no_buffers() {
     assert_grew_less(2 << 20, before);
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_idle_connection_is_small_whatever_it_carried() {
-    let (_turn, options) = take_turn().await;
-    script::PIPE_SIZE.set(4096);
+async fn an_idle_connection_is_small_whatever_it_carried(options: &Options) {
     // The first connection starts the watchdog, which all share.
-    let _first = script::amqp(&options).await;
+    let _first = script::amqp(options).await;
     let before = HEAP.allocated();
-    let (mut peer, _connection, channel, mut events) = script::amqp(&options).await;
+    let (mut peer, _connection, channel, mut events) = script::amqp(options).await;
     for size in [3 << 20, 3 << 20, 100_000, 100_000] {
         channel
             .publish(basic::Publish::default(), Properties::EMPTY, &vec![0; size])
@@ -93,6 +99,7 @@ async fn an_idle_connection_is_small_whatever_it_carried() {
         events.next().await;
     }
     tokio::time::sleep(Duration::from_secs(3)).await;
-    // The scripted broker's pipe and input are in the count too.
-    assert_grew_less(48 * 1024, before);
+    peer.input = Default::default();
+    // The scripted broker's pipe is in the count too.
+    assert_grew_less(32_000, before);
 }

@@ -28,10 +28,6 @@ pub(super) async fn dial(
     if let Some(tcp) = socket.tcp() {
         // Writes are gathered here already, so the kernel gains nothing by waiting.
         tcp.set_tcp_nodelay(true)?;
-        // Otherwise the kernel hides megabytes of unsent bytes: progress on a slow link cannot be
-        // seen, and a close times out behind them. Some sandboxes lack the option.
-        #[cfg(any(target_os = "linux", target_os = "android"))]
-        tcp.set_tcp_notsent_lowat(32 * 1024).ok();
     }
     Ok(socket)
 }

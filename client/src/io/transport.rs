@@ -4,7 +4,7 @@ use std::io::{self, IoSlice, Read};
 use std::mem;
 use std::net::TcpStream;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Buf;
 use harewire_codec::{ReceiveBuffer, SendBuffer};
@@ -33,12 +33,15 @@ pub(crate) struct Raw {
     pub(crate) socket: BoxSocket,
     written: u64,
     reads_directly: bool,
+    /// When the current measurement of the write rate began, and what had been written by then.
+    measuring: (Instant, u64),
+    is_fast: bool,
 }
 
 impl Transport {
     pub(crate) fn new(socket: BoxSocket) -> Self {
         let stream = Stream {
-            raw: Raw { socket, written: 0, reads_directly: false },
+            raw: Raw::new(socket),
             #[cfg(feature = "tls")]
             tls: None,
         };
@@ -164,6 +167,39 @@ impl Socket for Stream {
     }
 }
 
+impl Raw {
+    fn new(socket: BoxSocket) -> Self {
+        let measuring = (Instant::now(), 0);
+        let raw = Self { socket, written: 0, reads_directly: false, measuring, is_fast: false };
+        raw.limit_unsent();
+        raw
+    }
+
+    /// Notes whether the link is fast, which means that it takes 4 MiB within a second.
+    fn measure(&mut self) {
+        let (since, written) = self.measuring;
+        let has_moved = self.written - written >= 4 << 20;
+        if has_moved || self.is_fast {
+            let is_in_time = since.elapsed() < Duration::from_secs(1);
+            if has_moved || !is_in_time {
+                self.measuring = (Instant::now(), self.written);
+            }
+            if mem::replace(&mut self.is_fast, is_in_time) != is_in_time {
+                self.limit_unsent();
+            }
+        }
+    }
+
+    /// Without a limit the kernel hides megabytes of unsent bytes, so that progress on a slow link
+    /// cannot be seen. On a fast link a low limit costs wake-ups. Some sandboxes lack the option.
+    fn limit_unsent(&self) {
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        if let Some(tcp) = self.socket.tcp() {
+            tcp.set_tcp_notsent_lowat(if self.is_fast { 1 << 20 } else { 32 << 10 }).ok();
+        }
+    }
+}
+
 impl Socket for Raw {
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         if mem::take(&mut self.reads_directly)
@@ -180,6 +216,7 @@ impl Socket for Raw {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        self.measure();
         let len = ready!(self.socket.poll_write(cx, slices))?;
         self.written += len as u64;
         Poll::Ready(Ok(len))

@@ -16,6 +16,13 @@ const CLIENT_CERTIFICATE: &str = "the client certificate";
 const CLIENT_KEY: &str = "the client key";
 const ROOTS: &str = "the root certificates";
 
+/// Whether [`config`] would read files or wait for another thread that does.
+pub(super) fn may_block(options: &TlsOptions) -> bool {
+    let is_built = |built: &Built| built.files.iter().all(Option::is_none);
+    options.config.is_none()
+        && !options.cache.try_lock().is_ok_and(|cache| cache.as_ref().is_some_and(is_built))
+}
+
 /// Returns the configuration, and builds it unless that has been done. It can read files.
 pub(super) fn config(options: &TlsOptions) -> Result<Arc<ClientConfig>> {
     if let Some(config) = &options.config {

@@ -11,7 +11,7 @@ use rustls::client::ResolvesClientCert;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, SignatureScheme, sign::CertifiedKey};
 
-use super::config::config;
+use super::config::{config, may_block};
 use super::diagnosis::{diagnose, unusable};
 use crate::error::Result;
 use crate::io::socket::{Runtime, Socket};
@@ -36,8 +36,12 @@ impl Session {
                 unusable("the server name", "it is neither a DNS name nor an IP address")
             })?;
         let cloned = options.clone();
-        let mut config =
-            runtime.unblock(move || config(&cloned)).await.map_err(|e| unusable("TLS", e))??;
+        let mut config = match may_block(options) {
+            true => {
+                runtime.unblock(move || config(&cloned)).await.map_err(|e| unusable("TLS", e))??
+            }
+            false => config(options)?,
+        };
         let resolver = config.client_auth_cert_resolver.clone();
         let identity = Arc::new(Identity { resolver, was_asked: options.config.is_some().into() });
         if options.config.is_none() {

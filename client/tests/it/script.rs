@@ -16,7 +16,7 @@ thread_local! {
 
 pub(crate) struct Peer {
     pipe: DuplexStream,
-    input: BytesMut,
+    pub(crate) input: BytesMut,
 }
 
 impl Peer {

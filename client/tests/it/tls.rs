@@ -1,10 +1,11 @@
 //! TLS and client certificates.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
 use harewire_client::codec::Credentials;
-use harewire_client::{Error, ErrorKind, TlsOptions, amqp, stream};
+use harewire_client::{Error, ErrorKind, TlsOptions, amqp, rustls, stream};
 use harewire_testbed::shared;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::script::Peer;
 use crate::support::{event, from, new_queue, open, put};
@@ -132,4 +133,76 @@ async fn unusable_roots_are_named() {
             "{error:?}"
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_callers_own_configuration_is_used_as_it_is() {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(&shared().tls().ca).unwrap()).unwrap();
+    #[allow(deprecated, reason = "it is the provider that this crate builds")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS12])
+        .unwrap();
+    let tls = TlsOptions::from_config(config.with_root_certificates(roots).with_no_client_auth());
+    for outcome in connect(tls.clone(), Credentials::default()).await {
+        outcome.unwrap();
+    }
+    let [amqp, _] = connect(tls.with_roots("ignored"), Credentials::default()).await;
+    assert_eq!(amqp.unwrap_err().kind(), ErrorKind::Tls);
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_certificate_file_is_read_again_only_when_it_has_changed() {
+    let (tls, name) = (shared().tls(), harewire_testbed::unique_name("ca"));
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let len = fs::copy(&tls.ca, &path).unwrap() as usize;
+    let options =
+        format!("amqps://{}?cacertfile={}", tls.amqp_addr, path.display()).parse().unwrap();
+    amqp::Connection::connect(&options).await.unwrap();
+
+    let modified = path.metadata().unwrap().modified().unwrap();
+    fs::write(&path, vec![b'x'; len]).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+    amqp::Connection::connect(&options.clone()).await.unwrap();
+
+    fs::write(&path, "changed").unwrap();
+    assert_eq!(amqp::Connection::connect(&options).await.unwrap_err().kind(), ErrorKind::Tls);
+    fs::remove_file(path).unwrap();
+}
+
+/// Forwards one connection, and takes 100 kB/s from the client.
+async fn slow_link(listener: tokio::net::TcpListener, broker: std::net::SocketAddr) {
+    let (mut client, _) = listener.accept().await.unwrap();
+    let mut broker = tokio::net::TcpStream::connect(broker).await.unwrap();
+    let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
+        (client.split(), broker.split());
+    let upstream = async {
+        let mut buffer = [0; 5000];
+        while let Ok(len @ 1..) = from_client.read(&mut buffer).await {
+            to_broker.write_all(&buffer[..len]).await.unwrap();
+            tokio::time::sleep(Duration::from_micros(10 * len as u64)).await;
+        }
+    };
+    let _ = tokio::join!(upstream, tokio::io::copy(&mut from_broker, &mut to_client));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_slow_link_does_not_time_out_while_bytes_move() {
+    // A small buffer keeps the link's far end from hiding seconds of data.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_recv_buffer_size(8192).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut options: amqp::Options =
+        format!("amqps://{}", socket.local_addr().unwrap()).parse().unwrap();
+    (options.tls, options.timeout) = (Some(trusting()), Duration::from_secs(2));
+    tokio::spawn(slow_link(socket.listen(1).unwrap(), shared().tls().amqp_addr));
+
+    let (connection, channel, _) = open(&options).await;
+    put(&channel, "nowhere", vec![0; 600_000]).await;
+    connection.close().await.unwrap();
 }

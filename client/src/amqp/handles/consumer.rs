@@ -89,7 +89,9 @@ impl Consumer {
     /// It can [yield](crate::pace()) although a delivery has arrived. Safe to cancel: none is lost.
     #[inline]
     pub async fn next(&mut self) -> Option<Result<Delivery>> {
-        poll_fn(|cx| self.poll_next(cx)).await
+        // Taking it outside the poll saves moving it, and each move is a copy that stalls.
+        poll_fn(|cx| self.poll_fill(Some(cx))).await;
+        self.take()
     }
 
     /// Returns the next item, if one has arrived.
@@ -156,7 +158,7 @@ impl Consumer {
         self.receiver.poll_fill(cx)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<Result<Delivery>> {
         match pop_delivery(&mut self.receiver.current) {
             Some(delivery) => Some(Ok(delivery)),

@@ -124,12 +124,12 @@ impl inbox::Item for Item {
 }
 
 /// Cuts the next delivery from `item` if that is a run, and releases a run that has become empty.
-#[inline]
+#[inline(always)]
 pub(super) fn pop_delivery(item: &mut Option<Item>) -> Option<Delivery> {
     let Some(Item::Run(run, origin)) = item else { return None };
-    let delivery = Message::new(run.pop()?, *origin);
+    let (delivery, origin) = (run.pop()?, *origin);
     if run.is_empty() {
         *item = None;
     }
-    Some(delivery)
+    Some(Message::new(delivery, origin))
 }

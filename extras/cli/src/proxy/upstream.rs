@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
 use super::socket::Socket;
-use crate::report::WrongOption;
+use crate::report::{WrongOption, say};
 
 /// Clients commonly give up after ten seconds or more, and should have their refusal before that.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -45,8 +45,9 @@ impl End {
 impl Upstream {
     /// Errors never quote `text`, which may hold a password.
     pub(super) fn parse(text: &str) -> Result<Self, WrongOption> {
-        let Uri { protocol, host, port, connection_timeout, .. } =
+        let Uri { protocol, host, port, connection_timeout, warnings, .. } =
             text.parse().map_err(|why| WrongOption::new("UPSTREAM", why))?;
+        warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
         let tls = match protocol {
             Protocol::Amqp => text.parse().map(|options: amqp::Options| options.tls),
             Protocol::Stream => text.parse().map(|options: stream::Options| options.tls),
