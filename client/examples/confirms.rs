@@ -4,8 +4,8 @@
 
 mod support;
 
-use harewire_client::amqp::{Connection, Event};
-use harewire_client::codec::amqp::{ConfirmTracker, PropertiesBuf, PropertyFields};
+use harewire_client::amqp::Connection;
+use harewire_client::codec::amqp::{PropertiesBuf, PropertyFields};
 use harewire_client::codec::amqp::{basic, confirm, queue};
 use support::Result;
 
@@ -18,7 +18,7 @@ async fn main() -> Result {
 }
 
 async fn run(uri: &str) -> Result<Vec<String>> {
-    let (connection, mut events) = Connection::connect(&uri.parse()?).await?;
+    let (connection, _) = Connection::connect(&uri.parse()?).await?;
     let channel = connection.open_channel().await?;
     let declared = channel.call(queue::Declare { exclusive: true, ..Default::default() }).await?;
     let queue = declared.view().queue;
@@ -28,42 +28,23 @@ async fn run(uri: &str) -> Result<Vec<String>> {
         content_type: Some("text/plain".into()),
         ..Default::default()
     })?;
-    let mut unconfirmed = ConfirmTracker::new();
+    // Publishing all before awaiting any costs one round trip.
+    let mut confirmations = Vec::new();
     for body in ["one", "two", "three"] {
         let publish = basic::Publish { routing_key: queue, mandatory: true, ..Default::default() };
-        let number = channel.publish(publish, &properties, body.as_bytes()).await?;
-        unconfirmed.handle_publish(number.ok_or("not in confirm mode")?, body)?;
+        confirmations.push(channel.publish_confirmed(publish, &properties, body).await?);
     }
-    while !unconfirmed.is_empty() {
-        match events.next().await {
-            Some(Event::Confirm(confirm)) => {
-                for (_, body) in unconfirmed.handle_confirm(confirm.delivery_tag, confirm.multiple)
-                {
-                    if !confirm.ack {
-                        return Err(format!("the broker refused {body}").into());
-                    }
-                }
-            }
-            other => return Err(format!("expected a confirm, not {other:?}").into()),
-        }
+    for confirmation in confirmations {
+        confirmation.await?;
     }
 
     channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await?;
-    channel.call(basic::Consume { queue, ..Default::default() }).await?;
+    let mut consumer = channel.consume(basic::Consume { queue, ..Default::default() }).await?;
     let mut bodies = Vec::new();
     while bodies.len() < 3 {
-        match events.next().await {
-            Some(Event::Delivery(delivery)) => {
-                bodies.push(String::from_utf8_lossy(delivery.body()).into_owned());
-                channel
-                    .send(basic::Ack {
-                        delivery_tag: delivery.view().delivery_tag,
-                        multiple: false,
-                    })
-                    .await?;
-            }
-            other => return Err(format!("expected a delivery, not {other:?}").into()),
-        }
+        let delivery = consumer.next().await.ok_or("the consumer ended")??;
+        bodies.push(delivery.body().to_string());
+        channel.ack(&delivery).await?;
     }
     connection.close().await?;
     Ok(bodies)

@@ -6,7 +6,7 @@ mod support;
 
 use harewire_client::codec::message::Data;
 use harewire_client::codec::stream::{CreditWindow, OffsetSpec, Scratch, command};
-use harewire_client::stream::{Connection, Event, Events};
+use harewire_client::stream::{Connection, Event};
 use support::Result;
 
 const START: u64 = 45;
@@ -22,29 +22,29 @@ async fn main() -> Result {
 async fn run(uri: &str) -> Result<Vec<u64>> {
     let name = support::fresh_name("credit");
     let stream = name.as_str().into();
-    let (connection, mut events) = Connection::connect(&uri.parse()?).await?;
+    let (connection, _) = Connection::connect(&uri.parse()?).await?;
     connection.call(command::Create { stream, ..Default::default() }).await?;
-    fill(&connection, &mut events, &name).await?;
+    fill(&connection, &name).await?;
 
     // At most four chunks are ever waiting for us, however long the stream is.
     let mut window = CreditWindow::new(4);
-    connection
-        .call(command::Subscribe::new(0, stream, OffsetSpec::Offset(START), window.initial()))
-        .await?;
+    let request = command::Subscribe::new(0, stream, OffsetSpec::Offset(START), window.initial());
+    let mut subscription = connection.subscribe(request).await?;
+    let credit = subscription.manual_credit();
     let (mut offsets, mut scratch) = (Vec::new(), Scratch::new());
     while offsets.last() != Some(&(END - 1)) {
-        let Some(Event::Delivery(deliver)) = events.next().await else {
+        let Some(Event::Delivery(deliver)) = subscription.next().await.transpose()? else {
             return Err("the subscription ended".into());
         };
         window.handle_delivered();
-        // The broker sends the whole chunk that holds the start.
-        let mut records = deliver.view().chunk().records_from(START, &mut scratch)?;
+        // The broker sends the whole chunk that holds the start, and `records` skips to it.
+        let mut records = deliver.view().chunk().records(&mut scratch)?;
         while let Some(record) = records.next_record()? {
             offsets.push(record.offset);
         }
         window.handle_finished();
-        if let Some(credit) = window.poll_credit() {
-            connection.send(command::Credit { subscription_id: 0, credit }).await?;
+        if let Some(chunks) = window.poll_credit() {
+            credit.grant(chunks.unsigned_abs());
         }
     }
     connection.call(command::Delete { stream, ..Default::default() }).await?;
@@ -53,15 +53,12 @@ async fn run(uri: &str) -> Result<Vec<u64>> {
 }
 
 /// Writes ten messages at a time, so that there are many chunks.
-async fn fill(connection: &Connection, events: &mut Events, stream: &str) -> Result {
-    connection
-        .call(command::DeclarePublisher { stream: stream.into(), ..Default::default() })
-        .await?;
+async fn fill(connection: &Connection, stream: &str) -> Result {
+    let request = command::DeclarePublisher { stream: stream.into(), ..Default::default() };
+    let (publisher, mut events) = connection.publisher(request).await?;
     for first in (0..END).step_by(10) {
-        connection
-            .publish(0, |frames| {
-                (first..first + 10).try_for_each(|id| frames.push(id, Data(b"tick")))
-            })
+        publisher
+            .publish(|frames| (first..first + 10).try_for_each(|id| frames.push(id, Data(b"tick"))))
             .await??;
         let mut confirmed = 0;
         while confirmed < 10 {

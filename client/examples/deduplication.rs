@@ -47,20 +47,14 @@ async fn run(uri: &str) -> Result<Vec<String>> {
 
 /// Sends each line with its number as its id, and waits until all are confirmed.
 async fn publish(uri: &str, stream: &str, lines: &[&str]) -> Result {
-    let (connection, mut events) = Connection::connect(&uri.parse()?).await?;
+    let (connection, _) = Connection::connect(&uri.parse()?).await?;
     let (reference, stream) = ("importer".into(), stream.into());
-    connection
-        .call(command::DeclarePublisher {
-            publisher_id: 0,
-            reference,
-            stream,
-            ..Default::default()
-        })
-        .await?;
+    let request = command::DeclarePublisher { reference, stream, ..Default::default() };
+    let (publisher, mut events) = connection.publisher(request).await?;
 
     let mut unconfirmed = ConfirmTracker::new();
     for (id, line) in (1..).zip(lines) {
-        connection.publish(0, |frames| frames.push(id, Data(line.as_bytes()))).await??;
+        publisher.publish(|frames| frames.push(id, Data(line.as_bytes()))).await??;
         unconfirmed.handle_publish(id, ())?;
     }
     // A duplicate is confirmed like any other message.

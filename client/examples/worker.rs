@@ -5,9 +5,9 @@
 
 mod support;
 
+use harewire_client::Error;
 use harewire_client::amqp::{Channel, Connection, Options};
 use harewire_client::codec::amqp::{PropertyFields, Topology, basic, confirm, queue};
-use harewire_client::{Error, codec::BStr};
 
 const REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
@@ -49,7 +49,9 @@ async fn session(
     let mut answers = channel.consume(consume).await?;
     while *next <= 20 {
         let properties = PropertyFields { reply_to: Some(REPLY_TO.into()), ..Default::default() };
-        channel.publish_confirmed(to(jobs.into()), properties, &[*next]).await?.await?;
+        let publish =
+            basic::Publish { routing_key: jobs.into(), mandatory: true, ..Default::default() };
+        channel.publish_confirmed(publish, properties, &[*next]).await?.await?;
         let answer = tokio::select! {
             Some(answer) = answers.next() => answer?,
             Some(Ok(ended)) = workers.join_next() => return ended,
@@ -68,18 +70,14 @@ async fn work(channel: Channel, jobs: String) -> Result<(), Error> {
     while let Some(job) = jobs.next().await.transpose()? {
         if let (Ok(Some(reply_to)), &[n]) = (job.properties().reply_to(), &**job.body()) {
             let square = u16::from(n).pow(2).to_be_bytes();
-            channel
-                .publish_confirmed(to(reply_to), PropertyFields::default(), &square)
-                .await?
-                .await?;
+            // Direct reply-to stores nothing, and RabbitMQ 3 returns a mandatory answer even when it
+            // has delivered it. After a failure the requester asks again.
+            let publish = basic::Publish { routing_key: reply_to, ..Default::default() };
+            channel.publish_confirmed(publish, PropertyFields::default(), &square).await?.await?;
         }
         channel.ack(&job).await?;
     }
     Ok(())
-}
-
-fn to(routing_key: &BStr) -> basic::Publish<'_> {
-    basic::Publish { routing_key, ..Default::default() }
 }
 
 #[test]

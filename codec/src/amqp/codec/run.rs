@@ -93,7 +93,7 @@ impl DeliveryRun {
     }
 
     /// Removes the first delivery, which gets its own reference to the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Delivery<'static>> {
         let (span, layout) = self.spans.pop(&self.buffer)?;
         Some(Message::from_parts(Storage::Shared(self.buffer.slice(span)), layout))
