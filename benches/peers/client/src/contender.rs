@@ -9,6 +9,8 @@ use crate::row::Row;
 pub(crate) const HAREWIRE: &str = "harewire";
 /// Our blocking link, which the L rows call `harewire`.
 pub(crate) const LINK: &str = "harewire-link";
+/// Our recovering publisher and consumer, which the Q rows call `harewire`.
+pub(crate) const QUEUES: &str = "harewire-queues";
 pub(crate) const FLOOR: &str = "floor";
 
 pub(crate) struct Contender {

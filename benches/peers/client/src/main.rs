@@ -26,7 +26,7 @@ use std::process::ExitCode;
 use lexopt::prelude::*;
 
 use crate::child::{Flavor, Usage};
-use crate::contender::{Contender, FLOOR, HAREWIRE, LINK};
+use crate::contender::{Contender, FLOOR, HAREWIRE, LINK, QUEUES};
 use crate::contenders::CONTENDERS;
 use crate::job::{Job, Result};
 use crate::report::Figure;
@@ -51,7 +51,7 @@ fn compare() -> Result {
     let options = Options::parse()?;
     let mut figures = Vec::new();
     for base in Row::ALL {
-        // An L row shares the runs of the peers with the row whose work it does.
+        // An L or Q row shares the runs of the peers with the row whose work it does.
         let rows = Row::ALL.into_iter().filter(|&row| row.base() == base && options.has_row(row));
         let rows = Vec::from_iter(rows);
         let shows = |name| rows.iter().any(|&row| name_in(row, name).is_some());
@@ -68,7 +68,13 @@ fn compare() -> Result {
 
 /// The name under which a row shows a contender, if it does.
 fn name_in(row: Row, name: &'static str) -> Option<&'static str> {
+    if matches!(row, Row::Q1 | Row::Q2) {
+        return [(QUEUES, HAREWIRE), (HAREWIRE, FLOOR)]
+            .into_iter()
+            .find_map(|(own, shown)| (own == name).then_some(shown));
+    }
     match (row != row.base(), name) {
+        (_, QUEUES) => None,
         (true, LINK) => Some(HAREWIRE),
         (true, "harewire-link-tokio") => Some("harewire-tokio"),
         (true, _) => Some(name).filter(|name| !name.starts_with(HAREWIRE)),

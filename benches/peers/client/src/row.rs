@@ -9,7 +9,7 @@ pub(crate) enum Protocol {
 }
 
 /// The F rows run against a [peer that costs nothing](crate::free), and the C rows against RabbitMQ.
-/// The L rows are F1, C1 and C2 through a link.
+/// The L rows are F1, C1 and C2 through a link, and the Q rows C1 and C2 through `harewire-queues`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Row {
     F1,
@@ -31,13 +31,15 @@ pub(crate) enum Row {
     L1,
     L2,
     L3,
+    Q1,
+    Q2,
 }
 
 use Row::*;
 
 impl Row {
-    pub(crate) const ALL: [Self; 19] =
-        [F1, F2, F3, F4, F5, F6, F7, F8, F9, F10, F11, F12, C1, C2, C3, C4, L1, L2, L3];
+    pub(crate) const ALL: [Self; 21] =
+        [F1, F2, F3, F4, F5, F6, F7, F8, F9, F10, F11, F12, C1, C2, C3, C4, L1, L2, L3, Q1, Q2];
 
     /// The row of this name, or every row of this letter.
     pub(crate) fn named(name: &str) -> Result<Vec<Self>, &'static str> {
@@ -45,7 +47,9 @@ impl Row {
         let mut rows = Self::ALL.to_vec();
         rows.retain(|row| row.to_string() == name || row.to_string()[..1] == name);
         if rows.is_empty() {
-            return Err("no such row; the client's rows are F1 to F12, C1 to C4 and L1 to L3");
+            return Err(
+                "no such row; the client's rows are F1 to F12, C1 to C4, L1 to L3, Q1 and Q2",
+            );
         }
         Ok(rows)
     }
@@ -54,8 +58,8 @@ impl Row {
     pub(crate) fn base(self) -> Self {
         match self {
             L1 => F1,
-            L2 => C1,
-            L3 => C2,
+            L2 | Q1 => C1,
+            L3 | Q2 => C2,
             other => other,
         }
     }
@@ -77,6 +81,8 @@ impl Row {
             L1 => "F1 through a link",
             L2 => "C1 through a blocking link",
             L3 => "C2 through a blocking link",
+            Q1 => "C1 through harewire-queues, whose floor is the raw client",
+            Q2 => "C2 through harewire-queues, whose floor is the raw client",
             C1 => "publish with confirms, at most 1000 unconfirmed",
             C2 => "consume with prefetch 1000, acknowledging every 100",
             C3 => "publish to a stream with confirms, at most 10,000 unconfirmed",
@@ -122,7 +128,7 @@ impl Row {
             F12 => 1000,
             F3 | F4 => 1000,
             F6 => 20_000,
-            C1 | C2 | L2 | L3 => 200_000,
+            C1 | C2 | L2 | L3 | Q1 | Q2 => 200_000,
             C3 | C4 => 1_000_000,
         }
     }
@@ -163,6 +169,7 @@ impl Row {
             C3 => (Ratio(10.0), Ratio(20.0)),
             C4 => (Ratio(10.0), Ratio(30.0)),
             L1 => (Ratio(15.0), Ratio(30.0)),
+            Q1 | Q2 => (Floors(1.3), Floors(1.1)),
             L2 | L3 => (Either(2.0, 1.1), Floors(1.0)),
         }
     }

@@ -6,6 +6,7 @@ mod bunny;
 mod floor;
 mod harewire;
 mod harewire_link;
+mod harewire_queues;
 mod harewire_streams;
 mod lapin;
 pub(crate) mod stream_client;
@@ -24,6 +25,7 @@ pub(crate) const CONTENDERS: &[Contender] = &[
     harewire::PACED,
     harewire_link::BLOCKING,
     harewire_link::TOKIO,
+    harewire_queues::CONTENDER,
     harewire_streams::CONTENDER,
     harewire_streams::CHUNKS,
     floor::CONTENDER,
