@@ -16,18 +16,11 @@ use crate::varied::{ATTEMPT, TEXT_HEADERS};
 
 pub(super) const CONTENDER: Contender = Contender {
     name: "bunny-rs",
-    takes: |row| row.protocol() == Protocol::Amqp,
+    takes: |row| row.protocol() == Protocol::Amqp && row != Row::F12,
     run: |job| Box::pin(run(job)),
 };
 
 async fn run(job: Job) -> Result {
-    if job.row == Row::F12 {
-        let options = bunny_rs::ConnectionOptions::from_uri(&job.amqp_uri())?;
-        for _ in 0..job.messages {
-            Connection::open(options.clone()).await?.close().await?;
-        }
-        return Ok(());
-    }
     let connection = Connection::from_uri(&job.amqp_uri()).await?;
     let mut channel = connection.open_channel().await?;
     let mut channels = Vec::new();
