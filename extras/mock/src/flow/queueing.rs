@@ -48,7 +48,8 @@ impl State {
             Storage::Stream(log) => {
                 let filter = match message.header(b"x-stream-filter-value") {
                     Some(Value::String(value)) => &**value,
-                    _ => &[],
+                    Some(_) => return Err(Fault::internal("x-stream-filter-value is not text")),
+                    None => &[],
                 };
                 // RabbitMQ tracks a sequence for these too, which shows in sizes and offsets.
                 let writer = BString::from(AMQP_WRITER);

@@ -19,6 +19,10 @@ const UUID_URN: &str = "urn:uuid:";
 /// The `type` of a message whose body is AMQP 1.0 sections.
 const ENCODED_BODY: &str = "amqp-1.0";
 
+/// The headers whose text RabbitMQ decodes as an AMQP 1.0 section.
+const ENCODED_HEADERS: [&str; 3] =
+    ["x-amqp-1.0-properties", "x-amqp-1.0-app-properties", "x-amqp-1.0-message-annotations"];
+
 pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
     let fields = message.fields();
     if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
@@ -31,6 +35,13 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
     for (name, value) in message.headers_in_order() {
         if name == "x-exchange" || name == "x-routing-key" {
             continue;
+        } else if let amqp::Value::String(text) = value
+            && ENCODED_HEADERS.iter().any(|header| name == header)
+        {
+            return Err(match message::Message::from_bytes(text).sections().next() {
+                Some(Ok(_)) => Fault::unsupported(format_args!("the header {name} in a stream")),
+                _ => Fault::internal(format_args!("the header {name} is not an AMQP 1.0 section")),
+            });
         } else if name == "CC" {
             annotations.push(Value::symbol("x-cc"), value.to_message_value(&mut scratch)?)?;
         } else if name.starts_with(b"x-") {
@@ -89,7 +100,15 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
         Ok::<_, Fault>(())
     };
     add(amqp::OffsetSpec::KEY.as_bytes(), Value::U64(offset))?;
-    let (mut exchange, mut routing_key, mut kind) = (&b""[..], &stream[..], None);
+    let (mut exchange, mut routing_key) = (&b""[..], &stream[..]);
+    let ttl = header.ttl.map(|ttl| ttl.to_string());
+    let mut basic = PropertyFields {
+        delivery_mode: header.durable.map(|durable| if durable { 2 } else { 1 }),
+        priority: header.priority,
+        expiration: ttl.as_ref().map(BStr::new),
+        kind: is_encoded.then(|| ENCODED_BODY.into()),
+        ..Default::default()
+    };
     for entry in record.message_annotations()?.unwrap_or_default() {
         let (name, value) = match entry? {
             (Value::Symbol(name), value) if name.starts_with(b"x-") => (&**name, value),
@@ -99,8 +118,8 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
             b"x-exchange" => exchange = value.as_bytes().unwrap_or(exchange),
             b"x-routing-key" => routing_key = value.as_bytes().unwrap_or(routing_key),
             b"x-cc" => add(b"CC", value)?,
-            b"x-basic-type" => kind = value.as_bytes().map(BStr::new),
-            _ if name.starts_with(b"x-basic-") || name.len() > 255 => {}
+            _ if name.starts_with(b"x-basic-") => fill_property(&mut basic, name, value)?,
+            _ if name.len() > 255 => {}
             _ => add(name, value)?,
         }
     }
@@ -126,22 +145,17 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
         headers.values().flat_map(|one| one.view().as_bytes()).copied().collect();
     let queue =
         properties.reply_to.and_then(|to| unescape(to.strip_prefix(QUEUE_ADDRESS.as_bytes())?));
-    let expiration = header.ttl.map(|ttl| ttl.to_string());
     let fields = PropertyFields {
-        content_type: short(properties.content_type),
-        content_encoding: short(properties.content_encoding),
+        content_type: properties.content_type,
+        content_encoding: properties.content_encoding,
         headers: Some(amqp::Table::from_bytes(&headers)),
-        delivery_mode: header.durable.map(|durable| if durable { 2 } else { 1 }),
-        priority: header.priority,
         correlation_id: correlation_id.as_ref().map(BStr::new),
         reply_to: short(queue.as_ref().map(BStr::new).or(properties.reply_to)),
-        expiration: expiration.as_ref().map(BStr::new),
         message_id: message_id.as_ref().map(BStr::new),
         timestamp: properties.creation_time.map(|time| (time / 1000) as u64),
-        kind: if is_encoded { Some(ENCODED_BODY.into()) } else { short(kind) },
         user_id: short(properties.user_id),
         app_id: short(properties.group_id),
-        cluster_id: None,
+        ..basic
     };
     Ok(Message {
         exchange: exchange.into(),
@@ -151,6 +165,28 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
         ttl: None,
         extras: None,
     })
+}
+
+/// Takes a property that the record does not set from its `x-basic-` annotation.
+fn fill_property<'a>(
+    fields: &mut PropertyFields<'a>,
+    name: &[u8],
+    value: Value<'a>,
+) -> Result<(), Fault> {
+    let wrong = || Fault::internal(format_args!("{} has the wrong type", BStr::new(name)));
+    let text = || value.as_bytes().map(BStr::new).ok_or_else(wrong);
+    let octet = || value.as_u64().and_then(|number| number.try_into().ok()).ok_or_else(wrong);
+    match name {
+        _ if value == Value::Null => {}
+        b"x-basic-type" if fields.kind.is_none() => fields.kind = Some(text()?),
+        b"x-basic-expiration" if fields.expiration.is_none() => fields.expiration = Some(text()?),
+        b"x-basic-priority" if fields.priority.is_none() => fields.priority = Some(octet()?),
+        b"x-basic-delivery-mode" if fields.delivery_mode.is_none() => {
+            fields.delivery_mode = Some(octet()?);
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// The data sections joined, or else the body's sections still encoded.

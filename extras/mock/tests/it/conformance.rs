@@ -21,7 +21,7 @@ const FAULTS: &str = "faults.txt";
 const DEPRECATED: &str = "deprecated.txt";
 const TIMEOUTS: &str = "timeouts.txt";
 const RESTART: &str = "restart.txt";
-/// The files that have no recording from RabbitMQ 4.3.5.
+/// The files that need a node of their own. They have no recording from RabbitMQ 4.3.5.
 const OWN_NODE: [&str; 4] = [FAULTS, DEPRECATED, TIMEOUTS, RESTART];
 const EXPECTED: &str = "  = ";
 const EXPECTED_4_3: &str = "  4.3 = ";

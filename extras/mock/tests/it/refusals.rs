@@ -13,6 +13,10 @@ fn missing_features_are_named() {
         ("x.declare new x-local-random", "x-local-random exchanges"),
         ("bind q amq.rabbitmq.trace #", "the exchange amq.rabbitmq.trace"),
         ("publish '' log m .type=amqp-1.0", "publishing a message of type amqp-1.0 to a stream"),
+        (
+            "publish '' log m x-amqp-1.0-properties=\0SsE",
+            "the header x-amqp-1.0-properties in a stream",
+        ),
     ] {
         assert_eq!(script.ask(command), "connection closed 540", "{command}");
         assert_eq!(
