@@ -1,4 +1,4 @@
-//! `amqp-client`. It acknowledges only one delivery at a time, so it sends more acks in C2.
+//! `amqp-client`. It loses the deliveries that come directly behind `consume-ok`, so it cannot run C2.
 
 use amqp_client::{
     BasicProperties, Channel, Confirmation, Connection, ConsumeOpts, PublishConfirm, ShortStr,
@@ -12,8 +12,11 @@ use crate::round_trips::RoundTrips;
 use crate::row::Row;
 use crate::varied::{ATTEMPT, TEXT_HEADERS};
 
-pub(super) const CONTENDER: Contender =
-    Contender { name: "amqp-client", takes: Row::is_plain_amqp, run: |job| Box::pin(run(job)) };
+pub(super) const CONTENDER: Contender = Contender {
+    name: "amqp-client",
+    takes: |row| row.is_plain_amqp() && row != Row::C2,
+    run: |job| Box::pin(run(job)),
+};
 
 async fn run(job: Job) -> Result {
     let (connection, mut tasks) = (Connection::connect(&job.amqp_uri()).await?, Vec::new());
@@ -111,19 +114,13 @@ async fn confirmed(confirms: &mut Vec<PublishConfirm>) -> Result {
 }
 
 async fn consume(job: &Job, channel: &Channel) -> Result {
-    if job.row == Row::C2 {
-        channel.basic_qos(PREFETCH, false).await?;
-    }
-    let no_ack = !matches!(job.row, Row::F9 | Row::C2);
+    let no_ack = job.row != Row::F9;
     let options = ConsumeOpts { no_ack, ..Default::default() };
     let (mut consumer, mut tally) =
         (channel.basic_consume(TARGET, CONSUMER_TAG, options).await?, job.tally());
     while !tally.is_complete() {
         let delivery = consumer.next().await.ok_or("the consumer ended early")?;
-        match job.row {
-            Row::C2 => tally.receive(&delivery.body)?,
-            _ => tally.glance(delivery.routing_key.as_bytes(), [&delivery.body[..]])?,
-        }
+        tally.glance(delivery.routing_key.as_bytes(), [&delivery.body[..]])?;
         if !no_ack {
             delivery.ack()?;
         }
