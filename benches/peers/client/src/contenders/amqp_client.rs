@@ -23,9 +23,8 @@ async fn run(job: Job) -> Result {
     for _ in 0..job.row.tasks() {
         tasks.push(work(job, connection.open_channel().await?));
     }
-    for channel in spawn_all(tasks).await? {
-        channel.close().await?;
-    }
+    // A channel that is closed and then dropped can send its close twice.
+    std::mem::forget(spawn_all(tasks).await?);
     Ok(connection.close().await?)
 }
 
