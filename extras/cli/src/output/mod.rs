@@ -48,7 +48,7 @@ pub(crate) struct OutputFlags {
 
 impl OutputFlags {
     /// Opens the output. `is_acknowledged` means that the broker will not send again what has been
-    /// written: then standard output is synced if it is a file, and refused if it is a pipe.
+    /// written: then standard output is synced if it is a file, and refused if it is a pipe or closed.
     pub(crate) async fn open(
         &self,
         framing: Framing,
@@ -64,6 +64,11 @@ impl OutputFlags {
             let why = "it is a pipe or socket, so whatever its reader fails to store would be lost; \
                        use --exec PROGRAM or --output FILE, or accept the loss with --allow-pipe";
             return Err(WrongOption::new(name, why).into());
+        }
+        if is_acknowledged && path.is_none() && stream::is_stdout_closed() {
+            let why = "it is closed or detached, so everything would be lost; use --exec PROGRAM or \
+                       --output FILE, or discard it all with --output /dev/null";
+            return Err(WrongOption::new("standard output", why).into());
         }
         let opened = Arc::new(OnceLock::new());
         // Without a file there is nothing to reopen, and a closed terminal should end the command.

@@ -46,6 +46,21 @@ pub(super) fn stdout() -> io::Result<File> {
     owned.map(File::from)
 }
 
+/// Whether standard output may have been closed when the command started. Rust then puts `/dev/null`
+/// in its place, open for reading too, while a shell's `>/dev/null` opens it only for writing.
+pub(super) fn is_stdout_closed() -> bool {
+    #[cfg(unix)]
+    {
+        use rustix::fs::{OFlags, fcntl_getfl, fstat, stat};
+
+        let identity = |it: rustix::fs::Stat| (it.st_dev, it.st_ino);
+        fcntl_getfl(io::stdout()).is_ok_and(|flags| flags & OFlags::ACCMODE == OFlags::RDWR)
+            && fstat(io::stdout()).map(identity) == stat("/dev/null").map(identity)
+    }
+    #[cfg(not(unix))]
+    false
+}
+
 /// Whether `path`, or else standard output, is a pipe or a socket. The path is not opened, since
 /// that would wait for a reader.
 pub(super) fn is_pipe(path: Option<&Path>) -> bool {

@@ -103,19 +103,21 @@ impl Csv {
     #[inline]
     pub(super) fn field_len(self, row: &[u8]) -> usize {
         let quoted = quoted_len(row).unwrap_or(0);
-        memchr(self.separator, &row[quoted..]).map_or(row.len(), |len| quoted + len)
+        // Most unquoted fields are too short to repay a call of `memchr`.
+        let len = row[quoted..].iter().position(|&byte| byte == self.separator);
+        len.map_or(row.len(), |len| quoted + len)
     }
 
     /// Appends a field. It is quoted if it must be, or if it `was_quoted` and databases read it
     /// differently without quotes: as a null, trimmed, or with quotes or escapes of their own.
-    pub(super) fn write(self, text: &str, was_quoted: bool, row: &mut String) {
+    pub(crate) fn write(self, text: &str, was_quoted: bool, row: &mut String) {
         let specials = [self.separator, self.delimiter, b'\r', b'\n'];
         let is_delicate = matches!(text, "" | "NULL")
             || text.trim() != text
             || text.contains(['"', '\\'])
             || text.starts_with(['\'', '\u{feff}']);
         if was_quoted && is_delicate || text.bytes().any(|byte| specials.contains(&byte)) {
-            row.extend(["\"", &text.replace('"', "\"\""), "\""]);
+            quote(text, row);
         } else {
             row.push_str(text);
         }
@@ -131,6 +133,11 @@ impl Csv {
             _ => rest.iter().find(|&&byte| !is_gap(byte)).is_none_or(|&it| it == self.delimiter),
         }
     }
+}
+
+/// Appends a field in quotes.
+pub(crate) fn quote(text: &str, row: &mut String) {
+    row.extend(["\"", &text.replace('"', "\"\""), "\""]);
 }
 
 /// The text of a field from a row that has been checked.

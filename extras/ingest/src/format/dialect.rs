@@ -7,7 +7,7 @@ use memchr::{memchr, memchr_iter};
 use super::csv::{Csv, unquote};
 use super::escapes::{Escapes, NULL};
 use super::fault::Fault;
-use crate::Settings;
+use crate::{Format, Settings};
 
 impl Settings {
     /// Returns the fields of a row that a reader with these settings passed on as bytes, without their quotes or
@@ -36,16 +36,19 @@ impl Dialect {
     /// `None` if the format has no fields.
     pub(crate) fn of(settings: &Settings) -> Option<Self> {
         let (separator, delimiter) = (settings.separator()?, settings.row_delimiter?);
-        Some(Escapes::of(settings).map_or(Self::Csv(Csv { separator, delimiter }), Self::Tsv))
+        Some(match settings.format {
+            Format::Tsv => Self::Tsv(Escapes { separator, delimiter }),
+            _ => Self::Csv(Csv { separator, delimiter }),
+        })
     }
 
-    pub(super) fn separator(self) -> u8 {
+    pub(crate) fn separator(self) -> u8 {
         match self {
             Self::Csv(Csv { separator, .. }) | Self::Tsv(Escapes { separator, .. }) => separator,
         }
     }
 
-    pub(super) fn delimiter(self) -> u8 {
+    pub(crate) fn delimiter(self) -> u8 {
         match self {
             Self::Csv(Csv { delimiter, .. }) | Self::Tsv(Escapes { delimiter, .. }) => delimiter,
         }
@@ -74,7 +77,8 @@ impl Dialect {
         Some(&text[..end + len])
     }
 
-    pub(super) fn is_csv(self) -> bool {
+    #[inline]
+    pub(crate) fn is_csv(self) -> bool {
         matches!(self, Self::Csv(_))
     }
 

@@ -8,7 +8,6 @@ use std::borrow::Cow;
 use memchr::{memchr2, memchr3};
 
 use super::fault::Fault;
-use crate::{Format, Settings};
 
 /// A null in TSV and CSV. The same text is escaped in TSV, and quoted in CSV.
 pub(crate) const NULL: &str = r"\N";
@@ -18,17 +17,11 @@ const UNKNOWN: &str = "a backslash starts no known escape; double it, or for tex
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Escapes {
-    pub(crate) separator: u8,
-    pub(crate) delimiter: u8,
+    pub(super) separator: u8,
+    pub(super) delimiter: u8,
 }
 
 impl Escapes {
-    /// `None` unless the format is TSV.
-    pub(crate) fn of(settings: &Settings) -> Option<Self> {
-        let (separator, delimiter) = (settings.separator()?, settings.row_delimiter?);
-        (settings.format == Format::Tsv).then_some(Self { separator, delimiter })
-    }
-
     /// The length of the row that `text` starts with, or `None` if it may go on.
     pub(super) fn row_len(
         self,

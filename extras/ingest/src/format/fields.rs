@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::fault::Fault;
 use super::header::{is_blank, is_header};
 use super::sheet::Sheet;
-use super::width::{Width, check_separator};
+use super::width::{Width, check_quotes, check_separator};
 use crate::Settings;
 
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(super) struct Fields {
     width: Width,
     /// Set until the first row of a file, unless the settings name a separator.
     doubts_separator: bool,
+    /// Set for TSV, unless the settings name a separator.
+    doubts_quotes: bool,
     /// `None` for messages.
     pub(super) sheet: Option<Sheet>,
 }
@@ -31,6 +33,7 @@ impl Fields {
             names: settings.column_names.clone(),
             width: Width::new(settings, is_file),
             doubts_separator: is_file && settings.field_separator.is_none(),
+            doubts_quotes: !table.is_csv() && settings.field_separator.is_none(),
             sheet: is_file.then(|| Sheet::new(table, settings)),
         }
     }
@@ -87,6 +90,9 @@ impl Fields {
             return if is_header { Ok(()) } else { rows.push_fields(row, self.table) };
         };
         let has_header = sheet.has_header();
+        if self.doubts_quotes && has_header && sheet.dialect() == self.table {
+            check_quotes(row, self.table)?;
+        }
         let Some(row) = sheet.row(row)? else { return Ok(()) };
         if std::mem::take(&mut self.doubts_separator) && !has_header {
             check_separator(row, self.table, self.width)?;

@@ -108,6 +108,16 @@ fn tsv_without_a_header_is_read_as_a_database_wrote_it() {
 }
 
 #[test]
+fn a_spreadsheets_quotes_below_a_bare_header_do_not_become_part_of_a_tsv_value() {
+    for value in [r#""/a, b""#, r#""5"" disk""#] {
+        let file = format!("page\tn\n/\t1\n{value}\t2\n");
+        refuses(&[NAMED, TSV], &file, "3: a field is quoted");
+        reads(&[NAMED, TSV, ("field_separator", "\t")], &file, &format!("/\t1\n{value}\t2\n"));
+        reads(&[NAMED], &file, &format!("/,1\n{value},2\n"));
+    }
+}
+
+#[test]
 fn what_could_be_data_or_does_not_fit_the_names_is_refused_with_its_line() {
     let above = "the row is above the header and could be data";
     for (file, line) in [

@@ -20,7 +20,9 @@ mod width;
 
 pub(crate) use self::collect::Collect;
 pub use self::csv::Csv;
-pub(crate) use self::escapes::{Escapes, NULL};
+pub(crate) use self::csv::quote;
+pub(crate) use self::dialect::Dialect;
+pub(crate) use self::escapes::NULL;
 pub(crate) use self::fault::{Fault, count_lines};
 pub(crate) use self::splitter::Splitter;
 

@@ -7,6 +7,9 @@ use crate::Settings;
 /// The separators that people save files with.
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 
+const QUOTED: &str = "a field is quoted, and TSV has no quotes; set field_separator to \\t, and \
+                      format to CSV unless the quotes are part of the value";
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Width {
     /// For messages. Which rows share one is chance, so one row says nothing about the next.
@@ -57,11 +60,8 @@ pub(super) fn check_separator(row: &str, dialect: Dialect, width: Width) -> Resu
     if row.starts_with("sep=") && row.len() == 5 {
         return Err(format!("{row:?} is a hint for spreadsheets; remove it"));
     }
-    let is_quoted = |field: &str| field.len() > 1 && field.starts_with('"') && field.ends_with('"');
     if !dialect.is_csv() && fields.clone().any(is_quoted) {
-        return Err("a field is quoted, and TSV has no quotes; set field_separator to \\t, and \
-                    format to CSV unless the quotes are part of the value"
-            .into());
+        return Err(QUOTED.into());
     }
     // Files with other separators do not have tabs in their values.
     if !dialect.is_csv() && dialect.width(row) > 1 {
@@ -77,6 +77,18 @@ pub(super) fn check_separator(row: &str, dialect: Dialect, width: Width) -> Resu
             "the row could be split at {other:?} as well as at {separator:?}; set field_separator"
         ))
     })
+}
+
+/// Fails if a field of TSV is quoted as by a spreadsheet, which quotes only a value that has a comma
+/// or a quote. Its header is therefore bare, and does not show that.
+pub(super) fn check_quotes(row: &str, dialect: Dialect) -> Result<(), &'static str> {
+    let is_saved =
+        |it: &str| is_quoted(it) && (it.contains(',') || it[1..it.len() - 1].contains("\"\""));
+    if row.contains('"') && dialect.fields(row).any(is_saved) { Err(QUOTED) } else { Ok(()) }
+}
+
+fn is_quoted(field: &str) -> bool {
+    field.len() > 1 && field.starts_with('"') && field.ends_with('"')
 }
 
 /// The likeliest cause of a wrong width, and its cure.

@@ -1,10 +1,10 @@
 //! Publishing rows to one table.
 
+mod fields;
 mod input;
 mod outlet;
 mod packer;
 mod row;
-mod tsv;
 
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
 

@@ -1,10 +1,10 @@
 //! Making sure that what is inserted will be read back as the same rows.
 
-use csv::{QuoteStyle, Terminator};
 use serde::Serialize;
 
-use super::tsv;
-use crate::format::{Escapes, Splitter};
+use super::fields;
+use crate::error::BoxError;
+use crate::format::{Dialect, Splitter};
 use crate::{Format, Rows, Settings};
 
 /// No broker takes a larger message by default, and no reader does.
@@ -38,53 +38,27 @@ pub(super) fn serialize(
     values: impl IntoIterator<Item: Serialize>,
     settings: &Settings,
 ) -> Result<Rows, (usize, String)> {
-    let mut rows = Rows::default();
-    let mut text = Vec::new();
-    let delimiter = settings.row_delimiter.unwrap_or(b'\n');
-    let escapes = Escapes::of(settings);
-    let mut fields = settings.separator().filter(|_| escapes.is_none()).map(|separator| {
-        csv::WriterBuilder::new()
-            .has_headers(false)
-            .delimiter(separator)
-            .terminator(Terminator::Any(delimiter))
-            // Unquoted, a field of spaces or line breaks could pass for a blank line.
-            .quote_style(QuoteStyle::NonNumeric)
-            .from_writer(Shared::default())
-    });
-    for value in values {
-        text.clear();
-        let written = match (&mut fields, escapes) {
-            (Some(fields), _) => {
-                let written = fields.serialize(value).and_then(|()| Ok(fields.flush()?));
-                text.append(&mut fields.get_ref().0.borrow_mut());
-                written.map_err(|error| error.to_string())
+    let (mut rows, mut text, mut first_width) = (Rows::default(), Vec::new(), None);
+    let mut write = |value| -> Result<(), BoxError> {
+        if let Some(dialect) = Dialect::of(settings) {
+            let (row, width) = fields::serialize(value, dialect)?;
+            let first = *first_width.get_or_insert(width);
+            if dialect.is_csv() && width != first {
+                return Err(format!("its width is {width}, but the first row's is {first}").into());
             }
-            (None, Some(escapes)) => tsv::serialize(value, escapes).map(|row| text = row.into()),
-            _ if settings.format == Format::Raw => match serde_json::to_value(value) {
-                Ok(serde_json::Value::String(string)) => {
-                    text = string.into_bytes();
-                    Ok(())
-                }
-                _ => Err("a raw row must be a string".into()),
-            },
-            _ => serde_json::to_writer(&mut text, &value).map_err(|error| error.to_string()),
-        };
-        written.map_err(|why| (rows.len(), why))?;
-        rows.push(&text);
+            rows.push(row.as_bytes());
+        } else if settings.format == Format::Raw {
+            let value = serde_json::to_value(value)?;
+            rows.push(value.as_str().ok_or("a raw row must be a string")?.as_bytes());
+        } else {
+            text.clear();
+            serde_json::to_writer(&mut text, &value)?;
+            rows.push(&text);
+        }
+        Ok(())
+    };
+    for (index, value) in values.into_iter().enumerate() {
+        write(value).map_err(|why| (index, why.to_string()))?;
     }
     Ok(rows)
-}
-
-/// A buffer that can be emptied while a `csv::Writer` owns it.
-#[derive(Default)]
-struct Shared(std::cell::RefCell<Vec<u8>>);
-
-impl std::io::Write for Shared {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.get_mut().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
 }

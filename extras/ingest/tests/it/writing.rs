@@ -59,6 +59,51 @@ async fn awkward_values_come_back_as_they_were_inserted() {
     }
 }
 
+async fn serialized(format: &str, values: &[impl serde::Serialize]) -> Rows {
+    let settings = table(&[("format", format)]);
+    Writer::open(&settings).await.unwrap().insert_serialized(values).await.unwrap();
+    let got = Arc::new(Mutex::new(Vec::new()));
+    let store = got.clone();
+    let sink = move |rows: Rows| {
+        store.lock().unwrap().extend(rows.iter().map(<[u8]>::to_vec));
+        async { std::io::Result::Ok(()) }
+    };
+    let reader = Reader::open(&settings).await.unwrap().max_rows(values.len() as u64);
+    reader.run(sink, pending()).await.unwrap();
+    Rows::from_iter(&*got.lock().unwrap())
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_field_that_serde_skips_keeps_its_column() {
+    #[derive(serde::Serialize)]
+    struct Visit {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        from: Option<u8>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        to: Option<u8>,
+    }
+    let visits = [Visit { from: None, to: Some(2) }, Visit { from: Some(1), to: None }];
+    assert_eq!(serialized("CSV", &visits).await, Rows::from_iter([r#""",2"#, r#"1,"""#]));
+    assert_eq!(serialized("TSV", &visits).await, Rows::from_iter(["\\N\t2", "1\t\\N"]));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn values_become_csv_as_in_the_csv_crate() {
+    let texts = ["", "007", "a \"b\",\n", "\\N"];
+    let value = (-1, [1.0, 0.25, 1e21, f64::NAN], 0.1_f32, true, 'é', None::<u8>, (), texts);
+    let mut theirs =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    theirs.serialize(value).unwrap();
+    let theirs = theirs.into_inner().unwrap();
+    assert_eq!(serialized("CSV", &[value]).await, Rows::from_iter([theirs.trim_ascii_end()]));
+
+    let mut writer = Writer::open(&table(&[("format", "CSV")])).await.unwrap();
+    let error = writer.insert_serialized([vec![1, 2], vec![3]]).await.unwrap_err().to_string();
+    assert!(error.starts_with("row 2: its width is 1, but the first row's is 2"), "{error}");
+}
+
 #[tokio::test]
 #[ignore = "needs a broker"]
 async fn raw_without_a_delimiter_carries_any_bytes() {

@@ -150,6 +150,20 @@ fn a_standard_input_that_cannot_be_read_is_not_an_empty_one() {
 }
 
 #[test]
+fn a_closed_standard_output_is_not_a_wish_to_discard_the_rows() {
+    let (table, scratch) = (Table::mocked(""), Scratch::new());
+    let args = table.args("ingest", &["--until-empty"]);
+    for deliberate in [">/dev/null", "--output /dev/null >&-"] {
+        table.insert(lines(0..3)).clean();
+        let output = in_shell(&args, ">&-", &scratch);
+        assert!(String::from_utf8_lossy(&output.stderr).contains("it is closed"));
+        assert_eq!((output.status.code(), table.queued()), (Some(2), 1));
+        let status = in_shell(&args, deliberate, &scratch).status;
+        assert_eq!((status.code(), table.queued()), (Some(0), 0), "{deliberate}");
+    }
+}
+
+#[test]
 fn a_standard_output_that_holds_nothing_gets_nothing_acknowledged() {
     let (table, scratch) = (Table::mocked(""), Scratch::new());
     table.insert(lines(0..3)).clean();

@@ -1,38 +1,49 @@
-//! A value as a row of TSV. The `csv` crate cannot tell a null from an empty string.
+//! A value as a row of CSV or TSV.
+//!
+//! The `csv` crate cannot tell a null from an empty string, and gives a skipped field no column.
+
+use std::fmt::{Debug, Display};
 
 use serde::de::value::Error;
 use serde::ser::{self, Error as _, Impossible, Serialize, Serializer};
 
-use crate::format::{Escapes, NULL};
+use crate::format::{Dialect, NULL, quote};
 
 type Done = Result<(), Error>;
 type Never = Impossible<(), Error>;
 
-/// The row, with its delimiter.
-pub(super) fn serialize(value: impl Serialize, escapes: Escapes) -> Result<String, String> {
-    let mut row = Row { text: String::new(), escapes, has_field: false };
-    value.serialize(&mut row).map_err(|error| error.to_string())?;
-    row.text.push(escapes.delimiter.into());
-    Ok(row.text)
+/// Returns the row with its delimiter, and the number of its fields.
+pub(super) fn serialize(value: impl Serialize, dialect: Dialect) -> Result<(String, usize), Error> {
+    let mut row = Row { text: String::new(), dialect, width: 0 };
+    value.serialize(&mut row)?;
+    row.text.push(dialect.delimiter().into());
+    Ok((row.text, row.width))
 }
 
 struct Row {
     text: String,
-    escapes: Escapes,
-    has_field: bool,
+    dialect: Dialect,
+    width: usize,
 }
 
 impl Row {
     fn next_field(&mut self) -> &mut String {
-        if std::mem::replace(&mut self.has_field, true) {
-            self.text.push(self.escapes.separator.into());
+        if self.width > 0 {
+            self.text.push(self.dialect.separator().into());
         }
+        self.width += 1;
         &mut self.text
+    }
+
+    /// In CSV a whole number keeps its `.0`, so that a reader which infers types sees a float.
+    fn float(&mut self, value: impl Debug + Display) -> Done {
+        let text = if self.dialect.is_csv() { format!("{value:?}") } else { value.to_string() };
+        self.serialize_str(&text)
     }
 }
 
 fn unfit<T>() -> Result<T, Error> {
-    Err(Error::custom("TSV cannot hold a map, or a variant that has data"))
+    Err(Error::custom("a row of fields cannot hold a map, or a variant that has data"))
 }
 
 macro_rules! displayed {
@@ -57,13 +68,26 @@ impl Serializer for &mut Row {
     displayed! {
         serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64,
         serialize_i128 i128, serialize_u8 u8, serialize_u16 u16, serialize_u32 u32,
-        serialize_u64 u64, serialize_u128 u128, serialize_f32 f32, serialize_f64 f64,
-        serialize_bool bool, serialize_char char,
+        serialize_u64 u64, serialize_u128 u128, serialize_bool bool, serialize_char char,
+    }
+
+    fn serialize_f32(self, value: f32) -> Done {
+        self.float(value)
+    }
+
+    fn serialize_f64(self, value: f64) -> Done {
+        self.float(value)
     }
 
     fn serialize_str(self, text: &str) -> Done {
-        let escapes = self.escapes;
-        escapes.escape(text, self.next_field());
+        match self.dialect {
+            Dialect::Csv(csv) if text.parse::<f64>().is_ok() => {
+                csv.write(text, false, self.next_field());
+            }
+            // Unquoted, a field of spaces could pass for a blank line.
+            Dialect::Csv(_) => quote(text, self.next_field()),
+            Dialect::Tsv(escapes) => escapes.escape(text, self.next_field()),
+        }
         Ok(())
     }
 
@@ -72,7 +96,8 @@ impl Serializer for &mut Row {
     }
 
     fn serialize_none(self) -> Done {
-        self.next_field().push_str(NULL);
+        let null = if self.dialect.is_csv() { "\"\"" } else { NULL };
+        self.next_field().push_str(null);
         Ok(())
     }
 
@@ -84,8 +109,8 @@ impl Serializer for &mut Row {
         self.serialize_none()
     }
 
-    fn serialize_unit_struct(self, _: &str) -> Done {
-        self.serialize_none()
+    fn serialize_unit_struct(self, name: &str) -> Done {
+        if self.dialect.is_csv() { self.serialize_str(name) } else { self.serialize_none() }
     }
 
     fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Done {
@@ -121,9 +146,9 @@ impl Serializer for &mut Row {
         _: &str,
         _: u32,
         _: &str,
-        _: &T,
+        value: &T,
     ) -> Done {
-        unfit()
+        if self.dialect.is_csv() { value.serialize(self) } else { unfit() }
     }
 
     fn serialize_tuple_variant(self, _: &str, _: u32, _: &str, _: usize) -> Result<Never, Error> {
