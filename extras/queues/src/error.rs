@@ -31,7 +31,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// A connection could not be opened, or ended. See [`Error::client_error`].
     Connection,
-    /// The broker cancelled a consumer, or the token provider failed.
+    /// A consumer was cancelled or cannot get further deliveries, or the token provider failed.
     Unavailable,
     /// The deadline passed. A request may still take effect.
     TimedOut,

@@ -39,7 +39,7 @@ pub use consumer::{Batch, Consumer, ConsumerBuilder, ConsumerCounters, Delivery}
 pub use error::{Error, ErrorKind};
 pub use harewire_client as client;
 pub use harewire_codec as codec;
-pub use harewire_recovery::{Backoff, ProducerCounters, Token};
+pub use harewire_recovery::{ProducerCounters, Token};
 pub use outcome::{Outcome, Receipt, Refusal};
 pub use publisher::{Message, Publisher, PublisherBuilder};
 pub use session::{Session, SessionBuilder};

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 
-use harewire_client::amqp::{Event, Events};
+use harewire_client::amqp::{Channel, Event, Events};
 use harewire_codec::BStr;
-use harewire_codec::amqp::{ReplyCode, TableBuf, basic};
+use harewire_codec::amqp::{Method, OffsetSpec, Oversized, ReplyCode, TableBuf, basic};
 use harewire_recovery::lock;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -37,33 +37,62 @@ impl Subscription {
     }
 
     /// Opens a channel and consumes from each queue at its position.
-    pub(super) async fn attach(&self, positions: &[Position]) -> Result<Attachment> {
-        let Self { session, prefetch, exclusive, arguments, reporter, .. } = self;
+    pub(super) async fn attach(&self, mut positions: Vec<Position>) -> Result<Attachment> {
+        let Self { session, prefetch, reporter, .. } = self;
         let node = session.supervisor().node().await?;
-        let channel = node.connection.open_channel().await?;
-        let (mut events, mut early, queues) = (channel.events()?, VecDeque::new(), self.queues());
-        channel.call(basic::Qos { prefetch_count: *prefetch, ..Default::default() }).await?;
-        for (index, (queue, position)) in queues.iter().zip(positions).enumerate() {
-            let (mut arguments, tag) = (arguments.clone(), format!("{TAG_PREFIX}{index}"));
-            position.start().map_or(Ok(()), |start| start.push_to(&mut arguments))?;
-            let consume = basic::Consume {
-                queue: queue.as_str().into(),
-                consumer_tag: tag.as_str().into(),
-                exclusive: *exclusive,
-                arguments: arguments.view(),
-                ..Default::default()
-            };
-            reading(&mut events, |event| early.push_back(event), channel.call(consume)).await?;
+        'channel: loop {
+            let channel = node.connection.open_channel().await?;
+            let (mut events, mut early, queues) =
+                (channel.events()?, VecDeque::new(), self.queues());
+            channel.call(basic::Qos { prefetch_count: *prefetch, ..Default::default() }).await?;
+            // A queue shows that it is no stream by refusing an offset, which closes the channel. So
+            // the known queues come last, and no message of theirs is put back by that.
+            let mut order = Vec::from_iter(0..queues.len());
+            order.sort_by_key(|&index| positions[index].start().is_none());
+            for index in order {
+                let consume = self.consume(&channel, &queues[index], index, positions[index]);
+                match reading(&mut events, |event| early.push_back(event), consume).await {
+                    Err(error)
+                        if matches!(positions[index], Position::MaybeStream(_))
+                            && error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED)
+                            && !error.is_transient() =>
+                    {
+                        positions[index] = Position::Queue;
+                        continue 'channel;
+                    }
+                    result => result?,
+                }
+            }
+            let (oversized, (origin, released)) =
+                (vec![0; queues.len()], Origin::new(channel, queues));
+            reporter.report(State::Active { node: node.address.clone() });
+            return Ok(Attachment { origin, released, events, early, positions, oversized });
         }
-        let (origin, released) = Origin::new(channel, queues);
-        reporter.report(State::Active { node: node.address.clone() });
-        Ok(Attachment { origin, released, events, early })
+    }
+
+    async fn consume(
+        &self,
+        channel: &Channel,
+        queue: &str,
+        index: usize,
+        position: Position,
+    ) -> Result<()> {
+        let (mut arguments, tag) = (self.arguments.clone(), format!("{TAG_PREFIX}{index}"));
+        position.start().map_or(Ok(()), |start| start.push_to(&mut arguments))?;
+        let consume = basic::Consume {
+            queue: queue.into(),
+            consumer_tag: tag.as_str().into(),
+            exclusive: self.exclusive,
+            arguments: arguments.view(),
+            ..Default::default()
+        };
+        Ok(channel.call(consume).await.map(drop)?)
     }
 
     /// Like `attach`, after a failure with `cause`.
     pub(super) async fn reattach(
         &self,
-        positions: &[Position],
+        positions: Vec<Position>,
         cause: Error,
     ) -> Result<Attachment> {
         // The session restores a lost connection by itself, but a queue can go without one.
@@ -73,19 +102,7 @@ impl Subscription {
         {
             return Err(error);
         }
-        let is_guess = |position: &Position| matches!(position, Position::LikelyStream(_));
-        match self.attach(positions).await {
-            // Only a stream takes an offset.
-            Err(error)
-                if error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED)
-                    && positions.iter().any(is_guess) =>
-            {
-                let plain =
-                    positions.iter().map(|p| if is_guess(p) { Position::Queue } else { *p });
-                self.attach(&plain.collect::<Vec<_>>()).await
-            }
-            result => result,
-        }
+        self.attach(positions).await
     }
 
     /// Leaves the session, which then no longer restores an auto-delete queue that only this read.
@@ -114,20 +131,56 @@ pub(super) struct Attachment {
     pub(super) events: Events,
     /// What arrived while the channel was being set up. It comes before `events`.
     pub(super) early: VecDeque<Event>,
+    pub(super) positions: Vec<Position>,
+    /// How much of each queue's prefetch is taken up by messages that were too large to read.
+    oversized: Vec<u16>,
 }
 
 impl Attachment {
+    /// Goes past a message whose body was not read. It stays unsettled until the channel ends, since
+    /// a requeue would bring it back at once, and a quorum queue would soon discard it.
+    ///
+    /// Returns `None` if the channel is lost, so that it will come again.
+    #[cold]
+    pub(super) fn skip(&mut self, message: &Oversized) -> Option<Error> {
+        let Method::BasicDeliver(deliver) = message.method() else { return None };
+        let (index, is_yielded) =
+            (index_of(deliver.consumer_tag, self.positions.len()), !self.origin.is_stale());
+        self.positions[index].handle_delivery(message.properties(), is_yielded);
+        if self.positions[index].is_stream() {
+            drop(Unsettled::new(&self.origin, deliver.delivery_tag, true));
+        } else {
+            self.oversized[index] = self.oversized[index].saturating_add(1);
+        }
+        let (queue, size) = (&self.origin.queues[index], message.body_size());
+        let text = format!(
+            "a message in {queue:?} has {size} bytes, more than the seed's limits.body_size; it \
+             stays in its queue"
+        );
+        is_yielded.then(|| Error::new(ErrorKind::Unreadable, text))
+    }
+
+    /// Returns an error if skipped messages leave a queue no room to deliver.
+    pub(super) fn stall(&self, prefetch: u16) -> Option<Error> {
+        let queue =
+            &self.origin.queues[self.oversized.iter().position(|&held| held >= prefetch)?];
+        let text = format!(
+            "messages above the seed's limits.body_size take up the whole prefetch of {queue:?}; \
+             raise that limit or remove them"
+        );
+        Some(Error::new(ErrorKind::Unavailable, text))
+    }
+
     /// Cancels, requeues what is unread, waits for the deliveries in hand, and closes the channel.
-    pub(super) async fn stop(self, positions: &[Position]) -> Result<()> {
-        let Self { origin, released, mut events, early } = self;
+    pub(super) async fn stop(self) -> Result<()> {
+        let Self { origin, released, mut events, early, positions, .. } = self;
         let (channel, mut unread, mut cancelled) = (origin.channel.clone(), Vec::new(), None);
         let mut keep = |event| match event {
             Event::Delivery(message) => {
-                let basic::Deliver { consumer_tag, delivery_tag, .. } = message.view();
-                let is_stream =
-                    positions[index_of(consumer_tag, positions.len())].start().is_some();
-                // A stream has nothing to requeue.
-                unread.extend((!is_stream).then(|| Unsettled::new(&origin, delivery_tag, false)));
+                // A stream has nothing to requeue, and a copy from one goes back with the channel.
+                if !matches!(OffsetSpec::of_delivery(message.properties()), Ok(Some(_))) {
+                    unread.push(Unsettled::new(&origin, message.view().delivery_tag, false));
+                }
             }
             Event::Cancelled { consumer_tag, .. } => {
                 cancelled = Some(cancellation(&origin, consumer_tag.as_ref()));

@@ -47,7 +47,7 @@ impl ConsumerBuilder {
     /// A consumer's queues share one channel and recover together, so one that is unavailable holds
     /// up the others.
     pub fn queue(mut self, name: impl Into<String>) -> Self {
-        self.queues.push((name.into(), Position::Unknown));
+        self.queues.push((name.into(), Position::Queue));
         self
     }
 

@@ -7,7 +7,7 @@ mod delivery;
 mod position;
 mod settle;
 
-use std::future::poll_fn;
+use std::future::{self, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -16,14 +16,14 @@ use std::{fmt, mem};
 
 use futures_core::Stream;
 use harewire_client::amqp::{Event, Received};
-use harewire_codec::amqp::{Method, Oversized, basic, channel, queue};
+use harewire_codec::amqp::{basic, channel, queue};
 use harewire_recovery::Backoff;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use self::attachment::{Attachment, Subscription, cancellation, index_of};
 use self::position::Position;
-use self::settle::{Origin, Unsettled};
+use self::settle::Unsettled;
 use crate::error::{Error, ErrorKind, Result};
 use crate::state::State;
 
@@ -36,7 +36,8 @@ pub use delivery::Delivery;
 ///
 /// After a fault that no recovery can mend, such as a lost permission, it yields the error and then
 /// ends. It goes on after an [`Unreadable`](ErrorKind::Unreadable) error, which stands for a message
-/// above the connection's limits. Dropping it [closes](Self::close) it in the background.
+/// above the connection's limits, until such messages take up a queue's whole prefetch. Dropping it
+/// [closes](Self::close) it in the background.
 ///
 /// ```no_run
 /// # async fn run(session: harewire_queues::Session) -> Result<(), harewire_queues::Error> {
@@ -50,7 +51,6 @@ pub use delivery::Delivery;
 /// ```
 pub struct Consumer {
     subscription: Arc<Subscription>,
-    positions: Vec<Position>,
     phase: Phase,
     counters: ConsumerCounters,
     runtime: Handle,
@@ -74,12 +74,12 @@ pub struct ConsumerCounters {
 }
 
 impl Consumer {
-    async fn open(subscription: Arc<Subscription>, mut positions: Vec<Position>) -> Result<Self> {
+    async fn open(subscription: Arc<Subscription>, positions: Vec<Position>) -> Result<Self> {
         let (session, opened) = (&subscription.session, SystemTime::now());
-        let attachment = session.retry(|| subscription.attach(&positions)).await?;
-        positions.iter_mut().for_each(|position| position.pin(opened));
+        let mut attachment = session.retry(|| subscription.attach(positions.clone())).await?;
+        attachment.positions.iter_mut().for_each(|position| position.pin(opened));
         let (phase, counters) = (Phase::Active(attachment, Box::default()), Default::default());
-        Ok(Self { subscription, positions, phase, counters, runtime: Handle::current() })
+        Ok(Self { subscription, phase, counters, runtime: Handle::current() })
     }
 
     /// Waits for the next delivery, through any recovery.
@@ -145,12 +145,13 @@ impl Consumer {
     #[inline]
     fn poll(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Option<Result<Delivery>>> {
         loop {
-            let Phase::Active(Attachment { origin, events, early, .. }, _) = &mut self.phase else {
+            let Phase::Active(attachment, _) = &mut self.phase else {
                 match ready!(self.poll_recovery(cx.as_deref_mut())) {
                     Ok(()) => continue,
                     Err(cause) => return Poll::Ready(cause.map(Err)),
                 }
             };
+            let Attachment { origin, events, early, positions, .. } = attachment;
             let event = match (early.pop_front(), &mut cx) {
                 (Some(event), _) => event,
                 (None, Some(cx)) => {
@@ -161,9 +162,9 @@ impl Consumer {
             let cause = match event {
                 Event::Delivery(message) => {
                     let basic::Deliver { consumer_tag, delivery_tag, .. } = message.view();
-                    let queue = index_of(consumer_tag, self.positions.len());
+                    let queue = index_of(consumer_tag, positions.len());
                     // What a lost channel has left unread will be delivered again.
-                    let (position, is_yielded) = (&mut self.positions[queue], !origin.is_stale());
+                    let (position, is_yielded) = (&mut positions[queue], !origin.is_stale());
                     position.handle_delivery(message.properties(), is_yielded);
                     if !is_yielded {
                         continue;
@@ -173,11 +174,15 @@ impl Consumer {
                     return Poll::Ready(Some(Ok(Delivery { message, unsettled, queue })));
                 }
                 Event::Oversized(message) => {
-                    return Poll::Ready(Some(Err(skip(&message, origin, &mut self.positions))));
+                    let Some(error) = attachment.skip(&message) else { continue };
+                    if let Some(cause) = attachment.stall(self.subscription.prefetch) {
+                        self.give_up(cause);
+                    }
+                    return Poll::Ready(Some(Err(error)));
                 }
                 Event::Cancelled { consumer_tag, .. } => {
-                    let queue = index_of(consumer_tag.as_ref(), self.positions.len());
-                    self.positions[queue].handle_cancel();
+                    let queue = index_of(consumer_tag.as_ref(), positions.len());
+                    positions[queue].handle_cancel();
                     cancellation(origin, consumer_tag.as_ref())
                 }
                 Event::ChannelClosed { cause, .. } | Event::Closed(cause) => cause.into(),
@@ -218,23 +223,32 @@ impl Consumer {
         let channel = lost.origin.channel.clone();
         channel.try_send(channel::Close::default()).ok();
         let (subscription, positions, first_cause) =
-            (self.subscription.clone(), self.positions.clone(), cause.clone());
+            (self.subscription.clone(), lost.positions, cause.clone());
         let task = self.runtime.spawn(async move {
             channel.closed().await;
-            let reattach = |cause: &Error| subscription.reattach(&positions, cause.clone());
+            let reattach = |cause: &Error| subscription.reattach(positions.clone(), cause.clone());
             let reporter = &subscription.reporter;
             Ok((reporter.recover(&mut backoff, first_cause, reattach).await?, backoff))
         });
         self.phase = Phase::Recovering(cause, task);
     }
 
+    /// Closes the channel, and makes `cause` the last item.
+    #[cold]
+    fn give_up(&mut self, cause: Error) {
+        let Phase::Active(attachment, _) = &self.phase else { return };
+        attachment.origin.channel.try_send(channel::Close::default()).ok();
+        let failure = self.runtime.spawn(future::ready(Err(cause.clone())));
+        self.phase = Phase::Recovering(cause, failure);
+    }
+
     fn begin_close(&mut self) -> JoinHandle<Result<()>> {
-        let (subscription, positions) = (self.subscription.clone(), mem::take(&mut self.positions));
+        let subscription = self.subscription.clone();
         let phase = mem::replace(&mut self.phase, Phase::Closed);
         self.runtime.spawn(async move {
             let has_reported = matches!(phase, Phase::Ended(_));
             let result = match phase {
-                Phase::Active(attachment, _) => attachment.stop(&positions).await,
+                Phase::Active(attachment, _) => attachment.stop().await,
                 Phase::Recovering(cause, task) => {
                     task.abort();
                     task.await.ok();
@@ -250,27 +264,6 @@ impl Consumer {
             result
         })
     }
-}
-
-/// Goes past a message whose body was not read. It stays unsettled until the channel ends, since a
-/// requeue would bring it back at once, and a quorum queue would soon discard it.
-#[cold]
-fn skip(message: &Oversized, origin: &Arc<Origin>, positions: &mut [Position]) -> Error {
-    let deliver = if let Method::BasicDeliver(deliver) = message.method() {
-        deliver
-    } else {
-        Default::default()
-    };
-    let index = index_of(deliver.consumer_tag, positions.len());
-    positions[index].handle_delivery(message.properties(), true);
-    if positions[index].is_stream() {
-        drop(Unsettled::new(origin, deliver.delivery_tag, true));
-    }
-    let (queue, size) = (&origin.queues[index], message.body_size());
-    let text = format!(
-        "a message in {queue:?} has {size} bytes, more than the seed's limits.body_size; it stays in its queue"
-    );
-    Error::new(ErrorKind::Unreadable, text)
 }
 
 fn runtime_ended() -> Error {

@@ -7,20 +7,18 @@ use harewire_codec::amqp::{OffsetSpec, Properties};
 /// What is known about one of a consumer's queues.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Position {
-    /// It was added as a queue, and has delivered nothing yet.
-    Unknown,
     Queue,
     Stream(OffsetSpec),
-    /// It was added as a queue, and its messages have offsets. They may only have been copied from
-    /// a stream, so they are requeued like any others.
-    LikelyStream(OffsetSpec),
+    /// It was added as a queue, and nothing has shown that it is not a stream. Even messages with
+    /// offsets may only have been copied from one, so they are requeued like any others.
+    MaybeStream(OffsetSpec),
 }
 
 impl Position {
     pub(super) fn start(self) -> Option<OffsetSpec> {
         match self {
-            Self::Stream(start) | Self::LikelyStream(start) => Some(start),
-            Self::Unknown | Self::Queue => None,
+            Self::Stream(start) | Self::MaybeStream(start) => Some(start),
+            Self::Queue => None,
         }
     }
 
@@ -30,10 +28,11 @@ impl Position {
     }
 
     /// Replaces a start that is relative to the present, so that a recovery before the first
-    /// delivery does not skip what was written meanwhile.
+    /// delivery does not skip what was written meanwhile. A stream that was added as a queue starts
+    /// at `Next`.
     pub(super) fn pin(&mut self, opened: SystemTime) {
         let back = match self.start() {
-            Some(OffsetSpec::Next | OffsetSpec::Last) => Duration::ZERO,
+            None | Some(OffsetSpec::Next | OffsetSpec::Last) => Duration::ZERO,
             Some(OffsetSpec::Interval(interval)) => interval,
             _ => return,
         };
@@ -68,6 +67,6 @@ impl Position {
 
     #[inline]
     fn set(&mut self, start: OffsetSpec) {
-        *self = if self.is_stream() { Self::Stream(start) } else { Self::LikelyStream(start) };
+        *self = if self.is_stream() { Self::Stream(start) } else { Self::MaybeStream(start) };
     }
 }

@@ -40,9 +40,11 @@ pub(super) struct Ledger {
     suspects_end: u64,
     /// Whether a message has expired on the current channel, which it may still close.
     has_expired: bool,
+    /// Whether senders are waiting for room.
+    is_full: bool,
     pub(super) counters: ProducerCounters,
     /// The size of the messages that have no outcome.
-    pub(super) bytes: usize,
+    bytes: usize,
     /// How many failures no flush has reported, and the first of them.
     pub(super) unreported: Option<(u64, Outcome)>,
     pub(super) first_failure: Option<Outcome>,
@@ -53,6 +55,16 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    /// Once a limit is reached, every sender waits for half of the room. Refilling after each confirm
+    /// would cost a write to the socket for every few messages.
+    #[inline]
+    pub(super) fn has_room(&mut self, max_messages: u64, max_bytes: u64) -> bool {
+        let share = if self.is_full { 2 } else { 1 };
+        self.is_full = self.counters.in_flight * share >= max_messages
+            || self.bytes as u64 * share >= max_bytes;
+        !self.is_full
+    }
+
     #[inline]
     pub(super) fn push(&mut self, message: Kept, deadline: Instant) -> Receipt {
         let (sequence, settlement) = (self.counters.sent, Settlement::default());

@@ -6,7 +6,7 @@ mod message;
 mod task;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{fmt, mem, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::pace;
 use harewire_recovery::{ProducerCounters, lock};
@@ -57,14 +57,9 @@ impl Publisher {
     pub async fn send(&self, message: Message<'_>) -> Result<Receipt> {
         pace().await;
         let message = Kept::new(&message, || self.new_id())?;
-        // Once it has had to wait, it waits for half of the room. Refilling after each confirm would
-        // cost a write to the socket for every few messages.
-        let mut share = 1;
-        let has_room = |ledger: &Ledger| {
-            let share = mem::replace(&mut share, 2);
+        let has_room = |ledger: &mut Ledger| {
             ledger.closing.is_some()
-                || ledger.counters.in_flight * share < self.max_unconfirmed
-                    && (ledger.bytes as u64) * share < self.max_unconfirmed_bytes
+                || ledger.has_room(self.max_unconfirmed, self.max_unconfirmed_bytes)
         };
         let mut ledger = self.shared.lock_when(has_room).await;
         if let Some(cause) = &ledger.closing {

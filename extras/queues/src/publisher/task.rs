@@ -37,12 +37,12 @@ impl Shared {
     #[inline]
     pub(super) async fn lock_when(
         &self,
-        mut is_ready: impl FnMut(&Ledger) -> bool,
+        mut is_ready: impl FnMut(&mut Ledger) -> bool,
     ) -> MutexGuard<'_, Ledger> {
         loop {
             let progress = {
-                let ledger = lock(&self.ledger);
-                if is_ready(&ledger) {
+                let mut ledger = lock(&self.ledger);
+                if is_ready(&mut ledger) {
                     return ledger;
                 }
                 self.progress.notified()

@@ -70,8 +70,14 @@ impl Supervisor {
     /// Waits for the connection, for up to the timeout.
     pub(crate) async fn node(&self) -> Result<Arc<Node>> {
         let mut node = self.node.subscribe();
-        drop(timeout(self.timeout, node.wait_for(|node| !matches!(node, Ok(None)))).await);
-        let node = node.borrow().clone()?;
+        // A lost connection is still here during the pause before the first attempt.
+        let is_open = |node: &Arc<Node>| node.connection.ended().is_none();
+        let is_ready = |node: &Result<Option<_>>| match node {
+            Ok(node) => node.as_ref().is_some_and(is_open),
+            Err(_) => true,
+        };
+        drop(timeout(self.timeout, node.wait_for(is_ready)).await);
+        let node = node.borrow().clone()?.filter(is_open);
         node.ok_or_else(|| match self.reporter.state() {
             State::Recovering { cause, .. } => {
                 Error::new(ErrorKind::TimedOut, format_args!("not connected: {cause}"))

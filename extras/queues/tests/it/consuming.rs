@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use harewire_mock::Version;
 use harewire_queues::client::amqp::Options;
-use harewire_queues::codec::amqp::{OffsetSpec, ReplyCode, TableBuf};
+use harewire_queues::codec::amqp::{OffsetSpec, ReplyCode, TableBuf, basic, queue};
 use harewire_queues::{Batch, ErrorKind, Message, Session};
 use harewire_testbed::{unique_name, wait_until};
 
@@ -18,6 +18,7 @@ on_every_broker!(
     a_deleted_queue_is_declared_and_read_again,
     a_stream_resumes_behind_the_last_offset_that_was_yielded,
     a_stream_that_was_added_as_a_queue_resumes_too,
+    a_stream_that_was_added_as_a_queue_skips_nothing_before_its_first_delivery,
     a_copy_from_a_stream_does_not_make_its_queue_one,
     closing_waits_for_what_is_in_hand_and_returns_what_is_unread,
     a_batch_settles_only_its_own_deliveries,
@@ -25,6 +26,8 @@ on_every_broker!(
     the_prefetch_has_a_default,
     a_wrong_consumer_fails_to_open,
     an_oversized_message_is_an_error_and_stays_in_its_queue,
+    oversized_messages_that_fill_the_prefetch_end_the_consumer,
+    an_oversized_message_of_a_lost_channel_does_not_move_the_offset,
 );
 
 async fn a_dropped_delivery_goes_back_and_its_attempts_are_counted(site: Site) {
@@ -126,6 +129,36 @@ async fn a_stream_that_was_added_as_a_queue_resumes_too(site: Site) {
     assert_eq!(take(&mut consumer, 3).await, [3, 4, 5]);
 }
 
+/// Finding out which of the queues are streams must not cost the others an attempt.
+async fn a_stream_that_was_added_as_a_queue_skips_nothing_before_its_first_delivery(site: Site) {
+    let (session, outsider) = (site.session().await, site.outsider().await);
+    let (mut builder, mut queues) = (session.consumer(), Vec::new());
+    for kind in ["quorum", "stream", "classic", "stream"] {
+        queues.push(new_queue(&session, kind).await);
+        builder = builder.queue(&queues[queues.len() - 1]);
+    }
+    let mut consumer = builder.open().await.unwrap();
+    site.relay.cut();
+    for (name, number) in queues.iter().zip(0..) {
+        let ask =
+            queue::Declare { queue: name.as_str().into(), passive: true, ..Default::default() };
+        while outsider.call(ask).await.unwrap().view().consumer_count > 0 {}
+        fill(&outsider, name, [number]).await;
+    }
+    let mut seen = Vec::new();
+    for _ in &queues {
+        let delivery = next(&mut consumer).await;
+        assert_eq!(
+            (delivery.queue(), delivery.attempt()),
+            (&*queues[number(&delivery) as usize], 1)
+        );
+        seen.push(number(&delivery));
+        delivery.ack().await.unwrap();
+    }
+    seen.sort();
+    assert_eq!(seen, [0, 1, 2, 3]);
+}
+
 async fn a_copy_from_a_stream_does_not_make_its_queue_one(site: Site) {
     let session = site.session().await;
     let (queue, publisher) =
@@ -223,10 +256,44 @@ async fn a_wrong_consumer_fails_to_open(site: Site) {
     assert_eq!(second.reply_code(), Some(ReplyCode::ACCESS_REFUSED));
 }
 
-async fn an_oversized_message_is_an_error_and_stays_in_its_queue(site: Site) {
+/// A session to which a number of four digits is oversized.
+async fn narrow_session(site: &Site) -> Session {
     let mut seed: Options = site.relay.amqp_uri().parse().unwrap();
     seed.limits.body_size = 3;
-    let session = Session::builder().seed(seed).connect().await.unwrap();
+    Session::builder().seed(seed).connect().await.unwrap()
+}
+
+async fn oversized_messages_that_fill_the_prefetch_end_the_consumer(site: Site) {
+    let session = narrow_session(&site).await;
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, [1000, 1, 1001, 2]).await;
+    let mut consumer = session.consumer().queue(&queue).prefetch(2).open().await.unwrap();
+    assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
+    assert_eq!(take(&mut consumer, 1).await, [1]);
+    assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
+    let last = consumer.next().await.unwrap().unwrap_err();
+    assert!(last.to_string().contains("prefetch") && consumer.next().await.is_none(), "{last}");
+    await_ready(&session, &queue, 3).await;
+}
+
+async fn an_oversized_message_of_a_lost_channel_does_not_move_the_offset(site: Site) {
+    let session = narrow_session(&site).await;
+    let stream = new_queue(&session, "stream").await;
+    fill(&session, &stream, [0, 1, 1000, 3]).await;
+    let builder = session.consumer().stream(&stream, OffsetSpec::First);
+    let mut consumer = builder.open().await.unwrap();
+    let first = next(&mut consumer).await;
+    // Its answer comes behind the other deliveries.
+    consumer.inspect_queue(&stream).await.unwrap();
+    site.relay.cut();
+    until(|| first.is_stale()).await;
+    assert_eq!(take(&mut consumer, 1).await, [1]);
+    assert_eq!(consumer.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unreadable);
+    assert_eq!(take(&mut consumer, 1).await, [3]);
+}
+
+async fn an_oversized_message_is_an_error_and_stays_in_its_queue(site: Site) {
+    let session = narrow_session(&site).await;
     let (queue, stream) =
         (new_queue(&session, "quorum").await, new_queue(&session, "stream").await);
     let from_stream = session.consumer().stream(&stream, OffsetSpec::First);
@@ -240,6 +307,30 @@ async fn an_oversized_message_is_an_error_and_stays_in_its_queue(site: Site) {
         consumer.close().await.unwrap();
     }
     assert_eq!(take(&mut consume(&site.outsider().await, &queue).await, 1).await, [1000]);
+}
+
+/// From the second loss on the session pauses, and the consumer must not take the dead connection.
+#[tokio::test]
+async fn a_consumer_outlasts_a_connection_that_was_closed_with_a_lasting_error() {
+    let broker = mock(Version::V4_2);
+    let (lend, mut connections) = tokio::sync::mpsc::unbounded_channel();
+    let builder = Session::builder().seed(broker.amqp_uri().parse().unwrap());
+    let builder = builder.declare_with(move |connection| {
+        lend.send(connection).ok();
+        async { Ok(()) }
+    });
+    let session = builder.connect().await.unwrap();
+    let queue = new_queue(&session, "classic").await;
+    fill(&session, &queue, [1]).await;
+    for _ in 0..3 {
+        let mut consumer = consume(&session, &queue).await;
+        let _held = next(&mut consumer).await;
+        let channel = connections.recv().await.unwrap().open_channel().await.unwrap();
+        let unsupported = basic::Qos { prefetch_size: 1, ..Default::default() };
+        let cause = channel.call(unsupported).await.unwrap_err();
+        assert_eq!(cause.reply_code(), Some(ReplyCode::NOT_IMPLEMENTED));
+        assert_eq!(number(&next(&mut consumer).await), 1);
+    }
 }
 
 /// The caller never lets its only thread go, as a synchronous database client would not.

@@ -9,6 +9,7 @@ use harewire_mock::Version;
 use harewire_queues::codec::amqp::{Decimal, ReplyCode, Table, TableBuf, exchange};
 use harewire_queues::{ErrorKind, Message, Outcome, Session, State};
 use harewire_testbed::{Direction, unique_name};
+use tokio::time::timeout;
 
 use crate::support::*;
 
@@ -278,6 +279,29 @@ async fn an_alarm_blocks_the_publisher_and_not_the_acknowledgements() {
     broker.unblock_publishers();
     in_time(publisher.close()).await.unwrap();
     assert_eq!(take(&mut consumer, 1).await, [300]);
+}
+
+/// Otherwise a steady flow of new senders could keep one waiting for ever.
+#[tokio::test]
+async fn a_new_sender_does_not_overtake_one_that_waits_for_room() {
+    let broker = mock(Version::V4_2);
+    let site = Site::new(broker.amqp_addr());
+    let session = site.session().await;
+    let queue = new_queue(&session, "classic").await;
+    let publisher = session.publisher().max_unconfirmed(2).open().await.unwrap();
+    let send = || Box::pin(publisher.send(Message::new("", &queue, "")));
+    site.relay.stall(Direction::ToClient);
+    let first = send().await.unwrap();
+    until(|| broker.queue(&queue).unwrap().ready.len() == 1).await;
+    broker.block_publishers();
+    send().await.unwrap();
+    let (mut waiting, moment) = (send(), Duration::from_millis(20));
+    assert!(timeout(moment, &mut waiting).await.is_err());
+    site.relay.resume(Direction::ToClient);
+    assert_eq!(in_time(first.outcome()).await, Outcome::Confirmed);
+    assert!(timeout(moment, send()).await.is_err());
+    broker.unblock_publishers();
+    in_time(waiting).await.unwrap();
 }
 
 #[test]
