@@ -176,11 +176,11 @@ impl Attachment {
         let Self { origin, released, mut events, early, positions, .. } = self;
         let (channel, mut unread, mut cancelled) = (origin.channel.clone(), Vec::new(), None);
         let mut keep = |event| match event {
-            Event::Delivery(message) => {
-                // A stream has nothing to requeue, and a copy from one goes back with the channel.
-                if !matches!(OffsetSpec::of_delivery(message.properties()), Ok(Some(_))) {
-                    unread.push(Unsettled::new(&origin, message.view().delivery_tag, false));
-                }
+            // A stream has nothing to requeue, and a copy from one goes back with the channel.
+            Event::Delivery(message)
+                if !matches!(OffsetSpec::of_delivery(message.properties()), Ok(Some(_))) =>
+            {
+                unread.push(Unsettled::new(&origin, message.view().delivery_tag, false));
             }
             Event::Cancelled { consumer_tag, .. } => {
                 cancelled = Some(cancellation(&origin, consumer_tag.as_ref()));

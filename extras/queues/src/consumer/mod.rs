@@ -16,7 +16,7 @@ use std::{fmt, mem};
 
 use futures_core::Stream;
 use harewire_client::amqp::{Event, Received};
-use harewire_codec::amqp::{basic, channel, queue};
+use harewire_codec::amqp::{Method, basic, channel, queue};
 use harewire_recovery::Backoff;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -52,6 +52,8 @@ pub use delivery::Delivery;
 pub struct Consumer {
     subscription: Arc<Subscription>,
     phase: Phase,
+    /// For each queue, whether it has been attached again to find its start, which is then exact.
+    is_rechecked: Vec<bool>,
     counters: ConsumerCounters,
     runtime: Handle,
 }
@@ -79,7 +81,8 @@ impl Consumer {
         let mut attachment = session.retry(|| subscription.attach(positions.clone())).await?;
         attachment.positions.iter_mut().for_each(|position| position.pin(opened));
         let (phase, counters) = (Phase::Active(attachment, Box::default()), Default::default());
-        Ok(Self { subscription, phase, counters, runtime: Handle::current() })
+        let is_rechecked = vec![false; positions.len()];
+        Ok(Self { subscription, phase, is_rechecked, counters, runtime: Handle::current() })
     }
 
     /// Waits for the next delivery, through any recovery.
@@ -159,7 +162,24 @@ impl Consumer {
                 }
                 (None, None) => ready!(events.try_next().map_or(Poll::Pending, Poll::Ready)),
             };
+            let mut needs_recheck = |tag, properties| {
+                let queue = index_of(tag, positions.len());
+                positions[queue].may_have_skipped(properties)
+                    && !mem::replace(&mut self.is_rechecked[queue], true)
+            };
+            let is_doubtful = self.counters.recoveries > 0
+                && match &event {
+                    Event::Delivery(it) => needs_recheck(it.view().consumer_tag, it.properties()),
+                    Event::Oversized(it) => match it.method() {
+                        Method::BasicDeliver(to) => needs_recheck(to.consumer_tag, it.properties()),
+                        _ => false,
+                    },
+                    _ => false,
+                };
             let cause = match event {
+                _ if is_doubtful => {
+                    Error::new(ErrorKind::Stale, "looking up the start in a stream again")
+                }
                 Event::Delivery(message) => {
                     let basic::Deliver { consumer_tag, delivery_tag, .. } = message.view();
                     let queue = index_of(consumer_tag, positions.len());

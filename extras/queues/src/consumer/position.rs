@@ -57,6 +57,14 @@ impl Position {
         }
     }
 
+    /// Whether the first delivery after attaching here may have others before it. Asked for a time
+    /// after its last message, RabbitMQ then looks up the end, and skips what was written in between.
+    #[inline]
+    pub(super) fn may_have_skipped(self, first: Properties<'_>) -> bool {
+        matches!(self.start(), Some(OffsetSpec::TimestampSecs(_)))
+            && matches!(OffsetSpec::of_delivery(first), Ok(Some(1..)))
+    }
+
     /// The broker cancels a stream's consumer when the stream is deleted. A new stream of that name
     /// counts its offsets from 0.
     pub(super) fn handle_cancel(&mut self) {

@@ -1,6 +1,6 @@
 //! Settling, recovering and stopping.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::StreamExt;
 use harewire_mock::Version;
@@ -307,6 +307,25 @@ async fn an_oversized_message_is_an_error_and_stays_in_its_queue(site: Site) {
         consumer.close().await.unwrap();
     }
     assert_eq!(take(&mut consume(&site.outsider().await, &queue).await, 1).await, [1000]);
+}
+
+/// RabbitMQ finds a time exactly only once the stream has a message from that time on.
+#[tokio::test]
+async fn a_time_at_which_a_stream_was_resumed_is_looked_up_again_once() {
+    let broker = mock(Version::V4_2);
+    let site = Site::new(broker.amqp_addr());
+    let (session, outsider) = (site.session().await, site.outsider().await);
+    let stream = new_queue(&session, "stream").await;
+    fill(&outsider, &stream, [0]).await;
+    let soon = broker.now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 1;
+    let builder = session.consumer().stream(&stream, OffsetSpec::TimestampSecs(soon));
+    let mut consumer = builder.open().await.unwrap();
+    site.relay.cut();
+    until(|| consumer.try_next().is_none() && consumer.counters().recoveries == 1).await;
+    broker.advance(Duration::from_secs(2));
+    fill(&outsider, &stream, 1..4).await;
+    assert_eq!(take(&mut consumer, 3).await, [1, 2, 3]);
+    assert_eq!((consumer.counters().delivered, consumer.counters().recoveries), (3, 2));
 }
 
 /// From the second loss on the session pauses, and the consumer must not take the dead connection.
