@@ -106,15 +106,19 @@ impl Ledger {
     }
 
     /// Whether `count` more messages may be taken. Any number may when none is waiting.
+    ///
+    /// The producer's own ids wait for the outcomes of the caller's. Once one of its own is the name's
+    /// sequence, that no longer shows whether the caller's were discarded.
     #[inline]
-    pub(super) fn has_room(&self, count: usize) -> Result<bool> {
+    pub(super) fn has_room(&self, count: usize, has_ids: bool) -> Result<bool> {
         if self.is_closing || self.ended.is_some() {
             return Err(self.ended.clone().unwrap_or_else(closed));
         }
         let waiting = self.waiting();
         Ok(waiting == 0
             || waiting + count <= self.settings.max_unconfirmed
-                && self.sealed_bytes < self.settings.max_unconfirmed_bytes)
+                && self.sealed_bytes < self.settings.max_unconfirmed_bytes
+                && (has_ids || !self.packer.is_below_own_range()))
     }
 
     #[inline]

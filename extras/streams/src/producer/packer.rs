@@ -75,6 +75,12 @@ impl Packer {
         if is_own_range { sequence > last } else { last < FIRST_RANGE && sequence >= FIRST_RANGE }
     }
 
+    /// Whether the last id was the caller's, and the producer's own would start a new range.
+    #[inline]
+    pub(super) fn is_below_own_range(&self) -> bool {
+        self.ids.last().is_some_and(|last| last < self.base)
+    }
+
     /// When the open block was begun, if there is one.
     #[inline]
     pub(super) fn opened(&self) -> Option<Instant> {

@@ -58,7 +58,7 @@ impl Partition {
     #[inline]
     pub(super) async fn send(&self, id: Option<u64>, message: impl Publishable) -> Result<Receipt> {
         self.check(&message)?;
-        self.with_room(1, move |ledger| ledger.push(id, &message)).await
+        self.with_room(1, id.is_some(), move |ledger| ledger.push(id, &message)).await
     }
 
     /// Checks an id that comes through [`Produce`](crate::Produce), where the types do not.
@@ -74,12 +74,12 @@ impl Partition {
             return Err(needs_deduplication());
         }
         messages.iter().try_for_each(|(_, message)| self.check(message))?;
-        self.with_room(messages.len(), |ledger| ledger.push_all_with_ids(messages)).await
+        self.with_room(messages.len(), true, |ledger| ledger.push_all_with_ids(messages)).await
     }
 
     pub(super) async fn send_batch(&self, messages: &[impl Publishable]) -> Result<Receipts> {
         messages.iter().try_for_each(|message| self.check(message))?;
-        self.with_room(messages.len(), |ledger| Ok(ledger.push_all(messages))).await
+        self.with_room(messages.len(), false, |ledger| Ok(ledger.push_all(messages))).await
     }
 
     #[inline]
@@ -92,9 +92,10 @@ impl Partition {
     async fn with_room<T>(
         &self,
         count: usize,
+        has_ids: bool,
         mut take: impl FnMut(&mut Ledger) -> Result<T>,
     ) -> Result<T> {
-        let mut attempt = move |ledger: &mut Ledger| match ledger.has_room(count) {
+        let mut attempt = move |ledger: &mut Ledger| match ledger.has_room(count, has_ids) {
             Ok(true) => Some(take(ledger)),
             Ok(false) => {
                 ledger.handle_blocked();

@@ -70,7 +70,7 @@ fn a_named_producer_never_counts_past_a_gap() {
     let (confirmed, unknown) = (Outcome::Confirmed, Outcome::Unknown);
     assert_eq!(outcomes(&receipts), [confirmed, REFUSED, confirmed, confirmed, unknown, unknown]);
     assert_eq!(ledger.last_confirmed, Some(first));
-    assert!(ledger.has_room(1).is_err());
+    assert!(ledger.has_room(1, false).is_err());
 }
 
 #[test]

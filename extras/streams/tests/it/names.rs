@@ -214,6 +214,8 @@ async fn of_two_producers_that_number_their_own_messages_one_ends() {
         // The application's ids lie below the name's sequence now.
         let late = one.deduplicating_producer("p").open(&stream).await.unwrap();
         let receipt = late.send_with_id(1000, data("late")).await.unwrap();
+        // An id of its own, right behind it, must not hide that.
+        assert_eq!(late.send(data("own")).await.unwrap_err().kind(), ErrorKind::Superseded);
         assert_eq!(receipt.outcome().await, Outcome::Unknown);
         assert_eq!(late.close().await.unwrap_err().kind(), ErrorKind::Superseded);
     };
