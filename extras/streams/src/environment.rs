@@ -6,6 +6,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use harewire_client::stream::Options;
 use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
 use harewire_recovery::{Backoff, Token, TokenProvider, Tokens, bounded};
+use tokio::time::Instant;
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::Cluster;
@@ -324,7 +325,8 @@ impl EnvironmentBuilder {
         Self { timeout: bounded(timeout), ..self }
     }
 
-    /// Connects to the first seed that answers, trying each once.
+    /// Connects to the first seed that answers, trying each once. A refused virtual host is tried
+    /// again until the [`timeout`](Self::timeout), since brokers answer a connection limit alike.
     ///
     /// Safe to cancel.
     pub async fn connect(mut self) -> Result<Environment> {
@@ -343,7 +345,13 @@ impl EnvironmentBuilder {
             tokens = Some(Tokens::start(provider, self.timeout).await.map_err(Error::unavailable)?);
         }
         let cluster = Cluster::new(Dialer::new(self.seeds, self.reach, tokens), self.timeout);
-        cluster.locator().await?;
+        let (deadline, mut backoff) = (Instant::now() + self.timeout, Backoff::new());
+        while let Err(error) = cluster.locator().await {
+            if !error.is_virtual_host_refused() || Instant::now() >= deadline {
+                return Err(error);
+            }
+            backoff.wait().await;
+        }
         Ok(Environment(cluster))
     }
 }

@@ -163,8 +163,7 @@ impl Error {
             Some(error) if matches!(error.kind(), Raw::ClosedLocally | Raw::ConnectionClosed) => {
                 !self.is_bad_frame()
             }
-            // Code 12 also answers a connection limit, and a virtual host that is down.
-            Some(error) => error.is_transient() || error.kind() == Raw::VirtualHostRefused,
+            Some(error) => error.is_transient() || self.is_virtual_host_refused(),
             // Our own findings, and the codes inside a Metadata response, which the client sees as
             // a success.
             None => {
@@ -179,6 +178,11 @@ impl Error {
         self.kind() == ErrorKind::Connection
             && (self.0.code == Some(ResponseCode::FRAME_TOO_LARGE)
                 || self.raw_kind() == Some(Raw::Protocol))
+    }
+
+    /// Whether Open got code 12, which also answers a connection limit and a virtual host that is down.
+    pub(crate) fn is_virtual_host_refused(&self) -> bool {
+        self.raw_kind() == Some(Raw::VirtualHostRefused)
     }
 
     /// Whether a broker turned the connection away.

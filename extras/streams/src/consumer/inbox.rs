@@ -143,7 +143,7 @@ impl Inbox {
                 return Some(Item::End(None));
             }
             let Some(header) = header else { break };
-            if let Some(gap) = position.reach(header.first_offset(), self.is_filtered) {
+            if let Some(gap) = position.reach_chunk(header, self.is_filtered) {
                 return Some(Item::Gap(gap));
             } else if is_past_end(header.first_offset()) {
                 return Some(Item::End(None));

@@ -51,6 +51,16 @@ impl Position {
         (is_wanted && !gap.is_empty()).then_some(gap)
     }
 
+    /// Like [`reach`](Self::reach), for a chunk. If that is older than the start, so was what expired.
+    pub(super) fn reach_chunk(
+        &mut self,
+        chunk: ChunkHeader,
+        is_filtered: bool,
+    ) -> Option<Range<u64>> {
+        let is_wanted = self.not_before.is_none_or(|time| time <= chunk.timestamp());
+        self.reach(chunk.first_offset(), is_filtered).filter(|_| is_wanted)
+    }
+
     /// Moves past a chunk, and returns its first wanted offset if it has one.
     pub(super) fn pass(&mut self, chunk: ChunkHeader) -> Option<u64> {
         let offsets = offsets(chunk);
@@ -82,6 +92,13 @@ mod tests {
         let mut position = Position::at(30);
         let gaps = [20, 30, 50, 50, 60].map(|offset| position.reach(offset, false));
         assert_eq!(gaps, [None, None, Some(30..50), None, Some(50..60)]);
+    }
+
+    #[test]
+    fn what_expired_before_a_start_in_the_future_is_no_gap() {
+        let mut position = Position { not_before: Some(500), ..Position::at(30) };
+        assert_eq!(position.reach_chunk(ChunkHeader::new(50, 499), false), None);
+        assert_eq!(position.reach_chunk(ChunkHeader::new(80, 500), false), Some(50..80));
     }
 
     #[test]

@@ -60,12 +60,16 @@ impl Resume<'_> {
 
     /// Returns the leader and the offsets of its last chunk. A replica may be far behind.
     pub(super) async fn last_chunk(&self) -> Result<(Arc<Node>, Range<u64>)> {
-        let leader = match self.leader.ok_or_else(|| Error::unavailable("it has no leader"))? {
-            leader if *leader == self.node.address => self.node.clone(),
-            leader => self.partition.cluster.node(Role::Consume, leader, false).await?,
-        };
+        let leader = self.leader().await?;
         let last = leader.last_chunk(self.partition.stream()).await?;
         Ok((leader, last.map_or(0..0, offsets)))
+    }
+
+    async fn leader(&self) -> Result<Arc<Node>> {
+        match self.leader.ok_or_else(|| Error::unavailable("it has no leader"))? {
+            leader if *leader == self.node.address => Ok(self.node.clone()),
+            leader => self.partition.cluster.node(Role::Consume, leader, false).await,
+        }
     }
 
     /// Stores `own` as the name's start unless it has one. This is done on each subscription, because
@@ -111,15 +115,23 @@ impl Resume<'_> {
         Ok(match kept.filter(|&kept| !is_overridden && kept != own.to_kept()) {
             None => own.clone(),
             Some(KeptStart::Offset(offset)) => Position::at(offset),
-            Some(KeptStart::TimestampMillis(at)) => {
-                self.resolve(&Start::TimestampMillis(at)).await?
-            }
+            Some(KeptStart::TimestampMillis(time)) => self.resume_at(time).await?,
             Some(KeptStart::After(id)) => {
                 let found = self.node.probe(&source.stream, OffsetSpec::Offset(id)).await?;
                 let found = found.map(offsets).filter(|found| found.start == id);
                 Position::at(found.map_or(id + 1, |found| found.end))
             }
         })
+    }
+
+    /// Returns the position of a kept start that is a time. If even the oldest chunk is that recent,
+    /// any that has expired may have been too, so every offset is due.
+    async fn resume_at(&self, time: i64) -> Result<Position> {
+        let position = self.resolve(&Start::TimestampMillis(time)).await?;
+        let oldest =
+            self.leader().await?.probe(self.partition.stream(), OffsetSpec::Offset(0)).await?;
+        let is_recent = oldest.is_some_and(|oldest| oldest.timestamp() >= time);
+        Ok(if is_recent { Position::at(0) } else { position })
     }
 
     async fn kept_start(&self) -> Result<Option<KeptStart>> {

@@ -327,8 +327,15 @@ async fn tokens_come_from_a_provider_when_they_age_and_when_they_are_refused() {
 async fn a_refused_virtual_host_is_tried_again() {
     let (user, relay) = (unique_name("streams"), Relay::to(shared().stream_addr()));
     let builder = Environment::builder().seed(add_user(&user, &relay).parse().unwrap());
-    let (environment, states) =
-        (builder.timeout(PATIENCE).connect().await.unwrap(), States::default());
+    block_in_place(|| shared().ctl(&["clear_permissions", &user]));
+    relay.record();
+    let admit = async {
+        let is_second = async || relay.recorded(Direction::ToClient).len() > 1;
+        until("the first connection has been refused", is_second).await;
+        block_in_place(|| shared().ctl(&["set_permissions", &user, ".*", ".*", ".*"]));
+    };
+    let connect = async { builder.timeout(PATIENCE).connect().await.unwrap() };
+    let (environment, states) = (tokio::join!(connect, admit).0, States::default());
     let stream = new_stream(&environment).await;
     block_in_place(|| shared().ctl(&["clear_permissions", &user]));
     let admit = async {

@@ -206,6 +206,34 @@ async fn a_name_whose_offset_was_dropped_reads_all_that_is_kept() {
 
 #[tokio::test]
 #[ignore = "needs a broker"]
+async fn a_name_that_starts_at_a_time_is_told_what_expired_before_its_first_mark() {
+    if !needs(3, 13) {
+        return;
+    }
+    let environment = direct().await;
+    let stream = segmented(&environment, Some(100_000)).await;
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    // The first run of a name keeps its start like this if that lies in the future.
+    let keep_now = async |name: &str| {
+        let (name, time) = (format!("harewire.start.{name}"), now() + 1);
+        environment.store_offset(&name, &stream, 3 << 60 | time).await.unwrap();
+        until("the time has come", async || now() > time).await;
+    };
+    keep_now("early").await;
+    let end = fill(&environment, &stream, 0, 1).await;
+    let end = push_out(&environment, &stream, end).await;
+    keep_now("late").await;
+    write(&environment, &stream, end..end + 1).await;
+
+    for (name, first, gaps) in [("early", 0, 1), ("late", end, 0)] {
+        let builder = environment.consumer().name(name).stream(&stream, Start::Next);
+        let mut consumer = builder.open().await.unwrap();
+        assert_eq!(read_to(&mut consumer, first, end).await.min(1), gaps, "{name}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
 async fn a_forgotten_name_is_told_from_a_replaced_stream() {
     if !needs(3, 11) {
         return;
