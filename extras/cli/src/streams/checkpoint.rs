@@ -25,6 +25,8 @@ pub(super) struct Checkpoint<'a> {
     pub(super) earlier: (u64, u64),
     /// The number of lines that have been added, and their hash.
     added: (u64, Hasher),
+    /// The stored count and hash, as this run last read or wrote them.
+    sent: Option<u64>,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -42,7 +44,7 @@ impl<'a> Checkpoint<'a> {
             (confirmed.saturating_add_signed(ahead.into()), (sent & !KEEP) >> 32)
         });
         let (confirmed, added) = (confirmed.min(earlier.0), (0, Hasher::new()));
-        Ok(Self { environment, stream, name, confirmed, shift, earlier, added })
+        Ok(Self { environment, stream, name, confirmed, shift, earlier, added, sent })
     }
 
     pub(super) fn add(&mut self, line: &Line) {
@@ -85,7 +87,18 @@ impl<'a> Checkpoint<'a> {
     }
 
     /// Stores the count of confirmed lines, and the count and hash of those added and `coming`.
-    pub(super) async fn store(&mut self, coming: &[Line]) -> Result<(), Error> {
+    ///
+    /// It fails if another run has stored its own meanwhile, since the broker would silently discard
+    /// our lines under the ids that the other has used.
+    pub(super) async fn store(&mut self, coming: &[Line]) -> anyhow::Result<()> {
+        let found =
+            self.environment.stored_offset(&side_name("sent", self.name), self.stream).await?;
+        ensure!(
+            found == self.sent,
+            "another run has sent lines under the name {:?} meanwhile; run one at a time, and give \
+             each file a name of its own",
+            self.name
+        );
         let added = self.added.clone();
         coming.iter().for_each(|line| self.add(line));
         let (count, hasher) = std::mem::replace(&mut self.added, added);
@@ -95,6 +108,7 @@ impl<'a> Checkpoint<'a> {
             let name = side_name(what, self.name);
             self.environment.store_offset(&name, self.stream, KEEP | value).await?;
         }
+        self.sent = Some(KEEP | sent);
         Ok(())
     }
 }

@@ -81,6 +81,25 @@ fn a_named_run_that_is_killed_or_stopped_by_a_line_can_go_on() {
 
 #[test]
 #[ignore = "needs a broker"]
+fn a_named_run_stops_when_another_has_used_its_name() {
+    let stream = unique_name("cli");
+    let produce = |input: &[u8]| run("produce", &[&stream, "--create", "--name", "n"], input);
+    produce(b"a\n").clean();
+    let mut child =
+        command(&["produce", &shared().stream_uri(), &stream, "--name", "n"]).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"a\nb\n").unwrap();
+    wait_until("the lines are stored", || contents(&stream) == "a\nb\n");
+    produce(b"a\nb\nc\n").says(0, "already stored: 2");
+    child.stdin.as_mut().unwrap().write_all(b"other\n").unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("another run"));
+    produce(b"a\nb\nc\nd\n").says(0, "already stored: 3");
+    assert_eq!(contents(&stream), "a\nb\nc\nd\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
 fn a_grown_file_goes_on_after_the_broker_has_forgotten_its_name() {
     let stream = segmented(None);
     run("produce", &[&stream, "--name", "file"], b"a\nb\n").clean();
