@@ -1,6 +1,6 @@
 //! A row of CSV or TSV as the user's type.
 
-use std::{borrow::Cow, iter::Peekable, num::ParseIntError};
+use std::{borrow::Cow, num::ParseIntError};
 
 use serde::de::value::{CowStrDeserializer, Error};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
@@ -9,9 +9,9 @@ use super::dialect::{Dialect, RawFields};
 use super::escapes::NULL;
 
 pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> Result<T, String> {
-    let mut row = Row { fields: dialect.fields(row).peekable(), dialect, taken: 0 };
+    let mut row = Row { fields: dialect.fields(row), dialect, taken: 0 };
     match T::deserialize(&mut row) {
-        Ok(value) if row.fields.peek().is_none() => Ok(value),
+        Ok(value) if row.fields.is_empty() => Ok(value),
         Ok(_) => Err("the row has more fields than its type".into()),
         Err(error) => Err(format!("field {}: {error}", row.taken.max(1))),
     }
@@ -19,7 +19,7 @@ pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> R
 
 /// Structs, tuples and sequences take as many fields as they need, at any depth.
 struct Row<'a> {
-    fields: Peekable<RawFields<'a>>,
+    fields: RawFields<'a>,
     dialect: Dialect,
     taken: usize,
 }
@@ -59,8 +59,11 @@ impl<'a> Row<'a> {
 
     #[inline]
     fn take_if(&mut self, is_wanted: impl FnOnce(&str) -> bool) -> bool {
-        let is_taken = self.fields.next_if(|field| is_wanted(field)).is_some();
-        self.taken += usize::from(is_taken);
+        let mut rest = self.fields.clone();
+        let is_taken = rest.next().is_some_and(is_wanted);
+        if is_taken {
+            (self.fields, self.taken) = (rest, self.taken + 1);
+        }
         is_taken
     }
 }
@@ -229,6 +232,6 @@ impl<'de> SeqAccess<'de> for Row<'_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        if self.fields.peek().is_none() { Ok(None) } else { seed.deserialize(self).map(Some) }
+        if self.fields.is_empty() { Ok(None) } else { seed.deserialize(self).map(Some) }
     }
 }

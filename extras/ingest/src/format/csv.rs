@@ -143,10 +143,15 @@ pub(crate) fn quote(text: &str, row: &mut String) {
 /// The text of a field from a row that has been checked.
 #[inline]
 pub(super) fn unquote(field: &str) -> Cow<'_, str> {
-    match field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains('"') => inner.replace("\"\"", "\"").into(),
-        Some(inner) => inner.into(),
-        None => field.into(),
+    if field.starts_with('"') { strip_quotes(field) } else { field.into() }
+}
+
+fn strip_quotes(field: &str) -> Cow<'_, str> {
+    match field[1..].strip_suffix('"') {
+        Some(inner) if memchr(b'"', inner.as_bytes()).is_some() => {
+            inner.replace("\"\"", "\"").into()
+        }
+        inner => inner.unwrap_or(field).into(),
     }
 }
 

@@ -119,6 +119,13 @@ pub(crate) struct RawFields<'a> {
     rest: Option<&'a str>,
 }
 
+impl RawFields<'_> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.rest.is_none()
+    }
+}
+
 impl<'a> Iterator for RawFields<'a> {
     type Item = &'a str;
 
