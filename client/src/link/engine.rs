@@ -63,6 +63,10 @@ impl<P: Protocol> Engine<P> {
             self.write_down_to(runtime, self.write_buffer - 1).await?;
         }
         let now = runtime.now();
+        // The codec looks at the time only when its input runs out, which a slow reader puts off.
+        if self.progress.has_events && self.connection.is_open() {
+            self.send_heartbeat(now);
+        }
         self.connection.set_reading(true, now - self.epoch);
         let due = self.connection.poll_timeout().map(|due| later(self.epoch, due));
         let due = due.into_iter().fold(later(now, limit), Instant::min);
@@ -104,10 +108,7 @@ impl<P: Protocol> Engine<P> {
         if let Some(cause) = &self.progress.ended {
             return Err(cause.clone());
         }
-        // Unread events may be the broker's signs of life, so only our own heartbeat is looked at.
-        let now = runtime.now() - self.epoch;
-        self.connection.set_reading(false, now);
-        self.connection.handle_timeout(now);
+        self.send_heartbeat(runtime.now());
         self.write_down_to(runtime, 0).await?;
         self.write_error.as_ref().map_or(Ok(()), |error| Err(socket_failed(error)))
     }
@@ -133,6 +134,12 @@ impl<P: Protocol> Engine<P> {
         }
         let _ = poll_fn(|cx| Poll::Ready(self.transport.stream.poll_shutdown(cx))).await;
         refusals.report()
+    }
+
+    /// Adds a heartbeat if one is due. The broker's are not looked for, since they may lie unread.
+    fn send_heartbeat(&mut self, now: Instant) {
+        self.connection.set_reading(false, now - self.epoch);
+        self.connection.handle_timeout(now - self.epoch);
     }
 
     fn consume_input(&mut self) {

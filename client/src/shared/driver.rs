@@ -192,7 +192,8 @@ impl Driver {
         }
         let timeout = state.connection.poll_timeout();
         let timeout = timeout.and_then(|timeout| self.epoch.checked_add(timeout));
-        due = timeout.into_iter().chain(self.idle_at).fold(due, Instant::min);
+        let offer_ends = state.waiters.check_offers(now);
+        due = timeout.into_iter().chain(self.idle_at).chain(offer_ends).fold(due, Instant::min);
         if due != state.schedule.due {
             state.schedule.set_due(due, now);
         }

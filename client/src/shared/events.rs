@@ -103,7 +103,11 @@ impl<R: Router> Receiver<R> {
     fn poll_pop(&mut self, cx: Option<&mut Context<'_>>) -> Poll<()> {
         let state = &mut *self.shared.lock();
         let was_full = state.inbox.is_full();
-        let popped = state.inbox.pop(self.queue, cx.map(|cx| cx.waker()));
+        let waker = cx.map(|cx| cx.waker());
+        let popped = state.inbox.pop(self.queue, waker);
+        if popped.is_pending() && waker.is_some() {
+            state.schedule.note_receiver();
+        }
         if was_full && !state.inbox.is_full() {
             state.schedule.wake_driver();
         }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use harewire_codec::Connection;
+use tokio::runtime::{self, RuntimeFlavor};
 
 use super::deadline::{Deadline, Progress};
 use super::inbox::{Entry, Inbox, Item, QueueId};
@@ -83,6 +85,10 @@ pub(super) struct Schedule {
     /// Set while the watchdog's task for this connection sleeps.
     pub(super) watchdog: Option<Waker>,
     pub(super) has_stand_in: bool,
+    /// The thread of the driver's runtime, if that has only one.
+    home_thread: Option<ThreadId>,
+    /// Whether a receiver has waited outside the driver's runtime, which may be blocked meanwhile.
+    pub(super) has_outside_receiver: bool,
     pub(super) is_stopped: bool,
 }
 
@@ -98,6 +104,16 @@ impl Schedule {
 
     pub(super) fn wake_watchdog(&mut self) {
         self.watchdog.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Notes that a receiver waits on the current thread.
+    pub(super) fn note_receiver(&mut self) {
+        let is_elsewhere = || self.home_thread.is_some_and(|home| home != thread::current().id());
+        if !self.has_outside_receiver && (is_elsewhere() || runtime::Handle::try_current().is_err())
+        {
+            self.has_outside_receiver = true;
+            self.wake_watchdog();
+        }
     }
 
     pub(super) fn set_due(&mut self, due: Instant, now: Instant) {
@@ -118,6 +134,7 @@ impl Schedule {
 
 impl<R: Router> State<R> {
     pub(super) fn new<H>(connection: R::Protocol, driver: Waker, options: &Options<H>) -> Self {
+        let is_single = runtime::Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread;
         Self {
             connection,
             router: R::default(),
@@ -133,6 +150,8 @@ impl<R: Router> State<R> {
                 turns: 0,
                 watchdog: None,
                 has_stand_in: false,
+                home_thread: is_single.then(|| thread::current().id()),
+                has_outside_receiver: false,
                 is_stopped: false,
             },
             progress: Progress::default(),

@@ -160,7 +160,7 @@ impl<R: Router> Task<R> {
                     let state = &mut *self.shared.lock();
                     let new_turns =
                         state.schedule.turns - mem::replace(&mut turns, state.schedule.turns);
-                    (new_turns, has_work(state), state.waiters.next_deadline().is_some())
+                    (new_turns, has_work(state), has_waiters(state))
                 };
                 idle_ticks = if new_turns == 0 { idle_ticks + 1 } else { 0 };
                 if has_work && idle_ticks > 0 || has_waiters && idle_ticks >= TICKS_FOR_A_REPLY {
@@ -180,7 +180,7 @@ impl<R: Router> Task<R> {
         if state.schedule.is_stopped {
             return Poll::Ready(None);
         }
-        if has_work(state) || state.waiters.next_deadline().is_some() {
+        if has_work(state) || has_waiters(state) {
             return Poll::Ready(Some(state.schedule.turns));
         }
         state.schedule.watchdog = Some(cx.waker().clone());
@@ -220,6 +220,11 @@ impl<R: Router> Task<R> {
 
 fn has_work<R: Router>(state: &mut State<R>) -> bool {
     state.schedule.is_woken || !state.is_flushed() || state.schedule.real_due <= Instant::now()
+}
+
+/// Whether a caller may be waiting for what lies unread in the socket.
+fn has_waiters<R: Router>(state: &State<R>) -> bool {
+    state.schedule.has_outside_receiver || state.waiters.next_deadline().is_some()
 }
 
 fn wake_at(mut timer: Pin<&mut Sleep>, at: Instant, cx: &mut Context<'_>) {

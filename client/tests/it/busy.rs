@@ -302,3 +302,31 @@ fn what_was_published_before_the_runtime_ended_is_written() {
     });
     wait_until("all have left", || amqp_sent(&relay, "content-body") == 10);
 }
+
+#[test]
+fn a_consumer_elsewhere_is_served_while_the_home_runtime_is_idle_and_nothing_is_due() {
+    for is_on_tokio in [false, true] {
+        let (mut options, home) = (amqp_options(), idle_runtime());
+        options.handshake.heartbeat = Some(0);
+        options.timeout = PATIENCE * 2;
+        let (queue, mut consumer) = home.block_on(async {
+            let (_, channel, _) = open(&options).await;
+            let queue = new_queue(&channel).await;
+            let consumer = channel.consume(from(&queue)).await.unwrap();
+            // The last thing due is the release of the buffers, after a second.
+            tokio::time::sleep(Duration::from_millis(1200)).await;
+            (queue, consumer)
+        });
+        let receiver = std::thread::spawn(move || match is_on_tokio {
+            true => idle_runtime().block_on(consumer.next()),
+            false => block_on(consumer.next()),
+        });
+        idle_runtime().block_on(async {
+            let (connection, channel, _) = open(&amqp_options()).await;
+            put(&channel, &queue, "x").await;
+            connection.close().await.unwrap();
+        });
+        wait_until("it is delivered", || receiver.is_finished());
+        assert_eq!(receiver.join().unwrap().unwrap().unwrap().body(), "x");
+    }
+}

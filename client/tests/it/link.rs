@@ -184,3 +184,16 @@ async fn a_tokio_link_speaks_the_stream_protocol_and_can_be_cancelled() {
     });
     task.await.unwrap().unwrap();
 }
+
+#[test]
+fn a_link_sends_heartbeats_while_its_events_are_left_unread() {
+    let (relay, mut options) = relayed();
+    options.handshake.heartbeat = Some(2);
+    let mut link = amqp::blocking::Link::connect(&options).unwrap();
+    link.connection().open_channel().unwrap();
+    wait_until("heartbeats have left", || {
+        drop(link.exchange().unwrap());
+        sent(&relay, "heartbeat") >= 2
+    });
+    link.close().unwrap();
+}

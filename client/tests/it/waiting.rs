@@ -188,3 +188,50 @@ async fn an_error_has_its_source_and_says_whether_to_try_again() {
         (io::ErrorKind::UnexpectedEof, true, false)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_publisher_that_is_not_polled_does_not_hold_up_those_behind_it() {
+    let (mut peer, _connection, channel, _events) = script::amqp(&impatient()).await;
+    let body = [0; 6000];
+    put(&channel, "q", body).await;
+    let mut neglected = pin!(put(&channel, "q", body));
+    for _ in 0..2 {
+        assert!(neglected.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    }
+    let start = Instant::now();
+    let client = async {
+        for _ in 0..10 {
+            put(&channel, "q", body).await;
+        }
+        neglected.await;
+    };
+    let script = async {
+        for _ in 0..12 * 3 {
+            peer.amqp_frame().await.unwrap();
+        }
+    };
+    tokio::join!(client, script);
+    assert!(start.elapsed() < TIMEOUT / 10, "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_not_polled_does_not_keep_its_channels_turn() {
+    let (mut peer, _connection, channel, _events) = script::amqp(&impatient()).await;
+    let call = || channel.call(basic::Qos::default());
+    let (mut first, mut neglected) = (pin!(call()), pin!(call()));
+    let cx = &mut Context::from_waker(Waker::noop());
+    assert!(first.as_mut().poll(cx).is_pending() && neglected.as_mut().poll(cx).is_pending());
+    let start = Instant::now();
+    let client = async {
+        call().await.unwrap();
+        first.await.and(neglected.await).unwrap();
+    };
+    let script = async {
+        for _ in 0..3 {
+            peer.expect_amqp(1, "basic.qos").await;
+            peer.method(1, basic::QosOk {}).await;
+        }
+    };
+    tokio::join!(client, script);
+    assert!(start.elapsed() < TIMEOUT / 10, "{:?}", start.elapsed());
+}
