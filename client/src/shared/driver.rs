@@ -1,8 +1,9 @@
 //! Reading the socket, writing the output and keeping time.
 
-use std::mem;
-use std::task::{Context, Poll};
+use std::cell::Cell;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use harewire_codec::{Connection, SendBuffer};
 
@@ -17,6 +18,8 @@ use crate::{Error, ErrorKind};
 
 /// How long the last frames, such as the answer to a close, may take to leave.
 const LINGER: Duration = Duration::from_secs(2);
+/// How long the end of a runtime waits for the answer to a close.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 /// The most rounds of reading and writing before other tasks get a turn.
 const ROUNDS: usize = 16;
 /// After events of this size their receivers get a turn, while the bytes are still in the cache.
@@ -90,6 +93,7 @@ impl Driver {
 
     /// Ends the connection because its runtime is going away, and writes what the socket takes.
     pub(super) fn abort<R: Router>(&mut self, shared: &Shared<R>) {
+        self.finish_close(shared);
         let mut output = {
             let state = &mut *shared.lock();
             let stopped = "the connection's task was stopped with its runtime";
@@ -97,6 +101,33 @@ impl Driver {
             mem::take(state.connection.output())
         };
         self.transport.write_last(&mut [&mut self.writing, &mut output]);
+    }
+
+    /// Blocks until a close that is under way has been answered. RabbitMQ discards the publishes that
+    /// it has read and not yet routed when the socket closes.
+    fn finish_close<R: Router>(&mut self, shared: &Shared<R>) {
+        thread_local! {
+            /// Keeps a silent broker from costing the wait once for each connection.
+            static GAVE_UP_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+        }
+        let is_closing = {
+            let state = shared.lock();
+            state.inbox.is_closing && state.ended.is_none()
+        };
+        let has_given_up = GAVE_UP_AT.get().is_some_and(|at| at.elapsed() < LAST_WAIT);
+        if !is_closing || has_given_up || thread::panicking() {
+            return;
+        }
+        let Some(socket) = self.transport.duplicate() else { return };
+        self.transport.stream.raw.socket = Box::new(socket);
+        let (start, cx) = (Instant::now(), &mut Context::from_waker(Waker::noop()));
+        while start.elapsed() < LAST_WAIT {
+            if let Err(cause) = self.run(shared, cx, Instant::now, false) {
+                return shared.lock().end(&cause);
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        GAVE_UP_AT.set(Some(Instant::now()));
     }
 
     /// An error is why the connection ends.

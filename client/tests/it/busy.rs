@@ -292,14 +292,18 @@ fn a_transport_of_the_callers_is_served_while_the_runtime_is_idle() {
 }
 
 #[test]
-fn what_was_published_before_the_runtime_ended_is_written() {
-    let (relay, options) = amqp_relay();
+fn what_was_published_before_the_runtime_ended_is_written_and_its_close_awaited() {
+    let ((relay, options), start) = (amqp_relay(), Instant::now());
     idle_runtime().block_on(async {
         let (_connection, channel, _) = open(&options).await;
         for _ in 0..10 {
             channel.try_publish(to("nowhere"), a::Properties::EMPTY, "x").unwrap();
         }
     });
+    let received = relay.recorded(Direction::ToClient);
+    let mut answers = a::Frames::new(&received[0]).flatten();
+    let is_answered = answers.any(|frame| frame.name() == "connection.close-ok");
+    assert!(is_answered || start.elapsed() >= Duration::from_secs(1));
     wait_until("all have left", || amqp_sent(&relay, "content-body") == 10);
 }
 
