@@ -102,7 +102,7 @@ fn the_shared_node_speaks_both_protocols() {
     let [start, _] = amqp_login(tcp(node.amqp_addr()), PLAIN);
     assert!(contains(&start, node.version().to_string().as_bytes()));
     stream_login(tcp(node.stream_addr()), PLAIN);
-    assert!(node.ctl(&["list_users"]).starts_with("guest"));
+    assert!(node.ctl(&["list_users"]).lines().any(|user| user.starts_with("guest")));
 }
 
 #[test]

@@ -244,7 +244,10 @@ fn rabbitmq_gets_back_each_unread_delivery_once() {
         live.end.abandon(id);
         unread.iter().for_each(|(id, delivery)| live.end.requeue(*id, delivery));
 
-        let (next, _) = live.end.consume(1, consume(&name, "a")).unwrap();
+        // docs/compatibility.md: 3.10.8 can crash if a quorum queue's tag is reused this soon.
+        let can_reuse = kind == "classic" || harewire_testbed::shared().version().at_least(3, 13);
+        let tag = if can_reuse { "a" } else { "b" };
+        let (next, _) = live.end.consume(1, consume(&name, tag)).unwrap();
         let mut count = 0;
         while count < 200 {
             for (consumer, delivery) in receive(&mut live) {
