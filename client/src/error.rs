@@ -58,9 +58,6 @@ pub enum ErrorKind {
     /// One message, table or batch cannot be read. Nothing has ended. The client never returns this
     /// itself: `?` converts a [`DecodeError`] to it.
     Unreadable,
-    /// One message has a body above [`Options::limits`](crate::Options::limits), which was skipped.
-    /// Nothing has ended. Reject it with the help of [`Error::oversized`].
-    Oversized,
     /// The broker was silent for two heartbeat intervals. The connection has ended.
     HeartbeatMissed,
     /// The broker closed the connection, with a code and a text.
@@ -87,6 +84,9 @@ pub enum ErrorKind {
     /// The broker ended a consumer, subscription or Stream publisher, because its queue or stream
     /// was deleted or became unavailable. The connection lives on.
     Cancelled,
+    /// One message has a body above [`Options::limits`](crate::Options::limits), which was skipped.
+    /// Nothing has ended. Reject it with the help of [`Error::oversized`].
+    Oversized,
 }
 
 impl Error {

@@ -303,7 +303,7 @@ impl EnvironmentBuilder {
     /// ```
     /// # use std::time::Duration;
     /// # use harewire_streams::{Environment, Token};
-    /// # async fn request_access_token() -> std::io::Result<(String, u64)> { todo!() }
+    /// # async fn request_access_token() -> std::io::Result<(String, u64)> { Ok(("token".into(), 3600)) }
     /// let builder = Environment::builder().token_provider(|| async {
     ///     let (access_token, expires_in) = request_access_token().await?;
     ///     Ok(Token::new(access_token, Duration::from_secs(expires_in)))

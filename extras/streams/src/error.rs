@@ -54,13 +54,13 @@ pub enum ErrorKind {
     Unconfirmed,
     /// A chunk or a sub-entry in it cannot be read. The partition goes on after it.
     Unreadable,
+    /// The producer or consumer was closed.
+    ClosedLocally,
     /// Retention removed records before they were read. The partition goes on after them. See
     /// [`Error::gap`].
     Expired,
     /// Another producer of the same name has taken over, so this one has ended.
     Superseded,
-    /// The producer or consumer was closed.
-    ClosedLocally,
 }
 
 impl Error {

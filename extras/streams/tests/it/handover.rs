@@ -125,7 +125,10 @@ async fn a_handover_waits_for_the_chunk_in_hand() {
     expect(&mut second, 10..21).await;
     let notice =
         async || group.operator.stored_offset("harewire.handover.g", &group.moving).await.unwrap();
-    until("the successor has shown itself", async || notice().await == Some(1 << 62)).await;
+    // Only these brokers need the notice.
+    let affected = harewire_testbed::Version(4, 1, 2)..harewire_testbed::Version(4, 3, 4);
+    let expected = affected.contains(&harewire_testbed::shared().version()).then_some(1 << 62);
+    until("the successor has shown itself", async || notice().await == expected).await;
 }
 
 #[tokio::test]
