@@ -173,11 +173,13 @@ impl Uri {
     /// Applies the parameters, and returns the names of the mechanisms in order of preference.
     fn read_query(&mut self, query: &str) -> Result<Vec<String>> {
         let (mut mechanisms, mut chain, mut key) = (Vec::new(), None, None);
-        let secure_scheme = self.protocol.scheme(true);
+        let (secure_scheme, may_hide_password) = (self.protocol.scheme(true), query.contains('@'));
         for (name, value) in parameters(query) {
             let value = decode_text(value, "a parameter")?;
+            // Ahead of an `@`, a name may be a piece of a password that was not escaped.
+            let shown = if may_hide_password { "(name hidden)" } else { name };
             let tls = self.tls.as_mut().ok_or_else(|| {
-                let name = name.escape_debug();
+                let name = shown.escape_debug();
                 invalid(format_args!("{name} needs the scheme with TLS, {secure_scheme}://"))
             });
             match name {
@@ -213,7 +215,7 @@ impl Uri {
                     if asks_for_tls(name, &value) {
                         tls?;
                     }
-                    self.warnings.push(format!("ignoring the unknown URI parameter {name:?}"));
+                    self.warnings.push(format!("ignoring the unknown URI parameter {shown:?}"));
                 }
             }
         }

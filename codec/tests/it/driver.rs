@@ -150,3 +150,12 @@ fn a_lone_heartbeat_releases_the_memory_of_large_messages() {
     buffer.room(0);
     assert!(buffer.capacity() <= 4096, "{} bytes", buffer.capacity());
 }
+
+#[test]
+fn a_parameter_that_may_be_part_of_a_password_is_not_named() {
+    let parse = |uri| harewire_codec::Uri::parse_as(uri, harewire_codec::Protocol::Amqp);
+    let error = parse("amqp://app:p@ss/w?hunter2cert=b&certfile=x@host").unwrap_err();
+    assert!(!error.to_string().contains("hunter2"), "{error}");
+    let uri = parse("amqp://app:p@ss/w?hunter2=b&connection_name=x@host").unwrap();
+    assert!(!uri.warnings.concat().contains("hunter2"), "{:?}", uri.warnings);
+}

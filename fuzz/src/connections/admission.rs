@@ -52,6 +52,10 @@ impl Admission {
         self.has_entered && !self.is_closing
     }
 
+    pub(super) fn has_question(&self) -> bool {
+        self.question.is_some()
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.has_ended
     }

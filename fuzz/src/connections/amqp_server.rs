@@ -183,6 +183,10 @@ impl Subject for Server {
         self.admission.most_kept(LOGIN_FRAME_SIZE + 8, limits().assembly_size + FRAME_SIZE)
     }
 
+    fn accept_waiting(&mut self) -> bool {
+        self.admission.has_question().then(|| self.call(ACCEPT, 0, 0)).is_some()
+    }
+
     fn check_output(&mut self, wire: &[u8]) {
         for frame in amqp_peer::frames(wire) {
             let name = frame.name();

@@ -78,6 +78,10 @@ trait Subject {
     ) -> Result<bool, Self::Error>;
     /// The most input that it may leave its caller to keep, unless it is taking none.
     fn most_kept(&self) -> Option<usize>;
+    /// Accepts a login or virtual host that awaits its answer, and returns whether one did.
+    fn accept_waiting(&mut self) -> bool {
+        false
+    }
     fn check_output(&mut self, wire: &[u8]);
     /// Checks the model once the connection has ended.
     fn check_end(&self);
@@ -156,6 +160,10 @@ fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Opti
     }
     run.subject.handle_eof();
     run.read(&[]);
+    // Input that waits behind a question comes before the end of the socket.
+    while run.subject.accept_waiting() {
+        run.read(&[]);
+    }
     assert_eq!(run.subject.poll_timeout(), None);
     run.subject.check_end();
     (run.log.finish(), run.error)

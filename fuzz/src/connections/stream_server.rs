@@ -134,6 +134,10 @@ impl Subject for Server {
         self.admission.most_kept(LOGIN_FRAME_SIZE + 4, FRAME_SIZE)
     }
 
+    fn accept_waiting(&mut self) -> bool {
+        self.admission.has_question().then(|| self.call(ACCEPT, 0, 0)).is_some()
+    }
+
     fn check_output(&mut self, wire: &[u8]) {
         let mut frames = Frames::new(wire, Side::Server);
         for name in frames.by_ref().map(|frame| frame.unwrap().name()) {

@@ -122,7 +122,15 @@ fn a_second_signal_does_not_wait_for_the_output() {
 fn it_ends_quietly_when_the_reader_closes_the_pipe() {
     let (upstream, mut proxy) = Upstream::with_proxy("amqp", &[]);
     drop(proxy.child.stdout.take());
-    let _connection = upstream.connect(proxy.addr);
+    let (mut client, _server) = upstream.connect(proxy.addr);
+    // A child that another test is starting can hold the pipe open for a moment, so one line of
+    // output is not enough to find it closed.
+    let mut frame = HEADER;
+    harewire_testbed::wait_until("the proxy ends", || {
+        std::io::Write::write_all(&mut client, frame).ok();
+        frame = b"\x01\0\x01\0\0\0\x04\0\x5a\0\x0a\xce";
+        proxy.child.try_wait().unwrap().is_some()
+    });
     proxy.wait().clean();
 }
 
