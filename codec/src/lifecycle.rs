@@ -221,6 +221,31 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
     }
 }
 
+/// Runs the slow path of `handle_input` in a function of its own. That function takes and returns
+/// copies, so that the caller's input and event can stay in registers.
+#[inline(always)]
+pub(crate) fn out_of_line<'a, C, T>(
+    connection: &mut C,
+    input: &mut &'a [u8],
+    now: Duration,
+    next_event: impl FnOnce(&mut C, &mut &'a [u8], Duration) -> T,
+) -> T {
+    #[inline(never)]
+    fn call<'a, C, T>(
+        connection: &mut C,
+        mut input: &'a [u8],
+        now: Duration,
+        next_event: impl FnOnce(&mut C, &mut &'a [u8], Duration) -> T,
+    ) -> (T, &'a [u8]) {
+        (next_event(connection, &mut input, now), input)
+    }
+
+    crate::hint::cold();
+    let (outcome, rest) = call(connection, input, now, next_event);
+    *input = rest;
+    outcome
+}
+
 /// The longest start of `text` that fits `limit` bytes and does not end inside a character.
 ///
 /// The reason of a close is only for people, so it is truncated instead of refused: a close that

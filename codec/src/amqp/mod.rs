@@ -60,7 +60,7 @@ pub use frame::code::ReplyCode;
 pub use frame::identity::ContentMethod;
 pub use frame::method::{Method, UnknownMethod};
 pub use frame::properties::{IntoProperties, Properties, PropertiesBuf, PropertyFields};
-pub use frame::request::{Lend, Request};
+pub use frame::request::{Request, View};
 pub use frame::{ContentHeader, Frame, ProtocolHeader};
 pub use offset::{OffsetSpec, OffsetSpecError};
 pub use proto::client::handshake::{HandshakeError, HandshakeOptions, Negotiated};

@@ -51,8 +51,8 @@ pub use codec::{FrameBatch, Frames, OwnedFrame, RawFrame, forward};
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
 pub use frame::{
-    Frame, Item, Lend, List, ListBuf, ListIter, Map, MapBuf, OffsetSpec, Pair, PublishBuilder,
-    Request, ResponseCode, Strings, StringsBuf, UnknownCommand, command,
+    Frame, Item, List, ListBuf, ListIter, Map, MapBuf, OffsetSpec, Pair, PublishBuilder, Request,
+    ResponseCode, Strings, StringsBuf, UnknownCommand, View, command,
 };
 pub use proto::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, ConfirmTracker, ConnectionError,

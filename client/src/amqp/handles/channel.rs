@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use harewire_codec::amqp::{
-    Body, CloseReason, IntoProperties, Lend, Method, ReplyCode, Request, basic,
+    Body, CloseReason, IntoProperties, Method, ReplyCode, Request, View, basic,
 };
 
 use super::confirmation::Confirmation;
@@ -101,7 +101,7 @@ impl Channel {
     ///
     /// Safe to cancel: if the future has not completed, nothing was sent.
     #[inline]
-    pub async fn ack<M: Lend>(&self, delivery: &Message<M>) -> Result<()>
+    pub async fn ack<M: View>(&self, delivery: &Message<M>) -> Result<()>
     where
         for<'m> M::View<'m>: Into<Method<'m>>,
     {
@@ -110,7 +110,7 @@ impl Channel {
 
     /// Like [`ack`](Self::ack), and refuses the delivery. Without `requeue` it is discarded or
     /// dead-lettered.
-    pub async fn reject<M: Lend>(&self, delivery: &Message<M>, requeue: bool) -> Result<()>
+    pub async fn reject<M: View>(&self, delivery: &Message<M>, requeue: bool) -> Result<()>
     where
         for<'m> M::View<'m>: Into<Method<'m>>,
     {
@@ -239,7 +239,7 @@ impl Channel {
     }
 
     #[inline]
-    fn tag_of<M: Lend>(&self, delivery: &Message<M>) -> Result<u64>
+    fn tag_of<M: View>(&self, delivery: &Message<M>) -> Result<u64>
     where
         for<'m> M::View<'m>: Into<Method<'m>>,
     {

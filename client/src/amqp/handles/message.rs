@@ -7,7 +7,7 @@ use std::{fmt, marker::PhantomData};
 use bytes::Bytes;
 use harewire_codec::BStr;
 use harewire_codec::amqp::{
-    self as codec, Body, Frame, Lend, Method, OwnedFrame, Pieces, Properties, basic,
+    self as codec, Body, Frame, Method, OwnedFrame, Pieces, Properties, View, basic,
 };
 
 /// A smaller body is copied out of the receive buffer when it is taken alone.
@@ -59,7 +59,7 @@ impl<M> Message<M> {
     #[inline(always)]
     pub fn view(&self) -> M::View<'_>
     where
-        M: Lend,
+        M: View,
     {
         self.message.method()
     }
@@ -164,7 +164,7 @@ impl<M> Received<M> {
     /// The reply's arguments.
     pub fn view(&self) -> M::View<'_>
     where
-        M: Lend,
+        M: View,
     {
         select::<M>(self.reply.method())
     }
@@ -209,6 +209,6 @@ impl Reply {
     }
 }
 
-fn select<M: Lend>(method: Method<'_>) -> M::View<'_> {
+fn select<M: View>(method: Method<'_>) -> M::View<'_> {
     M::select(method).expect("a method is matched before it is given a type")
 }

@@ -3,7 +3,7 @@
 use std::{fmt, marker::PhantomData};
 
 use bytes::Bytes;
-use harewire_codec::stream::{Lend, OwnedFrame, command};
+use harewire_codec::stream::{OwnedFrame, View, command};
 
 use crate::shared::inbox::Item;
 use crate::{Error, ErrorKind};
@@ -92,7 +92,7 @@ impl<C> Received<C> {
     #[inline]
     pub fn view(&self) -> C::View<'_>
     where
-        C: Lend,
+        C: View,
     {
         C::select(self.frame.view()).expect("a frame is matched before it is given a type")
     }
@@ -118,7 +118,7 @@ impl<C> Received<C> {
 }
 
 /// Fails if the frame is another command.
-impl<C: Lend> TryFrom<OwnedFrame> for Received<C> {
+impl<C: View> TryFrom<OwnedFrame> for Received<C> {
     type Error = Error;
 
     fn try_from(frame: OwnedFrame) -> Result<Self, Error> {

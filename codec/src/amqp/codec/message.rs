@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::EncodeError;
 use crate::amqp::frame::identity::Announce;
 use crate::amqp::frame::{BODY, ENVELOPE};
-use crate::amqp::{Content, ContentMethod, Lend, Method, Properties, basic};
+use crate::amqp::{Content, ContentMethod, Method, Properties, View, basic};
 use crate::wire::{ByteCount, share};
 
 /// A frame up to its payload.
@@ -87,7 +87,7 @@ impl Layout {
     }
 }
 
-impl<M: Lend> Message<'static, M> {
+impl<M: View> Message<'static, M> {
     /// Builds the message that a peer would receive if `content` were sent with `frame_max`. Use it
     /// to test a handler without a connection.
     pub fn new<'c>(content: &Content<'c, M::View<'c>>, frame_max: u32) -> Result<Self, EncodeError>
@@ -135,7 +135,7 @@ impl<'a, M> Message<'a, M> {
     #[inline(always)]
     pub fn method(&self) -> M::View<'_>
     where
-        M: Lend,
+        M: View,
     {
         let payload = self.method_payload();
         match Method::common(payload).and_then(M::select) {
@@ -242,7 +242,7 @@ impl<'a, M> Message<'a, M> {
 
 impl<'a> AnyMessage<'a> {
     /// Converts it to the type for the method `M`, or returns it unchanged if it has another.
-    pub fn select<M: Lend>(self) -> Result<Message<'a, M>, Self> {
+    pub fn select<M: View>(self) -> Result<Message<'a, M>, Self> {
         if M::select(self.method()).is_some() { Ok(self.typed()) } else { Err(self) }
     }
 }

@@ -11,14 +11,14 @@ use crate::amqp::{Method, access, basic, channel, confirm, connection, exchange,
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Request: Sealed {
     /// The answer.
-    type Reply: Lend;
+    type Reply: View;
 }
 
 /// Names a method's type independently of the bytes that it borrows, as in
 /// `queue::DeclareOk<'static>`. A type that owns bytes uses it to return a borrowed view. This
 /// trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
-pub trait Lend: Sealed + 'static {
+pub trait View: Sealed + 'static {
     /// The method when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
@@ -31,7 +31,7 @@ trait Sealed {}
 impl<M: Identity> Sealed for M {}
 impl Sealed for Method<'_> {}
 
-/// Implements `Lend` for every method, and `Request` for each that names a reply.
+/// Implements `View` for every method, and `Request` for each that names a reply.
 macro_rules! roles {
     ($(
         $variant:ident($class:ident::$name:ident $(<$lt:lifetime>)?)
@@ -39,7 +39,7 @@ macro_rules! roles {
     )*) => {$(
         request!($class::$name $(<$lt>)? $(=> $class::$reply $(<$reply_lt>)?)?);
 
-        impl Lend for with_lifetime!(['static] $class::$name $(<$lt>)?) {
+        impl View for with_lifetime!(['static] $class::$name $(<$lt>)?) {
             type View<'a> = $class::$name $(<$lt>)?;
 
             #[inline]
@@ -55,7 +55,7 @@ macro_rules! roles {
 
 each_method!(roles);
 
-impl Lend for GetReply<'static> {
+impl View for GetReply<'static> {
     type View<'a> = GetReply<'a>;
 
     fn select(method: Method<'_>) -> Option<GetReply<'_>> {
@@ -71,7 +71,7 @@ impl Request for Method<'_> {
     type Reply = Method<'static>;
 }
 
-impl Lend for Method<'static> {
+impl View for Method<'static> {
     type View<'a> = Method<'a>;
 
     #[inline]

@@ -24,4 +24,4 @@ pub(crate) use identity::Identity;
 pub use list::{Item, List, ListBuf, ListIter, Map, MapBuf, Pair, Strings, StringsBuf};
 pub use offset::OffsetSpec;
 pub use publish_builder::PublishBuilder;
-pub use request::{Lend, Request};
+pub use request::{Request, View};

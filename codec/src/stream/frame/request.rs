@@ -8,14 +8,14 @@ use super::identity::Identity;
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Request: Identity {
     /// The answer.
-    type Reply: Lend;
+    type Reply: View;
 }
 
 /// Names a command's type independently of the bytes that it borrows, as in
 /// `command::OpenResponse<'static>`. A type that owns bytes uses it to return a borrowed view. This
 /// trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
-pub trait Lend: Identity + 'static {
+pub trait View: Identity + 'static {
     /// The command when it borrows for `'a`.
     type View<'a>: Copy + core::fmt::Debug;
 
@@ -23,12 +23,12 @@ pub trait Lend: Identity + 'static {
     fn select(frame: Frame<'_>) -> Option<Self::View<'_>>;
 }
 
-/// Implements `Lend` for every command, and `Request` for each that names a reply.
+/// Implements `View` for every command, and `Request` for each that names a reply.
 macro_rules! roles {
     ($($name:ident $(<$lt:lifetime>)? $(-> $reply:ident $(<$reply_lt:lifetime>)?)?,)*) => {$(
         request!(command::$name $(<$lt>)? $(=> command::$reply $(<$reply_lt>)?)?);
 
-        impl Lend for with_lifetime!(['static] command::$name $(<$lt>)?) {
+        impl View for with_lifetime!(['static] command::$name $(<$lt>)?) {
             type View<'a> = command::$name $(<$lt>)?;
 
             #[inline]

@@ -2,7 +2,7 @@
 
 use bytes::BytesMut;
 use harewire_codec::amqp::{Frame, FrameBatch, Frames, Method, OwnedFrame};
-use harewire_codec::amqp::{Lend, ReplyCode, Request, UnknownMethod, basic, channel, queue};
+use harewire_codec::amqp::{ReplyCode, Request, UnknownMethod, View, basic, channel, queue};
 use harewire_codec::{DecodeErrorKind, Limits};
 use serde_json::{json, to_value};
 
@@ -48,7 +48,7 @@ fn a_reply_code_without_a_name_survives() {
 
 #[test]
 fn a_request_selects_its_own_reply() {
-    fn reply<R: Request>(_: R, method: Method<'_>) -> Option<<R::Reply as Lend>::View<'_>> {
+    fn reply<R: Request>(_: R, method: Method<'_>) -> Option<<R::Reply as View>::View<'_>> {
         R::Reply::select(method)
     }
     let declared = queue::DeclareOk { queue: "q".into(), ..Default::default() };

@@ -2,7 +2,7 @@
 
 use harewire_codec::Limits;
 use harewire_codec::stream::command::{self, Challenge, ResponseLayout, StreamMetadata};
-use harewire_codec::stream::{Frame, Lend, Map, MapBuf, OffsetSpec, Request, ResponseCode, Side};
+use harewire_codec::stream::{Frame, Map, MapBuf, OffsetSpec, Request, ResponseCode, Side, View};
 use harewire_codec::stream::{StringsBuf, UnknownCommand};
 use serde_json::{json, to_value};
 

@@ -7,7 +7,7 @@ mod supervisor;
 use std::{fmt, sync::Arc};
 
 use harewire_client::amqp::Received;
-use harewire_codec::amqp::{Lend, Method, ReplyCode, Request, Table, exchange, queue};
+use harewire_codec::amqp::{Method, ReplyCode, Request, Table, View, exchange, queue};
 use harewire_recovery::Backoff;
 use tokio::time::Instant;
 
@@ -83,7 +83,7 @@ impl Session {
     pub async fn call<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
     where
         R: Request + Into<Method<'a>> + Copy,
-        for<'r> <R::Reply as Lend>::View<'r>: Into<Method<'r>>,
+        for<'r> <R::Reply as View>::View<'r>: Into<Method<'r>>,
     {
         match request.into() {
             // An empty name means the queue last declared on the channel, which others share.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::{convert::Infallible, pin::Pin, time::Duration};
 
 use harewire_client::amqp::{Channel, Connection, Received};
-use harewire_codec::amqp::{Lend, Method, Request, Topology, basic, channel};
+use harewire_codec::amqp::{Method, Request, Topology, View, basic, channel};
 use harewire_recovery::{Backoff, lock};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -90,7 +90,7 @@ impl Supervisor {
     pub(super) async fn call<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
     where
         R: Request + Into<Method<'a>> + Copy,
-        for<'r> <R::Reply as Lend>::View<'r>: Into<Method<'r>>,
+        for<'r> <R::Reply as View>::View<'r>: Into<Method<'r>>,
     {
         let node = self.node().await?;
         let declared = &mut *self.declared.lock().await;

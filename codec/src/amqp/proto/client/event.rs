@@ -44,7 +44,7 @@ pub enum ClientEvent<'a> {
         channel: u16,
         /// The token that sending the request returned.
         token: Token,
-        /// The answer. [`Lend::select`](crate::amqp::Lend::select) converts it to its own type.
+        /// The answer. [`View::select`](crate::amqp::View::select) converts it to its own type.
         reply: Method<'a>,
         /// Its frame.
         frame: RawFrame<'a>,

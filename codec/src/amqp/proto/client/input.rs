@@ -16,7 +16,7 @@ use crate::amqp::{
     AnyMessage, CloseReason, ConnectionError, Frame, Item, Message, Method, Oversized, Properties,
     RawFrame, ReplyCode, basic, channel, connection,
 };
-use crate::lifecycle::Phase;
+use crate::lifecycle::{Phase, out_of_line};
 
 type Outcome<'a> = Result<Option<ClientEvent<'a>>, ConnectionError>;
 
@@ -61,20 +61,7 @@ impl ClientConnection {
                 return Ok(Some(ClientEvent::Confirm(confirm)));
             }
         }
-        crate::hint::cold();
-        let (outcome, rest) = self.next_of_any_kind(input, now);
-        *input = rest;
-        outcome
-    }
-
-    /// It takes and returns copies, so that the caller's input and event can stay in registers.
-    #[inline(never)]
-    fn next_of_any_kind<'a>(
-        &mut self,
-        mut input: &'a [u8],
-        now: Duration,
-    ) -> (Outcome<'a>, &'a [u8]) {
-        (self.next_event(&mut input, now), input)
+        out_of_line(self, input, now, Self::next_event)
     }
 
     #[inline(always)]

@@ -15,7 +15,7 @@ use crate::amqp::{
     AnyMessage, CloseReason, ConnectionError, Frame, Item, Message, Method, Oversized, RawFrame,
     ReadError, ReplyCode, basic, channel,
 };
-use crate::lifecycle::Phase;
+use crate::lifecycle::{Phase, out_of_line};
 
 type Outcome<'a> = Result<Option<ServerEvent<'a>>, ConnectionError>;
 
@@ -50,20 +50,7 @@ impl ServerConnection {
             self.life.handle_frame();
             return Ok(Some(ServerEvent::Request { channel, method, frame }));
         }
-        crate::hint::cold();
-        let (outcome, rest) = self.next_of_any_kind(input, now);
-        *input = rest;
-        outcome
-    }
-
-    /// It takes and returns copies, so that the caller's input and event can stay in registers.
-    #[inline(never)]
-    fn next_of_any_kind<'a>(
-        &mut self,
-        mut input: &'a [u8],
-        now: Duration,
-    ) -> (Outcome<'a>, &'a [u8]) {
-        (self.next_event(&mut input, now), input)
+        out_of_line(self, input, now, Self::next_event)
     }
 
     #[inline(always)]

@@ -46,7 +46,7 @@ pub enum ClientEvent<'a> {
     Response {
         /// What sending the request gave.
         correlation_id: u32,
-        /// The answer. [`Lend::select`](crate::stream::Lend::select) converts it to its own type.
+        /// The answer. [`View::select`](crate::stream::View::select) converts it to its own type.
         response: Frame<'a>,
         /// Its frame.
         frame: RawFrame<'a>,

@@ -7,7 +7,7 @@ use super::connection::{ClientConnection, OpenRequest};
 use super::event::ClientEvent;
 use super::send::authenticate;
 use crate::Secret;
-use crate::lifecycle::Phase;
+use crate::lifecycle::{Phase, out_of_line};
 use crate::side::Side;
 use crate::stream::codec::{RawFrame, common};
 use crate::stream::frame::command;
@@ -44,20 +44,7 @@ impl ClientConnection {
                 return Ok(event);
             }
         }
-        crate::hint::cold();
-        let (outcome, rest) = self.next_of_any_kind(input, now);
-        *input = rest;
-        outcome
-    }
-
-    /// It takes and returns copies, so that the caller's input and event can stay in registers.
-    #[inline(never)]
-    fn next_of_any_kind<'a>(
-        &mut self,
-        mut input: &'a [u8],
-        now: Duration,
-    ) -> (Outcome<'a>, &'a [u8]) {
-        (self.next_event(&mut input, now), input)
+        out_of_line(self, input, now, Self::next_event)
     }
 
     #[inline(always)]
