@@ -7,9 +7,9 @@
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 
-/// The parts of the command's `decode` that are fuzzed. They need nothing but std.
+/// The parts of the command's `decode` that are fuzzed.
 #[cfg(any(fuzzing, test))]
-#[expect(dead_code, reason = "the command uses more of them than the checks do")]
+#[allow(dead_code, unused_imports, reason = "the command uses more of them than the checks do")]
 mod decode {
     pub(crate) mod capture {
         pub(crate) mod reassembly;

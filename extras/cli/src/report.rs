@@ -1,13 +1,14 @@
 //! What goes to standard error, and the exit status that follows from an error.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::escape;
 
 /// An argument that only a library can tell is wrong. It exits as those that clap refuses do.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct WrongOption(String);
 
 impl WrongOption {
@@ -15,14 +16,6 @@ impl WrongOption {
         Self(format!("{option}: {why}"))
     }
 }
-
-impl Display for WrongOption {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongOption {}
 
 pub(crate) fn failure(error: anyhow::Error) -> ExitCode {
     say(format_args!("error: {error:#}"));

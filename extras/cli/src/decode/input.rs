@@ -1,19 +1,18 @@
 //! Finding out what the input is, and handing it to the stage that reads that.
 
-use std::{io::Read, mem};
+use std::mem;
 
-use anyhow::{anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Result, anyhow, bail, ensure};
 use harewire_codec::Limits;
+use harewire_codec::stream::Side;
 
 use super::capture::{self, Capture};
 use super::detect;
 use super::frame::{Frame, Protocol};
-use super::hex::number::Reading;
-use super::hex::{self, Event, Skipped};
-use super::hints::{Content, Hints};
-use super::output::Output;
-use super::raw::Raw;
+use super::hex::{self, Event, Numbers, Problem, Radix};
+use super::output::Place;
+use super::session::{Content, Session};
+use super::splitter::Splitter;
 
 const EXPECTED: &str = "expected a pcap or pcapng capture or, as raw bytes or hex, AMQP 0-9-1 \
                         frames, RabbitMQ Stream frames or an AMQP 1.0 message";
@@ -21,170 +20,162 @@ const EXPECTED: &str = "expected a pcap or pcapng capture or, as raw bytes or he
 const PACKET_START: usize = 24;
 
 pub(super) struct Input {
-    hints: Hints,
-    /// Whether these bytes were written in hex.
-    was_hex: bool,
+    /// How lists in text are read. It is `None` if these bytes have already been read from text.
+    numbers: Option<Numbers>,
     stage: Stage,
 }
 
 enum Stage {
     /// Too few bytes have come to tell.
     Undecided(Vec<u8>),
-    Raw(Raw),
+    /// One direction of a connection, from a frame boundary on.
+    Raw(Splitter),
     Message(Vec<u8>),
-    Hex(hex::Reader, Box<Input>),
+    Hex(Box<hex::Reader>, Box<Input>),
     Capture(Capture),
 }
 
 impl Input {
-    pub(super) fn new(hints: Hints) -> Self {
-        Self { hints, was_hex: false, stage: Stage::Undecided(Vec::new()) }
+    pub(super) fn new(radix: Option<Radix>) -> Self {
+        let is_sound = |bytes: &[u8]| {
+            let is_frame = |protocol| matches!(Frame::skim(bytes, protocol, None), Ok(Some(_)));
+            detect::is_message(bytes) || detect::protocol(bytes).is_some_and(is_frame)
+        };
+        Self { numbers: Some(Numbers::new(radix, is_sound)), stage: Stage::Undecided(Vec::new()) }
     }
 
-    pub(super) fn feed(&mut self, bytes: &[u8], output: &mut Output) -> anyhow::Result<()> {
+    pub(super) fn feed(&mut self, bytes: &[u8], session: &mut Session) -> Result<()> {
         match &mut self.stage {
             Stage::Undecided(start) => {
                 start.extend_from_slice(bytes);
                 // A short frame on a live pipe is shown at once.
-                if start.len() >= PACKET_START || detect::protocol(start).is_some() {
-                    self.decide(output)?;
-                }
-                Ok(())
+                let can_tell = start.len() >= PACKET_START || detect::protocol(start).is_some();
+                if can_tell { self.decide(session) } else { Ok(()) }
             }
-            Stage::Raw(raw) => raw.feed(bytes, output),
+            Stage::Raw(splitter) => {
+                let Session { output, from, .. } = session;
+                let fault = splitter.feed(bytes, |at, len, frame| {
+                    *from = from.or_else(|| frame.sender());
+                    output.frame(&Place { at, len, from: *from, moment: None }, frame);
+                });
+                fault.map_or(Ok(()), |fault| bail!("{}", fault.revealing(output.shows_secrets())))
+            }
             Stage::Message(message) => extend_message(message, bytes),
             Stage::Hex(reader, inner) => {
-                let outcome = reader.feed(bytes, &mut |event| inner.handle(event, output));
+                let outcome = reader.feed(bytes, &mut |event| inner.handle(event, session));
                 outcome.map_err(|error| inner.explain(error))
             }
-            Stage::Capture(capture) => capture.feed(bytes, output),
+            Stage::Capture(capture) => capture.feed(bytes, session),
         }
     }
 
-    pub(super) fn finish(&mut self, output: &mut Output) -> anyhow::Result<()> {
-        self.decide(output)?;
-        let is_record = self.hints.content == Some(Content::Message);
+    pub(super) fn finish(&mut self, session: &mut Session) -> Result<()> {
+        self.decide(session)?;
         match &mut self.stage {
             Stage::Undecided(_) => Ok(()),
-            Stage::Raw(raw) => raw.finish(),
-            Stage::Message(bytes) if self.was_hex => output.message(bytes, is_record),
-            Stage::Message(bytes) => output
-                .message(unhex_message(bytes, self.hints)?.as_ref().unwrap_or(bytes), is_record),
+            Stage::Raw(splitter) => splitter.unfinished().map_or(Ok(()), |fault| bail!("{fault}")),
+            Stage::Message(bytes) => {
+                let unhexed = self.numbers.take().map(|numbers| unhex_message(bytes, numbers));
+                let message = unhexed.transpose()?.flatten();
+                session.output.message(message.as_ref().unwrap_or(bytes), session.content.is_some())
+            }
             Stage::Hex(reader, inner) => {
-                let skipped = reader.finish(&mut |event| inner.handle(event, output));
-                let skipped = skipped.map_err(|error| inner.explain(error))?;
-                inner.decide(output)?;
+                let outcome = reader.finish(&mut |event| inner.handle(event, session));
+                outcome.map_err(|error| inner.explain(error))?;
+                inner.decide(session)?;
                 // A dump of packets has a title for each.
-                match skipped.filter(|_| !matches!(inner.stage, Stage::Capture(_))) {
-                    Some(Skipped { first, count: 1 }) => {
-                        output.note(&format!("skipped line {first}, which is not hex"))?;
+                let output = &mut session.output;
+                match reader.skipped.filter(|_| !matches!(inner.stage, Stage::Capture(_))) {
+                    Some((line, 1)) => {
+                        output.note(format!("skipped line {line}, which is not hex"))
                     }
-                    Some(Skipped { first, count }) => {
-                        output.note(&format!(
-                            "skipped {count} lines that are not hex, from line {first} on"
-                        ))?;
-                    }
+                    Some((line, count)) => output.note(format!(
+                        "skipped {count} lines that are not hex, from line {line} on"
+                    )),
                     None => {}
                 }
-                inner.finish(output)
+                inner.finish(session)
             }
-            Stage::Capture(capture) => capture.finish(output),
+            Stage::Capture(capture) => capture.finish(session),
         }
     }
 
-    fn handle(&mut self, event: Event<'_>, output: &mut Output) -> anyhow::Result<()> {
+    fn handle(&mut self, event: Event<'_>, session: &mut Session) -> Result<()> {
         match (event, &mut self.stage) {
-            (Event::Bytes(bytes), _) => self.feed(bytes, output),
-            (Event::Restart, Stage::Capture(capture)) => capture.end_packet(output),
-            (Event::Restart, _) => Ok(()),
+            (Event::Bytes(bytes), _) => self.feed(bytes, session)?,
+            (Event::Restart, Stage::Capture(capture)) => capture.end_packet(session),
+            (Event::Restart, _) => {}
         }
+        session.output.status()
     }
 
     /// Adds what was expected to an error in text that has not turned out to be hex.
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        match (error.downcast_ref::<hex::Error>(), &self.stage) {
-            (Some(cause), Stage::Undecided(_)) if !cause.is_ambiguous() => {
-                anyhow!("{cause}; {EXPECTED}")
-            }
+        match (error.downcast_ref(), &self.stage) {
+            (Some(hex::Error::List(_, Problem::Ambiguous)), _) => error,
+            (Some(cause), Stage::Undecided(_)) => anyhow!("{cause}; {EXPECTED}"),
             _ => error,
         }
     }
 
-    fn decide(&mut self, output: &mut Output) -> anyhow::Result<()> {
+    fn decide(&mut self, session: &mut Session) -> Result<()> {
         let Stage::Undecided(start) = &mut self.stage else { return Ok(()) };
         let start = mem::take(start);
-        self.stage = self.choose(&start)?;
-        self.feed(&start, output)
+        self.stage = self.choose(&start, session)?;
+        self.feed(&start, session)
     }
 
-    fn choose(&self, start: &[u8]) -> anyhow::Result<Stage> {
-        let hints = self.hints;
-        let raw = |protocol| Stage::Raw(Raw::new(protocol, hints.from, start));
-        let link =
-            capture::guess_link(start).filter(|_| self.was_hex && !detect::is_message(start));
-        Ok(match (hints.content, link) {
-            (Some(Content::Message), _) if capture::is_capture(start) => {
+    fn choose(&self, start: &[u8], session: &mut Session) -> Result<Stage> {
+        let (detected, was_hex) = (detect::protocol(start), self.numbers.is_none());
+        let link = capture::guess_link(start).filter(|_| was_hex && !detect::is_message(start));
+        let protocol = match (session.content, &self.numbers, link) {
+            (Some(Content::Message), ..) if capture::is_capture(start) => {
                 bail!("the input is a capture, not one message: use --messages to see its records")
             }
-            (Some(Content::Message), _) => Stage::Message(Vec::new()),
+            (Some(Content::Message), ..) => return Ok(Stage::Message(Vec::new())),
             _ if start.is_empty() => bail!("the input is empty: {EXPECTED}"),
-            _ if capture::is_capture(start) => Stage::Capture(Capture::of_file(hints)),
-            _ if !self.was_hex && hex::is_text(start) => {
-                let inner = Self { was_hex: true, ..Self::new(hints) };
-                Stage::Hex(hex_reader(hints), Box::new(inner))
+            _ if capture::is_capture(start) => return Ok(Stage::Capture(Capture::new(None))),
+            (_, Some(numbers), _) if hex::is_text(start) => {
+                let inner = Self { numbers: None, stage: Stage::Undecided(Vec::new()) };
+                return Ok(Stage::Hex(hex::Reader::new(numbers.clone()).into(), inner.into()));
             }
-            (_, Some(link)) if detect::protocol(start).is_none() => {
-                Stage::Capture(Capture::of_dump(hints, link))
-            }
-            (Some(Content::Amqp), _) => raw(Protocol::Amqp),
-            (Some(Content::Stream), _) => raw(Protocol::Stream),
-            (None, _) if detect::is_message(start) => Stage::Message(Vec::new()),
-            (None, _) => match detect::protocol(start) {
-                Some(protocol) => raw(protocol),
-                None if self.was_hex => bail!("read as hex, {}: {EXPECTED}", describe(start)),
-                None => bail!("{}: {EXPECTED}", describe(start)),
-            },
-        })
+            (.., Some(_)) if detected.is_none() => return Ok(Stage::Capture(Capture::new(link))),
+            (Some(Content::Amqp), ..) => Protocol::Amqp,
+            (Some(Content::Stream), ..) => Protocol::Stream,
+            (None, ..) if detect::is_message(start) => return Ok(Stage::Message(Vec::new())),
+            (None, ..) => detected.ok_or_else(|| {
+                let how = if was_hex { "read as hex, " } else { "" };
+                anyhow!("{how}{}: {EXPECTED}", describe(start))
+            })?,
+        };
+        // A server that refuses a client also sends a protocol header, but nothing after it.
+        let greets = start.starts_with(b"AMQP") && start.len() > detect::ENOUGH;
+        let from = session.from.or(greets.then_some(Side::Client));
+        session.from = from.or_else(|| detect::sender(start, protocol));
+        Ok(Stage::Raw(Splitter::new(protocol, session.from, 0)))
     }
 }
 
-/// Turns UTF-16 with a byte-order mark into UTF-8 if `may_be_text`, and leaves all else as it is.
-pub(super) fn utf8(source: impl Read, may_be_text: bool) -> impl Read {
-    DecodeReaderBytesBuilder::new().bom_sniffing(may_be_text).utf8_passthru(true).build(source)
-}
-
-fn hex_reader(hints: Hints) -> hex::Reader {
-    let is_sound = |bytes: &[u8]| {
-        let is_frame = |protocol| matches!(Frame::skim(bytes, protocol, None), Ok(Some(_)));
-        detect::is_message(bytes) || detect::protocol(bytes).is_some_and(is_frame)
-    };
-    hex::Reader::new(Reading { radix: hints.radix, is_sound })
-}
-
-fn extend_message(message: &mut Vec<u8>, bytes: &[u8]) -> anyhow::Result<()> {
-    let limit = Limits::default().stream_frame_size;
-    ensure!(
-        message.len() + bytes.len() <= limit,
-        "the message is above the limit of {limit} bytes"
-    );
+fn extend_message(message: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    let (len, limit) = (message.len() + bytes.len(), Limits::default().stream_frame_size);
+    ensure!(len <= limit, "the message is above the limit of {limit} bytes");
     message.extend_from_slice(bytes);
     Ok(())
 }
 
-/// The message that `text` spells in hex, or `None` if it is a record of plain text.
-fn unhex_message(saved: &[u8], hints: Hints) -> anyhow::Result<Option<Vec<u8>>> {
-    let mut text = Vec::new();
-    utf8(saved, true).read_to_end(&mut text)?;
-    if !hex::is_text(&text) {
+/// The message that `text` spells in hex, or `None` if it is a record of other bytes.
+fn unhex_message(text: &[u8], numbers: Numbers) -> Result<Option<Vec<u8>>> {
+    if !hex::is_text(text) {
         return Ok(None);
     }
-    let (mut reader, mut bytes) = (hex_reader(hints), Vec::new());
+    let (mut reader, mut bytes) = (hex::Reader::new(numbers), Vec::new());
     let mut collect = |event: Event<'_>| match event {
         Event::Bytes(more) => extend_message(&mut bytes, more),
         Event::Restart => Ok(()),
     };
-    match reader.feed(&text, &mut collect).and_then(|()| reader.finish(&mut collect)) {
-        Ok(_) => Ok(Some(bytes)),
+    let fed = text.chunks(64 * 1024).try_for_each(|piece| reader.feed(piece, &mut collect));
+    match fed.and_then(|()| reader.finish(&mut collect)) {
+        Ok(()) => Ok(Some(bytes)),
         Err(error) if detect::is_message(&bytes) => Err(error),
         Err(_) => Ok(None),
     }

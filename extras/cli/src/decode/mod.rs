@@ -13,20 +13,18 @@ use clap::ValueHint;
 use harewire_codec::stream::Side;
 
 pub(crate) use self::capture::Live;
-use self::hex::radix::Radix;
-use self::hints::{Content, Hints};
+use self::hex::Radix;
 use self::input::Input;
-use self::output::Output;
-pub(crate) use self::output::{ClosedPipe, Options};
+pub(crate) use self::output::{ClosedPipe, Options, Output};
+use self::session::{Content, Session};
 
 mod capture;
 mod detect;
 mod frame;
 mod hex;
-mod hints;
 mod input;
 mod output;
-mod raw;
+mod session;
 mod splitter;
 
 const READ_SIZE: usize = 128 * 1024;
@@ -80,7 +78,7 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let path = self.file.as_deref().filter(|path| *path != Path::new("-"));
         let name = path.map_or("standard input".into(), |path| path.display().to_string());
-        let (source, len): (Box<dyn Read>, _) = match path {
+        let (mut source, len): (Box<dyn Read>, _) = match path {
             Some(path) => {
                 let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
                 let len = file.metadata().ok().filter(|meta| meta.is_file()).map(|meta| meta.len());
@@ -89,39 +87,36 @@ impl Args {
             None => (Box::new(io::stdin().lock()), None),
         };
 
-        let mut output = Output::new(&self.output, len);
+        let from = self.from.map(|it| if it == "client" { Side::Client } else { Side::Server });
+        let radix = self.radix.map(|it| if it == "hex" { Radix::Hex } else { Radix::Decimal });
+        let output = Output::new(self.output);
+        let mut session = Session { content: self.protocol, from, ..Session::new(output) };
         if path.is_none() && io::IsTerminal::is_terminal(&io::stdin()) {
-            output.note("reading standard input: paste hex, then press Ctrl-D")?;
+            session.output.note("reading standard input: paste hex, then press Ctrl-D");
         }
-        let outcome = self.pump(source, &name, &mut output);
-        // What came before a fault is printed too.
-        let finished = output.finish();
-        match outcome.and(finished) {
-            Err(error) if !error.is::<ClosedPipe>() => Err(error),
-            Ok(()) if output.has_faults() => Ok(ExitCode::FAILURE),
-            _ => Ok(ExitCode::SUCCESS),
-        }
-    }
 
-    fn pump(&self, source: impl Read, name: &str, output: &mut Output) -> anyhow::Result<()> {
-        let from =
-            self.from.as_ref().map(|it| if it == "client" { Side::Client } else { Side::Server });
-        let radix =
-            self.radix.as_ref().map(|it| if it == "hex" { Radix::Hex } else { Radix::Decimal });
-        let mut input = Input::new(Hints { content: self.protocol, from, radix });
-        // No capture or frame starts like a byte-order mark, but a record may hold any bytes.
-        let mut source = input::utf8(source, self.protocol != Some(Content::Message));
-        let mut buffer = vec![0; READ_SIZE];
-        loop {
+        let (mut input, mut buffer, mut read) = (Input::new(radix), vec![0; READ_SIZE], 0);
+        let mut pump = || loop {
             match source.read(&mut buffer) {
-                Ok(0) => return input.finish(output),
-                Ok(len) => {
-                    input.feed(&buffer[..len], output)?;
-                    output.advance(len)?;
+                Ok(0) => return input.finish(&mut session),
+                Ok(more) => {
+                    input.feed(&buffer[..more], &mut session)?;
+                    read += more as u64;
+                    session.output.flush();
+                    session.output.progress(read, len);
+                    session.output.status()?;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error).context(format!("cannot read {name}")),
             }
+        };
+        let outcome = pump();
+        // What came before a fault is printed too.
+        session.output.finish();
+        match outcome.and(session.output.status()) {
+            Err(error) if !error.is::<ClosedPipe>() => Err(error),
+            Ok(()) if session.output.has_faults => Ok(ExitCode::FAILURE),
+            _ => Ok(ExitCode::SUCCESS),
         }
     }
 }

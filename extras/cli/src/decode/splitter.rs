@@ -36,29 +36,29 @@ impl Splitter {
     pub(super) fn feed(
         &mut self,
         mut bytes: &[u8],
-        mut emit: impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Option<Fault>> {
+        mut emit: impl FnMut(u64, usize, &Frame<'_>),
+    ) -> Option<Fault> {
         // Only the frame that has begun is copied together. Those after it are read where they lie.
         while !self.pending.unread().is_empty() && !bytes.is_empty() {
             let taken;
             (taken, bytes) = bytes.split_at(self.missing().min(bytes.len()));
             let mut pending = mem::take(&mut self.pending);
             pending.extend_from_slice(taken);
-            let (used, fault) = self.split(pending.unread(), &mut emit)?;
+            let (used, fault) = self.split(pending.unread(), &mut emit);
             pending.consume(used);
             self.pending = pending;
             if fault.is_some() {
                 self.pending.extend_from_slice(bytes);
-                return Ok(fault);
+                return fault;
             }
         }
-        let (used, fault) = self.split(bytes, &mut emit)?;
+        let (used, fault) = self.split(bytes, &mut emit);
         self.pending.extend_from_slice(&bytes[used..]);
         // A proxy's connection may now be idle for hours.
         if self.pending.capacity() > SPARE.max(8 * self.pending.unread().len()) {
             self.pending.shrink();
         }
-        Ok(fault)
+        fault
     }
 
     /// How many bytes `pending` needs to show its length or to be whole, as far as that can be told.
@@ -75,8 +75,8 @@ impl Splitter {
     fn split(
         &mut self,
         bytes: &[u8],
-        emit: &mut impl FnMut(u64, usize, &Frame<'_>) -> anyhow::Result<()>,
-    ) -> anyhow::Result<(usize, Option<Fault>)> {
+        emit: &mut impl FnMut(u64, usize, &Frame<'_>),
+    ) -> (usize, Option<Fault>) {
         let (mut last, mut rest) = (None, bytes);
         // A loop of its own keeps AMQP's small frames out of the much larger type of either's.
         if self.protocol == Protocol::Amqp {
@@ -85,7 +85,7 @@ impl Splitter {
                 && frame.validate(&limits).is_ok()
             {
                 let len = rest.len() - frames.remaining().len();
-                emit(self.at, len, &Frame::Amqp(frame))?;
+                emit(self.at, len, &Frame::Amqp(frame));
                 self.at += len as u64;
                 (last, rest) = (Some(rest), frames.remaining());
             }
@@ -93,7 +93,7 @@ impl Splitter {
         let error = loop {
             match Frame::decode(rest, self.protocol, self.from) {
                 Ok(Some((frame, len))) => {
-                    emit(self.at, len, &frame)?;
+                    emit(self.at, len, &frame);
                     self.at += len as u64;
                     (last, rest) = (Some(rest), &rest[len..]);
                 }
@@ -105,7 +105,7 @@ impl Splitter {
             self.foreign = foreign_header(last).filter(|_| self.protocol == Protocol::Amqp);
         }
         let cause = error.map(|error| self.foreign.map_or(Cause::Broken(error), Cause::Foreign));
-        Ok((bytes.len() - rest.len(), cause.map(|cause| self.fault(cause, rest))))
+        (bytes.len() - rest.len(), cause.map(|cause| self.fault(cause, rest)))
     }
 
     /// The offset of the frame that was broken, and the bytes from there on.

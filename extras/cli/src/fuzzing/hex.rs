@@ -2,22 +2,10 @@
 
 use std::fmt::Write;
 
-use crate::decode::hex::{Error, Event, Reader, Skipped, is_text};
+use crate::decode::hex::{Event, Numbers, Reader, is_text};
 
 /// One `*` can stand for far more, and reading it all would only take time.
 const MAX_BYTES: usize = 1 << 16;
-
-#[derive(Debug, PartialEq)]
-enum Stop {
-    Error(String),
-    Enough,
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Error(error.to_string())
-    }
-}
 
 /// The first byte is the size of a read. The rest, taken as text, reads the same however it is cut.
 /// Taken as bytes and dumped in each form, it reads back as it was.
@@ -43,17 +31,21 @@ pub fn check(data: &[u8]) {
     }
 }
 
-fn read(text: &[u8], size: usize) -> (Vec<u8>, Result<Option<Skipped>, Stop>) {
-    let (mut reader, mut bytes) = (Reader::default(), Vec::new());
+/// The skipped lines, or the error.
+type Outcome = Result<Option<(u64, u64)>, String>;
+
+fn read(text: &[u8], size: usize) -> (Vec<u8>, Outcome) {
+    let (mut reader, mut bytes) = (Reader::new(Numbers::new(None, |_| false)), Vec::new());
     let mut collect = |event: Event<'_>| {
         if let Event::Bytes(more) = event {
             bytes.extend_from_slice(more);
         }
-        if bytes.len() > MAX_BYTES { Err(Stop::Enough) } else { Ok(()) }
+        anyhow::ensure!(bytes.len() <= MAX_BYTES, "enough");
+        Ok(())
     };
     let fed = text.chunks(size).try_for_each(|piece| reader.feed(piece, &mut collect));
     let outcome = fed.and_then(|()| reader.finish(&mut collect));
-    (bytes, outcome)
+    (bytes, outcome.map(|()| reader.skipped).map_err(|error| error.to_string()))
 }
 
 /// Rows as `xxd` and Wireshark write them.

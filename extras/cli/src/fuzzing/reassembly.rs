@@ -1,6 +1,5 @@
 //! The TCP reassembly of `harewire decode`.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use arbitrary::Unstructured;
@@ -32,7 +31,7 @@ fn run(choices: &mut Unstructured<'_>) -> arbitrary::Result<()> {
 
     let (mut sent, mut seen) = ([[false; LEN]; 2], [[false; LEN]; 2]);
     let (mut next, mut ended, mut clock) = ([0; 2], [false; 2], Duration::ZERO);
-    let mut sink = |from: usize, time, event: Event<'_>| {
+    let mut sink = |from: usize, time: Duration, event: Event<'_>| {
         assert!(std::mem::replace(&mut clock, time) <= time);
         assert!(!ended[from] || event == Event::End(End::Reset));
         match event {
@@ -50,7 +49,6 @@ fn run(choices: &mut Unstructured<'_>) -> arbitrary::Result<()> {
             }
             Event::End(_) => ended[from] = true,
         }
-        Ok::<_, Infallible>(())
     };
 
     let mut reassembly = Reassembly::default();
@@ -64,7 +62,7 @@ fn run(choices: &mut Unstructured<'_>) -> arbitrary::Result<()> {
         missing: 0,
     };
     for from in [0, 1].into_iter().filter(|_| !is_wild) {
-        let Ok(()) = reassembly.push(from, &syn(from), &mut sink);
+        reassembly.push(from, &syn(from), &mut sink);
         assert!(!reassembly.is_superseded_by(from, &syn(from)));
     }
     while !choices.is_empty() {
@@ -85,16 +83,16 @@ fn run(choices: &mut Unstructured<'_>) -> arbitrary::Result<()> {
             0 => segment.missing = answered.into(),
             1 => segment.end = Some(End::Closed),
             2 => (segment.end, segment.data) = (Some(End::Reset), &[]),
-            3 => drop(reassembly.expire(segment.time, &mut sink)),
+            3 => reassembly.expire(segment.time, &mut sink),
             _ if is_wild => {
                 (segment.sequence, segment.missing, segment.syn) = choices.arbitrary()?
             }
             _ => {}
         }
-        let Ok(()) = reassembly.push(from, &segment, &mut sink);
+        reassembly.push(from, &segment, &mut sink);
         assert!(reassembly.held_bytes() <= MAX_HELD);
     }
-    let Ok(()) = reassembly.finish(&mut sink);
+    reassembly.finish(&mut sink);
 
     assert_eq!(reassembly.held_bytes(), 0);
     assert_eq!(reassembly.is_closed(), ended == [true; 2]);

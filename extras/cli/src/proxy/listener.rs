@@ -51,7 +51,7 @@ async fn accept(shared: Rc<Shared>, listener: TcpListener, node: Option<Address>
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
-                shared.live().error(format_args!("cannot accept a client: {error}"));
+                shared.output().fault(format!("cannot accept a client: {error}"));
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         }
@@ -74,7 +74,7 @@ async fn serve(shared: Rc<Shared>, client: Socket, node: Option<Address>) {
         }
         Err(error) => (Vec::new(), format!("{error:#}")),
     };
-    shared.live().error(format_args!("refused the client at {}: {cause}", client.peer));
+    shared.output().fault(format!("refused the client at {}: {cause}", client.peer));
     Box::pin(refuse(client, greeting, &cause)).await;
 }
 
@@ -99,13 +99,13 @@ fn rewriter(shared: Rc<Shared>, local: SocketAddr, is_at_upstream: bool) -> Rewr
         }
         let port = nodes.port(node, |interface| {
             let address = spawn(&shared, interface, Some(node.clone()))?;
-            shared.live().note(format_args!("clients reach the node {node} through {address}"));
+            shared.output().note(format!("clients reach the node {node} through {address}"));
             Ok(address)
         });
         match port {
             Ok(port) => Some(SocketAddr::new(local.ip().to_canonical(), port)),
             Err(error) => {
-                shared.live().warn(format_args!(
+                shared.output().warn(format!(
                     "clients will go around the proxy to the node {node}: cannot listen for it: {error}"
                 ));
                 None

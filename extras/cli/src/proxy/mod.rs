@@ -67,7 +67,9 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let upstream = Upstream::parse(&self.upstream)?;
         let address = listen_address(self.listen.as_deref().unwrap_or("0"))?;
-        raise_file_limit();
+        // A connection takes two files, and shells often allow 1,024 or 256 until they are asked
+        // for more. If this fails, so will an accept, which is reported.
+        rlimit::increase_nofile_limit(u64::MAX).ok();
         // The other threads resolve names and read certificates. A burst of clients needs few.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .max_blocking_threads(8)
@@ -77,7 +79,7 @@ impl Args {
 
         let shared = Rc::new(Shared {
             upstream,
-            live: RefCell::new(Live::start(&self.output)?),
+            live: RefCell::new(Live::start(self.output)?),
             nodes: RefCell::new(Nodes::new(address)),
             buffer: RefCell::new(vec![0; relay::READ_SIZE].into()),
         });
@@ -107,9 +109,9 @@ async fn serve(
     let address = listener::spawn(shared, address, None)
         .with_context(|| format!("cannot listen on {address}"))?;
     let scheme = shared.upstream.protocol.scheme(false);
-    shared.live().note(format_args!("listening on {scheme}://{address}"));
+    shared.output().note(format!("listening on {scheme}://{address}"));
     if let Some(warning) = exposure(address) {
-        shared.live().warn(warning);
+        shared.output().warn(warning);
     }
     loop {
         tokio::select! {
@@ -139,20 +141,6 @@ fn exposure(address: SocketAddr) -> Option<&'static str> {
         "this is not a loopback address: logins and messages cross the network in the clear, and \
          whoever connects reaches the broker from this host, with any client certificate in UPSTREAM",
     )
-}
-
-/// A connection takes two files, and shells often allow 1,024 or 256 until they are asked for more.
-fn raise_file_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        /// What macOS grants where it reports no maximum.
-        const MODEST: u64 = 10_240;
-        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let current = current.map(|current| current.max(maximum.unwrap_or(MODEST)));
-        // If this fails, so will an accept, which is reported.
-        setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
-    }
 }
 
 #[cfg(test)]

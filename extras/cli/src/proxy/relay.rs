@@ -66,7 +66,7 @@ pub(super) async fn run(
     rewriter: Option<Rewriter>,
 ) -> Result<(), Unanswered> {
     let protocol = shared.upstream.protocol;
-    let connection = shared.live().open(client.socket.peer, server.socket.peer, protocol);
+    let connection = shared.live().open([client.socket.peer, server.socket.peer], protocol);
     let relay = &Relay {
         shared,
         connection,
@@ -104,9 +104,7 @@ pub(super) async fn run(
             (Some(cause), Some(greeting)) => outcome = Err(Unanswered { greeting, cause }),
             (failure, _) => {
                 if let Some(cause) = failure {
-                    shared
-                        .live()
-                        .error(format_args!("connection {connection}: TLS failed: {cause}"));
+                    shared.output().fault(format!("connection {connection}: TLS failed: {cause}"));
                 }
                 client.socket.reset_on_drop();
                 server.socket.reset_on_drop();

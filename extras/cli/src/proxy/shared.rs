@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 
 use super::nodes::Nodes;
 use super::upstream::Upstream;
-use crate::decode::Live;
+use crate::decode::{Live, Output};
 
 /// All tasks are on one thread, and none holds a borrow across an `await`.
 pub(super) struct Shared {
@@ -18,5 +18,9 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn live(&self) -> RefMut<'_, Live> {
         self.live.borrow_mut()
+    }
+
+    pub(super) fn output(&self) -> RefMut<'_, Output> {
+        RefMut::map(self.live(), Live::output)
     }
 }

@@ -8,11 +8,10 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::conversation::Conversation;
-use super::framer::{Framer, Shared};
+use super::framer::Framer;
 use super::packet::{Contents, Packet};
-use super::reassembly::{Event, Reassembly, Segment};
-use crate::decode::hints::Hints;
-use crate::decode::output::Output;
+use super::reassembly::{Reassembly, Segment, Sink};
+use crate::decode::session::Session;
 
 /// The most open connections of either protocol.
 const MAX_OPEN: usize = 100_000;
@@ -29,14 +28,12 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Connections {
     /// By their two ends, the lower first.
     table: HashMap<[SocketAddr; 2], Box<Connection>>,
-    shared: Shared,
     packets: u64,
     /// The time and the packet count of the last sweep.
     swept: (Duration, u64),
-    /// The size of `table`, and the bytes held, at which to make room.
+    /// The size of `table` at which to make room.
     crowded: usize,
-    held_for_others: usize,
-    behind_holes: usize,
+    held: Held,
     unreadable: u64,
     cut_off: u64,
     unknown_link: Option<i32>,
@@ -50,72 +47,64 @@ struct Connection {
     last: u64,
 }
 
-impl Connections {
-    pub(super) fn new(hints: Hints) -> Self {
-        let shared = Shared { hints, ..Shared::default() };
-        Self { shared, crowded: 2 * MAX_OTHERS, ..Self::default() }
-    }
+/// The bytes that all connections hold together.
+#[derive(Default)]
+struct Held {
+    behind_holes: usize,
+    /// For connections that have not shown their protocol.
+    for_others: usize,
+}
 
-    pub(super) fn packet(
-        &mut self,
-        packet: &Packet<'_>,
-        output: &mut Output,
-    ) -> anyhow::Result<()> {
+impl Connections {
+    pub(super) fn packet(&mut self, packet: &Packet<'_>, session: &mut Session) {
         self.packets += 1;
-        self.shared.start.get_or_insert(packet.time);
+        session.start.get_or_insert(packet.time);
         match packet.contents() {
             Contents::Tcp { source, destination, segment } => {
                 self.cut_off += u64::from(segment.missing > 0);
                 let from = usize::from(source > destination);
                 let ends = if from == 0 { [source, destination] } else { [destination, source] };
-                self.segment(ends, from, &segment, output)?;
+                self.segment(ends, from, &segment, session);
             }
             Contents::Unreadable => self.unreadable += 1,
             Contents::UnknownLink => self.unknown_link = Some(packet.link.0),
             Contents::Other => {}
         }
-        self.sweep(packet.time, output)?;
-        if self.behind_holes > MAX_BEHIND_HOLES {
-            self.give_up_holes(output)?;
+        self.sweep(packet.time, session);
+        if self.held.behind_holes > MAX_BEHIND_HOLES {
+            self.give_up_holes(session);
         }
-        if self.table.len() >= self.crowded || self.held_for_others > MAX_OTHERS_BYTES {
-            self.make_room(output)?;
+        let is_crowded = self.table.len() >= self.crowded.max(2 * MAX_OTHERS);
+        if is_crowded || self.held.for_others > MAX_OTHERS_BYTES {
+            self.make_room(session);
         }
-        Ok(())
     }
 
     /// Shows what is still held.
-    pub(super) fn flush(&mut self, output: &mut Output) -> anyhow::Result<()> {
-        let mut connections: Vec<_> =
-            self.table.drain().map(|(_, connection)| connection).collect();
-        self.behind_holes = 0;
+    pub(super) fn flush(&mut self, session: &mut Session) {
+        let mut connections: Vec<_> = self.table.drain().map(|(_, it)| it).collect();
         connections.sort_by_key(|connection| connection.first);
         for mut connection in connections {
-            connection.finish("the capture ends", &mut self.shared, output)?;
+            connection.finish("the capture ends", &mut self.held, session);
         }
-        Ok(())
     }
 
     /// Says what could not be read, and fails if that was everything.
-    pub(super) fn report(&self, output: &mut Output) -> anyhow::Result<()> {
-        let Shared { found, shown, encrypted, .. } = self.shared;
+    pub(super) fn report(&self, session: &mut Session) -> anyhow::Result<()> {
+        let &mut Session { ref mut output, found, shown, encrypted, .. } = session;
         if encrypted > 1 {
-            output.note(&format!("{encrypted} connections in all are TLS"))?;
+            output.note(format!("{encrypted} connections in all are TLS"));
         }
         if let Some(link) = self.unknown_link {
-            output.note(&format!(
-                "packets of link type {link} were skipped: expected Ethernet, Linux cooked, \
-                 loopback or raw IP"
-            ))?;
+            let expected = "expected Ethernet, Linux cooked, loopback or raw IP";
+            output.note(format!("packets of link type {link} were skipped: {expected}"));
         }
-        if self.unreadable > 0 {
-            let count = self.unreadable;
-            output
-                .note(&format!("{count} TCP packets are cut off in their headers or fragmented"))?;
+        if let count @ 1.. = self.unreadable {
+            output.note(format!("{count} TCP packets are cut off in their headers or fragmented"));
         }
         // They may hide a connection, and no fault has told of them.
-        if self.cut_off > 0 && !output.has_faults() {
-            output.note(&format!("{} packets are cut off (use tcpdump -s 0)", self.cut_off))?;
+        if self.cut_off > 0 && !output.has_faults {
+            output.note(format!("{} packets are cut off (use tcpdump -s 0)", self.cut_off));
         }
         match (found, shown, self.packets) {
             (0, _, 0) => bail!("the capture has no packets"),
@@ -133,9 +122,9 @@ impl Connections {
         ends: [SocketAddr; 2],
         from: usize,
         segment: &Segment<'_>,
-        output: &mut Output,
-    ) -> anyhow::Result<()> {
-        let (shared, number) = (&mut self.shared, self.packets);
+        session: &mut Session,
+    ) {
+        let (held, number) = (&mut self.held, self.packets);
         let fresh = || Connection {
             reassembly: Reassembly::default(),
             conversation: Conversation::new(ends),
@@ -143,127 +132,109 @@ impl Connections {
             last: number,
         };
         let connection = &mut **self.table.entry(ends).or_insert_with(|| Box::new(fresh()));
-        let held = connection.held_on_chance();
-        self.behind_holes -= connection.reassembly.held_bytes();
         let is_ignored = connection.conversation.is_ignored();
         if connection.reassembly.is_superseded_by(from, segment) || (segment.syn && is_ignored) {
-            connection.finish("its ports are used again", shared, output)?;
+            connection.finish("its ports are used again", held, session);
             *connection = fresh();
         }
         connection.last = number;
         if segment.syn {
             connection.conversation.handle_syn(from, segment.acknowledged.is_some());
         }
-        let Connection { reassembly, conversation, .. } = connection;
-        if !conversation.is_ignored() {
-            reassembly.push(from, segment, &mut |from, time, event: Event<'_>| {
-                Framer { conversation, from, time, shared, output }.handle(event)
-            })?;
-            if reassembly.is_closed() {
-                connection.finish("it was closed", shared, output)?;
+        if !connection.conversation.is_ignored() {
+            connection
+                .drive(held, session, |reassembly, sink| reassembly.push(from, segment, sink));
+            if connection.reassembly.is_closed() {
+                connection.finish("it was closed", held, session);
             }
         }
-        self.behind_holes += connection.reassembly.held_bytes();
-        self.held_for_others =
-            (self.held_for_others + connection.held_on_chance()).saturating_sub(held);
-        Ok(())
     }
 
-    fn sweep(&mut self, now: Duration, output: &mut Output) -> anyhow::Result<()> {
+    fn sweep(&mut self, now: Duration, session: &mut Session) {
         // A sweep visits every connection, so a share of them pays for it in packets.
         let is_paid = (self.packets - self.swept.1) * 16 >= self.table.capacity() as u64;
         if !is_paid || now.abs_diff(self.swept.0) < SWEEP_INTERVAL {
-            return Ok(());
+            return;
         }
         self.swept = (now, self.packets);
-        let mut waiting: Vec<_> =
-            self.table.values_mut().filter(|it| it.reassembly.held_bytes() > 0).collect();
+        let mut waiting: Vec<_> = self.table.values_mut().filter(|it| it.has_hole()).collect();
         waiting.sort_by_key(|connection| connection.first);
         for connection in waiting {
-            let Connection { reassembly, conversation, .. } = &mut **connection;
-            self.behind_holes -= reassembly.held_bytes();
-            reassembly.expire(now, &mut |from, time, event: Event<'_>| {
-                Framer { conversation, from, time, shared: &mut self.shared, output }.handle(event)
-            })?;
-            self.behind_holes += reassembly.held_bytes();
+            connection.drive(&mut self.held, session, |it, sink| it.expire(now, sink));
         }
-        Ok(())
     }
 
     /// Makes gaps of the holes that hold the most, which frees the most for each gap. It frees an
     /// eighth more than it must, to pay for its visit to every connection.
-    fn give_up_holes(&mut self, output: &mut Output) -> anyhow::Result<()> {
-        let mut waiting: Vec<_> =
-            self.table.values_mut().filter(|it| it.reassembly.held_bytes() > 0).collect();
+    fn give_up_holes(&mut self, session: &mut Session) {
+        let mut waiting: Vec<_> = self.table.values_mut().filter(|it| it.has_hole()).collect();
         waiting.sort_by_key(|it| (it.reassembly.held_bytes(), Reverse(it.first)));
-        while self.behind_holes > MAX_BEHIND_HOLES / 8 * 7
+        while self.held.behind_holes > MAX_BEHIND_HOLES / 8 * 7
             && let Some(connection) = waiting.pop()
         {
-            let held = connection.held_on_chance();
-            let Connection { reassembly, conversation, .. } = &mut **connection;
-            self.behind_holes -= reassembly.held_bytes();
-            reassembly.give_up(&mut |from, time, event: Event<'_>| {
-                Framer { conversation, from, time, shared: &mut self.shared, output }.handle(event)
-            })?;
-            self.held_for_others =
-                (self.held_for_others + connection.held_on_chance()).saturating_sub(held);
+            connection.drive(&mut self.held, session, Reassembly::give_up);
         }
-        Ok(())
     }
 
     /// Forgets the connections that have been quiet for longest.
-    fn make_room(&mut self, output: &mut Output) -> anyhow::Result<()> {
+    fn make_room(&mut self, session: &mut Session) {
         let mut by_age: Vec<_> = self.table.iter().map(|(&ends, it)| (it.last, ends)).collect();
-        by_age.sort_unstable();
-        let (mut open, mut others) = (0, 0);
-        self.held_for_others = 0;
-        by_age.reverse();
+        by_age.sort_unstable_by_key(|&(last, _)| Reverse(last));
+        let (mut open, mut others, mut bytes) = (0, 0, 0);
         by_age.retain(|(_, ends)| {
             let connection = &self.table[ends];
             if connection.conversation.is_shown() && !connection.reassembly.is_over() {
                 open += 1;
                 return open > MAX_OPEN;
             }
-            let held = self.held_for_others + connection.held_on_chance();
+            let held = bytes + connection.held_on_chance();
             let is_kept = others < MAX_OTHERS && held <= MAX_OTHERS_BYTES / 2;
             if is_kept {
-                (others, self.held_for_others) = (others + 1, held);
+                (others, bytes) = (others + 1, held);
             }
             !is_kept
         });
         if open > MAX_OPEN {
-            output
-                .note(&format!("over {MAX_OPEN} connections are open: the quietest are dropped"))?;
+            let text = format!("over {MAX_OPEN} connections are open: the quietest are dropped");
+            session.output.note(text);
         }
-        for (_, ends) in by_age.iter().rev() {
-            if let Some(mut connection) = self.table.remove(ends) {
-                self.behind_holes -= connection.reassembly.held_bytes();
-                connection.finish("it has gone quiet", &mut self.shared, output)?;
-            }
+        for mut connection in by_age.iter().rev().filter_map(|(_, ends)| self.table.remove(ends)) {
+            connection.finish("it has gone quiet", &mut self.held, session);
         }
         self.crowded = self.table.len() + MAX_OTHERS.max(self.table.len() / 4);
-        Ok(())
     }
 }
 
 impl Connection {
-    fn held_on_chance(&self) -> usize {
-        match self.conversation.is_shown() {
-            true => 0,
-            false => self.reassembly.held_bytes() + self.conversation.held_bytes(),
-        }
+    fn has_hole(&self) -> bool {
+        self.reassembly.held_bytes() > 0
     }
 
-    fn finish(
+    fn held_on_chance(&self) -> usize {
+        let held = self.reassembly.held_bytes() + self.conversation.held_bytes();
+        if self.conversation.is_shown() { 0 } else { held }
+    }
+
+    /// Shows the events that `act` takes from the reassembly, and keeps `held` up to date.
+    fn drive(
         &mut self,
-        why: &str,
-        shared: &mut Shared,
-        output: &mut Output,
-    ) -> anyhow::Result<()> {
-        let Self { reassembly, conversation, .. } = self;
-        reassembly.finish(&mut |from, time, event: Event<'_>| {
-            Framer { conversation, from, time, shared, output }.handle(event)
-        })?;
-        conversation.finish(why, output)
+        held: &mut Held,
+        session: &mut Session,
+        act: impl FnOnce(&mut Reassembly, Sink<'_>),
+    ) {
+        held.behind_holes -= self.reassembly.held_bytes();
+        held.for_others -= self.held_on_chance();
+        let conversation = &mut self.conversation;
+        act(&mut self.reassembly, &mut |from, time, event| {
+            Framer { conversation, from, time, session }.handle(event);
+        });
+        held.behind_holes += self.reassembly.held_bytes();
+        held.for_others += self.held_on_chance();
+    }
+
+    fn finish(&mut self, why: &str, held: &mut Held, session: &mut Session) {
+        self.drive(held, session, Reassembly::finish);
+        held.for_others -= self.held_on_chance();
+        self.conversation.finish(why, &mut session.output);
     }
 }

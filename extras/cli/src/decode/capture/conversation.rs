@@ -65,22 +65,19 @@ impl Conversation {
     }
 
     /// Reports what is left over. `why` says why no more bytes are read.
-    pub(super) fn finish(&mut self, why: &str, output: &mut Output) -> anyhow::Result<()> {
-        let Some(peers) = self.peers() else { return Ok(()) };
-        for from in [0, 1] {
-            let (label, direction) = (self.label(from), &self.directions[from]);
+    pub(super) fn finish(&mut self, why: &str, output: &mut Output) {
+        let Some(peers) = self.peers() else { return self.ignore() };
+        for (from, direction) in self.directions.iter().enumerate() {
+            let (label, gaps) = (self.label(from), direction.gaps);
             if let Some(leftover) = direction.leftover() {
-                output.note(&format!("{label}: {why}: {leftover}"))?;
+                output.note(format!("{label}: {why}: {leftover}"));
             }
-            if direction.gaps > MAX_REPORTS {
-                output.fault(&format!(
-                    "{label}: {} gaps and cut-off packets in all",
-                    direction.gaps
-                ))?;
+            if gaps > MAX_REPORTS {
+                output.fault(format!("{label}: {gaps} gaps and cut-off packets in all"));
             }
         }
         self.ignore();
-        output.close(&peers)
+        output.close(&peers);
     }
 
     pub(super) fn ignore(&mut self) {
@@ -104,12 +101,8 @@ impl Conversation {
 
     pub(super) fn peers(&self) -> Option<Peers> {
         let State::Shown { connection, .. } = self.state else { return None };
-        let client = self.client();
-        Some(Peers {
-            connection,
-            client: self.addresses[client],
-            server: self.addresses[1 - client],
-        })
+        let [client, server] = [self.client(), 1 - self.client()].map(|end| self.addresses[end]);
+        Some(Peers { connection, client, server })
     }
 
     pub(super) fn label(&self, from: usize) -> String {

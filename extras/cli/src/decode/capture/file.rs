@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use pcap_parser::nom::{Err, IResult};
+use pcap_parser::nom::{Err, IResult, Needed};
 use pcap_parser::{Block, Linktype, PcapError, PcapHeader};
 
 use super::packet::Packet;
@@ -65,7 +65,7 @@ impl File {
     pub(super) fn feed(
         &mut self,
         bytes: &[u8],
-        mut emit: impl FnMut(&Packet<'_>) -> anyhow::Result<()>,
+        mut emit: impl FnMut(&Packet<'_>),
     ) -> anyhow::Result<()> {
         self.pending.extend_from_slice(bytes);
         let mut used = 0;
@@ -74,9 +74,7 @@ impl File {
             let record = (self.format.record(&self.pending[used..]))
                 .map_err(|error| anyhow!("the capture is damaged at byte {at}: {error}"))?;
             let Some((len, packet)) = record else { break };
-            if let Some(packet) = packet {
-                emit(&packet)?;
-            }
+            packet.iter().for_each(&mut emit);
             used += len;
         }
         self.pending.drain(..used);
@@ -199,10 +197,7 @@ fn whole<T>(
     match parsed {
         Ok((rest, value)) => Ok(Some((input.len() - rest.len(), value))),
         Err(Err::Incomplete(needed)) => {
-            let more = match needed {
-                pcap_parser::nom::Needed::Size(more) => more.get(),
-                pcap_parser::nom::Needed::Unknown => 1,
-            };
+            let more = if let Needed::Size(more) = needed { more.get() } else { 1 };
             let len = input.len().saturating_add(more);
             ensure!(len <= MAX_RECORD, "a record is above the limit of {MAX_RECORD} bytes");
             Ok(None)

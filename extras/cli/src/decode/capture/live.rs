@@ -1,52 +1,48 @@
 //! Connections that are shown as they happen, as if they had been captured.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use harewire_codec::stream::Side;
 
 use super::conversation::Conversation;
-use super::framer::{Framer, Shared};
+use super::framer::Framer;
 use super::reassembly::{End, Event};
 use crate::decode::detect;
 use crate::decode::frame::{Protocol, title};
-use crate::decode::output::{Options, Output};
-use crate::escape;
+use crate::decode::output::{Options, Output, Spool};
+use crate::decode::session::Session;
 
-/// No method but [`finish`](Self::finish) waits for the output's reader. A failure to write comes
-/// from that and from [`check`](Self::check), so those who feed it have nothing to handle.
+/// No method but [`finish`](Self::finish) waits for the output's reader.
 pub(crate) struct Live {
-    output: Output,
-    shared: Shared,
+    session: Session,
     /// Those that are open, by number. Direction 0 is the client's.
     conversations: BTreeMap<u64, Conversation>,
     started: Instant,
+    /// For standard output and standard error.
+    spools: [Spool; 2],
+    reported_drops: usize,
 }
 
 impl Live {
-    pub(crate) fn start(options: &Options) -> anyhow::Result<Self> {
-        let start = Some(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        Ok(Self {
-            output: Output::spooled(options)?,
-            shared: Shared { start, ..Shared::default() },
-            conversations: BTreeMap::new(),
-            started: Instant::now(),
-        })
+    pub(crate) fn start(options: Options) -> anyhow::Result<Self> {
+        let mut session = Session::new(Output::new(options));
+        session.start = Some(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let (spools, started) = (session.output.start_spools()?, Instant::now());
+        Ok(Self { session, conversations: BTreeMap::new(), started, spools, reported_drops: 0 })
     }
 
-    /// Introduces a connection, and returns its number.
-    pub(crate) fn open(
-        &mut self,
-        client: SocketAddr,
-        server: SocketAddr,
-        protocol: Protocol,
-    ) -> u64 {
-        let mut conversation = Conversation::new([client, server]);
+    pub(crate) fn output(&mut self) -> &mut Output {
+        &mut self.session.output
+    }
+
+    /// Introduces a connection between a client and a server, and returns its number.
+    pub(crate) fn open(&mut self, ends: [SocketAddr; 2], protocol: Protocol) -> u64 {
+        let mut conversation = Conversation::new(ends);
         conversation.handle_syn(0, false);
         conversation.handle_syn(1, true);
-        let number = self.shared.found + 1;
+        let number = self.session.found + 1;
         self.conversations.insert(number, conversation);
         self.with_framer(number, Side::Client, |mut framer| framer.identify(protocol));
         number
@@ -56,22 +52,19 @@ impl Live {
         self.with_framer(connection, from, |framer| {
             let is_first = framer.conversation.directions[framer.from].is_at_start();
             let protocol = framer.conversation.protocol().filter(|_| is_first);
-            match protocol.and_then(|protocol| misfit(bytes, protocol)) {
-                Some(theirs) => {
-                    let label = framer.conversation.label(framer.from);
-                    framer.conversation.stop_reading();
-                    let cure = match from {
-                        Side::Client => {
-                            "the client must speak the protocol of UPSTREAM's scheme, without TLS"
-                        }
-                        Side::Server => "check the scheme and port of UPSTREAM",
-                    };
-                    framer
-                        .output
-                        .warn(&format!("{label}: this is {theirs}, which passes unread; {cure}"))
+            let Some(theirs) = protocol.and_then(|protocol| misfit(bytes, protocol)) else {
+                return framer.handle(Event::Data(bytes));
+            };
+            framer.conversation.stop_reading();
+            let cure = match from {
+                Side::Client => {
+                    "the client must speak the protocol of UPSTREAM's scheme, without TLS"
                 }
-                None => framer.handle(Event::Data(bytes)),
-            }
+                Side::Server => "check the scheme and port of UPSTREAM",
+            };
+            let (label, output) =
+                (framer.conversation.label(framer.from), &mut framer.session.output);
+            output.warn(format!("{label}: this is {theirs}, which passes unread; {cure}"));
         });
     }
 
@@ -82,54 +75,43 @@ impl Live {
 
     pub(crate) fn close(&mut self, connection: u64) {
         if let Some(mut conversation) = self.conversations.remove(&connection) {
-            let outcome = conversation.finish("it has ended", &mut self.output);
-            self.settle(outcome);
+            conversation.finish("it has ended", self.output());
+            self.output().flush();
         }
     }
 
-    pub(crate) fn note(&mut self, text: impl Display) {
-        self.output.note(&escape::controls(&text.to_string())).ok();
-    }
-
-    pub(crate) fn warn(&mut self, text: impl Display) {
-        self.output.warn(&escape::controls(&text.to_string())).ok();
-    }
-
-    pub(crate) fn error(&mut self, text: impl Display) {
-        self.output.fault(&escape::controls(&text.to_string())).ok();
-    }
-
-    /// Tells the user of dropped lines, and fails if the output has.
+    /// Tells the user of newly dropped lines, and fails if the output has.
     pub(crate) fn check(&mut self) -> anyhow::Result<()> {
-        self.output.report_drops()
+        self.output().flush();
+        let dropped = self.spools.iter().map(|spool| spool.lock().dropped).sum();
+        if dropped > self.reported_drops && !self.spools[1].lock().is_full() {
+            self.reported_drops = dropped;
+            self.output()
+                .warn(format!("the output cannot keep up: {dropped} lines dropped in all"));
+        }
+        self.output().status()
     }
 
     /// Ends the connections that are still open, and waits for the output to be read.
     pub(crate) fn finish(mut self) -> anyhow::Result<()> {
-        self.output.keep_the_rest();
-        let closed = (self.conversations.values_mut())
-            .try_for_each(|conversation| conversation.finish("the proxy ends", &mut self.output));
-        closed.and(self.output.finish())
-    }
-
-    fn with_framer(
-        &mut self,
-        connection: u64,
-        from: Side,
-        act: impl FnOnce(Framer<'_>) -> anyhow::Result<()>,
-    ) {
-        let time: Duration = self.shared.start.unwrap_or_default() + self.started.elapsed();
-        let Some(conversation) = self.conversations.get_mut(&connection) else { return };
-        let (from, shared, output) =
-            (usize::from(from == Side::Server), &mut self.shared, &mut self.output);
-        let outcome = act(Framer { conversation, from, time, shared, output });
-        self.settle(outcome);
-    }
-
-    fn settle(&mut self, outcome: anyhow::Result<()>) {
-        if let (Ok(()), Err(error)) = (self.output.flush(), outcome) {
-            self.error(format_args!("{error:#}"));
+        // Little more will come, so none of it is dropped.
+        self.spools.iter().for_each(|spool| spool.lock().room = usize::MAX);
+        for conversation in self.conversations.values_mut() {
+            conversation.finish("the proxy ends", &mut self.session.output);
         }
+        self.output().finish();
+        self.spools[0].finish();
+        let outcome = self.check();
+        self.spools[1].finish();
+        outcome
+    }
+
+    fn with_framer(&mut self, connection: u64, from: Side, act: impl FnOnce(Framer<'_>)) {
+        let time = self.session.start.unwrap_or_default() + self.started.elapsed();
+        let Some(conversation) = self.conversations.get_mut(&connection) else { return };
+        let from = usize::from(from == Side::Server);
+        act(Framer { conversation, from, time, session: &mut self.session });
+        self.output().flush();
     }
 }
 

@@ -11,8 +11,7 @@ pub(super) use self::file::is_capture;
 pub(crate) use self::live::Live;
 use self::packet::Packet;
 pub(super) use self::packet::guess_link;
-use super::hints::Hints;
-use super::output::Output;
+use super::session::Session;
 
 mod connections;
 mod conversation;
@@ -39,49 +38,41 @@ enum Source {
 }
 
 impl Capture {
-    pub(super) fn of_file(hints: Hints) -> Self {
-        Self { source: Source::File(File::default()), connections: Connections::new(hints) }
+    /// Reads a dump of packets on `link`, or else a capture file.
+    pub(super) fn new(link: Option<Linktype>) -> Self {
+        let source =
+            link.map_or(Source::File(File::default()), |link| Source::Dump(link, Vec::new()));
+        Self { source, connections: Connections::default() }
     }
 
-    pub(super) fn of_dump(hints: Hints, link: Linktype) -> Self {
-        Self { source: Source::Dump(link, Vec::new()), connections: Connections::new(hints) }
-    }
-
-    pub(super) fn feed(&mut self, bytes: &[u8], output: &mut Output) -> anyhow::Result<()> {
+    pub(super) fn feed(&mut self, bytes: &[u8], session: &mut Session) -> anyhow::Result<()> {
         match &mut self.source {
-            Source::File(file) => {
-                let outcome = file.feed(bytes, |packet| self.connections.packet(packet, output));
-                if outcome.is_err() {
-                    self.connections.flush(output)?;
-                }
-                outcome
-            }
+            Source::File(file) => file
+                .feed(bytes, |packet| self.connections.packet(packet, session))
+                .inspect_err(|_| self.connections.flush(session)),
             Source::Dump(_, packet) => {
                 packet.extend_from_slice(bytes);
-                ensure!(
-                    packet.len() <= MAX_PACKET,
-                    "a packet is above the limit of {MAX_PACKET} bytes"
-                );
+                let len = packet.len();
+                ensure!(len <= MAX_PACKET, "a packet is above the limit of {MAX_PACKET} bytes");
                 Ok(())
             }
         }
     }
 
-    pub(super) fn end_packet(&mut self, output: &mut Output) -> anyhow::Result<()> {
+    pub(super) fn end_packet(&mut self, session: &mut Session) {
         if let Source::Dump(link, data) = &mut self.source {
             let packet = Packet { time: Duration::ZERO, link: *link, data, len: data.len() };
-            self.connections.packet(&packet, output)?;
+            self.connections.packet(&packet, session);
             data.clear();
         }
-        Ok(())
     }
 
-    pub(super) fn finish(&mut self, output: &mut Output) -> anyhow::Result<()> {
-        self.end_packet(output)?;
-        self.connections.flush(output)?;
+    pub(super) fn finish(&mut self, session: &mut Session) -> anyhow::Result<()> {
+        self.end_packet(session);
+        self.connections.flush(session);
         if let Source::File(file) = &self.source {
             file.finish()?;
         }
-        self.connections.report(output)
+        self.connections.report(session)
     }
 }

@@ -3,7 +3,7 @@
 //! A segment that comes early is held until the hole before it is filled or given up. So is what the
 //! other end sends in answer, which keeps the two directions in order across a hole.
 //!
-//! A fuzz build compiles this module without the rest of the command, so it uses nothing but std.
+//! A fuzz build compiles this module without the rest of the command.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -44,9 +44,7 @@ pub(crate) enum Event<'a> {
 }
 
 /// Receives the events of direction 0 or 1. Their times never go back.
-pub(crate) trait Sink<E>: FnMut(usize, Duration, Event<'_>) -> Result<(), E> {}
-
-impl<E, F: FnMut(usize, Duration, Event<'_>) -> Result<(), E>> Sink<E> for F {}
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(usize, Duration, Event<'_>);
 
 #[derive(Default)]
 pub(crate) struct Reassembly {
@@ -116,12 +114,7 @@ impl Reassembly {
         self.held_bytes
     }
 
-    pub(crate) fn push<E>(
-        &mut self,
-        from: usize,
-        segment: &Segment<'_>,
-        sink: &mut impl Sink<E>,
-    ) -> Result<(), E> {
+    pub(crate) fn push(&mut self, from: usize, segment: &Segment<'_>, sink: Sink<'_>) {
         self.arrivals += 1;
         if segment.acknowledged.is_some() {
             self.halves[1 - from].acknowledged = segment.acknowledged;
@@ -145,7 +138,7 @@ impl Reassembly {
         let is_news =
             !is_bare || (start > half.next + 1 && half.held.range((start, 0)..).next().is_none());
         if !is_news || start - half.next > MAX_WINDOW {
-            return Ok(());
+            return;
         }
 
         if self.held_bytes == 0 && start <= half.next {
@@ -159,7 +152,7 @@ impl Reassembly {
     }
 
     /// Gives up the holes that will not be filled any more, going by the time.
-    pub(crate) fn expire<E>(&mut self, now: Duration, sink: &mut impl Sink<E>) -> Result<(), E> {
+    pub(crate) fn expire(&mut self, now: Duration, sink: Sink<'_>) {
         self.release(sink, |this, from| {
             let half = &this.halves[from];
             let Some((&(_, arrival), (segment, _))) = half.held.first_key_value() else {
@@ -167,40 +160,34 @@ impl Reassembly {
             };
             // Bytes that were acknowledged are not sent again, so only a capture that is out of
             // order can still have them. Others may be sent again for minutes.
-            let patience = match half.acknowledged.is_some_and(|sequence| half.ahead(sequence) > 0)
-            {
+            let timeout = match half.acknowledged.is_some_and(|sequence| half.ahead(sequence) > 0) {
                 true if this.arrivals - arrival >= 32 => 1,
                 true => 30,
                 false => 120,
             };
-            now.saturating_sub(segment.time).as_secs() >= patience
+            now.saturating_sub(segment.time).as_secs() >= timeout
         })
     }
 
     /// Gives up every hole that a segment waits behind, so that nothing is held.
-    pub(crate) fn give_up<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
+    pub(crate) fn give_up(&mut self, sink: Sink<'_>) {
         self.release(sink, |_, _| true)
     }
 
     /// Gives up every hole, also one at the end that only an acknowledgement tells of.
-    pub(crate) fn finish<E>(&mut self, sink: &mut impl Sink<E>) -> Result<(), E> {
-        self.give_up(sink)?;
+    pub(crate) fn finish(&mut self, sink: Sink<'_>) {
+        self.give_up(sink);
         for (from, half) in self.halves.iter_mut().enumerate() {
             let ahead = half.acknowledged.map_or(0, |sequence| half.ahead(sequence));
             if half.end.is_none() && is_hole(ahead) {
                 half.next += ahead;
-                sink(from, self.time, Event::Gap(ahead as u64))?;
+                sink(from, self.time, Event::Gap(ahead as u64));
             }
         }
-        Ok(())
     }
 
     /// Hands on what can be, skipping the holes for which `give_up` says so.
-    fn release<E>(
-        &mut self,
-        sink: &mut impl Sink<E>,
-        give_up: impl Fn(&Self, usize) -> bool,
-    ) -> Result<(), E> {
+    fn release(&mut self, sink: Sink<'_>, give_up: impl Fn(&Self, usize) -> bool) {
         loop {
             let rank = |from: usize| {
                 let (half, other) = (&self.halves[from], &self.halves[1 - from]);
@@ -213,23 +200,17 @@ impl Reassembly {
                 };
                 (!waits).then_some((half.has_hole(), is_answer, arrival, from))
             };
-            let Some((.., from)) = [0, 1].into_iter().filter_map(rank).min() else { return Ok(()) };
+            let Some((.., from)) = [0, 1].into_iter().filter_map(rank).min() else { return };
             let Some(((start, _), (header, data))) = self.halves[from].held.pop_first() else {
-                return Ok(());
+                return;
             };
             self.held_bytes -= OVERHEAD + data.len();
-            self.deliver(from, start, &Segment { data: &data, ..header }, sink)?;
+            self.deliver(from, start, &Segment { data: &data, ..header }, sink);
         }
     }
 
     /// Hands on the part of a segment that is new, after the gap before it if there is one.
-    fn deliver<E>(
-        &mut self,
-        from: usize,
-        start: i64,
-        segment: &Segment<'_>,
-        sink: &mut impl Sink<E>,
-    ) -> Result<(), E> {
+    fn deliver(&mut self, from: usize, start: i64, segment: &Segment<'_>, sink: Sink<'_>) {
         let half = &mut self.halves[from];
         self.time = self.time.max(segment.time);
         let mut emit = |event| sink(from, self.time, event);
@@ -237,24 +218,23 @@ impl Reassembly {
         let end = data_end + i64::from(segment.missing);
         if half.end.is_none() {
             if start > half.next {
-                emit(Event::Gap((start - half.next) as u64))?;
+                emit(Event::Gap((start - half.next) as u64));
                 half.next = start;
             }
             if data_end > half.next {
-                emit(Event::Data(&segment.data[(half.next - start) as usize..]))?;
+                emit(Event::Data(&segment.data[(half.next - start) as usize..]));
                 half.next = data_end;
             }
             if end > half.next {
-                emit(Event::CutOff((end - half.next) as u64))?;
+                emit(Event::CutOff((end - half.next) as u64));
                 half.next = end;
             }
         }
-        match (half.end, segment.end) {
-            (None, Some(how)) | (Some(End::Closed), Some(how @ End::Reset)) => {
-                half.end = Some(how);
-                emit(Event::End(how))
-            }
-            _ => Ok(()),
+        if let (None, Some(how)) | (Some(End::Closed), Some(how @ End::Reset)) =
+            (half.end, segment.end)
+        {
+            half.end = Some(how);
+            emit(Event::End(how));
         }
     }
 }

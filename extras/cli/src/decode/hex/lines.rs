@@ -1,4 +1,8 @@
-//! Cutting text into clean lines, whatever its line ends.
+//! Cutting text into clean lines, whatever its encoding and line ends.
+
+use std::mem;
+
+use encoding_rs::{Decoder, UTF_8};
 
 /// A longer line is handed on in pieces, so that memory does not follow its length.
 const MAX_PIECE: usize = 64 * 1024;
@@ -6,97 +10,72 @@ const MAX_PIECE: usize = 64 * 1024;
 /// Stands for a character that is neither printable ASCII nor a space.
 pub(super) const OTHER: u8 = 0x7f;
 
-pub(super) struct Piece<'a> {
+/// A line, or a part of a long one that ends between words and between escapes.
+pub(super) struct Piece {
     /// ASCII, with [`OTHER`] for any other character that is not a space.
-    pub(super) text: &'a str,
+    pub(super) text: String,
     /// Counted from 1.
     pub(super) line: u64,
-    /// How many characters of the line came before.
+    /// The column of the first character, counted from 1.
     pub(super) column: usize,
     pub(super) ends_line: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Lines {
-    /// Bytes that do not yet make a character.
-    undecoded: Vec<u8>,
-    text: String,
-    lines_done: u64,
-    column: usize,
+    decoder: Decoder,
+    current: Piece,
     after_return: bool,
     /// Whether this is inside a colour code, as logs have them.
     in_escape: bool,
 }
 
 impl Lines {
-    pub(super) fn feed<E>(
-        &mut self,
-        bytes: &[u8],
-        emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.undecoded.extend_from_slice(bytes);
-        let bytes = std::mem::take(&mut self.undecoded);
-        let mut chunks = bytes.utf8_chunks().peekable();
-        while let Some(chunk) = chunks.next() {
-            chunk.valid().chars().try_for_each(|c| self.push(c, emit))?;
-            match chunks.peek() {
-                // The last character may have been cut in two.
-                None => self.undecoded = chunk.invalid().into(),
-                Some(_) => self.push(OTHER.into(), emit)?,
-            }
-        }
-        Ok(())
+    pub(super) fn new() -> Self {
+        let current = Piece { text: String::new(), line: 1, column: 1, ends_line: false };
+        Self { decoder: UTF_8.new_decoder(), current, after_return: false, in_escape: false }
     }
 
-    pub(super) fn finish<E>(
-        &mut self,
-        emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        if !self.undecoded.is_empty() {
-            self.push(OTHER.into(), emit)?;
-        }
-        self.flush(true, emit)
+    /// Returns the pieces that `bytes` complete.
+    pub(super) fn feed(&mut self, bytes: &[u8], is_last: bool) -> Vec<Piece> {
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(room.expect("the bytes fit in memory"));
+        let _ = self.decoder.decode_to_string(bytes, &mut text, is_last);
+        text.chars().chain(is_last.then_some('\n')).filter_map(|c| self.push(c)).collect()
     }
 
-    fn push<E>(
-        &mut self,
-        c: char,
-        emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let after_return = std::mem::replace(&mut self.after_return, c == '\r');
-        let in_escape = std::mem::replace(&mut self.in_escape, c == '\x1b');
+    fn push(&mut self, c: char) -> Option<Piece> {
+        let after_return = mem::replace(&mut self.after_return, c == '\r');
+        let in_escape = mem::replace(&mut self.in_escape, c == '\x1b');
         if c == '\x1b' || (in_escape && matches!(c, '[' | ';' | '0'..='9' | 'm')) {
             self.in_escape = c != 'm';
-            return Ok(());
+            return None;
         }
-        self.text.push(match c {
+        self.current.text.push(match c {
             ' '..='~' => c,
-            '\n' if after_return => return Ok(()),
-            '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => return self.flush(true, emit),
+            '\n' if after_return => return None,
+            '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => return Some(self.cut(true)),
             // Byte order marks, marks of no width, and the end-of-file mark of DOS.
-            '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{ad}' | '\x1a' => return Ok(()),
+            '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{ad}' | '\x1a' => return None,
             '‘' | '’' => '\'',
             '“' | '”' => '"',
             _ if c.is_whitespace() => ' ',
             _ => OTHER.into(),
         });
-        if self.text.len() < MAX_PIECE { Ok(()) } else { self.flush(false, emit) }
+        (self.current.text.len() >= MAX_PIECE).then(|| self.cut(false))
     }
 
-    fn flush<E>(
-        &mut self,
-        ends_line: bool,
-        emit: &mut impl FnMut(Piece<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        emit(Piece {
-            text: &self.text,
-            line: self.lines_done + 1,
-            column: self.column,
-            ends_line,
-        })?;
-        self.column = if ends_line { 0 } else { self.column + self.text.len() };
-        self.lines_done += u64::from(ends_line);
-        self.text.clear();
-        Ok(())
+    fn cut(&mut self, ends_line: bool) -> Piece {
+        let Piece { text, line, column, .. } = &mut self.current;
+        let (text, line, column) = if ends_line {
+            (String::with_capacity(text.len()), *line + 1, 1)
+        } else {
+            let mark = text.rfind(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c));
+            let at = mark.filter(|&at| at > MAX_PIECE / 2).unwrap_or(text.len());
+            // After an odd number of backslashes, the last one starts an escape.
+            let at = at - (at - text[..at].trim_end_matches('\\').len()) % 2;
+            (text.split_off(at), *line, *column + at)
+        };
+        let done = mem::replace(&mut self.current, Piece { text, line, column, ends_line });
+        Piece { ends_line, ..done }
     }
 }

@@ -4,24 +4,23 @@
 //! kind. What stands around it, a word before its first number, a cast and a number's suffix all
 //! name types, and are passed over.
 
-use super::error::{Error, Problem};
+use std::mem;
+
+use regex::regex;
+
+use super::error::Problem;
 use super::lines::Piece;
-use super::number::{Numbers, Reading};
+use super::number::{Number, Numbers, Radix};
 use super::plain;
-use super::radix::{Radix, is_number};
 
 const OPENERS: [char; 4] = ['[', '{', '(', '<'];
 const CLOSERS: [char; 4] = [']', '}', ')', '>'];
 /// No frame or message is shorter, and the lengths, ids and pairs around a list are.
 const SHORTEST: usize = 4;
-/// No number is as long as this, so the rest of a word is not kept.
-const MAX_WORD: usize = 32;
 
 pub(super) struct List {
-    numbers: Numbers,
+    pub(super) numbers: Numbers,
     run: Run,
-    word: String,
-    word_column: usize,
     /// Whether this is after a `(` among the numbers.
     in_cast: bool,
     in_comment: bool,
@@ -32,8 +31,8 @@ pub(super) struct List {
 enum Run {
     /// Something else has come since.
     Ended,
-    /// They are too few to be a list so far. Each has its column.
-    Short(Vec<(String, usize)>),
+    /// They are too few to be a list so far.
+    Short(Vec<Number>),
     List,
 }
 
@@ -43,34 +42,25 @@ pub(super) fn opens(line: &str) -> bool {
 }
 
 impl List {
-    /// A reader for `first` and what follows, if that is the first line of a list.
-    pub(super) fn starting_with(
-        first: &Piece<'_>,
-        is_open: bool,
-        reading: Reading,
-    ) -> Option<Self> {
-        let text = first.text;
-        let (open, close) = (text.find(OPENERS), text.rfind(CLOSERS));
+    /// Returns a reader for `first` and what follows, if that is the first line of a list.
+    pub(super) fn starting_with(first: &Piece, is_open: bool, numbers: &Numbers) -> Option<Self> {
+        let text = &first.text;
         // Hex may have brackets around a part of it, and a log's label may hold numbers.
-        let has_digit = |part: &str| part.contains(|c: char| c.is_ascii_hexdigit());
-        let is_grouped = plain::is_all_hex(text)
-            && (open.is_some_and(|at| has_digit(&text[..at]))
-                || close.is_some_and(|at| has_digit(&text[at..])));
+        let digit_outside =
+            regex!(r"^[^\[{(<]*[[:xdigit:]].*[\[{(<]|[\]})>][^\]})>]*[[:xdigit:]][^\]})>]*$");
+        let is_grouped = !text.contains(plain::is_foreign) && digit_outside.is_match(text);
         let label = plain::label_len(text);
         if is_grouped || label > 0 && !text[label..].contains(OPENERS) {
             return None;
         }
         // Without brackets, it takes the flag, or commas around what cannot be pairs of digits.
-        let is_odd =
-            |item: &str| matches!(item.trim_ascii().len(), 1 | 3) && is_number(item.trim_ascii());
-        let is_bare = open.is_none()
-            && (reading.radix == Some(Radix::Decimal)
-                || text.contains(',') && text.split(',').any(is_odd));
+        let is_odd = |item: &str| matches!(item.len(), 1 | 3) && Number::parse(item, 0).is_some();
+        let is_bare = !text.contains(OPENERS)
+            && (numbers.radix == Some(Radix::Decimal)
+                || text.contains(',') && text.split(',').map(str::trim_ascii).any(is_odd));
         let new = || Self {
-            numbers: Numbers::new(reading),
+            numbers: numbers.clone(),
             run: if is_open || is_bare { Run::Short(Vec::new()) } else { Run::Ended },
-            word: String::new(),
-            word_column: 0,
             in_cast: false,
             in_comment: false,
             line_has_list: false,
@@ -81,99 +71,67 @@ impl List {
     }
 
     /// Returns `false` at the end of a line that has words and no part of a list.
-    pub(super) fn read(&mut self, piece: &Piece<'_>, out: &mut Vec<u8>) -> Result<bool, Error> {
-        let error = |problem| Error { line: piece.line, problem };
-        if piece.column == 0 {
-            self.line_has_list = false;
+    pub(super) fn read(&mut self, piece: &Piece, out: &mut Vec<u8>) -> Result<bool, Problem> {
+        if piece.column == 1 {
+            (self.line_has_list, self.in_comment) = (false, false);
         }
-        for (c, column) in piece.text.chars().zip(piece.column + 1..) {
+        for token in regex!(r"[[:word:].-]+|[^ ,;|]").find_iter(&piece.text) {
             if !self.in_comment {
-                self.push(c, column, out).map_err(error)?;
+                self.push(token.as_str(), piece.column + token.start(), out)?;
             }
         }
-        if !piece.ends_line {
-            return Ok(true);
-        }
-        self.end_word(out).map_err(error)?;
-        self.in_comment = false;
         // A list may have as little as one number on each line.
-        if matches!(&self.run, Run::Short(numbers) if !numbers.is_empty()) {
-            let code = piece.text.split(['#', '/']).next().unwrap_or_default();
-            if code.trim_ascii_end().ends_with(',') {
-                self.begin(out).map_err(error)?;
-            } else {
-                self.run = Run::Ended;
+        if piece.ends_line && matches!(&self.run, Run::Short(numbers) if !numbers.is_empty()) {
+            match regex!("^[^#/]*, *($|[#/])").is_match(&piece.text) {
+                true => self.begin(out)?,
+                false => self.run = Run::Ended,
             }
         }
-        Ok(self.line_has_list || opens(piece.text) || super::is_decoration(piece.text))
+        let is_remark = !opens(&piece.text) && !plain::is_decoration(&piece.text);
+        Ok(!piece.ends_line || self.line_has_list || !is_remark)
     }
 
-    pub(super) fn finish(&mut self, line: u64, out: &mut Vec<u8>) -> Result<(), Error> {
-        self.numbers.end_list(out).map_err(|problem| Error { line, problem })
-    }
-
-    fn push(&mut self, c: char, column: usize, out: &mut Vec<u8>) -> Result<(), Problem> {
-        if c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-') {
-            if self.word.is_empty() {
-                self.word_column = column;
-            }
-            if self.word.len() < MAX_WORD {
-                self.word.push(c);
-            }
-            return Ok(());
-        }
-        self.end_word(out)?;
-        match (c, &self.run) {
-            (' ' | ',' | ';' | '|', _) => {}
-            ('#' | '/', Run::Short(_) | Run::List) => self.in_comment = true,
-            ('(', Run::Short(_) | Run::List) => self.in_cast = true,
-            (')', _) if self.in_cast => self.in_cast = false,
-            (_, Run::List) if CLOSERS.contains(&c) => {
-                self.run = Run::Ended;
-                self.numbers.end_list(out)?;
-            }
-            (_, Run::List) => return Err(Problem::NotByte { column, radix: None }),
-            _ => {
-                self.in_cast = false;
-                self.run = if OPENERS.contains(&c) { Run::Short(Vec::new()) } else { Run::Ended };
-            }
-        }
-        Ok(())
-    }
-
-    fn end_word(&mut self, out: &mut Vec<u8>) -> Result<(), Problem> {
-        let (word, column) = (std::mem::take(&mut self.word), self.word_column);
-        match &mut self.run {
-            _ if word.is_empty() => {}
-            Run::Ended => {}
-            Run::List if word.contains("..") => return Err(Problem::Shortened),
-            _ if self.in_cast && !is_number(&word) => {}
-            Run::List => {
+    /// Takes a word or a punctuation mark.
+    fn push(&mut self, token: &str, column: usize, out: &mut Vec<u8>) -> Result<(), Problem> {
+        let is_word = token.starts_with(|c: char| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        match (&mut self.run, Number::parse(token, column)) {
+            (Run::List, _) if token.contains("..") => return Err(Problem::Shortened),
+            (Run::List, Some(number)) => {
                 self.line_has_list = true;
-                self.numbers.push(&word, column, out)?;
+                self.numbers.push(number, out)?;
             }
-            Run::Short(numbers) if is_number(&word) => {
+            (Run::Short(numbers), Some(number)) => {
                 // It was no cast, but a bracket of its own.
-                if std::mem::take(&mut self.in_cast) {
+                if mem::take(&mut self.in_cast) {
                     numbers.clear();
                 }
-                numbers.push((word, column));
+                numbers.push(number);
                 if numbers.len() == SHORTEST {
                     self.begin(out)?;
                 }
             }
-            Run::Short(numbers)
-                if numbers.is_empty() && word.contains(plain::is_foreign_letter) => {}
-            Run::Short(_) => self.run = Run::Ended,
+            (Run::Short(_) | Run::List, _) if matches!(token, "#" | "/") => self.in_comment = true,
+            (Run::Short(_) | Run::List, _) if token == "(" => self.in_cast = true,
+            _ if self.in_cast && (is_word || token == ")") => self.in_cast = is_word,
+            (Run::List, _) if token.starts_with(CLOSERS) => {
+                self.run = Run::Ended;
+                self.numbers.end_list(out)?;
+            }
+            (Run::List, _) => return Err(Problem::NotByte { column }),
+            (Run::Short(numbers), _)
+                if numbers.is_empty() && token.contains(plain::is_foreign_letter) => {}
+            _ => {
+                self.in_cast = false;
+                self.run =
+                    if token.starts_with(OPENERS) { Run::Short(Vec::new()) } else { Run::Ended };
+            }
         }
         Ok(())
     }
 
     fn begin(&mut self, out: &mut Vec<u8>) -> Result<(), Problem> {
-        let Run::Short(numbers) = std::mem::replace(&mut self.run, Run::List) else {
-            return Ok(());
-        };
         self.line_has_list = true;
-        numbers.iter().try_for_each(|(word, column)| self.numbers.push(word, *column, out))
+        let Run::Short(numbers) = mem::replace(&mut self.run, Run::List) else { return Ok(()) };
+        numbers.into_iter().try_for_each(|number| self.numbers.push(number, out))
     }
 }

@@ -1,15 +1,16 @@
 //! Reading hex as people paste it.
 //!
-//! A fuzz build compiles this module without the rest of the command, so it uses nothing but std.
+//! A fuzz build compiles this module without the rest of the command.
 
-use self::dump::Dump;
-pub(crate) use self::dump::Event;
-pub(crate) use self::error::Error;
-use self::error::Problem;
+use encoding_rs::Encoding;
+use regex::{Captures, regex};
+
+use self::dump::{Dump, Line};
+pub(crate) use self::error::{Error, Problem};
 use self::escaped::Escaped;
 use self::lines::{Lines, Piece};
 use self::list::List;
-use self::number::Reading;
+pub(crate) use self::number::{Numbers, Radix};
 use self::plain::Plain;
 
 mod dump;
@@ -17,30 +18,25 @@ mod error;
 mod escaped;
 mod lines;
 mod list;
-pub(crate) mod number;
+mod number;
 mod plain;
-pub(crate) mod radix;
 
 /// How many lines of other text may come before the first hex.
 const MAX_PREAMBLE: u64 = 100;
 
 pub(crate) struct Reader {
     lines: Lines,
-    parser: Parser,
-}
-
-#[derive(Default)]
-struct Parser {
     /// The first line of hex decides it.
     form: Option<Form>,
-    skipped: Option<Skipped>,
+    /// The first of the lines that were taken for titles or remarks, and how many there are.
+    pub(crate) skipped: Option<(u64, u64)>,
     /// Whose bytes these are, if they are Wireshark's C arrays.
-    peer: Option<u8>,
-    reading: Reading,
+    peer: Option<String>,
+    numbers: Numbers,
     /// Whether the last line ended with an opening bracket.
     is_open: bool,
+    /// The last line that was read as hex.
     line: u64,
-    bytes: Vec<u8>,
 }
 
 enum Form {
@@ -50,163 +46,140 @@ enum Form {
     List(List),
 }
 
-/// Lines that were taken for titles or remarks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Skipped {
-    pub(crate) first: u64,
-    pub(crate) count: u64,
+pub(crate) enum Event<'a> {
+    Bytes(&'a [u8]),
+    /// The offsets start again from 0, as they do for each packet of a packet dump.
+    Restart,
 }
+
+type Emit<'a> = &'a mut dyn FnMut(Event<'_>) -> anyhow::Result<()>;
 
 /// Whether the first bytes of an input are text.
 pub(crate) fn is_text(start: &[u8]) -> bool {
     let start = &start[..start.len().min(8)];
     let is_plain =
         |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace() || *byte == b'\x1b';
-    let is_utf8 = std::str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
-    !start.is_empty() && start.iter().all(is_plain) && is_utf8
-}
-
-impl Default for Reader {
-    fn default() -> Self {
-        Self::new(Reading::default())
-    }
+    let is_utf8 = str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
+    Encoding::for_bom(start).is_some() || !start.is_empty() && start.iter().all(is_plain) && is_utf8
 }
 
 impl Reader {
-    pub(crate) fn new(reading: Reading) -> Self {
-        Self { lines: Lines::default(), parser: Parser { reading, ..Parser::default() } }
+    pub(crate) fn new(numbers: Numbers) -> Self {
+        let lines = Lines::new();
+        Self { lines, form: None, skipped: None, peer: None, numbers, is_open: false, line: 0 }
     }
 
     /// Takes the next piece of text, cut anywhere. What precedes an error is emitted.
-    pub(crate) fn feed<E: From<Error>>(
-        &mut self,
-        text: &[u8],
-        emit: &mut impl FnMut(Event<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.lines.feed(text, &mut |piece| self.parser.piece(piece, emit))
+    pub(crate) fn feed(&mut self, text: &[u8], emit: Emit<'_>) -> anyhow::Result<()> {
+        self.lines.feed(text, false).into_iter().try_for_each(|piece| self.sort(piece, emit))
     }
 
-    pub(crate) fn finish<E: From<Error>>(
-        &mut self,
-        emit: &mut impl FnMut(Event<'_>) -> Result<(), E>,
-    ) -> Result<Option<Skipped>, E> {
-        self.lines.finish(&mut |piece| self.parser.piece(piece, emit))?;
-        self.parser.bytes.clear();
-        match &mut self.parser.form {
-            None => Err(Error { line: 1, problem: Problem::NoHex }),
-            Some(Form::Plain(plain)) => plain.finish(),
-            Some(Form::Dump(dump)) => dump.finish(),
-            Some(Form::Escaped(_)) => Ok(()),
-            Some(Form::List(list)) => list.finish(self.parser.line, &mut self.parser.bytes),
-        }?;
-        if !self.parser.bytes.is_empty() {
-            emit(Event::Bytes(&self.parser.bytes))?;
-        }
-        Ok(self.parser.skipped)
+    pub(crate) fn finish(&mut self, emit: Emit<'_>) -> anyhow::Result<()> {
+        self.lines.feed(&[], true).into_iter().try_for_each(|piece| self.sort(piece, emit))?;
+        let mut bytes = Vec::new();
+        let outcome = match self.form.as_mut().ok_or(Error::NoHex)? {
+            Form::Plain(plain) => plain.finish(),
+            Form::Dump(dump) => dump.finish(),
+            Form::Escaped(_) => Ok(()),
+            Form::List(list) => list.numbers.end_list(&mut bytes),
+        };
+        outcome.map_err(|problem| self.error(self.line, problem))?;
+        emit(Event::Bytes(&bytes))
     }
-}
 
-impl Parser {
-    fn piece<E: From<Error>>(
-        &mut self,
-        piece: Piece<'_>,
-        emit: &mut impl FnMut(Event<'_>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let line = piece.line;
-        let error = |problem| Error { line, problem };
-        let is_whole = piece.column == 0 && piece.ends_line;
-        let is_row = is_whole && dump::is_first_row(piece.text);
-        if self.form.is_none()
-            && !is_row
-            && escaped::is_first_line(piece.text)
-            && !is_comment(piece.text)
-        {
-            self.form = Some(Form::Escaped(Escaped::new(piece.text)));
-        }
-        let is_plain =
-            is_whole && !is_row && matches!(self.form, None | Some(Form::Plain(_) | Form::List(_)));
-        let code = is_plain.then(|| plain::without_comments(piece.text));
-        let mut piece = Piece { text: code.as_deref().unwrap_or(piece.text), ..piece };
-        let is_blank = piece.text.trim_ascii().is_empty() || is_comment(piece.text);
-        if !is_blank {
-            self.line = line;
-            let is_open = std::mem::replace(&mut self.is_open, list::opens(piece.text));
-            // Wireshark's arrays are plain hex, whose direction is checked below.
-            if self.form.is_none() && !is_row && self.peer.is_none() {
-                self.form = List::starting_with(&piece, is_open, self.reading).map(Form::List);
-            }
-        }
-        // A list's brackets may stand on lines of their own.
-        let is_list = matches!(self.form, Some(Form::List(_))) && !is_blank;
-        // A string may look like anything, and a part of one may be all punctuation.
-        let is_string = matches!(self.form, Some(Form::Escaped(_)))
-            && !is_comment(piece.text)
-            && piece.text.contains(['"', '\'', '\\']);
-        if is_whole && !is_string && !is_list && is_decoration(piece.text) {
-            if let Some(peer) = plain::peer(piece.text)
-                && *self.peer.get_or_insert(peer) != peer
-            {
-                return Err(error(Problem::TwoDirections).into());
-            }
+    /// Passes over a line that is not hex, and finds the form of the first one that is.
+    fn sort(&mut self, mut piece: Piece, emit: Emit<'_>) -> anyhow::Result<()> {
+        let is_whole = piece.column == 1 && piece.ends_line;
+        // A comment, a Markdown fence or a shell prompt.
+        if is_whole && regex!(r"^ *(#|//|```|~~~|\$ )").is_match(&piece.text) {
             return Ok(());
         }
-        if is_plain && !is_list {
-            piece.column = plain::label_len(piece.text);
-            piece.text = &piece.text[piece.column..];
+        if self.form.is_none() {
+            self.form = match is_whole && dump::is_first_row(&piece.text) {
+                true => Some(Form::Dump(Dump::default())),
+                false => Escaped::starting_with(&piece.text).map(Form::Escaped),
+            };
         }
-        let form = match &mut self.form {
-            Some(form) => form,
-            None if is_whole && dump::is_first_row(piece.text) => {
-                self.form.insert(Form::Dump(Dump::default()))
+        if is_whole && !matches!(self.form, Some(Form::Dump(_) | Form::Escaped(_))) {
+            // Blanks take the place of a comment, so that the columns stay as they are.
+            let blanks = |comment: &Captures<'_>| " ".repeat(comment[0].len());
+            piece.text = regex!(r"/\*.*?\*/").replace_all(&piece.text, blanks).into();
+        }
+        if is_whole && piece.text.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let was_open = std::mem::replace(&mut self.is_open, list::opens(&piece.text));
+        // Wireshark's arrays are plain hex, whose direction is checked below.
+        if self.form.is_none() && self.peer.is_none() {
+            self.form = List::starting_with(&piece, was_open, &self.numbers).map(Form::List);
+        }
+        match self.form {
+            // A list's brackets may stand on lines of their own.
+            Some(Form::List(_)) => {}
+            // A string may look like anything, and a part of one may be all punctuation.
+            Some(Form::Escaped(_)) if piece.text.contains(['"', '\'', '\\']) => {}
+            _ if is_whole && plain::is_decoration(&piece.text) => return self.check_peer(&piece),
+            None | Some(Form::Plain(_)) if is_whole => {
+                piece.column += piece.text.drain(..plain::label_len(&piece.text)).count();
             }
-            None if is_whole && plain::is_prose(piece.text) => {
-                // It may name the type of a list.
-                if self.is_open {
-                    return Ok(());
+            _ => {}
+        }
+        match self.form {
+            Some(_) => {}
+            None if is_whole && dump::is_first_row(&piece.text) => {
+                self.form = Some(Form::Dump(Dump::default()));
+            }
+            // It may name the type of a list.
+            None if is_whole && plain::is_prose(&piece.text) && self.is_open => return Ok(()),
+            None if is_whole && plain::is_prose(&piece.text) => {}
+            None => self.form = Some(Form::Plain(Plain::default())),
+        }
+        self.read(&piece, emit)
+    }
+
+    fn read(&mut self, piece: &Piece, emit: Emit<'_>) -> anyhow::Result<()> {
+        let mut bytes = Vec::with_capacity(piece.text.len());
+        let is_hex = match &mut self.form {
+            None => Ok(false),
+            Some(Form::Plain(plain)) => plain.read(piece, &mut bytes).map(|()| true),
+            Some(Form::Escaped(escaped)) => escaped.read(piece, &mut bytes),
+            Some(Form::List(list)) => list.read(piece, &mut bytes),
+            Some(Form::Dump(_)) if !piece.ends_line => Err(Problem::LongRow),
+            Some(Form::Dump(dump)) => match dump.read(&piece.text, &mut bytes) {
+                Ok(Line::Restart) => emit(Event::Restart).map(|()| Ok(true))?,
+                Ok(Line::Repeat(copies, row)) => {
+                    (0..copies).try_for_each(|_| emit(Event::Bytes(&row)))?;
+                    Ok(true)
                 }
-                let is_hopeless = self.skip(piece.line) > MAX_PREAMBLE;
-                return if is_hopeless { Err(error(Problem::NoHex).into()) } else { Ok(()) };
-            }
-            None => self.form.insert(Form::Plain(Plain::default())),
+                // The offsets show up a row that is mistaken for a remark.
+                line => line.map(|line| !matches!(line, Line::Remark)),
+            },
         };
-        self.bytes.clear();
-        let is_read = match form {
-            Form::Plain(plain) => plain.read(&piece, &mut self.bytes).map(|()| true),
-            Form::Escaped(escaped) => escaped.read(&piece, &mut self.bytes),
-            Form::List(list) => list.read(&piece, &mut self.bytes),
-            Form::Dump(_) if !is_whole => Err(error(Problem::LongRow)),
-            // The offsets show up a row that is mistaken for a remark.
-            Form::Dump(dump) => Ok(dump.read(piece.text, line, emit)?),
-        };
-        if !self.bytes.is_empty() {
-            emit(Event::Bytes(&self.bytes))?;
-        }
-        if !is_read? {
-            self.skip(line);
+        emit(Event::Bytes(&bytes))?;
+        if is_hex.map_err(|problem| self.error(piece.line, problem))? {
+            self.line = piece.line;
+        } else {
+            let (_, count) = self.skipped.get_or_insert((piece.line, 0));
+            *count += 1;
+            anyhow::ensure!(self.form.is_some() || *count <= MAX_PREAMBLE, Error::NoHex);
         }
         Ok(())
     }
 
-    fn skip(&mut self, line: u64) -> u64 {
-        let skipped = self.skipped.get_or_insert(Skipped { first: line, count: 0 });
-        skipped.count += 1;
-        skipped.count
+    /// Wireshark names the end that sent each array in a line like `char peer1_7[] = {`.
+    fn check_peer(&mut self, piece: &Piece) -> anyhow::Result<()> {
+        if let Some(peer) = regex!("^ *char peer[01]_").find(&piece.text) {
+            let peer = peer.as_str().trim_ascii();
+            let is_same = self.peer.get_or_insert_with(|| peer.into()) == peer;
+            anyhow::ensure!(is_same, Error::Hex(piece.line, Problem::TwoDirections));
+        }
+        Ok(())
     }
-}
 
-/// Whether a line is a comment, a Markdown fence or a shell prompt.
-fn is_comment(line: &str) -> bool {
-    ["#", "//", "```", "~~~", "$ "].iter().any(|start| line.trim_ascii().starts_with(start))
-}
-
-/// Whether a line is blank, a comment, the C around an array, or the border or ruler of a table.
-fn is_decoration(line: &str) -> bool {
-    let line = line.trim_ascii();
-    let code = line.split_once("/*").map_or(line, |(code, _)| code.trim_ascii());
-    let first_word = code.split(' ').next().unwrap_or_default();
-    !code.contains(|c: char| c.is_ascii_alphanumeric() || c == '*')
-        || is_comment(line)
-        || line.starts_with("unsigned int ")
-        || (code.ends_with("= {") && first_word.contains(plain::is_foreign_letter))
-        || line.trim_start_matches('|').split_ascii_whitespace().take(4).eq(["0", "1", "2", "3"])
+    fn error(&self, line: u64, problem: Problem) -> Error {
+        match self.form {
+            Some(Form::List(_)) => Error::List(line, problem),
+            _ => Error::Hex(line, problem),
+        }
+    }
 }

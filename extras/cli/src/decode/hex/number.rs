@@ -1,75 +1,94 @@
 //! The numbers of a list, which may be decimal or hex.
 
+use regex::regex;
+
 use super::error::Problem;
-use super::radix::{Radix, value};
 
 /// How many numbers may wait for one that shows their radix.
 const MAX_UNDECIDED: usize = 64 * 1024;
 
-/// How numbers with no `0x` are read.
-#[derive(Clone, Copy)]
-pub(crate) struct Reading {
-    /// What the user has said.
-    pub(crate) radix: Option<Radix>,
-    /// Whether some bytes make sense, for when the digits allow both radixes.
-    pub(crate) is_sound: fn(&[u8]) -> bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Radix {
+    Decimal,
+    Hex,
 }
 
-impl Default for Reading {
-    fn default() -> Self {
-        Self { radix: None, is_sound: |_| false }
+/// A word that has the form of a byte, with its value in each radix in which it is one.
+pub(super) struct Number {
+    column: usize,
+    decimal: Option<u8>,
+    hex: Option<u8>,
+    /// Whether it starts with a zero that a decimal number would not need.
+    is_padded: bool,
+}
+
+impl Number {
+    pub(super) fn parse(word: &str, column: usize) -> Option<Self> {
+        let form = regex!(
+            r"(?x) ^ (-?) (?: (0[xX] [[:xdigit:]]{1,2}) | ([0-9]{1,3}) | ([[:xdigit:]]{1,2}) $ )
+            (?: $ | [_uUiy] | \.[[:alpha:]] )  # A suffix such as u8 or .toByte"
+        );
+        let (_, [minus, digits]) = form.captures(word)?.extract();
+        let (decimal, hex) = match digits.split_once(['x', 'X']) {
+            Some((_, digits)) => [u8::from_str_radix(digits, 16).ok(); 2].into(),
+            None if digits.len() > 2 || minus == "-" => (digits.parse().ok(), None),
+            None => (digits.parse().ok(), u8::from_str_radix(digits, 16).ok()),
+        };
+        // Java's bytes have a sign.
+        let signed =
+            |it: u8| if minus == "-" { (it <= 128).then(|| it.wrapping_neg()) } else { Some(it) };
+        let is_padded = digits.len() == 2 && digits.starts_with('0');
+        Some(Self {
+            column,
+            decimal: decimal.and_then(signed),
+            hex: hex.and_then(signed),
+            is_padded,
+        })
     }
 }
 
-/// All the lists of one input have the same radix.
-pub(super) struct Numbers {
-    reading: Reading,
+/// Reads numbers in the one radix that all the lists of an input have.
+#[derive(Clone)]
+pub(crate) struct Numbers {
+    pub(super) radix: Option<Radix>,
+    is_sound: fn(&[u8]) -> bool,
     /// Both readings of the numbers that have come while the radix is not known.
     decimal: Vec<u8>,
     hex: Vec<u8>,
 }
 
 impl Numbers {
-    pub(super) fn new(reading: Reading) -> Self {
-        Self { reading, decimal: Vec::new(), hex: Vec::new() }
+    /// `is_sound` tells whether some bytes make sense, for when the digits allow both radixes.
+    pub(crate) fn new(radix: Option<Radix>, is_sound: fn(&[u8]) -> bool) -> Self {
+        Self { radix, is_sound, decimal: Vec::new(), hex: Vec::new() }
     }
 
-    pub(super) fn push(
-        &mut self,
-        word: &str,
-        column: usize,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Problem> {
-        let radix = match (self.reading.radix, value(word, Radix::Decimal), value(word, Radix::Hex))
-        {
+    pub(super) fn push(&mut self, number: Number, out: &mut Vec<u8>) -> Result<(), Problem> {
+        let Number { column, decimal, hex, is_padded } = number;
+        let radix = match (self.radix, decimal, hex) {
             (Some(radix), ..) => radix,
-            (None, Some(decimal), Some(hex)) => {
+            (None, Some(decimal), Some(hex)) if !is_padded => {
                 self.decimal.push(decimal);
                 self.hex.push(hex);
                 return if self.hex.len() < MAX_UNDECIDED { Ok(()) } else { self.end_list(out) };
             }
+            (None, _, Some(_)) => self.settle(Radix::Hex, out),
             (None, Some(_), None) => self.settle(Radix::Decimal, out),
-            (None, None, Some(_)) => self.settle(Radix::Hex, out),
-            (None, None, None) => return Err(Problem::NotByte { column, radix: None }),
+            (None, None, None) => return Err(Problem::NotByte { column }),
         };
-        // Decimal numbers are padded with zeros now and then, though that is no sign of them.
-        let unpadded = || {
-            value(word.trim_start_matches('0'), radix)
-                .or(word.bytes().all(|it| it == b'0').then_some(0))
-        };
-        let byte = value(word, radix).or_else(unpadded);
-        out.push(byte.ok_or(Problem::NotByte { column, radix: Some(radix) })?);
+        let (byte, radix) = if radix == Radix::Hex { (hex, "hex") } else { (decimal, "decimal") };
+        out.push(byte.ok_or(Problem::OtherRadix { column, radix })?);
         Ok(())
     }
 
-    /// Returns the numbers that are still waiting, in the one radix in which they make sense.
+    /// Appends the numbers that are still waiting, in the one radix in which they make sense.
     pub(super) fn end_list(&mut self, out: &mut Vec<u8>) -> Result<(), Problem> {
         if self.decimal == self.hex {
             self.decimal.clear();
             out.append(&mut self.hex);
             return Ok(());
         }
-        match ((self.reading.is_sound)(&self.decimal), (self.reading.is_sound)(&self.hex)) {
+        match ((self.is_sound)(&self.decimal), (self.is_sound)(&self.hex)) {
             (true, false) => self.settle(Radix::Decimal, out),
             (false, true) => self.settle(Radix::Hex, out),
             _ => return Err(Problem::Ambiguous),
@@ -80,6 +99,6 @@ impl Numbers {
     fn settle(&mut self, radix: Radix, out: &mut Vec<u8>) -> Radix {
         let (decimal, hex) = (std::mem::take(&mut self.decimal), std::mem::take(&mut self.hex));
         out.extend(if radix == Radix::Decimal { decimal } else { hex });
-        *self.reading.radix.insert(radix)
+        *self.radix.insert(radix)
     }
 }

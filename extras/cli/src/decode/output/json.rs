@@ -37,7 +37,7 @@ pub(super) fn frame(
         from: place.moment.and(place.from).map(side_name),
         at: place.at,
         frame,
-        messages: (messages && frame.record_key().is_some()).then_some(Messages(frame)),
+        messages: messages.then_some(Messages(frame)),
     };
     write_line(console, &object)
 }

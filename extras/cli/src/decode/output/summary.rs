@@ -1,7 +1,7 @@
 //! Counts of frames, messages and bytes.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::ptr;
 
@@ -51,6 +51,10 @@ impl Counts {
         self.frames += other.frames;
         self.messages += other.messages;
         self.bytes += other.bytes;
+    }
+
+    fn columns(self) -> [u64; 3] {
+        [self.frames, self.messages, self.bytes]
     }
 }
 
@@ -106,15 +110,9 @@ impl Summary {
     }
 
     /// Prints the table of a connection that has ended.
-    pub(super) fn close(
-        &mut self,
-        console: &mut Console,
-        peers: Option<&Peers>,
-    ) -> anyhow::Result<()> {
+    pub(super) fn close(&mut self, console: &mut Console, peers: Option<&Peers>) {
         let connection = peers.map(|peers| peers.connection);
-        let Some(Table { protocol, mut kinds }) = self.take(connection) else {
-            return Ok(());
-        };
+        let Some(Table { protocol, mut kinds }) = self.take(connection) else { return };
         kinds.sort_by_key(|kind| kind.from.map(side_name));
         let mut counts = Counts::default();
         kinds.iter().for_each(|kind| counts.add(kind.counts));
@@ -125,43 +123,29 @@ impl Summary {
             let (client, server) = peers.map(|peers| (peers.client, peers.server)).unzip();
             let protocol = if protocol == Protocol::Amqp { "amqp" } else { "stream" };
             let line = Line { connection, client, server, protocol, counts, kinds: &kinds };
-            return json::write_line(console, &line);
+            return json::write_line(console, &line).expect("counts and names are valid JSON");
         }
-        if self.printed > 1 {
-            writeln!(console)?;
+        let gap = if self.printed > 1 { "\n" } else { "" };
+        let route = peers.map(|it| format!("#{}  {} → {}  ", it.connection, it.client, it.server));
+        console.put(format!("{gap}{}{}\n", route.unwrap_or_default(), title(protocol)).as_bytes());
+        row(console, "  from    kind", ["frames", "messages", "bytes"]);
+        for Kind { from, name, counts } in kinds {
+            row(console, &format!("  {:<8}{name}", from.map_or("?", side_name)), counts.columns());
         }
-        if let Some(Peers { connection, client, server, .. }) = peers {
-            write!(console, "#{connection}  {client} → {server}  ")?;
-        }
-        writeln!(console, "{}", title(protocol))?;
-        writeln!(
-            console,
-            "  {:<42}{:>11}{:>11}{:>13}",
-            "from    kind", "frames", "messages", "bytes"
-        )?;
-        for kind in &kinds {
-            row(
-                console,
-                &format!("  {:<8}{}", kind.from.map_or("?", side_name), kind.name),
-                kind.counts,
-            )?;
-        }
-        row(console, "  total", counts)
+        row(console, "  total", counts.columns());
     }
 
-    pub(super) fn finish(&mut self, console: &mut Console) -> anyhow::Result<()> {
-        self.close(console, None)?;
+    pub(super) fn finish(&mut self, console: &mut Console) {
+        self.close(console, None);
         if self.printed > 1 && !self.json {
-            writeln!(console)?;
-            row(console, &format!("{} connections", self.printed), self.total)?;
+            console.put(b"\n");
+            row(console, &format!("{} connections", self.printed), self.total.columns());
         }
-        Ok(())
     }
 }
 
-fn row(console: &mut Console, label: &str, counts: Counts) -> anyhow::Result<()> {
-    let Counts { frames, messages, bytes } = counts;
-    Ok(writeln!(console, "{label:<44} {frames:>10} {messages:>10} {bytes:>12}")?)
+fn row(console: &mut Console, label: &str, [frames, messages, bytes]: [impl Display; 3]) {
+    console.put(format!("{label:<44} {frames:>10} {messages:>10} {bytes:>12}\n").as_bytes());
 }
 
 fn serialize_side<S: Serializer>(side: &Option<Side>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -60,16 +60,9 @@ impl Probe<'_> {
 }
 
 /// Stops the walk at a value that is not a scalar.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("not a scalar")]
 struct Nested;
-
-impl fmt::Display for Nested {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("not a scalar")
-    }
-}
-
-impl std::error::Error for Nested {}
 
 impl ser::Error for Nested {
     fn custom<T: fmt::Display>(_: T) -> Self {

@@ -5,8 +5,9 @@ use std::fmt::{self, Write};
 use jiff::Timestamp;
 
 use super::fields::Field;
-use super::wrap::BREAK;
+use super::wrap::{BREAK, wrap};
 use crate::decode::frame::REDACTED;
+use crate::decode::output::console::Console;
 use crate::escape;
 
 /// How many bytes of a body are shown.
@@ -45,31 +46,30 @@ impl Style {
 }
 
 /// Methods that take `&str` trust it. Bytes from the wire go to those that take `&[u8]`.
-pub(super) struct Line {
+pub(in crate::decode::output) struct Line {
     text: String,
     /// The blanks that the next `space` writes. They wait so that no line ends in any.
     tab: Option<usize>,
     color: bool,
-    wraps: bool,
-    full: bool,
+    /// The number of columns, if the output is a terminal.
+    pub(super) width: Option<usize>,
+    pub(super) full: bool,
 }
 
 impl Line {
-    pub(super) fn new(color: bool, wraps: bool, full: bool) -> Self {
-        Self { text: String::new(), tab: None, color, wraps, full }
+    pub(in crate::decode::output) fn new(color: bool, width: Option<usize>, full: bool) -> Self {
+        Self { text: String::new(), tab: None, color, width, full }
     }
 
-    pub(super) fn text(&self) -> &str {
-        &self.text
-    }
-
-    pub(super) fn clear(&mut self) {
+    /// Ends the line. On a terminal, what does not fit goes on below, after `indent` columns.
+    pub(super) fn print(&mut self, console: &mut Console, indent: usize) {
+        match self.width {
+            Some(width) => console.put(wrap(&self.text, width, indent).as_bytes()),
+            None => console.put(self.text.as_bytes()),
+        }
+        console.put(b"\n");
         self.text.clear();
         self.tab = None;
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.full
     }
 
     pub(super) fn plain(&mut self, text: &str) {
@@ -106,7 +106,7 @@ impl Line {
     pub(super) fn space(&mut self) {
         match self.tab.take() {
             Some(columns) => self.pad(columns),
-            None => self.text.push(if self.wraps { BREAK } else { ' ' }),
+            None => self.text.push(if self.width.is_some() { BREAK } else { ' ' }),
         }
     }
 

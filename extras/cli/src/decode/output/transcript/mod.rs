@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use harewire_codec::amqp::Frame as AmqpFrame;
 use harewire_codec::message::Message;
 use harewire_codec::stream::Side;
 use jiff::Timestamp;
 
-use self::line::{Line, Style};
+pub(super) use self::line::Line;
+use self::line::Style;
 use super::console::Console;
 use super::place::{Moment, Peers, Place};
 use crate::decode::frame::{Frame, Protocol, side_name, title};
@@ -25,35 +27,19 @@ const CHANNEL_WIDTH: usize = 4;
 /// Fields that would have fewer columns than this go on under the name instead of beside it.
 const NARROW: usize = 48;
 
-pub(super) struct Transcript {
-    line: Line,
-    width: Option<usize>,
-    messages: bool,
-    is_empty: bool,
+pub(super) struct Transcript<'a> {
+    pub(super) console: &'a mut Console,
+    pub(super) line: &'a mut Line,
 }
 
-impl Transcript {
-    pub(super) fn new(console: &Console, full: bool, messages: bool) -> Self {
-        let width = console.width();
-        let line = Line::new(console.has_color(), width.is_some(), full);
-        Self { line, width, messages, is_empty: true }
-    }
-
-    pub(super) fn is_one_line(&self, frame: &Frame<'_>) -> bool {
-        !self.messages || frame.record_key().is_none()
-    }
-
-    pub(super) fn frame(
-        &mut self,
-        console: &mut Console,
-        place: &Place,
-        frame: &Frame<'_>,
-    ) -> anyhow::Result<()> {
-        if self.is_empty && place.moment.is_none() {
+impl Transcript<'_> {
+    /// With `messages`, the frame's records follow it on lines of their own.
+    pub(super) fn frame(&mut self, place: &Place, frame: &Frame<'_>, messages: bool) -> Result<()> {
+        if place.at == 0 && place.moment.is_none() {
             let from = place.from.map(|side| format!(" from the {}", side_name(side)));
             let heading = format!("{}{}", title(frame.protocol()), from.unwrap_or_default());
             self.line.styled(Style::Heading, &heading);
-            self.print(console, 0);
+            self.line.print(self.console, 0);
         }
 
         let margin = self.margin(place.moment, place.at, place.from);
@@ -71,30 +57,22 @@ impl Transcript {
         self.line.styled(style_of(place.from), frame.name());
         self.line.tab(NAME_WIDTH.saturating_sub(used) + 1);
         match frame {
-            Frame::Amqp(amqp) => amqp::fields(&mut self.line, amqp),
-            Frame::Stream(stream) => stream::fields(&mut self.line, stream, !self.messages)?,
+            Frame::Amqp(amqp) => amqp::fields(self.line, amqp),
+            Frame::Stream(stream) => stream::fields(self.line, stream, !messages)?,
         }
         let beside = margin + NAME_WIDTH + 1;
-        let is_narrow = self.width.is_some_and(|width| width < beside + NARROW);
-        self.print(console, if is_narrow { margin + CHANNEL_WIDTH + 3 } else { beside });
+        let is_narrow = self.line.width.is_some_and(|width| width < beside + NARROW);
+        self.line.print(self.console, if is_narrow { margin + CHANNEL_WIDTH + 3 } else { beside });
 
-        if self.messages
-            && let Some(key) = frame.record_key()
-        {
+        if let Some(key) = frame.record_key().filter(|_| messages) {
             frame.for_each_record(u64::MAX, |number, data| {
-                self.record(console, margin + 2, &format!("{key} {number}"), data)
+                self.record(margin + 2, &format!("{key} {number}"), data)
             })?;
         }
         Ok(())
     }
 
-    pub(super) fn open(
-        &mut self,
-        console: &mut Console,
-        peers: &Peers,
-        protocol: Protocol,
-        time: Duration,
-    ) {
+    pub(super) fn open(&mut self, peers: &Peers, protocol: Protocol, time: Duration) {
         let Peers { connection, client, server } = peers;
         self.line.display(Style::Heading, format_args!("#{connection}  "));
         self.line.display(Style::Client, client);
@@ -108,43 +86,27 @@ impl Transcript {
             self.line.space();
             self.line.display(Style::Faint, format_args!("{time:.3}"));
         }
-        self.print(console, 4);
+        self.line.print(self.console, 4);
     }
 
-    pub(super) fn hang_up(
-        &mut self,
-        console: &mut Console,
-        moment: Moment,
-        from: Side,
-        is_reset: bool,
-    ) {
+    pub(super) fn hang_up(&mut self, moment: Moment, from: Side, is_reset: bool) {
         let margin = self.margin(Some(moment), 0, Some(from));
         match is_reset {
             true => self.line.styled(Style::Failure, "(TCP reset)"),
             false => self.line.styled(Style::Faint, "(TCP close)"),
         }
-        self.print(console, margin);
+        self.line.print(self.console, margin);
     }
 
     /// Prints an input that is one valid message.
-    pub(super) fn message(
-        &mut self,
-        console: &mut Console,
-        message: Message<'_>,
-    ) -> anyhow::Result<()> {
+    pub(super) fn message(&mut self, message: Message<'_>) -> Result<()> {
         let title = format!("AMQP 1.0 message of {} bytes", message.as_bytes().len());
         self.line.styled(Style::Heading, &title);
-        self.print(console, 0);
-        self.sections(console, 2, message)
+        self.line.print(self.console, 0);
+        self.sections(2, message)
     }
 
-    fn record(
-        &mut self,
-        console: &mut Console,
-        indent: usize,
-        label: &str,
-        data: &[u8],
-    ) -> anyhow::Result<()> {
+    fn record(&mut self, indent: usize, label: &str, data: &[u8]) -> Result<()> {
         let message = Message::from_bytes(data);
         let is_valid = message.validate(&Default::default()).is_ok();
         self.line.pad(indent);
@@ -157,19 +119,11 @@ impl Transcript {
             self.line.space();
             self.line.body(data);
         }
-        self.print(console, indent + 2);
-        if is_valid {
-            self.sections(console, indent + 2, message)?;
-        }
-        console.status()
+        self.line.print(self.console, indent + 2);
+        if is_valid { self.sections(indent + 2, message) } else { Ok(()) }
     }
 
-    fn sections(
-        &mut self,
-        console: &mut Console,
-        indent: usize,
-        message: Message<'_>,
-    ) -> anyhow::Result<()> {
+    fn sections(&mut self, indent: usize, message: Message<'_>) -> Result<()> {
         const WIDTH: usize = "application-properties ".len();
         for section in message.sections() {
             let section = section?;
@@ -177,8 +131,8 @@ impl Transcript {
             self.line.pad(indent);
             self.line.plain(name);
             self.line.tab(WIDTH.saturating_sub(name.len()));
-            message::section(&mut self.line, &section)?;
-            self.print(console, indent + WIDTH);
+            message::section(self.line, &section)?;
+            self.line.print(self.console, indent + WIDTH);
         }
         Ok(())
     }
@@ -207,17 +161,6 @@ impl Transcript {
         };
         self.line.styled(style_of(from), arrow);
         width + 3
-    }
-
-    /// Ends the line. On a terminal, what does not fit goes on below, after `indent` columns.
-    fn print(&mut self, console: &mut Console, indent: usize) {
-        match self.width {
-            Some(width) => console.put(wrap::wrap(self.line.text(), width, indent).as_bytes()),
-            None => console.put(self.line.text().as_bytes()),
-        }
-        console.put(b"\n");
-        self.line.clear();
-        self.is_empty = false;
     }
 }
 

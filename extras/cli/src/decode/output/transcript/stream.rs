@@ -97,7 +97,7 @@ fn batches<'a>(line: &mut Line, entries: impl Iterator<Item = Entry<'a>>) {
 }
 
 fn preview(line: &mut Line, frame: &frame::Frame<'_>) -> anyhow::Result<()> {
-    let limit = if line.is_full() { u64::MAX } else { PREVIEW };
+    let limit = if line.full { u64::MAX } else { PREVIEW };
     frame.for_each_record(limit, |_, data| {
         line.space();
         line.body(&Message::from_bytes(data).payload());
