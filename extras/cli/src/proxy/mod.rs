@@ -110,7 +110,7 @@ async fn serve(
         .with_context(|| format!("cannot listen on {address}"))?;
     let scheme = shared.upstream.protocol.scheme(false);
     shared.output().note(format!("listening on {scheme}://{address}"));
-    if let Some(warning) = exposure(address) {
+    for warning in shared.upstream.warnings.iter().map(String::as_str).chain(exposure(address)) {
         shared.output().warn(warning);
     }
     loop {

@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
 use super::socket::Socket;
-use crate::report::{WrongOption, say};
+use crate::report::WrongOption;
 
 /// Clients commonly give up after ten seconds or more, and should have their refusal before that.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -19,6 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 pub(super) struct Upstream {
     pub(super) protocol: Protocol,
     pub(super) address: Address,
+    pub(super) warnings: Vec<String>,
     tls: Option<TlsOptions>,
     timeout: Duration,
 }
@@ -47,14 +48,13 @@ impl Upstream {
     pub(super) fn parse(text: &str) -> Result<Self, WrongOption> {
         let Uri { protocol, host, port, connection_timeout, warnings, .. } =
             text.parse().map_err(|why| WrongOption::new("UPSTREAM", why))?;
-        warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
         let tls = match protocol {
             Protocol::Amqp => text.parse().map(|options: amqp::Options| options.tls),
             Protocol::Stream => text.parse().map(|options: stream::Options| options.tls),
         };
         let tls = tls.map_err(|why| WrongOption::new("UPSTREAM", why))?;
         let timeout = connection_timeout.unwrap_or(CONNECT_TIMEOUT);
-        Ok(Self { protocol, address: Address { host, port }, tls, timeout })
+        Ok(Self { protocol, address: Address { host, port }, warnings, tls, timeout })
     }
 
     /// Fails now if the TLS files are unusable, and not only once a client has come.

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use harewire_codec::amqp::{Frame, queue};
 use rustix::process::Signal;
 
-use super::support::{HEADER, HEARTBEAT, Upstream, pass, say_last};
+use super::support::{HEADER, HEARTBEAT, Proxy, Upstream, pass, say_last};
 use crate::support::{conversations, decode, encode, expected, harewire, recording};
 
 #[test]
@@ -145,6 +145,14 @@ fn tls_or_the_other_protocol_on_either_side_is_named() {
         .stop()
         .says(0, "connection 1, from the client: this is AMQP 0-9-1")
         .says(0, "connection 2, from the server: this is TLS");
+}
+
+#[test]
+fn the_warnings_of_the_uri_follow_the_listening_address() {
+    let upstream = Upstream::new();
+    let proxy = Proxy::start(&format!("{}?haertbeat=5", upstream.uri("amqp")), &[]);
+    proxy.await_remark("warning");
+    proxy.stop().says(0, r#"warning: ignoring the unknown URI parameter "haertbeat""#);
 }
 
 #[test]

@@ -60,7 +60,8 @@ impl Proxy {
         let mut child = command.spawn().unwrap();
         let stderr = Collected::from(child.stderr.take().unwrap());
         let said = stderr.await_words("\n");
-        let uri = said.trim_end().strip_prefix("note: listening on ").expect(&said).to_owned();
+        let first_line = said.lines().next().unwrap();
+        let uri = first_line.strip_prefix("note: listening on ").expect(&said).to_owned();
         let addr: SocketAddr = uri.split_once("://").unwrap().1.parse().unwrap();
         assert_eq!(addr.ip().to_string(), "127.0.0.1");
         Self { child, uri, addr, stderr, stdout: None }
