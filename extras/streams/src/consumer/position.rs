@@ -27,6 +27,19 @@ impl Position {
         Self { floor, ..Self::default() }
     }
 
+    /// The position of a start by `time`. `end` is where the stream ended before the broker was asked
+    /// for that time, and `found` is the chunk that it then sent.
+    ///
+    /// Asked for a time after its last chunk, a broker then looks up the end, and skips what was
+    /// written in between. So a chunk from `end` on may not be the first that is due.
+    pub(super) fn at_time(time: i64, found: Option<ChunkHeader>, end: u64, now: i64) -> Self {
+        match found.filter(|chunk| chunk.timestamp() >= time).map(|chunk| chunk.first_offset()) {
+            Some(offset) if offset <= end => Self::at(offset),
+            None if time <= now => Self::at(end),
+            _ => Self { not_before: Some(time), ..Self::at(end) },
+        }
+    }
+
     pub(super) fn to_kept(&self) -> KeptStart {
         self.not_before.map_or(KeptStart::Offset(self.floor), KeptStart::TimestampMillis)
     }
@@ -99,6 +112,15 @@ mod tests {
         let mut position = Position { not_before: Some(500), ..Position::at(30) };
         assert_eq!(position.reach_chunk(ChunkHeader::new(50, 499), false), None);
         assert_eq!(position.reach_chunk(ChunkHeader::new(80, 500), false), Some(50..80));
+    }
+
+    #[test]
+    fn what_is_written_while_a_time_is_looked_up_is_not_skipped() {
+        let mut position = Position::at_time(500, Some(ChunkHeader::new(50, 502)), 30, 503);
+        assert_eq!((position.floor, position.not_before), (30, Some(500)));
+        position.pass(ChunkHeader::new(40, 501));
+        assert_eq!((position.floor, position.not_before), (40, None));
+        assert_eq!(Position::at_time(500, Some(ChunkHeader::new(20, 502)), 30, 503).floor, 20);
     }
 
     #[test]

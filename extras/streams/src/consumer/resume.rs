@@ -48,11 +48,8 @@ impl Resume<'_> {
             }
             Start::TimestampMillis(time) => {
                 let found = leader.probe(stream, OffsetSpec::TimestampMillis(time)).await?;
-                let found = found.filter(|chunk| chunk.timestamp() >= time);
-                let mut position = Position::at(found.map_or(last.end, |it| it.first_offset()));
                 let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-                position.not_before = Some(time).filter(|&time| found.is_none() && time > now);
-                position
+                Position::at_time(time, found, last.end, now)
             }
             _ => Position::at(last.end),
         })
