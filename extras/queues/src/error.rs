@@ -78,6 +78,10 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
+    pub(crate) fn unavailable(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
     pub(crate) fn closed(what: &str) -> Self {
         Self::new(ErrorKind::ClosedLocally, format_args!("the {what} was closed"))
     }

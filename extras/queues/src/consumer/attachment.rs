@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 
-use harewire_client::amqp::{Channel, Event, Events};
+use harewire_client::amqp::{Event, Events};
 use harewire_codec::BStr;
-use harewire_codec::amqp::{Method, OffsetSpec, Oversized, ReplyCode, TableBuf, basic};
+use harewire_codec::amqp::{OffsetSpec, TableBuf, basic};
 use harewire_recovery::lock;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -40,53 +40,28 @@ impl Subscription {
     pub(super) async fn attach(&self, mut positions: Vec<Position>) -> Result<Attachment> {
         let Self { session, prefetch, reporter, .. } = self;
         let node = session.supervisor().node().await?;
-        'channel: loop {
-            let channel = node.connection.open_channel().await?;
-            let (mut events, mut early, queues) =
-                (channel.events()?, VecDeque::new(), self.queues());
-            channel.call(basic::Qos { prefetch_count: *prefetch, ..Default::default() }).await?;
-            // A queue shows that it is no stream by refusing an offset, which closes the channel. So
-            // the known queues come last, and no message of theirs is put back by that.
-            let mut order = Vec::from_iter(0..queues.len());
-            order.sort_by_key(|&index| positions[index].start().is_none());
-            for index in order {
-                let consume = self.consume(&channel, &queues[index], index, positions[index]);
-                match reading(&mut events, |event| early.push_back(event), consume).await {
-                    Err(error)
-                        if matches!(positions[index], Position::MaybeStream(_))
-                            && error.reply_code() == Some(ReplyCode::PRECONDITION_FAILED)
-                            && !error.is_transient() =>
-                    {
-                        positions[index] = Position::Queue;
-                        continue 'channel;
-                    }
-                    result => result?,
-                }
-            }
-            let (oversized, (origin, released)) =
-                (vec![0; queues.len()], Origin::new(channel, queues));
-            reporter.report(State::Active { node: node.address.clone() });
-            return Ok(Attachment { origin, released, events, early, positions, oversized });
+        let queues = self.queues();
+        for (position, queue) in positions.iter_mut().zip(&queues) {
+            position.verify(&node.connection, queue, session.supervisor().timeout).await?;
         }
-    }
-
-    async fn consume(
-        &self,
-        channel: &Channel,
-        queue: &str,
-        index: usize,
-        position: Position,
-    ) -> Result<()> {
-        let (mut arguments, tag) = (self.arguments.clone(), format!("{TAG_PREFIX}{index}"));
-        position.start().map_or(Ok(()), |start| start.push_to(&mut arguments))?;
-        let consume = basic::Consume {
-            queue: queue.into(),
-            consumer_tag: tag.as_str().into(),
-            exclusive: self.exclusive,
-            arguments: arguments.view(),
-            ..Default::default()
-        };
-        Ok(channel.call(consume).await.map(drop)?)
+        let channel = node.connection.open_channel().await?;
+        let (mut events, mut early) = (channel.events()?, VecDeque::new());
+        channel.call(basic::Qos { prefetch_count: *prefetch, ..Default::default() }).await?;
+        for (index, position) in positions.iter().enumerate() {
+            let (mut arguments, tag) = (self.arguments.clone(), format!("{TAG_PREFIX}{index}"));
+            position.start.map_or(Ok(()), |start| start.push_to(&mut arguments))?;
+            let consume = basic::Consume {
+                queue: queues[index].as_str().into(),
+                consumer_tag: tag.as_str().into(),
+                exclusive: self.exclusive,
+                arguments: arguments.view(),
+                ..Default::default()
+            };
+            reading(&mut events, |event| early.push_back(event), channel.call(consume)).await?;
+        }
+        let (oversized, (origin, released)) = (vec![0; queues.len()], Origin::new(channel, queues));
+        reporter.report(State::Active { node: node.address.clone() });
+        Ok(Attachment { origin, released, events, early, positions, oversized })
     }
 
     /// Like `attach`, after a failure with `cause`.
@@ -137,38 +112,35 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// Goes past a message whose body was not read. It stays unsettled until the channel ends, since
-    /// a requeue would bring it back at once, and a quorum queue would soon discard it.
+    /// Goes past a message of `size` bytes whose body was not read, and returns its error. It stays
+    /// unsettled until the channel ends, since a requeue would bring it back at once, and a quorum
+    /// queue would soon discard it.
     ///
-    /// Returns `None` if the channel is lost, so that it will come again.
+    /// The second error means that such messages leave the queue no room to deliver.
     #[cold]
-    pub(super) fn skip(&mut self, message: &Oversized) -> Option<Error> {
-        let Method::BasicDeliver(deliver) = message.method() else { return None };
-        let (index, is_yielded) =
-            (index_of(deliver.consumer_tag, self.positions.len()), !self.origin.is_stale());
-        self.positions[index].handle_delivery(message.properties(), is_yielded);
-        if self.positions[index].is_stream() {
-            drop(Unsettled::new(&self.origin, deliver.delivery_tag, true));
+    pub(super) fn skip(
+        &mut self,
+        index: usize,
+        tag: u64,
+        size: u64,
+        prefetch: u16,
+    ) -> (Error, Option<Error>) {
+        if self.positions[index].is_stream {
+            drop(Unsettled::new(&self.origin, tag, true));
         } else {
-            self.oversized[index] = self.oversized[index].saturating_add(1);
+            self.oversized[index] += 1;
         }
-        let (queue, size) = (&self.origin.queues[index], message.body_size());
-        let text = format!(
+        let queue = &self.origin.queues[index];
+        let skipped = format!(
             "a message in {queue:?} has {size} bytes, more than the seed's limits.body_size; it \
              stays in its queue"
         );
-        is_yielded.then(|| Error::new(ErrorKind::Unreadable, text))
-    }
-
-    /// Returns an error if skipped messages leave a queue no room to deliver.
-    pub(super) fn stall(&self, prefetch: u16) -> Option<Error> {
-        let queue =
-            &self.origin.queues[self.oversized.iter().position(|&held| held >= prefetch)?];
-        let text = format!(
+        let stalled = format!(
             "messages above the seed's limits.body_size take up the whole prefetch of {queue:?}; \
              raise that limit or remove them"
         );
-        Some(Error::new(ErrorKind::Unavailable, text))
+        let stalled = (self.oversized[index] >= prefetch).then(|| Error::unavailable(stalled));
+        (Error::new(ErrorKind::Unreadable, skipped), stalled)
     }
 
     /// Cancels, requeues what is unread, waits for the deliveries in hand, and closes the channel.
@@ -235,5 +207,5 @@ pub(super) fn cancellation(origin: &Origin, tag: &BStr) -> Error {
         "the broker cancelled the consumer of {queue:?}: the queue was deleted or is unavailable, or \
          a delivery timed out"
     );
-    Error::new(ErrorKind::Unavailable, message)
+    Error::unavailable(message)
 }

@@ -47,14 +47,14 @@ impl ConsumerBuilder {
     /// A consumer's queues share one channel and recover together, so one that is unavailable holds
     /// up the others.
     pub fn queue(mut self, name: impl Into<String>) -> Self {
-        self.queues.push((name.into(), Position::Queue));
+        self.queues.push((name.into(), Position::new(None)));
         self
     }
 
     /// Adds a stream queue to read from `start`. After a recovery the consumer resumes behind the
     /// last offset that it has yielded.
     pub fn stream(mut self, name: impl Into<String>, start: OffsetSpec) -> Self {
-        self.queues.push((name.into(), Position::Stream(start)));
+        self.queues.push((name.into(), Position::new(Some(start))));
         self
     }
 

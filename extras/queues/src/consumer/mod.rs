@@ -16,7 +16,7 @@ use std::{fmt, mem};
 
 use futures_core::Stream;
 use harewire_client::amqp::{Event, Received};
-use harewire_codec::amqp::{Method, basic, channel, queue};
+use harewire_codec::amqp::{Method, channel, queue};
 use harewire_recovery::Backoff;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -52,8 +52,6 @@ pub use delivery::Delivery;
 pub struct Consumer {
     subscription: Arc<Subscription>,
     phase: Phase,
-    /// For each queue, whether it has been attached again to find its start, which is then exact.
-    is_rechecked: Vec<bool>,
     counters: ConsumerCounters,
     runtime: Handle,
 }
@@ -81,8 +79,7 @@ impl Consumer {
         let mut attachment = session.retry(|| subscription.attach(positions.clone())).await?;
         attachment.positions.iter_mut().for_each(|position| position.pin(opened));
         let (phase, counters) = (Phase::Active(attachment, Box::default()), Default::default());
-        let is_rechecked = vec![false; positions.len()];
-        Ok(Self { subscription, phase, is_rechecked, counters, runtime: Handle::current() })
+        Ok(Self { subscription, phase, counters, runtime: Handle::current() })
     }
 
     /// Waits for the next delivery, through any recovery.
@@ -119,7 +116,7 @@ impl Consumer {
     ) -> impl Future<Output = Result<Received<queue::DeclareOk<'static>>>> + Send + use<> {
         let channel = match &self.phase {
             Phase::Active(attachment, _) => Ok(attachment.origin.channel.clone()),
-            _ => Err(Error::new(ErrorKind::Unavailable, "the consumer has no channel")),
+            _ => Err(Error::unavailable("the consumer has no channel")),
         };
         let name = queue.to_owned();
         async move {
@@ -162,54 +159,65 @@ impl Consumer {
                 }
                 (None, None) => ready!(events.try_next().map_or(Poll::Pending, Poll::Ready)),
             };
-            let mut needs_recheck = |tag, properties| {
-                let queue = index_of(tag, positions.len());
-                positions[queue].may_have_skipped(properties)
-                    && !mem::replace(&mut self.is_rechecked[queue], true)
-            };
-            let is_doubtful = self.counters.recoveries > 0
-                && match &event {
-                    Event::Delivery(it) => needs_recheck(it.view().consumer_tag, it.properties()),
-                    Event::Oversized(it) => match it.method() {
-                        Method::BasicDeliver(to) => needs_recheck(to.consumer_tag, it.properties()),
-                        _ => false,
-                    },
-                    _ => false,
-                };
-            let cause = match event {
-                _ if is_doubtful => {
-                    Error::new(ErrorKind::Stale, "looking up the start in a stream again")
+            let (deliver, properties) = match &event {
+                Event::Delivery(message) => (message.view(), message.properties()),
+                Event::Oversized(message) => match message.method() {
+                    Method::BasicDeliver(deliver) => (deliver, message.properties()),
+                    _ => continue,
+                },
+                _ => {
+                    self.handle_notice(event);
+                    continue;
                 }
-                Event::Delivery(message) => {
-                    let basic::Deliver { consumer_tag, delivery_tag, .. } = message.view();
-                    let queue = index_of(consumer_tag, positions.len());
-                    // What a lost channel has left unread will be delivered again.
-                    let (position, is_yielded) = (&mut positions[queue], !origin.is_stale());
-                    position.handle_delivery(message.properties(), is_yielded);
-                    if !is_yielded {
-                        continue;
-                    }
+            };
+            let (queue, tag) =
+                (index_of(deliver.consumer_tag, positions.len()), deliver.delivery_tag);
+            let position = &mut positions[queue];
+            if self.counters.recoveries > 0 && position.needs_recheck(properties) {
+                self.begin_recovery(Error::new(
+                    ErrorKind::Stale,
+                    "looking up the start in a stream again",
+                ));
+                continue;
+            }
+            // What a lost channel has left unread will be delivered again.
+            let is_yielded = !origin.is_stale();
+            position.handle_delivery(properties, is_yielded);
+            if let (Event::Delivery(message), Some(_)) = (&event, position.start) {
+                position.anchor = Some(message.clone());
+            }
+            match event {
+                Event::Delivery(message) if is_yielded => {
                     self.counters.delivered += 1;
-                    let unsettled = Unsettled::new(origin, delivery_tag, position.is_stream());
+                    let unsettled = Unsettled::new(origin, tag, position.is_stream);
                     return Poll::Ready(Some(Ok(Delivery { message, unsettled, queue })));
                 }
-                Event::Oversized(message) => {
-                    let Some(error) = attachment.skip(&message) else { continue };
-                    if let Some(cause) = attachment.stall(self.subscription.prefetch) {
-                        self.give_up(cause);
-                    }
+                Event::Oversized(message) if is_yielded => {
+                    let (size, prefetch) = (message.body_size(), self.subscription.prefetch);
+                    let (error, stalled) = attachment.skip(queue, tag, size, prefetch);
+                    stalled.into_iter().for_each(|cause| self.give_up(cause));
                     return Poll::Ready(Some(Err(error)));
                 }
-                Event::Cancelled { consumer_tag, .. } => {
-                    let queue = index_of(consumer_tag.as_ref(), positions.len());
-                    positions[queue].handle_cancel();
-                    cancellation(origin, consumer_tag.as_ref())
-                }
-                Event::ChannelClosed { cause, .. } | Event::Closed(cause) => cause.into(),
-                _ => continue,
-            };
-            self.begin_recovery(cause);
+                _ => {}
+            }
         }
+    }
+
+    #[cold]
+    fn handle_notice(&mut self, event: Event) {
+        let Phase::Active(Attachment { origin, positions, .. }, _) = &mut self.phase else {
+            return;
+        };
+        let cause = match event {
+            // The broker cancels a stream's consumer when the stream is deleted.
+            Event::Cancelled { consumer_tag, .. } => {
+                positions[index_of(consumer_tag.as_ref(), origin.queues.len())].rewind();
+                cancellation(origin, consumer_tag.as_ref())
+            }
+            Event::ChannelClosed { cause, .. } | Event::Closed(cause) => cause.into(),
+            _ => return,
+        };
+        self.begin_recovery(cause);
     }
 
     /// The error is `None` if the end has been reported already.

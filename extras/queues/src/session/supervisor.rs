@@ -22,7 +22,7 @@ const RETURN_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Supervisor {
     pub(crate) dialer: Dialer,
-    pub(super) timeout: Duration,
+    pub(crate) timeout: Duration,
     pub(super) reporter: Reporter,
     hook: Option<Hook>,
     /// The connection, `None` while there is none, or why the session has ended.

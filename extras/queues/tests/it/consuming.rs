@@ -19,6 +19,7 @@ on_every_broker!(
     a_stream_resumes_behind_the_last_offset_that_was_yielded,
     a_stream_that_was_added_as_a_queue_resumes_too,
     a_stream_that_was_added_as_a_queue_skips_nothing_before_its_first_delivery,
+    a_stream_that_was_replaced_during_a_loss_is_read_from_its_start,
     a_copy_from_a_stream_does_not_make_its_queue_one,
     closing_waits_for_what_is_in_hand_and_returns_what_is_unread,
     a_batch_settles_only_its_own_deliveries,
@@ -157,6 +158,32 @@ async fn a_stream_that_was_added_as_a_queue_skips_nothing_before_its_first_deliv
     }
     seen.sort();
     assert_eq!(seen, [0, 1, 2, 3]);
+}
+
+/// The new stream reaches beyond the old position, or ends before it.
+async fn a_stream_that_was_replaced_during_a_loss_is_read_from_its_start(site: Site) {
+    let (outsider, seed) = (site.outsider().await, site.relay.amqp_uri().parse().unwrap());
+    let builder = Session::builder().seed(seed).timeout(Duration::from_secs(2));
+    let session = loop {
+        if let Ok(session) = builder.clone().connect().await {
+            break session;
+        }
+    };
+    let stream = new_queue(&outsider, "stream").await;
+    fill(&outsider, &stream, 0..3).await;
+    let mut consumer = session.consumer().stream(&stream, OffsetSpec::First).open().await.unwrap();
+    assert_eq!(take(&mut consumer, 3).await, [0, 1, 2]);
+    for numbers in [10..15, 20..22] {
+        site.relay.refuse();
+        site.relay.cut();
+        delete(&outsider, &stream).await;
+        outsider.declare_queue(&stream, of_type("stream").view()).await.unwrap();
+        fill(&outsider, &stream, numbers.clone()).await;
+        site.relay.accept();
+        for expected in numbers {
+            assert_eq!(number(&next(&mut consumer).await), expected);
+        }
+    }
 }
 
 async fn a_copy_from_a_stream_does_not_make_its_queue_one(site: Site) {
