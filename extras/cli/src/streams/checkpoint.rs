@@ -3,11 +3,13 @@
 //! It is kept as two stored offsets, which later releases must read. Both have their top bit set, so
 //! that retention never drops them.
 
+use std::time::Duration;
+
 use anyhow::{bail, ensure};
 use crc32fast::Hasher;
-use harewire_streams::{Environment, Error};
+use harewire_streams::Environment;
 
-use super::lines::Line;
+use super::{lines::Line, lock::Lock};
 use crate::report::say;
 
 const KEEP: u64 = 1 << 63;
@@ -17,6 +19,7 @@ pub(super) struct Checkpoint<'a> {
     environment: &'a Environment,
     stream: &'a str,
     name: &'a str,
+    pub(super) lock: Lock,
     /// The lines that need not be sent again.
     pub(super) confirmed: u64,
     /// What is added to a line's number to make its id. It grows when a line is sent a second time.
@@ -30,11 +33,15 @@ pub(super) struct Checkpoint<'a> {
 }
 
 impl<'a> Checkpoint<'a> {
+    /// Takes the name's lock, waiting for it up to `timeout`, and reads what was sent.
     pub(super) async fn load(
         environment: &'a Environment,
         stream: &'a str,
         name: &'a str,
-    ) -> Result<Self, Error> {
+        timeout: Duration,
+    ) -> anyhow::Result<Self> {
+        let mut lock = Lock::new(environment, stream, &side_name("lock", name), timeout);
+        lock.hold().await?;
         let load = async |what| environment.stored_offset(&side_name(what, name), stream).await;
         let (confirmed, sent) = (load("confirmed").await?.unwrap_or(0), load("sent").await?);
         let (shift, confirmed) = ((confirmed & !KEEP) >> COUNT_BITS, confirmed % (1 << COUNT_BITS));
@@ -44,7 +51,7 @@ impl<'a> Checkpoint<'a> {
             (confirmed.saturating_add_signed(ahead.into()), (sent & !KEEP) >> 32)
         });
         let (confirmed, added) = (confirmed.min(earlier.0), (0, Hasher::new()));
-        Ok(Self { environment, stream, name, confirmed, shift, earlier, added, sent })
+        Ok(Self { environment, stream, name, lock, confirmed, shift, earlier, added, sent })
     }
 
     pub(super) fn add(&mut self, line: &Line) {
@@ -88,15 +95,15 @@ impl<'a> Checkpoint<'a> {
 
     /// Stores the count of confirmed lines, and the count and hash of those added and `coming`.
     ///
-    /// It fails if another run has stored its own meanwhile, since the broker would silently discard
-    /// our lines under the ids that the other has used.
+    /// It fails if another run has stored its own while this one had lost the lock, since the broker
+    /// would silently discard our lines under the ids that the other has used.
     pub(super) async fn store(&mut self, coming: &[Line]) -> anyhow::Result<()> {
+        self.lock.hold().await?;
         let found =
             self.environment.stored_offset(&side_name("sent", self.name), self.stream).await?;
         ensure!(
             found == self.sent,
-            "another run has sent lines under the name {:?} meanwhile; run one at a time, and give \
-             each file a name of its own",
+            "another run has sent lines under the name {:?} meanwhile",
             self.name
         );
         let added = self.added.clone();

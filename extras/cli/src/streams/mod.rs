@@ -6,6 +6,7 @@ pub(crate) mod consume;
 mod field;
 mod filter;
 mod lines;
+mod lock;
 mod node;
 pub(crate) mod produce;
 mod start;

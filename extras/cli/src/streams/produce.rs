@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// The stream to send to
     stream: Option<String>,
     /// Deduplicate under this name, so that a rerun adds only the lines by which the input has grown.
-    /// Other input is refused: each file needs its own name
+    /// Other input is refused: each file needs its own name. Runs of one name take turns
     #[arg(long, conflicts_with_all = ["sub_batch", "compression"])]
     name: Option<String>,
     /// Pack up to N lines into each entry [default with --compression: 100]
@@ -249,7 +249,8 @@ impl Job<'_> {
         let mut lines = Lines::new(io::stdin().lock(), self.args.raw);
         let Some(first) = lines.next()? else { return Ok(()) };
         let stream = partitions.iter().map(DeduplicatingProducer::stream).min().unwrap_or_default();
-        let mut checkpoint = Checkpoint::load(self.environment, stream, name).await?;
+        let timeout = self.args.confirm_timeout;
+        let mut checkpoint = Checkpoint::load(self.environment, stream, name, timeout).await?;
         let (earlier, mut next, mut unconfirmed) = (checkpoint.earlier.0, Some(first), Vec::new());
         while let Some(line) = next.take_if(|line| line.number < earlier) {
             checkpoint.add(&line);
@@ -317,6 +318,7 @@ impl Job<'_> {
             checkpoint.confirmed = last;
             checkpoint.store(&[]).await?;
         }
+        checkpoint.lock.release().await;
         both(sent, closed)
     }
 

@@ -89,13 +89,43 @@ fn a_named_run_stops_when_another_has_used_its_name() {
         command(&["produce", &shared().stream_uri(), &stream, "--name", "n"]).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(b"a\nb\n").unwrap();
     wait_until("the lines are stored", || contents(&stream) == "a\nb\n");
-    produce(b"a\nb\nc\n").says(0, "already stored: 2");
+    run("produce", &[&stream, "--name", "n", "--confirm-timeout", "1s"], b"a\nb\nc\n")
+        .says(1, "another run is still using");
+    // This is what a run finds after it has lost its lock along with a connection.
+    let ours = with_environment(async |it| {
+        let ours = it.stored_offset("harewire.sent.n", &stream).await.unwrap().unwrap();
+        it.store_offset("harewire.sent.n", &stream, ours + 1).await.unwrap();
+        ours
+    });
     child.stdin.as_mut().unwrap().write_all(b"other\n").unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("another run"));
-    produce(b"a\nb\nc\nd\n").says(0, "already stored: 3");
+    with_environment(async |it| it.store_offset("harewire.sent.n", &stream, ours).await.unwrap());
+    produce(b"a\nb\nc\nd\n").says(0, "already stored: 2");
     assert_eq!(contents(&stream), "a\nb\nc\nd\n");
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn of_named_runs_that_start_at_once_with_other_lines_only_one_sends() {
+    let stream = segmented(None);
+    let mut expected = String::new();
+    for name in ["a", "b", "c", "d"] {
+        let uri = shared().stream_uri();
+        let start = |_| command(&["produce", &uri, &stream, "--name", name]).spawn().unwrap();
+        let mut children = [0, 1, 2].map(start);
+        // Each has connected by then, as a rule, and waits for its first line.
+        contents(&stream);
+        for (index, child) in children.iter_mut().enumerate() {
+            writeln!(child.stdin.take().unwrap(), "{name}{index}").unwrap();
+        }
+        let outputs = children.map(|child| child.wait_with_output().unwrap());
+        let winners = Vec::from_iter((0..3).filter(|&index| outputs[index].status.success()));
+        assert_eq!(winners.len(), 1, "{outputs:?}");
+        expected += &format!("{name}{}\n", winners[0]);
+        assert_eq!(contents(&stream), expected);
+    }
 }
 
 #[test]
