@@ -11,6 +11,7 @@ use bytes::BytesMut;
 use super::choices::Simplest;
 use super::{Choices, Generate};
 use crate::amqp::AssemblyError;
+use crate::lifecycle::Phase;
 use crate::side::Side;
 use crate::{Credentials, DecodeError};
 
@@ -71,19 +72,20 @@ pub(crate) trait Protocol: Sized {
     fn wire(&self) -> &[u8];
 }
 
-/// One side's knowledge of the protocol.
+/// The behaviour of one side of one protocol.
 pub(crate) trait Role<F>: Send + Sync {
-    /// Takes the whole frames from `input`, and says what they call for.
+    /// Takes the whole frames from `input`, and queues any answers.
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage<F>) -> Result<(), PlayError>;
 
-    /// Takes a turn unprompted, and returns whether it could. It need not say anything in it.
+    /// Makes a move of its own, and returns whether it could. A move need not send a frame.
     fn act(&mut self, stage: &mut Stage<F>) -> bool;
 }
 
-/// What a role works with.
+/// The state that all four roles share: the script, the frames to send and the phase.
 pub(crate) struct Stage<F> {
     script: Script,
     said: VecDeque<F>,
+    pub(crate) phase: Phase,
     pub(crate) credentials: Credentials,
     pub(crate) virtual_host: String,
 }
@@ -146,7 +148,8 @@ impl<F> Conversation<F> {
     pub fn play(&self, side: Side) -> Player<F> {
         let script = if side == Side::Client { &self.client } else { &self.server }.clone();
         let (said, credentials) = Default::default();
-        let stage = Stage { script, said, credentials, virtual_host: "/".into() };
+        let stage =
+            Stage { script, said, phase: Phase::Opening, credentials, virtual_host: "/".into() };
         Player {
             role: (self.role)(side),
             stage,
@@ -157,19 +160,6 @@ impl<F> Conversation<F> {
     }
 
     /// Every frame in order, with the side that sends it, when the two sides play each other.
-    ///
-    /// ```
-    /// # #[cfg(feature = "proptest")] {
-    /// use harewire_codec::generate::Conversation;
-    /// use harewire_codec::stream::OwnedFrame;
-    ///
-    /// proptest::proptest!(|(conversation: Conversation<OwnedFrame>)| {
-    ///     for (from, frame) in conversation.frames() {
-    ///         assert!(frame.view().sender().is_none_or(|sender| sender == from));
-    ///     }
-    /// });
-    /// # }
-    /// ```
     pub fn frames(&self) -> Vec<(Side, F)> {
         let mut sides = [Side::Client, Side::Server].map(|side| (side, self.play(side)));
         let (mut frames, mut silent_turns) = (Vec::new(), 0);

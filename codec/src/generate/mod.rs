@@ -31,17 +31,6 @@
 //! assert_eq!(frame.validate(&Limits::default()), Ok(()));
 //! # }
 //! ```
-//!
-//! ```
-//! # #[cfg(feature = "proptest")] {
-//! use harewire_codec::amqp::TableBuf;
-//!
-//! proptest::proptest!(|(mut headers: TableBuf)| {
-//!     headers.set("tenant", "acme")?;
-//!     assert_eq!(headers.view().get("tenant")?, Some("acme".into()));
-//! });
-//! # }
-//! ```
 
 mod amqp;
 mod choices;

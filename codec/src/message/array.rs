@@ -31,7 +31,9 @@ impl<'a> Array<'a> {
     }
 
     /// The descriptors that apply to every element, outermost first. Most arrays have none.
-    pub fn descriptors(&self) -> impl Iterator<Item = Result<Value<'a>, DecodeError>> + use<'a> {
+    pub fn descriptors(
+        &self,
+    ) -> impl Iterator<Item = Result<Value<'a>, DecodeError>> + Clone + use<'a> {
         let (all, mut rest) = (self.contents, &self.contents[..self.code_at as usize]);
         core::iter::from_fn(move || {
             let parsed = parse::value(core::mem::take(&mut rest).get(1..)?).relative_to(all);

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::write::{sized_code, sized_len, write_sized};
-use super::{Header, List, Map, Message, Properties, SectionKind, Value, code};
+use super::{Header, List, Map, Properties, SectionKind, Value, code};
 use crate::wire::ByteCount;
 use crate::wire::payload::Append;
 use crate::wire::write::fit;
@@ -41,18 +41,6 @@ impl Append for Data<'_> {
 impl fmt::Debug for Data<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Data").field(&ByteCount(self.0.len())).finish()
-    }
-}
-
-impl Append for Message<'_> {
-    #[inline]
-    fn measure(&self) -> Result<usize, EncodeError> {
-        self.as_bytes().measure()
-    }
-
-    #[inline]
-    fn append_to(&self, out: &mut impl Output, len: usize) {
-        self.as_bytes().append_to(out, len);
     }
 }
 

@@ -2,24 +2,16 @@
 
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
-use super::{Array, Header, List, Message, Properties, Section, SectionKind, Value};
+use super::{Header, List, Message, Properties, Section, SectionKind, Value};
 use crate::Limits;
-use crate::wire::json::{Float, Opaque, Text, Uuid, object, sequence};
+use crate::wire::json::{Float, Opaque, Sequence, Text, Uuid, object, sequence};
 
 /// Serializes `{"sections": [..]}`, with `null` for bytes that [`Message::validate`] refuses
 /// under the default limits.
 impl Serialize for Message<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sections = self.validate(&Limits::DEFAULT).ok().map(|()| SectionsOf(*self));
-        object!(serializer, { "sections": sections })
-    }
-}
-
-struct SectionsOf<'a>(Message<'a>);
-
-impl Serialize for SectionsOf<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        sequence(serializer, self.0.sections(), |section| section)
+        let sections = Sequence(self.sections(), core::convert::identity);
+        object!(serializer, { "sections": self.validate(&Limits::DEFAULT).ok().map(|()| sections) })
     }
 }
 
@@ -71,38 +63,27 @@ impl Serialize for Typed<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("type", self.0.kind().name())?;
-        match self.0 {
+        let descriptor = match self.0 {
             Value::Array(array) => {
                 map.serialize_entry("element_type", array.element_type().name())?;
-                let mut descriptors = array.descriptors();
-                if let Some(outermost) = descriptors.next() {
-                    map.serialize_entry(
-                        "descriptor",
-                        &Typed(outermost.map_err(S::Error::custom)?),
-                    )?;
-                }
-                if descriptors.next().is_some() {
-                    map.serialize_entry("inner_descriptors", &InnerDescriptors(array))?;
-                }
+                array.descriptors().next()
             }
-            Value::Described(described) => {
-                map.serialize_entry(
-                    "descriptor",
-                    &Typed(described.descriptor().map_err(S::Error::custom)?),
-                )?;
-            }
-            _ => {}
+            Value::Described(described) => Some(described.descriptor()),
+            _ => None,
+        };
+        if let Some(descriptor) = descriptor {
+            map.serialize_entry("descriptor", &Typed(descriptor.map_err(S::Error::custom)?))?;
+        }
+        if let Value::Array(array) = self.0
+            && array.descriptors().nth(1).is_some()
+        {
+            map.serialize_entry(
+                "inner_descriptors",
+                &Sequence(array.descriptors().skip(1), Typed),
+            )?;
         }
         map.serialize_entry("value", &Bare(self.0))?;
         map.end()
-    }
-}
-
-struct InnerDescriptors<'a>(Array<'a>);
-
-impl Serialize for InnerDescriptors<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        sequence(serializer, self.0.descriptors().skip(1), Typed)
     }
 }
 

@@ -4,8 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::Message;
-use crate::wire::payload::Append;
-use crate::{EncodeError, Output};
+use crate::wire::payload::verbatim;
 
 /// An owned [`Message`]. As a [`Payload`](crate::Payload) it is written as it is.
 ///
@@ -35,17 +34,7 @@ impl From<Message<'_>> for MessageBuf {
     }
 }
 
-impl Append for MessageBuf {
-    #[inline]
-    fn measure(&self) -> Result<usize, EncodeError> {
-        self.0.measure()
-    }
-
-    #[inline]
-    fn append_to(&self, out: &mut impl Output, len: usize) {
-        self.0.append_to(out, len);
-    }
-}
+verbatim!([] MessageBuf as 0);
 
 impl fmt::Debug for MessageBuf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -10,8 +10,8 @@ use super::{
     Data, Message, MessageBuf, MessageBuilder, Properties, SectionKind, Type, Value, code,
 };
 use crate::wire::ByteCount;
-use crate::wire::payload::Append;
-use crate::{DecodeError, EncodeError, Limits, Output, Payload};
+use crate::wire::payload::verbatim;
+use crate::{DecodeError, Limits, Payload};
 
 /// The longest short string of AMQP 0-9-1.
 const SHORT: usize = 255;
@@ -48,17 +48,7 @@ pub trait Publishable: Payload + Send + Sync {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Raw<'a>(pub &'a [u8]);
 
-impl Append for Raw<'_> {
-    #[inline]
-    fn measure(&self) -> Result<usize, EncodeError> {
-        self.0.measure()
-    }
-
-    #[inline]
-    fn append_to(&self, out: &mut impl Output, len: usize) {
-        self.0.append_to(out, len);
-    }
-}
+verbatim!([] Raw<'_> as 0);
 
 impl fmt::Debug for Raw<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,6 +5,7 @@ use core::fmt;
 
 use super::nested::Validator;
 use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code, outer, usual};
+use crate::wire::payload::verbatim;
 use crate::wire::read::{self, Locate, Step, fail};
 use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
@@ -36,6 +37,8 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Message<'a>(&'a [u8]);
+
+verbatim!([] Message<'_> as 0);
 
 impl<'a> Message<'a> {
     /// Views `bytes`. Nothing is checked until it is read.

@@ -26,7 +26,7 @@
 //! let mut scratch = Scratch::new();
 //! for frame in Frames::new(&wire, Side::Server) {
 //!     let Frame::Deliver(deliver) = frame? else { continue };
-//!     let mut records = deliver.chunk().starting_at(42).records(&mut scratch)?;
+//!     let mut records = deliver.chunk().records_from(42, &mut scratch)?;
 //!     while let Some(record) = records.next_record()? {
 //!         assert_eq!(record.offset, 42);
 //!         assert_eq!(Message::from_bytes(record.data).payload(), &b"c"[..]);

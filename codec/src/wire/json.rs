@@ -147,3 +147,15 @@ pub(crate) fn sequence<S: Serializer, T, U: Serialize>(
     }
     sequence.end()
 }
+
+/// [`sequence`] as a value, for a field of an object.
+pub(crate) struct Sequence<I, F>(pub(crate) I, pub(crate) F);
+
+impl<T, U: Serialize, I, F: Fn(T) -> U> Serialize for Sequence<I, F>
+where
+    I: Iterator<Item = Result<T, crate::DecodeError>> + Clone,
+{
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        sequence(serializer, self.0.clone(), &self.1)
+    }
+}

@@ -48,21 +48,24 @@ pub(crate) trait Append {
     fn append_to(&self, out: &mut impl Output, len: usize);
 }
 
+/// Implements [`Append`] for types that are written as their bytes, or as those of the named field.
 macro_rules! verbatim {
-    ($([$($generics:tt)*] $ty:ty),*) => {$(
-        impl<$($generics)*> Append for $ty {
+    ($([$($generics:tt)*] $ty:ty $(as $field:tt)?),*) => {$(
+        impl<$($generics)*> $crate::wire::payload::Append for $ty {
             #[inline]
-            fn measure(&self) -> Result<usize, EncodeError> {
-                Ok(self.len())
+            fn measure(&self) -> Result<usize, $crate::EncodeError> {
+                Ok(self $(.$field)?.len())
             }
 
             #[inline]
-            fn append_to(&self, out: &mut impl Output, _: usize) {
-                out.add(self.as_ref());
+            fn append_to(&self, out: &mut impl $crate::Output, _: usize) {
+                out.add(self $(.$field)?.as_ref());
             }
         }
     )*};
 }
+
+pub(crate) use verbatim;
 
 verbatim!([] [u8], [const N: usize] [u8; N], [] str, [] String, [] Vec<u8>, [] Cow<'_, [u8]>);
 verbatim!([] Bytes, [] BytesMut, [] BStr, [] BString);

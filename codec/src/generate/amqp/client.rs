@@ -11,13 +11,14 @@ use crate::Secret;
 use crate::amqp::{Frame, Method, OwnedFrame, ProtocolHeader, Reader, TableBuf};
 use crate::amqp::{basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, Generate, PlayError, Role, VALID};
+use crate::lifecycle::Phase;
 
 /// Few channels, so that each sees a history.
 const MOST_CHANNELS: u16 = 3;
 
 #[derive(Default)]
 pub(super) struct Client {
-    phase: Phase,
+    has_greeted: bool,
     reader: Reader,
     tuning: connection::TuneOk,
     channels: BTreeMap<u16, Channel>,
@@ -26,16 +27,6 @@ pub(super) struct Client {
     queues: BTreeSet<BString>,
     exchanges: BTreeSet<&'static str>,
     tags_made: u32,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Silent,
-    Login,
-    Open,
-    Closing,
-    Ended,
 }
 
 #[derive(Default)]
@@ -57,7 +48,7 @@ enum Mode {
 impl Role<OwnedFrame> for Client {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
         while let Some(frame) = next_heard(&mut self.reader, input)? {
-            match (frame.view(), self.phase) {
+            match (frame.view(), stage.phase) {
                 (_, Phase::Ended) => {}
                 (Frame::Method { channel: 0, method }, _) => self.hear_connection(method, stage),
                 (Frame::Method { channel, method }, Phase::Open) => {
@@ -70,10 +61,10 @@ impl Role<OwnedFrame> for Client {
     }
 
     fn act(&mut self, stage: &mut Stage) -> bool {
-        match self.phase {
-            Phase::Silent => {
+        match stage.phase {
+            Phase::Opening if !self.has_greeted => {
                 stage.push(keep(Frame::ProtocolHeader(ProtocolHeader::AMQP_0_9_1)));
-                self.phase = Phase::Login;
+                self.has_greeted = true;
             }
             Phase::Open if self.awaited.is_some() => return false,
             Phase::Open if stage.has_moves() => {
@@ -81,9 +72,9 @@ impl Role<OwnedFrame> for Client {
             }
             Phase::Open => {
                 stage.say(0, connection::Close::default());
-                self.phase = Phase::Closing;
+                stage.phase = Phase::Closing;
             }
-            Phase::Login | Phase::Closing | Phase::Ended => return false,
+            Phase::Opening | Phase::Closing | Phase::Ended => return false,
         }
         true
     }
@@ -92,8 +83,8 @@ impl Role<OwnedFrame> for Client {
 impl Client {
     fn hear_connection(&mut self, method: Method<'_>, stage: &mut Stage) {
         let credentials = stage.credentials.clone();
-        match (self.phase, method) {
-            (Phase::Login, Method::ConnectionStart(_)) => {
+        match (stage.phase, method) {
+            (Phase::Opening, Method::ConnectionStart(_)) => {
                 let names = [
                     "authentication_failure_close",
                     "connection.blocked",
@@ -111,18 +102,18 @@ impl Client {
                 };
                 stage.say(0, start_ok);
             }
-            (Phase::Login, Method::ConnectionSecure(secure)) => {
+            (Phase::Opening, Method::ConnectionSecure(secure)) => {
                 let answer = credentials.respond(secure.challenge);
                 let response = answer.as_deref().map_or(credentials.response(), Secret::new);
                 stage.say(0, connection::SecureOk { response });
             }
-            (Phase::Login, Method::ConnectionTune(offer)) => self.tune(offer, stage),
-            (Phase::Login, Method::ConnectionOpenOk(_)) => self.phase = Phase::Open,
+            (Phase::Opening, Method::ConnectionTune(offer)) => self.tune(offer, stage),
+            (Phase::Opening, Method::ConnectionOpenOk(_)) => stage.phase = Phase::Open,
             (_, Method::ConnectionClose(_)) => {
                 stage.say(0, connection::CloseOk {});
-                self.phase = Phase::Ended;
+                stage.phase = Phase::Ended;
             }
-            (Phase::Closing, Method::ConnectionCloseOk(_)) => self.phase = Phase::Ended,
+            (Phase::Closing, Method::ConnectionCloseOk(_)) => stage.phase = Phase::Ended,
             _ => {}
         }
     }

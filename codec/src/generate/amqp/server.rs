@@ -7,28 +7,19 @@ use bstr::{BStr, BString};
 use bytes::BytesMut;
 
 use super::{Stage, keep, next_heard};
-use crate::amqp::{Frame, Method, OwnedFrame, Reader, ReplyCode, Table, TableBuf, Value};
+use crate::amqp::{Frame, Method, OwnedFrame, Reader, ReplyCode, ServerOptions, Table};
 use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::generate::{Choices, PlayError, Role, VALID};
+use crate::lifecycle::Phase;
 
 #[derive(Default)]
 pub(super) struct Server {
-    phase: Phase,
     reader: Reader,
     tuning: connection::TuneOk,
     hears_of_blocking: bool,
     hears_of_cancels: bool,
     channels: BTreeMap<u16, Channel>,
     names_made: u32,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Login,
-    Open,
-    Closing,
-    Ended,
 }
 
 #[derive(Default)]
@@ -43,8 +34,8 @@ struct Channel {
 impl Role<OwnedFrame> for Server {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
         while let Some(frame) = next_heard(&mut self.reader, input)? {
-            match (frame.view(), self.phase) {
-                (Frame::ProtocolHeader(_), Phase::Login) => greet(stage),
+            match (frame.view(), stage.phase) {
+                (Frame::ProtocolHeader(_), Phase::Opening) => greet(stage),
                 (Frame::Method { channel: 0, method }, _) => self.hear_connection(method, stage),
                 (Frame::Method { channel, method }, Phase::Open) => {
                     self.hear(channel, method, stage)
@@ -63,7 +54,7 @@ impl Role<OwnedFrame> for Server {
         };
         let busy = self.channels.iter().filter(|(_, state)| has_work(state));
         let busy: BTreeSet<u16> = busy.map(|(on, _)| *on).collect();
-        if self.phase != Phase::Open || busy.is_empty() {
+        if stage.phase != Phase::Open || busy.is_empty() {
             return false;
         }
         let bytes = stage.next_move();
@@ -94,22 +85,9 @@ impl Role<OwnedFrame> for Server {
 }
 
 fn greet(stage: &mut Stage) {
-    let names = [
-        "authentication_failure_close",
-        "basic.nack",
-        "connection.blocked",
-        "consumer_cancel_notify",
-        "exchange_exchange_bindings",
-        "per_consumer_qos",
-        "publisher_confirms",
-    ];
-    let capabilities = TableBuf::from_pairs(names.map(|name| (name, true))).expect(VALID);
-    let properties = TableBuf::from_pairs([
-        ("capabilities", Value::from(&capabilities)),
-        ("product", "RabbitMQ".into()),
-        ("version", "4.2.5".into()),
-    ]);
-    let properties = properties.expect(VALID);
+    let mut properties = ServerOptions::default().server_properties;
+    properties.set("product", "RabbitMQ").expect(VALID);
+    properties.set("version", "4.2.5").expect(VALID);
     let start = connection::Start {
         server_properties: properties.view(),
         mechanisms: "PLAIN AMQPLAIN EXTERNAL ANONYMOUS".into(),
@@ -126,9 +104,9 @@ fn has_capability(properties: Table<'_>, name: &str) -> bool {
 
 impl Server {
     fn hear_connection(&mut self, method: Method<'_>, stage: &mut Stage) {
-        match (self.phase, method) {
+        match (stage.phase, method) {
             (Phase::Ended, _) => {}
-            (Phase::Login, Method::ConnectionStartOk(client)) => {
+            (Phase::Opening, Method::ConnectionStartOk(client)) => {
                 let can = |name| has_capability(client.client_properties, name);
                 self.hears_of_blocking = can("connection.blocked");
                 self.hears_of_cancels = can("consumer_cancel_notify");
@@ -141,19 +119,19 @@ impl Server {
                 };
                 stage.say(0, tune);
             }
-            (Phase::Login, Method::ConnectionTuneOk(tuning)) => self.tuning = tuning,
-            (Phase::Login, Method::ConnectionOpen(_)) => {
+            (Phase::Opening, Method::ConnectionTuneOk(tuning)) => self.tuning = tuning,
+            (Phase::Opening, Method::ConnectionOpen(_)) => {
                 stage.say(0, connection::OpenOk::default());
-                self.phase = Phase::Open;
+                stage.phase = Phase::Open;
             }
             (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
                 stage.say(0, connection::UpdateSecretOk {});
             }
             (_, Method::ConnectionClose(_)) => {
                 stage.say(0, connection::CloseOk {});
-                self.phase = Phase::Ended;
+                stage.phase = Phase::Ended;
             }
-            (Phase::Closing, Method::ConnectionCloseOk(_)) => self.phase = Phase::Ended,
+            (Phase::Closing, Method::ConnectionCloseOk(_)) => stage.phase = Phase::Ended,
             _ => {}
         }
     }
@@ -209,7 +187,7 @@ impl Server {
             254.. => {
                 let (reply_code, reply_text) = (ReplyCode::CONNECTION_FORCED, "shutdown".into());
                 stage.say(0, connection::Close { reply_code, reply_text, ..Default::default() });
-                self.phase = Phase::Closing;
+                stage.phase = Phase::Closing;
                 return true;
             }
             _ => {}

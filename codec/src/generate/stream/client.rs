@@ -2,45 +2,33 @@
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
+use core::time::Duration;
 
 use bytes::BytesMut;
 
 use super::fields::offset_spec;
 use super::{Stage, entries};
+use crate::Limits;
 use crate::generate::{Choices, PlayError, Role, VALID};
-use crate::side::Side;
-use crate::stream::OwnedFrame;
-use crate::stream::command::{self, CommandVersions};
-use crate::stream::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
-use crate::{Limits, Secret};
+use crate::lifecycle::Phase;
+use crate::stream::{ClientConnection, Frame, HandshakeOptions, MapBuf, Negotiated, OffsetSpec};
+use crate::stream::{OwnedFrame, ResponseCode, Side, StringsBuf, command};
 
 /// Few ids, so that each is used again.
 const IDS: [u8; 4] = [0, 1, 2, 255];
 
 #[derive(Default)]
 pub(super) struct Client {
-    phase: Phase,
-    frame_max: u32,
-    heartbeat: u32,
+    /// The codec's own client, which is used only to log in.
+    login: Option<ClientConnection>,
+    negotiated: Negotiated,
     correlation_id: u32,
     /// What the request that has not been answered makes. There is one at a time.
     awaited: Option<Effect>,
-    /// The highest version of each command that the server has listed.
-    versions: BTreeMap<u16, u16>,
-    lists_versions: bool,
     streams: BTreeSet<&'static str>,
     publishers: BTreeMap<u8, &'static str>,
     subscriptions: BTreeMap<u8, &'static str>,
     publishing_id: u64,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Silent,
-    Login,
-    Open,
-    Ended,
 }
 
 #[derive(Clone, Copy)]
@@ -54,33 +42,28 @@ enum Effect {
 impl Role<OwnedFrame> for Client {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
         while let Some(frame) = OwnedFrame::decode(input, Side::Server, &Limits::DEFAULT)? {
-            match (frame.view(), self.phase) {
-                (_, Phase::Silent | Phase::Ended) => {}
+            match (frame.view(), stage.phase) {
+                (_, Phase::Ended) => {}
                 (Frame::Close(command::Close { correlation_id, .. }), _) => {
                     stage.say(command::CloseResponse { correlation_id, ..Default::default() });
-                    self.phase = Phase::Ended;
+                    stage.phase = Phase::Ended;
                 }
-                (frame, Phase::Login) => self.log_in(frame, stage),
-                (frame, Phase::Open) => self.hear(frame, stage),
+                (_, Phase::Opening) => self.log_in(frame.as_bytes(), stage),
+                (frame, _) => self.hear(frame, stage),
             }
         }
         Ok(())
     }
 
     fn act(&mut self, stage: &mut Stage) -> bool {
-        match self.phase {
-            Phase::Silent => {
-                let properties = MapBuf::from_items([("product", "harewire")]).expect(VALID);
-                let properties = properties.view();
-                self.request(command::PeerProperties { correlation_id: 0, properties }, stage);
-                self.phase = Phase::Login;
-            }
+        match stage.phase {
+            Phase::Opening if self.login.is_none() => self.log_in(&[], stage),
             Phase::Open if self.awaited.is_some() => return false,
             Phase::Open if stage.has_moves() => {
                 self.make_move(&mut Choices::tame(&stage.next_move()), stage)
             }
             Phase::Open => self.request(command::Close::default(), stage),
-            Phase::Login | Phase::Ended => return false,
+            _ => return false,
         }
         true
     }
@@ -93,60 +76,37 @@ impl Client {
         stage.say(request.into().with_correlation_id(self.correlation_id));
     }
 
-    fn log_in(&mut self, frame: Frame<'_>, stage: &mut Stage) {
-        let (credentials, login) = (stage.credentials.clone(), stage.login());
+    /// Starts the login, or continues it with the frame in `heard`.
+    fn log_in(&mut self, mut heard: &[u8], stage: &mut Stage) {
+        let login = stage.login();
         let mut choices = Choices::tame(&login);
-        let authenticate = |response| command::SaslAuthenticate {
-            correlation_id: 0,
-            mechanism: credentials.mechanism().into(),
-            data: Secret::new(response).into(),
+        let options = HandshakeOptions {
+            credentials: stage.credentials.clone(),
+            virtual_host: stage.virtual_host.clone(),
+            frame_max: choices.pick(&[0, 8192]),
+            heartbeat: choices.pick(&[None, Some(0)]),
+            exact: choices.one_in(4),
+            ..Default::default()
         };
-        match (frame, frame.response_code().unwrap_or_default()) {
-            (Frame::SaslAuthenticateResponse(response), ResponseCode::SASL_CHALLENGE) => {
-                let answer = credentials.respond(response.challenge.unwrap_or_default().data);
-                self.request(authenticate(&answer.unwrap_or_default()), stage);
+        let start = || ClientConnection::new(options.into(), Duration::ZERO).expect(VALID);
+        let connection = self.login.get_or_insert_with(start);
+        match connection.handle_input(&mut heard, Duration::ZERO) {
+            Ok(None) => {}
+            Ok(Some(_)) => {
+                (stage.phase, self.negotiated) = (Phase::Open, connection.negotiated().clone())
             }
-            (_, code) if code != ResponseCode::OK => self.phase = Phase::Ended,
-            (Frame::PeerPropertiesResponse(response), _) => {
-                // Asking a broker before 3.11 for its versions costs the connection.
-                let version = response.properties.get("version").unwrap_or_default();
-                self.lists_versions =
-                    !["3.9.", "3.10."].iter().any(|old| version.starts_with(old.as_bytes()));
-                self.request(command::SaslHandshake::default(), stage);
-            }
-            (Frame::SaslHandshakeResponse(_), _) => {
-                self.request(authenticate(credentials.response().expose()), stage);
-            }
-            (Frame::Tune(offer), _) => {
-                self.frame_max =
-                    choices.pick(&[offer.frame_max, crate::login::agree(8192, offer.frame_max)]);
-                self.heartbeat = choices.pick(&[offer.heartbeat, 0]);
-                let Self { frame_max, heartbeat, .. } = *self;
-                match choices.flag() {
-                    false => stage.say(command::TuneResponse { frame_max, heartbeat }),
-                    true => stage.say(command::Tune { frame_max, heartbeat }),
+            Err(_) => stage.phase = Phase::Ended,
+        }
+        for frame in entries::frames(connection.output().tail()) {
+            match frame.view() {
+                // Many clients answer a Tune with another.
+                Frame::TuneResponse(command::TuneResponse { frame_max, heartbeat })
+                    if choices.flag() =>
+                {
+                    stage.say(command::Tune { frame_max, heartbeat });
                 }
-                let virtual_host = stage.virtual_host.clone();
-                let virtual_host = virtual_host.as_str().into();
-                self.request(command::Open { correlation_id: 0, virtual_host }, stage);
+                _ => stage.push(frame),
             }
-            (Frame::OpenResponse(_), _) => {
-                (self.phase, self.awaited) = (Phase::Open, None);
-                if self.lists_versions && login[3] < 192 {
-                    let deliver = CommandVersions {
-                        key: command::Deliver::KEY,
-                        min_version: 1,
-                        max_version: 2,
-                    };
-                    let commands = ListBuf::<CommandVersions>::from_items([deliver]).expect(VALID);
-                    let commands = commands.view();
-                    self.request(
-                        command::ExchangeCommandVersions { correlation_id: 0, commands },
-                        stage,
-                    );
-                }
-            }
-            _ => {}
         }
     }
 
@@ -169,10 +129,7 @@ impl Client {
             }
         }
         match frame {
-            Frame::CloseResponse(_) => self.phase = Phase::Ended,
-            Frame::ExchangeCommandVersionsResponse(response) => {
-                self.versions = response.commands.iter().map(|c| (c.key, c.max_version)).collect();
-            }
+            Frame::CloseResponse(_) => stage.phase = Phase::Ended,
             Frame::ConsumerUpdate(update) => stage.say(update.respond(OffsetSpec::First)),
             Frame::MetadataUpdate(update) => self.forget(update.stream),
             _ => {}
@@ -209,15 +166,18 @@ impl Client {
         let (correlation_id, stream) = (0, name.into());
         match (kind, choices.pick_from(self.publishers.keys().copied())) {
             (0..5, Some(publisher_id)) => {
-                let is_filtered =
-                    self.versions.get(&command::Publish::KEY) >= Some(&2) && choices.one_in(3);
+                let is_filtered = self.negotiated.supports_filtering() && choices.one_in(3);
                 let next_id = |_: &mut Choices<'_>| {
                     self.publishing_id += 1;
                     self.publishing_id
                 };
-                for frame in
-                    entries::publishes(choices, publisher_id, is_filtered, self.frame_max, next_id)
-                {
+                for frame in entries::publishes(
+                    choices,
+                    publisher_id,
+                    is_filtered,
+                    self.negotiated.frame_max,
+                    next_id,
+                ) {
                     stage.push(frame);
                 }
             }
@@ -288,7 +248,7 @@ impl Client {
         let (partitions, keys) = (strings(&[&partitions[0], &partitions[1]]), strings(&["0", "1"]));
         let (super_stream, streams) = (whole.as_str().into(), strings(&[name, choices.name()]));
         let request: Frame<'_> = match kind {
-            1 if self.heartbeat != 0 => return stage.say(Frame::HEARTBEAT),
+            1 if self.negotiated.heartbeat != 0 => return stage.say(Frame::HEARTBEAT),
             2 => command::Route { correlation_id, routing_key: "0".into(), super_stream }.into(),
             3 => command::Partitions { correlation_id, super_stream }.into(),
             4 => command::StreamStats { correlation_id, stream }.into(),
@@ -319,8 +279,7 @@ impl Client {
             }
             _ => command::Metadata { correlation_id, streams: streams.view() }.into(),
         };
-        // Every broker has the commands up to Partitions, and a later one must have been listed.
-        if request.key() <= command::Partitions::KEY || self.versions.contains_key(&request.key()) {
+        if self.negotiated.supports(&request) {
             self.request(request, stage);
         }
     }

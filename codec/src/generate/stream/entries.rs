@@ -8,12 +8,8 @@ use bytes::BytesMut;
 use crate::Limits;
 use crate::generate::{Choices, Generate, VALID};
 use crate::message::MessageBuf;
-use crate::side::Side;
-use crate::stream::OwnedFrame;
-use crate::stream::PublishBuilder;
-use crate::stream::{
-    BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue, PublishEntry,
-};
+use crate::stream::{BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue};
+use crate::stream::{OwnedFrame, PublishBuilder, PublishEntry, Side};
 
 /// The compressions that this build can write.
 const COMPRESSIONS: &[Compression] = &[
@@ -49,7 +45,7 @@ pub(super) fn chunk(choices: &mut Choices<'_>, first_offset: u64) -> ChunkBuf {
     chunk
 }
 
-/// The Publish frames for some entries, each with the id that `next_id` gives.
+/// The Publish frames for some entries, each with the id that `next_id` returns.
 pub(super) fn publishes(
     choices: &mut Choices<'_>,
     publisher_id: u8,
@@ -73,8 +69,13 @@ pub(super) fn publishes(
         });
     });
     drop(builder);
-    let limits = Limits::DEFAULT;
-    iter::from_fn(|| OwnedFrame::decode(&mut wire, Side::Client, &limits).expect(VALID)).collect()
+    frames(&mut wire)
+}
+
+/// Takes the frames that a client has written to `wire`.
+pub(super) fn frames(wire: &mut BytesMut) -> Vec<OwnedFrame> {
+    iter::from_fn(|| OwnedFrame::decode(wire, Side::Client, &Limits::DEFAULT).expect(VALID))
+        .collect()
 }
 
 fn one_or_more(choices: &mut Choices<'_>, mut item: impl FnMut(&mut Choices<'_>)) {

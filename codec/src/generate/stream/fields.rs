@@ -2,8 +2,6 @@
 
 use alloc::vec::Vec;
 
-use bstr::BStr;
-
 use crate::generate::{Choices, Field, Fields};
 use crate::stream::ChunkType;
 use crate::stream::chunk::U24;
@@ -70,24 +68,6 @@ impl Field<ChunkType> for Plain {
 impl Field<u32> for U24 {
     fn generate(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
         choices.append_number(3, out);
-    }
-}
-
-impl Fields for u16 {
-    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
-        choices.append_number(2, out);
-    }
-}
-
-impl Fields for u64 {
-    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
-        choices.append_number(8, out);
-    }
-}
-
-impl Fields for &BStr {
-    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
-        choices.append_text(2, out);
     }
 }
 

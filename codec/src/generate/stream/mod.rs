@@ -9,12 +9,8 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use crate::generate::{Choices, Fields, Generate, Protocol, Role, VALID};
-use crate::side::Side;
-use crate::stream::ChunkBuf;
-use crate::stream::OwnedFrame;
-use crate::stream::command;
 use crate::stream::frame::Identity;
-use crate::stream::{Frame, UnknownCommand};
+use crate::stream::{ChunkBuf, Frame, OwnedFrame, Side, UnknownCommand, command};
 
 type Stage = crate::generate::Stage<OwnedFrame>;
 

@@ -9,30 +9,24 @@ use bytes::BytesMut;
 use super::{Stage, entries};
 use crate::Limits;
 use crate::generate::{Choices, PlayError, Role, VALID};
-use crate::side::Side;
-use crate::stream::OwnedFrame;
+use crate::lifecycle::Phase;
 use crate::stream::command::{self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
-use crate::stream::{Frame, ListBuf, MapBuf, OffsetSpec, ResponseCode, StringsBuf};
+use crate::stream::{
+    Frame, ListBuf, MapBuf, OffsetSpec, OwnedFrame, ResponseCode, Side, StringsBuf,
+};
 
 /// A client under test may dial the node that it is told of, and this name never resolves.
 const HOST: &str = "broker.invalid";
+const ADDRESS: [(&str, &str); 2] = [("advertised_host", HOST), ("advertised_port", "5552")];
+const MECHANISMS: [&str; 4] = ["PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS"];
 
 #[derive(Default)]
 pub(super) struct Server {
-    phase: Phase,
     heartbeat: u32,
     delivers_version_2: bool,
     correlation_id: u32,
     publishers: BTreeMap<u8, Publisher>,
     subscriptions: BTreeMap<u8, Subscription>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Login,
-    Open,
-    Ended,
 }
 
 struct Publisher {
@@ -52,21 +46,24 @@ impl Role<OwnedFrame> for Server {
     fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
         while let Some(frame) = OwnedFrame::decode(input, Side::Client, &Limits::DEFAULT)? {
             let frame = frame.view();
-            match (frame, self.phase) {
+            match (frame, stage.phase) {
                 // Closes may cross, so one is answered even after its own.
-                (Frame::Close(command::Close { correlation_id, .. }), _) => {
-                    stage.say(command::CloseResponse { correlation_id, ..Default::default() });
-                    self.phase = Phase::Ended;
+                (Frame::Close(_), _) => {
+                    agree(frame, stage);
+                    stage.phase = Phase::Ended;
                 }
-                (_, Phase::Login) => self.admit(frame, stage),
+                (_, Phase::Opening) => self.admit(frame, stage),
                 (Frame::ExchangeCommandVersions(request), Phase::Open) => {
-                    self.list_versions(request, stage)
+                    let mut versions = request.commands.iter();
+                    self.delivers_version_2 =
+                        versions.any(|c| c.key == command::Deliver::KEY && c.max_version >= 2);
+                    agree(frame, stage);
                 }
                 (_, Phase::Open) if frame.expects_reply() => {
                     self.answer(frame, &mut Choices::tame(&stage.next_move()), stage);
                 }
                 (_, Phase::Open) => self.hear(frame, stage),
-                (_, Phase::Ended) => {}
+                _ => {}
             }
         }
         Ok(())
@@ -81,7 +78,7 @@ impl Role<OwnedFrame> for Server {
         let ready = self.subscriptions.iter().filter(|(_, to)| may_deliver(to));
         let work: Vec<_> =
             owed.map(|(id, _)| (*id, false)).chain(ready.map(|(id, _)| (*id, true))).collect();
-        if self.phase != Phase::Open || work.is_empty() {
+        if stage.phase != Phase::Open || work.is_empty() {
             return false;
         }
         let bytes = stage.next_move();
@@ -99,35 +96,10 @@ impl Role<OwnedFrame> for Server {
 
 impl Server {
     fn admit(&mut self, frame: Frame<'_>, stage: &mut Stage) {
-        let (correlation_id, response_code) =
-            (frame.correlation_id().unwrap_or(0), ResponseCode::OK);
-        let map = |pairs: [(&str, &str); 2]| MapBuf::from_items(pairs).expect(VALID);
         match frame {
-            Frame::PeerProperties(_) => {
-                let properties = map([("product", "RabbitMQ"), ("version", "4.2.5")]);
-                let properties = properties.view();
-                stage.say(command::PeerPropertiesResponse {
-                    correlation_id,
-                    response_code,
-                    properties,
-                });
-            }
-            Frame::SaslHandshake(_) => {
-                let mechanisms =
-                    StringsBuf::from_items(["PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS"]);
-                let mechanisms = mechanisms.expect(VALID);
-                let mechanisms = mechanisms.view();
-                stage.say(command::SaslHandshakeResponse {
-                    correlation_id,
-                    response_code,
-                    mechanisms,
-                });
-            }
+            Frame::PeerProperties(_) | Frame::SaslHandshake(_) => agree(frame, stage),
             Frame::SaslAuthenticate(_) => {
-                stage.say(command::SaslAuthenticateResponse {
-                    correlation_id,
-                    ..Default::default()
-                });
+                agree(frame, stage);
                 let login = stage.login();
                 let mut choices = Choices::tame(&login);
                 let frame_max = choices.pick(&[1 << 20, 8192, 0]);
@@ -138,29 +110,11 @@ impl Server {
                 self.heartbeat = heartbeat
             }
             Frame::Open(_) => {
-                let properties = map([("advertised_host", HOST), ("advertised_port", "5552")]);
-                let properties = Some(properties.view());
-                stage.say(command::OpenResponse { correlation_id, response_code, properties });
-                self.phase = Phase::Open;
+                agree(frame, stage);
+                stage.phase = Phase::Open;
             }
             _ => {}
         }
-    }
-
-    fn list_versions(&mut self, request: command::ExchangeCommandVersions<'_>, stage: &mut Stage) {
-        let is_deliver_2 =
-            |c: CommandVersions| c.key == command::Deliver::KEY && c.max_version >= 2;
-        self.delivers_version_2 = request.commands.iter().any(is_deliver_2);
-        let commands = (1..=command::ResolveOffsetSpec::KEY).map(|key| {
-            let max_version = if key == command::Publish::KEY { 2 } else { 1 };
-            CommandVersions { key, min_version: 1, max_version }
-        });
-        let commands = ListBuf::<CommandVersions>::from_items(commands).expect(VALID);
-        stage.say(command::ExchangeCommandVersionsResponse {
-            correlation_id: request.correlation_id,
-            response_code: ResponseCode::OK,
-            commands: commands.view(),
-        });
     }
 
     /// Takes what has no response of its own.
@@ -217,13 +171,13 @@ impl Server {
                     response_code,
                     reason,
                 });
-                self.phase = Phase::Ended;
+                stage.phase = Phase::Ended;
                 return;
             }
             _ => ResponseCode::OK,
         };
         let code = self.apply(request, code);
-        respond(request, code, choices, stage);
+        respond(request, code, choices.number(8) >> 1, stage);
         match request {
             _ if code != ResponseCode::OK => {}
             Frame::Delete(delete) => self.lose(delete.stream.into(), stage),
@@ -337,57 +291,58 @@ fn refuse(
     stage.say(command::PublishError { publisher_id, errors: errors.view() });
 }
 
-fn respond(
-    request: Frame<'_>,
-    response_code: ResponseCode,
-    choices: &mut Choices<'_>,
-    stage: &mut Stage,
-) {
-    let correlation_id = request.correlation_id().unwrap_or(0);
-    // A failed response keeps its fields, zero or empty.
-    let is_ok = response_code == ResponseCode::OK;
-    let offset = if is_ok { choices.number(8) >> 1 } else { 0 };
-    let names = ["partition-0", "partition-1"].into_iter().filter(|_| is_ok);
-    let names = StringsBuf::from_items(names).expect(VALID);
-    let keys =
-        ["first_chunk_id", "last_chunk_id", "committed_chunk_id"].into_iter().filter(|_| is_ok);
-    let stats = keys
-        .zip([0, offset as i64, offset as i64])
-        .map(|(key, value)| Stat { key: key.into(), value });
-    let stats = ListBuf::<Stat<'_>>::from_items(stats).expect(VALID);
-    let (streams, stats) = (names.view(), stats.view());
+fn agree(request: Frame<'_>, stage: &mut Stage) {
+    respond(request, ResponseCode::OK, 0, stage);
+}
 
-    /// The response of this name, with these fields beside its id and code.
-    macro_rules! response {
-        ($name:ident $($field:ident: $value:expr),*) => {
-            stage.say(command::$name { correlation_id, response_code, $($field: $value),* })
-        };
+/// Sends the response to any request. One that reports an offset or a sequence reports `offset`.
+fn respond(request: Frame<'_>, code: ResponseCode, offset: u64, stage: &mut Stage) {
+    if let Frame::Metadata(request) = request {
+        return describe(request, code, stage);
     }
-    match request {
-        Frame::Metadata(request) => describe(request, response_code, stage),
-        Frame::Create(_) => response!(CreateResponse),
-        Frame::Delete(_) => response!(DeleteResponse),
-        Frame::DeclarePublisher(_) => response!(DeclarePublisherResponse),
-        Frame::DeletePublisher(_) => response!(DeletePublisherResponse),
-        Frame::Subscribe(_) => response!(SubscribeResponse),
-        Frame::Unsubscribe(_) => response!(UnsubscribeResponse),
-        Frame::CreateSuperStream(_) => response!(CreateSuperStreamResponse),
-        Frame::DeleteSuperStream(_) => response!(DeleteSuperStreamResponse),
-        Frame::SaslAuthenticate(_) => response!(SaslAuthenticateResponse challenge: None),
-        Frame::QueryPublisherSequence(_) => {
-            response!(QueryPublisherSequenceResponse sequence: offset)
+    let Some(mut response) = request.empty_response(code) else { return };
+    let (map, names, stats, commands);
+    match &mut response {
+        // A failed response keeps its fields, zero or empty.
+        _ if code != ResponseCode::OK => {}
+        Frame::PeerPropertiesResponse(response) => {
+            map = MapBuf::from_items([("product", "RabbitMQ"), ("version", "4.2.5")]).expect(VALID);
+            response.properties = map.view();
         }
-        Frame::QueryOffset(_) => response!(QueryOffsetResponse offset: offset),
-        Frame::ResolveOffsetSpec(_) => {
-            response!(ResolveOffsetSpecResponse offset_type: 4, offset: offset)
+        Frame::SaslHandshakeResponse(response) => {
+            names = StringsBuf::from_items(MECHANISMS).expect(VALID);
+            response.mechanisms = names.view();
         }
-        Frame::StreamStats(_) => response!(StreamStatsResponse stats: stats),
-        Frame::Route(_) => response!(RouteResponse streams: streams, layout: Default::default()),
-        Frame::Partitions(_) => {
-            response!(PartitionsResponse streams: streams, layout: Default::default())
+        Frame::OpenResponse(response) => {
+            map = MapBuf::from_items(ADDRESS).expect(VALID);
+            response.properties = Some(map.view());
+        }
+        Frame::ExchangeCommandVersionsResponse(response) => {
+            let all = (1..=command::ResolveOffsetSpec::KEY).map(|key| {
+                let max_version = if key == command::Publish::KEY { 2 } else { 1 };
+                CommandVersions { key, min_version: 1, max_version }
+            });
+            commands = ListBuf::<CommandVersions>::from_items(all).expect(VALID);
+            response.commands = commands.view();
+        }
+        Frame::QueryPublisherSequenceResponse(response) => response.sequence = offset,
+        Frame::QueryOffsetResponse(response) => response.offset = offset,
+        Frame::ResolveOffsetSpecResponse(response) => response.offset = offset,
+        Frame::StreamStatsResponse(response) => {
+            let all =
+                [("first_chunk_id", 0), ("last_chunk_id", offset), ("committed_chunk_id", offset)];
+            let all = all.map(|(key, value)| Stat { key: key.into(), value: value as i64 });
+            stats = ListBuf::<Stat<'_>>::from_items(all).expect(VALID);
+            response.stats = stats.view();
+        }
+        Frame::RouteResponse(command::RouteResponse { streams, .. })
+        | Frame::PartitionsResponse(command::PartitionsResponse { streams, .. }) => {
+            names = StringsBuf::from_items(["partition-0", "partition-1"]).expect(VALID);
+            *streams = names.view();
         }
         _ => {}
     }
+    stage.say(response);
 }
 
 fn describe(request: command::Metadata<'_>, response_code: ResponseCode, stage: &mut Stage) {

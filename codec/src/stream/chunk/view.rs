@@ -17,23 +17,7 @@ use crate::{DecodeError, DecodeErrorKind as Kind, Output};
 /// An error from reading it affects only this chunk, or one batch in it, and not the connection.
 /// The error's offset counts from the start of [`data`](Self::data).
 ///
-/// ```
-/// use harewire_codec::message::{Data, Message};
-/// use harewire_codec::stream::{ChunkBuf, ChunkHeader, Scratch};
-///
-/// let mut built = ChunkBuf::new(ChunkHeader::new(40, 0));
-/// built.push(Data(b"old"))?;
-/// built.push(Data(b"new"))?;
-///
-/// // A subscription at offset 41 gets the whole chunk that holds it. A connection sets this start.
-/// let (chunk, mut scratch) = (built.view(), Scratch::new());
-/// let mut records = chunk.starting_at(41).records(&mut scratch)?;
-/// while let Some(record) = records.next_record()? {
-///     assert_eq!(record.offset, 41);
-///     assert_eq!(Message::from_bytes(record.data).payload(), &b"new"[..]);
-/// }
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// The [module's documentation](crate::stream) has an example.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Chunk<'a> {
     pub(super) header: ChunkHeader,
@@ -71,8 +55,8 @@ impl<'a> Chunk<'a> {
         Self::parse(bytes).relative_to(bytes)
     }
 
-    /// Appends the header, the data and any trailer to `out`, as a Deliver frame carries them. The
-    /// [start offset](Self::start_offset) is not part of that.
+    /// Appends the header, the data and any trailer to `out`, as a Deliver frame carries them.
+    /// The offset at which a subscription starts is not part of that.
     pub fn encode(&self, out: &mut impl Output) {
         self.header.write_fields(&mut out.grow(HEADER_LEN));
         out.add(self.data);
@@ -84,17 +68,9 @@ impl<'a> Chunk<'a> {
         HEADER_LEN + self.data.len() + self.trailer.len()
     }
 
-    /// The offset at which [`records`](Self::records) starts. It is the header's first offset,
-    /// unless the chunk was delivered to a subscription that starts later.
-    #[inline]
-    pub fn start_offset(&self) -> u64 {
-        self.start.max(self.header.first_offset())
-    }
-
     /// The same chunk, whose [`records`](Self::records) skips those below `offset`.
     #[inline]
-    #[must_use]
-    pub const fn starting_at(self, offset: u64) -> Self {
+    pub(crate) const fn starting_at(self, offset: u64) -> Self {
         Self { start: if offset > self.header.first_offset { offset } else { 0 }, ..self }
     }
 
@@ -110,7 +86,7 @@ impl<'a> Chunk<'a> {
         self.records_from(self.start, scratch)
     }
 
-    /// Like [`records`](Self::records), from `offset` instead of the chunk's start offset. A batch
+    /// Like [`records`](Self::records), from `offset` instead of the subscription's start. A batch
     /// that lies wholly below it is not decompressed.
     #[inline(always)]
     pub fn records_from<'s>(
@@ -191,7 +167,7 @@ impl fmt::Debug for Chunk<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chunk")
             .field("header", &self.header)
-            .field("start_offset", &self.start_offset())
+            .field("start", &self.start)
             .field("data", &ByteCount(self.data.len()))
             .field("trailer", &ByteCount(self.trailer.len()))
             .finish()

@@ -8,10 +8,8 @@ use super::command::{self, Challenge, Deliver, Publish, SaslData};
 use super::list::{List, Pair};
 use super::offset::OffsetSpec;
 use crate::DecodeError;
-use crate::stream::chunk::{
-    BatchRecords, Chunk, Compression, Entry, FilterValue, PublishEntry, Scratch,
-};
-use crate::wire::json::{Direct, Field, Hex, Text, object, sequence};
+use crate::stream::chunk::{BatchRecords, Compression, Entry, FilterValue, PublishEntry, Scratch};
+use crate::wire::json::{Direct, Field, Hex, Sequence, Text, object};
 
 /// Serializes `{"name", "version", "fields"}`, secrets included: see [`Frame::redacted`].
 /// Batches are decompressed within the default limits, and what cannot be read is an error.
@@ -88,12 +86,14 @@ impl Serialize for OffsetSpec {
     }
 }
 
-impl Serialize for Publish<'_> {
+impl<'a> Serialize for Publish<'a> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = |e: PublishEntry<'a>| Stored(Some(e.publishing_id), e.filter_value, e.entry);
+        let entries = self.entries().map(|entry| entry.map(|e| (e.publishing_id, e.entry)));
         object!(serializer, {
             "publisher_id": self.publisher_id(),
-            "entries": EntriesOf(*self),
-            "records": RecordsOf(*self),
+            "entries": Sequence(self.entries(), stored),
+            "records": Unpacked { entries, key: "publishing_id", step: 0 },
         })
     }
 }
@@ -101,39 +101,26 @@ impl Serialize for Publish<'_> {
 impl Serialize for Deliver<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let chunk = self.chunk();
+        let entries = chunk.entries().map_err(S::Error::custom)?;
+        let stored = Sequence(entries.clone(), |entry| Stored(None, FilterValue::Absent, entry));
+        let mut next = chunk.header().first_offset();
+        let entries = entries.map(move |entry| {
+            let (entry, offset) = (entry?, next);
+            next = next.wrapping_add(entry.num_records().into());
+            Ok((offset, entry))
+        });
         let mut map = serializer.serialize_map(None)?;
         self.subscription_id().add("subscription_id", &mut map)?;
         self.committed_chunk_id().add("committed_chunk_id", &mut map)?;
         map.serialize_entry("chunk", &chunk.header())?;
-        map.serialize_entry("entries", &EntriesOf(chunk))?;
-        map.serialize_entry("records", &RecordsOf(chunk))?;
+        map.serialize_entry("entries", &stored)?;
+        map.serialize_entry("records", &Unpacked { entries, key: "offset", step: 1 })?;
         chunk.trailer().add("trailer_hex", &mut map)?;
         map.end()
     }
 }
 
-/// The entries as they are stored.
-struct EntriesOf<T>(T);
-
-impl Serialize for EntriesOf<Publish<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        sequence(
-            serializer,
-            self.0.entries(),
-            |PublishEntry { publishing_id, filter_value, entry }| {
-                Stored(Some(publishing_id), filter_value, entry)
-            },
-        )
-    }
-}
-
-impl Serialize for EntriesOf<Chunk<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let entries = self.0.entries().map_err(S::Error::custom)?;
-        sequence(serializer, entries, |entry| Stored(None, FilterValue::Absent, entry))
-    }
-}
-
+/// An entry as it is stored, with its publishing id if it has one.
 struct Stored<'a>(Option<u64>, FilterValue<'a>, Entry<'a>);
 
 impl Serialize for Stored<'_> {
@@ -165,57 +152,36 @@ impl Serialize for Stored<'_> {
     }
 }
 
-/// The records, with batches unpacked.
-struct RecordsOf<T>(T);
-
-impl Serialize for RecordsOf<Publish<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let entries =
-            self.0.entries().map(|entry| entry.map(|entry| (entry.publishing_id, entry.entry)));
-        flatten(serializer, entries, "publishing_id", 0)
-    }
-}
-
-impl Serialize for RecordsOf<Chunk<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut next = self.0.header().first_offset();
-        let entries = self.0.entries().map_err(S::Error::custom)?.map(|entry| {
-            let (entry, offset) = (entry?, next);
-            next = next.wrapping_add(entry.num_records().into());
-            Ok((offset, entry))
-        });
-        flatten(serializer, entries, "offset", 1)
-    }
-}
-
-/// Labels each record with its entry's number, plus `step` for each record before it in a batch.
-fn flatten<'a, S: Serializer>(
-    serializer: S,
-    entries: impl Iterator<Item = Result<(u64, Entry<'a>), DecodeError>>,
+/// The records of numbered entries, with batches unpacked. Each is labelled under `key` with its
+/// entry's number, plus `step` for each record before it in a batch.
+struct Unpacked<I> {
+    entries: I,
     key: &'static str,
     step: u64,
-) -> Result<S::Ok, S::Error> {
-    let (mut scratch, mut unpacked) = (Scratch::new(), 0);
-    let mut sequence = serializer.serialize_seq(None)?;
-    for entry in entries {
-        match entry.map_err(S::Error::custom)? {
-            (number, Entry::Simple(message)) => {
-                sequence.serialize_element(&Labelled(key, number, message))?
-            }
-            (number, Entry::Batch(batch)) => {
-                let records =
-                    batch.unpack(&mut scratch, &mut unpacked).map_err(S::Error::custom)?;
-                for (record, index) in BatchRecords(records).zip(0..) {
-                    sequence.serialize_element(&Labelled(
-                        key,
-                        number.wrapping_add(step * index),
-                        record,
-                    ))?;
+}
+
+impl<'a, I: Iterator<Item = Result<(u64, Entry<'a>), DecodeError>> + Clone> Serialize
+    for Unpacked<I>
+{
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (mut scratch, mut unpacked) = (Scratch::new(), 0);
+        let mut sequence = serializer.serialize_seq(None)?;
+        for entry in self.entries.clone() {
+            let (first, entry) = entry.map_err(S::Error::custom)?;
+            let mut add = |(record, index): (&[u8], u64)| {
+                let number = first.wrapping_add(self.step * index);
+                sequence.serialize_element(&Labelled(self.key, number, record))
+            };
+            match entry {
+                Entry::Simple(message) => add((message, 0))?,
+                Entry::Batch(batch) => {
+                    let records = batch.unpack(&mut scratch, &mut unpacked);
+                    BatchRecords(records.map_err(S::Error::custom)?).zip(0..).try_for_each(add)?;
                 }
             }
         }
+        sequence.end()
     }
-    sequence.end()
 }
 
 struct Labelled<'a>(&'static str, u64, &'a [u8]);

@@ -58,6 +58,13 @@ macro_rules! single_fields {
                 <$format>::write(self, out);
             }
         }
+
+        #[cfg(any(feature = "arbitrary", feature = "proptest"))]
+        impl<'a> crate::generate::Fields for $ty {
+            fn generate_fields(choices: &mut crate::generate::Choices<'_>, out: &mut Vec<u8>) {
+                <$format as crate::generate::Field<$ty>>::generate(choices, out);
+            }
+        }
     )*};
 }
 

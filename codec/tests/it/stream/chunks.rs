@@ -150,7 +150,7 @@ fn a_chunk_is_its_bytes_in_a_deliver_frame() {
     for trailer in ["", "tracking"] {
         built.set_trailer(trailer.as_bytes()).unwrap();
         let (mut bytes, mut frame) = (Vec::new(), Vec::new());
-        built.view().starting_at(41).encode(&mut bytes);
+        built.view().encode(&mut bytes);
         Frame::from(command::Deliver::new(0, built.view())).encode(&mut frame).unwrap();
         assert_eq!((&bytes[..], bytes.len()), (&frame[9..], built.view().encoded_len()));
         assert_eq!(Chunk::decode(&bytes), Ok(built.view()));

@@ -39,8 +39,7 @@ impl<'a> Deliver<'a> {
 
     /// The same frame with its chunk [starting at](Chunk::starting_at) `offset`.
     #[inline]
-    #[must_use]
-    pub const fn starting_at(self, offset: u64) -> Self {
+    pub(crate) const fn starting_at(self, offset: u64) -> Self {
         Self { chunk: self.chunk.starting_at(offset), ..self }
     }
 

@@ -44,7 +44,7 @@ pub enum ClientEvent<'a> {
     /// The broker answered a request. Its [`response_code`](Frame::response_code) says how.
     #[non_exhaustive]
     Response {
-        /// What sending the request gave.
+        /// The id that sending the request returned.
         correlation_id: u32,
         /// The answer. [`View::select`](crate::stream::View::select) converts it to its own type.
         response: Frame<'a>,
@@ -55,7 +55,7 @@ pub enum ClientEvent<'a> {
     /// The reason follows: `Closed` or an error.
     #[non_exhaustive]
     Unanswered {
-        /// What sending the request gave.
+        /// The id that sending the request returned.
         correlation_id: u32,
     },
     /// A stream moved, failed or was deleted. Entries in flight to it get neither a confirm nor an
@@ -104,17 +104,6 @@ impl ClientEvent<'_> {
             Self::Delivery { deliver, .. } => Some(deliver.subscription_id()),
             Self::ConsumerUpdate(update) => Some(update.subscription_id),
             Self::CreditResponse(response) => Some(response.subscription_id),
-            _ => None,
-        }
-    }
-
-    /// The correlation id of the request whose outcome this is.
-    #[inline]
-    pub fn correlation_id(&self) -> Option<u32> {
-        match self {
-            Self::Response { correlation_id, .. } | Self::Unanswered { correlation_id } => {
-                Some(*correlation_id)
-            }
             _ => None,
         }
     }

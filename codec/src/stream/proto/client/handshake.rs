@@ -120,11 +120,9 @@ impl Handshake {
         match (self.state, *frame, code) {
             (state, Frame::Heartbeat(_), _) => Ok(state),
             (_, Frame::Close(close), _) => {
-                Frame::from(command::CloseResponse {
-                    correlation_id: close.correlation_id,
-                    response_code: code,
-                })
-                .encode(out)?;
+                if let Some(response) = frame.empty_response(code) {
+                    response.encode(out)?;
+                }
                 Err(HandshakeError::ConnectionClosed {
                     code: close.response_code,
                     text: close.reason.to_string(),
@@ -189,13 +187,7 @@ impl Handshake {
         answer: Option<&[u8]>,
         out: &mut impl Output,
     ) -> Result<State, HandshakeError> {
-        let credentials = &self.options.credentials;
-        let request = command::SaslAuthenticate {
-            correlation_id: 0,
-            mechanism: credentials.mechanism().into(),
-            data: answer.map_or(credentials.response(), Secret::new).into(),
-        };
-        send(&mut self.correlation_id, request, out)?;
+        send(&mut self.correlation_id, authenticate(&self.options.credentials, answer), out)?;
         Ok(State::Login)
     }
 
@@ -227,6 +219,16 @@ impl Handshake {
         send(&mut self.correlation_id, request, out)?;
         Ok(State::Versions)
     }
+}
+
+/// The request that logs in or renews a secret, or that carries the `answer` to a challenge.
+pub(super) fn authenticate<'a>(
+    credentials: &'a Credentials,
+    answer: Option<&'a [u8]>,
+) -> Frame<'a> {
+    let mechanism = credentials.mechanism().into();
+    let data = answer.map_or(credentials.response(), Secret::new).into();
+    command::SaslAuthenticate { correlation_id: 0, mechanism, data }.into()
 }
 
 fn open(options: &HandshakeOptions) -> command::Open<'_> {

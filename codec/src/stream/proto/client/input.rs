@@ -5,8 +5,7 @@ use core::time::Duration;
 
 use super::connection::{ClientConnection, OpenRequest};
 use super::event::ClientEvent;
-use super::send::authenticate;
-use crate::Secret;
+use super::handshake::authenticate;
 use crate::lifecycle::{Phase, out_of_line};
 use crate::side::Side;
 use crate::stream::codec::{RawFrame, common};
@@ -209,8 +208,8 @@ impl ClientConnection {
         }
         let answer = self.credentials.respond(response.challenge.unwrap_or_default().data);
         answer.is_some_and(|answer| {
-            let (mechanism, data) = (self.credentials.mechanism(), Secret::new(&answer));
-            let request = authenticate(response.correlation_id, mechanism, data);
+            let request = authenticate(&self.credentials, Some(&answer));
+            let request = request.with_correlation_id(response.correlation_id);
             request.encode_within(self.life.out.tail(), self.negotiated.frame_max).is_ok()
         })
     }

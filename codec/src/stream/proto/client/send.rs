@@ -3,12 +3,13 @@
 use bytes::BytesMut;
 
 use super::connection::{ClientConnection, OpenRequest};
+use super::handshake::authenticate;
 use super::subscription::Subscription;
+use crate::SendError;
 use crate::stream::frame::command;
 use crate::stream::frame::{Frame, PublishBuilder, encode_command};
 use crate::stream::proto::close::CloseReason;
 use crate::stream::proto::credit::CreditWindow;
-use crate::{Secret, SendError};
 
 /// The longest publisher or consumer name. Older brokers accept more, and fail later
 /// (spec/stream.md, "Publishing").
@@ -136,7 +137,7 @@ impl ClientConnection {
     /// connection if it refuses the secret.
     pub fn update_secret(&mut self, secret: impl AsRef<[u8]>) -> Result<u32, SendError> {
         let renewed = self.credentials.renewed(secret);
-        let correlation_id = self.call(authenticate(0, renewed.mechanism(), renewed.response()))?;
+        let correlation_id = self.call(authenticate(&renewed, None))?;
         self.requests.entry(correlation_id).and_modify(|request| request.is_renewal = true);
         Ok(correlation_id)
     }
@@ -245,13 +246,4 @@ impl ClientConnection {
             }
         }
     }
-}
-
-pub(super) fn authenticate<'a>(
-    correlation_id: u32,
-    mechanism: &'a str,
-    data: Secret<'a>,
-) -> Frame<'a> {
-    command::SaslAuthenticate { correlation_id, mechanism: mechanism.into(), data: data.into() }
-        .into()
 }

@@ -59,24 +59,3 @@ pub enum ServerEvent<'a> {
     /// This is the last event: write the output, and close the socket.
     Closed,
 }
-
-impl ServerEvent<'_> {
-    /// The publisher that a publish or a request names.
-    #[inline]
-    pub fn publisher_id(&self) -> Option<u8> {
-        match self {
-            Self::Publish { publish, .. } => Some(publish.publisher_id()),
-            Self::Request { command, .. } => command.publisher_id(),
-            _ => None,
-        }
-    }
-
-    /// The subscription that a request names.
-    #[inline]
-    pub fn subscription_id(&self) -> Option<u8> {
-        match self {
-            Self::Request { command, .. } => command.subscription_id(),
-            _ => None,
-        }
-    }
-}

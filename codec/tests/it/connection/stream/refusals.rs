@@ -87,8 +87,13 @@ fn refusals_are_rabbitmqs_byte_for_byte() {
         while answer.is_none() {
             let bytes = live.exchange();
             let handled = live.end.handle(&bytes, |_, event| {
-                if let harewire_codec::stream::ClientEvent::Response { response, .. } = event {
-                    assert_eq!(event.correlation_id(), request.correlation_id());
+                if let harewire_codec::stream::ClientEvent::Response {
+                    correlation_id,
+                    response,
+                    ..
+                } = event
+                {
+                    assert_eq!(Some(correlation_id), request.correlation_id());
                     // Old brokers answer two requests under the request's own key.
                     let mut wire = frame(response);
                     wire[4] |= 0x80;

@@ -30,6 +30,9 @@ fn read(client: &mut Client, id: u8) -> Vec<u64> {
         }
         assert_eq!(ChunkBuf::from(deliver.chunk()).view(), deliver.chunk());
         assert_eq!(deliver.chunk().records_from(0, &mut Scratch::new()).unwrap().next_offset(), 10);
+        let mut stored = Vec::new();
+        deliver.chunk().encode(&mut stored);
+        assert_eq!(stored, wire[9..]);
         read = Some(offsets(deliver.chunk()));
     });
     handled.unwrap();
