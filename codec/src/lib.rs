@@ -108,6 +108,7 @@ pub mod amqp;
 #[macro_use]
 pub mod stream;
 
+pub mod framing;
 #[cfg(any(feature = "arbitrary", feature = "proptest"))]
 pub mod generate;
 pub mod guide;

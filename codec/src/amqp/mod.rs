@@ -45,12 +45,12 @@ mod value;
 pub use crate::side::Side;
 pub use codec::body::Body;
 pub use codec::content::{Content, ContentSlices};
-pub use codec::decode::{FrameBatch, Frames, OwnedFrame};
+pub use codec::decode::{FrameBatch, Frames, OwnedFrame, RawFrame};
+pub use codec::envelope::Envelope;
 pub use codec::error::{AssemblyError, ReadError};
 pub use codec::forward::forward;
 pub use codec::message::{AnyMessage, Delivery, Message, Pieces};
 pub use codec::oversized::Oversized;
-pub use codec::raw::RawFrame;
 pub use codec::reader::{Item, Reader};
 pub use codec::run::DeliveryRun;
 #[cfg(feature = "tokio-util")]

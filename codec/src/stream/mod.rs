@@ -47,7 +47,7 @@ pub use chunk::{
     Batch, BatchBuilder, BatchRecords, Chunk, ChunkBuf, ChunkHeader, ChunkType, Compression,
     Entries, Entry, FilterValue, PublishEntries, PublishEntry, Record, Records, Scratch,
 };
-pub use codec::{FrameBatch, Frames, OwnedFrame, RawFrame, forward};
+pub use codec::{Envelope, FrameBatch, Frames, OwnedFrame, RawFrame, forward};
 #[cfg(feature = "tokio-util")]
 pub use codec::{FrameBatchCodec, FrameCodec};
 pub use frame::{

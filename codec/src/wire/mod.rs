@@ -4,19 +4,17 @@
 mod code;
 #[macro_use]
 mod record;
-#[cfg(feature = "tokio-util")]
-#[macro_use]
-pub(crate) mod tokio;
 
 pub(crate) mod format;
-pub(crate) mod framing;
 #[cfg(feature = "serde")]
 pub(crate) mod json;
 pub(crate) mod payload;
 pub(crate) mod read;
 pub(crate) mod write;
 
-use core::fmt;
+use core::{fmt, ops::Range};
+
+use bytes::Bytes;
 
 /// Calls [`read::attempt`] on an expression, which is inlined and takes its variables by value.
 macro_rules! attempt {
@@ -29,7 +27,6 @@ macro_rules! attempt {
     };
 }
 
-pub(crate) use framing::share;
 pub use payload::Payload;
 pub(crate) use record::Record;
 pub use write::Output;
@@ -41,4 +38,16 @@ impl fmt::Debug for ByteCount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{} bytes>", self.0)
     }
+}
+
+/// Returns the position of `part` in `whole`, if it is a slice of it.
+#[inline]
+pub(crate) fn position(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+    start.checked_add(part.len()).filter(|&end| end <= whole.len()).map(|end| start..end)
+}
+
+/// Returns `part` as `Bytes`: shared with `whole` if it is a slice of it, and copied otherwise.
+pub(crate) fn share(whole: &Bytes, part: &[u8]) -> Bytes {
+    position(whole, part).map_or_else(|| Bytes::copy_from_slice(part), |span| whole.slice(span))
 }

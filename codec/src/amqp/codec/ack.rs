@@ -3,7 +3,7 @@
 
 use crate::amqp::frame::identity::Identity;
 use crate::amqp::frame::{END, METHOD};
-use crate::amqp::{Method, RawFrame, basic};
+use crate::amqp::{Envelope, Method, RawFrame, basic};
 use crate::{SendBuffer, wire::write::Buffer};
 
 const LEN: usize = 21;
@@ -32,7 +32,12 @@ pub(crate) fn read(input: &[u8]) -> Option<(u16, Method<'static>, RawFrame<'_>, 
         }
         _ => return None,
     };
-    Some((u16::from_be_bytes([high, low]), method, RawFrame(frame), rest))
+    Some((
+        u16::from_be_bytes([high, low]),
+        method,
+        RawFrame { bytes: frame, framing: Envelope },
+        rest,
+    ))
 }
 
 /// One of the three methods, ready to be written.

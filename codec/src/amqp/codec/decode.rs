@@ -1,19 +1,13 @@
 //! Reading frames from a buffer: borrowed, owned one by one, or owned together.
 
-use core::{fmt, iter::FusedIterator};
+use bytes::BytesMut;
 
-use bytes::{Bytes, BytesMut};
-
+use super::envelope::Envelope;
 use crate::amqp::Frame;
-use crate::amqp::codec::envelope::Envelope;
-use crate::wire::framing::{Cursor, Framing, Run, share};
 use crate::wire::read::Locate;
-use crate::{DecodeError, Limits};
+use crate::{DecodeError, EncodeError, EncodeErrorKind, Limits, framing};
 
-/// Iterates over the complete frames at the start of a buffer.
-///
-/// The iterator stops at the first incomplete frame, or after the first error. An error is fatal to
-/// the connection. [`consumed`](Self::consumed) then returns the number of bytes to drop.
+/// An iterator over the complete frames at the start of a buffer. See [`framing::Frames`].
 ///
 /// ```
 /// use harewire_codec::amqp::{Frame, Frames};
@@ -29,68 +23,9 @@ use crate::{DecodeError, Limits};
 /// assert_eq!(buffer, [1, 0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone)]
-pub struct Frames<'a>(Cursor<'a, Envelope>);
+pub type Frames<'a> = framing::Frames<'a, Envelope>;
 
-impl<'a> Frames<'a> {
-    /// Reads `input`, which starts at a frame boundary, with the default limits.
-    #[inline]
-    pub fn new(input: &'a [u8]) -> Self {
-        Self(Cursor::new(input, Envelope::new()))
-    }
-
-    /// Uses other limits.
-    #[inline]
-    #[must_use]
-    pub fn with_limits(self, limits: &Limits) -> Self {
-        Self(self.0.limited(limits))
-    }
-
-    /// The total length of the frames returned so far.
-    #[inline]
-    pub fn consumed(&self) -> usize {
-        self.0.consumed()
-    }
-
-    /// The input after the frames returned so far.
-    #[inline]
-    pub fn remaining(&self) -> &'a [u8] {
-        self.0.remaining()
-    }
-}
-
-impl<'a> Iterator for Frames<'a> {
-    type Item = Result<Frame<'a>, DecodeError>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
-    }
-}
-
-impl FusedIterator for Frames<'_> {}
-
-impl fmt::Debug for Frames<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Frames").field("consumed", &self.consumed()).finish_non_exhaustive()
-    }
-}
-
-impl<'a> Frame<'a> {
-    /// Decodes the frame at the start of `input`, and returns it with its length.
-    ///
-    /// `None` means that more bytes are needed. An error ends the connection.
-    #[inline(always)]
-    pub fn decode(input: &'a [u8], limits: &Limits) -> Result<Option<(Self, usize)>, DecodeError> {
-        let mut frames = Frames::new(input).with_limits(limits);
-        Ok(frames.next().transpose()?.map(|frame| (frame, frames.consumed())))
-    }
-}
-
-/// One frame that owns its bytes and lends a [`Frame`].
-///
-/// The frame shares the buffer that it was read into and keeps that whole buffer alive. To keep a
-/// small frame for a long time, [`detach`](Self::detach) it.
+/// One frame that owns its bytes. See [`framing::OwnedFrame`].
 ///
 /// ```
 /// use harewire_codec::Limits;
@@ -104,73 +39,9 @@ impl<'a> Frame<'a> {
 /// std::thread::spawn(move || assert_eq!(frame.view(), Frame::HEARTBEAT)).join().unwrap();
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone)]
-pub struct OwnedFrame(pub(crate) Run<Envelope>);
+pub type OwnedFrame = framing::OwnedFrame<Envelope>;
 
-impl OwnedFrame {
-    /// Takes the frame at the start of `buffer`, without copying it.
-    ///
-    /// `None` means that more bytes are needed. An error ends the connection.
-    #[inline]
-    pub fn decode(buffer: &mut BytesMut, limits: &Limits) -> Result<Option<Self>, DecodeError> {
-        Ok(Run::take_one(buffer, Envelope::new().limited(limits))?.map(Self))
-    }
-
-    /// Wraps one frame that has been decoded before, under whatever limit.
-    pub(crate) fn from_checked(bytes: Bytes) -> Self {
-        Self(Run { bytes, framing: Envelope::unlimited() })
-    }
-
-    /// The decoded frame.
-    #[inline(always)]
-    pub fn view(&self) -> Frame<'_> {
-        self.0.only()
-    }
-
-    /// The frame as it was on the wire.
-    #[inline]
-    pub fn as_bytes(&self) -> &Bytes {
-        &self.0.bytes
-    }
-
-    /// Validates everything in the frame, like [`Frame::validate`]. An error's offset counts from
-    /// the start of the frame.
-    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
-        self.view().validate(limits).relative_to(self.as_bytes())
-    }
-
-    /// Turns a slice that came from [`view`](Self::view), such as a body, into `Bytes` without
-    /// copying it. Any other slice is copied.
-    #[inline]
-    pub fn share(&self, part: &[u8]) -> Bytes {
-        share(self.as_bytes(), part)
-    }
-
-    /// A copy that does not keep the read buffer alive.
-    #[must_use]
-    pub fn detach(&self) -> Self {
-        Self(self.0.detach())
-    }
-}
-
-impl PartialEq for OwnedFrame {
-    fn eq(&self, other: &Self) -> bool {
-        self.view() == other.view()
-    }
-}
-
-impl Eq for OwnedFrame {}
-
-impl fmt::Debug for OwnedFrame {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.view().fmt(f)
-    }
-}
-
-/// Every complete frame that had been read, in one buffer.
-///
-/// This is the fastest way to own frames, because they share one reference count. Only their
-/// envelopes have been checked, so iterating can still return an error.
+/// All the complete frames of a read, in one buffer. See [`framing::FrameBatch`].
 ///
 /// ```
 /// use harewire_codec::Limits;
@@ -184,50 +55,76 @@ impl fmt::Debug for OwnedFrame {
 /// assert_eq!(batch.iter().collect::<Result<Vec<_>, _>>()?, [Frame::HEARTBEAT; 2]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone)]
-pub struct FrameBatch(pub(crate) Run<Envelope>);
+pub type FrameBatch = framing::FrameBatch<Envelope>;
+
+/// The bytes of a frame that has been decoded. See [`framing::RawFrame`].
+pub type RawFrame<'a> = framing::RawFrame<'a, Envelope>;
+
+impl<'a> Frames<'a> {
+    /// Reads `input`, which starts at a frame boundary, with the default limits.
+    #[inline]
+    pub fn new(input: &'a [u8]) -> Self {
+        Self::within(input, Envelope, Limits::DEFAULT.amqp_frame_size)
+    }
+}
+
+impl<'a> Frame<'a> {
+    /// Decodes the frame at the start of `input`, and returns it with its length.
+    ///
+    /// `None` means that more bytes are needed. An error is fatal to the connection.
+    #[inline(always)]
+    pub fn decode(input: &'a [u8], limits: &Limits) -> Result<Option<(Self, usize)>, DecodeError> {
+        Frames::new(input).with_limits(limits).first()
+    }
+}
+
+impl OwnedFrame {
+    /// Takes the frame at the start of `buffer`, without copying it.
+    ///
+    /// `None` means that more bytes are needed. An error is fatal to the connection.
+    #[inline]
+    pub fn decode(buffer: &mut BytesMut, limits: &Limits) -> Result<Option<Self>, DecodeError> {
+        Self::take(buffer, Envelope, limits.amqp_frame_size)
+    }
+
+    /// Like [`Frame::validate`], but an error's offset counts from the start of the frame.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        self.view().validate(limits).relative_to(self.as_bytes())
+    }
+}
 
 impl FrameBatch {
     /// Takes every complete frame at the start of `buffer`, without copying them.
     ///
     /// `None` means that more bytes are needed. A broken envelope is reported once the frames
-    /// before it have been taken, and ends the connection.
+    /// before it have been taken, and is fatal to the connection.
     pub fn decode(buffer: &mut BytesMut, limits: &Limits) -> Result<Option<Self>, DecodeError> {
-        Ok(Run::take_all(buffer, Envelope::new().limited(limits))?.map(Self))
-    }
-
-    /// The frames, as views.
-    #[inline]
-    pub fn iter(&self) -> Frames<'_> {
-        Frames(self.0.cursor())
-    }
-
-    /// The frames as they were on the wire.
-    #[inline]
-    pub fn as_bytes(&self) -> &Bytes {
-        &self.0.bytes
-    }
-
-    /// Turns a slice that came from [`iter`](Self::iter), such as a body, into `Bytes` without
-    /// copying it. Any other slice is copied.
-    #[inline]
-    pub fn share(&self, part: &[u8]) -> Bytes {
-        share(self.as_bytes(), part)
+        Self::take(buffer, Envelope, limits.amqp_frame_size)
     }
 }
 
-impl<'a> IntoIterator for &'a FrameBatch {
-    type Item = Result<Frame<'a>, DecodeError>;
-    type IntoIter = Frames<'a>;
+/// Encodes a frame into a buffer of its own, whatever its size.
+///
+/// Fails if encoding fails, or if an unknown method has the ids of a known one but arguments that
+/// do not match it.
+///
+/// ```
+/// use harewire_codec::amqp::{Frame, OwnedFrame, queue};
+///
+/// let name = String::from("jobs");
+/// let purge = queue::Purge { queue: name.as_str().into(), ..Default::default() };
+/// let kept = OwnedFrame::try_from(Frame::method(1, purge))?;
+/// drop(name);
+/// assert_eq!(kept.view().name(), "queue.purge");
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+impl TryFrom<Frame<'_>> for OwnedFrame {
+    type Error = EncodeError;
 
-    #[inline]
-    fn into_iter(self) -> Frames<'a> {
-        self.iter()
-    }
-}
-
-impl fmt::Debug for FrameBatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self).finish()
+    fn try_from(frame: Frame<'_>) -> Result<Self, EncodeError> {
+        let mut wire = BytesMut::with_capacity(frame.encoded_len()?);
+        frame.encode(&mut wire)?;
+        let owned = Self::take(&mut wire, Envelope, usize::MAX).ok().flatten();
+        owned.ok_or_else(|| EncodeError::new(EncodeErrorKind::Unreadable, frame.name()))
     }
 }

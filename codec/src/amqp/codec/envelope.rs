@@ -1,34 +1,23 @@
-//! Finding frames in a run of bytes.
+//! Finding frames in the input (spec/amqp.md, "Framing").
 
 use crate::amqp::frame::{BODY, END, ENVELOPE, HEADER, HEARTBEAT, METHOD};
 use crate::amqp::{ContentHeader, Frame, Method, ProtocolHeader};
+use crate::framing::{Framing, Split};
 use crate::wire::Record;
-use crate::wire::framing::Framing;
 use crate::wire::read::{self, Step, fail};
 use crate::{DecodeErrorKind as Kind, Limits};
 
-/// A type, a channel and a size before the payload, and an end marker after it (spec/amqp.md,
-/// "Framing").
+/// The [`Framing`] of AMQP 0-9-1: a type, a channel and a size before the payload, and an end
+/// marker after it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Envelope {
-    max_len: usize,
-}
+pub struct Envelope;
 
 impl Envelope {
-    #[inline]
-    pub(crate) fn new() -> Self {
-        Self { max_len: Limits::DEFAULT.amqp_frame_size }
-    }
-
-    pub(crate) fn unlimited() -> Self {
-        Self { max_len: usize::MAX }
-    }
-
     /// Classifies input that is not a complete, valid frame: a protocol header, the start of a
     /// frame, or an error. An error is reported as soon as the offending byte has arrived.
     #[cold]
     #[inline(never)]
-    fn is_protocol_header(self, input: &[u8]) -> Step<bool> {
+    fn is_protocol_header(input: &[u8], max_len: usize) -> Step<bool> {
         match *input {
             [] => Ok(false),
             [b'A', ..] => match input.iter().zip(b"AMQP").position(|(got, wanted)| got != wanted) {
@@ -39,9 +28,9 @@ impl Envelope {
             },
             [METHOD | HEADER | BODY | HEARTBEAT, _, _, a, b, c, d, ..] => {
                 let len = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(ENVELOPE);
-                if len > self.max_len {
+                if len > max_len {
                     let kind =
-                        Kind::frame_limit(self.max_len, u32::from_be_bytes([a, b, c, d]), ENVELOPE);
+                        Kind::frame_limit(max_len, u32::from_be_bytes([a, b, c, d]), ENVELOPE);
                     return fail(kind, "the frame size", &input[3..]);
                 }
                 match input.get(len - 1) {
@@ -59,17 +48,19 @@ impl Envelope {
 
 impl Framing for Envelope {
     type Frame<'a> = Frame<'a>;
+}
 
+impl Split for Envelope {
     #[inline]
-    fn limited(self, limits: &Limits) -> Self {
-        Self { max_len: limits.amqp_frame_size }
+    fn max_len(limits: &Limits) -> usize {
+        limits.amqp_frame_size
     }
 
     #[inline(always)]
-    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
+    fn common(self, input: &[u8], max_len: usize) -> Option<(Frame<'_>, &[u8])> {
         let (&[kind, high, low, a, b, c, d], rest) = input.split_first_chunk()?;
         let size = u32::from_be_bytes([a, b, c, d]) as usize;
-        if size >= rest.len() || size + ENVELOPE > self.max_len || rest[size] != END {
+        if size >= rest.len() || size + ENVELOPE > max_len || rest[size] != END {
             return None;
         }
         let (channel, payload) = (u16::from_be_bytes([high, low]), &rest[..size]);
@@ -85,10 +76,10 @@ impl Framing for Envelope {
     }
 
     #[inline(always)]
-    fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
+    fn split(input: &[u8], max_len: usize) -> Step<Option<(&[u8], &[u8])>> {
         if let Some(&[kind, _, _, a, b, c, d, _]) = input.first_chunk() {
             let len = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(ENVELOPE);
-            if len <= self.max_len
+            if len <= max_len
                 && let Some((frame, rest)) = input.split_at_checked(len)
                 && frame[len - 1] == END
                 && matches!(kind, METHOD | HEADER | BODY | HEARTBEAT)
@@ -96,7 +87,7 @@ impl Framing for Envelope {
                 return Ok(Some((frame, rest)));
             }
         }
-        Ok(self.is_protocol_header(input)?.then(|| input.split_at(ENVELOPE)))
+        Ok(Self::is_protocol_header(input, max_len)?.then(|| input.split_at(ENVELOPE)))
     }
 
     #[cfg(feature = "tokio-util")]

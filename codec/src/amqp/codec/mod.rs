@@ -5,13 +5,11 @@ pub(super) mod ack;
 pub(super) mod body;
 pub(super) mod content;
 pub(super) mod decode;
-mod envelope;
+pub(super) mod envelope;
 pub(super) mod error;
 pub(super) mod forward;
-mod keep;
 pub(super) mod message;
 pub(super) mod oversized;
-pub(super) mod raw;
 pub(super) mod reader;
 pub(super) mod run;
 #[cfg(feature = "tokio-util")]

@@ -8,7 +8,8 @@ use crate::amqp::codec::message::{HEADER_START, Layout, Message, OPENING, Storag
 use crate::amqp::frame::identity::Identity;
 use crate::amqp::frame::{BODY, END, ENVELOPE, HEADER, METHOD};
 use crate::amqp::{
-    AnyMessage, AssemblyError, ContentHeader, Frame, Oversized, RawFrame, ReadError, basic,
+    AnyMessage, AssemblyError, ContentHeader, Envelope, Frame, Oversized, RawFrame, ReadError,
+    basic,
 };
 use crate::wire::Record;
 use crate::wire::read::{Locate, fail};
@@ -264,7 +265,7 @@ impl Reader {
                 let layout = Layout { channel, header_at: len as u16, ..Layout::default() };
                 self.front = Some(Front::Message(Progress { layout, len, missing: 0 }));
             } else {
-                let raw = RawFrame(take(input, len));
+                let raw = RawFrame { bytes: take(input, len), framing: Envelope };
                 return match frame {
                     // Content belongs behind a method that announces it (spec/amqp.md, "Content").
                     Frame::Header { .. } | Frame::Body { .. } if is_part => {

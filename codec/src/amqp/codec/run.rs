@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::amqp::codec::message::{HEADER_START, Layout, OPENING, Storage};
 use crate::amqp::frame::ENVELOPE;
 use crate::amqp::{Delivery, Message};
-use crate::wire::ByteCount;
+use crate::wire::{ByteCount, position};
 
 /// Where the length of the consumer tag is in a `basic.deliver` frame.
 const TAG_AT: usize = OPENING + 4;
@@ -176,12 +176,6 @@ fn measure(frames: &[u8]) -> (Layout, usize) {
 fn payload_size(frame: &[u8]) -> u32 {
     let &[_, _, _, a, b, c, d] = frame.first_chunk().expect(WHOLE);
     u32::from_be_bytes([a, b, c, d])
-}
-
-#[inline]
-fn position(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
-    let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-    start.checked_add(part.len()).filter(|&end| end <= whole.len()).map(|end| start..end)
 }
 
 impl fmt::Debug for DeliveryRun {

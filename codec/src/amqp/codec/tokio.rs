@@ -1,20 +1,17 @@
 //! The `tokio_util` codecs.
 
 use bytes::BytesMut;
-use tokio_util::codec::{Decoder, Encoder};
+use tokio_util::codec::Encoder;
 
-use crate::amqp::codec::envelope::Envelope;
-use crate::amqp::{Content, ContentMethod, Frame, FrameBatch, OwnedFrame};
-use crate::wire::framing::{Framing, Run};
-use crate::wire::tokio::{or_cut_short, or_reserve};
-use crate::{CodecError, Limits};
+use super::decode::{FrameBatch, OwnedFrame};
+use super::envelope::Envelope;
+use crate::CodecError;
+use crate::amqp::{Content, ContentMethod, Frame};
+use crate::framing::Codec;
 
-/// A `tokio_util` codec whose item is one [`OwnedFrame`]. It needs the `tokio-util` feature.
+/// A `tokio_util` [`Codec`] whose item is one [`OwnedFrame`].
 ///
-/// It encodes a [`Frame`], an owned frame or batch, or a whole [`Content`].
-///
-/// The codec encodes several types, so flushing or closing a sink must name one:
-/// `SinkExt::<Frame>::flush(&mut framed)`.
+/// Besides frames, it encodes a whole [`Content`].
 ///
 /// ```
 /// use harewire_codec::amqp::{Frame, FrameCodec};
@@ -26,28 +23,25 @@ use crate::{CodecError, Limits};
 /// assert_eq!(frame.view(), Frame::HEARTBEAT);
 /// # Ok::<(), harewire_codec::CodecError>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct FrameCodec {
-    framing: Envelope,
-    frame_max: u32,
-}
+pub type FrameCodec = Codec<Envelope, OwnedFrame>;
 
-tokio_codec!(FrameCodec -> OwnedFrame by take_one);
+/// Like [`FrameCodec`], but its item is a [`FrameBatch`], which costs much less per frame.
+pub type FrameBatchCodec = Codec<Envelope, FrameBatch>;
 
-impl FrameCodec {
-    /// A codec for either end of a connection, since both speak the same frames.
+impl<T> Codec<Envelope, T> {
+    /// Creates a codec for either end of a connection.
     pub fn new() -> Self {
-        Self { framing: Envelope::new(), frame_max: 0 }
+        Self::with_framing(Envelope)
     }
 }
 
-impl Default for FrameCodec {
+impl<T> Default for Codec<Envelope, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<M: ContentMethod> Encoder<Content<'_, M>> for FrameCodec {
+impl<T, M: ContentMethod> Encoder<Content<'_, M>> for Codec<Envelope, T> {
     type Error = CodecError;
 
     fn encode(&mut self, content: Content<'_, M>, dst: &mut BytesMut) -> Result<(), CodecError> {
@@ -55,34 +49,10 @@ impl<M: ContentMethod> Encoder<Content<'_, M>> for FrameCodec {
     }
 }
 
-/// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
-///
-/// It costs much less per frame than [`FrameCodec`], and is otherwise used in the same way.
-#[derive(Clone, Debug)]
-pub struct FrameBatchCodec {
-    framing: Envelope,
-    frame_max: u32,
-}
-
-tokio_codec!(FrameBatchCodec -> FrameBatch by take_all);
-
-impl FrameBatchCodec {
-    /// A codec for either end of a connection, since both speak the same frames.
-    pub fn new() -> Self {
-        Self { framing: Envelope::new(), frame_max: 0 }
-    }
-}
-
-impl Default for FrameBatchCodec {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl<M: ContentMethod> Encoder<Content<'_, M>> for FrameBatchCodec {
+impl<T> Encoder<Frame<'_>> for Codec<Envelope, T> {
     type Error = CodecError;
 
-    fn encode(&mut self, content: Content<'_, M>, dst: &mut BytesMut) -> Result<(), CodecError> {
-        Ok(content.encode(dst, self.frame_max)?)
+    fn encode(&mut self, frame: Frame<'_>, dst: &mut BytesMut) -> Result<(), CodecError> {
+        Ok(frame.encode_within(dst, self.frame_max)?)
     }
 }

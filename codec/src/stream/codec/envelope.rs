@@ -1,53 +1,58 @@
-//! Finding frames in a run of bytes.
+//! Finding frames in the input (spec/stream.md, "Framing").
 
+use crate::framing::{Framing, Split};
 use crate::side::Side;
 use crate::stream::frame::{Frame, IDENTITY, SIZE_FIELD};
-use crate::wire::framing::Framing;
 use crate::wire::read::{Step, fail};
 use crate::{DecodeErrorKind as Kind, Limits};
 
-/// A size before the key, the version and the body (spec/stream.md, "Framing").
+/// The [`Framing`] of the Stream protocol: a size before the key, the version and the body.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Envelope {
-    from: Side,
-    max_len: usize,
+pub struct Envelope {
+    pub(super) from: Side,
+    /// The start offset of a Deliver's chunk, which is not on the wire.
+    pub(super) start: u64,
 }
 
 impl Envelope {
     #[inline]
     pub(super) fn new(from: Side) -> Self {
-        Self { from, max_len: Limits::DEFAULT.stream_frame_size }
-    }
-
-    #[inline]
-    pub(super) fn unlimited(from: Side) -> Self {
-        Self { from, max_len: usize::MAX }
+        Self { from, start: 0 }
     }
 }
 
 impl Framing for Envelope {
     type Frame<'a> = Frame<'a>;
+}
 
+impl Split for Envelope {
     #[inline]
-    fn limited(self, limits: &Limits) -> Self {
-        Self { max_len: limits.stream_frame_size, ..self }
+    fn max_len(limits: &Limits) -> usize {
+        limits.stream_frame_size
     }
 
     #[inline(always)]
-    fn common(self, input: &[u8]) -> Option<(Frame<'_>, &[u8])> {
-        let (frame, rest) = self.split(input).ok()??;
+    fn restore(self, frame: &mut Frame<'_>) {
+        if let Frame::Deliver(deliver) = frame {
+            *deliver = deliver.starting_at(self.start);
+        }
+    }
+
+    #[inline(always)]
+    fn common(self, input: &[u8], max_len: usize) -> Option<(Frame<'_>, &[u8])> {
+        let (frame, rest) = Self::split(input, max_len).ok()??;
         let (key, version, body) = identify(frame).ok()?;
         Some((Frame::common(key, version, body, self.from)?, rest))
     }
 
     #[inline(always)]
-    fn split(self, input: &[u8]) -> Step<Option<(&[u8], &[u8])>> {
+    fn split(input: &[u8], max_len: usize) -> Step<Option<(&[u8], &[u8])>> {
         let Some(&size) = input.first_chunk() else { return Ok(None) };
         let size = u32::from_be_bytes(size);
         let len = (size as usize).saturating_add(SIZE_FIELD);
         // The size is judged as soon as it is there, so that nothing of a bad frame is buffered.
-        if len > self.max_len {
-            let kind = Kind::frame_limit(self.max_len, size, SIZE_FIELD);
+        if len > max_len {
+            let kind = Kind::frame_limit(max_len, size, SIZE_FIELD);
             return fail(kind, "the frame size", input);
         }
         if len < SIZE_FIELD + IDENTITY {

@@ -1,6 +1,6 @@
 //! Passing frames on, as a proxy does once both logins are done.
 
-use super::iter::Frames;
+use super::decode::Frames;
 use crate::side::Side;
 use crate::stream::frame::command::Publish;
 use crate::stream::frame::{Frame, PublishBuilder, SIZE_FIELD};

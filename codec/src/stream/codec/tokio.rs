@@ -1,23 +1,19 @@
 //! The `tokio_util` codecs.
 
 use bytes::BytesMut;
-use tokio_util::codec::{Decoder, Encoder};
+use tokio_util::codec::Encoder;
 
+use super::decode::{FrameBatch, OwnedFrame};
 use super::envelope::Envelope;
-use super::owned::{FrameBatch, OwnedFrame};
+use crate::CodecError;
+use crate::framing::Codec;
 use crate::side::Side;
 use crate::stream::frame::Frame;
-use crate::wire::framing::{Framing, Run};
-use crate::wire::tokio::{or_cut_short, or_reserve};
-use crate::{CodecError, Limits};
 
-/// A `tokio_util` codec whose item is one [`OwnedFrame`]. It needs the `tokio-util` feature.
+/// A `tokio_util` [`Codec`] whose item is one [`OwnedFrame`].
 ///
-/// It encodes a [`Frame`] or an owned frame or batch. To publish, pass `Framed::write_buffer_mut`
-/// to a [`PublishBuilder`](crate::stream::PublishBuilder) and flush.
-///
-/// The codec encodes several types, so flushing or closing a sink must name one:
-/// `SinkExt::<Frame>::flush(&mut framed)`.
+/// To publish, pass `Framed::write_buffer_mut` to a
+/// [`PublishBuilder`](crate::stream::PublishBuilder) and flush.
 ///
 /// ```
 /// use harewire_codec::stream::{Frame, FrameCodec};
@@ -29,45 +25,27 @@ use crate::{CodecError, Limits};
 /// assert_eq!(frame.view(), Frame::HEARTBEAT);
 /// # Ok::<(), harewire_codec::CodecError>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct FrameCodec {
-    framing: Envelope,
-    frame_max: u32,
-}
+pub type FrameCodec = Codec<Envelope, OwnedFrame>;
 
-tokio_codec!(FrameCodec -> OwnedFrame by take_one, OwnedFrame::from_run);
+/// Like [`FrameCodec`], but its item is a [`FrameBatch`], which costs much less per frame.
+pub type FrameBatchCodec = Codec<Envelope, FrameBatch>;
 
-impl FrameCodec {
-    /// A codec for a client, which reads what a server sends.
+impl<T> Codec<Envelope, T> {
+    /// Creates a codec for a client, which reads what a server sends.
     pub fn client() -> Self {
-        Self { framing: Envelope::new(Side::Server), frame_max: 0 }
+        Self::with_framing(Envelope::new(Side::Server))
     }
 
-    /// A codec for a server, which reads what a client sends.
+    /// Creates a codec for a server, which reads what a client sends.
     pub fn server() -> Self {
-        Self { framing: Envelope::new(Side::Client), frame_max: 0 }
+        Self::with_framing(Envelope::new(Side::Client))
     }
 }
 
-/// A `tokio_util` codec whose item is a [`FrameBatch`] of every complete frame read so far.
-///
-/// It costs much less per frame than [`FrameCodec`], and is otherwise used in the same way.
-#[derive(Clone, Debug)]
-pub struct FrameBatchCodec {
-    framing: Envelope,
-    frame_max: u32,
-}
+impl<T> Encoder<Frame<'_>> for Codec<Envelope, T> {
+    type Error = CodecError;
 
-tokio_codec!(FrameBatchCodec -> FrameBatch by take_all);
-
-impl FrameBatchCodec {
-    /// A codec for a client, which reads what a server sends.
-    pub fn client() -> Self {
-        Self { framing: Envelope::new(Side::Server), frame_max: 0 }
-    }
-
-    /// A codec for a server, which reads what a client sends.
-    pub fn server() -> Self {
-        Self { framing: Envelope::new(Side::Client), frame_max: 0 }
+    fn encode(&mut self, frame: Frame<'_>, dst: &mut BytesMut) -> Result<(), CodecError> {
+        Ok(frame.encode_within(dst, self.frame_max)?)
     }
 }
