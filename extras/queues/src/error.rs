@@ -111,14 +111,10 @@ impl Error {
         self.kind() == ErrorKind::Refused && self.is_recoverable()
     }
 
-    /// Whether a recovery goes on after this failure of something that has worked before. A node
-    /// that is starting may refuse a login, and a missing queue may be declared again by its owner.
+    /// Whether a recovery goes on after this failure of something that has worked before. A missing
+    /// queue may be declared again by its owner.
     pub(crate) fn is_recoverable(&self) -> bool {
-        let is_denied = matches!(
-            self.raw_kind(),
-            Some(Raw::LoginRefused | Raw::VirtualHostRefused | Raw::Tls | Raw::WrongProtocol)
-        );
-        is_denied
+        self.client_error().is_some_and(harewire_recovery::is_denied)
             || self.is_transient()
             || matches!(self.reply_code(), Some(ReplyCode::NOT_FOUND | ReplyCode::INTERNAL_ERROR))
     }
@@ -147,12 +143,8 @@ impl From<harewire_client::Error> for Error {
             Raw::Unreadable => ErrorKind::Unreadable,
             _ => ErrorKind::Connection,
         };
-        Self(Arc::new(Inner {
-            kind,
-            message: error.to_string(),
-            client: Some(error),
-            outcome: None,
-        }))
+        let message = error.to_string();
+        Self(Arc::new(Inner { kind, message, client: Some(error), outcome: None }))
     }
 }
 

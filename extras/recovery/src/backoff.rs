@@ -1,8 +1,9 @@
-//! The pauses between attempts.
+//! Repeating an attempt, and the pauses in between.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use harewire_client::ErrorKind;
 use tokio::time::{Instant, sleep};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -57,4 +58,27 @@ impl Backoff {
     pub async fn wait(&mut self) {
         sleep(self.next_pause()).await;
     }
+}
+
+/// Repeats `attempt` for up to `limit`, while it fails with errors for which `may_pass` holds.
+pub async fn retry<T, E, F: Future<Output = Result<T, E>>>(
+    limit: Duration,
+    may_pass: impl Fn(&E) -> bool,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, E> {
+    let (deadline, mut backoff) = (Instant::now() + limit, Backoff::new());
+    loop {
+        match attempt().await {
+            Err(error) if may_pass(&error) && Instant::now() < deadline => {}
+            result => return result,
+        }
+        backoff.wait().await;
+    }
+}
+
+/// Whether a broker turned the connection away. A node that is starting can do that to a client
+/// which it will accept later.
+pub fn is_denied(error: &harewire_client::Error) -> bool {
+    use ErrorKind::{LoginRefused, Tls, VirtualHostRefused, WrongProtocol};
+    matches!(error.kind(), LoginRefused | VirtualHostRefused | Tls | WrongProtocol)
 }

@@ -10,7 +10,7 @@ mod receipt;
 mod sync;
 mod token;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, is_denied, retry};
 pub use counters::ProducerCounters;
 pub use receipt::{Outcome, Receipt, Receipts, Settlement};
 pub use sync::{bounded, lock, sleep_until};

@@ -63,20 +63,21 @@ impl fmt::Debug for TokenProvider {
     }
 }
 
-/// The current token. A task renews it after half of its lifetime, until this value and all of its
-/// subscribers have been dropped.
-#[derive(Debug)]
+/// The current token, if there is a provider. A task renews it after half of its lifetime, until
+/// this value and all of its subscribers have been dropped.
+#[derive(Debug, Default)]
 pub struct Tokens {
-    current: watch::Receiver<Token>,
+    current: Option<watch::Receiver<Token>>,
     refused: Arc<Notify>,
 }
 
 impl Tokens {
     /// Fetches the first token, or returns the text of the failure. Later failures are logged and
     /// retried. The provider has `limit` for each answer.
-    pub async fn start(provider: TokenProvider, limit: Duration) -> Result<Self, String> {
+    pub async fn start(provider: Option<TokenProvider>, limit: Duration) -> Result<Self, String> {
+        let Some(provider) = provider else { return Ok(Self::default()) };
         let (sender, current) = watch::channel(provider.fetch(limit).await?);
-        let tokens = Self { current, refused: Arc::default() };
+        let tokens = Self { current: Some(current), refused: Arc::default() };
         let refused = tokens.refused.clone();
         tokio::spawn(async move {
             tokio::select! {
@@ -87,14 +88,16 @@ impl Tokens {
         Ok(tokens)
     }
 
-    /// Returns a receiver of the current token and of each new one.
-    pub fn subscribe(&self) -> watch::Receiver<Token> {
+    /// Returns a receiver of the current token and of each new one, or `None` without a provider.
+    pub fn subscribe(&self) -> Option<watch::Receiver<Token>> {
         self.current.clone()
     }
 
-    /// Asks for a new token early, because a broker has refused a login.
-    pub fn handle_refusal(&self) {
-        self.refused.notify_one();
+    /// Asks for a new token early if a connection has failed because its login was refused.
+    pub fn handle_failure(&self, error: &harewire_client::Error) {
+        if error.kind() == harewire_client::ErrorKind::LoginRefused {
+            self.refused.notify_one();
+        }
     }
 }
 

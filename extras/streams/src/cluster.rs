@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use harewire_client::stream::{Connection, Received};
 use harewire_codec::stream::{Frame, Request, ResponseCode, StringsBuf, command};
-use harewire_recovery::{Backoff, Tokens, lock};
+use harewire_recovery::{lock, retry};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::dialer::Dialer;
 use crate::error::Result;
@@ -71,7 +71,7 @@ impl Cluster {
     pub(crate) fn new(dialer: Dialer, timeout: Duration) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
             let (mut task, mut login, this) = (JoinSet::new(), Login::default(), this.clone());
-            if let Some(mut token) = dialer.tokens.as_ref().map(Tokens::subscribe) {
+            if let Some(mut token) = dialer.tokens.subscribe() {
                 login.secret = Some(token.borrow_and_update().secret().into());
                 task.spawn(async move {
                     while let (Ok(()), Some(this)) = (token.changed().await, this.upgrade()) {
@@ -86,10 +86,9 @@ impl Cluster {
         })
     }
 
-    /// When an operation that starts now stops trying again.
-    pub(crate) fn deadline(&self) -> Instant {
-        // Each of three nodes may use up the timeout.
-        Instant::now() + 3 * self.timeout
+    /// How long an operation keeps trying. Each of three nodes may use up the timeout.
+    pub(crate) fn retry_limit(&self) -> Duration {
+        3 * self.timeout
     }
 
     /// The connection for queries, to any node that answers.
@@ -183,7 +182,7 @@ impl Cluster {
         })
     }
 
-    /// Asks until there is an answer that waiting would not change, or until the deadline.
+    /// Asks until there is an answer that waiting would not change, or up to the retry limit.
     pub(crate) async fn ask<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
     where
         R: Request + Into<Frame<'a>> + Copy,
@@ -191,19 +190,12 @@ impl Cluster {
         self.retry(|| self.ask_once(request)).await
     }
 
-    /// Repeats `attempt` while its errors can pass, until the deadline.
+    /// Repeats `attempt` while its errors are transient, up to the retry limit.
     pub(crate) async fn retry<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
-        loop {
-            match attempt().await {
-                Err(error) if error.is_transient() && Instant::now() < deadline => {}
-                result => return result,
-            }
-            backoff.wait().await;
-        }
+        retry(self.retry_limit(), Error::is_transient, attempt).await
     }
 
     /// Brings `placement` up to date. If no node answers, what it held is kept and marked stale.

@@ -25,7 +25,7 @@ pub(crate) struct Dialer {
     reach: Reach,
     /// For each seed, the nodes that have answered there. A load balancer has several.
     answered: Mutex<Vec<BTreeSet<Address>>>,
-    pub(crate) tokens: Option<Tokens>,
+    pub(crate) tokens: Tokens,
 }
 
 /// Where to open a connection.
@@ -35,7 +35,7 @@ pub(crate) enum Target {
 }
 
 impl Dialer {
-    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, tokens: Option<Tokens>) -> Self {
+    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, tokens: Tokens) -> Self {
         let answered = Mutex::new(vec![BTreeSet::new(); seeds.len()]);
         Self { seeds, reach, answered, tokens }
     }
@@ -120,11 +120,8 @@ impl Dialer {
         if let Some(secret) = secret {
             options.handshake.credentials = options.handshake.credentials.renewed(secret);
         }
-        let (connection, _) = Connection::connect(&options).await.inspect_err(|error| {
-            if error.kind() == harewire_client::ErrorKind::LoginRefused {
-                self.tokens.iter().for_each(Tokens::handle_refusal);
-            }
-        })?;
+        let connected = Connection::connect(&options).await;
+        let (connection, _) = connected.inspect_err(|e| self.tokens.handle_failure(e))?;
         if let Target::Seed(seed) = target {
             lock(&self.answered)[*seed].extend(advertised(&connection));
         }

@@ -5,8 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use harewire_client::stream::Options;
 use harewire_codec::stream::{Compression, ResponseCode, StringsBuf, command};
-use harewire_recovery::{Backoff, Token, TokenProvider, Tokens, bounded};
-use tokio::time::Instant;
+use harewire_recovery::{Backoff, Token, TokenProvider, Tokens, bounded, retry};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::Cluster;
@@ -340,18 +339,10 @@ impl EnvironmentBuilder {
             seed.connect_timeout = seed.connect_timeout.min(self.timeout);
             seed.handshake.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         }
-        let mut tokens = None;
-        if let Some(provider) = self.token_provider {
-            tokens = Some(Tokens::start(provider, self.timeout).await.map_err(Error::unavailable)?);
-        }
-        let cluster = Cluster::new(Dialer::new(self.seeds, self.reach, tokens), self.timeout);
-        let (deadline, mut backoff) = (Instant::now() + self.timeout, Backoff::new());
-        while let Err(error) = cluster.locator().await {
-            if !error.is_virtual_host_refused() || Instant::now() >= deadline {
-                return Err(error);
-            }
-            backoff.wait().await;
-        }
+        let tokens = Tokens::start(self.token_provider, self.timeout).await;
+        let dialer = Dialer::new(self.seeds, self.reach, tokens.map_err(Error::unavailable)?);
+        let cluster = Cluster::new(dialer, self.timeout);
+        retry(self.timeout, Error::is_virtual_host_refused, || cluster.locator()).await?;
         Ok(Environment(cluster))
     }
 }

@@ -187,10 +187,7 @@ impl Error {
 
     /// Whether a broker turned the connection away.
     pub(crate) fn is_denied(&self) -> bool {
-        matches!(
-            self.raw_kind(),
-            Some(Raw::LoginRefused | Raw::VirtualHostRefused | Raw::Tls | Raw::WrongProtocol)
-        )
+        self.client_error().is_some_and(harewire_recovery::is_denied)
     }
 
     fn raw_kind(&self) -> Option<Raw> {

@@ -42,6 +42,7 @@ mod dialer;
 mod environment;
 mod error;
 mod filter;
+mod gap;
 mod identity;
 mod node;
 mod producer;
@@ -53,10 +54,11 @@ mod stats;
 pub use address::Address;
 pub use arguments::{LeaderLocator, StreamOptions};
 pub use consumer::{
-    Assigned, Chunk, Consumer, ConsumerBuilder, ConsumerCounters, Gap, Record, Revoked, Start,
+    Assigned, Chunk, Consumer, ConsumerBuilder, ConsumerCounters, Record, Revoked, Start,
 };
 pub use environment::{Environment, EnvironmentBuilder};
 pub use error::{Error, ErrorKind};
+pub use gap::Gap;
 pub use harewire_client as client;
 pub use harewire_codec as codec;
 pub use harewire_recovery::Token;

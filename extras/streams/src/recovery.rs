@@ -22,7 +22,7 @@ pub(crate) struct Recovery {
 
 impl Recovery {
     pub(crate) fn new(cluster: &Cluster, stream: &str, listener: Option<Listener>) -> Self {
-        let (backoff, opening) = (Backoff::new(), Some(cluster.deadline()));
+        let (backoff, opening) = (Backoff::new(), Some(Instant::now() + cluster.retry_limit()));
         Self { stream: stream.into(), listener, backoff, opening, is_attached: false, failures: 0 }
     }
 

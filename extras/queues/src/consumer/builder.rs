@@ -6,8 +6,8 @@ use std::{fmt, sync::Arc};
 use harewire_codec::amqp::{OffsetSpec, Table, TableBuf};
 use harewire_recovery::lock;
 
-use super::Consumer;
 use super::attachment::Subscription;
+use super::handle::Consumer;
 use super::position::Position;
 use crate::error::{Error, Result};
 use crate::session::Session;

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use harewire_client::ErrorKind as Raw;
 use harewire_client::amqp::{Connection, Events, Options};
 use harewire_recovery::{Token, Tokens};
 use tokio::sync::watch;
@@ -14,7 +13,7 @@ pub(crate) struct Dialer {
     seeds: Vec<Options>,
     /// The index of the seed to try first.
     preferred: AtomicUsize,
-    tokens: Option<Tokens>,
+    tokens: Tokens,
 }
 
 /// A connection whose token is kept current.
@@ -28,7 +27,7 @@ pub(crate) struct Node {
 }
 
 impl Dialer {
-    pub(super) fn new(seeds: Vec<Options>, tokens: Option<Tokens>) -> Self {
+    pub(super) fn new(seeds: Vec<Options>, tokens: Tokens) -> Self {
         Self { seeds, preferred: AtomicUsize::new(0), tokens }
     }
 
@@ -56,16 +55,13 @@ impl Dialer {
 
     async fn dial_seed(&self, seed: usize) -> Result<(Node, Events)> {
         let mut options = self.seeds[seed].clone();
-        let mut tokens = self.tokens.as_ref().map(Tokens::subscribe);
+        let mut tokens = self.tokens.subscribe();
         if let Some(tokens) = &mut tokens {
             let credentials = &mut options.handshake.credentials;
             *credentials = credentials.renewed(tokens.borrow_and_update().secret());
         }
-        let (connection, events) = Connection::connect(&options).await.inspect_err(|error| {
-            if let (Raw::LoginRefused, Some(tokens)) = (error.kind(), &self.tokens) {
-                tokens.handle_refusal();
-            }
-        })?;
+        let connected = Connection::connect(&options).await;
+        let (connection, events) = connected.inspect_err(|e| self.tokens.handle_failure(e))?;
         let _renewal =
             tokens.map(|tokens| send_tokens(tokens, connection.clone())).into_iter().collect();
         let address = format!("{}:{}", options.host, options.port);

@@ -6,7 +6,6 @@
 mod assignment;
 mod builder;
 mod delivery;
-mod gap;
 mod handle;
 mod handover;
 mod hooks;
@@ -23,7 +22,6 @@ mod start;
 mod vacancy;
 
 pub use self::builder::ConsumerBuilder;
-pub use self::gap::Gap;
 pub use self::handle::Consumer;
 pub use self::hooks::{Assigned, Revoked};
 pub use self::progress::ConsumerCounters;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use harewire_codec::stream::MapBuf;
 
-use super::gap::GapListener;
 use super::hooks::{Assigned, Choice, Hook, Revoked};
 use super::start::Start;
 use crate::Error;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::gap::GapListener;
 use crate::node::ALL_CHUNKS;
 use crate::state::Listener;
 

@@ -37,4 +37,4 @@ impl fmt::Display for Gap {
     }
 }
 
-pub(super) type GapListener = Arc<dyn Fn(&str, &Gap) + Send + Sync>;
+pub(crate) type GapListener = Arc<dyn Fn(&str, &Gap) + Send + Sync>;
