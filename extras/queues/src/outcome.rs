@@ -38,10 +38,6 @@ impl Outcome {
 impl harewire_recovery::Outcome for Outcome {
     const CONFIRMED: Self = Self::Confirmed;
     const UNKNOWN: Self = Self::Unknown;
-
-    fn is_confirmed(&self) -> bool {
-        matches!(self, Self::Confirmed)
-    }
 }
 
 impl fmt::Display for Outcome {

@@ -7,14 +7,11 @@ use harewire_client::pace;
 use tokio::sync::SetOnce;
 
 /// What became of a message, in the terms of one protocol.
-pub trait Outcome: Clone + Send + Sync + 'static {
+pub trait Outcome: Clone + PartialEq + Send + Sync + 'static {
     /// The broker has stored it.
     const CONFIRMED: Self;
     /// It may or may not be stored.
     const UNKNOWN: Self;
-
-    /// Whether this is [`CONFIRMED`](Self::CONFIRMED).
-    fn is_confirmed(&self) -> bool;
 }
 
 /// The outcomes of a group of messages, which are set together. Clones share them.
@@ -28,7 +25,7 @@ impl<O> Settlement<O> {
     /// Returns the receipt of the message at `index` in the group.
     #[inline]
     pub fn receipt(&self, index: usize) -> Receipt<O> {
-        Receipt(Claim::Pending(Self(self.0.clone()), index))
+        Receipt(Claim::One((Self(self.0.clone()), index)))
     }
 
     /// Sets every outcome. `failures` lists the messages that were not confirmed, in rising order.
@@ -54,22 +51,17 @@ pub struct Receipt<O>(Claim<O>);
 
 #[derive(Clone, Debug)]
 enum Claim<O> {
-    Known(O),
-    Pending(Settlement<O>, usize),
-    All(Vec<Receipt<O>>),
+    One(Part<O>),
+    All(Vec<Part<O>>),
 }
+
+/// A group, and the index of a message in it.
+type Part<O> = (Settlement<O>, usize);
 
 impl<O: Outcome> Receipt<O> {
     /// Combines receipts into one that has the first failure among them, or else is confirmed.
     pub fn all(receipts: Vec<Self>) -> Self {
-        let flatten = |receipt: Self| match receipt.0 {
-            Claim::All(parts) => parts,
-            claim => vec![Self(claim)],
-        };
-        Self(Claim::All(match receipts.iter().any(|part| matches!(part.0, Claim::All(_))) {
-            true => receipts.into_iter().flat_map(flatten).collect(),
-            false => receipts,
-        }))
+        Self(Claim::All(receipts.iter().flat_map(Self::parts).cloned().collect()))
     }
 
     /// Returns a receipt and the function that settles it, for a test double whose confirms come
@@ -84,30 +76,28 @@ impl<O: Outcome> Receipt<O> {
     /// Safe to cancel.
     pub async fn outcome(&self) -> O {
         pace().await;
-        let parts =
-            if let Claim::All(parts) = &self.0 { parts } else { std::slice::from_ref(self) };
-        for part in parts {
-            if let Claim::Pending(settlement, _) = &part.0 {
-                settlement.0.wait().await;
-            }
+        for (settlement, _) in self.parts() {
+            settlement.0.wait().await;
         }
         self.try_outcome().unwrap_or(O::UNKNOWN)
     }
 
     /// Returns the outcome, if there is one yet.
     pub fn try_outcome(&self) -> Option<O> {
+        self.parts().iter().try_fold(O::CONFIRMED, |worst, (settlement, index)| {
+            let failures = settlement.0.get()?;
+            let at = failures.partition_point(|(messages, _)| messages.end <= *index);
+            Some(match failures.get(at).filter(|(messages, _)| messages.contains(index)) {
+                Some((_, failure)) if worst == O::CONFIRMED => failure.clone(),
+                _ => worst,
+            })
+        })
+    }
+
+    fn parts(&self) -> &[Part<O>] {
         match &self.0 {
-            Claim::Known(outcome) => Some(outcome.clone()),
-            Claim::Pending(settlement, index) => {
-                let failures = settlement.0.get()?;
-                let at = failures.partition_point(|(messages, _)| messages.end <= *index);
-                let failure = failures.get(at).filter(|(messages, _)| messages.contains(index));
-                Some(failure.map_or(O::CONFIRMED, |failure| failure.1.clone()))
-            }
-            Claim::All(parts) => parts.iter().try_fold(O::CONFIRMED, |worst, part| {
-                let outcome = part.try_outcome()?;
-                Some(if worst.is_confirmed() { outcome } else { worst })
-            }),
+            Claim::One(part) => std::slice::from_ref(part),
+            Claim::All(parts) => parts,
         }
     }
 }
@@ -115,7 +105,9 @@ impl<O: Outcome> Receipt<O> {
 /// A receipt that is settled already, for a test double.
 impl<O: Outcome> From<O> for Receipt<O> {
     fn from(outcome: O) -> Self {
-        Self(Claim::Known(outcome))
+        let (receipt, settle) = Self::pending();
+        settle(outcome);
+        receipt
     }
 }
 

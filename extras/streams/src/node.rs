@@ -88,9 +88,7 @@ impl Node {
     }
 
     pub(crate) async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
-        let response = self.call(offset_query(name, stream)).await;
-        let response = none_if_refused(ResponseCode::NO_OFFSET, stream, response)?;
-        Ok(response.map(|response| response.view().offset))
+        offset_in(self.call(offset_query(name, stream)).await, stream)
     }
 
     /// Fetches the committed chunk at `start`, if there is one. Only an offset can lead to a chunk
@@ -137,4 +135,12 @@ impl Node {
 
 pub(crate) fn offset_query<'a>(name: &'a str, stream: &'a str) -> command::QueryOffset<'a> {
     command::QueryOffset { correlation_id: 0, reference: name.into(), stream: stream.into() }
+}
+
+/// Returns the offset in the response to an [`offset_query`], or `None` if none is stored.
+pub(crate) fn offset_in(
+    response: Result<Received<command::QueryOffsetResponse>>,
+    stream: &str,
+) -> Result<Option<u64>> {
+    Ok(none_if_refused(ResponseCode::NO_OFFSET, stream, response)?.map(|it| it.view().offset))
 }

@@ -6,8 +6,8 @@ use harewire_codec::stream::{ResponseCode, StringsBuf, command};
 use harewire_recovery::Backoff;
 
 use crate::cluster::Cluster;
-use crate::error::{Result, none_if_refused};
-use crate::node::offset_query;
+use crate::error::Result;
+use crate::node::{offset_in, offset_query};
 use crate::{Error, ErrorKind};
 
 impl Cluster {
@@ -36,9 +36,7 @@ impl Cluster {
     }
 
     pub(crate) async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
-        let response = self.ask(offset_query(name, stream)).await;
-        let response = none_if_refused(ResponseCode::NO_OFFSET, stream, response)?;
-        Ok(response.map(|response| response.view().offset))
+        offset_in(self.ask(offset_query(name, stream)).await, stream)
     }
 
     pub(crate) async fn store_offset(&self, name: &str, stream: &str, offset: u64) -> Result<()> {
@@ -61,9 +59,7 @@ impl Cluster {
         if connection.send(store).await.is_ok() {
             // A store is readable once a quorum has it, which takes far less than five pauses.
             for _ in 0..5 {
-                let stored =
-                    none_if_refused(ResponseCode::NO_OFFSET, stream, self.ask_once(query).await)?;
-                match stored.map(|stored| stored.view().offset) {
+                match offset_in(self.ask_once(query).await, stream)? {
                     Some(read) if expected.is_none_or(|it| it == read) => return Ok(()),
                     _ => backoff.wait().await,
                 }

@@ -20,7 +20,7 @@ pub(super) struct Source {
     pub(super) start: Start,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Settings {
     pub(super) name: Option<String>,
     pub(super) is_group: bool,
@@ -39,20 +39,8 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new() -> Self {
-        Self {
-            name: None,
-            is_group: false,
-            is_until_end: false,
-            store_every: None,
-            store_after: u64::MAX,
-            handover_timeout: Duration::from_secs(10),
-            credit: 4,
-            filter: None,
-            listener: None,
-            on_gap: None,
-            on_assigned: None,
-            on_revoked: None,
-        }
+        let handover_timeout = Duration::from_secs(10);
+        Self { store_after: u64::MAX, handover_timeout, credit: 4, ..Self::default() }
     }
 
     /// The properties of a subscription to `source`.

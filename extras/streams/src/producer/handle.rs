@@ -5,7 +5,6 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 use harewire_codec::message::Publishable;
 use harewire_recovery::lock;
 
-use super::packer::checked_id;
 use super::partition::Partition;
 use super::{Produce, ProducerCounters, Receipt, Receipts};
 use crate::error::Result;
@@ -168,7 +167,7 @@ impl DeduplicatingProducer {
     /// Safe to cancel: if the future has not completed, the message was not taken.
     #[inline]
     pub async fn send_with_id(&self, id: u64, message: impl Publishable) -> Result<Receipt> {
-        self.0.send(Some(checked_id(id)?), message).await
+        self.0.send(Some(id), message).await
     }
 
     /// Waits until there is room for all of `messages`, and sends them at once, each under its id.
@@ -210,7 +209,7 @@ impl<K: Send + Sync> Produce for Producer<K> {
         id: u64,
         message: impl Publishable,
     ) -> Result<Receipt> {
-        self.0.send(Some(self.0.checked_id(id)?), message).await
+        self.0.send(Some(id), message).await
     }
 
     async fn produce_batch_with_ids(

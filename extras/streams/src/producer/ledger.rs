@@ -35,13 +35,9 @@ pub(super) struct Ledger {
     pub(super) taken: u64,
     pub(super) finished: u64,
     pub(super) last_confirmed: Option<u64>,
-    /// Those of the counters that do not follow from the others.
-    confirmed: u64,
-    refused: u64,
-    resent: u64,
-    attachments: u64,
-    /// Messages that were refused without being taken.
-    unfit: u64,
+    /// [`counters`](Self::counters) adds what follows from `taken` and `finished`, so `sent` has only
+    /// the messages that were refused without being taken.
+    counters: ProducerCounters,
     /// Failures that no flush has reported: how many, and the first.
     unreported: Option<(usize, Outcome)>,
 
@@ -64,11 +60,7 @@ impl Ledger {
             taken: 0,
             finished: 0,
             last_confirmed: None,
-            confirmed: 0,
-            refused: 0,
-            resent: 0,
-            attachments: 0,
-            unfit: 0,
+            counters: ProducerCounters::default(),
             unreported: None,
             has_news: false,
             is_closing: false,
@@ -78,9 +70,9 @@ impl Ledger {
 
     /// Starts over on a new publisher, with everything that is not settled.
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
+        self.counters.recoveries += u64::from(self.packer.has_attached());
         self.packer.handle_attached(frame_max, sequence);
         (self.written, self.written_bytes) = (0, 0);
-        self.attachments += 1;
     }
 
     /// Fails if the name's `sequence` shows that the broker discards this producer's messages.
@@ -94,14 +86,11 @@ impl Ledger {
     }
 
     pub(super) fn counters(&self) -> ProducerCounters {
-        let mut counters = ProducerCounters::default();
-        counters.sent = self.taken + self.unfit;
-        counters.confirmed = self.confirmed;
-        counters.refused = self.refused + self.unfit;
-        counters.unknown = self.finished - self.confirmed - self.refused;
+        let mut counters = self.counters;
+        counters.sent += self.taken;
         counters.in_flight = self.taken - self.finished;
-        counters.resent = self.resent;
-        counters.recoveries = self.attachments.saturating_sub(1);
+        counters.unknown =
+            counters.sent - counters.in_flight - counters.confirmed - counters.refused;
         counters
     }
 
@@ -150,7 +139,8 @@ impl Ledger {
             if added.is_empty() {
                 let code = ResponseCode::FRAME_TOO_LARGE;
                 self.unreported.get_or_insert((0, Outcome::Refused(code))).0 += 1;
-                self.unfit += 1;
+                self.counters.sent += 1;
+                self.counters.refused += 1;
                 receipts.push_one(Outcome::Refused(code).into());
             } else {
                 receipts.push(&self.packer.block().settlement, added);
@@ -212,7 +202,7 @@ impl Ledger {
     pub(super) fn write(&mut self, out: &mut PublishBuilder<'_, impl Output>) {
         if let Some(block) = self.sealed.get_mut(self.written) {
             if std::mem::replace(&mut block.was_written, true) {
-                self.resent += block.unsettled() as u64;
+                self.counters.resent += block.unsettled() as u64;
             }
             block.write(out);
             self.written_bytes += block.unpacked_len();
@@ -284,15 +274,15 @@ impl Ledger {
         {
             let messages = block.messages();
             let mut confirmed = messages;
-            self.confirmed += messages as u64;
+            self.counters.confirmed += messages as u64;
             for (failed, outcome) in block.failures().iter().rev() {
                 if is_named || failed.end == confirmed {
                     confirmed = failed.start;
                 }
                 self.unreported.get_or_insert((0, *outcome)).0 += failed.len();
-                self.confirmed -= failed.len() as u64;
+                self.counters.confirmed -= failed.len() as u64;
                 if matches!(outcome, Outcome::Refused(_)) {
-                    self.refused += failed.len() as u64;
+                    self.counters.refused += failed.len() as u64;
                 }
             }
             if !has_gap {

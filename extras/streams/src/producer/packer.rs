@@ -12,6 +12,7 @@ use super::block::{Block, Spare};
 use super::settings::{Kind, Settings};
 use crate::Error;
 use crate::error::Result;
+use crate::filter::Extractor;
 
 /// How many finished blocks keep their memory for the next ones.
 const SPARES: usize = 4;
@@ -53,9 +54,13 @@ impl Packer {
         }
     }
 
+    pub(super) fn has_attached(&self) -> bool {
+        self.frame_max != 0
+    }
+
     /// Only the first attachment counts: later ones must find the same ids and frames.
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
-        if self.frame_max == 0 {
+        if !self.has_attached() {
             self.frame_max = if frame_max == 0 { u32::MAX } else { frame_max };
             if self.settings.is_named() {
                 // The jump is far more than an earlier producer can have in flight. It is random so
@@ -133,15 +138,8 @@ impl Packer {
         let id = id.map_err(Error::invalid)?;
         self.block();
         let Some(block) = &mut self.open else { unreachable!("a block was just opened") };
-        let mut frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
-        match &self.settings.filter {
-            None => frames.push(id, message)?,
-            Some(filter) => {
-                let record = encode(&mut self.scratch, message)?;
-                frames.push_filtered(id, &*filter(Message::from_bytes(record)), record)?;
-            }
-        }
-        drop(frames);
+        let frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
+        push(frames, id, message, &self.settings.filter, &mut self.scratch)?;
         block.note(id, 1);
         self.ids = ids;
         Ok(block.messages() - 1)
@@ -153,18 +151,12 @@ impl Packer {
         const OVERHEAD: usize = 64;
         let mut ids = self.ids.clone();
         for (id, message) in messages {
-            ids.claim(checked_id(*id)?).map_err(Error::invalid)?;
+            ids.claim(*id).map_err(Error::invalid)?;
             let len = message.payload_len()?;
-            if self.settings.filter.is_none() && len + OVERHEAD <= self.frame_max as usize {
-                continue;
-            }
-            let (record, mut wire) = (encode(&mut self.scratch, message)?, Vec::new());
-            let mut frames = PublishBuilder::new(&mut wire, 0, self.frame_max);
-            match &self.settings.filter {
-                None => frames.push(*id, record)?,
-                Some(filter) => {
-                    frames.push_filtered(*id, &*filter(Message::from_bytes(record)), record)?;
-                }
+            if self.settings.filter.is_some() || len + OVERHEAD > self.frame_max as usize {
+                let mut wire = Vec::new();
+                let frames = PublishBuilder::new(&mut wire, 0, self.frame_max);
+                push(frames, *id, message, &self.settings.filter, &mut self.scratch)?;
             }
         }
         Ok(())
@@ -241,10 +233,18 @@ impl Packer {
     }
 }
 
-/// A broker's sequence of 0 means that it has nothing, so 0 cannot be told from no id.
+/// Adds a message to `frames`, with the filter value that `filter` finds in it.
 #[inline]
-pub(super) fn checked_id(id: u64) -> Result<u64> {
-    if id == 0 { Err(Error::invalid("publishing ids start at 1")) } else { Ok(id) }
+fn push(
+    mut frames: PublishBuilder<'_, Vec<u8>>,
+    id: u64,
+    message: &impl Payload,
+    filter: &Option<Extractor>,
+    scratch: &mut Vec<u8>,
+) -> Result<()> {
+    let Some(filter) = filter else { return Ok(frames.push(id, message)?) };
+    let record = encode(scratch, message)?;
+    Ok(frames.push_filtered(id, &*filter(Message::from_bytes(record)), record)?)
 }
 
 /// The bytes of a message.

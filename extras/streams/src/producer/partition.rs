@@ -13,7 +13,6 @@ use tokio::task::coop::unconstrained;
 
 use super::ProducerCounters;
 use super::ledger::Ledger;
-use super::packer::checked_id;
 use super::produce::needs_deduplication;
 use super::receipt::{Receipt, Receipts};
 use super::settings::{Kind, Settings};
@@ -57,13 +56,8 @@ impl Partition {
 
     #[inline]
     pub(super) async fn send(&self, id: Option<u64>, message: impl Publishable) -> Result<Receipt> {
-        self.check(&message)?;
+        self.check(id, &message)?;
         self.with_room(1, id.is_some(), move |ledger| ledger.push(id, &message)).await
-    }
-
-    /// Checks an id that comes through [`Produce`](crate::Produce), where the types do not.
-    pub(super) fn checked_id(&self, id: u64) -> Result<u64> {
-        if self.settings.is_named() { checked_id(id) } else { Err(needs_deduplication()) }
     }
 
     pub(super) async fn send_batch_with_ids(
@@ -73,18 +67,24 @@ impl Partition {
         if !self.settings.is_named() {
             return Err(needs_deduplication());
         }
-        messages.iter().try_for_each(|(_, message)| self.check(message))?;
+        messages.iter().try_for_each(|(id, message)| self.check(Some(*id), message))?;
         self.with_room(messages.len(), true, |ledger| ledger.push_all_with_ids(messages)).await
     }
 
     pub(super) async fn send_batch(&self, messages: &[impl Publishable]) -> Result<Receipts> {
-        messages.iter().try_for_each(|message| self.check(message))?;
+        messages.iter().try_for_each(|message| self.check(None, message))?;
         self.with_room(messages.len(), false, |ledger| Ok(ledger.push_all(messages))).await
     }
 
     #[inline]
-    fn check(&self, message: &impl Publishable) -> Result<()> {
-        message.check().map_err(|why| Error::invalid(why).about(&self.stream))
+    fn check(&self, id: Option<u64>, message: &impl Publishable) -> Result<()> {
+        match id {
+            // Through `Produce`, the types do not rule this out.
+            Some(_) if !self.settings.is_named() => Err(needs_deduplication()),
+            // A broker's sequence of 0 means that it has nothing, so 0 cannot be told from no id.
+            Some(0) => Err(Error::invalid("publishing ids start at 1")),
+            _ => message.check().map_err(|why| Error::invalid(why).about(&self.stream)),
+        }
     }
 
     /// Room is given in order of arrival, so that small sends cannot keep a batch out.

@@ -19,10 +19,6 @@ pub enum Outcome {
 impl harewire_recovery::Outcome for Outcome {
     const CONFIRMED: Self = Self::Confirmed;
     const UNKNOWN: Self = Self::Unknown;
-
-    fn is_confirmed(&self) -> bool {
-        *self == Self::Confirmed
-    }
 }
 
 /// A handle to one message's [`Outcome`]: await its `outcome()`, or call `try_outcome()`.

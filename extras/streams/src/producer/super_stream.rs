@@ -10,7 +10,6 @@ use harewire_codec::message::Publishable;
 use harewire_codec::stream::{command, partition_for};
 use harewire_recovery::lock;
 
-use super::packer::checked_id;
 use super::partition::Partition;
 use super::routing::{Routing, Rule};
 use super::{DeduplicatingProducer, Produce, ProducerCounters, Receipt, Receipts};
@@ -187,7 +186,7 @@ impl SuperStreamProducer<DeduplicatingProducer> {
         id: u64,
         message: impl Publishable,
     ) -> Result<Receipt> {
-        self.send_as(key, Some(checked_id(id)?), message).await
+        self.send_as(key, Some(id), message).await
     }
 }
 
@@ -206,7 +205,7 @@ impl<P: Produce> Produce for SuperStreamProducer<P> {
         id: u64,
         message: impl Publishable,
     ) -> Result<Receipt> {
-        self.send_as(key, Some(self.partitions[0].checked_id(id)?), message).await
+        self.send_as(key, Some(id), message).await
     }
 
     async fn produce_batch(&self, key: &str, messages: &[impl Publishable]) -> Result<Receipts> {
