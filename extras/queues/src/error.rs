@@ -12,7 +12,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed, or why a session, publisher or consumer ended.
 ///
-/// `Display` says it all in one line and never holds a secret. Cloning is cheap.
+/// `Display` prints the whole cause on one line, and never a secret. Cloning is cheap.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 

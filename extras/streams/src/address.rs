@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr};
 
-/// Where a node listens. These two fields are all that it will ever have.
+/// Where a node listens. No further fields will be added.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
     /// A host name or IP address.

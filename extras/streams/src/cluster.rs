@@ -32,7 +32,7 @@ pub(crate) enum Role {
 pub(crate) struct Placement {
     pub(crate) leader: Option<Address>,
     pub(crate) replicas: Vec<Address>,
-    /// It is an earlier answer, because none could be had now.
+    /// Whether this is an earlier answer, because no node answered this time.
     pub(crate) is_stale: bool,
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Cluster {
     known: Mutex<BTreeSet<Address>>,
     pools: Mutex<HashMap<(Role, Address), Pool>>,
     login: Mutex<Login>,
-    /// Held while the secret is replaced, so that the last one given is the one that holds.
+    /// Held while the secret is replaced, so that the last call wins.
     renewal: tokio::sync::Mutex<()>,
 }
 
@@ -154,7 +154,7 @@ impl Cluster {
         lock(&self.login).secret.clone()
     }
 
-    /// Has the next query use another connection than this one.
+    /// Makes the next query use another connection than this one.
     pub(crate) fn distrust(&self, connection: &Arc<Connection>) {
         // Whoever holds the lock for long is already replacing it.
         if let Ok(mut locator) = self.locator.try_lock() {

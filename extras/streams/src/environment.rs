@@ -20,7 +20,7 @@ use crate::{DeduplicatingProducer, Producer, SubBatchProducer};
 /// A consumer notices a frozen node only by its silence, so the brokers' minute is too long.
 const HEARTBEAT_SECONDS: u32 = 10;
 
-/// A cluster, or one node: the way to its streams, producers and consumers.
+/// A cluster or one node. It manages streams, and opens producers and consumers.
 ///
 /// Clones share their connections: one for queries, and for each node in use one to publish and one
 /// to consume. A method that meets a failing node tries others, for three times the
@@ -52,25 +52,25 @@ impl Environment {
         Self::builder().seed(uri.parse()?).connect().await
     }
 
-    /// Starts to describe an environment.
+    /// Returns a builder, for several seeds or other settings.
     pub fn builder() -> EnvironmentBuilder {
         let (reach, timeout) = (Reach::Advertised, Duration::from_secs(10));
         EnvironmentBuilder { seeds: Vec::new(), reach, timeout, token_provider: None }
     }
 
-    /// Describes a producer that stores each message at least once.
+    /// Returns a builder of a producer that stores each message at least once.
     pub fn producer(&self) -> ProducerBuilder<Producer> {
         ProducerBuilder::new(&self.0, Kind::Standard, Producer::new)
     }
 
-    /// Describes a producer that stores each message exactly once. It needs permission to read the
-    /// stream too.
+    /// Returns a builder of a producer that stores each message exactly once. It needs permission
+    /// to read the stream too.
     pub fn deduplicating_producer(&self, name: &str) -> ProducerBuilder<DeduplicatingProducer> {
         ProducerBuilder::new(&self.0, Kind::Named(name.into()), Producer::new)
     }
 
-    /// Describes a producer that packs up to `size` messages into each entry, and stores each
-    /// message at least once.
+    /// Returns a builder of a producer that packs up to `size` messages into each entry, and stores
+    /// each message at least once.
     pub fn sub_batch_producer(
         &self,
         size: u16,
@@ -79,7 +79,7 @@ impl Environment {
         ProducerBuilder::new(&self.0, Kind::SubBatch { size, compression }, Producer::new)
     }
 
-    /// Describes a consumer.
+    /// Returns a builder of a consumer.
     pub fn consumer(&self) -> ConsumerBuilder {
         ConsumerBuilder::new(&self.0)
     }
@@ -139,7 +139,7 @@ impl Environment {
             keys.push(key.as_str())?;
             // Each key names a partition, so equal keys would create one stream twice.
             if !seen.insert(partition.clone()) {
-                return Err(Error::invalid("its binding key is given twice").about(&partition));
+                return Err(Error::invalid("its binding key is listed twice").about(&partition));
             }
         }
         if seen.is_empty() {
@@ -207,7 +207,7 @@ impl Environment {
         self.0.partitions(super_stream).await
     }
 
-    /// How far a stream reaches. It needs RabbitMQ 3.11.
+    /// Returns the ids of a stream's first and last chunks. It needs RabbitMQ 3.11.
     ///
     /// Safe to cancel.
     pub async fn stats(&self, stream: &str) -> Result<StreamStats> {
@@ -259,7 +259,7 @@ impl fmt::Debug for Environment {
     }
 }
 
-/// Describes an [`Environment`].
+/// The settings of an [`Environment`].
 #[derive(Clone)]
 #[must_use]
 pub struct EnvironmentBuilder {

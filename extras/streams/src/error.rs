@@ -12,7 +12,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed, a record could not be read, or a partition ended.
 ///
-/// `Display` says it all in one line and never holds a secret. Cloning is cheap.
+/// `Display` prints the whole cause on one line, and never a secret. Cloning is cheap.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Unavailable,
     /// The deadline passed. A request may still take effect.
     TimedOut,
-    /// The broker said no. See [`Error::response_code`].
+    /// The broker refused a request. See [`Error::response_code`].
     Refused,
     /// There is no such stream or super stream.
     StreamNotFound,
@@ -88,7 +88,7 @@ impl Error {
         self.0.stream.as_deref()
     }
 
-    /// The broker's code, if it gave one.
+    /// The broker's code, if it sent one.
     pub fn response_code(&self) -> Option<ResponseCode> {
         self.0.code
     }
@@ -154,8 +154,8 @@ impl Error {
         self
     }
 
-    /// Whether the same attempt may succeed later. The client judges its own errors, but for the
-    /// cases that only a holder of many connections can.
+    /// Whether the same attempt may succeed later. This follows the client's verdict, except where
+    /// a new connection would help.
     pub(crate) fn is_transient(&self) -> bool {
         match self.client_error() {
             _ if self.0.is_passing_refusal => true,

@@ -1,4 +1,4 @@
-//! The questions to a cluster that producers and consumers share with the environment.
+//! The queries that producers and consumers share with the environment.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! What follows from a partition's failure.
+//! Retrying after a partition has failed.
 
 use harewire_codec::stream::ResponseCode;
 use harewire_recovery::Backoff;

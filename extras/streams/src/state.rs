@@ -1,4 +1,4 @@
-//! What a producer or consumer tells of its partitions.
+//! The states that a producer or consumer reports for its partitions.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub enum PartitionState {
         /// What happened.
         cause: Error,
     },
-    /// Over for good.
+    /// Ended for good.
     #[non_exhaustive]
     Ended {
         /// Why, which may be that it was closed.

@@ -1,8 +1,8 @@
-//! How far a stream reaches.
+//! A stream's statistics.
 
 use harewire_codec::stream::{List, command};
 
-/// How far a stream reaches. A chunk's id is its first offset, and an empty stream has none.
+/// A stream's first and last chunks. A chunk's id is its first offset, and an empty stream has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct StreamStats {

@@ -88,7 +88,7 @@ impl<'a> Checkpoint<'a> {
     pub(super) fn refuse<T>(&self, lines: u64) -> anyhow::Result<T> {
         bail!(
             "the input does not begin with the {lines} lines that were sent under the name {:?}, so \
-             nothing is added; give each file a name of its own",
+             nothing is added; use a different name for each file",
             self.name
         )
     }

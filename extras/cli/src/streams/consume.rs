@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::batch::Batch;
-use super::node::{self, NodeFlags, narrator};
+use super::node::{self, NodeFlags, state_logger};
 use super::{filter, start};
 use crate::offer::Offer;
 use crate::output::{Cause, Failure, Framing, Output, OutputFlags};
@@ -51,7 +51,7 @@ and 2 for a wrong option.";
 pub(crate) struct Args {
     #[command(flatten)]
     node: NodeFlags,
-    /// The streams to read. STREAM@START gives one a start of its own
+    /// The streams to read. STREAM@START overrides --from for one of them
     #[arg(value_name = "STREAM")]
     streams: Vec<String>,
     /// Where to start: first, last, next, an offset, an age such as 1h, or a time such as
@@ -75,7 +75,7 @@ pub(crate) struct Args {
     /// Like --name, and read each stream or partition only while no other member of this group does
     #[arg(long, value_name = "NAME", conflicts_with = "name")]
     group: Option<String>,
-    /// Print only the messages with this filter value. It can be given several times
+    /// Print only the messages with this filter value. It can be repeated
     #[arg(long, value_name = "VALUE", value_parser = NonEmptyStringValueParser::new())]
     filter: Vec<String>,
     /// The application property in which messages repeat their filter value [default: the annotation
@@ -114,7 +114,7 @@ impl Args {
     }
 
     fn describe(&self, environment: &Environment, sources: Vec<(&str, Start)>) -> ConsumerBuilder {
-        let mut builder = environment.consumer().on_state(narrator());
+        let mut builder = environment.consumer().on_state(state_logger());
         for (name, start) in sources {
             let start = if self.name().is_some() { Start::stored_or(start) } else { start };
             builder = match self.is_super {
@@ -206,7 +206,7 @@ impl Args {
     }
 }
 
-/// Tells of the first signal to stop. A second one, or a long wait, ends the process.
+/// Returns a receiver of the first signal to stop. A second one, or a long wait, ends the process.
 fn signal() -> io::Result<oneshot::Receiver<()>> {
     let mut interrupts = Interrupts::listen()?;
     let (tell, told) = oneshot::channel();

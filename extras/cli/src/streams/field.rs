@@ -33,7 +33,7 @@ impl Field {
         let place = match (name.parse::<usize>(), separator) {
             (Ok(number @ 1..), Some(separator)) => Place::Column { index: number - 1, separator },
             (_, Some(_)) => {
-                let why = "with --field-separator a field is given by its number, from 1";
+                let why = "with --field-separator a field is named by its number, from 1";
                 return Err(WrongOption::new(option, why));
             }
             (Ok(_), None) => {
@@ -53,7 +53,7 @@ impl Field {
         }
         let json: &RawValue = serde_json::from_slice(line).map_err(|error| {
             anyhow::anyhow!(
-                "it is not JSON (at column {}); for CSV or TSV, give --field-separator and the \
+                "it is not JSON (at column {}); for CSV or TSV, pass --field-separator and the \
                  field's number",
                 error.column()
             )

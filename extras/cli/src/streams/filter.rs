@@ -6,7 +6,7 @@ use harewire_codec::message::Message;
 
 use crate::report::say;
 
-/// Publishers over AMQP 0-9-1 and AMQP 1.0 give the value under this name too.
+/// Publishers over AMQP 0-9-1 and AMQP 1.0 set the value under this name too.
 pub(super) const ANNOTATION: &str = "x-stream-filter-value";
 
 pub(super) fn annotated(message: Message<'_>) -> Option<&[u8]> {

@@ -31,13 +31,13 @@ impl NodeFlags {
             ([first, ..], Some(uri)) if !first.contains("://") => uri,
             ([_, _, ..], _) => streams.remove(0).into(),
             ([first], _) if !first.contains("://") => {
-                let why = format!("give one before the stream, or set {VARIABLE}");
+                let why = format!("put one before the stream, or set {VARIABLE}");
                 return Err(WrongOption::new("URI", why));
             }
             _ => return Err(WrongOption::new("STREAM", "name a stream after the URI")),
         };
         if streams.iter().any(|stream| stream.contains("://")) {
-            return Err(WrongOption::new("URI", "give only one, before the stream"));
+            return Err(WrongOption::new("URI", "pass only one, before the stream"));
         }
         Ok((uri, streams))
     }
@@ -64,7 +64,7 @@ impl NodeFlags {
     }
 }
 
-/// Fails if a name that is no stream's is a super stream's.
+/// Fails if `name`, which was not found as a stream, is a super stream.
 pub(super) async fn refuse_super_stream(
     environment: &Environment,
     name: &str,
@@ -78,11 +78,11 @@ pub(super) async fn refuse_super_stream(
     if environment.stats(&partitions[0]).await.as_ref().is_err_and(is_missing) {
         return Ok(());
     }
-    anyhow::bail!("{name:?} is a super stream, with {} partitions; give --super", partitions.len())
+    anyhow::bail!("{name:?} is a super stream, with {} partitions; add --super", partitions.len())
 }
 
-/// Says on standard error when a partition is in trouble, once for each cause, and when it is back.
-pub(super) fn narrator() -> impl Fn(&str, &PartitionState) + Send + Sync {
+/// Reports on standard error when a partition is recovering, once for each cause, and when it is back.
+pub(super) fn state_logger() -> impl Fn(&str, &PartitionState) + Send + Sync {
     let troubles = Mutex::new(HashMap::new());
     move |stream, state| {
         let Ok(mut troubles) = troubles.lock() else { return };

@@ -3,6 +3,7 @@
 use std::{io, process::ExitCode, slice, time::Duration};
 
 use anyhow::{Context, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use harewire_codec::message::{MapBuf, MessageBuilder, Value};
 use harewire_codec::stream::Compression;
 use harewire_streams::{
@@ -14,7 +15,7 @@ use super::checkpoint::Checkpoint;
 use super::field::{self, Field};
 use super::filter;
 use super::lines::{Line, Lines};
-use super::node::{self, NodeFlags, narrator};
+use super::node::{self, NodeFlags, state_logger};
 use crate::report::{WrongOption, say};
 
 const EXAMPLES: &str = "\
@@ -50,8 +51,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     sub_batch: Option<u16>,
     /// Compress the packed lines
-    #[arg(long, value_enum, value_name = "CODEC")]
-    compression: Option<Codec>,
+    #[arg(long, value_name = "CODEC", value_parser = compression_parser())]
+    compression: Option<Compression>,
     /// The name is a super stream: send each line to the partition that --key-field picks
     #[arg(long = "super", requires = "key_field")]
     is_super: bool,
@@ -62,7 +63,7 @@ pub(crate) struct Args {
     /// How a key picks its partition
     #[arg(long, value_enum, default_value = "hash", requires = "is_super")]
     routing: Rule,
-    /// Give each message this field as its filter value, for `consume --filter`
+    /// Use this field as each message's filter value, for `consume --filter`
     #[arg(long, value_name = "FIELD", conflicts_with_all = ["sub_batch", "compression"])]
     #[arg(group = "fields")]
     filter_field: Option<String>,
@@ -72,7 +73,7 @@ pub(crate) struct Args {
     /// Create the stream or super stream if it does not exist
     #[arg(long)]
     create: bool,
-    /// How many partitions --create gives a super stream
+    /// The number of partitions of a super stream that --create makes
     #[arg(long, value_name = "N", default_value = "3", requires_all = ["is_super", "create"])]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     partitions: u16,
@@ -82,15 +83,6 @@ pub(crate) struct Args {
     /// Give up on a line that is not confirmed within this time, such as 500ms or 30s
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = crate::time::parse)]
     confirm_timeout: Duration,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Codec {
-    None,
-    Gzip,
-    Snappy,
-    Lz4,
-    Zstd,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -132,16 +124,6 @@ impl Args {
         })?;
         Ok(ExitCode::SUCCESS)
     }
-
-    fn compression(&self) -> Compression {
-        match self.compression {
-            None | Some(Codec::None) => Compression::NONE,
-            Some(Codec::Gzip) => Compression::GZIP,
-            Some(Codec::Snappy) => Compression::SNAPPY,
-            Some(Codec::Lz4) => Compression::LZ4,
-            Some(Codec::Zstd) => Compression::ZSTD,
-        }
-    }
 }
 
 impl Job<'_> {
@@ -158,8 +140,9 @@ impl Job<'_> {
                 self.send_named(&producer, slice::from_ref(&producer), name).await?;
             }
         } else if args.sub_batch.is_some() || args.compression.is_some() {
-            let builder =
-                environment.sub_batch_producer(args.sub_batch.unwrap_or(100), args.compression());
+            let (size, compression) =
+                (args.sub_batch.unwrap_or(100), args.compression.unwrap_or_default());
+            let builder = environment.sub_batch_producer(size, compression);
             // Long enough for sub-entries to fill when the input is a file.
             self.open_and_send(builder.linger(Duration::from_millis(100))).await?;
         } else {
@@ -190,7 +173,7 @@ impl Job<'_> {
     }
 
     async fn open<P>(&self, builder: ProducerBuilder<P>) -> anyhow::Result<P> {
-        let builder = builder.confirm_timeout(self.args.confirm_timeout).on_state(narrator());
+        let builder = builder.confirm_timeout(self.args.confirm_timeout).on_state(state_logger());
         match builder.clone().open(self.stream).await {
             Err(error) if error.kind() == ErrorKind::StreamNotFound => {
                 node::refuse_super_stream(self.environment, self.stream).await?;
@@ -207,7 +190,7 @@ impl Job<'_> {
         builder: ProducerBuilder<P>,
     ) -> anyhow::Result<SuperStreamProducer<P>> {
         let Self { args, environment, stream, .. } = self;
-        let builder = builder.confirm_timeout(args.confirm_timeout).on_state(narrator());
+        let builder = builder.confirm_timeout(args.confirm_timeout).on_state(state_logger());
         let routing = match args.routing {
             Rule::Hash => Routing::hash(),
             Rule::BindingKey => Routing::binding_key(),
@@ -357,7 +340,14 @@ impl Job<'_> {
     }
 }
 
-/// After a fault in the input, the lines before it are still seen through, so both can fail.
+/// Accepts the codec's names for the compressions, whose ids are 0 to 7.
+fn compression_parser() -> impl TypedValueParser<Value = Compression> {
+    let all = || (0..8).map(Compression);
+    PossibleValuesParser::new(all().filter_map(Compression::name))
+        .map(move |name| all().find(|it| it.name() == Some(&name)).unwrap_or_default())
+}
+
+/// After a fault in the input, the lines before it are still flushed, so both can fail.
 fn both(
     sent: anyhow::Result<()>,
     closed: Result<(), harewire_streams::Error>,

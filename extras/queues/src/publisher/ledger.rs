@@ -145,7 +145,7 @@ impl Ledger {
         (self.channel, self.has_expired) = (None, false);
     }
 
-    /// Gives up on the messages whose deadline is not after `now`, and returns the next deadline.
+    /// Expires the messages whose deadline is not after `now`, and returns the next deadline.
     pub(super) fn handle_timeout(&mut self, now: Instant) -> Option<Instant> {
         while self.oldest()?.deadline <= now {
             let number = self.written.iter().next().map(|(number, _)| number);
@@ -159,7 +159,7 @@ impl Ledger {
         Some(self.oldest()?.deadline)
     }
 
-    /// Takes no more messages, and gives up on those that have no outcome.
+    /// Takes no more messages, and settles those that have no outcome as unknown.
     pub(super) fn abort(&mut self, cause: Error) {
         self.closing.get_or_insert(cause);
         self.handle_loss();

@@ -313,7 +313,7 @@ impl<'p> Assignment<'p> {
         Ok(())
     }
 
-    /// Takes the partition over in a group, or gives it up. After an error the update is declined
+    /// Takes the partition over in a group, or releases it. After an error the update is declined
     /// along with the subscription.
     async fn answer(&mut self, update: command::ConsumerUpdate, node: &Arc<Node>) -> Result<()> {
         let (partition, mut start) = (self.partition, OffsetSpec::None);

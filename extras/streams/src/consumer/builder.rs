@@ -1,4 +1,4 @@
-//! Describing a consumer.
+//! Building a consumer.
 
 use std::collections::HashSet;
 use std::{fmt, sync::Arc, time::Duration};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::filter::{self, Filter};
 use crate::{Assigned, Consumer, Error, Gap, PartitionState, Revoked, Start};
 
-/// Describes a [`Consumer`].
+/// The settings of a [`Consumer`].
 #[derive(Clone)]
 #[must_use]
 pub struct ConsumerBuilder {
@@ -37,7 +37,7 @@ impl ConsumerBuilder {
     }
 
     /// Reads a stream. For a partition of a [`super_stream`](Self::super_stream) that is read too,
-    /// this gives it a start of its own.
+    /// this overrides its start.
     pub fn stream(mut self, stream: &str, start: Start) -> Self {
         self.streams.push((stream.into(), start));
         self
@@ -60,7 +60,7 @@ impl ConsumerBuilder {
     }
 
     /// Sets how often the [marked](crate::Record::mark_processed) offsets are stored. Default:
-    /// 5 seconds. Each store adds a small entry to the stream, so think in seconds.
+    /// 5 seconds. Each store adds a small entry to the stream, so keep this at a second or more.
     pub fn store_every(mut self, interval: Duration) -> Self {
         self.settings.store_every = Some(bounded(interval).max(Duration::from_millis(1)));
         self
@@ -76,7 +76,7 @@ impl ConsumerBuilder {
     /// Joins the group of this consumer's name, in which each partition has one active member at a
     /// time. It needs RabbitMQ 3.11.
     ///
-    /// Before a member gives a partition up or closes, it [waits](Self::handover_timeout) for the
+    /// Before a member releases a partition or closes, it [waits](Self::handover_timeout) for the
     /// records that it has yielded and stores their marks. The next goes on after the stored offset.
     pub fn single_active(mut self) -> Self {
         self.settings.is_group = true;
@@ -90,7 +90,7 @@ impl ConsumerBuilder {
         self
     }
 
-    /// How long a group's member that gives a partition up waits for the records that it has
+    /// How long a group's member that releases a partition waits for the records that it has
     /// yielded to be marked or dropped, and how long a hook may take. Default: 10 seconds.
     ///
     /// The next member reads again what is unfinished by then. More than 40 seconds is an error,
@@ -126,16 +126,16 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Awaits `hook` once after each assignment, before the partition is given up: in a handover,
+    /// Awaits `hook` once after each assignment, before the partition is released: in a handover,
     /// on closing, or after a group's member has [lost](Revoked::is_lost) it. Marks that the hook
     /// makes are stored, unless the partition was lost.
     ///
     /// No more of the partition's records are yielded by then. The hook is called once those in
     /// hand are marked or dropped, or the application asks the consumer for more, or half of the
-    /// [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled when all has.
+    /// [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled at the full timeout.
     ///
-    /// The hook may discard records: the next assignment, be it this member's, goes on after the
-    /// stored offset.
+    /// The hook may discard records: the next assignment resumes after the stored offset, even if
+    /// the partition comes back to this member.
     pub fn on_revoked<F>(mut self, hook: impl Fn(Revoked) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -220,7 +220,7 @@ impl ConsumerBuilder {
         let mut seen = HashSet::new();
         // A stream's name is all that tells records, marks and pauses apart.
         if let Some(again) = sources.iter().find(|source| !seen.insert(&source.stream)) {
-            return Err(Error::invalid("it is given twice").about(&again.stream));
+            return Err(Error::invalid("it is listed twice").about(&again.stream));
         }
         Consumer::open(self.cluster, self.settings, sources).await
     }

@@ -1,4 +1,4 @@
-//! Taking a partition on, and giving it up.
+//! Acquiring and releasing a partition.
 
 use std::{mem, time::Duration};
 
@@ -83,12 +83,12 @@ impl Partition {
         state.rewind();
     }
 
-    /// Gives up a group's partition whose subscription has gone.
+    /// Releases a group's partition whose subscription has gone.
     pub(super) async fn lose(&self) {
         self.warn_of(self.wind_down(&mut *self.ownership.lock().await, true).await);
     }
 
-    /// Gives the partition up for good. Its marks can still be stored.
+    /// Releases the partition for good. Its marks can still be stored.
     pub(super) async fn leave(&self) -> Result<()> {
         let ownership = &mut *self.ownership.lock().await;
         ownership.is_leaving = true;
@@ -118,7 +118,7 @@ impl Partition {
             called = hooks::call("on_revoked", hook, revoked, begun + limit).await;
         }
         if !wait_for(is_settled, begun + limit).await {
-            tracing::warn!(stream = self.stream(), "giving up records that are not finished");
+            tracing::warn!(stream = self.stream(), "abandoning records that are not finished");
         }
         // The hooks tell the application that the partition has gone, so it may have discarded the
         // records that it had. Going on after them would lose those.

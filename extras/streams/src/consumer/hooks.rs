@@ -1,4 +1,4 @@
-//! The application's say when a partition comes and goes.
+//! The application's hooks for a partition that is assigned or revoked.
 
 use std::{error::Error as StdError, sync::Arc};
 

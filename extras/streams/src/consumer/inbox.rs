@@ -49,7 +49,7 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// `None` until the partition is taken on, and in a group again after it was given up.
+    /// `None` until the partition is taken on, and in a group again after it was released.
     pub(super) position: Option<Position>,
     /// The offsets of the last chunk to read, if the consumer stops there.
     pub(super) last_chunk: Option<Range<u64>>,

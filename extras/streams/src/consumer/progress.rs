@@ -87,7 +87,7 @@ impl Progress {
         tenure.map_or(&self.yielded, |tenure| &tenure.0).load(Relaxed) & !Tenure::REVOKED
     }
 
-    /// Has the count towards the next store run from `offset`, unless it is running from before it.
+    /// Starts counting towards the next store at `offset`, unless the count began earlier.
     pub(super) fn start_counting(&self, offset: u64) {
         self.store_at.fetch_min(offset.saturating_add(self.store_after), Relaxed);
     }

@@ -1,4 +1,4 @@
-//! What a consumer was asked to read, and how.
+//! A consumer's sources and settings.
 
 use std::time::Duration;
 

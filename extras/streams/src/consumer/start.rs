@@ -16,7 +16,7 @@ pub enum Start {
     Offset(u64),
     /// The first chunk written at or after this time, in Unix milliseconds by the broker's clock.
     TimestampMillis(i64),
-    /// What [`stored_or`](Self::stored_or) makes.
+    /// The stored offset or a fallback. See [`stored_or`](Self::stored_or).
     #[non_exhaustive]
     Stored {
         /// The start if no offset is stored.

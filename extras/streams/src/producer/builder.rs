@@ -1,4 +1,4 @@
-//! Describing a producer.
+//! Building a producer.
 
 use std::collections::HashMap;
 use std::{fmt, sync::Arc, time::Duration};
@@ -16,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::{Error, PartitionState, Producer, Routing, SuperStreamProducer, filter, kind};
 
-/// Describes a producer of the kind `P`. On a super stream, each bound applies to each partition.
+/// The settings of a producer of the kind `P`. On a super stream, each limit applies per partition.
 #[must_use]
 pub struct ProducerBuilder<P> {
     cluster: Arc<Cluster>,
@@ -135,7 +135,7 @@ impl<P> ProducerBuilder<P> {
 
 // The protocol has no filter values for sub-entries, so the third kind lacks these methods.
 impl<K: kind::Filtering> ProducerBuilder<Producer<K>> {
-    /// Gives each message the filter value that `extract` finds in it. The broker does not deliver
+    /// Sets each message's filter value to what `extract` finds in it. The broker does not deliver
     /// the value, so it has to be in the message for consumers to check it. This needs RabbitMQ
     /// 3.13.
     pub fn filter_value(

@@ -28,7 +28,7 @@ pub(super) struct Ledger {
     written: usize,
     /// The unpacked size of those.
     written_bytes: usize,
-    /// When the broker last answered, or was first given something to answer.
+    /// When the broker last answered, or was first sent something to answer.
     heard: Instant,
     sealed_bytes: usize,
     /// Messages ever taken, and of those, messages that have their outcome.
@@ -213,7 +213,7 @@ impl Ledger {
         }
     }
 
-    /// Since when the broker has owed an answer and given none.
+    /// Since when the broker has been silent although it owes an answer.
     pub(super) fn silent_since(&self) -> Option<Instant> {
         (self.written > 0).then_some(self.heard)
     }

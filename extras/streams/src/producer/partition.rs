@@ -87,7 +87,7 @@ impl Partition {
         }
     }
 
-    /// Room is given in order of arrival, so that small sends cannot keep a batch out.
+    /// Senders are admitted in order of arrival, so that small sends cannot keep a batch out.
     #[inline]
     async fn with_room<T>(
         &self,
@@ -177,7 +177,7 @@ impl Partition {
         }
     }
 
-    /// Changes the ledger, and wakes those whom that concerns.
+    /// Changes the ledger, and wakes the tasks that wait for the change.
     #[inline]
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = lock(&self.ledger);

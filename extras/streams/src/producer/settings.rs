@@ -1,4 +1,4 @@
-//! What a producer was asked to be.
+//! A producer's settings.
 
 use std::time::Duration;
 

@@ -78,7 +78,7 @@ impl<P> SuperStreamProducer<P> {
         &self.producers
     }
 
-    /// The producers that `key` leads to, for instance to give one a batch. Only a binding key can
+    /// The producers that `key` leads to, for instance to send one a batch. Only a binding key can
     /// lead to several.
     ///
     /// Safe to cancel.

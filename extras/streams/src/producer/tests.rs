@@ -1,4 +1,4 @@
-//! The ledger, against answers that a healthy broker does not give.
+//! The ledger, against answers that a healthy broker does not send.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What a name gives a consumer and a producer by default, and what earlier releases stored under one.
+//! What a name does for a consumer and a producer by default, and what earlier releases stored under one.
 
 use std::time::Duration;
 

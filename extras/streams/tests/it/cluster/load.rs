@@ -70,7 +70,7 @@ impl Load {
         .unwrap()
     }
 
-    /// Sends `burst` messages at a time until stopped, and gives the number that were confirmed.
+    /// Sends `burst` messages at a time until stopped, and returns the number that were confirmed.
     pub(super) async fn run(&self, kind: usize, partition: usize, burst: usize) -> u64 {
         let (mut receipts, mut confirmed) = (VecDeque::new(), 0);
         loop {

@@ -187,7 +187,7 @@ impl Proof {
         (Self { cluster, operator, streams, load, consumer: states, audit }, environment, consumer)
     }
 
-    /// Gives what each producer had in flight, and how long it took to catch up after the fault.
+    /// Returns what each producer had in flight, and how long it took to catch up after the fault.
     async fn inflict(&self, fault: Fault, round: usize) -> ([usize; KINDS.len()], Duration) {
         self.catch_up().await;
         let (partition, node) = self.choose(fault, round).await;
