@@ -1,6 +1,5 @@
 //! One partition of a producer: what senders, the broker's answers and its task share.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::poll_immediate;
@@ -8,7 +7,7 @@ use harewire_client::pace;
 use harewire_codec::message::Publishable;
 use harewire_codec::stream::command;
 use harewire_recovery::lock;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Notify, Semaphore, SetOnce};
 use tokio::task::coop::unconstrained;
 
 use super::ProducerCounters;
@@ -30,9 +29,8 @@ pub(crate) struct Partition {
     pub(super) for_timer: Notify,
     /// Signals that messages got their outcomes.
     progressed: Notify,
-    /// Senders that wait for room take this in turn. While there are any, others join them.
-    queue: tokio::sync::Mutex<()>,
-    queued: AtomicUsize,
+    /// Senders that wait for room take its one permit in turn. While it is taken, others join them.
+    queue: Semaphore,
     pub(super) opened: SetOnce<Result<()>>,
     pub(super) stopped: SetOnce<()>,
 }
@@ -47,8 +45,7 @@ impl Partition {
             for_writer: Notify::new(),
             for_timer: Notify::new(),
             progressed: Notify::new(),
-            queue: tokio::sync::Mutex::new(()),
-            queued: AtomicUsize::new(0),
+            queue: Semaphore::new(1),
             opened: SetOnce::new(),
             stopped: SetOnce::new(),
         })
@@ -106,14 +103,13 @@ impl Partition {
         let mut paced = pace();
         let must_yield = poll_immediate(&mut paced).await.is_none();
         if !must_yield
-            && self.queued.load(Relaxed) == 0
+            && self.queue.available_permits() > 0
             && let Some(result) = self.change(&mut attempt)
         {
             return result.map_err(|error| error.about(&self.stream));
         }
-        let _counted = Counted::new(&self.queued);
         // A sender takes its place before it yields for any reason, or a later one could pass it.
-        let _first = unconstrained(self.queue.lock()).await;
+        let _first = unconstrained(self.queue.acquire()).await;
         if must_yield {
             tokio::task::yield_now().await;
             paced.await;
@@ -194,21 +190,5 @@ impl Partition {
             self.progressed.notify_waiters();
         }
         result
-    }
-}
-
-/// Adds one to a count for as long as it lives.
-struct Counted<'c>(&'c AtomicUsize);
-
-impl<'c> Counted<'c> {
-    fn new(count: &'c AtomicUsize) -> Self {
-        count.fetch_add(1, Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }
