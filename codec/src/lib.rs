@@ -126,7 +126,6 @@ mod login;
 mod pending;
 mod secret;
 mod side;
-mod value_error;
 
 #[doc(no_inline)]
 pub use bstr::{BStr, BString};
@@ -134,10 +133,9 @@ pub use driver::{Connection, Protocol, ReceiveBuffer, SendBuffer, Uri, UriError,
 #[cfg(feature = "tokio-util")]
 pub use error::CodecError;
 pub use error::{
-    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError,
+    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError, ValueError,
 };
 pub use limits::Limits;
 pub use login::Credentials;
 pub use secret::Secret;
-pub use value_error::ValueError;
 pub use wire::{Output, Payload};

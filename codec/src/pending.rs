@@ -107,10 +107,6 @@ impl<T> Pending<T> {
         self.len
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        self.iter_from(0)
-    }
-
     /// The values whose ids are at least `first`.
     pub(crate) fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &T)> {
         let start = self.slots.partition_point(|slot| slot.0 < first);
@@ -123,6 +119,52 @@ impl<T> Default for Pending<T> {
         Self::new()
     }
 }
+
+/// Implements the methods that both protocols' `ConfirmTracker` have.
+macro_rules! impl_tracker {
+    () => {
+        impl<T> ConfirmTracker<T> {
+            /// Creates a tracker with nothing unconfirmed.
+            pub const fn new() -> Self {
+                Self(Pending::new())
+            }
+
+            /// Records a publish under the id that its confirm will have. Ids must increase.
+            pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), $crate::PublishingIdError> {
+                self.0.push(id, value)
+            }
+
+            /// Removes and returns every publish, oldest first. Call it when their confirms can no longer
+            /// arrive.
+            pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
+                self.0.drain()
+            }
+
+            /// Iterates over the unconfirmed publishes, oldest first. Every id below the first is settled.
+            pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
+                self.0.iter_from(0)
+            }
+
+            /// The number of unconfirmed publishes.
+            pub fn len(&self) -> usize {
+                self.0.len()
+            }
+
+            /// Whether every publish is settled.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+        }
+
+        impl<T> Default for ConfirmTracker<T> {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
+pub(crate) use impl_tracker;
 
 #[cfg(test)]
 mod tests {

@@ -2,7 +2,7 @@
 
 use core::{error::Error, time::Duration};
 
-use crate::{SendBuffer, amqp, stream};
+use super::send_buffer::SendBuffer;
 
 /// A client or server connection of either protocol, so that one driver can serve them all.
 ///
@@ -50,15 +50,55 @@ pub trait Connection: Sealed {
     fn is_last(event: &Self::Event<'_>) -> bool;
 }
 
-trait Sealed {}
+pub(crate) trait Sealed {}
 
-macro_rules! connection {
-    ($protocol:ident, $connection:ident, $event:ident, $wanted:expr) => {
-        impl Sealed for $protocol::$connection {}
+/// Implements [`Connection`], and the methods that only forward to the connection's `Lifecycle`.
+/// A connection that has timers of its own names the methods that poll and expire them.
+macro_rules! impl_connection {
+    ($connection:ident, $event:ident, $wanted:expr $(, $deadline:ident, $expire:ident)?) => {
+        impl $connection {
+            /// Returns the bytes to write to the socket. Any call may add to them.
+            #[inline]
+            pub fn output(&mut self) -> &mut $crate::SendBuffer {
+                &mut self.life.out
+            }
 
-        impl Connection for $protocol::$connection {
-            type Event<'a> = $protocol::$event<'a>;
-            type Error = $protocol::ConnectionError;
+            /// Returns the time by which [`handle_input`](Self::handle_input) or
+            /// [`handle_timeout`](Self::handle_timeout) must be called again. It is in the past
+            /// while `handle_input` has a queued event or the connection's end to report.
+            pub fn poll_timeout(&self) -> Option<Duration> {
+                [self.life.poll_timeout() $(, self.$deadline())?].into_iter().flatten().min()
+            }
+
+            /// Sends a heartbeat if one is due, and fails a login, close or connection whose peer is
+            /// overdue. The next [`handle_input`](Self::handle_input) reports the failure.
+            ///
+            /// `handle_input` does the same when it runs out of input, so call this only if you
+            /// have not read. If the socket may have data, read it first.
+            pub fn handle_timeout(&mut self, now: Duration) {
+                self.life.handle_timeout(now);
+                $(self.$expire(now);)?
+            }
+
+            /// Records that the socket has ended or failed. [`handle_input`](Self::handle_input)
+            /// reports the end once it has used up its input, so complete frames that arrived
+            /// earlier still become events.
+            pub fn handle_eof(&mut self) {
+                self.life.handle_eof();
+            }
+
+            /// Sets whether the caller is reading the socket. While it is not, for example because
+            /// of back-pressure, the peer's silence does not cause a heartbeat timeout.
+            pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
+                self.life.set_reading(is_reading, now);
+            }
+        }
+
+        impl $crate::driver::Sealed for $connection {}
+
+        impl $crate::Connection for $connection {
+            type Event<'a> = $event<'a>;
+            type Error = ConnectionError;
 
             #[inline(always)]
             fn handle_input<'a>(
@@ -82,7 +122,7 @@ macro_rules! connection {
             }
 
             #[inline]
-            fn output(&mut self) -> &mut SendBuffer {
+            fn output(&mut self) -> &mut $crate::SendBuffer {
                 self.output()
             }
 
@@ -101,13 +141,10 @@ macro_rules! connection {
 
             #[inline]
             fn is_last(event: &Self::Event<'_>) -> bool {
-                matches!(event, $protocol::$event::Closed)
+                matches!(event, $event::Closed)
             }
         }
     };
 }
 
-connection!(amqp, ClientConnection, ClientEvent, Self::input_wanted);
-connection!(stream, ClientConnection, ClientEvent, Self::input_wanted);
-connection!(amqp, ServerConnection, ServerEvent, |_, _| 0);
-connection!(stream, ServerConnection, ServerEvent, |_, _| 0);
+pub(crate) use impl_connection;

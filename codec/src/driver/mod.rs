@@ -6,6 +6,7 @@ mod send_buffer;
 mod uri;
 
 pub use connection::Connection;
+pub(crate) use connection::{Sealed, impl_connection};
 pub use receive_buffer::ReceiveBuffer;
 pub use send_buffer::SendBuffer;
 pub use uri::{Protocol, Uri, UriError, UriTls};

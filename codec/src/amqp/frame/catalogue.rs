@@ -4,14 +4,14 @@ use bstr::BStr;
 
 use crate::Secret;
 use crate::amqp::frame::identity::Identity;
-use crate::amqp::{ReplyCode, Table};
+use crate::amqp::{ReplyCode, Side, Table};
 use crate::wire::format::{Bit, LastBit, Len8, Len32};
 
 methods! {
     /// Opening, tuning and closing a connection. These methods go on channel 0.
     class connection = 10 {
-        /// Opens the handshake (server).
-        Start<'a> as ConnectionStart = 10 "connection.start" -> StartOk<'static> {
+        /// Opens the handshake.
+        Start<'a> as ConnectionStart = 10 "connection.start" by Server -> StartOk<'static> {
             /// The protocol's major version: 0.
             pub version_major: u8,
             /// The protocol's minor version: 9.
@@ -24,8 +24,8 @@ methods! {
             pub locales: &'a BStr as Len32,
         }
 
-        /// Picks a mechanism and logs in (client).
-        StartOk<'a> as ConnectionStartOk = 11 "connection.start-ok" {
+        /// Picks a mechanism and logs in.
+        StartOk<'a> as ConnectionStartOk = 11 "connection.start-ok" by Client {
             /// The product, its `capabilities` and the `connection_name`.
             pub client_properties: Table<'a>,
             /// The SASL mechanism.
@@ -36,20 +36,20 @@ methods! {
             pub locale: &'a BStr as Len8,
         }
 
-        /// Asks for more proof of identity (server).
-        Secure<'a> as ConnectionSecure = 20 "connection.secure" -> SecureOk<'static> {
+        /// Asks for more proof of identity.
+        Secure<'a> as ConnectionSecure = 20 "connection.secure" by Server -> SecureOk<'static> {
             /// The SASL challenge.
             pub challenge: &'a BStr as Len32,
         }
 
-        /// Answers a challenge (client).
-        SecureOk<'a> as ConnectionSecureOk = 21 "connection.secure-ok" {
+        /// Answers a challenge.
+        SecureOk<'a> as ConnectionSecureOk = 21 "connection.secure-ok" by Client {
             /// The SASL response.
             pub response: Secret<'a> as Len32,
         }
 
-        /// Offers limits (server).
-        Tune as ConnectionTune = 30 "connection.tune" -> TuneOk {
+        /// Offers limits.
+        Tune as ConnectionTune = 30 "connection.tune" by Server -> TuneOk {
             /// The most channels that may be open, or 0 for no limit.
             pub channel_max: u16,
             /// The largest frame in bytes, envelope included, or 0 for no limit.
@@ -58,9 +58,9 @@ methods! {
             pub heartbeat: u16,
         }
 
-        /// Chooses the limits (client). The broker closes the socket if a maximum exceeds its
+        /// Chooses the limits. The broker closes the socket if a maximum exceeds its
         /// offer.
-        TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" {
+        TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" by Client {
             /// The most channels that may be open, or 0 for no limit.
             pub channel_max: u16,
             /// The largest frame in bytes, envelope included, or 0 for no limit.
@@ -69,8 +69,8 @@ methods! {
             pub heartbeat: u16,
         }
 
-        /// Enters a virtual host (client).
-        Open<'a> as ConnectionOpen = 40 "connection.open" -> OpenOk<'static> {
+        /// Enters a virtual host.
+        Open<'a> as ConnectionOpen = 40 "connection.open" by Client -> OpenOk<'static> {
             /// The virtual host's name. The default is `/`.
             pub virtual_host: &'a BStr as Len8 = BStr::new("/"),
             /// Reserved: empty.
@@ -79,8 +79,8 @@ methods! {
             pub insist: bool as LastBit<0>,
         }
 
-        /// Ends the handshake (server).
-        OpenOk<'a> as ConnectionOpenOk = 41 "connection.open-ok" {
+        /// Ends the handshake.
+        OpenOk<'a> as ConnectionOpenOk = 41 "connection.open-ok" by Server {
             /// Reserved: empty.
             pub known_hosts: &'a BStr as Len8,
         }
@@ -101,36 +101,36 @@ methods! {
         CloseOk as ConnectionCloseOk = 51 "connection.close-ok" {}
 
         /// Reports that a resource alarm has stopped the server reading from this connection.
-        Blocked<'a> as ConnectionBlocked = 60 "connection.blocked" {
+        Blocked<'a> as ConnectionBlocked = 60 "connection.blocked" by Server {
             /// The resource that is low.
             pub reason: &'a BStr as Len8,
         }
 
         /// Says that the server is reading again.
-        Unblocked as ConnectionUnblocked = 61 "connection.unblocked" {}
+        Unblocked as ConnectionUnblocked = 61 "connection.unblocked" by Server {}
 
-        /// Renews the credential, such as a token, of an open connection (client).
-        UpdateSecret<'a> as ConnectionUpdateSecret = 70 "connection.update-secret" -> UpdateSecretOk {
+        /// Renews the credential, such as a token, of an open connection.
+        UpdateSecret<'a> as ConnectionUpdateSecret = 70 "connection.update-secret" by Client -> UpdateSecretOk {
             /// The new credential.
             pub new_secret: Secret<'a> as Len32,
             /// Why, for the broker's log.
             pub reason: &'a BStr as Len8,
         }
 
-        /// Confirms a renewal (server).
-        UpdateSecretOk as ConnectionUpdateSecretOk = 71 "connection.update-secret-ok" {}
+        /// Confirms a renewal.
+        UpdateSecretOk as ConnectionUpdateSecretOk = 71 "connection.update-secret-ok" by Server {}
     }
 
     /// Opening and closing channels.
     class channel = 20 {
-        /// Opens the channel that it is sent on (client).
-        Open<'a> as ChannelOpen = 10 "channel.open" -> OpenOk<'static> {
+        /// Opens the channel that it is sent on.
+        Open<'a> as ChannelOpen = 10 "channel.open" by Client -> OpenOk<'static> {
             /// Reserved: empty.
             pub out_of_band: &'a BStr as Len8,
         }
 
-        /// Confirms that the channel is open (server).
-        OpenOk<'a> as ChannelOpenOk = 11 "channel.open-ok" {
+        /// Confirms that the channel is open.
+        OpenOk<'a> as ChannelOpenOk = 11 "channel.open-ok" by Server {
             /// Reserved: empty.
             pub channel_id: &'a BStr as Len32,
         }
@@ -165,8 +165,8 @@ methods! {
 
     /// Access tickets, a leftover from AMQP 0-8 that RabbitMQ answers and ignores.
     class access = 30 {
-        /// Asks for a ticket (client).
-        Request<'a> as AccessRequest = 10 "access.request" -> RequestOk {
+        /// Asks for a ticket.
+        Request<'a> as AccessRequest = 10 "access.request" by Client -> RequestOk {
             /// The realm's name.
             pub realm: &'a BStr as Len8,
             /// Asks for exclusive access.
@@ -181,17 +181,17 @@ methods! {
             pub read: bool as LastBit<4>,
         }
 
-        /// Grants a ticket (server).
-        RequestOk as AccessRequestOk = 11 "access.request-ok" {
+        /// Grants a ticket.
+        RequestOk as AccessRequestOk = 11 "access.request-ok" by Server {
             /// Always 1.
             pub ticket: u16,
         }
     }
 
-    /// Declaring, binding and deleting exchanges. Clients send the requests.
+    /// Declaring, binding and deleting exchanges.
     class exchange = 40 {
         /// Creates an exchange, or checks that the one that exists is the same.
-        Declare<'a> as ExchangeDeclare = 10 "exchange.declare" -> DeclareOk unless nowait {
+        Declare<'a> as ExchangeDeclare = 10 "exchange.declare" by Client -> DeclareOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The exchange's name. The default exchange's is empty.
@@ -213,10 +213,10 @@ methods! {
         }
 
         /// Confirms a declaration.
-        DeclareOk as ExchangeDeclareOk = 11 "exchange.declare-ok" {}
+        DeclareOk as ExchangeDeclareOk = 11 "exchange.declare-ok" by Server {}
 
         /// Deletes an exchange and its bindings.
-        Delete<'a> as ExchangeDelete = 20 "exchange.delete" -> DeleteOk unless nowait {
+        Delete<'a> as ExchangeDelete = 20 "exchange.delete" by Client -> DeleteOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The exchange's name. The default exchange's is empty.
@@ -228,10 +228,10 @@ methods! {
         }
 
         /// Confirms a deletion.
-        DeleteOk as ExchangeDeleteOk = 21 "exchange.delete-ok" {}
+        DeleteOk as ExchangeDeleteOk = 21 "exchange.delete-ok" by Server {}
 
         /// Routes messages from one exchange to another.
-        Bind<'a> as ExchangeBind = 30 "exchange.bind" -> BindOk unless nowait {
+        Bind<'a> as ExchangeBind = 30 "exchange.bind" by Client -> BindOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The exchange that receives the messages.
@@ -247,10 +247,10 @@ methods! {
         }
 
         /// Confirms a binding.
-        BindOk as ExchangeBindOk = 31 "exchange.bind-ok" {}
+        BindOk as ExchangeBindOk = 31 "exchange.bind-ok" by Server {}
 
         /// Removes a binding between exchanges.
-        Unbind<'a> as ExchangeUnbind = 40 "exchange.unbind" -> UnbindOk unless nowait {
+        Unbind<'a> as ExchangeUnbind = 40 "exchange.unbind" by Client -> UnbindOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The exchange that receives the messages.
@@ -266,13 +266,13 @@ methods! {
         }
 
         /// Confirms that the binding is gone.
-        UnbindOk as ExchangeUnbindOk = 51 "exchange.unbind-ok" {}
+        UnbindOk as ExchangeUnbindOk = 51 "exchange.unbind-ok" by Server {}
     }
 
-    /// Declaring, binding, purging and deleting queues. Clients send the requests.
+    /// Declaring, binding, purging and deleting queues.
     class queue = 50 {
         /// Creates a queue, or checks that the one that exists is the same.
-        Declare<'a> as QueueDeclare = 10 "queue.declare" -> DeclareOk<'static> unless nowait {
+        Declare<'a> as QueueDeclare = 10 "queue.declare" by Client -> DeclareOk<'static> unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name. If it is empty the broker makes one up.
@@ -292,7 +292,7 @@ methods! {
         }
 
         /// Confirms a declaration.
-        DeclareOk<'a> as QueueDeclareOk = 11 "queue.declare-ok" {
+        DeclareOk<'a> as QueueDeclareOk = 11 "queue.declare-ok" by Server {
             /// The queue's name.
             pub queue: &'a BStr as Len8,
             /// The messages that are ready for delivery.
@@ -302,7 +302,7 @@ methods! {
         }
 
         /// Routes messages from an exchange to a queue.
-        Bind<'a> as QueueBind = 20 "queue.bind" -> BindOk unless nowait {
+        Bind<'a> as QueueBind = 20 "queue.bind" by Client -> BindOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -318,10 +318,10 @@ methods! {
         }
 
         /// Confirms a binding.
-        BindOk as QueueBindOk = 21 "queue.bind-ok" {}
+        BindOk as QueueBindOk = 21 "queue.bind-ok" by Server {}
 
         /// Discards the messages that are ready for delivery.
-        Purge<'a> as QueuePurge = 30 "queue.purge" -> PurgeOk unless nowait {
+        Purge<'a> as QueuePurge = 30 "queue.purge" by Client -> PurgeOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -331,13 +331,13 @@ methods! {
         }
 
         /// Confirms a purge.
-        PurgeOk as QueuePurgeOk = 31 "queue.purge-ok" {
+        PurgeOk as QueuePurgeOk = 31 "queue.purge-ok" by Server {
             /// The messages that were discarded.
             pub message_count: u32,
         }
 
         /// Deletes a queue.
-        Delete<'a> as QueueDelete = 40 "queue.delete" -> DeleteOk unless nowait {
+        Delete<'a> as QueueDelete = 40 "queue.delete" by Client -> DeleteOk unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -351,13 +351,13 @@ methods! {
         }
 
         /// Confirms a deletion.
-        DeleteOk as QueueDeleteOk = 41 "queue.delete-ok" {
+        DeleteOk as QueueDeleteOk = 41 "queue.delete-ok" by Server {
             /// The messages that were discarded.
             pub message_count: u32,
         }
 
         /// Removes a binding. Unlike the other queue methods, it has no `nowait`.
-        Unbind<'a> as QueueUnbind = 50 "queue.unbind" -> UnbindOk {
+        Unbind<'a> as QueueUnbind = 50 "queue.unbind" by Client -> UnbindOk {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -371,13 +371,13 @@ methods! {
         }
 
         /// Confirms that the binding is gone.
-        UnbindOk as QueueUnbindOk = 51 "queue.unbind-ok" {}
+        UnbindOk as QueueUnbindOk = 51 "queue.unbind-ok" by Server {}
     }
 
     /// Publishing, consuming and acknowledging messages.
     class basic = 60 with GetReply {
-        /// Limits unacknowledged deliveries (client).
-        Qos as BasicQos = 10 "basic.qos" -> QosOk {
+        /// Limits unacknowledged deliveries.
+        Qos as BasicQos = 10 "basic.qos" by Client -> QosOk {
             /// A limit in bytes. RabbitMQ accepts only 0.
             pub prefetch_size: u32,
             /// A limit in messages, or 0 for none.
@@ -386,11 +386,11 @@ methods! {
             pub global: bool as LastBit<0>,
         }
 
-        /// Confirms a limit (server).
-        QosOk as BasicQosOk = 11 "basic.qos-ok" {}
+        /// Confirms a limit.
+        QosOk as BasicQosOk = 11 "basic.qos-ok" by Server {}
 
-        /// Starts a consumer (client).
-        Consume<'a> as BasicConsume = 20 "basic.consume" -> ConsumeOk<'static> unless nowait {
+        /// Starts a consumer.
+        Consume<'a> as BasicConsume = 20 "basic.consume" by Client -> ConsumeOk<'static> unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -409,8 +409,8 @@ methods! {
             pub arguments: Table<'a>,
         }
 
-        /// Confirms that a consumer has started (server).
-        ConsumeOk<'a> as BasicConsumeOk = 21 "basic.consume-ok" {
+        /// Confirms that a consumer has started.
+        ConsumeOk<'a> as BasicConsumeOk = 21 "basic.consume-ok" by Server {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
         }
@@ -429,8 +429,8 @@ methods! {
             pub consumer_tag: &'a BStr as Len8,
         }
 
-        /// Publishes the content that follows (client).
-        Publish<'a> as BasicPublish = 40 "basic.publish" {
+        /// Publishes the content that follows.
+        Publish<'a> as BasicPublish = 40 "basic.publish" by Client {
             /// Reserved: 0.
             pub ticket: u16,
             /// The exchange's name. The default exchange's is empty.
@@ -443,9 +443,9 @@ methods! {
             pub immediate: bool as LastBit<1>,
         }
 
-        /// Returns a message that could not be routed, ahead of its confirm (server). Content
+        /// Returns a message that could not be routed, ahead of its confirm. Content
         /// follows.
-        Return<'a> as BasicReturn = 50 "basic.return" {
+        Return<'a> as BasicReturn = 50 "basic.return" by Server {
             /// Why it was returned.
             pub reply_code: ReplyCode,
             /// The reason in words, which differ between broker versions.
@@ -456,8 +456,8 @@ methods! {
             pub routing_key: &'a BStr as Len8,
         }
 
-        /// Hands a consumer the content that follows (server).
-        Deliver<'a> as BasicDeliver = 60 "basic.deliver" {
+        /// Hands a consumer the content that follows.
+        Deliver<'a> as BasicDeliver = 60 "basic.deliver" by Server {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
             /// The delivery's number on its channel, from 1.
@@ -470,8 +470,8 @@ methods! {
             pub routing_key: &'a BStr as Len8,
         }
 
-        /// Fetches one message (client).
-        Get<'a> as BasicGet = 70 "basic.get" -> GetReply<'static> {
+        /// Fetches one message.
+        Get<'a> as BasicGet = 70 "basic.get" by Client -> GetReply<'static> {
             /// Reserved: 0.
             pub ticket: u16,
             /// The queue's name.
@@ -480,8 +480,8 @@ methods! {
             pub no_ack: bool as LastBit<0>,
         }
 
-        /// Answers a [`Get`] with the content that follows (server).
-        GetOk<'a> as BasicGetOk = 71 "basic.get-ok" {
+        /// Answers a [`Get`] with the content that follows.
+        GetOk<'a> as BasicGetOk = 71 "basic.get-ok" by Server {
             /// The delivery's number on its channel, from 1.
             pub delivery_tag: u64,
             /// Whether the message may have been delivered before.
@@ -494,8 +494,8 @@ methods! {
             pub message_count: u32,
         }
 
-        /// Answers a [`Get`] on an empty queue (server).
-        GetEmpty<'a> as BasicGetEmpty = 72 "basic.get-empty" {
+        /// Answers a [`Get`] on an empty queue.
+        GetEmpty<'a> as BasicGetEmpty = 72 "basic.get-empty" by Server {
             /// Reserved: empty.
             pub cluster_id: &'a BStr as Len8,
         }
@@ -508,28 +508,28 @@ methods! {
             pub multiple: bool as LastBit<0>,
         }
 
-        /// Refuses one delivery (client).
-        Reject as BasicReject = 90 "basic.reject" {
+        /// Refuses one delivery.
+        Reject as BasicReject = 90 "basic.reject" by Client {
             /// The delivery's number on its channel, from 1.
             pub delivery_tag: u64,
             /// Puts the message back in its queue instead of discarding it.
             pub requeue: bool as LastBit<0>,
         }
 
-        /// Like [`Recover`], with no reply (client). Deprecated by the protocol.
-        RecoverAsync as BasicRecoverAsync = 100 "basic.recover-async" {
+        /// Like [`Recover`], with no reply. Deprecated by the protocol.
+        RecoverAsync as BasicRecoverAsync = 100 "basic.recover-async" by Client {
             /// RabbitMQ accepts only true, which is the default.
             pub requeue: bool as LastBit<0> = true,
         }
 
-        /// Asks for every unacknowledged delivery again (client).
-        Recover as BasicRecover = 110 "basic.recover" -> RecoverOk {
+        /// Asks for every unacknowledged delivery again.
+        Recover as BasicRecover = 110 "basic.recover" by Client -> RecoverOk {
             /// RabbitMQ accepts only true, which is the default.
             pub requeue: bool as LastBit<0> = true,
         }
 
-        /// Confirms a recovery (server).
-        RecoverOk as BasicRecoverOk = 111 "basic.recover-ok" {}
+        /// Confirms a recovery.
+        RecoverOk as BasicRecoverOk = 111 "basic.recover-ok" by Server {}
 
         /// Refuses deliveries (client) or publishes (server).
         Nack as BasicNack = 120 "basic.nack" {
@@ -541,8 +541,8 @@ methods! {
             pub requeue: bool as LastBit<1>,
         }
 
-        /// Grants a consumer credit (client). Only 3.x brokers know it.
-        Credit<'a> as BasicCredit = 200 "basic.credit" -> CreditOk {
+        /// Grants a consumer credit. Only 3.x brokers know it.
+        Credit<'a> as BasicCredit = 200 "basic.credit" by Client -> CreditOk {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
             /// How many messages may be delivered.
@@ -551,14 +551,14 @@ methods! {
             pub drain: bool as LastBit<0>,
         }
 
-        /// Confirms a grant (server).
-        CreditOk as BasicCreditOk = 201 "basic.credit-ok" {
+        /// Confirms a grant.
+        CreditOk as BasicCreditOk = 201 "basic.credit-ok" by Server {
             /// The messages that are ready for delivery.
             pub available: u32,
         }
 
-        /// Says that unused credit was drained (server). Only 3.x brokers send it.
-        CreditDrained<'a> as BasicCreditDrained = 202 "basic.credit-drained" {
+        /// Says that unused credit was drained. Only 3.x brokers send it.
+        CreditDrained<'a> as BasicCreditDrained = 202 "basic.credit-drained" by Server {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
             /// How much was drained.
@@ -569,35 +569,35 @@ methods! {
     /// Publisher confirms, which arrive as [`basic::Ack`] and
     /// [`basic::Nack`].
     class confirm = 85 {
-        /// Turns confirms on, and numbers the channel's publishes from 1 (client).
-        Select as ConfirmSelect = 10 "confirm.select" -> SelectOk unless nowait {
+        /// Turns confirms on, and numbers the channel's publishes from 1.
+        Select as ConfirmSelect = 10 "confirm.select" by Client -> SelectOk unless nowait {
             /// Asks for no reply. An error still closes the channel.
             pub nowait: bool as LastBit<0>,
         }
 
-        /// Confirms that they are on (server).
-        SelectOk as ConfirmSelectOk = 11 "confirm.select-ok" {}
+        /// Confirms that they are on.
+        SelectOk as ConfirmSelectOk = 11 "confirm.select-ok" by Server {}
     }
 
-    /// Transactions. Clients send the requests.
+    /// Transactions.
     class tx = 90 {
         /// Makes the channel transactional, which excludes confirms.
-        Select as TxSelect = 10 "tx.select" -> SelectOk {}
+        Select as TxSelect = 10 "tx.select" by Client -> SelectOk {}
 
         /// Confirms that the channel is transactional.
-        SelectOk as TxSelectOk = 11 "tx.select-ok" {}
+        SelectOk as TxSelectOk = 11 "tx.select-ok" by Server {}
 
         /// Applies the publishes and acknowledgements since the last commit or rollback.
-        Commit as TxCommit = 20 "tx.commit" -> CommitOk {}
+        Commit as TxCommit = 20 "tx.commit" by Client -> CommitOk {}
 
         /// Confirms a commit.
-        CommitOk as TxCommitOk = 21 "tx.commit-ok" {}
+        CommitOk as TxCommitOk = 21 "tx.commit-ok" by Server {}
 
         /// Discards the publishes and acknowledgements since the last commit or rollback.
-        Rollback as TxRollback = 30 "tx.rollback" -> RollbackOk {}
+        Rollback as TxRollback = 30 "tx.rollback" by Client -> RollbackOk {}
 
         /// Confirms a rollback.
-        RollbackOk as TxRollbackOk = 31 "tx.rollback-ok" {}
+        RollbackOk as TxRollbackOk = 31 "tx.rollback-ok" by Server {}
     }
 }
 

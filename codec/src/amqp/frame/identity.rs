@@ -1,6 +1,8 @@
 //! The ids and names of methods.
 
 use crate::EncodeError;
+use crate::side::Side;
+use crate::wire::Record;
 use crate::wire::write::Writer;
 
 /// A method's place in the protocol. It seals the public traits.
@@ -8,6 +10,8 @@ pub(crate) trait Identity {
     /// The class id in the high half and the method id in the low one, as on the wire.
     const ID: u32;
     const NAME: &'static str;
+    /// `None` if both sides send it.
+    const SENDER: Option<Side> = None;
     const REPLY_ID: Option<u32> = None;
 
     fn is_answered(&self) -> bool {
@@ -27,4 +31,26 @@ pub(crate) trait Announce {
     /// The size of the arguments. If this succeeds, so does `write_arguments`.
     fn size_arguments(&self) -> Result<usize, EncodeError>;
     fn write_arguments(&self, out: &mut Writer<'_>);
+}
+
+impl<'a, M: Identity + Record<'a>> Announce for M {
+    #[inline]
+    fn label(&self) -> &'static str {
+        Self::NAME
+    }
+
+    #[inline]
+    fn wire_id(&self) -> u32 {
+        Self::ID
+    }
+
+    #[inline]
+    fn size_arguments(&self) -> Result<usize, EncodeError> {
+        self.size_fields()
+    }
+
+    #[inline(always)]
+    fn write_arguments(&self, out: &mut Writer<'_>) {
+        self.write_fields(out);
+    }
 }

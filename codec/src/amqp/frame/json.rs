@@ -3,7 +3,7 @@
 use bstr::BStr;
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
-use crate::amqp::value::Nested;
+use crate::amqp::value::nested::Nested;
 use crate::amqp::{Array, Decimal, Frame, Properties, Table, UnknownMethod, Value};
 use crate::wire::json::{Direct, Float, Hex, Text, object, sequence};
 use crate::wire::read::Depth;

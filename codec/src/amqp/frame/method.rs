@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::amqp::frame::identity::{Announce, ContentMethod, Identity};
-use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
+use crate::amqp::{Side, access, basic, channel, confirm, connection, exchange, queue, tx};
 use crate::wire::read::{self, Step};
 use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
@@ -46,6 +46,21 @@ macro_rules! method_enum {
                 match self {
                     $(Self::$variant(method) => method.is_answered(),)*
                     Self::Unknown(_) => false,
+                }
+            }
+
+            /// The side that sends this method. `None` means that both do, or that it is unknown.
+            ///
+            /// ```
+            /// use harewire_codec::amqp::{Method, Side, basic};
+            ///
+            /// assert_eq!(Method::from(basic::Deliver::default()).sender(), Some(Side::Server));
+            /// assert_eq!(Method::from(basic::Ack::default()).sender(), None);
+            /// ```
+            pub fn sender(&self) -> Option<Side> {
+                match self {
+                    $(Self::$variant(_) => <$class::$name as Identity>::SENDER,)*
+                    Self::Unknown(_) => None,
                 }
             }
 
@@ -116,52 +131,10 @@ macro_rules! method_enum {
 
 each_method!(method_enum);
 
-/// Marks the methods that a header and a body follow.
-macro_rules! content_methods {
-    ($($variant:ident($name:ident)),*) => {
-        impl Method<'_> {
-            /// Whether a header and a body follow.
-            #[inline]
-            pub fn has_content(&self) -> bool {
-                matches!(self, $(Self::$variant(_))|*)
-            }
-        }
-
-        $(
-            impl ContentMethod for basic::$name<'_> {}
-
-            impl Announce for basic::$name<'_> {
-                #[inline]
-                fn label(&self) -> &'static str {
-                    Self::NAME
-                }
-
-                #[inline]
-                fn wire_id(&self) -> u32 {
-                    Self::ID
-                }
-
-                #[inline]
-                fn size_arguments(&self) -> Result<usize, EncodeError> {
-                    self.size_fields()
-                }
-
-                #[inline(always)]
-                fn write_arguments(&self, out: &mut Writer<'_>) {
-                    self.write_fields(out);
-                }
-            }
-        )*
-    };
-}
-
-content_methods!(
-    BasicPublish(Publish),
-    BasicReturn(Return),
-    BasicDeliver(Deliver),
-    BasicGetOk(GetOk)
-);
-
+impl ContentMethod for basic::Publish<'_> {}
+impl ContentMethod for basic::Return<'_> {}
+impl ContentMethod for basic::Deliver<'_> {}
+impl ContentMethod for basic::GetOk<'_> {}
 impl ContentMethod for Method<'_> {}
 
 impl Announce for Method<'_> {
@@ -194,6 +167,12 @@ impl<'a> Method<'a> {
     /// The method's id within its class.
     pub fn method_id(&self) -> u16 {
         self.id() as u16
+    }
+
+    /// Whether a header and a body follow.
+    #[inline]
+    pub fn has_content(&self) -> bool {
+        matches!(self, Self::BasicPublish(_) | Self::BasicReturn(_) | Self::BasicDeliver(_) | Self::BasicGetOk(_))
     }
 
     /// Whether this is a reply to the request with these ids.

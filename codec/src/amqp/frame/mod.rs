@@ -12,7 +12,6 @@ mod json;
 pub(super) mod method;
 pub(super) mod properties;
 pub(super) mod request;
-mod sender;
 
 use core::fmt;
 

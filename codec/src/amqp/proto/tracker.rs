@@ -1,7 +1,6 @@
 //! Matching publisher confirms to publishes.
 
-use crate::PublishingIdError;
-use crate::pending::Pending;
+use crate::pending::{Pending, impl_tracker};
 
 /// The unconfirmed publishes of one channel, each with a value chosen by the caller.
 ///
@@ -23,17 +22,9 @@ use crate::pending::Pending;
 #[derive(Clone, Debug)]
 pub struct ConfirmTracker<T = ()>(Pending<T>);
 
+impl_tracker!();
+
 impl<T> ConfirmTracker<T> {
-    /// A tracker with nothing unconfirmed.
-    pub const fn new() -> Self {
-        Self(Pending::new())
-    }
-
-    /// Records a publish under the id that its confirm will have. Ids must increase.
-    pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), PublishingIdError> {
-        self.0.push(id, value)
-    }
-
     /// Takes the arguments of a `basic.ack` or `basic.nack`, and returns the publishes that it
     /// settles, oldest first. A number that is already settled, or was never used, settles nothing.
     pub fn handle_confirm(&mut self, delivery_tag: u64, multiple: bool) -> Settled<'_, T> {
@@ -46,32 +37,6 @@ impl<T> ConfirmTracker<T> {
         self.0.get_mut(id)
     }
 
-    /// Removes and returns every publish, oldest first. Call it when their confirms can no longer
-    /// arrive.
-    pub fn drain(&mut self) -> impl Iterator<Item = (u64, T)> + use<T> {
-        self.0.drain()
-    }
-
-    /// The unconfirmed publishes, oldest first. Every id below the first is settled.
-    pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        self.0.iter()
-    }
-
-    /// The number of unconfirmed publishes.
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Whether every publish is settled.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-}
-
-impl<T> Default for ConfirmTracker<T> {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 /// The numbers and values that one confirm settles. Dropping it settles those not yet taken.

@@ -5,7 +5,6 @@ mod graph;
 mod replay;
 
 use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
 
 use bstr::{BStr, BString};
 
@@ -174,26 +173,6 @@ impl Topology {
             }
             self.channels.insert(new, channel);
         }
-    }
-
-    /// Returns the methods that restore everything on a new connection.
-    ///
-    /// Nothing is lost if the replay is dropped halfway, as when that connection fails too.
-    pub fn replay(&mut self) -> Replay<'_> {
-        Replay::everything(self)
-    }
-
-    /// Returns the methods that restore exchanges, queues and bindings on the connection that is in
-    /// use, such as after someone else has deleted a queue. It leaves channels and consumers alone,
-    /// and keeps every server-named queue that still exists.
-    pub fn replay_declarations(&mut self) -> Replay<'_> {
-        Replay::declarations(self)
-    }
-
-    /// Returns the server-named queues that replays have renamed since the last call. It includes
-    /// replays that failed halfway, and lists each queue once.
-    pub fn take_renamed(&mut self) -> Vec<Renamed> {
-        self.graph.take_renamed().map(|(old, new)| Renamed { old, new }).collect()
     }
 
     fn channel(&mut self, channel: u16) -> &mut Channel {

@@ -14,6 +14,28 @@ use crate::amqp::{Method, basic, confirm, exchange, queue, tx};
 /// How often one step may be refused with 404 before the refusal counts as permanent.
 const NOT_FOUND_LIMIT: u8 = 3;
 
+impl Topology {
+    /// Returns the methods that restore everything on a new connection.
+    ///
+    /// Nothing is lost if the replay is dropped halfway, as when that connection fails too.
+    pub fn replay(&mut self) -> Replay<'_> {
+        Replay::everything(self)
+    }
+
+    /// Returns the methods that restore exchanges, queues and bindings on the connection that is in
+    /// use, such as after someone else has deleted a queue. It leaves channels and consumers alone,
+    /// and keeps every server-named queue that still exists.
+    pub fn replay_declarations(&mut self) -> Replay<'_> {
+        Replay::new(self, |_| true)
+    }
+
+    /// Returns the server-named queues that replays have renamed since the last call. It includes
+    /// replays that failed halfway, and lists each queue once.
+    pub fn take_renamed(&mut self) -> Vec<Renamed> {
+        self.graph.take_renamed().map(|(old, new)| Renamed { old, new }).collect()
+    }
+}
+
 /// The methods that restore a [`Topology`], one at a time.
 ///
 /// They come in this order: exchanges, queues, bindings, the mode and prefetch of each channel,
@@ -80,10 +102,6 @@ enum Item {
 }
 
 impl<'t> Replay<'t> {
-    pub(super) fn declarations(topology: &'t mut Topology) -> Self {
-        Self::new(topology, |_| true)
-    }
-
     /// Plans the declarations, and probes the server-named queues for which `may_exist` holds.
     fn new(topology: &'t mut Topology, may_exist: fn(&Resource) -> bool) -> Self {
         let graph = &topology.graph;
@@ -98,7 +116,7 @@ impl<'t> Replay<'t> {
         Self { topology, items, answered: Vec::new(), not_found: BTreeMap::new() }
     }
 
-    pub(super) fn everything(topology: &'t mut Topology) -> Self {
+    fn everything(topology: &'t mut Topology) -> Self {
         let mut replay = Self::new(topology, Resource::outlives_connection);
         let Topology { graph, consumers, channels } = &*replay.topology;
         let may_vanish = |&id: &Id| {

@@ -1,27 +1,27 @@
 //! Field tables, field arrays and their values, which hold each other (spec/amqp.md, "Values").
 
-mod array;
+#[macro_use]
+mod container;
+
+mod build;
 mod check;
 mod convert;
 #[cfg(feature = "serde")]
 pub(super) mod data;
-mod nested;
-mod table;
+pub(super) mod nested;
 
-use alloc::string::String;
+use alloc::{string::String, vec::Vec};
+use core::{fmt, iter::FusedIterator};
 
 use bstr::{BStr, BString};
 use nom::Parser;
 
-use crate::wire::read::{self, Parsed, fail, map, named};
+use crate::wire::format::{Format, Plain};
+use crate::wire::read::{self, Parsed, Step, fail, map, named};
 use crate::wire::write::{Writer, fit};
-use crate::{DecodeErrorKind as Kind, EncodeError, EncodeErrorKind};
+use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, Limits};
 
-pub use array::{Array, ArrayBuf, ArrayIter};
-pub use table::{Table, TableBuf, TableIter};
-#[cfg(feature = "serde")]
-pub(super) use {nested::Nested, table::KEY};
-
+const KEY: &str = "a table key";
 const WHAT: &str = "a table value";
 
 /// A value in a [`Table`] or an [`Array`], with RabbitMQ's meaning for each tag.
@@ -386,5 +386,117 @@ impl TryFrom<usize> for Value<'_> {
     #[inline]
     fn try_from(value: usize) -> Result<Self, EncodeError> {
         Self::try_from(value as u64)
+    }
+}
+
+container! {
+    /// A field array: a sequence of [`Value`]s of any types, read on demand.
+    Array,
+    /// An owned [`Array`], and the way to build one.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{ArrayBuf, TableBuf};
+    ///
+    /// let copies = ArrayBuf::new().with("audit")?.with("billing")?;
+    /// let headers = TableBuf::new().with("CC", &copies)?;
+    /// assert_eq!(headers.view().get("CC")?.and_then(|cc| cc.as_array()), Some(copies.view()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ArrayBuf,
+    ArrayIter -> Value<'a> = Value::common, Value::parse
+}
+
+container! {
+    /// A field table: a sequence of keys and [`Value`]s, read on demand.
+    ///
+    /// The order and any repeated keys are preserved, and forwarding a table copies its bytes. `==`
+    /// compares bytes.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{Table, Value};
+    ///
+    /// let table = Table::from_bytes(b"\x07attemptI\0\0\0\x03");
+    /// assert_eq!(table.get("attempt")?, Some(Value::I32(3)));
+    /// for entry in table {
+    ///     let (key, value) = entry?;
+    ///     println!("{key} = {value:?}");
+    /// }
+    /// # Ok::<(), harewire_codec::DecodeError>(())
+    /// ```
+    Table,
+    /// An owned [`Table`], and the way to build one.
+    ///
+    /// ```
+    /// use harewire_codec::amqp::{TableBuf, Value};
+    ///
+    /// let headers = TableBuf::new().with("tenant", "acme")?.with("attempt", 3)?;
+    /// assert_eq!(headers.view().get("attempt")?, Some(Value::I32(3)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    TableBuf,
+    TableIter -> (&'a BStr, Value<'a>) = common_entry, parse_entry
+}
+
+impl<'a> Table<'a> {
+    /// The first value under `key`, which is also the one that brokers keep.
+    ///
+    /// Earlier entries are skipped without being decoded, and later entries are not read.
+    #[inline(always)]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>, DecodeError> {
+        let (this, key) = (*self, key.as_ref());
+        let Some(tagged) = attempt!(this.0, this.find(key))? else { return Ok(None) };
+        if let Some((_, value)) = Value::common(tagged) {
+            return Ok(Some(value));
+        }
+        Ok(Some(read::out_of_line(self.0, tagged, Value::parse).1?))
+    }
+
+    /// The input from the first value under `wanted` on.
+    #[inline(always)]
+    fn find(&self, wanted: &[u8]) -> Step<Option<&'a [u8]>> {
+        let mut rest = self.0;
+        while !rest.is_empty() {
+            let (value, key) = read::bytes8(rest, KEY)?;
+            if read::same(wanted, key) {
+                return Ok(Some(value));
+            }
+            rest = Value::skip(value)?.0;
+        }
+        Ok(None)
+    }
+}
+
+#[inline(always)]
+fn common_entry(input: &[u8]) -> Option<(&[u8], (&BStr, Value<'_>))> {
+    let (input, key) = read::bytes8(input, KEY).ok()?;
+    let (input, value) = Value::common(input)?;
+    Some((input, (BStr::new(key), value)))
+}
+
+#[inline(always)]
+fn parse_entry(input: &[u8]) -> Parsed<'_, (&BStr, Value<'_>)> {
+    let (input, key) = read::bytes8(input, KEY)?;
+    let (input, value) = Value::parse(input)?;
+    Ok((input, (BStr::new(key), value)))
+}
+
+impl<'a> Format<'a, Table<'a>> for Plain {
+    #[inline]
+    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Table<'a>> {
+        read::map(read::bytes32(input, what), Table)
+    }
+
+    #[inline]
+    fn size(table: &Table<'a>, what: &'static str) -> Result<usize, EncodeError> {
+        Ok(4 + fit(table.0.len(), u32::MAX, what)?)
+    }
+
+    #[inline]
+    fn write(table: &Table<'a>, out: &mut Writer<'_>) {
+        out.bytes32(table.0);
+    }
+
+    fn validate(table: &Table<'a>, limits: &Limits) -> Result<(), DecodeError> {
+        table.validate(limits)
     }
 }

@@ -2,15 +2,41 @@
 
 use core::fmt;
 
-use super::Value;
-use crate::DecodeError;
-use crate::wire::read::{Depth, apart};
+use super::{Array, Table, Value};
+use crate::wire::read::{Depth, Locate, apart};
+use crate::{DecodeError, Limits};
+
+impl Table<'_> {
+    /// Checks every entry, at every depth.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        Nested((*self).into(), Depth::new(limits.depth)).validate().relative_to(self.0)
+    }
+}
+
+impl fmt::Debug for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Nested((*self).into(), Depth::DEFAULT).fmt(f)
+    }
+}
+
+impl Array<'_> {
+    /// Checks every entry, at every depth.
+    pub fn validate(&self, limits: &Limits) -> Result<(), DecodeError> {
+        Nested((*self).into(), Depth::new(limits.depth)).validate().relative_to(self.0)
+    }
+}
+
+impl fmt::Debug for Array<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Nested((*self).into(), Depth::DEFAULT).fmt(f)
+    }
+}
 
 /// A value at some depth of a walk.
 pub(in crate::amqp) struct Nested<'a>(pub(in crate::amqp) Value<'a>, pub(in crate::amqp) Depth);
 
 impl Nested<'_> {
-    pub(super) fn validate(self) -> Result<(), DecodeError> {
+    fn validate(self) -> Result<(), DecodeError> {
         let check = |value, depth| match value {
             Value::Table(_) | Value::Array(_) => Nested(value, depth).validate(),
             _ => Ok(()),

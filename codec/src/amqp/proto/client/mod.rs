@@ -26,8 +26,9 @@ use self::requeue::StreamNacks;
 use crate::amqp::codec::body::Scratch;
 use crate::amqp::proto::close::HEARTBEAT;
 use crate::amqp::{ConnectionError, HandshakeError, HandshakeOptions, Negotiated, Reader};
+use crate::driver::impl_connection;
 use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
-use crate::{Limits, SendBuffer};
+use crate::{Limits};
 
 /// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
@@ -91,6 +92,8 @@ pub struct ClientConnection {
     scratch: Scratch,
 }
 
+impl_connection!(ClientConnection, ClientEvent, Self::input_wanted, own_deadline, expire_closes);
+
 impl ClientConnection {
     /// Starts the login at `now`. Every time is a [`Duration`] since a fixed moment of the caller's
     /// choice.
@@ -116,46 +119,6 @@ impl ClientConnection {
         })
     }
 
-    /// The bytes to write to the socket. Any call may add to them.
-    #[inline]
-    pub fn output(&mut self) -> &mut SendBuffer {
-        &mut self.life.out
-    }
-
-    /// The time by which [`handle_input`](Self::handle_input) or
-    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
-    /// stays so while `handle_input` has an event or the connection's end to report.
-    pub fn poll_timeout(&self) -> Option<Duration> {
-        let pending = (!self.pending.is_empty()).then_some(Duration::ZERO);
-        [pending, self.channels.poll_timeout(), self.life.poll_timeout()]
-            .into_iter()
-            .flatten()
-            .min()
-    }
-
-    /// Sends a heartbeat if one is due, and ends the connection or a closing channel if the broker
-    /// is overdue. The next [`handle_input`](Self::handle_input) reports that.
-    ///
-    /// `handle_input` does the same when it runs out of input, so call this only if you have not
-    /// read. If the socket may have data, read it first.
-    pub fn handle_timeout(&mut self, now: Duration) {
-        self.life.handle_timeout(now);
-        self.expire_closes(now);
-    }
-
-    /// Notes that the socket has ended or failed. [`handle_input`](Self::handle_input) reports the
-    /// end once it has used up its input, so complete frames that arrived earlier still become
-    /// events.
-    pub fn handle_eof(&mut self) {
-        self.life.handle_eof();
-    }
-
-    /// Sets whether the caller is reading the socket. While it is not, for example because of
-    /// back-pressure, the broker's silence does not cause a heartbeat timeout.
-    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
-        self.life.set_reading(is_reading, now);
-    }
-
     /// Returns the length that `rest`, the input left by `handle_input`, must reach before it can
     /// produce an event. This helps to size a read buffer. It comes from the broker, so cap any
     /// allocation that is based on it.
@@ -177,5 +140,10 @@ impl ClientConnection {
     /// Returns the broker's reason while it has blocked this connection.
     pub fn blocked(&self) -> Option<&str> {
         self.blocked.as_deref()
+    }
+
+    /// The deadline of a queued event or of a channel's close.
+    fn own_deadline(&self) -> Option<Duration> {
+        if self.pending.is_empty() { self.channels.poll_timeout() } else { Some(Duration::ZERO) }
     }
 }

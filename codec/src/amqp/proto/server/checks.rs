@@ -4,7 +4,7 @@ use bstr::BStr;
 
 use crate::Limits;
 use crate::amqp::proto::close::blame;
-use crate::amqp::{CloseReason, Method, ReplyCode, connection};
+use crate::amqp::{CloseReason, Method, ReplyCode, Side, connection};
 
 /// The violation in a client's `method` on an open channel or an open connection, if there is one
 /// (spec/amqp.md, "Framing" and "Values").
@@ -26,19 +26,11 @@ pub(super) fn check(method: &Method<'_>, limits: &Limits) -> Option<CloseReason>
         Method::BasicCancelOk(m) => &[m.consumer_tag],
         Method::BasicCredit(m) => &[m.consumer_tag],
         Method::BasicGet(m) => &[m.queue],
-        Method::ChannelFlow(_)
-        | Method::ChannelFlowOk(_)
-        | Method::BasicQos(_)
-        | Method::BasicAck(_)
-        | Method::BasicNack(_)
-        | Method::BasicReject(_)
-        | Method::BasicRecover(_)
-        | Method::BasicRecoverAsync(_)
-        | Method::ConfirmSelect(_)
-        | Method::TxSelect(_)
-        | Method::TxCommit(_)
-        | Method::TxRollback(_) => return None,
-        _ => return Some(out_of_place(method)),
+        Method::ChannelCloseOk(_) => return Some(out_of_place(method)),
+        _ if method.sender() == Some(Side::Server) || method.class_id() == connection::CLASS_ID => {
+            return Some(out_of_place(method));
+        }
+        _ => &[],
     };
     // RabbitMQ insists on UTF-8 only in methods with no content, so a publish is never checked
     // (spec/amqp.md, "Values").

@@ -19,8 +19,9 @@ use crate::amqp::codec::reader::Reader;
 use crate::amqp::frame::ENVELOPE;
 use crate::amqp::proto::close::HEARTBEAT;
 use crate::amqp::{CloseReason, ConnectionError, HandshakeOptions, Value};
+use crate::driver::impl_connection;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::{Limits, SendBuffer};
+use crate::{Limits};
 
 /// The server's side of an AMQP 0-9-1 connection, with no I/O.
 ///
@@ -80,6 +81,8 @@ enum Step {
     Done,
 }
 
+impl_connection!(ServerConnection, ServerEvent, |_, _| 0);
+
 impl ServerConnection {
     /// Starts waiting for a client that connected at `now`. Times are the [`Duration`] since any
     /// fixed moment.
@@ -95,32 +98,6 @@ impl ServerConnection {
             options: Box::new(options),
             requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),
         }
-    }
-
-    /// The bytes to write to the socket. Any call may add to them.
-    #[inline]
-    pub fn output(&mut self) -> &mut SendBuffer {
-        &mut self.life.out
-    }
-
-    /// As [for a client](crate::amqp::ClientConnection::poll_timeout).
-    pub fn poll_timeout(&self) -> Option<Duration> {
-        self.life.poll_timeout()
-    }
-
-    /// As [for a client](crate::amqp::ClientConnection::handle_timeout).
-    pub fn handle_timeout(&mut self, now: Duration) {
-        self.life.handle_timeout(now);
-    }
-
-    /// As [for a client](crate::amqp::ClientConnection::handle_eof).
-    pub fn handle_eof(&mut self) {
-        self.life.handle_eof();
-    }
-
-    /// As [for a client](crate::amqp::ClientConnection::set_reading).
-    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
-        self.life.set_reading(is_reading, now);
     }
 
     /// Whether the login is done and no close has begun.

@@ -3,14 +3,16 @@
 use alloc::{boxed::Box, collections::BTreeMap};
 use core::time::Duration;
 
+use super::event::ClientEvent;
 use super::handshake::Handshake;
 use super::ids::Ids;
 use super::subscription::Subscription;
+use crate::driver::impl_connection;
 use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
-use crate::{Credentials, Limits, SendBuffer};
+use crate::{Credentials, Limits};
 
 /// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
@@ -108,6 +110,8 @@ pub(super) struct OpenRequest {
     pub(super) is_wanted: bool,
 }
 
+impl_connection!(ClientConnection, ClientEvent, Self::input_wanted);
+
 impl ClientConnection {
     /// Starts the login at `now`. Every time is a [`Duration`] since a fixed moment of the caller's
     /// choice.
@@ -126,41 +130,6 @@ impl ClientConnection {
             publishers: Ids::new("publishers"),
             subscriptions: Ids::new("subscriptions"),
         })
-    }
-
-    /// The bytes to write to the socket. Any call may add to them.
-    #[inline]
-    pub fn output(&mut self) -> &mut SendBuffer {
-        &mut self.life.out
-    }
-
-    /// The time by which [`handle_input`](Self::handle_input) or
-    /// [`handle_timeout`](Self::handle_timeout) must be called again. It can be in the past, and
-    /// stays so from the connection's end until `handle_input` has reported that.
-    pub fn poll_timeout(&self) -> Option<Duration> {
-        self.life.poll_timeout()
-    }
-
-    /// Sends a heartbeat if one is due, and ends the connection if the broker is overdue. The next
-    /// [`handle_input`](Self::handle_input) reports that.
-    ///
-    /// `handle_input` does the same when it runs out of input, so call this only if you have not
-    /// read. If the socket may have data, read it first.
-    pub fn handle_timeout(&mut self, now: Duration) {
-        self.life.handle_timeout(now);
-    }
-
-    /// Notes that the socket has ended or failed. [`handle_input`](Self::handle_input) reports the
-    /// end once it has used up its input, so complete frames that arrived earlier still become
-    /// events.
-    pub fn handle_eof(&mut self) {
-        self.life.handle_eof();
-    }
-
-    /// Sets whether the caller is reading the socket. While it is not, for example because of
-    /// back-pressure, the broker's silence does not cause a heartbeat timeout.
-    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
-        self.life.set_reading(is_reading, now);
     }
 
     /// Returns the length that `rest`, the input left by `handle_input`, must reach before it can

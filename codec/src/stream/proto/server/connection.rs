@@ -3,8 +3,9 @@
 use alloc::boxed::Box;
 use core::time::Duration;
 
+use super::event::ServerEvent;
 use super::options::ServerOptions;
-use crate::SendBuffer;
+use crate::driver::impl_connection;
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::stream::frame::command;
 use crate::stream::proto::close::{CloseReason, ConnectionError, HEARTBEAT};
@@ -69,6 +70,8 @@ pub(super) enum Step {
     Done,
 }
 
+impl_connection!(ServerConnection, ServerEvent, |_, _| 0);
+
 impl ServerConnection {
     /// Starts waiting for a client that connected at `now`. Times are the [`Duration`] since any
     /// fixed moment.
@@ -84,32 +87,6 @@ impl ServerConnection {
             last_correlation_id: 0,
             client_close: None,
         }
-    }
-
-    /// The bytes to write to the socket. Any call may add to them.
-    #[inline]
-    pub fn output(&mut self) -> &mut SendBuffer {
-        &mut self.life.out
-    }
-
-    /// As [for a client](crate::stream::ClientConnection::poll_timeout).
-    pub fn poll_timeout(&self) -> Option<Duration> {
-        self.life.poll_timeout()
-    }
-
-    /// As [for a client](crate::stream::ClientConnection::handle_timeout).
-    pub fn handle_timeout(&mut self, now: Duration) {
-        self.life.handle_timeout(now);
-    }
-
-    /// As [for a client](crate::stream::ClientConnection::handle_eof).
-    pub fn handle_eof(&mut self) {
-        self.life.handle_eof();
-    }
-
-    /// As [for a client](crate::stream::ClientConnection::set_reading).
-    pub fn set_reading(&mut self, is_reading: bool, now: Duration) {
-        self.life.set_reading(is_reading, now);
     }
 
     /// Whether the login is done and no close has begun.
