@@ -133,7 +133,8 @@ pub use driver::{Connection, Protocol, ReceiveBuffer, SendBuffer, Uri, UriError,
 #[cfg(feature = "tokio-util")]
 pub use error::CodecError;
 pub use error::{
-    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError, ValueError,
+    DecodeError, DecodeErrorKind, EncodeError, EncodeErrorKind, PublishingIdError, SendError,
+    ValueError,
 };
 pub use limits::Limits;
 pub use login::Credentials;

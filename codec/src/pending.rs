@@ -130,7 +130,11 @@ macro_rules! impl_tracker {
             }
 
             /// Records a publish under the id that its confirm will have. Ids must increase.
-            pub fn handle_publish(&mut self, id: u64, value: T) -> Result<(), $crate::PublishingIdError> {
+            pub fn handle_publish(
+                &mut self,
+                id: u64,
+                value: T,
+            ) -> Result<(), $crate::PublishingIdError> {
                 self.0.push(id, value)
             }
 

@@ -112,6 +112,13 @@ impl<'a, S: Source<'a>> Reader<'_, S> {
         }
     }
 
+    /// Passes the value on unchanged, for the visitor to accept or refuse.
+    #[inline]
+    fn visit_as_is<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
+        let shape = self.shape()?;
+        self.visit(shape, visitor)
+    }
+
     #[inline(always)]
     fn visit<V: Visitor<'a>>(
         self,
@@ -152,15 +159,14 @@ fn visit_numbers<'a, V: Visitor<'a>>(bytes: &[u8], visitor: V) -> Result<V::Valu
     SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
 }
 
-/// Methods that pass the value on as it is, for the visitor to accept or refuse.
-macro_rules! visit_as_it_is {
-    ($($method:ident($($argument:ty),*))*) => {$(
+/// Implements `Deserializer` methods that ignore their other arguments and call `$target`.
+macro_rules! forward {
+    ($($target:path: $($method:ident($($argument:ty),*))*;)*) => {$($(
         #[inline]
-        fn $method<V: Visitor<'a>>(mut self, $(_: $argument,)* visitor: V) -> Result<V::Value, ValueError> {
-            let shape = self.shape()?;
-            self.visit(shape, visitor)
+        fn $method<V: Visitor<'a>>(self, $(_: $argument,)* visitor: V) -> Result<V::Value, ValueError> {
+            $target(self, visitor)
         }
-    )*};
+    )*)*};
 }
 
 #[inline(always)]
@@ -207,22 +213,12 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
     }
 
     #[inline]
-    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
-        self.deserialize_str(visitor)
-    }
-
-    #[inline]
     fn deserialize_bytes<V: Visitor<'a>>(mut self, visitor: V) -> Result<V::Value, ValueError> {
         match self.shape()? {
             Shape::Text(bytes) => visitor.visit_borrowed_bytes(bytes),
             Shape::Uuid(bytes) => visitor.visit_bytes(&bytes),
             other => self.visit(other, visitor),
         }
-    }
-
-    #[inline]
-    fn deserialize_byte_buf<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
-        self.deserialize_bytes(visitor)
     }
 
     /// A `Vec<u8>` asks for a sequence. Text is not offered as one: a single string in the place
@@ -233,27 +229,6 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
             Shape::Uuid(bytes) => visit_numbers(&bytes, visitor),
             other => self.visit(other, visitor),
         }
-    }
-
-    fn deserialize_tuple<V: Visitor<'a>>(
-        self,
-        _: usize,
-        visitor: V,
-    ) -> Result<V::Value, ValueError> {
-        self.deserialize_seq(visitor)
-    }
-
-    fn deserialize_tuple_struct<V: Visitor<'a>>(
-        self,
-        _: &'static str,
-        _: usize,
-        visitor: V,
-    ) -> Result<V::Value, ValueError> {
-        self.deserialize_seq(visitor)
-    }
-
-    fn deserialize_char<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
-        self.deserialize_str(visitor)
     }
 
     /// serde would turn a number that is too large into an infinity, which cannot be sent on.
@@ -314,11 +289,15 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
         visitor.visit_unit()
     }
 
-    visit_as_it_is! {
-        deserialize_bool() deserialize_f64() deserialize_unit() deserialize_map() deserialize_identifier()
-        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
-        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
-        deserialize_unit_struct(&'static str) deserialize_struct(&'static str, &'static [&'static str])
+    forward! {
+        Self::deserialize_str: deserialize_string() deserialize_char();
+        Self::deserialize_bytes: deserialize_byte_buf();
+        Self::deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize);
+        Self::visit_as_is:
+            deserialize_bool() deserialize_f64() deserialize_unit() deserialize_map() deserialize_identifier()
+            deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+            deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+            deserialize_unit_struct(&'static str) deserialize_struct(&'static str, &'static [&'static str]);
     }
 }
 
@@ -455,10 +434,6 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Key<'_, S> {
         visitor.visit_string(text)
     }
 
-    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
-        self.deserialize_str(visitor)
-    }
-
     fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
         self.0.deserialize_bytes(visitor)
     }
@@ -483,6 +458,8 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Key<'_, S> {
     ) -> Result<V::Value, ValueError> {
         self.0.deserialize_enum(name, variants, visitor)
     }
+
+    forward!(Self::deserialize_str: deserialize_string(););
 
     parsed_keys! {
         deserialize_bool => visit_bool,

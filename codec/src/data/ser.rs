@@ -85,6 +85,10 @@ impl<'o, K: Sink> Writer<'o, K> {
         self.sink.scalar(value, self.out).map(|()| Written::Value)
     }
 
+    fn int(self, value: impl Into<i32>) -> Outcome {
+        self.scalar(Scalar::I32(value.into()))
+    }
+
     fn long(self, value: impl TryInto<i64> + Copy + Display) -> Outcome {
         match value.try_into() {
             Ok(value) => self.scalar(Scalar::I64(value)),
@@ -108,6 +112,15 @@ impl<'o, K: Sink> Writer<'o, K> {
     }
 }
 
+/// Forwards each integer type to the method for its width on the wire.
+macro_rules! integers {
+    ($($width:ident: $($method:ident($ty:ty))*;)*) => {$($(
+        fn $method(self, value: $ty) -> Outcome {
+            self.$width(value)
+        }
+    )*)*};
+}
+
 impl<'o, K: Sink> Serializer for Writer<'o, K> {
     type Ok = Written;
     type Error = ValueError;
@@ -123,44 +136,9 @@ impl<'o, K: Sink> Serializer for Writer<'o, K> {
         self.scalar(Scalar::Bool(value))
     }
 
-    fn serialize_i8(self, value: i8) -> Outcome {
-        self.serialize_i32(value.into())
-    }
-
-    fn serialize_i16(self, value: i16) -> Outcome {
-        self.serialize_i32(value.into())
-    }
-
-    fn serialize_i32(self, value: i32) -> Outcome {
-        self.scalar(Scalar::I32(value))
-    }
-
-    fn serialize_i64(self, value: i64) -> Outcome {
-        self.long(value)
-    }
-
-    fn serialize_i128(self, value: i128) -> Outcome {
-        self.long(value)
-    }
-
-    fn serialize_u8(self, value: u8) -> Outcome {
-        self.serialize_i32(value.into())
-    }
-
-    fn serialize_u16(self, value: u16) -> Outcome {
-        self.serialize_i32(value.into())
-    }
-
-    fn serialize_u32(self, value: u32) -> Outcome {
-        self.long(value)
-    }
-
-    fn serialize_u64(self, value: u64) -> Outcome {
-        self.long(value)
-    }
-
-    fn serialize_u128(self, value: u128) -> Outcome {
-        self.long(value)
+    integers! {
+        int: serialize_i8(i8) serialize_u8(u8) serialize_i16(i16) serialize_u16(u16) serialize_i32(i32);
+        long: serialize_u32(u32) serialize_i64(i64) serialize_u64(u64) serialize_i128(i128) serialize_u128(u128);
     }
 
     fn serialize_f32(self, value: f32) -> Outcome {

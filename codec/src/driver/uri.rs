@@ -8,7 +8,7 @@
 use alloc::{format, string::String, vec, vec::Vec};
 use core::{fmt, net::Ipv6Addr, str::FromStr, time::Duration};
 
-use crate::{Credentials, amqp, stream};
+use crate::Credentials;
 
 type Result<T> = core::result::Result<T, UriError>;
 
@@ -255,33 +255,6 @@ impl FromStr for Uri {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::parse(text, &[Protocol::Amqp, Protocol::Stream])
-    }
-}
-
-impl From<&Uri> for amqp::HandshakeOptions {
-    fn from(uri: &Uri) -> Self {
-        Self {
-            credentials: uri.credentials.clone(),
-            virtual_host: uri.virtual_host.clone(),
-            connection_name: uri.connection_name.clone(),
-            heartbeat: uri.heartbeat,
-            frame_max: uri.frame_max,
-            channel_max: uri.channel_max,
-            ..Self::default()
-        }
-    }
-}
-
-impl From<&Uri> for stream::HandshakeOptions {
-    fn from(uri: &Uri) -> Self {
-        Self {
-            credentials: uri.credentials.clone(),
-            virtual_host: uri.virtual_host.clone(),
-            connection_name: uri.connection_name.clone(),
-            heartbeat: uri.heartbeat.map(Into::into),
-            frame_max: uri.frame_max,
-            ..Self::default()
-        }
     }
 }
 

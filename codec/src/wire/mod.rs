@@ -12,6 +12,7 @@ pub(crate) mod payload;
 pub(crate) mod read;
 pub(crate) mod write;
 
+use alloc::vec::Vec;
 use core::{fmt, ops::Range};
 
 use bytes::Bytes;
@@ -37,6 +38,26 @@ pub(crate) struct ByteCount(pub(crate) usize);
 impl fmt::Debug for ByteCount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{} bytes>", self.0)
+    }
+}
+
+/// A buffer whose contents stay out of `Debug` output, because headers and arguments can hold secrets.
+#[derive(Default)]
+pub(crate) struct OpaqueBuf(pub(crate) Vec<u8>);
+
+impl OpaqueBuf {
+    /// Frees a scratch buffer if unusually large contents have grown it.
+    #[inline]
+    pub(crate) fn trim(&mut self) {
+        if self.0.capacity() > 8192 {
+            self.0 = Vec::new();
+        }
+    }
+}
+
+impl fmt::Debug for OpaqueBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ByteCount(self.0.len()).fmt(f)
     }
 }
 

@@ -94,35 +94,20 @@ impl<'a> Body<'a> {
         false
     }
 
-    /// Appends a publish with this body. Its header must fit `frame_max`.
+    /// Appends a message with this body. Its header frame must fit `header_max`, unless that is 0.
     #[inline(always)]
-    pub(crate) fn publish(
-        self,
-        (channel, method, properties): (u16, basic::Publish<'_>, Properties<'_>),
-        out: &mut SendBuffer,
-        frame_max: u32,
-    ) -> Result<(), EncodeError> {
-        let content = Content { channel, method, properties, body: self.bytes };
-        if self.is_plain() {
-            return content.encode(out.tail(), frame_max);
-        }
-        content.encoded_len(frame_max)?;
-        self.for_call().send_pieces(content, out, frame_max)
-    }
-
-    /// Appends a message with this body, whatever the size of its header.
-    #[inline(always)]
-    pub(crate) fn send_with_any_header<'m>(
+    pub(crate) fn send<'m>(
         self,
         (channel, method, properties): (u16, impl ContentMethod + Into<Method<'m>>, Properties<'_>),
         out: &mut SendBuffer,
         frame_max: u32,
+        header_max: u32,
     ) -> Result<(), EncodeError> {
         let content = Content { channel, method, properties, body: self.bytes };
         if self.is_plain() {
-            return content.encode_relayed(out.tail(), frame_max);
+            return content.encode_with(out.tail(), frame_max, header_max);
         }
-        content.encoded_len(0)?;
+        content.encoded_len(header_max)?;
         self.for_call().send_pieces(content, out, frame_max)
     }
 
@@ -242,25 +227,5 @@ copied!([] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] str, [] String, [] BSt
 impl fmt::Debug for Body<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         ByteCount(self.len()).fmt(f)
-    }
-}
-
-/// Where properties that are given as fields are encoded. Headers can hold secrets.
-#[derive(Default)]
-pub(crate) struct Scratch(pub(crate) Vec<u8>);
-
-impl Scratch {
-    /// Frees the buffer if unusually large properties have grown it.
-    #[inline]
-    pub(crate) fn trim(&mut self) {
-        if self.0.capacity() > 8192 {
-            self.0 = Vec::new();
-        }
-    }
-}
-
-impl fmt::Debug for Scratch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ByteCount(self.0.len()).fmt(f)
     }
 }

@@ -51,8 +51,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     /// Appends every frame to `out`. A `frame_max` of 0 means no maximum.
     #[inline(always)]
     pub fn encode(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
-        self.write(out, self.plan(frame_max)?);
-        Ok(())
+        self.encode_with(out, frame_max, frame_max)
     }
 
     /// Like [`encode`](Self::encode), but also writes a header frame that exceeds `frame_max`.
@@ -75,8 +74,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     /// ```
     #[inline]
     pub fn encode_relayed(&self, out: &mut impl Output, frame_max: u32) -> Result<(), EncodeError> {
-        self.write(out, self.plan_with(frame_max, 0)?);
-        Ok(())
+        self.encode_with(out, frame_max, 0)
     }
 
     /// Appends only the framing to `scratch`, and returns the slices to send in order. A large body
@@ -100,7 +98,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     where
         'a: 's,
     {
-        let plan = self.plan(frame_max)?;
+        let plan = self.plan(frame_max, frame_max)?;
         let start = scratch.filled().len();
         self.write_head(scratch, plan);
         let head = scratch.filled().len() - start;
@@ -121,17 +119,12 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     /// Returns the number of bytes that [`encode`](Self::encode) would append, or its error.
     #[inline]
     pub fn encoded_len(&self, frame_max: u32) -> Result<usize, EncodeError> {
-        let Plan { method, header, piece } = self.plan(frame_max)?;
+        let Plan { method, header, piece } = self.plan(frame_max, frame_max)?;
         Ok(method + header + self.body.len() + ENVELOPE * self.body.len().div_ceil(piece))
     }
 
     #[inline]
-    fn plan(&self, frame_max: u32) -> Result<Plan, EncodeError> {
-        self.plan_with(frame_max, frame_max)
-    }
-
-    #[inline]
-    fn plan_with(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
+    fn plan(&self, frame_max: u32, header_max: u32) -> Result<Plan, EncodeError> {
         let method = ENVELOPE + 4 + self.method.size_arguments()?;
         let header = ENVELOPE + fit(self.header().size_fields()?, u32::MAX, "content-header")?;
         // Only a body can be split, and the broker closes the connection on a frame above the
@@ -149,7 +142,13 @@ impl<'a, M: ContentMethod> Content<'a, M> {
     }
 
     #[inline(always)]
-    fn write(&self, out: &mut impl Output, plan: Plan) {
+    pub(crate) fn encode_with(
+        &self,
+        out: &mut impl Output,
+        frame_max: u32,
+        header_max: u32,
+    ) -> Result<(), EncodeError> {
+        let plan = self.plan(frame_max, header_max)?;
         self.write_head(out, plan);
         if self.body.len() > plan.piece {
             write_pieces(out, self.channel, self.body, plan.piece);
@@ -157,6 +156,7 @@ impl<'a, M: ContentMethod> Content<'a, M> {
             out.add(self.body);
             out.add(&[END]);
         }
+        Ok(())
     }
 
     /// Writes everything before the first byte of the body.

@@ -113,12 +113,6 @@ impl<'a, M> Message<'a, M> {
         Self { frames, layout, method: PhantomData }
     }
 
-    /// Forgets the type of its method. [`select`](AnyMessage::select) is the reverse.
-    #[inline]
-    pub fn into_any(self) -> AnyMessage<'a> {
-        self.typed()
-    }
-
     /// Changes the type of its method, which the caller has checked.
     #[inline]
     pub(crate) fn typed<N>(self) -> Message<'a, N> {

@@ -1,6 +1,6 @@
 //! Splitting input into whole messages and the frames between them.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::collections::BTreeMap;
 
 use crate::amqp::codec::content::seam_before;
 use crate::amqp::codec::error::unexpected;
@@ -11,8 +11,8 @@ use crate::amqp::{
     AnyMessage, AssemblyError, ContentHeader, Envelope, Frame, Oversized, RawFrame, ReadError,
     basic,
 };
-use crate::wire::Record;
 use crate::wire::read::{Locate, fail};
+use crate::wire::{OpaqueBuf, Record};
 use crate::{DecodeErrorKind, Limits};
 
 /// The class and weight that every header has (spec/amqp.md, "Content").
@@ -70,9 +70,10 @@ enum Front {
     Skipped(usize),
 }
 
+#[derive(Debug)]
 enum Unfinished {
     /// Another frame came inside the message, so its frames were copied.
-    Interrupted { progress: Progress, frames: Vec<u8> },
+    Interrupted { progress: Progress, frames: OpaqueBuf },
     /// The message was reported as oversized, and `missing` bytes of its body are still due.
     Skipped { size: u64, missing: u64 },
 }
@@ -238,7 +239,8 @@ impl Reader {
                     let frames = take(input, at);
                     if takes_content(progress.layout.channel) {
                         self.held += frames.len();
-                        let message = Unfinished::Interrupted { progress, frames: frames.into() };
+                        let frames = OpaqueBuf(frames.into());
+                        let message = Unfinished::Interrupted { progress, frames };
                         self.unfinished.insert(progress.layout.channel, message);
                     }
                     continue;
@@ -294,7 +296,7 @@ impl Reader {
     /// Drops the channel's unfinished message, if it has one.
     pub(crate) fn discard(&mut self, channel: u16) {
         if let Some(Unfinished::Interrupted { frames, .. }) = self.unfinished.remove(&channel) {
-            self.held -= frames.len();
+            self.held -= frames.0.len();
         }
     }
 
@@ -387,7 +389,8 @@ impl Reader {
         bytes: &[u8],
     ) -> Result<Option<Item<'static>>, ReadError> {
         let channel = frame.channel();
-        let Some(Unfinished::Interrupted { progress, frames }) = self.unfinished.get_mut(&channel)
+        let Some(Unfinished::Interrupted { progress, frames: OpaqueBuf(frames) }) =
+            self.unfinished.get_mut(&channel)
         else {
             self.discard(channel);
             return Err(unexpected(frame).into());
@@ -464,18 +467,6 @@ impl Progress {
     }
 }
 
-/// Leaves out the frames, which can hold secrets.
-impl core::fmt::Debug for Unfinished {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        match self {
-            Self::Interrupted { progress, .. } => progress.fmt(f),
-            Self::Skipped { missing, .. } => {
-                f.debug_struct("Skipped").field("missing", missing).finish()
-            }
-        }
-    }
-}
-
 /// Steps over the end of a frame and a body frame of `size` bytes behind it, up to that one's end.
 #[inline(always)]
 fn after_piece(input: &[u8], channel: u16, size: usize) -> Option<&[u8]> {
@@ -503,6 +494,8 @@ fn take<'a>(input: &mut &'a [u8], len: usize) -> &'a [u8] {
 
 #[cfg(test)]
 mod tests {
+    use alloc::vec::Vec;
+
     use super::*;
     use crate::amqp::{Content, Properties, basic};
 

@@ -172,7 +172,13 @@ impl<'a> Method<'a> {
     /// Whether a header and a body follow.
     #[inline]
     pub fn has_content(&self) -> bool {
-        matches!(self, Self::BasicPublish(_) | Self::BasicReturn(_) | Self::BasicDeliver(_) | Self::BasicGetOk(_))
+        matches!(
+            self,
+            Self::BasicPublish(_)
+                | Self::BasicReturn(_)
+                | Self::BasicDeliver(_)
+                | Self::BasicGetOk(_)
+        )
     }
 
     /// Whether this is a reply to the request with these ids.

@@ -36,7 +36,6 @@ impl<T> ConfirmTracker<T> {
     pub fn get_mut(&mut self, id: u64) -> Option<&mut T> {
         self.0.get_mut(id)
     }
-
 }
 
 /// The numbers and values that one confirm settles. Dropping it settles those not yet taken.

@@ -97,10 +97,6 @@ impl Graph {
         })
     }
 
-    pub(super) fn add_unnamed_queue(&mut self) -> Id {
-        self.add(Kind::Queue)
-    }
-
     pub(super) fn declare(&mut self, id: Id, mut declaration: Declaration) {
         if let Some(resource) = self.resources.get_mut(&id) {
             // Only the broker can create a queue with a name that it made up.
@@ -205,7 +201,7 @@ impl Graph {
         }
     }
 
-    fn add(&mut self, kind: Kind) -> Id {
+    pub(super) fn add(&mut self, kind: Kind) -> Id {
         let id = self.next_id();
         let [outgoing, incoming, consumers] = Default::default();
         let (name, former_name, declaration) = Default::default();

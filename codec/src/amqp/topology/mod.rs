@@ -197,7 +197,7 @@ impl Topology {
             (true, true) => return,
             (true, false) => LastQueue::Named(declare.queue.into()),
             (false, true) => {
-                let queue = self.graph.add_unnamed_queue();
+                let queue = self.graph.add(Kind::Queue);
                 self.graph.declare(queue, Declaration::of_queue(declare));
                 if let Some(Method::QueueDeclareOk(declared)) = reply {
                     self.graph.rename(queue, declared.queue);

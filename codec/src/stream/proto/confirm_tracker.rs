@@ -27,5 +27,4 @@ impl<T> ConfirmTracker<T> {
     pub fn handle_confirm(&mut self, publishing_id: u64) -> Option<T> {
         self.0.remove(publishing_id)
     }
-
 }

@@ -29,6 +29,19 @@ pub struct HandshakeOptions {
     pub exact: bool,
 }
 
+impl From<&crate::Uri> for HandshakeOptions {
+    fn from(uri: &crate::Uri) -> Self {
+        Self {
+            credentials: uri.credentials.clone(),
+            virtual_host: uri.virtual_host.clone(),
+            connection_name: uri.connection_name.clone(),
+            heartbeat: uri.heartbeat.map(Into::into),
+            frame_max: uri.frame_max,
+            ..Self::default()
+        }
+    }
+}
+
 impl Default for HandshakeOptions {
     fn default() -> Self {
         Self {

@@ -11,6 +11,7 @@ use super::requeue::Covered;
 use crate::SendBuffer;
 use crate::amqp::proto::close::send_own;
 use crate::amqp::{Method, OffsetSpec, basic};
+use crate::wire::OpaqueBuf;
 
 /// Identifies a consumer. No two consumers of a connection have the same, whatever their tags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,16 +83,13 @@ enum State {
     /// Its `basic.consume` is held back until an earlier consumer has released the tag. The broker
     /// would otherwise close the connection, or mix up their deliveries (spec/amqp.md, "Methods").
     Waiting {
-        frame: HeldFrame,
+        frame: OpaqueBuf,
         nowait: bool,
     },
     Starting,
     Active,
     Cancelling,
 }
-
-/// Its arguments can hold secrets.
-struct HeldFrame(Vec<u8>);
 
 /// Where a channel's own methods go. Nothing is sent behind a close of the channel or connection.
 pub(super) struct Outlet<'a> {
@@ -179,7 +177,7 @@ impl Consumers {
         self.history.has_stream |= id.reads_stream;
         let consumer = Consumer {
             tag: request.consumer_tag.into(),
-            state: State::Waiting { frame: HeldFrame(frame), nowait: request.nowait },
+            state: State::Waiting { frame: OpaqueBuf(frame), nowait: request.nowait },
             wants_cancel: false,
             cancel_token: None,
             is_silent: false,
@@ -346,11 +344,5 @@ impl Consumer {
             outlet.send(basic::Cancel { consumer_tag: self.tag.as_ref(), nowait: false });
             self.state = State::Cancelling;
         }
-    }
-}
-
-impl core::fmt::Debug for HeldFrame {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        crate::wire::ByteCount(self.0.len()).fmt(f)
     }
 }

@@ -7,11 +7,22 @@ use bstr::ByteSlice;
 use crate::amqp::frame::FRAME_MIN;
 use crate::amqp::{Frame, Method, ProtocolHeader, ReplyCode, TableBuf, connection};
 use crate::login::{OPENING_FRAME_SIZE, agree};
-use crate::{Credentials, EncodeError, Limits, Output, Secret};
+use crate::{Credentials, EncodeError, Limits, Output, Secret, Uri};
 
 /// The smallest frame maximum that brokers accept from 4.1 on. Below it they close the socket
 /// without an error (spec/amqp.md, "A connection's life").
 const BROKER_FRAME_MIN: u32 = 8192;
+
+/// A client that does not claim these is told nothing of a refused login, an alarm or a cancelled
+/// consumer (spec/amqp.md, "A connection's life").
+const CAPABILITIES: [&str; 6] = [
+    "authentication_failure_close",
+    "basic.nack",
+    "connection.blocked",
+    "consumer_cancel_notify",
+    "exchange_exchange_bindings",
+    "publisher_confirms",
+];
 
 /// What a client asks for when it logs in.
 #[derive(Clone, Debug)]
@@ -54,6 +65,20 @@ impl Default for HandshakeOptions {
     }
 }
 
+impl From<&Uri> for HandshakeOptions {
+    fn from(uri: &Uri) -> Self {
+        Self {
+            credentials: uri.credentials.clone(),
+            virtual_host: uri.virtual_host.clone(),
+            connection_name: uri.connection_name.clone(),
+            heartbeat: uri.heartbeat,
+            frame_max: uri.frame_max,
+            channel_max: uri.channel_max,
+            ..Self::default()
+        }
+    }
+}
+
 /// What the client and the broker agreed on during the login.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -85,7 +110,6 @@ enum State {
     Start,
     Tune,
     OpenOk,
-    Ended,
 }
 
 impl Handshake {
@@ -109,7 +133,7 @@ impl Handshake {
     }
 
     /// Takes a frame from the broker and appends any answer to `out`. The connection is open once
-    /// this returns `Some`. After an error, send what is in `out` and close the socket.
+    /// this returns `Some`. After that or an error, it must not be called again.
     pub(super) fn handle_frame(
         &mut self,
         frame: &Frame<'_>,
@@ -119,9 +143,6 @@ impl Handshake {
         let outcome = self.step(frame, out);
         if out.filled().len() > start {
             self.login_size = out.filled().len() - start;
-        }
-        if !matches!(outcome, Ok(None)) {
-            self.state = State::Ended;
         }
         outcome
     }
@@ -139,9 +160,7 @@ impl Handshake {
                     "before its greeting; is this an AMQP 0-9-1 port, and does it need TLS?"
                 }
                 State::Tune => "during login; check the credentials",
-                State::OpenOk | State::Ended => {
-                    "after login; check the virtual host and the tuning"
-                }
+                State::OpenOk => "after login; check the virtual host and the tuning",
             },
         }
     }
@@ -153,7 +172,6 @@ impl Handshake {
     ) -> Result<Option<Negotiated>, HandshakeError> {
         let unexpected = HandshakeError::UnexpectedFrame { frame: frame.name() };
         let method = match *frame {
-            _ if self.state == State::Ended => return Err(unexpected),
             Frame::Method { channel: 0, method } => method,
             Frame::Heartbeat { channel: 0 } => return Ok(None),
             // A server that dislikes our header answers with its own (spec/amqp.md, "Framing").
@@ -209,15 +227,14 @@ impl Handshake {
         let credentials = self.options.credentials.choose(is_offered).map_err(|wanted| {
             HandshakeError::MechanismNotOffered { wanted, offered: start.mechanisms.to_string() }
         })?;
+        let properties = self.client_properties()?;
         let start_ok = connection::StartOk {
-            client_properties: crate::amqp::Table::EMPTY,
+            client_properties: properties.view(),
             mechanism: credentials.mechanism().into(),
             response: credentials.response(),
             locale: "en_US".into(),
         };
-        let properties = self.client_properties()?;
-        Frame::method(0, connection::StartOk { client_properties: properties.view(), ..start_ok })
-            .encode(out)?;
+        Frame::method(0, start_ok).encode(out)?;
         self.options.credentials = credentials;
         self.negotiated.server_properties = start.server_properties.into();
         self.state = State::Tune;
@@ -228,19 +245,7 @@ impl Handshake {
         if self.options.exact {
             return Ok(self.options.client_properties.clone());
         }
-        // A client that does not claim these is told nothing of a refused login, an alarm or a
-        // cancelled consumer (spec/amqp.md, "A connection's life").
-        let mut capabilities = TableBuf::new();
-        for name in [
-            "authentication_failure_close",
-            "basic.nack",
-            "connection.blocked",
-            "consumer_cancel_notify",
-            "exchange_exchange_bindings",
-            "publisher_confirms",
-        ] {
-            capabilities.push(name, true)?;
-        }
+        let capabilities = TableBuf::from_pairs(CAPABILITIES.map(|name| (name, true)))?;
         let mut properties = self.options.client_properties.clone();
         for (key, value) in [
             ("product", Some("harewire".into())),

@@ -23,12 +23,12 @@ pub use self::event::ClientEvent;
 use self::handshake::Handshake;
 pub use self::requests::Token;
 use self::requeue::StreamNacks;
-use crate::amqp::codec::body::Scratch;
+use crate::Limits;
 use crate::amqp::proto::close::HEARTBEAT;
 use crate::amqp::{ConnectionError, HandshakeError, HandshakeOptions, Negotiated, Reader};
 use crate::driver::impl_connection;
 use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
-use crate::{Limits};
+use crate::wire::OpaqueBuf;
 
 /// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
@@ -89,7 +89,8 @@ pub struct ClientConnection {
     /// The number in the last consumer tag that was made up here.
     last_tag: u64,
     blocked: Option<String>,
-    scratch: Scratch,
+    /// Where properties that are passed as fields are encoded.
+    scratch: OpaqueBuf,
 }
 
 impl_connection!(ClientConnection, ClientEvent, Self::input_wanted, own_deadline, expire_closes);
@@ -115,7 +116,7 @@ impl ClientConnection {
             queues_reused_tags: queue_reused_tags,
             last_tag: 0,
             blocked: None,
-            scratch: Scratch::default(),
+            scratch: OpaqueBuf::default(),
         })
     }
 

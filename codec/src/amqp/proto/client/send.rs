@@ -91,7 +91,7 @@ impl ClientConnection {
         if !body.relay(head, &mut self.life.out, frame_max) {
             let bad_value = |source| SendError::BadValue { what: "basic.publish", source };
             properties.check_for_broker().map_err(bad_value)?;
-            body.publish(head, &mut self.life.out, frame_max)?;
+            body.send(head, &mut self.life.out, frame_max, frame_max)?;
         }
         let Some(confirms) = &mut state.confirms else { return Ok(None) };
         let number = confirms.count_publish();

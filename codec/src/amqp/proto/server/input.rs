@@ -4,16 +4,17 @@ use alloc::{boxed::Box, format};
 use core::time::Duration;
 
 use super::Step;
-use super::channels::{Channel, ChannelState};
+use super::channels::Channel;
+use super::channels::ChannelState::{CloseRequested, Closing, Open};
 use super::checks::{check, out_of_place};
 use super::{ServerConnection, ServerEvent};
 use crate::amqp::codec::ack;
 use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::Storage;
-use crate::amqp::proto::close::{blame, misplaced, send_own, unreadable};
+use crate::amqp::proto::close::{blame, misplaced, unreadable};
 use crate::amqp::{
     AnyMessage, CloseReason, ConnectionError, Frame, Item, Message, Method, Oversized, RawFrame,
-    ReadError, ReplyCode, basic, channel,
+    ReadError, ReplyCode, basic,
 };
 use crate::lifecycle::{Phase, out_of_line};
 
@@ -33,7 +34,8 @@ impl ServerConnection {
     ) -> Result<Option<ServerEvent<'a>>, ConnectionError> {
         if let Some((frames, layout, rest)) = self.reader.whole::<basic::Publish<'_>>(input)
             && self.is_open()
-            && let Some(channel) = self.channels.open_mut(layout.channel)
+            && let Some(channel) = self.channels.get_mut(layout.channel)
+            && channel.state == Open
         {
             *input = rest;
             self.life.handle_frame();
@@ -44,7 +46,7 @@ impl ServerConnection {
         if let Some((channel, method, frame, rest)) = ack::read(input)
             && self.is_open()
             && self.reader.is_idle()
-            && self.channels.state(channel) == Some(ChannelState::Open)
+            && self.channels.state(channel) == Some(Open)
         {
             *input = rest;
             self.life.handle_frame();
@@ -57,8 +59,7 @@ impl ServerConnection {
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
             let (is_open, channels) = (self.is_open(), &self.channels);
-            let takes_content =
-                |number| is_open && channels.state(number) == Some(ChannelState::Open);
+            let takes_content = |number| is_open && channels.state(number) == Some(Open);
             let before = input.len();
             let item = match self.awaits_verdict() {
                 true => Ok(None),
@@ -187,7 +188,7 @@ impl ServerConnection {
     ) -> Result<Option<ServerEvent<'a>>, CloseReason> {
         let number = frame.channel();
         let state = self.channels.state(number);
-        let is_closing = state.is_some_and(|state| state != ChannelState::Open);
+        let is_closing = state.is_some_and(|state| state != Open);
         let method = match frame {
             Frame::Method { method, .. } => method,
             Frame::Heartbeat { channel: 0 } => return Ok(None),
@@ -206,45 +207,43 @@ impl ServerConnection {
         }
         match (state, CloseReason::of(&method), method) {
             (None, _, Method::ChannelOpen(_)) => return self.open_channel(number, &method),
-            (
-                Some(ChannelState::Open | ChannelState::CloseRequested),
-                _,
-                Method::ChannelOpen(_),
-            ) => {
+            (Some(Open | CloseRequested), _, Method::ChannelOpen(_)) => {
                 return Err(blame(ReplyCode::CHANNEL_ERROR, "second 'channel.open' seen", &method));
             }
-            (Some(ChannelState::Open), Some(reason), _) => {
-                self.channels.set_state(number, ChannelState::CloseRequested);
-                if self.options.defer_replies {
-                    return Ok(Some(ServerEvent::ChannelCloseRequested {
-                        channel: number,
-                        reason,
-                    }));
-                }
-                self.accept_channel_close(number).ok();
-                return Ok(Some(ServerEvent::ChannelClosed { channel: number, reason }));
+            (Some(Open), Some(reason), _) => {
+                return Ok(Some(self.handle_channel_close(number, reason)));
             }
-            // A close that has crossed ours frees the number at once, so the answer to ours, if it
-            // ever comes, finds no channel.
-            (Some(ChannelState::Closing), Some(_), _) => {
-                send_own(number, channel::CloseOk {}, &mut self.life.out);
-                self.channels.remove_crossed(number);
-                return Ok(None);
+            (Some(Closing), Some(_), _) => self.answer_crossed_close(number),
+            (Some(Closing), _, Method::ChannelCloseOk(_)) => _ = self.channels.remove(number),
+            // A crossed close has freed the number, so the reply to ours finds no channel.
+            (None, _, Method::ChannelCloseOk(_)) if self.crossed_closes > 0 => {
+                self.crossed_closes -= 1
             }
-            (Some(ChannelState::Closing), _, Method::ChannelCloseOk(_)) => {
-                self.channels.remove(number);
-                return Ok(None);
-            }
-            (None, _, Method::ChannelCloseOk(_)) if self.channels.handle_late_close_ok() => {
-                return Ok(None);
-            }
-            _ if is_closing => return Ok(None),
+            (Some(Closing | CloseRequested), ..) => {}
             (None, ..) if number != 0 => {
                 let text = format!("expected 'channel.open' on channel {number}");
                 return Err(blame(ReplyCode::CHANNEL_ERROR, text, &method));
             }
-            _ => {}
+            _ => return self.handle_request(number, method, raw).map(Some),
         }
+        Ok(None)
+    }
+
+    fn handle_channel_close(&mut self, channel: u16, reason: CloseReason) -> ServerEvent<'static> {
+        self.channels.set_state(channel, CloseRequested);
+        if self.options.defer_replies {
+            return ServerEvent::ChannelCloseRequested { channel, reason };
+        }
+        self.accept_channel_close(channel).ok();
+        ServerEvent::ChannelClosed { channel, reason }
+    }
+
+    fn handle_request<'a>(
+        &mut self,
+        number: u16,
+        method: Method<'a>,
+        frame: RawFrame<'a>,
+    ) -> Result<ServerEvent<'a>, CloseReason> {
         if let Some(reason) = check(&method, &self.options.limits) {
             return Err(reason);
         }
@@ -253,9 +252,9 @@ impl ServerConnection {
         if let Method::ConfirmSelect(_) = method
             && let Some(channel) = self.channels.get_mut(number)
         {
-            channel.start_confirming();
+            channel.is_confirming = true;
         }
-        Ok(Some(ServerEvent::Request { channel: number, method, frame: raw }))
+        Ok(ServerEvent::Request { channel: number, method, frame })
     }
 
     fn open_channel(
@@ -265,11 +264,11 @@ impl ServerConnection {
     ) -> Result<Option<ServerEvent<'static>>, CloseReason> {
         // RabbitMQ bounds the count of channels, and takes any number (spec/amqp.md, "Framing").
         let max = self.requested.channel_max;
-        if max != 0 && self.channels.count() >= max.into() {
+        if max != 0 && self.channels.len() >= max.into() {
             let text = format!("the negotiated channel_max of {max} is reached");
             return Err(blame(ReplyCode::NOT_ALLOWED, text, open));
         }
-        self.channels.insert(number);
+        self.channels.insert(number, Channel::default());
         if self.options.defer_replies {
             return Ok(Some(ServerEvent::ChannelOpenRequested { channel: number }));
         }

@@ -14,14 +14,14 @@ use core::time::Duration;
 use self::channels::Channels;
 pub use self::event::ServerEvent;
 pub use self::options::ServerOptions;
-use crate::amqp::codec::body::Scratch;
+use crate::Limits;
 use crate::amqp::codec::reader::Reader;
 use crate::amqp::frame::ENVELOPE;
 use crate::amqp::proto::close::HEARTBEAT;
 use crate::amqp::{CloseReason, ConnectionError, HandshakeOptions, Value};
 use crate::driver::impl_connection;
 use crate::lifecycle::{Lifecycle, Phase};
-use crate::{Limits};
+use crate::wire::OpaqueBuf;
 
 /// The server's side of an AMQP 0-9-1 connection, with no I/O.
 ///
@@ -59,10 +59,14 @@ pub struct ServerConnection {
     life: Lifecycle<ConnectionError>,
     reader: Reader,
     channels: Channels,
+    /// How many of our channel closes crossed the client's and are unanswered. Their channels are
+    /// gone, and the replies may never come, so only a count is kept.
+    crossed_closes: u32,
     step: Step,
     options: Box<ServerOptions>,
     requested: Box<HandshakeOptions>,
-    scratch: Scratch,
+    /// Where properties that are passed as fields are encoded.
+    scratch: OpaqueBuf,
     /// The reason in the client's close. If this is set while the phase is `Open`, the application
     /// has yet to answer it.
     client_close: Option<Box<CloseReason>>,
@@ -92,8 +96,9 @@ impl ServerConnection {
             life: Lifecycle::new(HEARTBEAT, deadline, options.close_timeout),
             reader: Reader::new(with_frame_max(options.limits, options.login_frame_size)),
             channels: Channels::default(),
+            crossed_closes: 0,
             step: Step::ProtocolHeader,
-            scratch: Scratch::default(),
+            scratch: OpaqueBuf::default(),
             client_close: None,
             options: Box::new(options),
             requested: Box::new(HandshakeOptions { exact: true, ..HandshakeOptions::default() }),

@@ -64,7 +64,7 @@ impl ServerConnection {
         self.check_channel(channel)?;
         let (body, out, frame_max) = (body.into(), &mut self.life.out, self.requested.frame_max);
         let properties = properties.into_properties(&mut self.scratch.0)?;
-        Ok(body.send_with_any_header((channel, method, properties), out, frame_max)?)
+        Ok(body.send((channel, method, properties), out, frame_max, 0)?)
     }
 
     /// Answers a [`ChannelOpenRequested`](super::ServerEvent::ChannelOpenRequested). Nothing else
@@ -116,13 +116,19 @@ impl ServerConnection {
         let state = self.channel_state(channel)?;
         reason.send(channel, &mut self.life.out);
         if state == ChannelState::CloseRequested {
-            send_own(channel, channel::CloseOk {}, &mut self.life.out);
-            self.channels.remove_crossed(channel);
+            self.answer_crossed_close(channel);
         } else {
             self.channels.set_state(channel, ChannelState::Closing);
         }
         self.reader.discard(channel);
         Ok(())
+    }
+
+    /// Answers the client's close of a channel that we have closed too, and frees the number.
+    pub(super) fn answer_crossed_close(&mut self, channel: u16) {
+        send_own(channel, channel::CloseOk {}, &mut self.life.out);
+        self.channels.remove(channel);
+        self.crossed_closes = self.crossed_closes.saturating_add(1);
     }
 
     /// Closes the connection, which is also how a login (403) or a virtual host (530) is refused.

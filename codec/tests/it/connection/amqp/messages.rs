@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use harewire_codec::amqp::{ClientEvent, Content, Delivery, Message, Properties, PropertyFields};
-use harewire_codec::amqp::{ServerEvent, basic};
+use harewire_codec::amqp::{Item, Reader, ServerEvent, basic};
 use proptest::collection::vec;
 
 use super::{Client, client, heartbeat, join_with_channels, message, method, opened, server};
@@ -43,7 +43,7 @@ fn a_delivery_lends_its_parts_from_the_input() {
     assert!(body == b"hello" && wire.as_ptr_range().contains(&body.as_ptr()));
     assert_eq!(delivery.ack(), basic::Ack { delivery_tag: 7, multiple: false });
 
-    let any = delivery.clone().into_any();
+    let Ok(Some(Item::Message(any))) = Reader::default().read(&mut &wire[..]) else { panic!() };
     assert_eq!((any.channel(), any.method()), (2, method.into()));
     assert_eq!(any.select::<basic::Deliver<'_>>(), Ok(delivery));
 }
