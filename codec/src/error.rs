@@ -6,9 +6,9 @@ use core::fmt;
 
 use bstr::BStr;
 
-/// Bytes that are not what the protocol allows.
+/// An error for input that the protocol does not allow.
 ///
-/// It names what was being read and the offset of the fault. Creating one does not allocate.
+/// It names the field that was being read and the offset of the error. Creating one does not allocate.
 #[derive(Clone, Copy, thiserror::Error)]
 #[error("cannot read {what} at byte {offset}: {kind}")]
 pub struct DecodeError {
@@ -27,7 +27,7 @@ impl DecodeError {
         Self { kind, what, offset: 0, address: at.as_ptr().addr() }
     }
 
-    /// What was wrong.
+    /// Returns the cause.
     pub fn kind(&self) -> DecodeErrorKind {
         self.kind
     }
@@ -37,7 +37,7 @@ impl DecodeError {
         self.what
     }
 
-    /// Where the fault lies, counted from the start of the input or view that was being read.
+    /// Returns the position of the error, counted from the start of the input or view that was being read.
     pub fn offset(&self) -> usize {
         self.offset
     }
@@ -45,7 +45,7 @@ impl DecodeError {
     /// Counts [`offset`](Self::offset) from the start of `buffer` instead.
     ///
     /// Use it to place the error of a table or chunk within the bytes that its frame was decoded
-    /// from. The error is unchanged if the fault does not lie in `buffer`.
+    /// from. The error is unchanged if its position is outside `buffer`.
     #[inline]
     #[must_use]
     pub fn relative_to(mut self, buffer: &[u8]) -> Self {
@@ -99,9 +99,9 @@ pub enum DecodeErrorKind {
     /// A count or length disagrees with what is there.
     #[error("{declared} declared but {actual} found")]
     Mismatch {
-        /// What the peer announced.
+        /// The size or count that the peer declared.
         declared: u64,
-        /// What was counted.
+        /// The actual size or count.
         actual: u64,
     },
     /// A size, count or depth is above one of the [`Limits`](crate::Limits).
@@ -109,7 +109,7 @@ pub enum DecodeErrorKind {
     LimitExceeded {
         /// The limit in force.
         limit: u64,
-        /// What the peer asked for.
+        /// The size, count or depth in the input.
         actual: u64,
     },
     /// A chunk's data does not match its CRC.
@@ -164,7 +164,7 @@ impl EncodeError {
         Self { kind, what }
     }
 
-    /// What was wrong.
+    /// Returns the cause.
     pub fn kind(&self) -> EncodeErrorKind {
         self.kind
     }
@@ -198,7 +198,7 @@ pub enum EncodeErrorKind {
     /// A value is of a type that is not allowed in its place.
     #[error("it has the wrong type")]
     WrongType,
-    /// A container that was to be changed was copied from one that cannot be read.
+    /// The container cannot be edited, because it was copied from a malformed one.
     #[error("what it holds cannot be read")]
     Unreadable,
     /// The compression id is not one that this crate can write.
@@ -246,14 +246,14 @@ impl ValueError {
     }
 
     /// The keys and positions from the outermost table or map to the value, such as
-    /// `x-death[0].count`. It is empty if the fault is in the outermost one itself.
+    /// `x-death[0].count`. It is empty if the error is in the outermost container itself.
     ///
-    /// It is for people: keys are escaped, and one of over 64 bytes is cut short.
+    /// The path is for display only. Keys are escaped, and truncated to 64 bytes.
     pub fn path(&self) -> &str {
         self.0.path.strip_prefix('.').unwrap_or(&self.0.path)
     }
 
-    /// Notes that the value lies under `key`, as the walk returns from it.
+    /// Prepends `key` to the path.
     #[cold]
     pub(crate) fn under(mut self, key: &[u8]) -> Self {
         const SHOWN: usize = 64;
@@ -263,7 +263,7 @@ impl ValueError {
         self
     }
 
-    /// Notes that the value lies at `index`, as the walk returns from it.
+    /// Prepends `index` to the path.
     #[cold]
     pub(crate) fn at(mut self, index: usize) -> Self {
         self.0.path.insert_str(0, &format!("[{index}]"));
@@ -379,7 +379,7 @@ pub enum SendError {
     #[error("all {count} {what} are open")]
     #[non_exhaustive]
     Exhausted {
-        /// What has run out.
+        /// The kind of id that has run out.
         what: &'static str,
         /// How many there are.
         count: u32,
@@ -387,7 +387,7 @@ pub enum SendError {
     /// The broker is too old for this, and would close the connection if it were sent.
     #[error("this broker's version does not support {0}")]
     Unsupported(&'static str),
-    /// The protocol does not allow this here.
+    /// The protocol does not allow the operation in this state or on this channel.
     #[error("{what} {why}")]
     #[non_exhaustive]
     Misuse {

@@ -20,18 +20,18 @@ impl HeartbeatTimer {
         Self { interval, last_sent: now, last_received: now, paused_at: None }
     }
 
-    /// Notes that bytes of any kind arrived.
+    /// Records that bytes of any kind arrived.
     pub(crate) fn handle_received(&mut self, now: Duration) {
         self.last_received = now;
         self.paused_at = self.paused_at.map(|_| now);
     }
 
-    /// Notes that reading has stopped on purpose, so that the peer's silence does not count.
+    /// Records that reading has stopped on purpose, so that the peer's silence does not count.
     pub(crate) fn handle_paused(&mut self, now: Duration) {
         self.paused_at.get_or_insert(now);
     }
 
-    /// Notes that we are reading again.
+    /// Records that we are reading again.
     pub(crate) fn handle_resumed(&mut self, now: Duration) {
         if let Some(paused_at) = self.paused_at.take() {
             self.last_received = self.last_received.saturating_add(now.saturating_sub(paused_at));

@@ -14,7 +14,7 @@ pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// protocols read as a larger size. So a client refuses them at once instead of waiting.
 pub(crate) const GREETING_FRAME_SIZE: usize = 1 << 20;
 
-/// How far a connection has come. It never goes back.
+/// The phase of a connection. It only moves forward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Opening,
@@ -51,8 +51,8 @@ pub(crate) struct Lifecycle<E> {
     has_reported_end: bool,
     socket: Socket,
 
-    /// Of the login or the close. A close is sent without the time, so its deadline is set when
-    /// the time is next given.
+    /// The deadline of the login or the close. Sending a close does not take the time, so its
+    /// deadline is set by the next call that does.
     deadline: Option<Duration>,
     close_timeout: Duration,
     /// What was left to write when the deadline of the close was set.
@@ -61,8 +61,8 @@ pub(crate) struct Lifecycle<E> {
     heartbeat: HeartbeatTimer,
     heartbeat_frame: &'static [u8],
     /// Whether bytes have arrived that the timer has not been told of.
-    has_heard: bool,
-    /// The length of the input that the caller was last left to keep.
+    has_received: bool,
+    /// The length of the unused input after the last `handle_input`.
     kept: usize,
 }
 
@@ -83,7 +83,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
             unwritten: 0,
             heartbeat: HeartbeatTimer::new(Duration::ZERO, Duration::ZERO),
             heartbeat_frame,
-            has_heard: false,
+            has_received: false,
             kept: 0,
         }
     }
@@ -108,7 +108,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
         self.heartbeat = HeartbeatTimer::new(Duration::from_secs(heartbeat_seconds.into()), now);
     }
 
-    /// Notes that our close has been written.
+    /// Records that our close has been written.
     pub(crate) fn begin_close(&mut self) {
         // The login's deadline stays, so that a refusal does not extend it.
         self.phase = Phase::Closing;
@@ -124,23 +124,23 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
     /// What `handle_input` returns once the connection has ended: its error on every call, or the
     /// event for an orderly close once.
     pub(crate) fn report_end<T>(&mut self, closed: T) -> Result<Option<T>, E> {
-        let is_news = !core::mem::replace(&mut self.has_reported_end, true);
+        let is_first = !core::mem::replace(&mut self.has_reported_end, true);
         match &self.failure {
             Some(failure) => Err(failure.clone()),
-            None => Ok(is_news.then_some(closed)),
+            None => Ok(is_first.then_some(closed)),
         }
     }
 
-    /// Notes that a frame was taken from the input.
+    /// Records that a frame was taken from the input.
     #[inline]
     pub(crate) fn handle_frame(&mut self) {
-        self.has_heard = true;
+        self.has_received = true;
     }
 
-    /// Notes that no more can be taken from `rest`. Any byte is a sign of life, so it counts if
-    /// `rest` has grown.
+    /// Handles the input that is left when no frame is complete. If `rest` has grown, that counts as
+    /// activity for the heartbeat.
     pub(crate) fn handle_rest(&mut self, rest: &[u8], now: Duration) {
-        self.has_heard |= rest.len() > self.kept;
+        self.has_received |= rest.len() > self.kept;
         self.kept = rest.len();
         self.handle_timeout(now);
     }
@@ -151,7 +151,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
         }
     }
 
-    /// Notes that no event can be made from the input. Returns whether the end of the socket takes
+    /// Records that no event can be made from the input. Returns whether the end of the socket takes
     /// effect now. It does not while input is left that waits for an answer of the application.
     pub(crate) fn handle_dry(&mut self, is_stalled: bool) -> bool {
         if self.socket == Socket::Ended && is_stalled {
@@ -161,7 +161,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
     }
 
     pub(crate) fn set_reading(&mut self, is_reading: bool, now: Duration) {
-        self.note_life(now);
+        self.record_activity(now);
         if is_reading {
             self.heartbeat.handle_resumed(now)
         } else {
@@ -171,7 +171,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {
         match self.phase {
-            // A driver must not wait for input while it has yet to hear of the end.
+            // A driver must not wait for input until the end has been reported.
             Phase::Ended => (!self.has_reported_end).then_some(Duration::ZERO),
             _ if self.socket == Socket::Ended => Some(Duration::ZERO),
             Phase::Opening => self.deadline.filter(|&deadline| deadline != Duration::MAX),
@@ -184,11 +184,11 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
     }
 
     pub(crate) fn handle_timeout(&mut self, now: Duration) {
-        // Behind the end of the socket, a missed deadline must not drop the input that is left.
+        // After the socket has ended, a missed deadline must not drop the input that is left.
         if self.phase == Phase::Ended || self.socket == Socket::Ended {
             return;
         }
-        self.note_life(now);
+        self.record_activity(now);
         // The peer cannot answer a close that has not reached it, so progress restarts the wait.
         if self.phase == Phase::Closing
             && (self.deadline.is_none() || self.out.len() < self.unwritten)
@@ -214,8 +214,8 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
         }
     }
 
-    fn note_life(&mut self, now: Duration) {
-        if core::mem::take(&mut self.has_heard) {
+    fn record_activity(&mut self, now: Duration) {
+        if core::mem::take(&mut self.has_received) {
             self.heartbeat.handle_received(now);
         }
     }

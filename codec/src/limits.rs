@@ -1,8 +1,8 @@
-//! Bounds on what a peer can make us hold or do.
+//! Limits on the memory and time that a peer's input can use.
 
 const MIB: usize = 1 << 20;
 
-/// Bounds on what a peer can make us hold or do.
+/// Limits on the memory and time that a peer's input can use.
 ///
 /// The defaults are above what real traffic needs. A value at a limit is accepted, and a larger one
 /// is rejected as soon as it is declared. Below a limit, memory grows with the bytes that have

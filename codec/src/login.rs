@@ -25,8 +25,8 @@ type Responder = &'static Respond;
 ///
 /// The default is RabbitMQ's own: `PLAIN` as `guest` with the password `guest`.
 ///
-/// Two are equal if they log in alike: they have the same mechanism, response and fallback, and any
-/// responder of one is a clone of the other's. A pool can key its connections by them. The
+/// Credentials are equal if they have the same mechanism, response and fallback, and either no
+/// responder or clones of the same one. A pool can key its connections by them. The
 /// comparison does not run in constant time.
 #[derive(Clone)]
 pub struct Credentials {
@@ -45,7 +45,7 @@ impl Credentials {
         Self::custom("PLAIN", response).of(user.as_ref(), password.as_ref())
     }
 
-    /// `AMQPLAIN`: the same as a field table.
+    /// `AMQPLAIN`: a user name and a password, encoded as a field table.
     pub fn amqplain(user: impl AsRef<[u8]>, password: impl AsRef<[u8]>) -> Self {
         let mut response = Vec::new();
         for (key, value) in
@@ -69,7 +69,7 @@ impl Credentials {
         Self::custom("ANONYMOUS", [])
     }
 
-    /// Any other mechanism, with the response that opens it.
+    /// Any other mechanism, with its initial response.
     pub fn custom(mechanism: impl Into<String>, response: impl Into<Vec<u8>>) -> Self {
         let (mechanism, response) = (mechanism.into(), response.into());
         Self { mechanism, user: None, response, responder: None, fallback: None }
@@ -114,7 +114,7 @@ impl Credentials {
         self
     }
 
-    /// The same user and mechanism with another secret, for renewing it on a live connection.
+    /// Returns the same user and mechanism with another secret, to renew it on an open connection.
     /// For a mechanism with no user name, `secret` is the whole response.
     #[must_use]
     pub fn renewed(&self, secret: impl AsRef<[u8]>) -> Self {
@@ -126,8 +126,8 @@ impl Credentials {
         Self { user, response, ..self.clone() }
     }
 
-    /// What a client has sent, unless its mechanism needs a user and a password that cannot be read
-    /// from it (spec/amqp.md, "A connection's life"). The response is kept as it came.
+    /// Parses a client's login. Returns `None` if the mechanism has a user and a password and they
+    /// are malformed (spec/amqp.md, "A connection's life"). The response is kept as it came.
     pub(crate) fn parse(mechanism: &str, response: &[u8]) -> Option<Self> {
         let credentials = Self::custom(mechanism, response);
         Some(match mechanism {
@@ -170,12 +170,12 @@ impl Credentials {
         &self.mechanism
     }
 
-    /// The response that opens the exchange.
+    /// The initial SASL response.
     pub fn response(&self) -> Secret<'_> {
         Secret::new(&self.response)
     }
 
-    /// The answer to a challenge, if there is one to give.
+    /// Returns the responder's answer to a challenge, or `None` if it has none.
     pub fn respond(&self, challenge: &[u8]) -> Option<Vec<u8>> {
         self.responder.as_ref()?(challenge)
     }

@@ -47,8 +47,8 @@ impl<T> Pending<T> {
             _ => self.take_later(id)?,
         };
         self.len -= 1;
-        if self.slots.len() > self.len || self.is_too_roomy() {
-            self.tidy();
+        if self.slots.len() > self.len || self.has_excess_capacity() {
+            self.compact();
         }
         Some(value)
     }
@@ -60,19 +60,19 @@ impl<T> Pending<T> {
     }
 
     #[inline]
-    fn is_too_roomy(&self) -> bool {
+    fn has_excess_capacity(&self) -> bool {
         self.slots.capacity() > Self::KEPT_SLOTS.max(8 * self.slots.len())
     }
 
     #[inline(never)]
-    fn tidy(&mut self) {
+    fn compact(&mut self) {
         while self.slots.front().is_some_and(|slot| slot.1.is_none()) {
             self.slots.pop_front();
         }
         if self.slots.len() / 2 > self.len {
             self.slots.retain(|slot| slot.1.is_some());
         }
-        if self.is_too_roomy() {
+        if self.has_excess_capacity() {
             self.slots.shrink_to(Self::KEPT_SLOTS.max(2 * self.slots.len()));
         }
     }

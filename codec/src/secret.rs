@@ -12,7 +12,7 @@ pub struct Secret<'a>(&'a [u8]);
 impl<'a> Secret<'a> {
     pub(crate) const REDACTED: Self = Self(b"<redacted>");
 
-    /// Puts the placeholder in place of bytes that may hold a secret, unless there are none.
+    /// Replaces non-empty bytes with the placeholder.
     pub(crate) fn redact(bytes: &mut &[u8]) {
         if !bytes.is_empty() {
             *bytes = Secret::REDACTED.0;
@@ -24,7 +24,7 @@ impl<'a> Secret<'a> {
         Self(bytes)
     }
 
-    /// The bytes themselves.
+    /// Returns the secret bytes.
     pub const fn expose(&self) -> &'a [u8] {
         self.0
     }

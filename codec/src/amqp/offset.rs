@@ -34,7 +34,7 @@ pub enum OffsetSpec {
     /// The next message that is written.
     #[default]
     Next,
-    /// Exactly this offset, waiting for it if need be.
+    /// Exactly this offset. The consumer waits if it has not been written yet.
     Offset(u64),
     /// The first chunk written at or after this time, in Unix seconds.
     TimestampSecs(u64),
@@ -125,7 +125,7 @@ impl FromStr for OffsetSpec {
     }
 }
 
-/// Writes the text that parses back, with an interval in whole seconds.
+/// Writes the form that `from_str` parses, with an interval in whole seconds.
 impl fmt::Display for OffsetSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -173,7 +173,7 @@ fn interval(seconds: u64) -> Result<OffsetSpec, OffsetSpecError> {
     }
 }
 
-/// Text or a value that is not a [`OffsetSpec`].
+/// The error for text or a value that is not a valid [`OffsetSpec`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid stream offset: {0}")]
 pub struct OffsetSpecError(&'static str);

@@ -63,9 +63,9 @@ pub(crate) fn read<'a, T: Deserialize<'a>>(value: impl Source<'a>) -> Result<T, 
 /// The state of one attempt to read.
 #[derive(Default)]
 struct Walk {
-    /// The items of no width so far, of which the input's size is no bound.
+    /// The number of zero-width items so far. The size of the input does not limit it.
     zero_width: Cell<usize>,
-    /// Whether a type that takes any value has come to bytes.
+    /// Whether `deserialize_any` has been called on bytes.
     met_bytes: Cell<bool>,
     bytes_as_numbers: bool,
 }
@@ -103,7 +103,7 @@ impl<'a, S: Source<'a>> Reader<'_, S> {
 
     /// Adds this key to the path of an error.
     #[cold]
-    fn blame(mut self, error: ValueError) -> ValueError {
+    fn add_to_path(mut self, error: ValueError) -> ValueError {
         match self.shape() {
             Ok(Shape::Text(key) | Shape::Bytes(key)) => error.under(key),
             Ok(Shape::Signed(key)) => error.under(key.to_string().as_bytes()),
@@ -283,7 +283,7 @@ impl<'a, S: Source<'a>> Deserializer<'a> for Reader<'_, S> {
         }
     }
 
-    /// What nobody asks for is not read, so it costs nothing and cannot fail.
+    /// Ignored values are not read, so they cost nothing and cannot fail.
     #[inline]
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, ValueError> {
         visitor.visit_unit()
@@ -360,7 +360,7 @@ where
         self.due = next_of(&mut self.entries)?;
         let Some((value, _)) = self.due else { return Ok(None) };
         let key = Reader { value, place: self.place };
-        seed.deserialize(Key(key)).map(Some).map_err(|error| key.blame(error))
+        seed.deserialize(Key(key)).map(Some).map_err(|error| key.add_to_path(error))
     }
 
     #[inline]
@@ -368,7 +368,7 @@ where
         let place = self.place;
         let (key, value) = self.due.ok_or_else(|| ValueError::custom("a value before its key"))?;
         let value = seed.deserialize(Reader { value, place });
-        value.map_err(|error| Reader { value: key, place }.blame(error))
+        value.map_err(|error| Reader { value: key, place }.add_to_path(error))
     }
 }
 
@@ -494,7 +494,7 @@ impl<'w, 'a, S: Source<'a>> Variant<'w, S> {
     ) -> Result<T, ValueError> {
         let content =
             self.content.ok_or_else(|| ValueError::new("the variant lacks its content"))?;
-        read(content).map_err(|error| self.name.blame(error))
+        read(content).map_err(|error| self.name.add_to_path(error))
     }
 }
 

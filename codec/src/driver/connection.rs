@@ -10,12 +10,12 @@ use super::send_buffer::SendBuffer;
 /// calling order. The trait is sealed.
 #[expect(private_bounds, reason = "the trait is sealed")]
 pub trait Connection: Sealed {
-    /// What the peer said. It borrows from the input.
+    /// An event from the peer. It borrows from the input.
     type Event<'a>;
     /// Why the connection ended, unless that was an orderly close.
     type Error: Error + Clone + Send + Sync + 'static;
 
-    /// Takes the next event from the start of `input`, and moves `input` past the bytes it used.
+    /// Returns the next event from the start of `input`, and advances `input` past the bytes used.
     fn handle_input<'a>(
         &mut self,
         input: &mut &'a [u8],
@@ -25,17 +25,17 @@ pub trait Connection: Sealed {
     /// Sends a heartbeat if one is due, and ends the connection if the peer is overdue.
     fn handle_timeout(&mut self, now: Duration);
 
-    /// Notes that the socket has ended or failed.
+    /// Records that the socket has ended or failed.
     fn handle_eof(&mut self);
 
     /// Sets whether the driver is reading the socket. While it is not, the peer's silence does not
     /// cause a timeout.
     fn set_reading(&mut self, is_reading: bool, now: Duration);
 
-    /// The bytes to write to the socket.
+    /// Returns the bytes to write to the socket.
     fn output(&mut self) -> &mut SendBuffer;
 
-    /// The time by which `handle_input` or `handle_timeout` must be called again.
+    /// Returns the time by which `handle_input` or `handle_timeout` must be called again.
     fn poll_timeout(&self) -> Option<Duration>;
 
     /// Returns the length that the unfinished input `rest` must reach before it can produce an

@@ -28,7 +28,7 @@ const HEARTBEAT: usize = 8;
 /// Read into its [`room`](Self::room) and [`commit`](Self::commit), then [`lend`](Self::lend) the
 /// input to the connection. Unfinished input stays for the next round.
 ///
-/// Its memory follows the traffic. It starts at 4 KiB, grows to 128 KiB while reads fill it, and
+/// Its size adapts to the traffic. It starts at 4 KiB, grows to 128 KiB while reads fill it, and
 /// holds a larger message in one piece. It shrinks again after a single large message, after a run
 /// of small reads, when a heartbeat arrives alone, and on [`shrink`](Self::shrink).
 ///
@@ -53,7 +53,7 @@ pub struct ReceiveBuffer {
     block: BytesMut,
     start: usize,
     end: usize,
-    /// The end of the room that was last lent, if filling it means that more was waiting.
+    /// The end of the last read's room. A read that reaches it raises the read size.
     full_at: Option<usize>,
     read_size: usize,
     quiet_reads: u8,
@@ -64,18 +64,18 @@ pub struct ReceiveBuffer {
 }
 
 impl ReceiveBuffer {
-    /// An empty buffer, which allocates at the first read.
+    /// Creates an empty buffer, which allocates at the first read.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The input that has not been consumed.
+    /// Returns the input that has not been consumed.
     #[inline]
     pub fn unread(&self) -> &[u8] {
         &self.block[self.start..self.end]
     }
 
-    /// Space for one read, which is never empty. `wanted` is the least length that the unread input
+    /// Returns space for one read, never empty. `wanted` is the minimum length that the unread input
     /// must reach, as [`input_wanted`](crate::Connection::input_wanted) returns it, or 0.
     pub fn room(&mut self, wanted: usize) -> &mut [u8] {
         let room = self.make_room(wanted);
@@ -159,7 +159,7 @@ impl ReceiveBuffer {
         }
     }
 
-    /// Lends the input to `handle`, and consumes as much as it has moved the slice past.
+    /// Passes the unread input to `handle`, and consumes the bytes that `handle` advances past.
     #[inline]
     pub fn lend<T>(&mut self, handle: impl FnOnce(&mut &[u8]) -> T) -> T {
         let mut input = self.unread();
@@ -168,7 +168,7 @@ impl ReceiveBuffer {
         outcome
     }
 
-    /// Like [`lend`](Self::lend), together with the block that the input lies in, so that messages
+    /// Like [`lend`](Self::lend), but also passes the block that contains the input, so that messages
     /// can be [kept](crate::amqp::Message::keep) without a copy.
     ///
     /// A kept message keeps the whole block alive, and the buffer continues in another. If the
@@ -196,7 +196,7 @@ impl ReceiveBuffer {
         *self = Self { block, end, ..Self::default() };
     }
 
-    /// The memory that it holds or keeps for reuse.
+    /// Returns the allocated size in bytes, including blocks that are kept for reuse.
     pub fn capacity(&self) -> usize {
         self.block.len() + self.retired.iter().map(Bytes::len).sum::<usize>()
     }
@@ -252,7 +252,7 @@ impl ReceiveBuffer {
         reused.and_then(|block| block.try_into_mut().ok()).unwrap_or_else(fresh)
     }
 
-    /// Continues with the `rest` of a block that is still referred to.
+    /// Copies the unread `rest` out of a block that kept messages still refer to.
     fn retire(&mut self, block: Bytes, rest: Range<usize>) {
         if !rest.is_empty() {
             // The next read chooses its block, so a short rest waits in one that just holds it.

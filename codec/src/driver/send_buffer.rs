@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes, BytesMut};
 /// The capacity that is always kept, and the most that is kept while the buffer is empty.
 const MIN_KEPT: usize = 8 * 1024;
 const MAX_KEPT: usize = 4 << 20;
-/// How many small writes in a row a large buffer outlasts.
+/// A large buffer is released after this many small writes in a row.
 const QUIET_WRITES: u8 = 16;
 
 /// The bytes that a connection has yet to write, in order.
@@ -45,7 +45,7 @@ pub struct SendBuffer {
     shared_len: usize,
     /// The encoded bytes that have been written since it was last empty.
     written: usize,
-    /// How many more small writes a large buffer outlasts.
+    /// The small writes that remain until a large buffer is released.
     writes_left: u8,
 }
 
@@ -57,7 +57,7 @@ struct Shared {
 }
 
 impl SendBuffer {
-    /// An empty buffer.
+    /// Creates an empty buffer.
     pub fn new() -> Self {
         Self::default()
     }
@@ -74,7 +74,7 @@ impl SendBuffer {
         self.len() == 0
     }
 
-    /// The bytes to write, in order. None of the slices is empty.
+    /// Iterates over the bytes to write, in order. None of the slices is empty.
     pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
         let (mut between, last) = self.encoded.split_at(self.gaps);
         let chunks = self.shared.iter().flat_map(move |shared| {

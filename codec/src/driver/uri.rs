@@ -22,7 +22,7 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    /// Its URI scheme, without or with TLS.
+    /// Returns the URI scheme, without or with TLS.
     pub const fn scheme(self, tls: bool) -> &'static str {
         match (self, tls) {
             (Self::Amqp, false) => "amqp",
@@ -32,7 +32,7 @@ impl Protocol {
         }
     }
 
-    /// Its usual port, without or with TLS.
+    /// Returns the default port, without or with TLS.
     pub const fn port(self, tls: bool) -> u16 {
         match (self, tls) {
             (Self::Amqp, false) => 5672,
@@ -96,11 +96,11 @@ pub struct Uri {
     pub heartbeat: Option<u16>,
     /// The largest frame, or 0 for the broker's offer.
     pub frame_max: u32,
-    /// The most channels, or 0 for the broker's offer.
+    /// The maximum number of channels, or 0 for the broker's offer.
     pub channel_max: u16,
     /// How long connecting may take. No limit is [`Duration::MAX`].
     pub connection_timeout: Option<Duration>,
-    /// What was ignored, as sentences to show to the user.
+    /// Warnings about ignored parameters, to show to the user.
     pub warnings: Vec<String>,
 }
 
@@ -108,7 +108,7 @@ pub struct Uri {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UriTls {
-    /// The files with the authorities to trust. If there are none, the system's are meant.
+    /// The CA certificate files to trust. If there are none, use the system's roots.
     pub ca_files: Vec<String>,
     /// The files with the client's certificate chain and its key, which may be the same file.
     pub identity_files: Option<(String, String)>,

@@ -10,10 +10,10 @@ use crate::{DecodeError, DecodeErrorKind as Kind, ValueError};
 /// A parser's result: the rest of the input and a value.
 pub(crate) type Parsed<'a, T> = nom::IResult<&'a [u8], T, Fault>;
 
-/// The result of a step that does not hand on the input.
+/// The result of a parser that does not return the rest of the input.
 pub(crate) type Step<T> = Result<T, nom::Err<Fault>>;
 
-/// A [`DecodeError`] on its way out of the parsers, whose offset is not known yet.
+/// The parsers' error type: a [`DecodeError`] whose offset is not known yet.
 #[derive(Debug)]
 pub(crate) struct Fault(DecodeError);
 
@@ -192,7 +192,7 @@ impl Depth {
         Self { level: 0, limit }
     }
 
-    /// Steps into a container, for a walk whose errors give a path in place of an offset.
+    /// Steps into a container, for a walk whose errors have a path instead of an offset.
     #[inline]
     pub(crate) fn deeper(self) -> Result<Self, ValueError> {
         let too_deep = |_| ValueError::new(format_args!("it is nested over {} deep", self.limit));

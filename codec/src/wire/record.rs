@@ -119,7 +119,7 @@ macro_rules! record {
     };
 }
 
-// These three give an optional part of a field's entry, or its default.
+// These three expand to an optional part of a field's entry, or its default.
 
 macro_rules! default_of {
     () => {

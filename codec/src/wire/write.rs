@@ -1,6 +1,6 @@
 //! Buffers to encode into, and the cursor that fills them.
 //!
-//! Encoding takes two passes. The first adds up the size and meets every possible error; the
+//! Encoding takes two passes. The first adds up the size and finds every error; the
 //! second fills a slice of that size and cannot fail. That is what makes it all or nothing.
 
 use alloc::vec::Vec;
@@ -28,7 +28,7 @@ pub(crate) trait Buffer {
     fn cut_to(&mut self, len: usize);
     fn pad_to(&mut self, len: usize);
 
-    /// Appends `len` zeros and lends them for writing.
+    /// Appends `len` zeros and returns a writer over them.
     #[inline]
     fn grow(&mut self, len: usize) -> Writer<'_> {
         // A fixed number of zeros is a few vector stores, where padding calls `memset`.

@@ -103,16 +103,16 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         self.write_head(scratch, plan);
         let head = scratch.filled().len() - start;
         for piece in self.body.chunks(plan.piece).skip(1) {
-            scratch.add(&seam_before(self.channel, piece.len()));
+            scratch.add(&boundary_before(self.channel, piece.len()));
         }
         if !self.body.is_empty() {
             scratch.add(&[END]);
         }
-        let (head, seams) = scratch.filled()[start..].split_at(head);
+        let (head, boundaries) = scratch.filled()[start..].split_at(head);
         Ok(ContentSlices {
             framing: Some(head),
             pieces: self.body.chunks(plan.piece),
-            seams: seams.chunks(ENVELOPE),
+            boundaries: boundaries.chunks(ENVELOPE),
         })
     }
 
@@ -174,11 +174,11 @@ impl<'a, M: ContentMethod> Content<'a, M> {
         start.array(opening(METHOD, self.channel, plan.method));
         start.u32(self.method.wire_id());
         self.method.write_arguments(&mut head);
-        let mut seam = head.block::<{ 1 + HEADER_START }>();
-        seam.u8(END);
-        seam.array(opening(HEADER, self.channel, plan.header));
+        let mut boundary = head.block::<{ 1 + HEADER_START }>();
+        boundary.u8(END);
+        boundary.array(opening(HEADER, self.channel, plan.header));
         ContentHeader { properties: Properties::from_bytes(&[]), ..self.header() }
-            .write_fields(&mut seam);
+            .write_fields(&mut boundary);
         if long.is_empty() {
             head.bytes(short)
         } else {
@@ -187,14 +187,14 @@ impl<'a, M: ContentMethod> Content<'a, M> {
 
         match self.body.len().min(plan.piece) {
             0 => out.add(&[END]),
-            piece => out.add(&seam_before(self.channel, piece)),
+            piece => out.add(&boundary_before(self.channel, piece)),
         }
     }
 }
 
 /// The end of one frame and the opening of a body frame of `piece` bytes.
 #[inline]
-pub(crate) fn seam_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
+pub(crate) fn boundary_before(channel: u16, piece: usize) -> [u8; ENVELOPE] {
     (u64::from(END) << 56 | u64::from(BODY) << 48 | u64::from(channel) << 32 | piece as u64)
         .to_be_bytes()
 }
@@ -205,7 +205,7 @@ fn write_pieces(out: &mut impl Output, channel: u16, body: &[u8], piece: usize) 
     out.make_room(body.len() + ENVELOPE * (body.len().div_ceil(piece) - 1) + 1);
     for (index, piece) in body.chunks(piece).enumerate() {
         if index > 0 {
-            out.add(&seam_before(channel, piece.len()));
+            out.add(&boundary_before(channel, piece.len()));
         }
         out.add(piece);
     }
@@ -229,7 +229,7 @@ pub struct ContentSlices<'a> {
     framing: Option<&'a [u8]>,
     pieces: slice::Chunks<'a, u8>,
     /// What follows each piece: its end marker, and the opening of the next.
-    seams: slice::Chunks<'a, u8>,
+    boundaries: slice::Chunks<'a, u8>,
 }
 
 impl<'a> Iterator for ContentSlices<'a> {
@@ -237,7 +237,7 @@ impl<'a> Iterator for ContentSlices<'a> {
 
     fn next(&mut self) -> Option<&'a [u8]> {
         self.framing.take().or_else(|| {
-            self.framing = self.seams.next();
+            self.framing = self.boundaries.next();
             self.pieces.next()
         })
     }

@@ -1,4 +1,4 @@
-//! Why input does not make frames or messages.
+//! The errors of a `Reader`.
 
 use crate::DecodeError;
 use crate::amqp::{Frame, ReplyCode};
@@ -16,7 +16,7 @@ pub enum ReadError {
     Assembly(#[from] AssemblyError),
 }
 
-/// Frames that do not make a message.
+/// Valid frames that cannot be assembled into a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AssemblyError {

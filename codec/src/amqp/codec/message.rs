@@ -119,13 +119,13 @@ impl<'a, M> Message<'a, M> {
         Message::from_parts(self.frames, self.layout)
     }
 
-    /// The channel that it came on.
+    /// The channel that the message arrived on.
     #[inline]
     pub fn channel(&self) -> u16 {
         self.layout.channel
     }
 
-    /// The arguments of its method, such as the delivery tag and the routing key.
+    /// Returns the method's arguments, such as the delivery tag and the routing key.
     #[inline(always)]
     pub fn method(&self) -> M::View<'_>
     where
@@ -158,7 +158,7 @@ impl<'a, M> Message<'a, M> {
         Properties::from_bytes(self.layout.properties(self.as_bytes()))
     }
 
-    /// The length of its body.
+    /// The length of the body in bytes.
     #[inline]
     pub fn body_size(&self) -> usize {
         self.layout.body_size
@@ -217,7 +217,7 @@ impl<'a, M> Message<'a, M> {
         Message::from_parts(Storage::Shared(frames), self.layout)
     }
 
-    /// A copy that depends on no buffer.
+    /// Copies the message, so that it does not keep the read buffer alive.
     #[must_use]
     pub fn detach(&self) -> Message<'static, M> {
         Message::from_parts(Storage::Shared(Bytes::copy_from_slice(self.as_bytes())), self.layout)
@@ -235,7 +235,7 @@ impl<'a, M> Message<'a, M> {
 }
 
 impl<'a> AnyMessage<'a> {
-    /// Converts it to the type for the method `M`, or returns it unchanged if it has another.
+    /// Converts to the message type for the method `M`, or returns `Err(self)` for another method.
     pub fn select<M: View>(self) -> Result<Message<'a, M>, Self> {
         if M::select(self.method()).is_some() { Ok(self.typed()) } else { Err(self) }
     }

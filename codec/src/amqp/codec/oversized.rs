@@ -20,27 +20,27 @@ pub struct Oversized {
 }
 
 impl Oversized {
-    /// The channel that it came on.
+    /// The channel that the message arrived on.
     pub fn channel(&self) -> u16 {
         self.head.channel()
     }
 
-    /// The method that announced it, such as `basic.deliver`.
+    /// The message's method, such as `basic.deliver`.
     pub fn method(&self) -> Method<'_> {
         self.head.method()
     }
 
-    /// Its properties.
+    /// The message's properties.
     pub fn properties(&self) -> Properties<'_> {
         self.head.properties()
     }
 
-    /// The body size that its header declared.
+    /// The body size that the header declared.
     pub fn body_size(&self) -> u64 {
         self.body_size
     }
 
-    /// Its delivery tag, unless it is a publish or a return.
+    /// The delivery tag, or `None` for a publish or a return.
     pub fn delivery_tag(&self) -> Option<u64> {
         match self.method() {
             Method::BasicDeliver(basic::Deliver { delivery_tag, .. })
@@ -49,8 +49,8 @@ impl Oversized {
         }
     }
 
-    /// Returns the method that rejects it. Without `requeue` the broker dead-letters or discards the
-    /// message. It is `None` for a publish, a return, and a message that a connection received with
+    /// Returns the method that rejects the message. Without `requeue` the broker dead-letters or
+    /// discards it. It is `None` for a publish, a return, and a message that a connection received with
     /// `no_ack`, which the broker has already forgotten.
     pub fn reject(&self, requeue: bool) -> Option<basic::Reject> {
         let delivery_tag = self.delivery_tag().filter(|_| !self.no_ack)?;

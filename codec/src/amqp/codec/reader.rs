@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 
-use crate::amqp::codec::content::seam_before;
+use crate::amqp::codec::content::boundary_before;
 use crate::amqp::codec::error::unexpected;
 use crate::amqp::codec::message::{HEADER_START, Layout, Message, OPENING, Storage};
 use crate::amqp::frame::identity::Identity;
@@ -21,8 +21,8 @@ const BASIC: [u8; 4] = [0, 60, 0, 0];
 /// Reads one direction of a connection as whole messages and the frames between them.
 ///
 /// The connections use it, and it serves decoders that only watch traffic. A message whose frames
-/// are adjacent stays in the caller's input until it is complete, and is then lent. Only a message
-/// that another frame interrupts is copied.
+/// are adjacent stays in the caller's input until it is complete, and then borrows from it. Only a
+/// message that another frame interrupts is copied.
 ///
 /// ```
 /// use harewire_codec::amqp::{Content, Item, Properties, Reader, basic};
@@ -43,7 +43,7 @@ const BASIC: [u8; 4] = [0, 60, 0, 0];
 #[derive(Debug, Default)]
 pub struct Reader {
     pub(crate) limits: Limits,
-    /// What is under way at the start of the input.
+    /// The unfinished message or skipped frame at the start of the input.
     front: Option<Front>,
     /// The other unfinished messages, by channel.
     unfinished: BTreeMap<u16, Unfinished>,
@@ -89,7 +89,7 @@ struct Progress {
     missing: usize,
 }
 
-/// What a message is after one more frame.
+/// The state of a message after a frame has been added.
 enum Added {
     Incomplete,
     Complete,
@@ -97,7 +97,7 @@ enum Added {
 }
 
 impl Reader {
-    /// Creates a reader with other limits than the default ones.
+    /// Creates a reader with these limits.
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
     }
@@ -142,9 +142,9 @@ impl Reader {
         }
 
         // One comparison takes the end of a frame and the type and channel of the next.
-        let (seam, rest) = rest.split_first_chunk::<{ 1 + HEADER_START }>()?;
-        let ([start, size, class, ..], _) = seam.as_chunks() else { return None };
-        let body_size = usize::try_from(u64::from_be_bytes(*seam.last_chunk()?)).ok()?;
+        let (boundary, rest) = rest.split_first_chunk::<{ 1 + HEADER_START }>()?;
+        let ([start, size, class, ..], _) = boundary.as_chunks() else { return None };
+        let body_size = usize::try_from(u64::from_be_bytes(*boundary.last_chunk()?)).ok()?;
         if *start != [END, HEADER, high, low] || *class != BASIC {
             return None;
         }
@@ -470,9 +470,9 @@ impl Progress {
 /// Steps over the end of a frame and a body frame of `size` bytes behind it, up to that one's end.
 #[inline(always)]
 fn after_piece(input: &[u8], channel: u16, size: usize) -> Option<&[u8]> {
-    let (seam, rest) = input.split_first_chunk()?;
+    let (boundary, rest) = input.split_first_chunk()?;
     let size_fits = size != 0 && u32::try_from(size).is_ok();
-    if !size_fits || *seam != seam_before(channel, size) {
+    if !size_fits || *boundary != boundary_before(channel, size) {
         return None;
     }
     rest.get(size..)

@@ -16,7 +16,7 @@ const WHOLE: &str = "a run holds only whole deliveries";
 
 /// Deliveries that lie in one buffer, kept for the cost of one reference count.
 ///
-/// A driver uses it to pass all that one read brought for a consumer to another task. Adjacent
+/// A driver uses it to pass a consumer's deliveries from one read to another task. Adjacent
 /// deliveries take no memory beyond their frames.
 ///
 /// ```
@@ -99,7 +99,7 @@ impl DeliveryRun {
         Some(Message::from_parts(Storage::Shared(self.buffer.slice(span)), layout))
     }
 
-    /// Lends the deliveries in order, and removes each as it does. The others stay in the run.
+    /// Removes the deliveries in order, borrowing from the run. Those not taken stay in it.
     #[inline]
     pub fn drain(&mut self) -> impl Iterator<Item = Delivery<'_>> + Send {
         let (buffer, spans) = (&self.buffer[..], &mut self.spans);
@@ -109,13 +109,13 @@ impl DeliveryRun {
         })
     }
 
-    /// Whether it has no delivery left.
+    /// Whether no delivery is left.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.spans.earlier.is_empty() && self.spans.last.is_empty()
     }
 
-    /// The length of its deliveries' frames.
+    /// The total length of the deliveries' frames.
     pub fn size(&self) -> usize {
         self.slices().map(<[u8]>::len).sum()
     }

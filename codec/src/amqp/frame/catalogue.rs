@@ -50,7 +50,7 @@ methods! {
 
         /// Offers limits.
         Tune as ConnectionTune = 30 "connection.tune" by Server -> TuneOk {
-            /// The most channels that may be open, or 0 for no limit.
+            /// The maximum number of open channels, or 0 for no limit.
             pub channel_max: u16,
             /// The largest frame in bytes, envelope included, or 0 for no limit.
             pub frame_max: u32,
@@ -61,7 +61,7 @@ methods! {
         /// Chooses the limits. The broker closes the socket if a maximum exceeds its
         /// offer.
         TuneOk as ConnectionTuneOk = 31 "connection.tune-ok" by Client {
-            /// The most channels that may be open, or 0 for no limit.
+            /// The maximum number of open channels, or 0 for no limit.
             pub channel_max: u16,
             /// The largest frame in bytes, envelope included, or 0 for no limit.
             pub frame_max: u32,
@@ -89,7 +89,7 @@ methods! {
         Close<'a> as ConnectionClose = 50 "connection.close" -> CloseOk {
             /// Why it is closing.
             pub reply_code: ReplyCode,
-            /// The reason in words, which differ between broker versions.
+            /// The reason as text, which differs between broker versions.
             pub reply_text: &'a BStr as Len8,
             /// The class of the method at fault, or 0.
             pub class_id: u16,
@@ -106,7 +106,7 @@ methods! {
             pub reason: &'a BStr as Len8,
         }
 
-        /// Says that the server is reading again.
+        /// Reports that the server is reading again.
         Unblocked as ConnectionUnblocked = 61 "connection.unblocked" by Server {}
 
         /// Renews the credential, such as a token, of an open connection.
@@ -151,7 +151,7 @@ methods! {
         Close<'a> as ChannelClose = 40 "channel.close" -> CloseOk {
             /// Why it is closing.
             pub reply_code: ReplyCode,
-            /// The reason in words, which differ between broker versions.
+            /// The reason as text, which differs between broker versions.
             pub reply_text: &'a BStr as Len8,
             /// The class of the method at fault, or 0.
             pub class_id: u16,
@@ -275,13 +275,13 @@ methods! {
         Declare<'a> as QueueDeclare = 10 "queue.declare" by Client -> DeclareOk<'static> unless nowait {
             /// Reserved: 0.
             pub ticket: u16,
-            /// The queue's name. If it is empty the broker makes one up.
+            /// The queue's name. If it is empty the broker generates one.
             pub queue: &'a BStr as Len8,
             /// Only checks that the queue exists.
             pub passive: bool as Bit<0>,
             /// Keeps it across a restart.
             pub durable: bool as Bit<1>,
-            /// Ties it to this connection.
+            /// Restricts it to this connection, and deletes it when that ends.
             pub exclusive: bool as Bit<2>,
             /// Deletes it when its last consumer leaves.
             pub auto_delete: bool as Bit<3>,
@@ -395,13 +395,13 @@ methods! {
             pub ticket: u16,
             /// The queue's name.
             pub queue: &'a BStr as Len8,
-            /// The consumer's name on its channel. If it is empty the broker makes one up.
+            /// The consumer's name on its channel. If it is empty the broker generates one.
             pub consumer_tag: &'a BStr as Len8,
             /// Ignored by RabbitMQ.
             pub no_local: bool as Bit<0>,
             /// Counts messages as acknowledged once they are sent.
             pub no_ack: bool as Bit<1>,
-            /// Keeps other consumers off the queue.
+            /// Makes this the queue's only consumer.
             pub exclusive: bool as Bit<2>,
             /// Asks for no reply. An error still closes the channel.
             pub nowait: bool as LastBit<3>,
@@ -448,7 +448,7 @@ methods! {
         Return<'a> as BasicReturn = 50 "basic.return" by Server {
             /// Why it was returned.
             pub reply_code: ReplyCode,
-            /// The reason in words, which differ between broker versions.
+            /// The reason as text, which differs between broker versions.
             pub reply_text: &'a BStr as Len8,
             /// The exchange's name. The default exchange's is empty.
             pub exchange: &'a BStr as Len8,
@@ -456,7 +456,7 @@ methods! {
             pub routing_key: &'a BStr as Len8,
         }
 
-        /// Hands a consumer the content that follows.
+        /// Delivers the content that follows to a consumer.
         Deliver<'a> as BasicDeliver = 60 "basic.deliver" by Server {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
@@ -557,7 +557,7 @@ methods! {
             pub available: u32,
         }
 
-        /// Says that unused credit was drained. Only 3.x brokers send it.
+        /// Reports that unused credit was drained. Only 3.x brokers send it.
         CreditDrained<'a> as BasicCreditDrained = 202 "basic.credit-drained" by Server {
             /// The consumer's name on its channel.
             pub consumer_tag: &'a BStr as Len8,
@@ -575,7 +575,7 @@ methods! {
             pub nowait: bool as LastBit<0>,
         }
 
-        /// Confirms that they are on.
+        /// Confirms that the channel is in confirm mode.
         SelectOk as ConfirmSelectOk = 11 "confirm.select-ok" by Server {}
     }
 

@@ -56,7 +56,7 @@ pub enum Frame<'a> {
         /// The piece.
         payload: &'a [u8],
     },
-    /// A sign of life.
+    /// A heartbeat, which shows that the peer is alive.
     Heartbeat {
         /// Always 0 from a correct peer.
         channel: u16,

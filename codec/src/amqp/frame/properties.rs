@@ -34,10 +34,10 @@ pub struct Properties<'a> {
 }
 
 impl<'a> Properties<'a> {
-    /// Has no property set.
+    /// Properties with no field set.
     pub const EMPTY: Self = Self { bytes: &[0, 0], is_checked: true };
 
-    /// Views the flags word and the properties after it. Nothing is checked until they are read.
+    /// Wraps the flags word and the properties after it. Nothing is checked until they are read.
     #[inline]
     pub const fn from_bytes(bytes: &'a [u8]) -> Self {
         Self { bytes, is_checked: false }
@@ -97,7 +97,7 @@ impl<'a> Properties<'a> {
     }
 }
 
-/// Whether the properties can be read, and no header needs a closer look.
+/// Whether the properties are well formed and no header needs the full check.
 #[inline(never)]
 fn is_plain(bytes: &[u8]) -> bool {
     PropertyFields::parse(bytes).is_ok_and(|fields| fields.headers.is_none_or(Table::is_plain))
@@ -140,7 +140,7 @@ macro_rules! properties {
     ($($(#[$meta:meta])* $flag:literal $field:ident $([$key:literal])?: $ty:ty as $format:ty,)*) => {
         /// Every property as a field, for building [`Properties`] or changing some.
         ///
-        /// An absent property and an empty one differ.
+        /// `None` omits a property, which differs from sending an empty one.
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct PropertyFields<'a> {
             $($(#[$meta])* pub $field: Option<$ty>,)*
@@ -240,7 +240,7 @@ properties! {
     0x2000 headers: Table<'a> as Plain,
     /// 2 for a persistent message and 1 for a transient one.
     0x1000 delivery_mode: u8 as Plain,
-    /// The priority, where higher is sooner.
+    /// The priority. Messages with a higher one are delivered first.
     0x0800 priority: u8 as Plain,
     /// Ties a reply to its request.
     0x0400 correlation_id: &'a BStr as Len8,
@@ -313,7 +313,7 @@ impl<'a> Format<'a, Properties<'a>> for Plain {
     }
 }
 
-/// Owned [`Properties`], and the way to build them.
+/// Owned [`Properties`], built from [`PropertyFields`].
 ///
 /// [`new`](Self::new) checks the headers once, so publishing with them costs only a copy.
 ///
@@ -351,7 +351,7 @@ impl PropertiesBuf {
         Ok(())
     }
 
-    /// Lends the properties for reading or sending.
+    /// Borrows the properties for reading or sending.
     #[inline]
     pub fn view(&self) -> Properties<'_> {
         Properties { bytes: &self.bytes, is_checked: self.is_checked }

@@ -11,7 +11,7 @@ use crate::lifecycle::{Timeout, cut};
 /// A heartbeat on channel 0.
 pub(crate) const HEARTBEAT: &[u8] = &[8, 0, 0, 0, 0, 0, 0, 0xce];
 
-/// What a `channel.close` or `connection.close` says.
+/// The arguments of a `channel.close` or `connection.close`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CloseReason {
@@ -26,12 +26,12 @@ pub struct CloseReason {
 }
 
 impl CloseReason {
-    /// A reason that blames no method.
+    /// Creates a reason that names no method as its cause.
     pub fn new(code: ReplyCode, text: impl fmt::Display) -> Self {
         Self { code, text: text.to_string(), class_id: 0, method_id: 0 }
     }
 
-    /// Blames a method.
+    /// Sets the method that caused the close.
     #[must_use]
     pub fn caused_by(self, class_id: u16, method_id: u16) -> Self {
         Self { class_id, method_id, ..self }
@@ -109,7 +109,7 @@ pub(crate) fn send_own<'a>(channel: u16, method: impl Into<Method<'a>>, out: &mu
     Frame::method(channel, method).encode(out.tail()).expect("a connection's own method fits");
 }
 
-/// Why a connection ended, unless it was closed in order.
+/// Why a connection ended without an orderly close.
 ///
 /// The output may still hold a close or its reply. Write it, and then close the socket.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -127,7 +127,7 @@ pub enum ConnectionError {
     /// The login was not finished in time.
     #[error("the login was not finished in time")]
     LoginTimedOut,
-    /// Our close was not answered in time.
+    /// The peer did not answer this side's close in time.
     #[error("the close was not answered in time")]
     CloseTimedOut,
     /// The peer was silent for two heartbeat intervals.

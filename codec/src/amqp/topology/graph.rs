@@ -30,11 +30,11 @@ pub(super) struct Graph {
 #[derive(Clone, Debug)]
 pub(super) struct Resource {
     pub(super) kind: Kind,
-    /// It is empty for a queue whose name the broker made up and has not told.
+    /// It is empty for a queue whose name the broker generated and did not report.
     pub(super) name: BString,
     /// The name that the application knows, if a replay has replaced it since.
     former_name: Option<BString>,
-    /// Someone else's resource has none, and is kept only while something here refers to it.
+    /// `None` if another client declared it. It is then kept only while something refers to it.
     declaration: Option<Declaration>,
     pub(super) outgoing: BTreeSet<Id>,
     incoming: BTreeSet<Id>,
@@ -89,7 +89,7 @@ impl Graph {
     }
 
     /// Finds or adds a resource. The caller must then declare it or refer to it.
-    pub(super) fn mention(&mut self, kind: Kind, name: &BStr) -> Id {
+    pub(super) fn find_or_add(&mut self, kind: Kind, name: &BStr) -> Id {
         self.find(kind, name).unwrap_or_else(|| {
             let id = self.add(kind);
             self.rename(id, name);
@@ -143,9 +143,9 @@ impl Graph {
 
     pub(super) fn unbind(&mut self, binding: &Binding) {
         if let Some(&id) = self.binding_ids.get(binding) {
-            let mut doomed = Vec::new();
-            self.remove_binding(id, &mut doomed);
-            self.delete_all(doomed);
+            let mut to_delete = Vec::new();
+            self.remove_binding(id, &mut to_delete);
+            self.delete_all(to_delete);
         }
     }
 
@@ -173,18 +173,18 @@ impl Graph {
 
     /// Deletes resources that have no consumers, and those that go with them. A chain of
     /// auto-delete exchanges can be of any length, so this does not recurse.
-    fn delete_all(&mut self, mut doomed: Vec<Id>) {
-        while let Some(id) = doomed.pop() {
+    fn delete_all(&mut self, mut to_delete: Vec<Id>) {
+        while let Some(id) = to_delete.pop() {
             let Some(resource) = self.resources.remove(&id) else { continue };
             self.release_name(id, resource.kind, resource.name);
             for binding in resource.outgoing.into_iter().chain(resource.incoming) {
-                self.remove_binding(binding, &mut doomed);
+                self.remove_binding(binding, &mut to_delete);
             }
         }
     }
 
-    /// Removes a binding, and adds to `doomed` each of its ends that goes with it.
-    fn remove_binding(&mut self, id: Id, doomed: &mut Vec<Id>) {
+    /// Removes a binding, and adds to `to_delete` each of its ends that goes with it.
+    fn remove_binding(&mut self, id: Id, to_delete: &mut Vec<Id>) {
         let Some(binding) = self.bindings.remove(&id) else { return };
         self.binding_ids.remove(&binding);
         if let Some(source) = self.resources.get_mut(&binding.source) {
@@ -192,12 +192,12 @@ impl Graph {
             // An auto-delete exchange goes with the last binding that it is the source of
             // (spec/amqp.md, "Declarations").
             if (source.outgoing.is_empty() && source.is_auto_delete()) || source.is_idle() {
-                doomed.push(binding.source);
+                to_delete.push(binding.source);
             }
         }
         if let Some(destination) = self.resources.get_mut(&binding.destination) {
             destination.incoming.remove(&id);
-            doomed.extend(destination.is_idle().then_some(binding.destination));
+            to_delete.extend(destination.is_idle().then_some(binding.destination));
         }
     }
 

@@ -19,7 +19,7 @@ pub use replay::{Renamed, Replay, ReplayStep};
 ///
 /// Record each method that succeeded, in the order in which the broker answered. The topology
 /// forgets whatever is deleted, unbound or cancelled, along with what RabbitMQ deletes as a result,
-/// so its memory follows what exists. When the connection is lost, record nothing and
+/// so it uses memory only for what exists. When the connection is lost, record nothing and
 /// [`replay`](Self::replay) the topology.
 ///
 /// ```
@@ -63,7 +63,7 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// Starts with nothing.
+    /// Creates an empty topology.
     pub fn new() -> Self {
         Self::default()
     }
@@ -72,7 +72,7 @@ impl Topology {
     /// topology is ignored, so every method can be passed. Record `channel.close` too, which ends
     /// the channel's consumers.
     ///
-    /// `reply` is the broker's answer. It is needed only where the broker makes up a name, for a
+    /// `reply` is the broker's answer. It is needed only where the broker generates a name, for a
     /// `queue.declare` with no queue or a `basic.consume` with no tag.
     ///
     /// A later declaration of the same name, or a later consumer with the same tag on the same
@@ -99,8 +99,8 @@ impl Topology {
             }
             Method::ExchangeBind(bind) => {
                 self.channel(channel);
-                let destination = self.graph.mention(Kind::Exchange, bind.destination);
-                let source = self.graph.mention(Kind::Exchange, bind.source);
+                let destination = self.graph.find_or_add(Kind::Exchange, bind.destination);
+                let source = self.graph.find_or_add(Kind::Exchange, bind.source);
                 let key = Some(bind.routing_key);
                 self.graph.bind(Binding::new(source, destination, key, bind.arguments));
             }
@@ -116,8 +116,8 @@ impl Topology {
             Method::QueueDeclare(declare) => self.declare_queue(channel, declare, reply),
             Method::QueueDelete(delete) => self.delete(self.find_queue(channel, delete.queue)),
             Method::QueueBind(bind) => {
-                let Some(queue) = self.mention_queue(channel, bind.queue) else { return };
-                let source = self.graph.mention(Kind::Exchange, bind.exchange);
+                let Some(queue) = self.find_or_add_queue(channel, bind.queue) else { return };
+                let source = self.graph.find_or_add(Kind::Exchange, bind.exchange);
                 let key = (bind.queue, bind.routing_key);
                 self.graph.bind(self.queue_binding(source, queue, key, bind.arguments));
             }
@@ -139,7 +139,7 @@ impl Topology {
         }
     }
 
-    /// Records a method that the broker sent unasked. `channel.close` ends the channel's consumers,
+    /// Records an unsolicited method from the broker. `channel.close` ends the channel's consumers,
     /// `basic.cancel` ends one consumer, and the others are ignored.
     ///
     /// A cancel does not say that the queue is gone: the broker also sends it when the queue's node
@@ -187,7 +187,7 @@ impl Topology {
     fn declare_exchange(&mut self, channel: u16, declare: exchange::Declare<'_>) {
         self.channel(channel);
         if !declare.passive {
-            let exchange = self.graph.mention(Kind::Exchange, declare.exchange);
+            let exchange = self.graph.find_or_add(Kind::Exchange, declare.exchange);
             self.graph.declare(exchange, Declaration::of_exchange(declare));
         }
     }
@@ -205,7 +205,7 @@ impl Topology {
                 LastQueue::ServerNamed(queue)
             }
             (false, false) => {
-                let queue = self.graph.mention(Kind::Queue, declare.queue);
+                let queue = self.graph.find_or_add(Kind::Queue, declare.queue);
                 self.graph.declare(queue, Declaration::of_queue(declare));
                 LastQueue::Named(declare.queue.into())
             }
@@ -225,13 +225,13 @@ impl Topology {
     }
 
     /// Like `find_queue`, and notes a queue that someone else has declared.
-    fn mention_queue(&mut self, channel: u16, name: &BStr) -> Option<Id> {
+    fn find_or_add_queue(&mut self, channel: u16, name: &BStr) -> Option<Id> {
         let name = match &self.channels.entry(channel).or_default().last_queue {
             _ if !name.is_empty() => name,
             Some(LastQueue::Named(last)) => last.as_ref(),
             _ => return self.find_queue(channel, name),
         };
-        Some(self.graph.mention(Kind::Queue, name))
+        Some(self.graph.find_or_add(Kind::Queue, name))
     }
 
     /// The binding that a method with this queue name and routing key means.
@@ -250,7 +250,7 @@ impl Topology {
     }
 
     fn consume(&mut self, channel: u16, consume: basic::Consume<'_>, reply: Option<Method<'_>>) {
-        let Some(queue) = self.mention_queue(channel, consume.queue) else { return };
+        let Some(queue) = self.find_or_add_queue(channel, consume.queue) else { return };
         let tag = match reply {
             Some(Method::BasicConsumeOk(started)) => started.consumer_tag,
             _ => consume.consumer_tag,
@@ -268,7 +268,7 @@ impl Topology {
     }
 
     fn find_consumer(&self, channel: u16, tag: &BStr) -> Option<Id> {
-        // An empty tag stands for one that the broker made up and never told.
+        // An empty tag stands for one that the broker generated and did not report.
         let consumers = &self.channels.get(&channel).filter(|_| !tag.is_empty())?.consumers;
         let (found, id) = consumers.range((BString::from(tag), Id::default())..).next()?;
         (found == tag).then_some(*id)

@@ -75,7 +75,7 @@ pub struct ReplayStep<'a> {
     pub method: Method<'a>,
 }
 
-/// A server-named queue has been declared again, and has another name.
+/// A server-named queue that has been declared again under a new name.
 ///
 /// Its bindings and consumers follow it, and so does a binding key that was its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub struct ReplayStep<'a> {
 pub struct Renamed {
     /// The old name, which is empty if the broker never reported it.
     pub old: BString,
-    /// The name that it has now.
+    /// The new name.
     pub new: BString,
 }
 
@@ -146,7 +146,7 @@ impl<'t> Replay<'t> {
         replay
     }
 
-    /// The request that is due, or `None` once everything is restored. It stays the same until it
+    /// Returns the current request, or `None` once everything is restored. It stays the same until it
     /// is answered or skipped.
     pub fn step(&self) -> Option<ReplayStep<'_>> {
         let Topology { graph, consumers, .. } = &*self.topology;
@@ -174,7 +174,7 @@ impl<'t> Replay<'t> {
         Some(ReplayStep { channel, method })
     }
 
-    /// Takes the broker's reply to the step that is due, and moves on to the next. Returns the new
+    /// Takes the broker's reply to the current step, and moves on to the next. Returns the new
     /// name of a server-named queue that the step has replaced.
     pub fn handle_reply<'a>(&mut self, reply: impl Into<Method<'a>>) -> Option<Renamed> {
         let (graph, mut renamed) = (&mut self.topology.graph, None);
@@ -197,7 +197,7 @@ impl<'t> Replay<'t> {
         renamed
     }
 
-    /// Takes the broker's answer that something in the step that is due does not exist. Returns
+    /// Handles a 404 for the current step. Returns
     /// `true` if the replay can go on, once the refused channel has been replaced by a new one.
     ///
     /// For a server-named queue, the next step declares a new one. After any other step, the replay
@@ -270,7 +270,7 @@ impl<'t> Replay<'t> {
         }
     }
 
-    /// Notes the tag of a consumer that had none, or whose step the caller changed.
+    /// Records the tag of a consumer that had none, or whose step the caller changed.
     fn retag(&mut self, id: Id, tag: &BStr) {
         let Topology { consumers, channels, .. } = &mut *self.topology;
         if let Some(consumer) = consumers.get_mut(&id)

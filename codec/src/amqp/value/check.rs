@@ -1,4 +1,4 @@
-//! Finding the values that would cost a client its connection.
+//! Checks for values that make RabbitMQ close a connection.
 
 use alloc::vec::Vec;
 
@@ -26,10 +26,10 @@ impl Table<'_> {
     /// # Ok::<(), harewire_codec::EncodeError>(())
     /// ```
     pub fn check_for_broker(&self) -> Result<(), ValueError> {
-        check((*self).into(), Decimals::Taken, Depth::DEFAULT)
+        check((*self).into(), Decimals::Accepted, Depth::DEFAULT)
     }
 
-    /// Whether every entry can be read, and has a type of which the broker takes any value.
+    /// Whether every entry is well formed and has a type whose values RabbitMQ always accepts.
     #[inline(always)]
     pub(crate) fn is_plain(self) -> bool {
         let mut rest = self.as_bytes();
@@ -82,7 +82,7 @@ impl Table<'_> {
             // (spec/message.md, "Mapping to AMQP 0-9-1").
             let is_annotation = key.starts_with(b"x-") || key == "CC";
             let is_dropped = matches!(value, Value::Table(_) | Value::Array(_)) && !is_annotation;
-            let decimals = if is_dropped { Decimals::Taken } else { Decimals::Refused };
+            let decimals = if is_dropped { Decimals::Accepted } else { Decimals::Refused };
             check(value, decimals, depth).map_err(|error| error.under(key))
         })
     }
@@ -113,7 +113,7 @@ fn check_reserved(key: &[u8], value: Value<'_>) -> Result<(), ValueError> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Decimals {
-    Taken,
+    Accepted,
     Refused,
 }
 
@@ -142,7 +142,7 @@ fn check(value: Value<'_>, decimals: Decimals, depth: Depth) -> Result<(), Value
     }
 }
 
-/// Whether a string stays one in a stream, where any other becomes binary.
+/// Whether a stream stores these bytes as a string and not as a binary.
 pub(crate) fn is_text(bytes: &[u8]) -> bool {
     bytes.len() <= LONGEST_TEXT && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }

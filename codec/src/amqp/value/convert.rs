@@ -1,4 +1,4 @@
-//! Between the values of AMQP 0-9-1 and of AMQP 1.0, as RabbitMQ converts them from 3.13 on.
+//! Conversions between AMQP 0-9-1 and AMQP 1.0 values, as in RabbitMQ 3.13 and later.
 
 use alloc::vec::Vec;
 
@@ -32,7 +32,7 @@ impl<'a> Value<'a> {
         &self,
         scratch: &'a mut Vec<u8>,
     ) -> Result<message::Value<'a>, ValueError> {
-        widen(*self, scratch, Depth::DEFAULT)
+        to_amqp10(*self, scratch, Depth::DEFAULT)
     }
 
     /// Returns the header value that RabbitMQ converts an AMQP 1.0 value to when it delivers from a
@@ -60,11 +60,11 @@ impl<'a> Value<'a> {
     ) -> Result<Option<Self>, ValueError> {
         // A few bytes can declare many arrays of many nulls, and this bounds them all together.
         value.validate(&Limits::DEFAULT)?;
-        narrow(value, scratch)
+        from_amqp10(value, scratch)
     }
 }
 
-fn widen<'a>(
+fn to_amqp10<'a>(
     value: Value<'a>,
     scratch: &'a mut Vec<u8>,
     depth: Depth,
@@ -93,24 +93,25 @@ fn widen<'a>(
         Value::Array(values) => {
             let (depth, mut list) = (depth.deeper()?, ListBuf::new());
             for (index, value) in apart(values.iter()).enumerate() {
-                list.push(widen(value?, &mut inner, depth).map_err(|error| error.at(index))?)?;
+                list.push(to_amqp10(value?, &mut inner, depth).map_err(|error| error.at(index))?)?;
             }
-            park(list.view().into(), scratch)?
+            copy_into(list.view().into(), scratch)?
         }
         Value::Table(table) => {
             let (depth, mut map) = (depth.deeper()?, MapBuf::new());
             for entry in apart(table.iter()) {
                 let (key, value) = entry?;
-                let value = widen(value, &mut inner, depth).map_err(|error| error.under(key))?;
+                let value =
+                    to_amqp10(value, &mut inner, depth).map_err(|error| error.under(key))?;
                 map.push(message::Value::Symbol(key), value)?;
             }
-            park(map.view().into(), scratch)?
+            copy_into(map.view().into(), scratch)?
         }
     })
 }
 
 /// Copies a container into `scratch`, so that it outlives its builder.
-fn park<'s>(
+fn copy_into<'s>(
     container: message::Value<'_>,
     scratch: &'s mut Vec<u8>,
 ) -> Result<message::Value<'s>, ValueError> {
@@ -120,7 +121,7 @@ fn park<'s>(
 }
 
 /// Converts a value that has been validated, which bounds the recursion.
-fn narrow<'a>(
+fn from_amqp10<'a>(
     value: message::Value<'a>,
     scratch: &'a mut Vec<u8>,
 ) -> Result<Option<Value<'a>>, ValueError> {
@@ -141,9 +142,9 @@ fn narrow<'a>(
         message::Value::Timestamp(millis) => Value::Timestamp((millis / 1000) as u64),
         message::Value::String(text) | message::Value::Symbol(text) => text.into(),
         message::Value::Binary(bytes) => BStr::new(bytes).into(),
-        message::Value::List(values) => narrow_all(values.iter(), scratch)?,
-        message::Value::Array(values) => narrow_all(values.iter(), scratch)?,
-        message::Value::Map(map) => narrow_map(map, scratch)?,
+        message::Value::List(values) => array_from_amqp10(values.iter(), scratch)?,
+        message::Value::Array(values) => array_from_amqp10(values.iter(), scratch)?,
+        message::Value::Map(map) => table_from_amqp10(map, scratch)?,
         other => {
             let name = other.kind().name();
             return Err(ValueError::new(format_args!("no header can hold the type {name}")));
@@ -151,13 +152,13 @@ fn narrow<'a>(
     }))
 }
 
-fn narrow_all<'v, 's>(
+fn array_from_amqp10<'v, 's>(
     values: impl Iterator<Item = Result<message::Value<'v>, DecodeError>>,
     scratch: &'s mut Vec<u8>,
 ) -> Result<Value<'s>, ValueError> {
     let mut array = ArrayBuf::new();
     for (index, value) in apart(values).enumerate() {
-        if let Some(value) = narrow(value?, scratch).map_err(|error| error.at(index))? {
+        if let Some(value) = from_amqp10(value?, scratch).map_err(|error| error.at(index))? {
             array.push(value)?;
         }
     }
@@ -165,7 +166,7 @@ fn narrow_all<'v, 's>(
     Ok(Array::from_bytes(scratch).into())
 }
 
-fn narrow_map<'s>(
+fn table_from_amqp10<'s>(
     map: message::Map<'_>,
     scratch: &'s mut Vec<u8>,
 ) -> Result<Value<'s>, ValueError> {
@@ -173,7 +174,7 @@ fn narrow_map<'s>(
     for entry in apart(map.iter()) {
         let (key, value) = entry?;
         let key = key.as_bytes().ok_or_else(|| ValueError::new("a table's keys must be text"))?;
-        if let Some(value) = narrow(value, scratch).map_err(|error| error.under(key))? {
+        if let Some(value) = from_amqp10(value, scratch).map_err(|error| error.under(key))? {
             table.push(key, value).map_err(|error| ValueError::from(error).under(key))?;
         }
     }

@@ -35,7 +35,7 @@ use crate::{DecodeError, ValueError};
 /// | the other integers | `l`, and an error outside the range of `i64` |
 /// | `f32`, `f64` | `f`, `d`, and an error for NaN or an infinity, which RabbitMQ cannot take |
 /// | a string, a `char`, the name of a unit variant | `S` |
-/// | bytes, as `serde_bytes` gives them; a plain `Vec<u8>` is a sequence | `x` |
+/// | bytes, as from `serde_bytes`; a plain `Vec<u8>` is a sequence | `x` |
 /// | a sequence, a tuple | `A` |
 /// | a struct, a map | `F`; a key is text, an integer or a boolean, of up to 255 bytes |
 /// | any other variant | `F` with one entry, under the variant's name |

@@ -392,7 +392,7 @@ impl TryFrom<usize> for Value<'_> {
 container! {
     /// A field array: a sequence of [`Value`]s of any types, read on demand.
     Array,
-    /// An owned [`Array`], and the way to build one.
+    /// An owned [`Array`], which also serves as its builder.
     ///
     /// ```
     /// use harewire_codec::amqp::{ArrayBuf, TableBuf};
@@ -424,7 +424,7 @@ container! {
     /// # Ok::<(), harewire_codec::DecodeError>(())
     /// ```
     Table,
-    /// An owned [`Table`], and the way to build one.
+    /// An owned [`Table`], which also serves as its builder.
     ///
     /// ```
     /// use harewire_codec::amqp::{TableBuf, Value};
@@ -438,7 +438,7 @@ container! {
 }
 
 impl<'a> Table<'a> {
-    /// The first value under `key`, which is also the one that brokers keep.
+    /// Returns the first value under `key`, which is also the one that brokers keep.
     ///
     /// Earlier entries are skipped without being decoded, and later entries are not read.
     #[inline(always)]

@@ -42,7 +42,7 @@ pub(super) enum ChannelState {
     Open,
     /// Our close has been written.
     Closing,
-    /// Our close was not answered in time. The number stays in use until the broker answers.
+    /// The peer did not answer this side's close in time. The number stays in use until the broker answers.
     TimedOut,
     /// It has ended, and the number is free once the caller has been told.
     Ended,
@@ -155,7 +155,7 @@ impl Channels {
         })
     }
 
-    /// Notes that the broker's close of this number has crossed ours.
+    /// Records that the broker's close of this number has crossed ours.
     pub(super) fn handle_crossing(&mut self, number: u16) {
         let crossings = self.crossings.entry(number).or_default();
         *crossings = crossings.saturating_add(1);

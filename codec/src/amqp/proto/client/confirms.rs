@@ -58,14 +58,14 @@ impl Confirm {
 
 /// The arguments of a `basic.ack` or `basic.nack` from the broker.
 #[derive(Clone, Copy)]
-pub(super) struct Answer {
+pub(super) struct BrokerAck {
     pub(super) channel: u16,
     pub(super) tag: u64,
     pub(super) multiple: bool,
     pub(super) ack: bool,
 }
 
-impl Answer {
+impl BrokerAck {
     #[inline]
     fn confirm(self, first: u64, last: u64, returned: Option<Returned>) -> Confirm {
         let Self { channel, multiple, ack, .. } = self;
@@ -96,7 +96,7 @@ impl Confirms {
     /// Settles the usual confirm, which is for the oldest publishes or for any one, while no return
     /// is waiting.
     #[inline(always)]
-    pub(super) fn settle_usual(&mut self, answer: Answer) -> Option<Confirm> {
+    pub(super) fn settle_fast(&mut self, answer: BrokerAck) -> Option<Confirm> {
         let (first, last) = (self.settled + 1, answer.tag);
         let is_oldest = last == first || answer.multiple && last > first;
         if !is_oldest || last > self.published || !self.ahead.is_empty() {
@@ -112,7 +112,7 @@ impl Confirms {
 
     /// Settles any confirm. Tags do not ascend, and `multiple` covers numbers that are settled
     /// already (spec/amqp.md, "Confirms"). Those, and numbers that were never used, are left out.
-    pub(super) fn settle(&mut self, answer: Answer, mut emit: impl FnMut(Confirm)) {
+    pub(super) fn settle(&mut self, answer: BrokerAck, mut emit: impl FnMut(Confirm)) {
         if !answer.multiple {
             if self.mark(answer.tag) {
                 emit(answer.confirm(

@@ -5,7 +5,7 @@ use alloc::{format, vec::Vec};
 use bstr::BStr;
 
 use super::channels::{Channel, ChannelState};
-use super::consumers::Outlet;
+use super::consumers::ChannelWriter;
 use super::requeue::{FENCE_TAG, StreamNacks};
 use super::{ClientConnection, ClientEvent, ConsumerId, Token};
 use crate::SendError;
@@ -13,7 +13,7 @@ use crate::amqp::{Delivery, Frame, Method, OffsetSpec, Properties, basic};
 
 impl ClientConnection {
     /// Starts a consumer, and returns its id and the token of `basic.consume-ok`. Deliveries can
-    /// arrive before that reply. A request with `nowait` is refused: [`send`](Self::send) takes it.
+    /// arrive before that reply. For a request with `nowait`, use [`send`](Self::send).
     ///
     /// An empty tag is replaced with `harewire-` and a number, so that those early deliveries can be
     /// told apart. A tag stays in use until the broker has answered its consumer's cancel: see
@@ -66,11 +66,11 @@ impl ClientConnection {
     /// would answer it. Returns false if the consumer has ended or was abandoned, so that no event
     /// will follow.
     pub fn cancel(&mut self, consumer: ConsumerId) -> bool {
-        if let Some(is_news) = self.withdraw(consumer) {
-            return is_news;
+        if let Some(is_reported) = self.withdraw(consumer) {
+            return is_reported;
         }
-        let parts = self.channel_and_outlet(consumer.channel);
-        parts.is_some_and(|(channel, mut outlet)| channel.consumers.cancel(consumer, &mut outlet))
+        let parts = self.channel_and_writer(consumer.channel);
+        parts.is_some_and(|(channel, mut writer)| channel.consumers.cancel(consumer, &mut writer))
     }
 
     /// Cancels a consumer and stops its events. Deliveries that are on their way are requeued, except
@@ -78,19 +78,19 @@ impl ClientConnection {
     /// [`requeue`](Self::requeue) afterwards.
     pub fn abandon(&mut self, consumer: ConsumerId) {
         if let Some(channel) = self.channels.get_mut(consumer.channel) {
-            channel.consumers.silence(consumer);
+            channel.consumers.mute(consumer);
         }
         self.cancel(consumer);
     }
 
-    /// Ends a consumer that the broker has not heard of, and returns whether that is an event.
+    /// Ends a consumer whose request is still unsent, and returns whether an event reports that.
     fn withdraw(&mut self, consumer: ConsumerId) -> Option<bool> {
         let ConsumerId { channel, token, .. } = consumer;
-        let (is_owed_reply, is_news) =
+        let (is_owed_reply, is_reported) =
             self.channels.get_mut(channel)?.consumers.withdraw(consumer)?;
         self.pending.extend(is_owed_reply.then_some(ClientEvent::Unanswered { channel, token }));
-        self.pending.extend(is_news.then_some(ClientEvent::ConsumerEnded { consumer }));
-        Some(is_news)
+        self.pending.extend(is_reported.then_some(ClientEvent::ConsumerEnded { consumer }));
+        Some(is_reported)
     }
 
     /// Returns an unsettled delivery of `consumer` to its queue with `basic.nack`. The consumer may
@@ -127,9 +127,9 @@ impl ClientConnection {
             StreamNacks::Refused => has_offset(),
             StreamNacks::Unknown => reads_stream && has_offset(),
         };
-        let Some((channel, mut outlet)) = self.channel_and_outlet(number) else { return };
+        let Some((channel, mut writer)) = self.channel_and_writer(number) else { return };
         if !may_fail && channel.consumers.covered.handle_requeue(delivery_tag) {
-            outlet.send(basic::Nack { delivery_tag, multiple: false, requeue: true });
+            writer.send(basic::Nack { delivery_tag, multiple: false, requeue: true });
         }
     }
 
@@ -165,9 +165,9 @@ impl ClientConnection {
         }
         let mut frame = Vec::new();
         Frame::method(number, request).encode_within(&mut frame, frame_max)?;
-        if let Some((channel, mut outlet)) = self.channel_and_outlet(number) {
+        if let Some((channel, mut writer)) = self.channel_and_writer(number) {
             let id = ConsumerId::new(token, number, &request);
-            channel.consumers.add(id, &request, frame, &mut outlet);
+            channel.consumers.add(id, &request, frame, &mut writer);
         }
         Ok((!request.nowait).then_some(token))
     }
@@ -184,27 +184,27 @@ impl ClientConnection {
             self.pending.extend((!nowait).then_some(unanswered));
             return Ok((!nowait).then_some(token));
         }
-        let Some((channel, mut outlet)) = self.channel_and_outlet(id.channel) else {
+        let Some((channel, mut writer)) = self.channel_and_writer(id.channel) else {
             return Ok(None);
         };
         if nowait {
             // It goes out without `nowait`, since only the answer shows when the tag is free.
-            let is_news = channel.consumers.silence(id);
-            channel.consumers.cancel(id, &mut outlet);
-            self.pending.extend(is_news.then_some(ClientEvent::ConsumerEnded { consumer: id }));
+            let is_reported = channel.consumers.mute(id);
+            channel.consumers.cancel(id, &mut writer);
+            self.pending.extend(is_reported.then_some(ClientEvent::ConsumerEnded { consumer: id }));
             return Ok(None);
         }
         if !channel.consumers.await_cancel(id, token) {
             let why = "has been sent for this consumer, and awaits its reply";
             return Err(SendError::Misuse { what: "basic.cancel", why });
         }
-        channel.consumers.cancel(id, &mut outlet);
+        channel.consumers.cancel(id, &mut writer);
         Ok(Some(token))
     }
 
-    /// Notes which deliveries a method that has just been written settles.
+    /// Records which deliveries a method that has just been written settles.
     pub(super) fn note_settlement(&mut self, number: u16, method: &Method<'_>) {
-        let Some((channel, mut outlet)) = self.channel_and_outlet(number) else { return };
+        let Some((channel, mut writer)) = self.channel_and_writer(number) else { return };
         let consumers = &mut channel.consumers;
         let needs_fence = match *method {
             Method::BasicAck(basic::Ack { delivery_tag, multiple: true })
@@ -221,7 +221,7 @@ impl ClientConnection {
             Method::TxRollback(_) => {
                 let nack =
                     |delivery_tag| basic::Nack { delivery_tag, multiple: false, requeue: true };
-                return consumers.covered.handle_rollback().for_each(|tag| outlet.send(nack(tag)));
+                return consumers.covered.handle_rollback().for_each(|tag| writer.send(nack(tag)));
             }
             _ => return,
         };
@@ -230,20 +230,23 @@ impl ClientConnection {
                 return;
             }
             // The broker answers a cancel for an unknown tag at once, and does nothing else.
-            outlet.send(basic::Cancel { consumer_tag: FENCE_TAG.into(), nowait: false });
+            writer.send(basic::Cancel { consumer_tag: FENCE_TAG.into(), nowait: false });
         }
         consumers.covered.extend_to_fence();
         if let Method::BasicRecover(_) | Method::BasicRecoverAsync(_) = method {
             consumers.covered.handle_recover();
         }
-        consumers.needs_screening = true;
+        consumers.needs_filtering = true;
     }
 
-    /// A channel that has not ended, and where its own methods go.
-    pub(super) fn channel_and_outlet(&mut self, number: u16) -> Option<(&mut Channel, Outlet<'_>)> {
+    /// Returns a channel that has not ended, and its writer.
+    pub(super) fn channel_and_writer(
+        &mut self,
+        number: u16,
+    ) -> Option<(&mut Channel, ChannelWriter<'_>)> {
         let is_open = self.is_open();
         let channel = self.channels.live(number)?;
         let out = (is_open && channel.state == ChannelState::Open).then_some(&mut self.life.out);
-        Some((channel, Outlet { channel: number, out }))
+        Some((channel, ChannelWriter { channel: number, out }))
     }
 }

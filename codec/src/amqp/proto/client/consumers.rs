@@ -13,7 +13,7 @@ use crate::amqp::proto::close::send_own;
 use crate::amqp::{Method, OffsetSpec, basic};
 use crate::wire::OpaqueBuf;
 
-/// Identifies a consumer. No two consumers of a connection have the same, whatever their tags.
+/// Identifies a consumer. Ids are unique within a connection, even if tags are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId {
     /// The token of its `basic.consume`.
@@ -46,12 +46,12 @@ impl ConsumerId {
 #[derive(Debug, Default)]
 pub(super) struct Consumers {
     by_id: BTreeMap<ConsumerId, Consumer>,
-    /// The first of each line holds the tag at the broker, and the others wait for it.
+    /// The first of each queue holds the tag at the broker, and the others wait for it.
     by_tag: BTreeMap<BString, VecDeque<ConsumerId>>,
     /// Those whose `basic.consume` has been sent and not answered.
     starting: BTreeSet<ConsumerId>,
-    /// Whether a delivery may need more than an event. It keeps the usual case to one test.
-    pub(super) needs_screening: bool,
+    /// Whether deliveries may have to be requeued or tracked. The usual case tests only this flag.
+    pub(super) needs_filtering: bool,
     pub(super) history: History,
     pub(super) covered: Covered,
 }
@@ -75,7 +75,7 @@ struct Consumer {
     /// The token of that cancel, if the caller awaits its reply.
     cancel_token: Option<Token>,
     /// Whether the caller has abandoned it or has been told of its end.
-    is_silent: bool,
+    is_muted: bool,
 }
 
 #[derive(Debug)]
@@ -91,13 +91,13 @@ enum State {
     Cancelling,
 }
 
-/// Where a channel's own methods go. Nothing is sent behind a close of the channel or connection.
-pub(super) struct Outlet<'a> {
+/// Sends the methods that the connection generates, unless the channel or connection is closing.
+pub(super) struct ChannelWriter<'a> {
     pub(super) channel: u16,
     pub(super) out: Option<&'a mut SendBuffer>,
 }
 
-impl Outlet<'_> {
+impl ChannelWriter<'_> {
     pub(super) fn send<'m>(&mut self, method: impl Into<Method<'m>>) {
         if let Some(out) = &mut self.out {
             send_own(self.channel, method, out);
@@ -133,10 +133,10 @@ impl Consumers {
     /// The consumer that receives deliveries with this tag.
     #[inline]
     pub(super) fn receiver(&self, tag: &BStr) -> Option<ConsumerId> {
-        if !self.needs_screening {
+        if !self.needs_filtering {
             return self.by_tag.get(tag)?.front().copied();
         }
-        self.holder(tag).filter(|(_, consumer)| !consumer.is_silent).map(|(id, _)| id)
+        self.holder(tag).filter(|(_, consumer)| !consumer.is_muted).map(|(id, _)| id)
     }
 
     pub(super) fn tag(&self, id: ConsumerId) -> Option<&BStr> {
@@ -149,7 +149,7 @@ impl Consumers {
     /// from a `no_ack` consumer it becomes an event, since it would otherwise be lost.
     pub(super) fn is_unwanted(&self, tag: &BStr) -> bool {
         match self.holder(tag) {
-            Some((id, consumer)) => consumer.is_silent && !id.no_ack,
+            Some((id, consumer)) => consumer.is_muted && !id.no_ack,
             None => self.history.has_ended_acking && !self.history.has_ended_no_ack,
         }
     }
@@ -170,7 +170,7 @@ impl Consumers {
         id: ConsumerId,
         request: &basic::Consume<'_>,
         frame: Vec<u8>,
-        outlet: &mut Outlet<'_>,
+        writer: &mut ChannelWriter<'_>,
     ) {
         self.history.has_acking |= !request.no_ack;
         self.history.has_no_ack |= request.no_ack;
@@ -180,63 +180,63 @@ impl Consumers {
             state: State::Waiting { frame: OpaqueBuf(frame), nowait: request.nowait },
             wants_cancel: false,
             cancel_token: None,
-            is_silent: false,
+            is_muted: false,
         };
         self.by_id.insert(id, consumer);
-        let line = self.by_tag.entry(request.consumer_tag.into()).or_default();
-        line.push_back(id);
-        if line.len() == 1 {
-            self.start(id, outlet);
+        let queue = self.by_tag.entry(request.consumer_tag.into()).or_default();
+        queue.push_back(id);
+        if queue.len() == 1 {
+            self.start(id, writer);
         }
     }
 
     /// Asks for a cancel, unless that has been done. Returns whether the caller will be told of the
     /// consumer's end.
-    pub(super) fn cancel(&mut self, id: ConsumerId, outlet: &mut Outlet<'_>) -> bool {
+    pub(super) fn cancel(&mut self, id: ConsumerId, writer: &mut ChannelWriter<'_>) -> bool {
         let Some(consumer) = self.by_id.get_mut(&id) else { return false };
         consumer.wants_cancel = true;
-        consumer.send_due_cancel(outlet);
-        !consumer.is_silent
+        consumer.send_due_cancel(writer);
+        !consumer.is_muted
     }
 
-    /// Has the reply to the consumer's cancel carry `token`. Returns false if it has one already.
+    /// Sets the token for the reply to the consumer's cancel. Returns false if it has one already.
     pub(super) fn await_cancel(&mut self, id: ConsumerId, token: Token) -> bool {
         let consumer = self.by_id.get_mut(&id);
         consumer.is_some_and(|consumer| *consumer.cancel_token.get_or_insert(token) == token)
     }
 
     /// Stops events for the consumer. Returns whether it had any until now.
-    pub(super) fn silence(&mut self, id: ConsumerId) -> bool {
-        self.needs_screening = true;
-        self.by_id.get_mut(&id).is_some_and(|consumer| !mem::replace(&mut consumer.is_silent, true))
+    pub(super) fn mute(&mut self, id: ConsumerId) -> bool {
+        self.needs_filtering = true;
+        self.by_id.get_mut(&id).is_some_and(|consumer| !mem::replace(&mut consumer.is_muted, true))
     }
 
     /// Forgets a consumer whose `basic.consume` is still held back. Returns whether that request is
     /// owed a reply, and whether the caller is to be told of the consumer's end.
     pub(super) fn withdraw(&mut self, id: ConsumerId) -> Option<(bool, bool)> {
-        let Consumer { state: State::Waiting { nowait, .. }, is_silent, .. } =
+        let Consumer { state: State::Waiting { nowait, .. }, is_muted, .. } =
             *self.by_id.get(&id)?
         else {
             return None;
         };
         let tag = self.by_id.remove(&id)?.tag;
         self.by_tag.get_mut(&tag)?.retain(|&other| other != id);
-        Some((!nowait, !is_silent))
+        Some((!nowait, !is_muted))
     }
 
     /// Takes a `basic.consume-ok`, and returns the token of the request that it answers.
     pub(super) fn handle_consume_ok(
         &mut self,
         tag: &BStr,
-        outlet: &mut Outlet<'_>,
+        writer: &mut ChannelWriter<'_>,
     ) -> Option<Token> {
         let id = match self.holder(tag) {
             Some((id, _)) => id,
-            None => self.rename(*self.starting.first()?, tag, outlet)?,
+            None => self.rename(*self.starting.first()?, tag, writer)?,
         };
         let consumer = self.by_id.get_mut(&id).filter(|_| self.starting.remove(&id))?;
         consumer.state = State::Active;
-        consumer.send_due_cancel(outlet);
+        consumer.send_due_cancel(writer);
         Some(id.token)
     }
 
@@ -244,13 +244,13 @@ impl Consumers {
     pub(super) fn handle_cancel_ok(
         &mut self,
         tag: &BStr,
-        outlet: &mut Outlet<'_>,
+        writer: &mut ChannelWriter<'_>,
     ) -> Option<Ended> {
         let (id, _) = self.holder(tag).filter(|(_, c)| matches!(c.state, State::Cancelling))?;
-        let consumer = self.remove(id, outlet)?;
+        let consumer = self.remove(id, writer)?;
         Some(Ended {
             cancel_token: consumer.cancel_token,
-            consumer: (!consumer.is_silent).then_some(id),
+            consumer: (!consumer.is_muted).then_some(id),
         })
     }
 
@@ -259,22 +259,22 @@ impl Consumers {
     pub(super) fn handle_cancel(
         &mut self,
         cancel: basic::Cancel<'_>,
-        outlet: &mut Outlet<'_>,
+        writer: &mut ChannelWriter<'_>,
     ) -> Option<(ConsumerId, bool)> {
         // RabbitMQ asks for no reply, but another server may (spec/amqp.md, "Methods").
         if !cancel.nowait {
-            outlet.send(basic::CancelOk { consumer_tag: cancel.consumer_tag });
+            writer.send(basic::CancelOk { consumer_tag: cancel.consumer_tag });
         }
         let (id, consumer) = self.holder(cancel.consumer_tag)?;
         let is_gone = !cancel.nowait && matches!(consumer.state, State::Active);
-        let is_news = self.silence(id);
+        let is_reported = self.mute(id);
         if is_gone {
-            self.remove(id, outlet);
+            self.remove(id, writer);
         } else {
             // RabbitMQ 4.3 keeps a consumer that it has cancelled until the client cancels it too.
-            self.cancel(id, outlet);
+            self.cancel(id, writer);
         }
-        Some((id, is_news))
+        Some((id, is_reported))
     }
 
     /// Forgets every consumer, and returns the tokens that were still to be answered.
@@ -287,11 +287,11 @@ impl Consumers {
         })
     }
 
-    /// Sends the `basic.consume` of a consumer that has become the first in its tag's line.
-    fn start(&mut self, id: ConsumerId, outlet: &mut Outlet<'_>) {
+    /// Sends the `basic.consume` of a consumer that has become the first in its tag's queue.
+    fn start(&mut self, id: ConsumerId, writer: &mut ChannelWriter<'_>) {
         let Some(consumer) = self.by_id.get_mut(&id) else { return };
         let State::Waiting { frame, nowait } = &consumer.state else { return };
-        if let Some(out) = &mut outlet.out {
+        if let Some(out) = &mut writer.out {
             out.tail().extend_from_slice(&frame.0);
         }
         if *nowait {
@@ -307,29 +307,29 @@ impl Consumers {
         &mut self,
         id: ConsumerId,
         tag: &BStr,
-        outlet: &mut Outlet<'_>,
+        writer: &mut ChannelWriter<'_>,
     ) -> Option<ConsumerId> {
         let old = mem::replace(&mut self.by_id.get_mut(&id)?.tag, tag.into());
         self.by_tag.insert(tag.into(), [id].into());
-        self.release_tag(old.as_ref(), outlet);
+        self.release_tag(old.as_ref(), writer);
         Some(id)
     }
 
     /// Forgets a consumer that holds its tag.
-    fn remove(&mut self, id: ConsumerId, outlet: &mut Outlet<'_>) -> Option<Consumer> {
+    fn remove(&mut self, id: ConsumerId, writer: &mut ChannelWriter<'_>) -> Option<Consumer> {
         let consumer = self.by_id.remove(&id)?;
-        self.needs_screening = true;
+        self.needs_filtering = true;
         self.history.has_ended_acking |= !id.no_ack;
         self.history.has_ended_no_ack |= id.no_ack;
-        self.release_tag(consumer.tag.as_ref(), outlet);
+        self.release_tag(consumer.tag.as_ref(), writer);
         Some(consumer)
     }
 
-    fn release_tag(&mut self, tag: &BStr, outlet: &mut Outlet<'_>) {
-        let Some(line) = self.by_tag.get_mut(tag) else { return };
-        line.pop_front();
-        match line.front() {
-            Some(&next) => self.start(next, outlet),
+    fn release_tag(&mut self, tag: &BStr, writer: &mut ChannelWriter<'_>) {
+        let Some(queue) = self.by_tag.get_mut(tag) else { return };
+        queue.pop_front();
+        match queue.front() {
+            Some(&next) => self.start(next, writer),
             None => _ = self.by_tag.remove(tag),
         }
     }
@@ -339,9 +339,9 @@ impl Consumer {
     /// RabbitMQ never answers a `basic.consume` that has its cancel right behind it, and answers a
     /// second cancel ahead of deliveries that are on their way (spec/amqp.md, "Methods"). So the
     /// cancel waits for `consume-ok`, and is sent once.
-    fn send_due_cancel(&mut self, outlet: &mut Outlet<'_>) {
+    fn send_due_cancel(&mut self, writer: &mut ChannelWriter<'_>) {
         if self.wants_cancel && matches!(self.state, State::Active) {
-            outlet.send(basic::Cancel { consumer_tag: self.tag.as_ref(), nowait: false });
+            writer.send(basic::Cancel { consumer_tag: self.tag.as_ref(), nowait: false });
             self.state = State::Cancelling;
         }
     }

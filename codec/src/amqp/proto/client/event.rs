@@ -30,7 +30,7 @@ pub enum ClientEvent<'a> {
     /// [`Limits`](crate::Limits). The body is skipped, and the connection stays open.
     #[non_exhaustive]
     Oversized {
-        /// Its method and properties.
+        /// The message's method and properties.
         message: Oversized,
         /// The consumer that a delivery is for.
         consumer: Option<ConsumerId>,
@@ -46,7 +46,7 @@ pub enum ClientEvent<'a> {
         token: Token,
         /// The answer. [`View::select`](crate::amqp::View::select) converts it to its own type.
         reply: Method<'a>,
-        /// Its frame.
+        /// The frame as it was on the wire.
         frame: RawFrame<'a>,
     },
     /// The broker answered a `basic.get` with a message. For an empty queue it sends a `Reply`.
@@ -75,10 +75,10 @@ pub enum ClientEvent<'a> {
         channel: u16,
         /// The consumer's tag.
         consumer_tag: &'a BStr,
-        /// The consumer, unless none has this tag.
+        /// The consumer, or `None` if the tag is unknown.
         consumer: Option<ConsumerId>,
     },
-    /// A consumer that we cancelled has had its last delivery.
+    /// A consumer that the client cancelled has received its last delivery.
     #[non_exhaustive]
     ConsumerEnded {
         /// The consumer.
@@ -96,11 +96,11 @@ pub enum ClientEvent<'a> {
     /// connection has answered and that has changed [`is_paused`](super::ClientConnection::is_paused).
     #[non_exhaustive]
     Method {
-        /// Its channel.
+        /// The channel.
         channel: u16,
         /// The method.
         method: Method<'a>,
-        /// Its frame.
+        /// The frame as it was on the wire.
         frame: RawFrame<'a>,
     },
     /// A channel ended while the connection stays open. Its unconfirmed publishes will never be
@@ -112,10 +112,10 @@ pub enum ClientEvent<'a> {
         /// The broker's reason, even if both sides closed at once. `None` if the broker agreed to
         /// the client's close.
         reason: Option<CloseReason>,
-        /// Whether our close was not answered in time. The reason then says so.
+        /// Whether the broker failed to answer the client's close in time.
         timed_out: bool,
     },
-    /// The broker agreed to our close. This is the last event: close the socket.
+    /// The broker confirmed the client's close. This is the last event: close the socket.
     Closed,
 }
 

@@ -37,9 +37,9 @@ pub struct HandshakeOptions {
     /// Further client properties. A `product`, `version`, `platform` or `capabilities` here
     /// replaces the default one.
     pub client_properties: TableBuf,
-    /// The most channels. Default: 0, which takes the broker's offer.
+    /// The maximum number of channels. Default: 0, which accepts the broker's offer.
     pub channel_max: u16,
-    /// The largest frame. Default: 0, which takes the broker's offer. A value below 8192 is
+    /// The largest frame. Default: 0, which accepts the broker's offer. A value below 8192 is
     /// raised to that, since newer brokers refuse less. It is lowered to
     /// [`Limits::amqp_frame_size`], so that the broker splits bodies into frames that can be read.
     pub frame_max: u32,
@@ -119,7 +119,7 @@ impl Handshake {
         limits: &Limits,
         out: &mut impl Output,
     ) -> Result<Self, HandshakeError> {
-        // A name that cannot be sent is better refused before any credentials are.
+        // Refuse a name that is too long before any credentials are sent.
         Frame::method(0, open(&options)).encoded_len()?;
         Frame::ProtocolHeader(ProtocolHeader::AMQP_0_9_1).encode(out)?;
         let frame_limit = u32::try_from(limits.amqp_frame_size).unwrap_or(u32::MAX);
@@ -147,7 +147,7 @@ impl Handshake {
         outcome
     }
 
-    /// What it means if the broker closes the socket now.
+    /// Returns the error for a socket that the broker closes at this step.
     pub(super) fn handle_eof(&self) -> HandshakeError {
         // The broker hangs up on a login frame that is too large, and a long token is the usual
         // cause (spec/amqp.md, "A connection's life").
@@ -174,7 +174,7 @@ impl Handshake {
         let method = match *frame {
             Frame::Method { channel: 0, method } => method,
             Frame::Heartbeat { channel: 0 } => return Ok(None),
-            // A server that dislikes our header answers with its own (spec/amqp.md, "Framing").
+            // A server that rejects our header answers with its own (spec/amqp.md, "Framing").
             Frame::ProtocolHeader(offered) => {
                 return Err(HandshakeError::ProtocolRefused { offered });
             }
@@ -305,7 +305,7 @@ pub enum HandshakeError {
     )]
     #[non_exhaustive]
     ProtocolRefused {
-        /// A version that it does speak.
+        /// A version that the server supports.
         offered: ProtocolHeader,
     },
     /// The broker does not offer the credentials' mechanism.
@@ -314,7 +314,7 @@ pub enum HandshakeError {
     MechanismNotOffered {
         /// The credentials' mechanism.
         wanted: String,
-        /// The broker's, separated by spaces.
+        /// The broker's mechanisms, separated by spaces.
         offered: String,
     },
     /// The broker sent a challenge to which the credentials have no answer.
@@ -326,7 +326,7 @@ pub enum HandshakeError {
     LoginRefused {
         /// The broker's code.
         code: ReplyCode,
-        /// The broker's words.
+        /// The broker's reason as text.
         text: String,
     },
     /// The virtual host does not exist, or the user may not enter it.
@@ -335,7 +335,7 @@ pub enum HandshakeError {
     VirtualHostRefused {
         /// The broker's code.
         code: ReplyCode,
-        /// The broker's words.
+        /// The broker's reason as text.
         text: String,
     },
     /// The broker closed the connection for another reason.
@@ -344,7 +344,7 @@ pub enum HandshakeError {
     ConnectionClosed {
         /// The broker's code.
         code: ReplyCode,
-        /// The broker's words.
+        /// The broker's reason as text.
         text: String,
     },
     /// The broker closed the socket without saying why.

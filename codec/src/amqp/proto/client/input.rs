@@ -4,7 +4,7 @@ use alloc::{string::ToString, vec::Vec};
 use core::time::Duration;
 
 use super::channels::{Channel, ChannelState};
-use super::confirms::Answer;
+use super::confirms::BrokerAck;
 use super::fingerprint::Fingerprint;
 use super::requeue::{FENCE_TAG, StreamNacks};
 use super::{ClientConnection, ClientEvent, Token};
@@ -37,7 +37,7 @@ impl ClientConnection {
             if let Some((frames, layout, rest)) = self.reader.whole::<basic::Deliver<'_>>(input) {
                 if let Some(channel) = self.channels.get_mut(layout.channel)
                     && channel.state == ChannelState::Open
-                    && (!channel.consumers.needs_screening || is_wanted(channel, frames, layout))
+                    && (!channel.consumers.needs_filtering || is_wanted(channel, frames, layout))
                 {
                     *input = rest;
                     self.life.handle_frame();
@@ -54,7 +54,7 @@ impl ClientConnection {
                 && let Some(Channel { confirms: Some(confirms), .. }) =
                     self.channels.get_mut(channel)
                 && let Some(confirm) =
-                    confirms.settle_usual(Answer { channel, tag, multiple, ack: true })
+                    confirms.settle_fast(BrokerAck { channel, tag, multiple, ack: true })
             {
                 *input = rest;
                 self.life.handle_frame();
@@ -151,7 +151,7 @@ impl ClientConnection {
         let (number, properties) = (message.channel(), message.properties());
         Ok(match message.method() {
             Method::BasicDeliver(deliver) => {
-                let is_event = self.screen_delivery(number, deliver, properties);
+                let is_event = self.filter_delivery(number, deliver, properties);
                 is_event.then(|| ClientEvent::Delivery(message.typed()))
             }
             Method::BasicReturn(basic::Return { exchange, routing_key, .. }) => {
@@ -174,7 +174,7 @@ impl ClientConnection {
                 let channel = self.channels.get(number);
                 consumer = channel.and_then(|c| c.consumers.receiver(deliver.consumer_tag));
                 no_ack = channel.is_some_and(|c| c.consumers.may_be_no_ack(deliver.consumer_tag));
-                self.screen_delivery(number, deliver, properties)
+                self.filter_delivery(number, deliver, properties)
             }
             Method::BasicReturn(basic::Return { exchange, routing_key, .. }) => {
                 let size = message.body_size();
@@ -192,7 +192,7 @@ impl ClientConnection {
     }
 
     /// Returns whether a delivery becomes an event. If not, it goes back to its queue.
-    fn screen_delivery(
+    fn filter_delivery(
         &mut self,
         number: u16,
         deliver: basic::Deliver<'_>,
@@ -275,7 +275,7 @@ impl ClientConnection {
         frame: RawFrame<'a>,
     ) -> Option<ClientEvent<'a>> {
         // Frames can trail a channel's end (spec/amqp.md, "A connection's life").
-        let (channel, mut outlet) = self.channel_and_outlet(number)?;
+        let (channel, mut writer) = self.channel_and_writer(number)?;
         let reply = |token| ClientEvent::Reply { channel: number, token, reply: method, frame };
         match method {
             Method::BasicAck(basic::Ack { delivery_tag: tag, multiple })
@@ -285,7 +285,7 @@ impl ClientConnection {
                 let ack = matches!(method, Method::BasicAck(_));
                 let confirms = self.channels.get_mut(number)?.confirms.as_mut()?;
                 let mut first = None;
-                confirms.settle(Answer { channel: number, tag, multiple, ack }, |confirm| {
+                confirms.settle(BrokerAck { channel: number, tag, multiple, ack }, |confirm| {
                     match first {
                         None => first = Some(confirm),
                         Some(_) => self.pending.push_back(ClientEvent::Confirm(confirm)),
@@ -294,7 +294,7 @@ impl ClientConnection {
                 return first.map(ClientEvent::Confirm);
             }
             Method::BasicConsumeOk(basic::ConsumeOk { consumer_tag }) => {
-                if let Some(token) = channel.consumers.handle_consume_ok(consumer_tag, &mut outlet)
+                if let Some(token) = channel.consumers.handle_consume_ok(consumer_tag, &mut writer)
                 {
                     return Some(reply(token));
                 }
@@ -303,7 +303,7 @@ impl ClientConnection {
                 if consumer_tag == FENCE_TAG && channel.consumers.covered.handle_fence() {
                     return None;
                 }
-                if let Some(ended) = channel.consumers.handle_cancel_ok(consumer_tag, &mut outlet) {
+                if let Some(ended) = channel.consumers.handle_cancel_ok(consumer_tag, &mut writer) {
                     self.pending.extend(
                         ended.consumer.map(|consumer| ClientEvent::ConsumerEnded { consumer }),
                     );
@@ -311,7 +311,7 @@ impl ClientConnection {
                 }
             }
             Method::BasicCancel(cancel @ basic::Cancel { consumer_tag, .. }) => {
-                let consumer = match channel.consumers.handle_cancel(cancel, &mut outlet) {
+                let consumer = match channel.consumers.handle_cancel(cancel, &mut writer) {
                     Some((_, false)) => return None,
                     known => known.map(|(consumer, _)| consumer),
                 };
@@ -320,7 +320,7 @@ impl ClientConnection {
             Method::BasicRecoverOk(_) => _ = channel.consumers.covered.handle_fence(),
             Method::ChannelFlow(channel::Flow { active }) => {
                 channel.is_paused = !active;
-                outlet.send(channel::FlowOk { active });
+                writer.send(channel::FlowOk { active });
             }
             Method::ConnectionBlocked(connection::Blocked { reason }) => {
                 self.blocked = Some(reason.to_string());

@@ -36,7 +36,7 @@ use crate::wire::OpaqueBuf;
 pub struct ClientOptions {
     /// The credentials, virtual host, properties and tuning.
     pub handshake: HandshakeOptions,
-    /// Bounds on what the broker may send.
+    /// Limits on what the broker may send.
     pub limits: Limits,
     /// The timeout for the login, and for the reply to a close. The second is counted from the last
     /// progress of the output. Default: 30 seconds. [`Duration::MAX`] means no limit.
@@ -78,7 +78,7 @@ pub struct ClientConnection {
     life: Lifecycle<ConnectionError>,
     reader: Reader,
     channels: Channels,
-    /// Events that one frame or the end has caused beyond the first.
+    /// Queued events, since one frame or the connection's end can cause several.
     pending: VecDeque<ClientEvent<'static>>,
     /// Present until the login is over.
     handshake: Option<Box<Handshake>>,
@@ -86,7 +86,7 @@ pub struct ClientConnection {
     negotiated: Negotiated,
     stream_nacks: StreamNacks,
     queues_reused_tags: bool,
-    /// The number in the last consumer tag that was made up here.
+    /// The number in the last consumer tag that was generated here.
     last_tag: u64,
     blocked: Option<String>,
     /// Where properties that are passed as fields are encoded.

@@ -8,7 +8,7 @@ use crate::amqp::{Method, basic, channel};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(pub(super) u64);
 
-/// In the order sent. Those that start or end a known consumer are kept with that consumer.
+/// The open requests, in the order sent. Those that start or end a known consumer are kept with that consumer.
 #[derive(Debug, Default)]
 pub(super) struct Requests(VecDeque<Request>);
 

@@ -31,7 +31,7 @@ struct Mark {
 }
 
 impl Covered {
-    /// Notes that a delivery is to be requeued, and returns whether that needs a nack now.
+    /// Records that a delivery is to be requeued, and returns whether that needs a nack now.
     pub(super) fn handle_requeue(&mut self, delivery_tag: u64) -> bool {
         let needs_nack = delivery_tag > self.through.tag;
         if let Some(uncommitted) = &mut self.uncommitted

@@ -22,7 +22,7 @@ impl ClientConnection {
         Ok((number, self.call(number, channel::Open::default())?))
     }
 
-    /// Sends a request, and returns the token that its reply will have. One with `nowait` is refused.
+    /// Sends a request, and returns the token that its reply will have. It fails if `nowait` is set.
     ///
     /// The request is a method's struct or a [`Method`]. The protocol guarantees only one
     /// outstanding request per channel, but RabbitMQ accepts several and may answer them out of
@@ -215,7 +215,7 @@ impl ClientConnection {
         Ok(method.expects_reply().then(|| self.add_request(number, &method)))
     }
 
-    /// Notes a request that has been written.
+    /// Records a request that has been written.
     fn add_request(&mut self, number: u16, request: &Method<'_>) -> Token {
         let token = self.channels.next_token();
         if let Some(channel) = self.channels.get_mut(number) {

@@ -22,7 +22,7 @@ pub enum ServerEvent<'a> {
     /// with 530. No input is taken until then.
     #[non_exhaustive]
     Open {
-        /// Its name.
+        /// The virtual host's name.
         virtual_host: &'a str,
     },
     /// The client has opened a channel, and has been answered.
@@ -49,11 +49,11 @@ pub enum ServerEvent<'a> {
     /// close the channel.
     #[non_exhaustive]
     Request {
-        /// Its channel.
+        /// The channel.
         channel: u16,
         /// The method.
         method: Method<'a>,
-        /// Its frame.
+        /// The frame as it was on the wire.
         frame: RawFrame<'a>,
     },
     /// A whole publish. Its properties have not been checked.
@@ -65,7 +65,7 @@ pub enum ServerEvent<'a> {
         number: Option<u64>,
     },
     /// The client wants to close a channel, and
-    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send what it is still due, and
+    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send any pending output, and
     /// then call [`accept_channel_close`](super::ServerConnection::accept_channel_close), or
     /// [`close_channel`](super::ServerConnection::close_channel) to report an error. No
     /// `ChannelClosed` follows.
@@ -86,7 +86,7 @@ pub enum ServerEvent<'a> {
         reason: CloseReason,
     },
     /// The client wants to close the connection, and
-    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send what it is still due, and
+    /// [`defer_replies`](super::ServerOptions::defer_replies) is set. Send any pending output, and
     /// then call [`accept_close`](super::ServerConnection::accept_close), or
     /// [`close`](super::ServerConnection::close) to report an error. Whatever else it sends is
     /// discarded.
@@ -94,7 +94,7 @@ pub enum ServerEvent<'a> {
     /// The client broke the protocol and has been sent this close. Free the connection's resources,
     /// and keep driving it until it ends, so that the client can read the reason.
     Closing(CloseReason),
-    /// The client has closed the connection, or has answered our close, or its login was refused.
+    /// The client has closed the connection, or has answered the server's, or its login was refused.
     /// This is the last event: write the output, and close the socket.
     Closed,
 }

@@ -111,7 +111,7 @@ impl ServerConnection {
         }
     }
 
-    /// A client cannot learn the limit on a body, so a breach costs only the channel
+    /// A client cannot learn the limit on a body, so exceeding it closes only the channel
     /// (spec/amqp.md, "Content").
     fn handle_oversized(&mut self, message: &Oversized) -> Option<ServerEvent<'static>> {
         let (channel, size, method) = (message.channel(), message.body_size(), message.method());

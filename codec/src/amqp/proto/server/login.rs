@@ -16,7 +16,7 @@ use crate::{Credentials, SendError};
 const AMQP_0_9: ProtocolHeader = ProtocolHeader { protocol_id: 1, major: 1, minor: 0, revision: 9 };
 
 impl ServerConnection {
-    /// Agrees to the [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) that awaits an
+    /// Accepts the [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) that awaits an
     /// answer. Call [`handle_input`](Self::handle_input) again afterwards, since a client may have
     /// sent more already.
     pub fn accept(&mut self, now: Duration) -> Result<(), SendError> {
@@ -64,7 +64,7 @@ impl ServerConnection {
         }
     }
 
-    /// An error is a hang-up: RabbitMQ explains nothing to a client that has not logged in.
+    /// An error closes the socket without a reason, as RabbitMQ does before a login.
     pub(super) fn log_in<'a>(
         &mut self,
         frame: Frame<'a>,

@@ -72,7 +72,7 @@ pub struct ServerConnection {
     client_close: Option<Box<CloseReason>>,
 }
 
-/// What is awaited, from the client or from the application.
+/// What the login is waiting for, from the client or from the application.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     ProtocolHeader,
@@ -111,7 +111,7 @@ impl ServerConnection {
         self.life.phase() == Phase::Open && self.client_close.is_none()
     }
 
-    /// The reason that the client gave, once it has sent `connection.close`.
+    /// Returns the client's reason, once it has sent `connection.close`.
     pub fn close_reason(&self) -> Option<&CloseReason> {
         self.client_close.as_deref()
     }
@@ -134,8 +134,8 @@ impl ServerConnection {
     }
 }
 
-/// RabbitMQ holds the payload to a frame maximum, and so lets eight bytes too many through, which
-/// some clients use (spec/amqp.md, "Framing").
+/// RabbitMQ applies the frame maximum to the payload, so it accepts frames that are eight bytes too
+/// long. Some clients rely on that (spec/amqp.md, "Framing").
 fn with_frame_max(limits: Limits, frame_max: usize) -> Limits {
     let amqp_frame_size = limits.amqp_frame_size.min(frame_max.saturating_add(ENVELOPE));
     Limits { amqp_frame_size, ..limits }

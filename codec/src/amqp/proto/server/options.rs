@@ -1,4 +1,4 @@
-//! What a server offers and puts up with.
+//! The options of a server connection.
 
 use alloc::{string::String, vec, vec::Vec};
 use core::time::Duration;
@@ -20,7 +20,7 @@ pub struct ServerOptions {
     /// The SASL mechanisms on offer. Default: `PLAIN` and `AMQPLAIN`. Add `EXTERNAL` where TLS has
     /// checked a client certificate, `ANONYMOUS`, or any other.
     pub mechanisms: Vec<String>,
-    /// The most channels that may be open at once, or 0 for no limit. Default: 2047.
+    /// The maximum number of open channels, or 0 for no limit. Default: 2047.
     pub channel_max: u16,
     /// The largest frame maximum that a client may choose, or 0 for no limit. Default: 131,072.
     pub frame_max: u32,
@@ -43,7 +43,7 @@ pub struct ServerOptions {
     /// an error that comes from upstream after the client has begun to close. Default: false, which
     /// answers at once.
     pub defer_replies: bool,
-    /// Bounds on what the client may send.
+    /// Limits on what the client may send.
     pub limits: Limits,
 }
 
