@@ -10,6 +10,10 @@ use tokio::sync::Notify;
 
 use crate::store::Message;
 
+/// How long a client may take to log in, or to read the rest of the output at a close. RabbitMQ's
+/// ten seconds for a login would fail tests on a busy machine.
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Deliveries stay in their queues while this much waits to be written.
 const DELIVERY_BACKLOG: usize = 1 << 20;
 
@@ -144,15 +148,11 @@ impl Connection {
     }
 
     /// Returns the correlation id of a request.
-    pub(crate) fn send_request<'a>(
+    pub(crate) fn send_command<'a>(
         &mut self,
         command: impl Into<stream::Frame<'a>>,
     ) -> Option<u32> {
         self.on_stream(|codec| codec.send(command)).flatten()
-    }
-
-    pub(crate) fn send_command<'a>(&mut self, command: impl Into<stream::Frame<'a>>) {
-        self.send_request(command);
     }
 
     pub(crate) fn on_amqp(&mut self, send: impl FnOnce(&mut amqp::ServerConnection) -> Sent<()>) {

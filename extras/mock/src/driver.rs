@@ -7,15 +7,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use harewire_codec::Protocol;
-use harewire_codec::{ReceiveBuffer, SendBuffer};
+use harewire_codec::{Protocol, ReceiveBuffer, SendBuffer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
-use crate::connection::Phase;
+use crate::connection::{CLIENT_TIMEOUT, Phase};
 use crate::engine::Shared;
 use crate::ids::ConnectionId;
-use crate::session::CLIENT_TIMEOUT;
 use crate::state::State;
 use crate::stopwatch::Stopwatch;
 

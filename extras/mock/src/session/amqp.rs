@@ -6,9 +6,8 @@ use harewire_codec::amqp::{
     Method, ReplyCode, ServerConnection, ServerEvent, ServerOptions, TableBuf, basic, connection,
 };
 
-use super::CLIENT_TIMEOUT;
 use crate::clients::Channel;
-use crate::connection::{BlockedPublish, Phase, Publish};
+use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase, Publish};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::login::{MECHANISMS, server_properties};

@@ -12,10 +12,6 @@ use crate::connection::{BlockedPublish, Codec, Connection, Phase};
 use crate::ids::ConnectionId;
 use crate::state::State;
 
-/// How long a client may take to open a connection, or to take our last words. RabbitMQ's ten
-/// seconds for a login would fail tests on a busy machine.
-pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
-
 impl State {
     pub(crate) fn connect(&mut self, protocol: Protocol, local: IpAddr) -> ConnectionId {
         let version = self.options.version;

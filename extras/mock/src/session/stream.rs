@@ -7,12 +7,11 @@ use harewire_codec::stream::{
     ServerOptions, command,
 };
 
-use super::CLIENT_TIMEOUT;
-use crate::connection::{BlockedPublish, Phase};
+use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase};
 use crate::ids::{ConnectionId, Endpoint};
 use crate::login::{MECHANISMS, server_properties};
 use crate::state::State;
-use crate::stream::End;
+use crate::stream::Failure;
 use crate::version::Version;
 
 pub(super) fn server(version: Version, host: &str, port: u16) -> ServerConnection {
@@ -47,9 +46,7 @@ impl State {
             ServerEvent::Login(login) if self.options.login.admits(&login) => {
                 self.connection(id).on_stream(|codec| codec.accept(now));
             }
-            ServerEvent::Login(_) => {
-                self.end(id, End::Close(ResponseCode::AUTHENTICATION_FAILURE, String::new()));
-            }
+            ServerEvent::Login(_) => self.close(id, ResponseCode::AUTHENTICATION_FAILURE, ""),
             ServerEvent::Open { virtual_host, .. }
                 if virtual_host == self.options.login.virtual_host =>
             {
@@ -57,7 +54,7 @@ impl State {
                 self.connection(id).enter(Phase::Open);
             }
             ServerEvent::Open { .. } => {
-                self.end(id, End::Close(ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE, String::new()));
+                self.close(id, ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE, "")
             }
             ServerEvent::Publish { publish, .. } if self.publishers_blocked => {
                 match OwnedFrame::try_from(Frame::from(publish)) {
@@ -65,7 +62,7 @@ impl State {
                         self.connection(id).blocked_publish =
                             Some(BlockedPublish::Stream(Box::new(frame)))
                     }
-                    Err(_) => self.end(id, End::Silently),
+                    Err(_) => self.disconnect(id, Phase::Ending),
                 }
             }
             ServerEvent::Publish { publish, .. } => self.handle_command(id, publish.into()),
@@ -76,117 +73,109 @@ impl State {
     }
 
     pub(super) fn handle_command(&mut self, id: ConnectionId, frame: Frame<'_>) {
-        if let Err(end) = self.execute(id, frame) {
-            self.end(id, end);
+        match self.execute(id, frame) {
+            Ok(()) => {}
+            Err(Failure::Refuse(code)) => {
+                self.connection(id).on_stream(|codec| codec.refuse(frame, code));
+            }
+            Err(Failure::Close(code, text)) => self.close(id, code, &text),
+            Err(Failure::HangUp) => self.disconnect(id, Phase::Ending),
         }
     }
 
-    fn end(&mut self, id: ConnectionId, end: End) {
-        let End::Close(code, text) = end else { return self.disconnect(id, Phase::Ending) };
+    fn close(&mut self, id: ConnectionId, code: ResponseCode, text: &str) {
         self.connection(id).on_stream(|codec| codec.close(&CloseReason::new(code, text)));
         self.disconnect(id, Phase::Closing);
     }
 
-    fn execute(&mut self, id: ConnectionId, frame: Frame<'_>) -> Result<(), End> {
-        let correlation_id = frame.correlation_id().unwrap_or(0);
+    fn execute(&mut self, id: ConnectionId, frame: Frame<'_>) -> Result<(), Failure> {
+        let (correlation_id, response_code) =
+            (frame.correlation_id().unwrap_or(0), ResponseCode::OK);
         let at = |number| Endpoint { connection: id, number };
-        let names;
+        let (names, stats);
         let response: Frame<'_> = match frame {
             Frame::Create(m) => {
-                let response_code = code(self.create_stream(m.stream, m.arguments)?);
+                self.create_stream(m.stream, m.arguments)?;
                 command::CreateResponse { correlation_id, response_code }.into()
             }
             Frame::Delete(m) => {
-                let response_code = code(self.delete_stream(m.stream));
+                self.delete_stream(m.stream)?;
                 command::DeleteResponse { correlation_id, response_code }.into()
             }
             Frame::Metadata(m) => return self.send_metadata(id, m),
-            Frame::StreamStats(m) => return self.send_stats(id, m),
+            Frame::StreamStats(m) => {
+                stats = self.stats(m.stream)?;
+                command::StreamStatsResponse { correlation_id, response_code, stats: stats.view() }
+                    .into()
+            }
             Frame::CreateSuperStream(m) => {
-                let response_code = code(self.create_super_stream(m)?);
+                self.create_super_stream(m)?;
                 command::CreateSuperStreamResponse { correlation_id, response_code }.into()
             }
             Frame::DeleteSuperStream(m) => {
-                let response_code = code(self.delete_super_stream(m.super_stream));
+                self.delete_super_stream(m.super_stream)?;
                 command::DeleteSuperStreamResponse { correlation_id, response_code }.into()
             }
             Frame::Partitions(m) => {
                 names = self.partition_names(m.super_stream, None)?;
-                let (response_code, streams) = (names.0, names.1.view());
-                let default = command::PartitionsResponse::default();
-                command::PartitionsResponse { correlation_id, response_code, streams, ..default }
-                    .into()
+                let streams = names.view();
+                command::PartitionsResponse { correlation_id, streams, ..Default::default() }.into()
             }
             Frame::Route(m) => {
                 names = self.partition_names(m.super_stream, Some(m.routing_key))?;
-                let (response_code, streams) = (names.0, names.1.view());
-                let default = command::RouteResponse::default();
-                command::RouteResponse { correlation_id, response_code, streams, ..default }.into()
+                let streams = names.view();
+                command::RouteResponse { correlation_id, streams, ..Default::default() }.into()
             }
 
             Frame::DeclarePublisher(m) => {
-                let response_code = code(self.declare_publisher(at(m.publisher_id), m));
+                self.declare_publisher(at(m.publisher_id), m)?;
                 command::DeclarePublisherResponse { correlation_id, response_code }.into()
             }
             Frame::DeletePublisher(m) => {
-                let response_code = code(self.delete_publisher(at(m.publisher_id)));
+                let publisher = self.publishers.remove(&at(m.publisher_id));
+                publisher.ok_or(ResponseCode::PUBLISHER_DOES_NOT_EXIST)?;
                 command::DeletePublisherResponse { correlation_id, response_code }.into()
             }
             Frame::Publish(m) => return self.publish(at(m.publisher_id()), m),
             Frame::QueryPublisherSequence(m) => {
-                let outcome = self.query_sequence(m);
-                let (response_code, sequence) = (code(outcome), outcome.unwrap_or_default());
+                let (_, log) = self.find_stream(m.stream)?;
+                let sequence = log.sequences.get(m.reference).copied().unwrap_or(0);
                 command::QueryPublisherSequenceResponse { correlation_id, response_code, sequence }
                     .into()
             }
 
             Frame::Subscribe(m) => {
                 let endpoint = at(m.subscription_id());
-                let response_code = code(self.subscribe(endpoint, m)?);
+                self.subscribe(endpoint, m)?;
                 // The response has to come before the ConsumerUpdate that joining may cause.
                 self.connection(id)
                     .send_command(command::SubscribeResponse { correlation_id, response_code });
-                if response_code == ResponseCode::OK {
-                    self.join_group(endpoint, m.properties().unwrap_or_default());
-                }
+                self.join_group(endpoint, m.properties().unwrap_or_default());
                 return Ok(());
             }
             Frame::Unsubscribe(m) => {
-                let response_code = code(self.unsubscribe(at(m.subscription_id)));
+                self.unsubscribe(at(m.subscription_id))?;
                 command::UnsubscribeResponse { correlation_id, response_code }.into()
             }
-            Frame::Credit(m) => {
-                self.add_credit(at(m.subscription_id), m.credit);
-                return Ok(());
-            }
+            Frame::Credit(m) => return Ok(self.add_credit(at(m.subscription_id), m.credit)?),
             Frame::ConsumerUpdateResponse(m) => {
                 self.handle_update_response(id, m);
                 return Ok(());
             }
             Frame::StoreOffset(m) => return self.store_offset(m),
             Frame::QueryOffset(m) => {
-                let outcome = self.query_offset(m);
-                let (response_code, offset) = (code(outcome), outcome.unwrap_or_default());
+                let (_, log) = self.find_stream(m.stream)?;
+                let offset = *log.offsets.get(m.reference).ok_or(ResponseCode::NO_OFFSET)?;
                 command::QueryOffsetResponse { correlation_id, response_code, offset }.into()
             }
             Frame::ResolveOffsetSpec(m) if self.options.version >= Version::V4_3 => {
-                let outcome =
-                    self.find_stream(m.stream).map(|(_, log)| log.first_chunk_for(m.offset));
-                command::ResolveOffsetSpecResponse {
-                    correlation_id,
-                    response_code: code(outcome),
-                    offset: outcome.unwrap_or_default(),
-                    ..Default::default()
-                }
-                .into()
+                let offset = self.find_stream(m.stream)?.1.first_chunk_for(m.offset);
+                command::ResolveOffsetSpecResponse { correlation_id, offset, ..Default::default() }
+                    .into()
             }
-            _ => return Err(End::unknown_frame()),
+            _ => return Err(Failure::Close(ResponseCode::UNKNOWN_FRAME, "unknown frame".into())),
         };
         self.connection(id).send_command(response);
         Ok(())
     }
-}
-
-fn code<T>(outcome: Result<T, ResponseCode>) -> ResponseCode {
-    outcome.err().unwrap_or(ResponseCode::OK)
 }

@@ -72,7 +72,7 @@ impl State {
         let update =
             command::ConsumerUpdate { correlation_id: 0, subscription_id: member.number, active };
         let connection = self.connections.get_mut(&member.connection);
-        let unanswered = connection.and_then(|connection| connection.send_request(update));
+        let unanswered = connection.and_then(|connection| connection.send_command(update));
         group.activation = Some(Activation { member, active, unanswered });
         self.set_cursor(member, None);
     }

@@ -1,10 +1,10 @@
 //! The broker's side of the Stream protocol, once a connection is open.
 
 mod close;
-mod end;
+mod failure;
 mod group;
 mod publish;
 mod subscribe;
 mod topology;
 
-pub(crate) use end::End;
+pub(crate) use failure::Failure;

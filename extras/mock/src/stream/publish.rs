@@ -3,7 +3,7 @@
 use harewire_codec::stream::command::{self, PublishFailure};
 use harewire_codec::stream::{Entry, FilterValue, ListBuf, PublishEntry, ResponseCode};
 
-use super::end::End;
+use super::failure::Failure;
 use crate::clients::{MAX_REFERENCE, Publisher};
 use crate::ids::Endpoint;
 use crate::state::State;
@@ -35,32 +35,24 @@ impl State {
         Ok(())
     }
 
-    pub(crate) fn delete_publisher(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
-        self.publishers.remove(&endpoint).map(drop).ok_or(ResponseCode::PUBLISHER_DOES_NOT_EXIST)
-    }
-
-    pub(crate) fn query_sequence(
-        &self,
-        query: command::QueryPublisherSequence<'_>,
-    ) -> Result<u64, ResponseCode> {
-        let (_, log) = self.find_stream(query.stream)?;
-        Ok(log.sequences.get(query.reference).copied().unwrap_or(0))
-    }
-
     pub(crate) fn publish(
         &mut self,
         endpoint: Endpoint,
         publish: command::Publish<'_>,
-    ) -> Result<(), End> {
+    ) -> Result<(), Failure> {
         let mut entries = publish.entries().peekable();
         while entries.peek().is_some() {
             let run = entries.by_ref().take(CHUNK_ENTRIES).collect::<Result<Vec<_>, _>>();
-            self.write_chunk(endpoint, &run.map_err(|_| End::Silently)?)?;
+            self.write_chunk(endpoint, &run.map_err(|_| Failure::HangUp)?)?;
         }
         Ok(())
     }
 
-    fn write_chunk(&mut self, endpoint: Endpoint, entries: &[PublishEntry<'_>]) -> Result<(), End> {
+    fn write_chunk(
+        &mut self,
+        endpoint: Endpoint,
+        entries: &[PublishEntry<'_>],
+    ) -> Result<(), Failure> {
         let (mut confirmed, mut failed) = (ListBuf::<u64>::new(), ListBuf::<PublishFailure>::new());
         let publisher = self.publishers.get(&endpoint).map(|p| (p.queue, p.reference.clone()));
         if let Some((queue, reference)) = publisher {
@@ -71,7 +63,7 @@ impl State {
             for &PublishEntry { publishing_id, filter_value, entry, .. } in entries {
                 let filter: &[u8] = match (filter_value, entry) {
                     (FilterValue::Absent, _) => &[],
-                    (_, Entry::Batch(_)) => return Err(End::Silently),
+                    (_, Entry::Batch(_)) => return Err(Failure::HangUp),
                     (FilterValue::Null, _) => &[],
                     (FilterValue::Value(value), _) => value,
                 };

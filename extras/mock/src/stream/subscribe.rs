@@ -2,7 +2,7 @@
 
 use harewire_codec::stream::{OffsetSpec, ResponseCode, command};
 
-use super::end::End;
+use super::failure::Failure;
 use crate::clients::{MAX_REFERENCE, Subscription};
 use crate::ids::{Endpoint, GroupId};
 use crate::state::{State, Task};
@@ -13,17 +13,14 @@ impl State {
         &mut self,
         endpoint: Endpoint,
         subscribe: command::Subscribe<'_>,
-    ) -> Result<Result<(), ResponseCode>, End> {
+    ) -> Result<(), Failure> {
         let properties = subscribe.properties().unwrap_or_default();
         if subscribe.offset() == OffsetSpec::None {
-            return Err(End::Silently);
+            return Err(Failure::HangUp);
         }
-        let (queue, log) = match self.find_stream(subscribe.stream()) {
-            Ok(found) => found,
-            Err(code) => return Ok(Err(code)),
-        };
+        let (queue, log) = self.find_stream(subscribe.stream())?;
         if self.subscriptions.contains_key(&endpoint) {
-            return Ok(Err(ResponseCode::SUBSCRIPTION_ID_ALREADY_EXISTS));
+            return Err(ResponseCode::SUBSCRIPTION_ID_ALREADY_EXISTS.into());
         }
         let is_on = |name| properties.get(name).is_some_and(|value| value == "true");
         let group = match (is_on("single-active-consumer"), properties.get("name")) {
@@ -31,7 +28,7 @@ impl State {
             (true, Some(name)) if name.len() <= MAX_REFERENCE => {
                 Some(GroupId { queue, name: name.into() })
             }
-            (true, _) => return Ok(Err(ResponseCode::PRECONDITION_FAILED)),
+            (true, _) => return Err(ResponseCode::PRECONDITION_FAILED.into()),
         };
         let filters = properties.iter().filter(|pair| pair.key.starts_with(b"filter."));
         let subscription = Subscription {
@@ -51,7 +48,7 @@ impl State {
         self.subscriptions.insert(endpoint, subscription);
         self.queue_mut(queue).subscriptions.insert(endpoint);
         self.tasks.push_back(Task::Feed(endpoint));
-        Ok(Ok(()))
+        Ok(())
     }
 
     pub(crate) fn unsubscribe(&mut self, endpoint: Endpoint) -> Result<(), ResponseCode> {
@@ -64,19 +61,18 @@ impl State {
         Ok(())
     }
 
-    pub(crate) fn add_credit(&mut self, endpoint: Endpoint, credit: i16) {
-        let response_code = match self.subscriptions.get_mut(&endpoint) {
-            None => ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST,
-            Some(subscription) => {
-                subscription.credit += i64::from(credit);
-                if subscription.cursor.is_some() {
-                    return self.tasks.push_back(Task::Feed(endpoint));
-                }
-                ResponseCode::PRECONDITION_FAILED
-            }
-        };
-        let response = command::CreditResponse { response_code, subscription_id: endpoint.number };
-        self.connection(endpoint.connection).send_command(response);
+    pub(crate) fn add_credit(
+        &mut self,
+        endpoint: Endpoint,
+        credit: i16,
+    ) -> Result<(), ResponseCode> {
+        let subscription = self.subscriptions.get_mut(&endpoint);
+        let subscription = subscription.ok_or(ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST)?;
+        // The credit of an inactive group member counts, although it is refused.
+        subscription.credit += i64::from(credit);
+        subscription.cursor.ok_or(ResponseCode::PRECONDITION_FAILED)?;
+        self.tasks.push_back(Task::Feed(endpoint));
+        Ok(())
     }
 
     /// Sends a subscription the chunks that it has credit for.
@@ -102,7 +98,7 @@ impl State {
     }
 
     /// The command has no response, so one that fails is ignored.
-    pub(crate) fn store_offset(&mut self, store: command::StoreOffset<'_>) -> Result<(), End> {
+    pub(crate) fn store_offset(&mut self, store: command::StoreOffset<'_>) -> Result<(), Failure> {
         let now = self.now;
         if store.reference.len() <= MAX_REFERENCE
             && let Ok((id, _)) = self.find_stream(store.stream)
@@ -112,13 +108,5 @@ impl State {
             self.dirty.insert(id);
         }
         Ok(())
-    }
-
-    pub(crate) fn query_offset(
-        &self,
-        query: command::QueryOffset<'_>,
-    ) -> Result<u64, ResponseCode> {
-        let (_, log) = self.find_stream(query.stream)?;
-        log.offsets.get(query.reference).copied().ok_or(ResponseCode::NO_OFFSET)
     }
 }

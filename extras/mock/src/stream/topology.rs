@@ -7,7 +7,7 @@ use harewire_codec::stream::command::{self, Broker, Stat, StreamMetadata};
 use harewire_codec::stream::{ListBuf, Map, ResponseCode, StringsBuf};
 use harewire_codec::{BStr, BString};
 
-use super::end::End;
+use super::failure::Failure;
 use crate::ids::{ConnectionId, QueueId};
 use crate::state::State;
 use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, clean_name, interval};
@@ -16,16 +16,11 @@ use crate::version::Version;
 /// The binding argument that holds a partition's place in its super stream.
 const ORDER: &str = "x-stream-partition-order";
 
-type Outcome = Result<(), ResponseCode>;
-
 impl State {
-    pub(crate) fn create_stream(
-        &mut self,
-        name: &BStr,
-        arguments: Map<'_>,
-    ) -> Result<Outcome, End> {
+    pub(crate) fn create_stream(&mut self, name: &BStr, arguments: Map<'_>) -> Result<(), Failure> {
         let table = queue_arguments(arguments)?;
-        Ok(valid_name(name).and_then(|name| self.add_stream(name, &table)).map(drop))
+        self.add_stream(valid_name(name)?, &table)?;
+        Ok(())
     }
 
     fn add_stream(&mut self, name: BString, table: &TableBuf) -> Result<QueueId, ResponseCode> {
@@ -39,7 +34,7 @@ impl State {
         }
     }
 
-    pub(crate) fn delete_stream(&mut self, name: &[u8]) -> Outcome {
+    pub(crate) fn delete_stream(&mut self, name: &[u8]) -> Result<(), ResponseCode> {
         let id = self.queue_ids.get(name).filter(|id| self.queues[id].is_stream());
         self.delete_queue(*id.ok_or(ResponseCode::STREAM_DOES_NOT_EXIST)?);
         Ok(())
@@ -49,7 +44,7 @@ impl State {
         &mut self,
         id: ConnectionId,
         request: command::Metadata<'_>,
-    ) -> Result<(), End> {
+    ) -> Result<(), Failure> {
         let (mut streams, mut is_hosting) = (ListBuf::<StreamMetadata<'_>>::new(), false);
         for stream in request.streams.iter().collect::<BTreeSet<_>>() {
             let failure = self.find_stream(stream).err();
@@ -73,84 +68,56 @@ impl State {
         Ok(())
     }
 
-    pub(crate) fn send_stats(
-        &mut self,
-        id: ConnectionId,
-        request: command::StreamStats<'_>,
-    ) -> Result<(), End> {
-        let found = self.find_stream(request.stream);
-        let (mut stats, response_code) =
-            (ListBuf::<Stat<'_>>::new(), found.err().unwrap_or_default());
-        if let Ok((_, log)) = found {
-            let is_new = self.options.version >= Version::V4_3;
-            let all = [
-                ("committed_chunk_id", log.last_chunk_id()),
-                ("committed_offset", log.last_offset()),
-                ("first_chunk_id", log.first_chunk_id()),
-                ("last_chunk_id", log.last_chunk_id()),
-            ];
-            for (key, at) in all.into_iter().filter(|&(key, _)| is_new || key != "committed_offset")
-            {
+    pub(crate) fn stats(&self, stream: &[u8]) -> Result<ListBuf<Stat<'static>>, Failure> {
+        let (_, log) = self.find_stream(stream)?;
+        let mut stats = ListBuf::new();
+        for (key, at, since) in [
+            ("committed_chunk_id", log.last_chunk_id(), Version::V4_2),
+            ("committed_offset", log.last_offset(), Version::V4_3),
+            ("first_chunk_id", log.first_chunk_id(), Version::V4_2),
+            ("last_chunk_id", log.last_chunk_id(), Version::V4_2),
+        ] {
+            if self.options.version >= since {
                 stats.push(Stat { key: key.into(), value: at.map_or(-1, |at| at as i64) })?;
             }
         }
-        self.connection(id).send_command(command::StreamStatsResponse {
-            correlation_id: request.correlation_id,
-            response_code,
-            stats: stats.view(),
-        });
-        Ok(())
+        Ok(stats)
     }
 
     pub(crate) fn create_super_stream(
         &mut self,
         create: command::CreateSuperStream<'_>,
-    ) -> Result<Outcome, End> {
+    ) -> Result<(), Failure> {
+        // Everything is checked before anything is created.
         let table = queue_arguments(create.arguments)?;
-        let (name, partitions) = match self.check_super_stream(create, &table) {
-            Ok(names) => names,
-            Err(code) => return Ok(Err(code)),
-        };
-        self.exchanges.add(name.clone(), Exchange::new(Kind::Direct));
-        for ((partition, key), order) in
-            partitions.into_iter().zip(create.binding_keys).zip(0_i64..)
-        {
-            let order = TableBuf::new().with(ORDER, order)?;
-            let bound = self.add_stream(partition, &table).and_then(|queue| {
-                Binding::new(key, Destination::Queue(queue), order.view())
-                    .and_then(|binding| self.exchanges.bind(&name, binding))
-                    .map_err(|_| ResponseCode::INTERNAL_ERROR)
-            });
-            if bound.is_err() {
-                return Ok(bound);
-            }
-        }
-        Ok(Ok(()))
-    }
-
-    /// Finds every objection before anything is created, and returns the names to create.
-    fn check_super_stream(
-        &self,
-        create: command::CreateSuperStream<'_>,
-        table: &TableBuf,
-    ) -> Result<(BString, Vec<BString>), ResponseCode> {
         let name = valid_name(create.super_stream)?;
         let partitions = create.partitions.iter().map(valid_name).collect::<Result<Vec<_>, _>>()?;
         if partitions.len() != create.binding_keys.len()
             || partitions.len() != BTreeSet::from_iter(&partitions).len()
             || Arguments::parse(table.view(), self.options.version).is_err()
         {
-            return Err(ResponseCode::PRECONDITION_FAILED);
+            return Err(ResponseCode::PRECONDITION_FAILED.into());
         }
         if self.exchanges.get(&name).is_some()
             || partitions.iter().any(|partition| self.queue_ids.contains_key(partition))
         {
-            return Err(ResponseCode::STREAM_ALREADY_EXISTS);
+            return Err(ResponseCode::STREAM_ALREADY_EXISTS.into());
         }
-        Ok((name, partitions))
+
+        self.exchanges.add(name.clone(), Exchange::new(Kind::Direct));
+        for ((partition, key), order) in
+            partitions.into_iter().zip(create.binding_keys).zip(0_i64..)
+        {
+            let order = TableBuf::new().with(ORDER, order)?;
+            let queue = self.add_stream(partition, &table)?;
+            Binding::new(key, Destination::Queue(queue), order.view())
+                .and_then(|binding| self.exchanges.bind(&name, binding))
+                .map_err(|_| ResponseCode::INTERNAL_ERROR)?;
+        }
+        Ok(())
     }
 
-    pub(crate) fn delete_super_stream(&mut self, name: &BStr) -> Outcome {
+    pub(crate) fn delete_super_stream(&mut self, name: &BStr) -> Result<(), ResponseCode> {
         let name = valid_name(name).map_err(|_| ResponseCode::STREAM_DOES_NOT_EXIST)?;
         let partitions: Vec<_> = self.partitions(&name)?.into_iter().map(|(id, _)| id).collect();
         self.exchanges.delete(&name);
@@ -178,14 +145,11 @@ impl State {
         &self,
         name: &BStr,
         key: Option<&BStr>,
-    ) -> Result<(ResponseCode, StringsBuf), End> {
-        let partitions = match self.partitions(name) {
-            Ok(partitions) => partitions.into_iter(),
-            Err(code) => return Ok((code, StringsBuf::new())),
-        };
+    ) -> Result<StringsBuf, Failure> {
+        let partitions = self.partitions(name)?.into_iter();
         let chosen = partitions.filter(|&(_, own)| key.is_none_or(|key| key == own));
         let names = chosen.map(|(id, _)| BStr::new(&self.queues[&id].name));
-        Ok((ResponseCode::OK, StringsBuf::from_items(names)?))
+        Ok(StringsBuf::from_items(names)?)
     }
 }
 
@@ -200,7 +164,7 @@ fn valid_name(name: &BStr) -> Result<BString, ResponseCode> {
 /// The arguments with which AMQP 0-9-1 would declare the same stream.
 ///
 /// RabbitMQ drops the connection for a size that is not a number, and ignores a bad `max-age`.
-fn queue_arguments(arguments: Map<'_>) -> Result<TableBuf, End> {
+fn queue_arguments(arguments: Map<'_>) -> Result<TableBuf, Failure> {
     let mut table = TableBuf::new().with("x-queue-type", "stream")?;
     for name in [
         "max-length-bytes",
@@ -210,7 +174,7 @@ fn queue_arguments(arguments: Map<'_>) -> Result<TableBuf, End> {
     ] {
         if let Some(text) = arguments.get(name) {
             let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i64>().ok());
-            table.push(format!("x-{name}"), number.ok_or(End::Silently)?)?;
+            table.push(format!("x-{name}"), number.ok_or(Failure::HangUp)?)?;
         }
     }
     if let Some(age) =
