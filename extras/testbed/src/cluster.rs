@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use crate::node::script;
-use crate::{Node, Relay};
+use crate::node::{Node, script};
+use crate::relay::Relay;
 
 /// One node or three that belong to a single test, and are stopped and deleted on drop.
 ///
@@ -91,12 +91,6 @@ impl Cluster {
     #[track_caller]
     pub fn restart(&self, node: usize) {
         self.act("restart", node);
-    }
-
-    /// Restarts all nodes at once. Use it when most are down, since one alone waits for its peers.
-    #[track_caller]
-    pub fn restart_all(&self) {
-        self.nodes[0].script(&["restart", "0", "1", "2"][..=self.nodes.len()]);
     }
 
     /// Raises a resource alarm on a node, which blocks publishers in the whole cluster.
@@ -209,7 +203,7 @@ impl ClusterBuilder {
         let cluster = Cluster { nodes, relays, keeper };
         assert!(
             cluster.nodes.len() == self.size,
-            "scripts/rabbitmq run {:?} failed; it gave the cause on standard error",
+            "scripts/rabbitmq run {:?} failed; the cause is on standard error",
             self.args
         );
         for (relay, node) in cluster.relays.iter().zip(&cluster.nodes) {

@@ -51,8 +51,3 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
-
-/// The URI of the default login and virtual host.
-fn uri(scheme: &str, addr: std::net::SocketAddr) -> String {
-    format!("{scheme}://guest:guest@{addr}/%2f")
-}

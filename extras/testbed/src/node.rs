@@ -7,8 +7,6 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::{env, fmt, fs};
 
-use crate::uri;
-
 const HOW_TO_RUN: &str = "scripts/rabbitmq run --tls -- cargo test -- --include-ignored";
 
 /// The node that `scripts/rabbitmq` started for all tests (the first, if it started a cluster).
@@ -143,6 +141,11 @@ impl Node {
         );
         stdout.trim_end().to_owned()
     }
+}
+
+/// The URI of the default login and virtual host.
+pub(crate) fn uri(scheme: &str, addr: SocketAddr) -> String {
+    format!("{scheme}://guest:guest@{addr}/%2f")
 }
 
 pub(crate) fn script() -> Command {

@@ -49,17 +49,10 @@ pub(super) struct Connection {
     sinks: Option<Arc<[TcpStream; 2]>>,
     ended: [bool; 2],
     pub(super) recorded: [Vec<u8>; 2],
-    /// The last bytes forwarded, where a pattern may have begun.
-    pub(super) tail: [Vec<u8>; 2],
 }
 
-type Predicate = dyn FnMut(&[u8]) -> Option<usize> + Send;
-
-pub(super) enum Trigger {
-    After(usize),
-    Pattern(Vec<u8>),
-    Predicate(Box<Predicate>),
-}
+/// Takes a connection's index and a read, and returns where in that read to cut, if at all.
+pub(super) type Trigger = Box<dyn FnMut(usize, &[u8]) -> Option<usize> + Send>;
 
 impl Shared {
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
@@ -168,7 +161,7 @@ impl State {
     /// Accounts for a read. Returns the part of it to forward, and whether the connection is cut.
     fn admit<'a>(&mut self, id: usize, way: usize, read: &'a [u8]) -> (&'a [u8], bool) {
         let (flow, connection) = (&mut self.flows[way], &mut self.connections[id]);
-        let cut_at = flow.trigger.as_mut().and_then(|t| t.check(read, &mut connection.tail[way]));
+        let cut_at = flow.trigger.as_mut().and_then(|trigger| trigger(id, read));
         let passing = &read[..cut_at.unwrap_or(usize::MAX).min(read.len())];
         flow.bytes += passing.len() as u64;
         if self.recording {
@@ -195,26 +188,5 @@ impl State {
 impl Connection {
     pub(super) fn is_open(&self) -> bool {
         self.sinks.is_some()
-    }
-}
-
-impl Trigger {
-    /// Where in `read` to cut, if at all.
-    fn check(&mut self, read: &[u8], tail: &mut Vec<u8>) -> Option<usize> {
-        match self {
-            Self::After(left) if *left <= read.len() => Some(*left),
-            Self::After(left) => {
-                *left -= read.len();
-                None
-            }
-            Self::Pattern(pattern) => {
-                let earlier = tail.len();
-                tail.extend_from_slice(read);
-                let found = tail.windows(pattern.len()).position(|window| window == pattern);
-                tail.drain(..tail.len().saturating_sub(pattern.len() - 1));
-                found.map(|at| at + pattern.len() - 1 - earlier)
-            }
-            Self::Predicate(predicate) => predicate(read),
-        }
     }
 }

@@ -2,14 +2,15 @@
 
 mod forward;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 pub use self::forward::Direction;
-use self::forward::{Flow, Shared, Trigger};
-use crate::uri;
+use self::forward::{Flow, Shared};
+use crate::node::uri;
 
 /// Forwards connections from a free loopback port to a server, and misbehaves on request.
 ///
@@ -89,7 +90,12 @@ impl Relay {
     /// This and the other conditional cuts happen once, and a direction holds one at a time. The
     /// receiver gets every byte before the cut and then the end of the stream.
     pub fn cut_after(&self, direction: Direction, bytes: usize) {
-        self.arm(direction, Some(Trigger::After(bytes)));
+        let mut left = bytes;
+        self.cut_when(direction, move |read| {
+            let cut_at = (left <= read.len()).then_some(left);
+            left = left.saturating_sub(read.len());
+            cut_at
+        });
     }
 
     /// Cuts the first connection that goes on to carry `pattern`, in place of its last byte, so
@@ -97,7 +103,17 @@ impl Relay {
     #[track_caller]
     pub fn cut_on(&self, direction: Direction, pattern: &[u8]) {
         assert!(!pattern.is_empty(), "the pattern is empty");
-        self.arm(direction, Some(Trigger::Pattern(pattern.to_vec())));
+        // The last bytes of each connection, where the pattern may have begun.
+        let (pattern, mut tails) = (pattern.to_vec(), HashMap::<_, Vec<u8>>::new());
+        let trigger = move |connection, read: &[u8]| {
+            let tail = tails.entry(connection).or_default();
+            let earlier = tail.len();
+            tail.extend_from_slice(read);
+            let found = tail.windows(pattern.len()).position(|window| window == pattern);
+            tail.drain(..tail.len().saturating_sub(pattern.len() - 1));
+            found.map(|at| at + pattern.len() - 1 - earlier)
+        };
+        self.flow(direction, |flow| flow.trigger = Some(Box::new(trigger)));
     }
 
     /// Shows `predicate` each read before it is forwarded. When it returns `Some(n)`, only the
@@ -107,14 +123,14 @@ impl Relay {
     pub fn cut_when(
         &self,
         direction: Direction,
-        predicate: impl FnMut(&[u8]) -> Option<usize> + Send + 'static,
+        mut predicate: impl FnMut(&[u8]) -> Option<usize> + Send + 'static,
     ) {
-        self.arm(direction, Some(Trigger::Predicate(Box::new(predicate))));
+        self.flow(direction, |flow| flow.trigger = Some(Box::new(move |_, read| predicate(read))));
     }
 
     /// Withdraws a conditional cut that has not happened.
     pub fn cancel_cut(&self, direction: Direction) {
-        self.arm(direction, None);
+        self.flow(direction, |flow| flow.trigger = None);
     }
 
     /// Holds back what is sent from now on, and the sender's close too. The relay stops reading,
@@ -174,15 +190,6 @@ impl Relay {
     /// How many connections the relay has cut: the proof that a fault took place.
     pub fn cuts(&self) -> usize {
         self.shared.lock().cuts
-    }
-
-    fn arm(&self, direction: Direction, trigger: Option<Trigger>) {
-        self.shared.update(|state| {
-            state.flows[direction as usize].trigger = trigger;
-            for connection in &mut state.connections {
-                connection.tail[direction as usize].clear();
-            }
-        });
     }
 
     fn flow(&self, direction: Direction, change: impl FnOnce(&mut Flow)) {
