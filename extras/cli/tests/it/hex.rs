@@ -283,6 +283,20 @@ fn a_line_may_be_of_any_length() {
     assert_eq!(decode(JSON, text).clean().json()[0]["fields"]["payload"], payload);
 }
 
+/// A long line is read in pieces, which must not end inside a number or an escape.
+#[test]
+fn a_long_list_or_string_reads_the_same_wherever_it_is_cut() {
+    let payload = b"\xc8\\\\\\a".repeat(7000);
+    let bytes = encode(&[Frame::Body { channel: 1, payload: &payload }]);
+    let wanted = decode(JSON, &bytes).stdout;
+    for text in [format!("{bytes:?}"), format!("b'{}'", bytes.escape_ascii())] {
+        for indent in 0..11 {
+            let run = decode(JSON, " ".repeat(indent) + &text);
+            assert!(run.stderr.is_empty() && run.stdout == wanted, "{indent}: {}", run.stderr);
+        }
+    }
+}
+
 #[test]
 fn messages_captures_and_packets_can_be_hex_too() {
     for args in [&[][..], &["--protocol", "message"]] {
