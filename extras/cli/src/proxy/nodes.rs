@@ -13,21 +13,14 @@ pub(super) struct Nodes {
     /// The proxy's own interface, with the port 0.
     interface: SocketAddr,
     ports: HashMap<Address, u16>,
-    at_upstream: Answered,
-}
-
-/// Who has answered at the address in UPSTREAM.
-enum Answered {
-    Nobody,
-    One(Address),
-    /// It is a load balancer.
-    Several,
+    /// The first two nodes that have answered at UPSTREAM. Two mean that it is a load balancer.
+    at_upstream: Vec<Address>,
 }
 
 impl Nodes {
     pub(super) fn new(mut interface: SocketAddr) -> Self {
         interface.set_port(0);
-        Self { interface, ports: HashMap::new(), at_upstream: Answered::Nobody }
+        Self { interface, ports: HashMap::new(), at_upstream: Vec::new() }
     }
 
     /// The port that leads to `node`. For a new node, `listen` opens it on the address it is given.
@@ -48,15 +41,13 @@ impl Nodes {
     }
 
     pub(super) fn handle_answer_at_upstream(&mut self, node: &Address) {
-        match &self.at_upstream {
-            Answered::Nobody => self.at_upstream = Answered::One(node.clone()),
-            Answered::One(known) if known == node => {}
-            _ => self.at_upstream = Answered::Several,
+        if self.at_upstream.len() < 2 && !self.is_at_upstream(node) {
+            self.at_upstream.push(node.clone());
         }
     }
 
     /// Whether the address in UPSTREAM is known to lead to `node`.
     pub(super) fn is_at_upstream(&self, node: &Address) -> bool {
-        matches!(&self.at_upstream, Answered::One(known) if known == node)
+        matches!(&self.at_upstream[..], [only] if only == node)
     }
 }
