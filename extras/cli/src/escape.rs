@@ -29,7 +29,7 @@ pub(crate) fn controls(text: &str) -> String {
     out
 }
 
-/// Appends `bytes` for use between double quotes. Different bytes give different text: `\xNN` is
+/// Appends `bytes` for use between double quotes. Different bytes produce different text: `\xNN` is
 /// a byte and `\u{N}` is a character.
 pub(crate) fn push_quotable(out: &mut String, bytes: &[u8]) {
     if let Ok(text) = std::str::from_utf8(bytes) {

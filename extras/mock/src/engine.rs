@@ -1,7 +1,7 @@
 //! Bringing the state to rest after a change, and up to the present.
 //!
 //! A change that may let messages move marks their queue as dirty. [`State::settle`] then does the
-//! moving, in a loop and so with no recursion, before the lock is given up.
+//! moving, in a loop and so with no recursion, before the lock is released.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -14,7 +14,7 @@
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let broker = Broker::start()?;
 //!
-//! // Give its URI to the code under test,
+//! // Pass its URI to the code under test,
 //! let (connection, _) = Connection::connect(&broker.amqp_uri().parse()?).await?;
 //! let channel = connection.open_channel().await?;
 //! let queue = "jobs".into();

@@ -14,7 +14,7 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
-    /// The time to give the connection, when `elapsed` has really passed since its start.
+    /// Returns the connection's time, when `elapsed` has really passed since its start.
     pub(crate) fn read(&mut self, elapsed: Duration) -> Duration {
         let time = elapsed - self.skipped;
         self.shown = self.deadline.map_or(time, |deadline| time.min(deadline)).max(self.shown);

@@ -22,7 +22,7 @@ const BACKLOG: u32 = 4096;
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 
 /// For TLS that fails between its handshake and the broker's first word.
-const CURE: &str = "check the client certificate";
+const TLS_HINT: &str = "check the client certificate";
 
 /// Listens for the clients of an advertised `node`, or else of UPSTREAM. Returns the address.
 pub(super) fn spawn(
@@ -68,7 +68,7 @@ async fn serve(shared: Rc<Shared>, client: Socket, node: Option<Address>) {
             match relay::run(&shared, End::plain(client.clone()), server, rewriter).await {
                 Ok(()) => return,
                 Err(Unanswered { greeting, cause }) => {
-                    (greeting, format!("cannot reach {address}: TLS failed: {cause}; {CURE}"))
+                    (greeting, format!("cannot reach {address}: TLS failed: {cause}; {TLS_HINT}"))
                 }
             }
         }
@@ -90,7 +90,7 @@ async fn dial(shared: &Shared, node: Option<&Address>, local: SocketAddr) -> any
     }
 }
 
-/// Gives every node an address on the interface at which this client has found the proxy.
+/// Assigns every node an address on the interface at which this client has found the proxy.
 fn rewriter(shared: Rc<Shared>, local: SocketAddr, is_at_upstream: bool) -> Rewriter {
     Rewriter::new(move |node, mention| {
         let mut nodes = shared.nodes.borrow_mut();

@@ -17,8 +17,8 @@ use super::upstream::End;
 
 /// The most that is read at once, which is also the most that waits for a slow receiver.
 pub(super) const READ_SIZE: usize = 64 * 1024;
-/// How long the last words of a side that has reset may wait for a slow receiver.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+/// How long the remaining bytes of a side that has reset may wait for a slow receiver.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 /// No client says more than this before the broker's first word.
 const MAX_GREETING: usize = 64 * 1024;
 
@@ -97,7 +97,7 @@ pub(super) async fn run(
         // What it said before, such as the reason for a close, can still be read.
         let (rest, is_open) = if side == Side::Client { (up, is_up) } else { (down, is_down) };
         if is_open {
-            tokio::time::timeout(LAST_WORDS, rest).await.ok();
+            tokio::time::timeout(DRAIN_TIMEOUT, rest).await.ok();
         }
         shared.live().hang_up(connection, side, true);
         match (relay.tls_failure.take(), relay.greeting.take()) {

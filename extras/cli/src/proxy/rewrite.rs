@@ -18,7 +18,7 @@ const START: usize = 8;
 /// The largest response that is held. It has room for the metadata of some 300,000 streams.
 const MAX_HELD: u64 = 16 << 20;
 
-/// Whose address a node has given.
+/// Whose address a node has advertised.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mention {
     Itself,

@@ -7,7 +7,7 @@ use crate::ids::QueueId;
 use crate::store::Rank;
 
 /// It counts as RabbitMQ does: only classic queues take room, but every consumer's settlements
-/// give it back, and a `basic.get` from before the limit keeps its share for good.
+/// free it, and a `basic.get` from before the limit keeps its share for good.
 #[derive(Default)]
 pub(crate) struct GlobalPrefetch {
     /// 0 is none.

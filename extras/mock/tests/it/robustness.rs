@@ -15,7 +15,7 @@ use harewire_mock::Broker;
 
 use crate::script::Script;
 
-/// Sends `bytes` and then the end of input, and gives all that the broker answers.
+/// Sends `bytes` and then the end of input, and returns all that the broker answers.
 fn converse(addr: SocketAddr, bytes: &[u8]) -> Vec<u8> {
     let (mut socket, mut answer) = (TcpStream::connect(addr).unwrap(), Vec::new());
     socket.write_all(bytes).unwrap();

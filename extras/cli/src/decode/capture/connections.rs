@@ -52,7 +52,7 @@ struct Connection {
 struct Held {
     behind_holes: usize,
     /// For connections that have not shown their protocol.
-    for_others: usize,
+    unidentified: usize,
 }
 
 impl Connections {
@@ -75,7 +75,7 @@ impl Connections {
             self.give_up_holes(session);
         }
         let is_crowded = self.table.len() >= self.crowded.max(2 * MAX_OTHERS);
-        if is_crowded || self.held.for_others > MAX_OTHERS_BYTES {
+        if is_crowded || self.held.unidentified > MAX_OTHERS_BYTES {
             self.make_room(session);
         }
     }
@@ -151,9 +151,9 @@ impl Connections {
     }
 
     fn sweep(&mut self, now: Duration, session: &mut Session) {
-        // A sweep visits every connection, so a share of them pays for it in packets.
-        let is_paid = (self.packets - self.swept.1) * 16 >= self.table.capacity() as u64;
-        if !is_paid || now.abs_diff(self.swept.0) < SWEEP_INTERVAL {
+        // A sweep visits every connection, so sweeps get rarer as the table grows.
+        let is_due = (self.packets - self.swept.1) * 16 >= self.table.capacity() as u64;
+        if !is_due || now.abs_diff(self.swept.0) < SWEEP_INTERVAL {
             return;
         }
         self.swept = (now, self.packets);
@@ -187,7 +187,7 @@ impl Connections {
                 open += 1;
                 return open > MAX_OPEN;
             }
-            let held = bytes + connection.held_on_chance();
+            let held = bytes + connection.held_unidentified();
             let is_kept = others < MAX_OTHERS && held <= MAX_OTHERS_BYTES / 2;
             if is_kept {
                 (others, bytes) = (others + 1, held);
@@ -210,7 +210,7 @@ impl Connection {
         self.reassembly.held_bytes() > 0
     }
 
-    fn held_on_chance(&self) -> usize {
+    fn held_unidentified(&self) -> usize {
         let held = self.reassembly.held_bytes() + self.conversation.held_bytes();
         if self.conversation.is_shown() { 0 } else { held }
     }
@@ -223,18 +223,18 @@ impl Connection {
         act: impl FnOnce(&mut Reassembly, Sink<'_>),
     ) {
         held.behind_holes -= self.reassembly.held_bytes();
-        held.for_others -= self.held_on_chance();
+        held.unidentified -= self.held_unidentified();
         let conversation = &mut self.conversation;
         act(&mut self.reassembly, &mut |from, time, event| {
             Framer { conversation, from, time, session }.handle(event);
         });
         held.behind_holes += self.reassembly.held_bytes();
-        held.for_others += self.held_on_chance();
+        held.unidentified += self.held_unidentified();
     }
 
     fn finish(&mut self, why: &str, held: &mut Held, session: &mut Session) {
         self.drive(held, session, Reassembly::finish);
-        held.for_others -= self.held_on_chance();
+        held.unidentified -= self.held_unidentified();
         self.conversation.finish(why, &mut session.output);
     }
 }

@@ -50,7 +50,7 @@ impl Conversation {
         matches!(self.state, State::Ignored)
     }
 
-    /// The memory that is held on the chance that this connection is of interest.
+    /// The memory that the searches for a first frame hold.
     pub(super) fn held_bytes(&self) -> usize {
         let held = |direction: &Direction| match &direction.reader {
             Reader::Searching(search) => search.held_bytes(),

@@ -56,7 +56,7 @@ impl Live {
                 return framer.handle(Event::Data(bytes));
             };
             framer.conversation.stop_reading();
-            let cure = match from {
+            let hint = match from {
                 Side::Client => {
                     "the client must speak the protocol of UPSTREAM's scheme, without TLS"
                 }
@@ -64,7 +64,7 @@ impl Live {
             };
             let (label, output) =
                 (framer.conversation.label(framer.from), &mut framer.session.output);
-            output.warn(format!("{label}: this is {theirs}, which passes unread; {cure}"));
+            output.warn(format!("{label}: this is {theirs}, which passes unread; {hint}"));
         });
     }
 

@@ -151,7 +151,7 @@ impl Reassembly {
         self.release(sink, |this, _| this.held_bytes > MAX_HELD)
     }
 
-    /// Gives up the holes that will not be filled any more, going by the time.
+    /// Skips the holes that are too old to be filled.
     pub(crate) fn expire(&mut self, now: Duration, sink: Sink<'_>) {
         self.release(sink, |this, from| {
             let half = &this.halves[from];
@@ -169,12 +169,12 @@ impl Reassembly {
         })
     }
 
-    /// Gives up every hole that a segment waits behind, so that nothing is held.
+    /// Skips every hole that a segment waits behind, so that nothing is held.
     pub(crate) fn give_up(&mut self, sink: Sink<'_>) {
         self.release(sink, |_, _| true)
     }
 
-    /// Gives up every hole, also one at the end that only an acknowledgement tells of.
+    /// Skips every hole, including one at the end that only an acknowledgement shows.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) {
         self.give_up(sink);
         for (from, half) in self.halves.iter_mut().enumerate() {

@@ -168,7 +168,7 @@ pub(super) fn pass(mut from: &TcpStream, mut to: &TcpStream, bytes: &[u8]) {
     assert!(arrived == bytes);
 }
 
-/// Sends `bytes`, closes that half, and gives all that arrives.
+/// Sends `bytes`, closes that half, and returns all that arrives.
 pub(super) fn say_last(mut from: &TcpStream, mut to: &TcpStream, bytes: &[u8]) -> Vec<u8> {
     let mut arrived = Vec::new();
     thread::scope(|scope| {

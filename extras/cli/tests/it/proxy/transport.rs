@@ -23,7 +23,7 @@ fn each_way(test: impl Fn(TcpStream, TcpStream)) -> Proxy {
     proxy
 }
 
-/// Writes frames until the sender is held back, and gives the bytes that were taken.
+/// Writes frames until the sender is held back, and returns the bytes that were taken.
 fn fill(mut socket: &TcpStream) -> Vec<u8> {
     let frame = encode(&[Frame::Body { channel: 1, payload: &[7; 100_000] }]);
     let mut sent = Vec::new();

@@ -79,7 +79,7 @@ impl Script<'_> {
                     peer.receive()?;
                 }
             }
-            // Sends bytes, and gives the channel's close if they cause one.
+            // Sends bytes, and returns the channel's close if they cause one.
             "send" => {
                 let peer = self.open_channel(true)?;
                 peer.wire.output.extend(hex(line.word(0)));
@@ -107,7 +107,7 @@ impl Script<'_> {
                 let events: Vec<_> = peer.channel(id).events.drain(..).collect();
                 if events.is_empty() { vec!["nothing".into()] } else { events }
             }
-            // Gives what has arrived unasked so far, and reads no further.
+            // Returns what has arrived unasked so far, and reads no further.
             "early" => {
                 let events = self.peer()?.channel(id).events.drain(..);
                 vec![format!("[{}]", events.collect::<Vec<_>>().join(", "))]
@@ -122,7 +122,7 @@ impl Script<'_> {
             "publish" => self.publish(line)?,
             "receipts" => self.peer()?.receipts(id)?,
             "await" => self.await_queue(line)?,
-            // Empties a queue, and gives the bodies in order.
+            // Empties a queue, and returns the bodies in order.
             "drain" => vec![format!("[{}]", self.drain(line.word(0))?.join(" "))],
             "shards" => self.shards(line)?,
             _ => {

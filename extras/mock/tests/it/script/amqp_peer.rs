@@ -98,7 +98,7 @@ impl Peer {
         Frame::method(id, method).encode(&mut self.wire.output).unwrap();
     }
 
-    /// Sends a method and gives its reply. One with no reply is followed by a round trip, which
+    /// Sends a method and returns its reply. One with no reply is followed by a round trip, which
     /// brings out any error.
     pub(super) fn call<'a>(
         &mut self,
@@ -139,7 +139,7 @@ impl Peer {
         }
     }
 
-    /// Waits until the broker has dealt with every publish, and gives the returns and confirms.
+    /// Waits until the broker has dealt with every publish, and collects the returns and confirms.
     pub(super) fn receipts(&mut self, id: u16) -> Result<Vec<String>, String> {
         if self.channel(id).last_publish.is_none() {
             self.round_trip(id)?;

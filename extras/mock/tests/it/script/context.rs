@@ -73,7 +73,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// Gives RabbitMQ's processes the chance to send something that they should not. The mock has
+    /// Lets RabbitMQ's processes send something that they should not. The mock has
     /// done all that it will by the time it answers.
     pub(super) fn linger(&self) {
         if let Target::Real(..) = self.target {

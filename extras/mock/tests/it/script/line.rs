@@ -166,5 +166,5 @@ pub(super) fn hex(text: &str) -> Vec<u8> {
         .collect()
 }
 
-/// The lines that a command gives, or the one line that says how the channel or connection ended.
+/// The lines that a command returns, or the one line that says how the channel or connection ended.
 pub(super) type Outcome = Result<Vec<String>, String>;

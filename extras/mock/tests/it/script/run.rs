@@ -8,7 +8,7 @@ use super::fault;
 use super::line::{Line, Outcome};
 
 impl Script<'_> {
-    /// Runs commands that are separated by `;`, and gives the last one's lines joined by ` | `.
+    /// Runs commands that are separated by `;`, and returns the last one's lines joined by ` | `.
     pub(crate) fn ask(&mut self, commands: &str) -> String {
         let outcomes = commands.split(';').map(|command| self.run(command.trim()).join(" | "));
         outcomes.collect::<Vec<_>>().pop().unwrap()
@@ -63,7 +63,7 @@ impl Script<'_> {
             }
             ("fault", Target::Mock(broker)) => fault::inject(broker, line),
             ("fault", Target::Real(_, cluster)) => fault::cause(cluster.unwrap(), line),
-            // Repeats a command of the Stream protocol until it gives `ok`.
+            // Repeats a command of the Stream protocol until it returns `ok`.
             ("retry", _) => {
                 let command = Line::new(line.rest);
                 return self.poll(|script| match script.run_stream(&command)?.concat() {

@@ -169,7 +169,7 @@ impl Peer {
         self.call(frame).map(Vec::from_iter)
     }
 
-    /// Sends a command and gives its response. One with no response is followed by a round trip.
+    /// Sends a command and returns its response. One with no response is followed by a round trip.
     fn call<'a>(&mut self, frame: impl Into<Frame<'a>>) -> Result<Option<String>, String> {
         let frame = frame.into();
         frame.encode(&mut self.wire.output).unwrap();

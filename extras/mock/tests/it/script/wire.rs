@@ -39,7 +39,7 @@ impl Wire {
         let _ = self.socket.write_all(&std::mem::take(&mut self.output));
     }
 
-    /// Sends the output, and reads until `decode` gives something.
+    /// Sends the output, and reads until `decode` returns something.
     pub(super) fn read<T>(
         &mut self,
         mut decode: impl FnMut(&mut BytesMut) -> Option<T>,
