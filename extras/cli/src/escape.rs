@@ -108,7 +108,6 @@ pub(crate) enum Text<'a> {
 
 impl<'a> Text<'a> {
     pub(crate) fn of(bytes: &'a [u8]) -> Self {
-        let hex = || bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        str::from_utf8(bytes).map_or_else(|_| Self::Other { hex: hex() }, Self::Utf8)
+        str::from_utf8(bytes).map_or_else(|_| Self::Other { hex: hex::encode(bytes) }, Self::Utf8)
     }
 }

@@ -3,36 +3,29 @@
 //! A change that may let messages move marks their queue as dirty. [`State::settle`] then does the
 //! moving, in a loop and so with no recursion, before the lock is released.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use harewire_codec::Protocol;
+use parking_lot::{FairMutex, FairMutexGuard};
 
 use crate::connection::Phase;
 use crate::ids::{ChannelId, ConnectionId, Endpoint, QueueId};
 use crate::state::{State, Task, Timer};
 use crate::store::Storage;
 
+/// The lock is fair, or the broker's busy thread would take it again before a test's thread woke up.
 #[derive(Clone)]
-pub(crate) struct Shared(Arc<Locks>);
-
-struct Locks {
-    /// Held while waiting for `state`. Without it the broker's thread, when it is busy, takes the
-    /// state again before a test's thread has woken up.
-    turnstile: Mutex<()>,
-    state: Mutex<State>,
-}
+pub(crate) struct Shared(Arc<FairMutex<State>>);
 
 impl Shared {
     pub(crate) fn new(state: State) -> Self {
-        Self(Arc::new(Locks { turnstile: Mutex::new(()), state: Mutex::new(state) }))
+        Self(Arc::new(FairMutex::new(state)))
     }
 
-    /// Takes the lock, and brings the state up to the present.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
-        let next_to_enter = self.0.turnstile.lock();
-        let mut state = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(next_to_enter);
+    /// Takes the lock and fires the timers that are due.
+    pub(crate) fn lock(&self) -> FairMutexGuard<'_, State> {
+        let mut state = self.0.lock();
         state.catch_up();
         state
     }

@@ -1,20 +1,19 @@
 //! Between the messages of AMQP 0-9-1 and the AMQP 1.0 records of a stream, with RabbitMQ's losses.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use harewire_codec::amqp::{self, PropertiesBuf, PropertyFields, TableBuf};
 use harewire_codec::message::{
     self, Header, MapBuf, MessageBuilder, Properties, SectionKind, Value,
 };
 use harewire_codec::{BStr, BString, Limits};
+use uuid::Uuid;
 
 use super::message::Message;
 use crate::fault::Fault;
 use crate::percent::{escape, unescape};
 
 const QUEUE_ADDRESS: &str = "/queues/";
-const UUID_URN: &str = "urn:uuid:";
 
 /// The `type` of a message whose body is AMQP 1.0 sections.
 const ENCODED_BODY: &str = "amqp-1.0";
@@ -208,10 +207,8 @@ fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Fault> {
 }
 
 fn widen_id(id: &BStr) -> Value<'_> {
-    let digits = id.strip_prefix(UUID_URN.as_bytes()).and_then(|uuid| str::from_utf8(uuid).ok());
-    let number = digits.and_then(|uuid| u128::from_str_radix(&uuid.replace('-', ""), 16).ok());
-    match number.map(u128::to_be_bytes) {
-        Some(uuid) if urn(uuid).as_bytes().eq_ignore_ascii_case(id) => Value::Uuid(uuid),
+    match Uuid::try_parse_ascii(id) {
+        Ok(uuid) if id.starts_with(b"urn:uuid:") => Value::Uuid(uuid.into_bytes()),
         _ => Value::String(id),
     }
 }
@@ -221,17 +218,9 @@ fn narrow_id(id: Option<Value<'_>>) -> Option<BString> {
     match id? {
         Value::String(text) => short(Some(text)).map(Into::into),
         Value::U64(number) => Some(number.to_string().into()),
-        Value::Uuid(uuid) => Some(urn(uuid).into()),
+        Value::Uuid(uuid) => Some(Uuid::from_bytes(uuid).urn().to_string().into()),
         _ => None,
     }
-}
-
-fn urn(uuid: [u8; 16]) -> String {
-    let mut text = String::from(UUID_URN);
-    for (at, byte) in uuid.into_iter().enumerate() {
-        let _ = write!(text, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
-    }
-    text
 }
 
 fn short(text: Option<&BStr>) -> Option<&BStr> {

@@ -169,16 +169,12 @@ impl Serializer for &mut Probe<'_> {
     }
 
     fn serialize_str(self, text: &str) -> Result<(), Nested> {
-        if self.level == Level::Key {
-            (self.visit)(text, Field::Null);
-            return Ok(());
+        match self.level {
+            Level::Key => (self.visit)(text, Field::Null),
+            Level::Hex => self.found(Field::Bytes(&hex::decode(text).map_err(|_| Nested)?))?,
+            _ => self.found(Field::Bytes(text.as_bytes()))?,
         }
-        if self.level != Level::Hex {
-            return self.found(Field::Bytes(text.as_bytes()));
-        }
-        let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        let bytes: Vec<u8> = (0..text.len()).step_by(2).filter_map(byte).collect();
-        self.found(Field::Bytes(&bytes))
+        Ok(())
     }
 
     fn serialize_none(self) -> Result<(), Nested> {

@@ -2,6 +2,7 @@
 
 use harewire_codec::DecodeError;
 use harewire_codec::message::{Section, SectionKind, Value};
+use uuid::Uuid;
 
 use super::fields::Field;
 use super::line::{Line, Style};
@@ -54,11 +55,7 @@ fn value(line: &mut Line, item: Value<'_>) {
         Value::Decimal128(bits) => decimal(line, item, &bits),
         Value::Char(code) => line.display(Style::Number, format_args!("U+{code:04X}")),
         Value::Timestamp(time) => line.milliseconds(time),
-        Value::Uuid(bytes) => {
-            let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-            let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &hex[group]);
-            line.styled(Style::Number, &groups.join("-"));
-        }
+        Value::Uuid(bytes) => line.display(Style::Number, Uuid::from_bytes(bytes)),
         Value::Binary(bytes) => line.body(bytes),
         Value::String(text) | Value::Symbol(text) => line.string(text),
         Value::List(list) => line.list(list.iter().flatten(), value),
