@@ -44,7 +44,6 @@ mod fault;
 mod flow;
 mod history;
 mod ids;
-mod login;
 mod options;
 mod percent;
 mod restart;

@@ -29,7 +29,6 @@ pub(crate) struct State {
     pub(crate) now: Millis,
     pub(crate) clock: Clock,
     last_id: u64,
-    last_position: u64,
     /// The random part of generated names.
     salt: u32,
 
@@ -86,12 +85,6 @@ impl State {
     pub(crate) fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
-    }
-
-    /// A position behind that of every consumer.
-    pub(crate) fn next_position(&mut self) -> u64 {
-        self.last_position += 1;
-        self.last_position
     }
 
     /// A name as long as RabbitMQ's own, which no other broker generates. A client that

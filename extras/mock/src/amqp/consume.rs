@@ -82,8 +82,8 @@ impl State {
         };
         // A classic queue's single active consumer is the oldest, whatever its priority.
         let priority = Reverse(if is_classic && is_single { 0 } else { priority });
-        let rank =
-            Rank { priority, position: self.next_position(), id: ConsumerId(self.next_id()) };
+        let position = self.next_id();
+        let rank = Rank { priority, position, id: ConsumerId(position) };
         let consumer = Consumer {
             queue: found,
             in_flight: 0,
@@ -120,12 +120,11 @@ impl State {
     /// Ends a consumer at the client's wish. Its deliveries stay unacknowledged.
     pub(super) fn cancel(&mut self, id: ChannelId, tag: &[u8]) {
         let channel = self.channel(id);
-        let consumer = channel.consumers.remove(tag);
+        let consumer = channel.consumers.get(tag).copied();
         if let Some((_, address)) = channel.replies.take_if(|(own, _)| own == tag) {
             self.reply_addresses.remove(&address);
         }
-        let Some(consumer) = consumer.and_then(|id| self.consumers.remove(&id)) else { return };
-        self.channel(id).global_prefetch.stop_waiting(consumer.queue, consumer.rank);
+        let Some(consumer) = consumer.and_then(|id| self.remove_consumer(id)) else { return };
         let now = self.now;
         let queue = self.queue_mut(consumer.queue);
         queue.consumers.remove(&consumer.rank.by_age());

@@ -10,7 +10,7 @@ use super::prefetch::GlobalPrefetch;
 use crate::clock::Millis;
 use crate::fault::Fault;
 use crate::ids::{ConsumerId, QueueId};
-use crate::store::{Item, Message, Ticket};
+use crate::store::{Item, Message};
 use crate::version::Version;
 
 #[derive(Default)]
@@ -26,8 +26,8 @@ pub(crate) struct Channel {
     pub(crate) unacked: BTreeMap<u64, Delivery>,
     pub(crate) deadlines: Deadlines,
     pub(crate) timer: Option<Millis>,
-    /// For each quorum queue with `reject-publish` that it has published to.
-    pub(crate) tickets: BTreeMap<QueueId, Ticket>,
+    /// For each quorum queue with `reject-publish`, its count of overflows at the first publish.
+    pub(crate) first_overflows: BTreeMap<QueueId, u64>,
     pub(crate) mode: Mode,
 }
 

@@ -25,9 +25,9 @@ impl State {
         let (Some(quorum), Some(channel)) = (&queue.quorum, self.channels.get_mut(&channel)) else {
             return true;
         };
-        let ticket = *channel.tickets.entry(id).or_insert(quorum.gate.ticket());
+        let first = *channel.first_overflows.entry(id).or_insert(quorum.gate.overflows);
         queue.review_gate();
-        queue.quorum.as_ref().is_some_and(|quorum| quorum.gate.admits(ticket))
+        queue.quorum.as_ref().is_some_and(|quorum| quorum.gate.admits(first))
     }
 
     /// Offers a message to a queue, and returns whether the queue took it.

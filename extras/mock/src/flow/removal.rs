@@ -19,18 +19,19 @@ impl State {
         self.queue_ids.remove(&queue.name);
         self.exchanges.unbind_all(Destination::Queue(id));
         for rank in queue.consumers {
-            self.revoke_consumer(rank.id);
+            if let Some(Consumer { channel, tag, .. }) = self.remove_consumer(rank.id) {
+                self.tasks.push_back(Task::Cancel(channel, tag));
+            }
         }
     }
 
-    /// Ends a consumer whose queue is gone.
-    fn revoke_consumer(&mut self, id: ConsumerId) {
-        let Some(Consumer { channel, tag, queue, rank, .. }) = self.consumers.remove(&id) else {
-            return;
-        };
-        self.channel(channel).consumers.remove(&tag);
-        self.channel(channel).global_prefetch.stop_waiting(queue, rank);
-        self.tasks.push_back(Task::Cancel(channel, tag));
+    /// Removes a consumer from the broker and its channel, but not from its queue.
+    pub(crate) fn remove_consumer(&mut self, id: ConsumerId) -> Option<Consumer> {
+        let consumer = self.consumers.remove(&id)?;
+        let channel = self.channel(consumer.channel);
+        channel.consumers.remove(&consumer.tag);
+        channel.global_prefetch.stop_waiting(consumer.queue, consumer.rank);
+        Some(consumer)
     }
 
     pub(crate) fn send_cancel(&mut self, id: ChannelId, tag: &BString) {

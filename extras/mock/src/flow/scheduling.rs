@@ -57,7 +57,7 @@ impl State {
     }
 
     pub(crate) fn send_to_back(&mut self, id: ConsumerId) {
-        let position = self.next_position();
+        let position = self.next_id();
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let (queue, channel, old) = (consumer.queue, consumer.channel, consumer.rank);
         consumer.rank.position = position;

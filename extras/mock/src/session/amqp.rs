@@ -10,7 +10,7 @@ use crate::clients::Channel;
 use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase, Publish};
 use crate::fault::{Blame, Fault};
 use crate::ids::{ChannelId, ConnectionId};
-use crate::login::{MECHANISMS, server_properties};
+use crate::options::{MECHANISMS, server_properties};
 use crate::state::State;
 use crate::version::Version;
 

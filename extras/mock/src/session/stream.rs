@@ -9,7 +9,7 @@ use harewire_codec::stream::{
 
 use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase};
 use crate::ids::{ConnectionId, Endpoint};
-use crate::login::{MECHANISMS, server_properties};
+use crate::options::{MECHANISMS, server_properties};
 use crate::state::State;
 use crate::stream::Failure;
 use crate::version::Version;

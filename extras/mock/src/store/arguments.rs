@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use harewire_codec::amqp::{OffsetSpec, Table, TableBuf, Value};
 use harewire_codec::{BStr, BString};
 
+use self::QueueType::{Classic, Quorum, Stream};
 use crate::clock::{Millis, millis};
 use crate::fault::Fault;
 use crate::version::Version;
@@ -14,55 +15,39 @@ pub(super) const MAX_TTL: Millis = 315_360_000_000;
 
 const COUNT: RangeInclusive<i64> = 0..=i64::MAX;
 
-const CLASSIC: &[&str] = &[
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-expires",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-max-priority",
-    "x-message-ttl",
-    "x-overflow",
-    "x-queue-leader-locator",
-    "x-queue-master-locator",
-    "x-queue-mode",
-    "x-queue-version",
-    "x-single-active-consumer",
+/// The queue types that accept each argument.
+const ARGUMENTS: &[(&str, &[QueueType])] = &[
+    ("x-dead-letter-exchange", &[Classic, Quorum]),
+    ("x-dead-letter-routing-key", &[Classic, Quorum]),
+    ("x-dead-letter-strategy", &[Quorum]),
+    ("x-delivery-limit", &[Quorum]),
+    ("x-expires", &[Classic, Quorum]),
+    ("x-initial-cluster-size", &[Stream]),
+    ("x-max-age", &[Stream]),
+    ("x-max-in-memory-bytes", &[Quorum]),
+    ("x-max-in-memory-length", &[Quorum]),
+    ("x-max-length", &[Classic, Quorum]),
+    ("x-max-length-bytes", &[Classic, Quorum, Stream]),
+    ("x-max-priority", &[Classic]),
+    ("x-message-ttl", &[Classic, Quorum]),
+    ("x-overflow", &[Classic, Quorum]),
+    ("x-queue-leader-locator", &[Classic, Quorum, Stream]),
+    ("x-queue-master-locator", &[Classic]),
+    ("x-queue-mode", &[Classic]),
+    ("x-queue-version", &[Classic]),
+    ("x-quorum-initial-group-size", &[Quorum]),
+    ("x-single-active-consumer", &[Classic, Quorum]),
+    ("x-stream-max-segment-size-bytes", &[Stream]),
 ];
 
-const STREAM: &[&str] = &[
-    "x-initial-cluster-size",
-    "x-max-age",
-    "x-max-length-bytes",
-    "x-queue-leader-locator",
-    "x-stream-max-segment-size-bytes",
-];
-
-const QUORUM: &[&str] = &[
-    "x-dead-letter-exchange",
-    "x-dead-letter-routing-key",
-    "x-dead-letter-strategy",
-    "x-delivery-limit",
-    "x-expires",
-    "x-max-in-memory-bytes",
-    "x-max-in-memory-length",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-message-ttl",
-    "x-overflow",
-    "x-queue-leader-locator",
-    "x-quorum-initial-group-size",
-    "x-single-active-consumer",
-];
-
-/// The arguments that RabbitMQ 4.3 has added to the lists above. 4.2 accepts them on any queue.
-const STREAM_4_3: &[&str] = &["x-stream-filter-size-bytes"];
-const QUORUM_4_3: &[&str] = &[
-    "x-consumer-disconnected-timeout",
-    "x-consumer-timeout",
-    "x-delayed-retry-max",
-    "x-delayed-retry-min",
-    "x-delayed-retry-type",
+/// The arguments that RabbitMQ 4.3 has added to that list. 4.2 accepts them on any queue.
+const ARGUMENTS_4_3: &[(&str, &[QueueType])] = &[
+    ("x-consumer-disconnected-timeout", &[Quorum]),
+    ("x-consumer-timeout", &[Quorum]),
+    ("x-delayed-retry-max", &[Quorum]),
+    ("x-delayed-retry-min", &[Quorum]),
+    ("x-delayed-retry-type", &[Quorum]),
+    ("x-stream-filter-size-bytes", &[Stream]),
 ];
 
 const DEFAULT_DELIVERY_LIMIT: i64 = 20;
@@ -87,13 +72,10 @@ impl QueueType {
         }
     }
 
-    fn arguments(self, version: Version) -> impl Iterator<Item = &'static str> {
-        let (always, added) = match self {
-            Self::Classic => (CLASSIC, &[][..]),
-            Self::Quorum => (QUORUM, QUORUM_4_3),
-            Self::Stream => (STREAM, STREAM_4_3),
-        };
-        always.iter().chain(if version >= Version::V4_3 { added } else { &[] }).copied()
+    /// Returns each argument that `version` checks, and whether this type accepts it.
+    fn arguments(self, version: Version) -> impl Iterator<Item = (&'static str, bool)> {
+        let added = if version >= Version::V4_3 { ARGUMENTS_4_3 } else { &[] };
+        ARGUMENTS.iter().chain(added).map(move |&(name, kinds)| (name, kinds.contains(&self)))
     }
 }
 
@@ -133,15 +115,13 @@ impl Arguments {
     pub(crate) fn parse(table: Table<'_>, version: Version) -> Result<Self, Fault> {
         let read = Declared(table);
         let kind = match read.choice("x-queue-type", &["classic", "quorum", "stream"])? {
-            Some("quorum") => QueueType::Quorum,
-            Some("stream") => QueueType::Stream,
-            _ => QueueType::Classic,
+            Some("quorum") => Quorum,
+            Some("stream") => Stream,
+            _ => Classic,
         };
-        let is_quorum = kind == QueueType::Quorum;
-        let kinds = [QueueType::Classic, QueueType::Stream, QueueType::Quorum];
-        let known = kinds.into_iter().flat_map(|kind| kind.arguments(version));
-        let mut given = known.filter(|name| read.get(name).is_some());
-        if let Some(name) = given.find(|&name| kind.arguments(version).all(|own| own != name)) {
+        let is_quorum = kind == Quorum;
+        let mut foreign = kind.arguments(version).filter(|&(_, is_accepted)| !is_accepted);
+        if let Some((name, _)) = foreign.find(|(name, _)| read.get(name).is_some()) {
             return Err(invalid(name, "it belongs to another queue type"));
         }
 
@@ -164,7 +144,7 @@ impl Arguments {
         read.integer("x-quorum-initial-group-size", 1..=i64::MAX)?;
         read.integer("x-max-in-memory-length", COUNT)?;
         read.integer("x-max-in-memory-bytes", COUNT)?;
-        if kind == QueueType::Stream {
+        if kind == Stream {
             read.integer("x-stream-filter-size-bytes", 16..=255)?;
         }
         let locators = ["client-local", "balanced", "random", "least-leaders"];
@@ -222,7 +202,7 @@ impl Arguments {
             return Ok(self.consumer_timeout);
         }
         match Declared(table).integer(NAME, COUNT)? {
-            Some(_) if self.kind != QueueType::Quorum => {
+            Some(_) if self.kind != Quorum => {
                 Err(invalid(NAME, "it belongs to another queue type"))
             }
             own => Ok(own.or(self.consumer_timeout)),
@@ -236,7 +216,8 @@ impl Arguments {
         if kind != self.kind.name() {
             return Some("x-queue-type");
         }
-        self.kind.arguments(self.version).find(|name| match (old.get(name), new.get(name)) {
+        let own = self.kind.arguments(self.version).filter(|&(_, is_accepted)| is_accepted);
+        own.map(|(name, _)| name).find(|name| match (old.get(name), new.get(name)) {
             (Some(old), Some(new)) if old.as_i64().is_some() => old.as_i64() != new.as_i64(),
             (old, new) => old != new,
         })

@@ -82,36 +82,23 @@ impl Exchange {
         self.by_key.get(&binding.key).is_some_and(|same_key| same_key.contains(binding))
     }
 
-    fn matches<'e>(&'e self, message: &Message) -> Vec<&'e Destination> {
+    fn matches(&self, message: &Message) -> Vec<&Destination> {
         let keys = message.routing_keys();
-        let destination = |binding: &'e Binding| &binding.destination;
-        match self.kind {
-            Kind::Fanout => self.bindings().map(destination).collect(),
-            Kind::Direct => {
-                let keys: BTreeSet<_> = keys.collect();
-                keys.iter()
-                    .filter_map(|&key| self.by_key.get(key))
-                    .flatten()
-                    .map(destination)
-                    .collect()
-            }
-            Kind::Topic => {
-                let patterns: BTreeSet<_> = keys.flat_map(|key| self.topics.matches(key)).collect();
-                patterns
-                    .iter()
-                    .flat_map(|&pattern| &self.by_key[pattern])
-                    .map(destination)
-                    .collect()
-            }
+        let keys: BTreeSet<_> = match self.kind {
+            Kind::Direct => keys.collect(),
+            Kind::Topic => keys.flat_map(|key| self.topics.matches(key)).collect(),
+            Kind::Fanout => return self.bindings().map(|binding| &binding.destination).collect(),
             Kind::Headers => {
                 let headers = headers_of(message.fields().headers.unwrap_or_default());
                 let fits = |binding: &&Binding| {
                     HeaderMatch::new(binding.arguments()).is_ok_and(|rule| rule.fits(&headers))
                 };
-                self.bindings().filter(fits).map(destination).collect()
+                return self.bindings().filter(fits).map(|binding| &binding.destination).collect();
             }
-            Kind::ConsistentHash => self.ring.pick(message).into_iter().collect(),
-        }
+            Kind::ConsistentHash => return self.ring.pick(message).into_iter().collect(),
+        };
+        let bindings = keys.into_iter().filter_map(|key| self.by_key.get(key)).flatten();
+        bindings.map(|binding| &binding.destination).collect()
     }
 }
 

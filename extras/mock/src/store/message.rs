@@ -21,6 +21,7 @@ const MAX_FURTHER_DEATHS: u64 = 10_000;
 /// Headers as RabbitMQ delivers them: sorted, and each name once.
 pub(super) type Headers<'a> = BTreeMap<&'a BStr, Value<'a>>;
 
+#[derive(Clone)]
 pub(crate) struct Message {
     pub(crate) exchange: BString,
     pub(crate) routing_key: BString,
@@ -151,17 +152,8 @@ impl Message {
         let mut headers = headers_of(fields.headers.unwrap_or_default());
         headers.extend(counts.map(|(name, count)| (BStr::new(name), Value::I64(count.into()))));
         let table = table_of(&headers)?;
-        Ok(Self {
-            exchange: self.exchange.clone(),
-            routing_key: self.routing_key.clone(),
-            properties: PropertiesBuf::new(&PropertyFields {
-                headers: Some(table.view()),
-                ..fields
-            })?,
-            body: self.body.clone(),
-            ttl: None,
-            extras: None,
-        })
+        let fields = PropertyFields { headers: Some(table.view()), ..fields };
+        Ok(Self { properties: PropertiesBuf::new(&fields)?, ..self.clone() })
     }
 
     /// The message that `queue` sends to its dead-letter exchange in place of this one.

@@ -117,11 +117,9 @@ impl Queue {
     fn exceeds(&self, messages: u64, bytes: u64, share: impl Fn(u64) -> u64) -> bool {
         let Storage::Messages(backlog) = &self.storage else { return false };
         let kept = self.quorum.as_ref().map_or((0, 0), |q| (q.outbox.len(), q.outbox.bytes));
-        self.arguments.max_length.is_some_and(|max| backlog.len() + kept.0 + messages > share(max))
-            || self
-                .arguments
-                .max_bytes
-                .is_some_and(|max| backlog.bytes() + kept.1 + bytes > share(max))
+        let Arguments { max_length, max_bytes, .. } = self.arguments;
+        max_length.is_some_and(|max| backlog.len() + kept.0 + messages > share(max))
+            || max_bytes.is_some_and(|max| backlog.bytes() + kept.1 + bytes > share(max))
     }
 
     /// Whether it is a quorum queue that refuses publishes when it is full.
@@ -132,10 +130,9 @@ impl Queue {
     pub(crate) fn review_gate(&mut self) {
         let is_full = self.overflows(0, 0);
         let has_drained = !self.exceeds(0, 0, |max| max - max.div_ceil(5));
-        match &mut self.quorum {
-            Some(quorum) if is_full => quorum.gate.shut(),
-            Some(quorum) if has_drained => quorum.gate.open(),
-            _ => {}
+        if let Some(quorum) = self.quorum.as_mut().filter(|_| is_full || has_drained) {
+            quorum.gate.overflows += u64::from(is_full);
+            quorum.gate.is_shut = is_full;
         }
     }
 

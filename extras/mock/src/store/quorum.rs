@@ -20,31 +20,14 @@ pub(crate) struct Quorum {
 /// limit, until it is down to four fifths of that.
 #[derive(Default)]
 pub(crate) struct Gate {
-    /// How often the queue was found above its limit.
-    overflows: u64,
-    is_shut: bool,
+    /// How often the queue was found above its limit. A publisher records this at its first publish.
+    pub(crate) overflows: u64,
+    pub(super) is_shut: bool,
 }
 
-/// When a publisher first came to a [`Gate`].
-#[derive(Clone, Copy)]
-pub(crate) struct Ticket(u64);
-
 impl Gate {
-    pub(super) fn shut(&mut self) {
-        self.overflows += 1;
-        self.is_shut = true;
-    }
-
-    pub(super) fn open(&mut self) {
-        self.is_shut = false;
-    }
-
-    pub(crate) fn ticket(&self) -> Ticket {
-        Ticket(self.overflows)
-    }
-
-    pub(crate) fn admits(&self, ticket: Ticket) -> bool {
-        !self.is_shut || ticket.0 == self.overflows
+    pub(crate) fn admits(&self, overflows_at_first_publish: u64) -> bool {
+        !self.is_shut || overflows_at_first_publish == self.overflows
     }
 }
 

@@ -1,6 +1,5 @@
 //! The broker's side of the Stream protocol, once a connection is open.
 
-mod close;
 mod failure;
 mod group;
 mod publish;

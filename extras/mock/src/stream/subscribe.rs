@@ -4,7 +4,7 @@ use harewire_codec::stream::{OffsetSpec, ResponseCode, command};
 
 use super::failure::Failure;
 use crate::clients::{MAX_REFERENCE, Subscription};
-use crate::ids::{Endpoint, GroupId};
+use crate::ids::{ConnectionId, Endpoint, GroupId};
 use crate::state::{State, Task};
 use crate::store::{Filter, Storage};
 
@@ -59,6 +59,16 @@ impl State {
             self.leave_group(&group, endpoint);
         }
         Ok(())
+    }
+
+    /// Removes the publishers and subscriptions of a connection.
+    pub(crate) fn release_stream(&mut self, id: ConnectionId) {
+        while let Some((&publisher, _)) = self.publishers.range(Endpoint::all(id)).next() {
+            self.publishers.remove(&publisher);
+        }
+        while let Some((&subscription, _)) = self.subscriptions.range(Endpoint::all(id)).next() {
+            let _ = self.unsubscribe(subscription);
+        }
     }
 
     pub(crate) fn add_credit(
