@@ -188,7 +188,7 @@ impl Broker {
             state.connections.get(&id).is_some_and(|connection| connection.phase() == Phase::Open);
         if is_open {
             state.disconnect(id, Phase::Dropped);
-            state.settle();
+            state.run_pending();
         }
         is_open
     }
@@ -199,7 +199,7 @@ impl Broker {
         for id in state.connections.keys().copied().collect::<Vec<_>>() {
             state.disconnect(id, Phase::Dropped);
         }
-        state.settle();
+        state.run_pending();
     }
 
     /// Restarts the broker in an orderly way. When this returns it accepts connections again, on
@@ -249,7 +249,7 @@ impl Broker {
             state.detach_stream_clients(id);
         }
         state.dirty.insert(id);
-        state.settle();
+        state.run_pending();
         true
     }
 }

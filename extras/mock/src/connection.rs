@@ -95,7 +95,7 @@ impl Connection {
         self.phase == Phase::Open && self.output().len() < DELIVERY_BACKLOG
     }
 
-    /// Only the codec's next event tells that it has given up on a client, so it is always asked then.
+    /// Only the codec's next event tells that it has requested up on a client, so it is always asked then.
     pub(crate) fn takes_input(&mut self) -> bool {
         let is_open = match &self.codec {
             Codec::Amqp(codec) => codec.is_open(),
@@ -106,7 +106,7 @@ impl Connection {
     }
 
     /// Does what is due, such as a heartbeat, and returns the time of the next such thing.
-    pub(crate) fn keep_time(&mut self, now: Duration) -> Option<Duration> {
+    pub(crate) fn handle_timeouts(&mut self, now: Duration) -> Option<Duration> {
         let is_reading = self.blocked_publish.is_none();
         match &mut self.codec {
             Codec::Amqp(codec) => {

@@ -102,7 +102,7 @@ impl Driver {
                 Ok(Event::Read(_)) => {
                     let mut state = self.shared.lock();
                     state.disconnect(self.id, Phase::Ending);
-                    state.settle();
+                    state.run_pending();
                 }
                 Err(_) if interest.phase == Phase::Ending => return,
                 Err(_) => self.shrink(),
@@ -140,7 +140,7 @@ impl Driver {
             state.send_confirms(self.id);
         }
 
-        let deadline = state.connection(self.id).keep_time(now);
+        let deadline = state.connection(self.id).handle_timeouts(now);
         if self.output.is_empty() && state.connection(self.id).swap_output(&mut self.output) {
             // The backlog is gone, so both deliveries and input that it held up can go on.
             state.resume_deliveries(self.id);
@@ -183,6 +183,6 @@ impl Drop for Driver {
         let mut state = self.shared.lock();
         state.disconnect(self.id, Phase::Dropped);
         state.connections.remove(&self.id);
-        state.settle();
+        state.run_pending();
     }
 }

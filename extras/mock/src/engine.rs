@@ -1,6 +1,6 @@
 //! Bringing the state to rest after a change, and up to the present.
 //!
-//! A change that may let messages move marks their queue as dirty. [`State::settle`] then does the
+//! A change that may let messages move marks their queue as dirty. [`State::run_pending`] then does the
 //! moving, in a loop and so with no recursion, before the lock is released.
 
 use std::sync::Arc;
@@ -32,7 +32,7 @@ impl Shared {
 }
 
 impl State {
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn run_pending(&mut self) {
         loop {
             if let Some(task) = self.tasks.pop_front() {
                 match task {
@@ -95,7 +95,7 @@ impl State {
                 Timer::Queue(id) => drop(self.dirty.insert(id)),
                 Timer::Channel(id) => self.enforce_deadlines(id),
             }
-            self.settle();
+            self.run_pending();
         }
         self.now = present;
     }
@@ -108,7 +108,7 @@ impl State {
         }
         self.tasks
             .extend(self.subscriptions.range(Endpoint::all(id)).map(|(&at, _)| Task::Feed(at)));
-        self.settle();
+        self.run_pending();
     }
 
     /// Moves a connection on from being open, and frees all that it holds.

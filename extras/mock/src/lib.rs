@@ -40,7 +40,7 @@ mod clock;
 mod connection;
 mod driver;
 mod engine;
-mod fault;
+mod exception;
 mod flow;
 mod history;
 mod ids;

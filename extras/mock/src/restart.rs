@@ -4,7 +4,7 @@ use harewire_codec::Protocol;
 use harewire_codec::amqp::ReplyCode;
 
 use crate::connection::Phase;
-use crate::fault::Fault;
+use crate::exception::Exception;
 use crate::state::State;
 use crate::store::{QueueType, Storage};
 
@@ -15,7 +15,11 @@ impl State {
             let connection = self.connection(id);
             if connection.protocol() == Protocol::Amqp && connection.phase() == Phase::Open {
                 let text = "broker forced connection closure with reason 'shutdown'";
-                self.close_connection(id, &Fault::new(ReplyCode::CONNECTION_FORCED, text), (0, 0));
+                self.close_connection(
+                    id,
+                    &Exception::new(ReplyCode::CONNECTION_FORCED, text),
+                    (0, 0),
+                );
             }
             self.disconnect(id, Phase::Ending);
         }
@@ -33,6 +37,6 @@ impl State {
                 self.dirty.insert(id);
             }
         }
-        self.settle();
+        self.run_pending();
     }
 }

@@ -76,7 +76,7 @@ fn launch(shared: Shared, listeners: Vec<(TcpListener, Protocol)>) -> io::Result
     for (listener, protocol) in listeners {
         runtime.spawn(accept(shared.clone(), listener.try_into()?, protocol));
     }
-    runtime.spawn(keep_time(shared));
+    runtime.spawn(handle_timeouts(shared));
     Ok(runtime)
 }
 
@@ -97,7 +97,7 @@ async fn accept(shared: Shared, listener: tokio::net::TcpListener, protocol: Pro
 }
 
 /// Takes the lock whenever a timer is due, which fires it.
-async fn keep_time(shared: Shared) {
+async fn handle_timeouts(shared: Shared) {
     let changed = shared.lock().timers_changed.clone();
     loop {
         let wait = shared.lock().next_timeout();

@@ -37,11 +37,11 @@ enum Stage {
 
 impl Input {
     pub(super) fn new(radix: Option<Radix>) -> Self {
-        let is_sound = |bytes: &[u8]| {
+        let is_valid = |bytes: &[u8]| {
             let is_frame = |protocol| matches!(Frame::skim(bytes, protocol, None), Ok(Some(_)));
             detect::is_message(bytes) || detect::protocol(bytes).is_some_and(is_frame)
         };
-        Self { numbers: Some(Numbers::new(radix, is_sound)), stage: Stage::Undecided(Vec::new()) }
+        Self { numbers: Some(Numbers::new(radix, is_valid)), stage: Stage::Undecided(Vec::new()) }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8], session: &mut Session) -> Result<()> {

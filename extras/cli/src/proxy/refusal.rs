@@ -26,10 +26,10 @@ const LOGIN_FRAME_SIZE: usize = 128 * 1024;
 pub(super) async fn refuse(client: Socket, input: Vec<u8>, cause: &str) {
     let text = format!("harewire proxy: {cause}");
     // The user has been told the cause, and a client that fails to listen adds nothing to it.
-    tokio::time::timeout(TIMEOUT, converse(client, input, &text)).await.ok();
+    tokio::time::timeout(TIMEOUT, handshake(client, input, &text)).await.ok();
 }
 
-async fn converse(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow::Result<()> {
+async fn handshake(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow::Result<()> {
     let mut input = ReceiveBuffer::new();
     input.extend_from_slice(&greeting);
     if greeting.is_empty() {

@@ -1,17 +1,22 @@
 //! Closing channels and connections, and freeing what they held.
 
-use crate::clients::Verdict;
+use crate::clients::Settlement;
 use crate::connection::Phase;
-use crate::fault::{Blame, Fault};
+use crate::exception::{Exception, FailedMethod};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::state::{State, Timer};
 
 impl State {
-    pub(crate) fn close_channel(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
+    pub(crate) fn close_channel(
+        &mut self,
+        id: ChannelId,
+        exception: &Exception,
+        method: FailedMethod,
+    ) {
         self.send_confirm(id);
         self.release_channel(id);
         self.connection(id.connection)
-            .on_amqp(|codec| codec.close_channel(id.number, &fault.reason(blame)));
+            .on_amqp(|codec| codec.close_channel(id.number, &exception.reason(method)));
     }
 
     /// Ends a channel's consumers, requeues its deliveries and forgets it.
@@ -23,16 +28,21 @@ impl State {
         for tag in channel.consumers.keys().chain(replies).cloned().collect::<Vec<_>>() {
             self.cancel(id, &tag);
         }
-        self.judge_all(id, Verdict::Abandon);
+        self.settle_all(id, Settlement::Abandon);
         self.set_timer(Timer::Channel(id), None);
         self.unconfirmed.remove(&id);
         self.channels.remove(&id);
     }
 
-    pub(crate) fn close_connection(&mut self, id: ConnectionId, fault: &Fault, blame: Blame) {
+    pub(crate) fn close_connection(
+        &mut self,
+        id: ConnectionId,
+        exception: &Exception,
+        method: FailedMethod,
+    ) {
         self.send_confirms(id);
         let connection = self.connection(id);
-        connection.on_amqp(|codec| codec.close(&fault.reason(blame)));
+        connection.on_amqp(|codec| codec.close(&exception.reason(method)));
         connection.enter(Phase::Closing);
         self.release_amqp(id);
     }

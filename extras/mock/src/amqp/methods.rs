@@ -5,14 +5,18 @@ use harewire_codec::amqp::{
     Method, ReplyCode, access, basic, channel, confirm, exchange, queue, tx,
 };
 
-use crate::clients::{Mode, Transaction, Verdict};
-use crate::fault::Fault;
+use crate::clients::{Mode, Settlement, Transaction};
+use crate::exception::Exception;
 use crate::ids::ChannelId;
 use crate::state::State;
 use crate::version::Version;
 
 impl State {
-    pub(crate) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<(), Fault> {
+    pub(crate) fn handle_method(
+        &mut self,
+        id: ChannelId,
+        method: Method<'_>,
+    ) -> Result<(), Exception> {
         if method.expects_reply() {
             self.send_confirm(id);
         }
@@ -20,7 +24,7 @@ impl State {
         let name: BString;
         let reply: Method<'_> = match method {
             Method::ChannelFlow(flow) if flow.active => channel::FlowOk { active: true }.into(),
-            Method::ChannelFlow(_) => return Err(Fault::not_implemented("active=false")),
+            Method::ChannelFlow(_) => return Err(Exception::not_implemented("active=false")),
             Method::AccessRequest(_) => access::RequestOk { ticket: 1 }.into(),
 
             Method::ExchangeDeclare(declare) => {
@@ -73,24 +77,28 @@ impl State {
                 basic::CancelOk { consumer_tag }.into()
             }
             Method::BasicCancelOk(_) if self.options.version >= Version::V4_3 => {
-                return Err(Fault::internal("RabbitMQ 4.3.5 fails on a basic.cancel-ok"));
+                return Err(Exception::internal("RabbitMQ 4.3.5 fails on a basic.cancel-ok"));
             }
             Method::BasicGet(get) => return self.get(id, get),
-            Method::BasicAck(m) => return self.judge(id, m.delivery_tag, m.multiple, Verdict::Ack),
+            Method::BasicAck(m) => {
+                return self.settle(id, m.delivery_tag, m.multiple, Settlement::Ack);
+            }
             Method::BasicNack(m) => {
-                let verdict = if m.requeue { Verdict::Requeue } else { Verdict::NackDiscard };
-                return self.judge(id, m.delivery_tag, m.multiple, verdict);
+                let settlement =
+                    if m.requeue { Settlement::Requeue } else { Settlement::NackDiscard };
+                return self.settle(id, m.delivery_tag, m.multiple, settlement);
             }
             Method::BasicReject(m) => {
-                let verdict = if m.requeue { Verdict::Reject } else { Verdict::RejectDiscard };
-                return self.judge(id, m.delivery_tag, false, verdict);
+                let settlement =
+                    if m.requeue { Settlement::Reject } else { Settlement::RejectDiscard };
+                return self.settle(id, m.delivery_tag, false, settlement);
             }
             Method::BasicRecover(basic::Recover { requeue })
             | Method::BasicRecoverAsync(basic::RecoverAsync { requeue }) => {
                 if !requeue {
-                    return Err(Fault::not_implemented("requeue=false"));
+                    return Err(Exception::not_implemented("requeue=false"));
                 }
-                self.judge_all(id, Verdict::Requeue);
+                self.settle_all(id, Settlement::Requeue);
                 basic::RecoverOk {}.into()
             }
 
@@ -113,7 +121,7 @@ impl State {
             }
             _ => {
                 let text = format!("unexpected {}", method.name());
-                return Err(Fault::new(ReplyCode::COMMAND_INVALID, text));
+                return Err(Exception::new(ReplyCode::COMMAND_INVALID, text));
             }
         };
         if method.expects_reply() {
@@ -122,33 +130,33 @@ impl State {
         Ok(())
     }
 
-    fn select(&mut self, id: ChannelId, wanted: Mode) -> Result<(), Fault> {
+    fn select(&mut self, id: ChannelId, wanted: Mode) -> Result<(), Exception> {
         let mode = &mut self.channel(id).mode;
         if matches!(mode, Mode::Plain) {
             *mode = wanted;
         } else if std::mem::discriminant(mode) != std::mem::discriminant(&wanted) {
-            return Err(Fault::precondition("confirms and transactions exclude each other"));
+            return Err(Exception::precondition("confirms and transactions exclude each other"));
         }
         Ok(())
     }
 
     /// As in RabbitMQ, a queue that refuses its share does not undo the rest.
-    fn commit(&mut self, id: ChannelId) -> Result<(), Fault> {
-        let Transaction { publications, verdicts } = self.channel(id).take_transaction()?;
-        for (tag, delivery, verdict) in verdicts {
-            self.apply(id, tag, delivery, verdict);
+    fn commit(&mut self, id: ChannelId) -> Result<(), Exception> {
+        let Transaction { publications, settlements } = self.channel(id).take_transaction()?;
+        for (tag, delivery, settlement) in settlements {
+            self.apply_settlement(id, tag, delivery, settlement);
         }
         self.watch_deadline(id);
         let mut is_whole = true;
         for publication in publications {
             is_whole &= self.distribute(id, publication)?;
         }
-        if is_whole { Ok(()) } else { Err(Fault::precondition("partial tx completion")) }
+        if is_whole { Ok(()) } else { Err(Exception::precondition("partial tx completion")) }
     }
 }
 
 /// Refuses the values that RabbitMQ cannot read, which also bounds the depth of every later walk.
-fn check_arguments(method: Method<'_>) -> Result<(), Fault> {
+fn check_arguments(method: Method<'_>) -> Result<(), Exception> {
     let arguments = match method {
         Method::ExchangeDeclare(m) => m.arguments,
         Method::ExchangeBind(m) => m.arguments,
@@ -159,5 +167,5 @@ fn check_arguments(method: Method<'_>) -> Result<(), Fault> {
         Method::BasicConsume(m) => m.arguments,
         _ => return Ok(()),
     };
-    arguments.check_for_broker().map_err(|error| Fault::new(ReplyCode::FRAME_ERROR, error))
+    arguments.check_for_broker().map_err(|error| Exception::new(ReplyCode::FRAME_ERROR, error))
 }

@@ -7,7 +7,7 @@ use harewire_codec::amqp::{ReplyCode, basic};
 use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
 use crate::connection::Publish;
-use crate::fault::Fault;
+use crate::exception::Exception;
 use crate::flow::deliver;
 use crate::history::Entry;
 use crate::ids::ChannelId;
@@ -23,7 +23,7 @@ impl State {
         id: ChannelId,
         content: &Publish<'_>,
         number: Option<u64>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Exception> {
         let publish = content.method();
         let mut message = self.accept(id, publish, content)?;
         let queues = self.route(&message);
@@ -55,19 +55,19 @@ impl State {
         id: ChannelId,
         publish: basic::Publish<'_>,
         content: &Publish<'_>,
-    ) -> Result<Message, Fault> {
+    ) -> Result<Message, Exception> {
         if publish.immediate {
-            return Err(Fault::not_implemented("immediate=true"));
+            return Err(Exception::not_implemented("immediate=true"));
         }
         let size = content.body_size();
         if size > MAX_BODY {
             let text = format!("message size {size} is larger than configured max size {MAX_BODY}");
-            return Err(Fault::precondition(text));
+            return Err(Exception::precondition(text));
         }
         if self.find_exchange(publish.exchange)?.internal {
             let exchange = self.label("exchange", publish.exchange);
             let text = format!("cannot publish to internal {exchange}");
-            return Err(Fault::new(ReplyCode::ACCESS_REFUSED, text));
+            return Err(Exception::new(ReplyCode::ACCESS_REFUSED, text));
         }
         let mut fields = content.properties().fields()?;
         fields.headers.unwrap_or_default().check_for_broker()?;
@@ -75,11 +75,11 @@ impl State {
             let actual = &self.options.login.user;
             let text =
                 format!("user_id property set to '{user}' but authenticated user was '{actual}'");
-            return Err(Fault::precondition(text));
+            return Err(Exception::precondition(text));
         }
         if fields.reply_to.is_some_and(|queue| queue == REPLY_TO) {
             let Some((_, address)) = &self.channels[&id].replies else {
-                return Err(Fault::precondition("fast reply consumer does not exist"));
+                return Err(Exception::precondition("fast reply consumer does not exist"));
             };
             fields.reply_to = Some(address.as_ref());
         }
@@ -91,7 +91,7 @@ impl State {
         &mut self,
         id: ChannelId,
         publication: Publication,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, Exception> {
         let Publication { message, queues, mandatory } = publication;
         let is_reply = message.exchange.is_empty() && self.deliver_reply(&message);
         if mandatory && queues.is_empty() && !is_reply {

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use harewire_codec::amqp::basic;
 
-use crate::clients::{Delivery, Mode, Verdict};
-use crate::fault::Fault;
+use crate::clients::{Delivery, Mode, Settlement};
+use crate::exception::Exception;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
 use crate::state::{State, Task};
 use crate::store::Cause;
 
 impl State {
-    pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: basic::Qos) -> Result<(), Fault> {
+    pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: basic::Qos) -> Result<(), Exception> {
         if qos.prefetch_size != 0 {
-            return Err(Fault::not_implemented(format!(
+            return Err(Exception::not_implemented(format!(
                 "prefetch_size!=0 ({})",
                 qos.prefetch_size
             )));
@@ -31,19 +31,19 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn judge(
+    pub(super) fn settle(
         &mut self,
         id: ChannelId,
         tag: u64,
         multiple: bool,
-        verdict: Verdict,
-    ) -> Result<(), Fault> {
+        settlement: Settlement,
+    ) -> Result<(), Exception> {
         let channel = self.channel(id);
         let unacked = &mut channel.unacked;
-        let judged: BTreeMap<_, _> = if multiple && tag == 0 {
+        let settled: BTreeMap<_, _> = if multiple && tag == 0 {
             std::mem::take(unacked)
         } else if !unacked.contains_key(&tag) {
-            return Err(Fault::precondition(format!("unknown delivery tag {tag}")));
+            return Err(Exception::precondition(format!("unknown delivery tag {tag}")));
         } else if multiple {
             let later = unacked.split_off(&(tag + 1));
             std::mem::replace(unacked, later)
@@ -51,50 +51,60 @@ impl State {
             unacked.remove_entry(&tag).into_iter().collect()
         };
         if let Mode::Transactional(transaction) = &mut channel.mode {
-            transaction.verdicts.extend(judged.into_iter().map(|(tag, held)| (tag, held, verdict)));
+            transaction
+                .settlements
+                .extend(settled.into_iter().map(|(tag, held)| (tag, held, settlement)));
         } else {
-            judged.into_iter().for_each(|(tag, delivery)| self.apply(id, tag, delivery, verdict));
+            settled
+                .into_iter()
+                .for_each(|(tag, delivery)| self.apply_settlement(id, tag, delivery, settlement));
         }
         self.watch_deadline(id);
         Ok(())
     }
 
-    pub(super) fn judge_all(&mut self, id: ChannelId, verdict: Verdict) {
+    pub(super) fn settle_all(&mut self, id: ChannelId, settlement: Settlement) {
         for (tag, delivery) in std::mem::take(&mut self.channel(id).unacked) {
-            self.apply(id, tag, delivery, verdict);
+            self.apply_settlement(id, tag, delivery, settlement);
         }
     }
 
-    pub(super) fn apply(&mut self, id: ChannelId, tag: u64, delivery: Delivery, verdict: Verdict) {
+    pub(super) fn apply_settlement(
+        &mut self,
+        id: ChannelId,
+        tag: u64,
+        delivery: Delivery,
+        settlement: Settlement,
+    ) {
         let Delivery { queue, holder, was_fetched, timed_out, item } = delivery;
         let channel = self.channel(id);
         channel.deadlines.remove(tag);
         if !was_fetched && channel.global_prefetch.is_on() {
-            channel.global_prefetch.give_back();
+            channel.global_prefetch.release();
             self.tasks.push_back(Task::ShareGlobalPrefetch(id));
         }
         if timed_out {
             return self.settle_late(holder);
         }
-        self.relieve(holder, queue);
+        self.release_delivery(holder, queue);
         let Some(mut item) = item else { return };
         self.dirty.insert(queue);
-        if verdict.is_failure(self.options.version) {
+        if settlement.is_failure(self.options.version) {
             item.count_failure(self.options.version);
         }
-        match verdict {
-            Verdict::Ack => {}
-            Verdict::Requeue | Verdict::Reject | Verdict::Abandon => {
-                self.requeue(queue, item, verdict);
+        match settlement {
+            Settlement::Ack => {}
+            Settlement::Requeue | Settlement::Reject | Settlement::Abandon => {
+                self.requeue(queue, item, settlement);
             }
-            Verdict::NackDiscard | Verdict::RejectDiscard => {
+            Settlement::NackDiscard | Settlement::RejectDiscard => {
                 self.dead_letter(queue, &item.message, Cause::Rejected, item.failures);
             }
         }
     }
 
     /// Takes one delivery off the count of whoever held it.
-    pub(super) fn relieve(&mut self, holder: ConsumerId, queue: QueueId) {
+    pub(super) fn release_delivery(&mut self, holder: ConsumerId, queue: QueueId) {
         let Some(queue) = self.queues.get_mut(&queue) else { return };
         if let Some(consumer) = self.consumers.get_mut(&holder) {
             let was_full = consumer.is_full();

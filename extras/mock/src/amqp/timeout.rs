@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::clients::Verdict;
-use crate::fault::Fault;
+use crate::clients::Settlement;
+use crate::exception::Exception;
 use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
 use crate::version::Version;
@@ -22,7 +22,7 @@ impl State {
                 fatal_timeout = Some(deadline.timeout);
                 break;
             }
-            match self.take_back(id, deadline.tag) {
+            match self.requeue_overdue(id, deadline.tag) {
                 Some(holder) if can_cancel && self.consumers.contains_key(&holder) => {
                     consumers.insert(holder);
                 }
@@ -38,12 +38,12 @@ impl State {
             "delivery acknowledgement on channel {} timed out. Timeout value used: {timeout} ms",
             id.number
         );
-        self.close_channel(id, &Fault::precondition(text), (0, 0));
+        self.close_channel(id, &Exception::precondition(text), (0, 0));
     }
 
     /// Requeues a delivery's message, and returns who held it. The delivery tag stays valid, and
     /// the consumer gets nothing more until it has settled all such tags.
-    fn take_back(&mut self, id: ChannelId, tag: u64) -> Option<ConsumerId> {
+    fn requeue_overdue(&mut self, id: ChannelId, tag: u64) -> Option<ConsumerId> {
         let channel = self.channel(id);
         channel.deadlines.remove(tag);
         let delivery = channel.delivery_mut(tag)?;
@@ -53,9 +53,9 @@ impl State {
         if let Some(consumer) = self.consumers.get_mut(&holder) {
             consumer.timed_out += 1;
         }
-        self.relieve(holder, queue);
+        self.release_delivery(holder, queue);
         self.dirty.insert(queue);
-        self.requeue(queue, item, Verdict::Requeue);
+        self.requeue(queue, item, Settlement::Requeue);
         Some(holder)
     }
 

@@ -8,7 +8,7 @@ use harewire_codec::BString;
 use super::deadlines::{Deadline, Deadlines};
 use super::prefetch::GlobalPrefetch;
 use crate::clock::Millis;
-use crate::fault::Fault;
+use crate::exception::Exception;
 use crate::ids::{ConsumerId, QueueId};
 use crate::store::{Item, Message};
 use crate::version::Version;
@@ -35,7 +35,7 @@ impl Channel {
     /// The number of a queue's messages that are not settled yet.
     pub(crate) fn holds_from(&self, queue: QueueId) -> usize {
         let uncommitted = match &self.mode {
-            Mode::Transactional(transaction) => &transaction.verdicts[..],
+            Mode::Transactional(transaction) => &transaction.settlements[..],
             _ => &[],
         };
         let held = self.unacked.values().chain(uncommitted.iter().map(|(_, delivery, _)| delivery));
@@ -46,7 +46,11 @@ impl Channel {
     pub(crate) fn delivery_mut(&mut self, tag: u64) -> Option<&mut Delivery> {
         self.unacked.get_mut(&tag).or_else(|| {
             let Mode::Transactional(transaction) = &mut self.mode else { return None };
-            transaction.verdicts.iter_mut().find(|verdict| verdict.0 == tag).map(|v| &mut v.1)
+            transaction
+                .settlements
+                .iter_mut()
+                .find(|settlement| settlement.0 == tag)
+                .map(|v| &mut v.1)
         })
     }
 
@@ -59,16 +63,16 @@ impl Channel {
     }
 
     /// Forgets the open transaction. What it had settled is unacknowledged again.
-    pub(crate) fn roll_back(&mut self) -> Result<(), Fault> {
-        let verdicts = self.take_transaction()?.verdicts;
-        self.unacked.extend(verdicts.into_iter().map(|(tag, delivery, _)| (tag, delivery)));
+    pub(crate) fn roll_back(&mut self) -> Result<(), Exception> {
+        let settlements = self.take_transaction()?.settlements;
+        self.unacked.extend(settlements.into_iter().map(|(tag, delivery, _)| (tag, delivery)));
         Ok(())
     }
 
-    pub(crate) fn take_transaction(&mut self) -> Result<Transaction, Fault> {
+    pub(crate) fn take_transaction(&mut self) -> Result<Transaction, Exception> {
         match &mut self.mode {
             Mode::Transactional(transaction) => Ok(std::mem::take(transaction)),
-            _ => Err(Fault::precondition("channel is not transactional")),
+            _ => Err(Exception::precondition("channel is not transactional")),
         }
     }
 }
@@ -84,7 +88,7 @@ pub(crate) enum Mode {
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) publications: Vec<Publication>,
-    pub(crate) verdicts: Vec<(u64, Delivery, Verdict)>,
+    pub(crate) settlements: Vec<(u64, Delivery, Settlement)>,
 }
 
 /// A message with the queues that it was routed to. A transaction holds it until the commit.
@@ -94,7 +98,7 @@ pub(crate) struct Publication {
     pub(crate) mandatory: bool,
 }
 
-/// A delivery that awaits its verdict.
+/// A delivery that awaits its settlement.
 pub(crate) struct Delivery {
     pub(crate) queue: QueueId,
     /// Its consumer. Each `basic.get` has an id of its own.
@@ -102,12 +106,12 @@ pub(crate) struct Delivery {
     pub(crate) was_fetched: bool,
     /// Whether the queue has taken the message back after a consumer timeout.
     pub(crate) timed_out: bool,
-    /// `None` from a stream, where every verdict only frees prefetch, and after a timeout.
+    /// `None` from a stream, where every settlement only frees prefetch, and after a timeout.
     pub(crate) item: Option<Item>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Settlement {
     Ack,
     /// `basic.nack` with `requeue`, `basic.recover`, or a consumer timeout.
     Requeue,
@@ -121,7 +125,7 @@ pub(crate) enum Verdict {
     RejectDiscard,
 }
 
-impl Verdict {
+impl Settlement {
     pub(crate) fn is_failure(self, version: Version) -> bool {
         match self {
             Self::Ack | Self::Requeue => false,

@@ -38,7 +38,7 @@ impl GlobalPrefetch {
         self.last_served = Some(queue);
     }
 
-    pub(crate) fn give_back(&mut self) {
+    pub(crate) fn release(&mut self) {
         self.used = self.used.saturating_sub(1);
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::clock::Millis;
 use crate::ids::QueueId;
 use crate::state::State;
-use crate::store::{Cause, Letter, Message, Outbox, Queue};
+use crate::store::{Cause, DeadLetter, Message, Outbox, Queue};
 
 /// RabbitMQ's `dead_letter_worker_consumer_prefetch`: this many stuck letters hold up the rest.
 const MAX_STUCK: usize = 32;
@@ -43,7 +43,7 @@ impl State {
 
     fn targets(&self, letter: &Message) -> Vec<QueueId> {
         let routed = self.route(letter).into_iter();
-        routed.filter(|target| !letter.would_circle(&self.queues[target].name)).collect()
+        routed.filter(|target| !letter.would_cycle(&self.queues[target].name)).collect()
     }
 
     fn outbox(&mut self, id: QueueId) -> Option<&mut Outbox> {
@@ -76,7 +76,7 @@ impl State {
     }
 
     /// Returns whether the letter has arrived somewhere, and everywhere that it should.
-    fn forward(&mut self, letter: &mut Letter) -> bool {
+    fn forward(&mut self, letter: &mut DeadLetter) -> bool {
         let mut is_refused = false;
         for target in self.targets(&letter.message) {
             if letter.taken_by.contains(&target) {

@@ -1,4 +1,4 @@
-//! Sending a message to its consumer, and keeping it until the verdict.
+//! Sending a message to its consumer, and keeping it until the settlement.
 
 use harewire_codec::amqp::basic;
 
@@ -51,12 +51,12 @@ impl State {
             let timeout = consumer.timeout;
             let delivery =
                 Delivery { queue, holder: id, was_fetched: false, timed_out: false, item };
-            self.await_verdict(channel_id, delivery, timeout);
+            self.track_unacked(channel_id, delivery, timeout);
         }
     }
 
     /// Keeps what a channel has delivered last.
-    pub(crate) fn await_verdict(
+    pub(crate) fn track_unacked(
         &mut self,
         id: ChannelId,
         delivery: Delivery,

@@ -8,7 +8,7 @@ use harewire_codec::amqp::{
 
 use crate::clients::Channel;
 use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase, Publish};
-use crate::fault::{Blame, Fault};
+use crate::exception::{Exception, FailedMethod};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::options::{MECHANISMS, server_properties};
 use crate::state::State;
@@ -35,7 +35,7 @@ impl State {
             }
             ServerEvent::Login(login) => {
                 let text = format!("login was refused using the mechanism {}", login.mechanism());
-                self.close_connection(id, &Fault::new(ReplyCode::ACCESS_REFUSED, text), (0, 0));
+                self.close_connection(id, &Exception::new(ReplyCode::ACCESS_REFUSED, text), (0, 0));
             }
             ServerEvent::Open { virtual_host, .. }
                 if virtual_host == self.options.login.virtual_host =>
@@ -44,11 +44,13 @@ impl State {
                 self.connection(id).enter(Phase::Open);
             }
             ServerEvent::Open { virtual_host, .. } => {
-                let fault =
-                    Fault::new(ReplyCode::NOT_ALLOWED, format!("vhost {virtual_host} not found"));
+                let exception = Exception::new(
+                    ReplyCode::NOT_ALLOWED,
+                    format!("vhost {virtual_host} not found"),
+                );
                 self.close_connection(
                     id,
-                    &fault,
+                    &exception,
                     (connection::CLASS_ID, connection::Open::METHOD_ID),
                 );
             }
@@ -60,12 +62,12 @@ impl State {
                 self.connection(id).send_method(0, connection::UpdateSecretOk {});
             }
             ServerEvent::Request { channel, method, .. } => {
-                if let Err(fault) = self.handle_method(at(channel), method) {
-                    self.refuse(at(channel), &fault, (method.class_id(), method.method_id()));
+                if let Err(exception) = self.handle_method(at(channel), method) {
+                    self.refuse(at(channel), &exception, (method.class_id(), method.method_id()));
                 }
             }
             ServerEvent::Publish { message, number, .. } if self.publishers_blocked => {
-                self.tell_of_alarm(id, connection::Blocked { reason: "low on memory".into() });
+                self.notify_alarm(id, connection::Blocked { reason: "low on memory".into() });
                 self.connection(id).blocked_publish =
                     Some(BlockedPublish::Amqp(message.detach(), number));
             }
@@ -83,31 +85,31 @@ impl State {
         message: &Publish<'_>,
         number: Option<u64>,
     ) {
-        self.tell_of_alarm(id, connection::Unblocked {});
+        self.notify_alarm(id, connection::Unblocked {});
         // A consumer timeout may have closed its channel meanwhile.
         if self.channels.contains_key(&ChannelId { connection: id, number: message.channel() }) {
             self.take_publish(id, message, number);
         }
     }
 
-    fn tell_of_alarm<'a>(&mut self, id: ConnectionId, news: impl Into<Method<'a>>) {
+    fn notify_alarm<'a>(&mut self, id: ConnectionId, method: impl Into<Method<'a>>) {
         let connection = self.connection(id);
         if connection.client_can("connection.blocked") {
-            connection.send_method(0, news);
+            connection.send_method(0, method);
         }
     }
 
     fn take_publish(&mut self, id: ConnectionId, message: &Publish<'_>, number: Option<u64>) {
         let id = ChannelId { connection: id, number: message.channel() };
-        if let Err(fault) = self.handle_publish(id, message, number) {
-            self.refuse(id, &fault, (basic::CLASS_ID, basic::Publish::METHOD_ID));
+        if let Err(exception) = self.handle_publish(id, message, number) {
+            self.refuse(id, &exception, (basic::CLASS_ID, basic::Publish::METHOD_ID));
         }
     }
 
-    fn refuse(&mut self, id: ChannelId, fault: &Fault, blame: Blame) {
-        match fault.ends_connection() {
-            true => self.close_connection(id.connection, fault, blame),
-            false => self.close_channel(id, fault, blame),
+    fn refuse(&mut self, id: ChannelId, exception: &Exception, method: FailedMethod) {
+        match exception.ends_connection() {
+            true => self.close_connection(id.connection, exception, method),
+            false => self.close_channel(id, exception, method),
         }
     }
 }

@@ -56,7 +56,7 @@ impl State {
                 },
             },
         }
-        self.settle();
+        self.run_pending();
         true
     }
 }

@@ -72,12 +72,12 @@ impl Backlog {
     }
 
     pub(crate) fn push(&mut self, message: Arc<Message>, expires: Option<Millis>) {
-        let given = || message.fields().priority;
+        let requested = || message.fields().priority;
         let priority = match self.order {
             Order::Classic { max_priority: 0 } => 0,
-            Order::Classic { max_priority } => given().unwrap_or(0).min(max_priority),
-            Order::TwoPriorities => (given() >= Some(HIGH_PRIORITY)).into(),
-            Order::Strict => given().unwrap_or(DEFAULT_PRIORITY).min(MAX_PRIORITY),
+            Order::Classic { max_priority } => requested().unwrap_or(0).min(max_priority),
+            Order::TwoPriorities => (requested() >= Some(HIGH_PRIORITY)).into(),
+            Order::Strict => requested().unwrap_or(DEFAULT_PRIORITY).min(MAX_PRIORITY),
         };
         let in_quorum_queue = !matches!(self.order, Order::Classic { .. });
         let (returns, failures, sequence) = (0, 0, 0);

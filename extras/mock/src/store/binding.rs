@@ -4,7 +4,7 @@ use harewire_codec::BString;
 use harewire_codec::amqp::Table;
 
 use super::message::{headers_of, table_of};
-use crate::fault::Fault;
+use crate::exception::Exception;
 use crate::ids::QueueId;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +26,7 @@ impl Binding {
         key: &[u8],
         destination: Destination,
         table: Table<'_>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Exception> {
         let arguments = table_of(&headers_of(table))?.view().as_bytes().into();
         Ok(Self { key: key.into(), destination, arguments })
     }

@@ -10,7 +10,7 @@ use harewire_codec::{BStr, BString, Limits};
 use uuid::Uuid;
 
 use super::message::Message;
-use crate::fault::Fault;
+use crate::exception::Exception;
 use crate::percent::{escape, unescape};
 
 const QUEUE_ADDRESS: &str = "/queues/";
@@ -22,10 +22,10 @@ const ENCODED_BODY: &str = "amqp-1.0";
 const ENCODED_HEADERS: [&str; 3] =
     ["x-amqp-1.0-properties", "x-amqp-1.0-app-properties", "x-amqp-1.0-message-annotations"];
 
-pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
+pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Exception> {
     let fields = message.fields();
     if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
-        return Err(Fault::unsupported("publishing a message of type amqp-1.0 to a stream"));
+        return Err(Exception::unsupported("publishing a message of type amqp-1.0 to a stream"));
     }
     let (mut annotations, mut own, mut scratch) = (MapBuf::new(), MapBuf::new(), Vec::new());
     if let Some(kind) = fields.kind {
@@ -38,8 +38,12 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
             && ENCODED_HEADERS.iter().any(|header| name == header)
         {
             return Err(match message::Message::from_bytes(text).sections().next() {
-                Some(Ok(_)) => Fault::unsupported(format_args!("the header {name} in a stream")),
-                _ => Fault::internal(format_args!("the header {name} is not an AMQP 1.0 section")),
+                Some(Ok(_)) => {
+                    Exception::unsupported(format_args!("the header {name} in a stream"))
+                }
+                _ => Exception::internal(format_args!(
+                    "the header {name} is not an AMQP 1.0 section"
+                )),
             });
         } else if name == "CC" {
             annotations.push(Value::symbol("x-cc"), value.to_message_value(&mut scratch)?)?;
@@ -83,7 +87,11 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Fault> {
 }
 
 /// What an AMQP 0-9-1 consumer of `stream` gets for a record.
-pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Result<Message, Fault> {
+pub(crate) fn from_record(
+    stream: &BString,
+    offset: u64,
+    record: &[u8],
+) -> Result<Message, Exception> {
     let record = message::Message::from_bytes(record);
     record.validate(&Limits::default())?;
     let (body, is_encoded) = body_of(record)?;
@@ -96,7 +104,7 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
         if let Some(value) = amqp::Value::from_message_value(value, &mut Vec::new())? {
             headers.entry(name.to_vec()).or_insert(TableBuf::new().with(name, value)?);
         }
-        Ok::<_, Fault>(())
+        Ok::<_, Exception>(())
     };
     add(amqp::OffsetSpec::KEY.as_bytes(), Value::U64(offset))?;
     let (mut exchange, mut routing_key) = (&b""[..], &stream[..]);
@@ -111,7 +119,7 @@ pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Resul
     for entry in record.message_annotations()?.unwrap_or_default() {
         let (name, value) = match entry? {
             (Value::Symbol(name), value) if name.starts_with(b"x-") => (&**name, value),
-            _ => return Err(Fault::internal("an annotation's key is not an x- symbol")),
+            _ => return Err(Exception::internal("an annotation's key is not an x- symbol")),
         };
         match name {
             b"x-exchange" => exchange = value.as_bytes().unwrap_or(exchange),
@@ -171,8 +179,8 @@ fn fill_property<'a>(
     fields: &mut PropertyFields<'a>,
     name: &[u8],
     value: Value<'a>,
-) -> Result<(), Fault> {
-    let wrong = || Fault::internal(format_args!("{} has the wrong type", BStr::new(name)));
+) -> Result<(), Exception> {
+    let wrong = || Exception::internal(format_args!("{} has the wrong type", BStr::new(name)));
     let text = || value.as_bytes().map(BStr::new).ok_or_else(wrong);
     let octet = || value.as_u64().and_then(|number| number.try_into().ok()).ok_or_else(wrong);
     match name {
@@ -189,12 +197,12 @@ fn fill_property<'a>(
 }
 
 /// The data sections joined, or else the body's sections still encoded.
-fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Fault> {
+fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Exception> {
     let (mut body, mut is_encoded, mut previous) = (Vec::new(), None, None);
     for section in record.sections() {
         let section = section?;
         if previous.replace(section.kind()) > Some(section.kind()) {
-            return Err(Fault::internal("its sections are out of order"));
+            return Err(Exception::internal("its sections are out of order"));
         }
         match (section.kind(), section.value()) {
             (SectionKind::Data, Value::Binary(piece)) => body.extend_from_slice(piece),
@@ -203,7 +211,7 @@ fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Fault> {
         }
         is_encoded = Some(section.kind() != SectionKind::Data);
     }
-    Ok((body, is_encoded.ok_or_else(|| Fault::internal("it has no body"))?))
+    Ok((body, is_encoded.ok_or_else(|| Exception::internal("it has no body"))?))
 }
 
 fn widen_id(id: &BStr) -> Value<'_> {

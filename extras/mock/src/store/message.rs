@@ -12,7 +12,7 @@ use harewire_codec::{BStr, BString, EncodeError};
 
 use super::arguments::MAX_TTL;
 use crate::clock::Millis;
-use crate::fault::Fault;
+use crate::exception::Exception;
 
 /// How often the copies of one dead letter may die again with no client taking part. Queues that
 /// dead-letter to each other send a copy down every path among them, and `n` queues have `n!`.
@@ -83,7 +83,7 @@ impl Message {
         publish: basic::Publish<'_>,
         fields: PropertyFields<'_>,
         body: Bytes,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Exception> {
         let mut headers = headers_of(fields.headers.unwrap_or_default());
         let cc = further_keys("CC", headers.get(BStr::new("CC")).copied())?;
         let bcc = further_keys("BCC", headers.remove(BStr::new("BCC")))?;
@@ -226,7 +226,7 @@ impl Message {
     }
 
     /// Whether entering `queue` would close a circle in which no client took part.
-    pub(crate) fn would_circle(&self, queue: &BString) -> bool {
+    pub(crate) fn would_cycle(&self, queue: &BString) -> bool {
         let deaths = self.extras.iter().flat_map(|extras| &extras.deaths);
         deaths.take_while(|death| death.cause != Cause::Rejected).any(|death| death.queue == *queue)
     }
@@ -268,10 +268,10 @@ pub(super) fn table_of(headers: &Headers<'_>) -> Result<TableBuf, EncodeError> {
     headers.iter().try_fold(TableBuf::new(), |table, (name, &value)| table.with(name, value))
 }
 
-fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>, Fault> {
+fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>, Exception> {
     let Some(header) = header else { return Ok(Vec::new()) };
     let Some(keys) = header.as_array() else {
-        return Err(Fault::precondition(format!("the header {name} must be an array")));
+        return Err(Exception::precondition(format!("the header {name} must be an array")));
     };
     let strings = keys.iter().filter_map(|key| match key {
         Ok(Value::String(key)) => Some(key.into()),
@@ -280,8 +280,8 @@ fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>, F
     Ok(strings.collect())
 }
 
-fn ttl_of(expiration: &BStr) -> Result<Millis, Fault> {
+fn ttl_of(expiration: &BStr) -> Result<Millis, Exception> {
     let ttl = str::from_utf8(expiration).ok().and_then(|text| text.parse().ok());
     ttl.filter(|ttl| (0..=MAX_TTL).contains(ttl))
-        .ok_or_else(|| Fault::precondition(format!("invalid expiration '{expiration}'")))
+        .ok_or_else(|| Exception::precondition(format!("invalid expiration '{expiration}'")))
 }

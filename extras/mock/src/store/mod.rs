@@ -22,4 +22,4 @@ pub(crate) use item::Item;
 pub(crate) use log::{Filter, Log};
 pub(crate) use message::{Cause, Message};
 pub(crate) use queue::{Queue, Rank, Storage, clean_name};
-pub(crate) use quorum::{Letter, Outbox};
+pub(crate) use quorum::{DeadLetter, Outbox};

@@ -148,7 +148,7 @@ impl Queue {
     }
 }
 
-/// RabbitMQ drops line breaks from the names that it is given.
+/// RabbitMQ drops line breaks from the names that clients send.
 pub(crate) fn clean_name(name: &[u8]) -> BString {
     name.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<_>>().into()
 }

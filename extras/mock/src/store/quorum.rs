@@ -34,15 +34,15 @@ impl Gate {
 /// The dead letters that `at-least-once` keeps. They count towards the length limits.
 #[derive(Default)]
 pub(crate) struct Outbox {
-    pub(crate) untried: VecDeque<Letter>,
+    pub(crate) untried: VecDeque<DeadLetter>,
     /// Those that had no route, or were refused.
-    pub(crate) stuck: Vec<Letter>,
+    pub(crate) stuck: Vec<DeadLetter>,
     pub(crate) retry_at: Option<Millis>,
     /// The size of the bodies.
     pub(crate) bytes: u64,
 }
 
-pub(crate) struct Letter {
+pub(crate) struct DeadLetter {
     pub(crate) message: Arc<Message>,
     pub(crate) taken_by: BTreeSet<QueueId>,
 }
@@ -50,7 +50,7 @@ pub(crate) struct Letter {
 impl Outbox {
     pub(crate) fn push(&mut self, message: Arc<Message>) {
         self.bytes += message.body.len() as u64;
-        self.untried.push_back(Letter { message, taken_by: BTreeSet::new() });
+        self.untried.push_back(DeadLetter { message, taken_by: BTreeSet::new() });
     }
 
     pub(crate) fn len(&self) -> u64 {

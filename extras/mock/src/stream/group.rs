@@ -49,7 +49,7 @@ impl State {
         if activation.active {
             let start = match response.offset {
                 OffsetSpec::None => self.subscriptions[&activation.member].start,
-                given => given,
+                requested => requested,
             };
             let cursor = self.log_mut(id.queue).map(|log| log.resolve(start));
             self.set_cursor(activation.member, cursor);

@@ -32,7 +32,7 @@ pub(super) struct Connections {
     /// The time and the packet count of the last sweep.
     swept: (Duration, u64),
     /// The size of `table` at which to make room.
-    crowded: usize,
+    evict_at: usize,
     held: Held,
     unreadable: u64,
     cut_off: u64,
@@ -72,11 +72,11 @@ impl Connections {
         }
         self.sweep(packet.time, session);
         if self.held.behind_holes > MAX_BEHIND_HOLES {
-            self.give_up_holes(session);
+            self.skip_largest_holes(session);
         }
-        let is_crowded = self.table.len() >= self.crowded.max(2 * MAX_OTHERS);
-        if is_crowded || self.held.unidentified > MAX_OTHERS_BYTES {
-            self.make_room(session);
+        let is_full = self.table.len() >= self.evict_at.max(2 * MAX_OTHERS);
+        if is_full || self.held.unidentified > MAX_OTHERS_BYTES {
+            self.evict_idle(session);
         }
     }
 
@@ -166,18 +166,18 @@ impl Connections {
 
     /// Makes gaps of the holes that hold the most, which frees the most for each gap. It frees an
     /// eighth more than it must, to pay for its visit to every connection.
-    fn give_up_holes(&mut self, session: &mut Session) {
+    fn skip_largest_holes(&mut self, session: &mut Session) {
         let mut waiting: Vec<_> = self.table.values_mut().filter(|it| it.has_hole()).collect();
         waiting.sort_by_key(|it| (it.reassembly.held_bytes(), Reverse(it.first)));
         while self.held.behind_holes > MAX_BEHIND_HOLES / 8 * 7
             && let Some(connection) = waiting.pop()
         {
-            connection.drive(&mut self.held, session, Reassembly::give_up);
+            connection.drive(&mut self.held, session, Reassembly::skip_holes);
         }
     }
 
     /// Forgets the connections that have been quiet for longest.
-    fn make_room(&mut self, session: &mut Session) {
+    fn evict_idle(&mut self, session: &mut Session) {
         let mut by_age: Vec<_> = self.table.iter().map(|(&ends, it)| (it.last, ends)).collect();
         by_age.sort_unstable_by_key(|&(last, _)| Reverse(last));
         let (mut open, mut others, mut bytes) = (0, 0, 0);
@@ -201,7 +201,7 @@ impl Connections {
         for mut connection in by_age.iter().rev().filter_map(|(_, ends)| self.table.remove(ends)) {
             connection.finish("it has gone quiet", &mut self.held, session);
         }
-        self.crowded = self.table.len() + MAX_OTHERS.max(self.table.len() / 4);
+        self.evict_at = self.table.len() + MAX_OTHERS.max(self.table.len() / 4);
     }
 }
 

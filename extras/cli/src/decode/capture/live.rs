@@ -52,7 +52,7 @@ impl Live {
         self.with_framer(connection, from, |framer| {
             let is_first = framer.conversation.directions[framer.from].is_at_start();
             let protocol = framer.conversation.protocol().filter(|_| is_first);
-            let Some(theirs) = protocol.and_then(|protocol| misfit(bytes, protocol)) else {
+            let Some(theirs) = protocol.and_then(|protocol| other_protocol(bytes, protocol)) else {
                 return framer.handle(Event::Data(bytes));
             };
             framer.conversation.stop_reading();
@@ -116,7 +116,7 @@ impl Live {
 }
 
 /// What a side's first bytes are, if they are clearly not of `protocol`.
-fn misfit(bytes: &[u8], protocol: Protocol) -> Option<&'static str> {
+fn other_protocol(bytes: &[u8], protocol: Protocol) -> Option<&'static str> {
     match detect::protocol(bytes) {
         Some(theirs) => (theirs != protocol).then(|| title(theirs)),
         None => detect::is_tls(bytes).then_some("TLS"),

@@ -135,9 +135,9 @@ impl Reassembly {
             start = if is_hole(start - half.next) { start.max(last) } else { last };
         }
         // One that is further ahead tells of a hole, but a single byte may be a FIN.
-        let is_news =
+        let is_new =
             !is_bare || (start > half.next + 1 && half.held.range((start, 0)..).next().is_none());
-        if !is_news || start - half.next > MAX_WINDOW {
+        if !is_new || start - half.next > MAX_WINDOW {
             return;
         }
 
@@ -170,13 +170,13 @@ impl Reassembly {
     }
 
     /// Skips every hole that a segment waits behind, so that nothing is held.
-    pub(crate) fn give_up(&mut self, sink: Sink<'_>) {
+    pub(crate) fn skip_holes(&mut self, sink: Sink<'_>) {
         self.release(sink, |_, _| true)
     }
 
     /// Skips every hole, including one at the end that only an acknowledgement shows.
     pub(crate) fn finish(&mut self, sink: Sink<'_>) {
-        self.give_up(sink);
+        self.skip_holes(sink);
         for (from, half) in self.halves.iter_mut().enumerate() {
             let ahead = half.acknowledged.map_or(0, |sequence| half.ahead(sequence));
             if half.end.is_none() && is_hole(ahead) {
@@ -186,15 +186,15 @@ impl Reassembly {
         }
     }
 
-    /// Hands on what can be, skipping the holes for which `give_up` says so.
-    fn release(&mut self, sink: Sink<'_>, give_up: impl Fn(&Self, usize) -> bool) {
+    /// Hands on what can be, skipping the holes for which `should_skip` says so.
+    fn release(&mut self, sink: Sink<'_>, should_skip: impl Fn(&Self, usize) -> bool) {
         loop {
             let rank = |from: usize| {
                 let (half, other) = (&self.halves[from], &self.halves[1 - from]);
                 let (&(_, arrival), (segment, _)) = half.held.first_key_value()?;
                 let is_answer = other.is_answered_by(segment);
                 let waits = if half.has_hole() {
-                    !give_up(self, from)
+                    !should_skip(self, from)
                 } else {
                     is_answer && other.has_hole()
                 };

@@ -109,13 +109,14 @@ fn row(line: &str, words: &[Word<'_>]) -> Result<Vec<u8>, Problem> {
         let is_second_half = word.gap == 2 && width == 2 && bytes.len().is_multiple_of(8);
         let is_group = is_hex && word.text.len() <= width && word.text.len().is_multiple_of(2);
         if !bytes.is_empty() && word.gap > 1 && !(is_second_half && is_group) {
-            let is_reversed = width >= 8 && !spells(&line[word.start..], &bytes);
+            let is_reversed = width >= 8 && !is_text_column(&line[word.start..], &bytes);
             return if is_reversed { Err(Problem::Words) } else { Ok(bytes) };
         }
         starts.push((word.start, bytes.len()));
         if !is_group || starts.len() > MAX_GROUPS {
-            let text =
-                starts.iter().rfind(|&&(at, len)| len > 0 && spells(&line[at..], &bytes[..len]));
+            let text = starts
+                .iter()
+                .rfind(|&&(at, len)| len > 0 && is_text_column(&line[at..], &bytes[..len]));
             let column = word.start + 1;
             let is_odd = is_hex && word.text.len() < width;
             let problem =
@@ -130,7 +131,7 @@ fn row(line: &str, words: &[Word<'_>]) -> Result<Vec<u8>, Problem> {
 }
 
 /// Whether `text` is the text column for `bytes`, spaces aside.
-fn spells(text: &str, bytes: &[u8]) -> bool {
+fn is_text_column(text: &str, bytes: &[u8]) -> bool {
     let is_column = |text: &str| {
         let mut shown = text.bytes().filter(|&shown| shown != b' ');
         let mut is_next = |&byte: &u8| match shown.next() {

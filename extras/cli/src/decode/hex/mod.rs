@@ -71,11 +71,11 @@ impl Reader {
 
     /// Takes the next piece of text, cut anywhere. What precedes an error is emitted.
     pub(crate) fn feed(&mut self, text: &[u8], emit: Emit<'_>) -> anyhow::Result<()> {
-        self.lines.feed(text, false).into_iter().try_for_each(|piece| self.sort(piece, emit))
+        self.lines.feed(text, false).into_iter().try_for_each(|piece| self.classify(piece, emit))
     }
 
     pub(crate) fn finish(&mut self, emit: Emit<'_>) -> anyhow::Result<()> {
-        self.lines.feed(&[], true).into_iter().try_for_each(|piece| self.sort(piece, emit))?;
+        self.lines.feed(&[], true).into_iter().try_for_each(|piece| self.classify(piece, emit))?;
         let mut bytes = Vec::new();
         let outcome = match self.form.as_mut().ok_or(Error::NoHex)? {
             Form::Plain(plain) => plain.finish(),
@@ -88,7 +88,7 @@ impl Reader {
     }
 
     /// Passes over a line that is not hex, and finds the form of the first one that is.
-    fn sort(&mut self, mut piece: Piece, emit: Emit<'_>) -> anyhow::Result<()> {
+    fn classify(&mut self, mut piece: Piece, emit: Emit<'_>) -> anyhow::Result<()> {
         let is_whole = piece.column == 1 && piece.ends_line;
         // A comment, a Markdown fence or a shell prompt.
         if is_whole && regex!(r"^ *(#|//|```|~~~|\$ )").is_match(&piece.text) {

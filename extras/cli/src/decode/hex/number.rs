@@ -51,16 +51,16 @@ impl Number {
 #[derive(Clone)]
 pub(crate) struct Numbers {
     pub(super) radix: Option<Radix>,
-    is_sound: fn(&[u8]) -> bool,
+    is_valid: fn(&[u8]) -> bool,
     /// Both readings of the numbers that have come while the radix is not known.
     decimal: Vec<u8>,
     hex: Vec<u8>,
 }
 
 impl Numbers {
-    /// `is_sound` tells whether some bytes make sense, for when the digits allow both radixes.
-    pub(crate) fn new(radix: Option<Radix>, is_sound: fn(&[u8]) -> bool) -> Self {
-        Self { radix, is_sound, decimal: Vec::new(), hex: Vec::new() }
+    /// `is_valid` tells whether some bytes make sense, for when the digits allow both radixes.
+    pub(crate) fn new(radix: Option<Radix>, is_valid: fn(&[u8]) -> bool) -> Self {
+        Self { radix, is_valid, decimal: Vec::new(), hex: Vec::new() }
     }
 
     pub(super) fn push(&mut self, number: Number, out: &mut Vec<u8>) -> Result<(), Problem> {
@@ -88,7 +88,7 @@ impl Numbers {
             out.append(&mut self.hex);
             return Ok(());
         }
-        match ((self.is_sound)(&self.decimal), (self.is_sound)(&self.hex)) {
+        match ((self.is_valid)(&self.decimal), (self.is_valid)(&self.hex)) {
             (true, false) => self.settle(Radix::Decimal, out),
             (false, true) => self.settle(Radix::Hex, out),
             _ => return Err(Problem::Ambiguous),

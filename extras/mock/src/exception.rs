@@ -5,16 +5,16 @@ use std::fmt::Display;
 use harewire_codec::amqp::{CloseReason, ReplyCode};
 use harewire_codec::{DecodeError, EncodeError, ValueError};
 
-/// The class and id of the method that a fault is blamed on.
-pub(crate) type Blame = (u16, u16);
+/// The class and id of the method that a exception is blamed on.
+pub(crate) type FailedMethod = (u16, u16);
 
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct Exception {
     pub(crate) code: ReplyCode,
     pub(crate) detail: String,
 }
 
-impl Fault {
+impl Exception {
     pub(crate) fn new(code: ReplyCode, detail: impl Display) -> Self {
         Self { code, detail: detail.to_string() }
     }
@@ -42,26 +42,26 @@ impl Fault {
     }
 
     /// The close, with its text in RabbitMQ's form.
-    pub(crate) fn reason(&self, blame: Blame) -> CloseReason {
+    pub(crate) fn reason(&self, method: FailedMethod) -> CloseReason {
         let name = self.code.name().unwrap_or_default().to_uppercase().replace('-', "_");
         CloseReason::new(self.code, format_args!("{name} - {}", self.detail))
-            .caused_by(blame.0, blame.1)
+            .caused_by(method.0, method.1)
     }
 }
 
-impl From<DecodeError> for Fault {
+impl From<DecodeError> for Exception {
     fn from(error: DecodeError) -> Self {
         Self::internal(error)
     }
 }
 
-impl From<EncodeError> for Fault {
+impl From<EncodeError> for Exception {
     fn from(error: EncodeError) -> Self {
         Self::internal(error)
     }
 }
 
-impl From<ValueError> for Fault {
+impl From<ValueError> for Exception {
     fn from(error: ValueError) -> Self {
         Self::internal(error)
     }
