@@ -1,11 +1,11 @@
-//! Making other people's text safe to show on a terminal.
+//! Escaping untrusted text for a terminal.
 
 use std::fmt::Write;
 use std::io;
 
 use serde::Serialize;
 
-/// Whether a character can command a terminal, reorder a line, or hide in one.
+/// Whether a character can control a terminal, reorder a line, or be invisible.
 pub(crate) fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(

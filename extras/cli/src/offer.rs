@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 
-/// Takes any text, since its parser knows more spellings than these, and has a shell offer these.
+/// Offers these values for shell completion, but accepts any text, because the real parser knows
+/// more spellings.
 #[derive(Clone)]
 pub(crate) struct Offer(pub(crate) &'static [&'static str]);
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::escape;
 
-/// An argument that only a library can tell is wrong. It exits as those that clap refuses do.
+/// An invalid argument that is detected after parsing. It exits with 2, as clap's errors do.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct WrongOption(String);

@@ -1,4 +1,4 @@
-//! The signals that commands act on. Each is heard from the moment that it is asked for.
+//! The signals that commands handle. Each is caught from the moment that its listener is created.
 
 use std::io;
 

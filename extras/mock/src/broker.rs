@@ -83,7 +83,7 @@ impl Broker {
         self.addrs.expect("an in-memory broker has no address")[0]
     }
 
-    /// Where it listens for the Stream protocol, likewise.
+    /// Like [`amqp_addr`](Self::amqp_addr), for the Stream protocol.
     ///
     /// # Panics
     ///
@@ -105,7 +105,7 @@ impl Broker {
     }
 }
 
-/// Looking inside. Each result is a copy, and looking changes nothing.
+/// Inspection. Each result is a copy, and taking it does not change the broker.
 impl Broker {
     /// The names of the classic and quorum queues, sorted.
     pub fn queue_names(&self) -> Vec<String> {
@@ -171,7 +171,7 @@ impl Broker {
         clock::system_time(self.shared.lock().now)
     }
 
-    /// Moves the clock forward. When this returns, all that fell due on the way has happened, in
+    /// Moves the clock forward. When this returns, every timer up to the new time has fired, in
     /// order: a message may have expired from one queue and then from the next.
     pub fn advance(&self, span: Duration) {
         self.shared.lock().advance(span);

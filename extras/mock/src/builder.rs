@@ -165,7 +165,7 @@ fn bare_host(host: String) -> io::Result<String> {
     }
 }
 
-/// Not every system lets a client connect to the address that stands for all.
+/// Replaces the wildcard address with loopback, because not every system can connect to it.
 fn reachable(mut addr: SocketAddr) -> SocketAddr {
     match addr.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => addr.set_ip(Ipv4Addr::LOCALHOST.into()),

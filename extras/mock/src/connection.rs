@@ -1,4 +1,4 @@
-//! The part of a connection that others can reach: its phase, and the codec's connection to send on.
+//! The part of a connection that is in the shared state: its phase and its codec.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -37,13 +37,14 @@ pub(crate) struct Connection {
     pub(crate) codec: Codec,
     /// The address at which the client has reached us.
     pub(crate) local: IpAddr,
-    /// The publish that has met an alarm. Nothing more is read until it has been handled.
+    /// The publish that a resource alarm has blocked. Nothing more is read until it has been
+    /// handled.
     pub(crate) blocked_publish: Option<BlockedPublish>,
     pub(crate) wake: Arc<Notify>,
     phase: Phase,
 }
 
-/// The login, the channels' states, closes and heartbeats are the codec's to keep.
+/// The codec handles the login, channel states, closes and heartbeats.
 pub(crate) enum Codec {
     Amqp(amqp::ServerConnection),
     Stream(stream::ServerConnection),
@@ -84,7 +85,7 @@ impl Connection {
         self.phase
     }
 
-    /// Moves on to `phase`, and never back.
+    /// Advances to `phase`, unless the connection is already past it.
     pub(crate) fn enter(&mut self, phase: Phase) {
         self.phase = self.phase.max(phase);
         self.blocked_publish = None;
@@ -95,7 +96,7 @@ impl Connection {
         self.phase == Phase::Open && self.output().len() < DELIVERY_BACKLOG
     }
 
-    /// Only the codec's next event tells that it has requested up on a client, so it is always asked then.
+    /// A codec that is not open is always polled, because only its next event reports a timeout.
     pub(crate) fn takes_input(&mut self) -> bool {
         let is_open = match &self.codec {
             Codec::Amqp(codec) => codec.is_open(),
@@ -105,7 +106,7 @@ impl Connection {
             && (!is_open || self.blocked_publish.is_none() && self.output().len() < REPLY_BACKLOG)
     }
 
-    /// Does what is due, such as a heartbeat, and returns the time of the next such thing.
+    /// Handles heartbeats and timeouts that are due, and returns the next deadline.
     pub(crate) fn handle_timeouts(&mut self, now: Duration) -> Option<Duration> {
         let is_reading = self.blocked_publish.is_none();
         match &mut self.codec {

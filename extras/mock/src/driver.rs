@@ -23,7 +23,7 @@ const READ_SIZE: usize = 64 * 1024;
 /// How long a connection is quiet before its buffers are released.
 const IDLE: Duration = Duration::from_secs(1);
 
-/// How long one connection is worked for before the others get their turn.
+/// How long one connection is processed before it yields to the others.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
 /// How long input is discarded after our last byte, since unread input would turn the close into
@@ -38,7 +38,7 @@ pub(crate) struct Driver {
     output: SendBuffer,
     started: Instant,
     stopwatch: Stopwatch,
-    /// The work that was done since the others last had their turn.
+    /// The processing time since the last yield.
     busy: Duration,
 }
 
@@ -92,7 +92,8 @@ impl Driver {
                     () = wake.notified() => Event::Woken,
                 }
             };
-            // Waiting input comes before the timeout, so a client is not blamed for our own delay.
+            // Pending input is read before the timeout fires, so our own delay cannot time a client
+            // out.
             let may_shrink = !is_idle && interest.phase != Phase::Ending && interest.timeout > IDLE;
             let event = timeout(if may_shrink { IDLE } else { interest.timeout }, event).await;
             is_idle = event.is_err() && (may_shrink || is_idle);

@@ -1,7 +1,7 @@
-//! Bringing the state to rest after a change, and up to the present.
+//! The lock around the state, and the loop that runs pending work and timers.
 //!
-//! A change that may let messages move marks their queue as dirty. [`State::run_pending`] then does the
-//! moving, in a loop and so with no recursion, before the lock is released.
+//! A change that may allow deliveries marks its queue as dirty. [`State::run_pending`] then serves
+//! the dirty queues, without recursion, before the lock is released.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,7 +85,7 @@ impl State {
         self.timers_changed.notify_one();
     }
 
-    /// Fires each timer at its own time, so that one long step ends as many short ones would.
+    /// Fires each timer with the clock at its deadline, so one long advance equals many short ones.
     fn catch_up(&mut self) {
         let present = self.clock.now();
         while let Some(&(due, timer)) = self.timers.first().filter(|(due, _)| *due <= present) {
@@ -111,7 +111,7 @@ impl State {
         self.run_pending();
     }
 
-    /// Moves a connection on from being open, and frees all that it holds.
+    /// Advances a connection to a closing phase, and frees its resources.
     pub(crate) fn disconnect(&mut self, id: ConnectionId, phase: Phase) {
         let connection = self.connection(id);
         connection.enter(phase);

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use harewire_codec::amqp::{CloseReason, ReplyCode};
 use harewire_codec::{DecodeError, EncodeError, ValueError};
 
-/// The class and id of the method that a exception is blamed on.
+/// The class and id of the method that caused an exception.
 pub(crate) type FailedMethod = (u16, u16);
 
 #[derive(Debug)]
@@ -27,12 +27,12 @@ impl Exception {
         Self::new(ReplyCode::INTERNAL_ERROR, detail)
     }
 
-    /// Something that RabbitMQ refuses too.
+    /// For a request that RabbitMQ does not implement either.
     pub(crate) fn not_implemented(detail: impl Display) -> Self {
         Self::new(ReplyCode::NOT_IMPLEMENTED, detail)
     }
 
-    /// Something that RabbitMQ has and the mock lacks.
+    /// For a feature that RabbitMQ has and the mock lacks.
     pub(crate) fn unsupported(feature: impl Display) -> Self {
         Self::not_implemented(format_args!("harewire-mock does not support {feature}"))
     }

@@ -1,4 +1,4 @@
-//! What the parts of the state know each other by.
+//! The keys of the maps in the broker's state.
 
 use std::ops::RangeInclusive;
 
@@ -14,7 +14,7 @@ impl From<ConnectionId> for u64 {
     }
 }
 
-/// Tells a queue from an earlier one of the same name.
+/// Distinguishes a queue from an earlier one of the same name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct QueueId(pub(crate) u64);
 
@@ -33,7 +33,7 @@ impl ChannelId {
     }
 }
 
-/// A publisher id or a subscription id, with the connection on which it counts.
+/// A publisher id or a subscription id, with the connection that it belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Endpoint {
     pub(crate) connection: ConnectionId,

@@ -26,7 +26,7 @@ pub(crate) struct Options {
     pub(crate) advertised_host: Option<String>,
     pub(crate) batch_confirms: bool,
     pub(crate) version: Version,
-    /// `None` leaves it to the version.
+    /// `None` selects the version's default.
     pub(crate) deny_deprecated: Option<bool>,
 }
 
@@ -47,7 +47,7 @@ impl Login {
     pub(crate) fn admits(&self, credentials: &Credentials) -> bool {
         let offered = match (credentials.user(), credentials.password()) {
             (Some(user), Some(password)) => (&**user, password.expose()),
-            // As in RabbitMQ, ANONYMOUS stands for this login, so it is no way around another one.
+            // As in RabbitMQ, ANONYMOUS logs in as guest, so it cannot bypass other credentials.
             _ => (&b"guest"[..], &b"guest"[..]),
         };
         offered == (self.user.as_bytes(), self.password.as_bytes())

@@ -11,7 +11,7 @@ pub(crate) fn escape(text: &[u8]) -> PercentEncode<'_> {
 
 /// Undoes [`escape`], unless a `%` lacks its two digits.
 pub(crate) fn unescape(text: &[u8]) -> Option<Vec<u8>> {
-    // The library passes such a `%` through, and each sound one makes the text two bytes shorter.
+    // The library passes such a `%` through. Each valid escape shortens the text by two bytes.
     let plain: Vec<u8> = percent_decode(text).collect();
     let escapes = text.iter().filter(|&&byte| byte == b'%').count();
     (plain.len() + 2 * escapes == text.len()).then_some(plain)

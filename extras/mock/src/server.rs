@@ -29,7 +29,7 @@ impl Server {
         shared: Shared,
         listeners: Vec<(TcpListener, Protocol)>,
     ) -> io::Result<Self> {
-        // The runtime is made and dropped on its own thread: neither may happen inside another.
+        // A runtime must not be dropped inside another, so it lives entirely on its own thread.
         let (report, started) = mpsc::channel();
         let (stop, stopped) = oneshot::channel();
         let serve = move || match launch(shared, listeners) {

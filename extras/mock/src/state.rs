@@ -1,7 +1,7 @@
-//! Everything that the broker knows, with no I/O.
+//! The broker's state. It does no I/O.
 //!
-//! What happens to it is in `flow`, then `amqp` and `stream`, then `engine` and `session`. Each of those adds
-//! methods to [`State`], and calls only its own and those of the layers before it.
+//! Its methods are in layers: `flow`, then `amqp` and `stream`, then `engine` and `session`. Each
+//! layer calls only its own methods and those of the layers before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -43,7 +43,7 @@ pub(crate) struct State {
 
     pub(crate) connections: BTreeMap<ConnectionId, Connection>,
     pub(crate) channels: BTreeMap<ChannelId, Channel>,
-    /// The channels that have put off a confirm.
+    /// The deferred confirm of each channel that has one.
     pub(crate) unconfirmed: BTreeMap<ChannelId, basic::Ack>,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// The channel behind each address for direct replies.
@@ -57,7 +57,7 @@ pub(crate) struct State {
     pub(crate) nacks_due: u64,
 }
 
-/// What is left to do once the request that caused it has been answered.
+/// Work that is deferred until the request that caused it has been answered.
 pub(crate) enum Task {
     /// Tell a client that its consumer has lost its queue.
     Cancel(ChannelId, BString),
@@ -65,7 +65,7 @@ pub(crate) enum Task {
     MetadataUpdate(ConnectionId, BString),
     /// Share out the room in a global prefetch.
     ShareGlobalPrefetch(ChannelId),
-    /// Go on for one reader of a stream, with no look at the others.
+    /// Deliver to one AMQP 0-9-1 consumer of a stream.
     Replay(ConsumerId),
     Feed(Endpoint),
 }
@@ -163,7 +163,7 @@ impl State {
         due
     }
 
-    /// Has the timer fire at `due`, in place of any time set before.
+    /// Sets a timer's deadline, replacing any earlier one. `None` cancels it.
     pub(crate) fn set_timer(&mut self, timer: Timer, due: Option<Millis>) {
         let slot = match timer {
             Timer::Queue(id) => self.queues.get_mut(&id).map(|queue| &mut queue.timer),

@@ -1,11 +1,11 @@
-//! The time by which a connection's heartbeats and deadlines go. It is real, as the client's is.
+//! The time for a connection's heartbeats and timeouts. Like the client's, it is real time.
 
 use std::time::Duration;
 
-/// It stops at each deadline until it has been read there.
+/// A clock that stops at each deadline until it is read.
 ///
-/// What makes us late, such as a debugger or a busy machine, has most likely stopped a client in
-/// the same process too. So that time must not count as its silence.
+/// A pause such as a debugger's has probably also stopped a client in the same process, so it must
+/// not count towards that client's heartbeat timeout.
 #[derive(Default)]
 pub(crate) struct Stopwatch {
     shown: Duration,

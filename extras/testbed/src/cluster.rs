@@ -69,7 +69,7 @@ impl Cluster {
         self.act("kill", node);
     }
 
-    /// Sends SIGSTOP: the node's sockets stay open and it says nothing.
+    /// Sends SIGSTOP: the node's sockets stay open, but it sends nothing.
     #[track_caller]
     pub fn freeze(&self, node: usize) {
         self.act("freeze", node);

@@ -1,4 +1,4 @@
-//! Telling what a run of bytes is.
+//! Recognising protocols and sides from the first bytes of an input.
 
 use harewire_codec::Limits;
 use harewire_codec::stream::Side;
@@ -14,7 +14,7 @@ pub(super) fn protocol(bytes: &[u8]) -> Option<Protocol> {
     [Protocol::Amqp, Protocol::Stream].into_iter().find(|&it| frame_len(bytes, it).is_some())
 }
 
-/// The length of the frame that starts `bytes`, if they start like one that a sound peer sends.
+/// Returns the length of the frame that starts `bytes`, if its header is plausible.
 pub(super) fn frame_len(bytes: &[u8], protocol: Protocol) -> Option<usize> {
     let limits = Limits::default();
     let size = |bytes| u32::from_be_bytes(bytes) as usize;
@@ -34,7 +34,7 @@ pub(super) fn frame_len(bytes: &[u8], protocol: Protocol) -> Option<usize> {
     }
 }
 
-/// The side that sent `bytes`, from the first whole frame that tells.
+/// Returns the side that sent `bytes`, from the first whole frame that only one side sends.
 pub(super) fn sender(mut bytes: &[u8], protocol: Protocol) -> Option<Side> {
     loop {
         let (frame, len) = Frame::skim(bytes, protocol, None).ok()??;

@@ -5,7 +5,7 @@ use harewire_codec::stream::{ChunkType, Entry, Scratch, Side};
 use harewire_codec::{DecodeError, Limits, amqp, stream};
 use serde::Serialize;
 
-/// What stands in for a secret.
+/// The text that replaces a secret.
 pub(super) const REDACTED: &[u8] = b"<redacted>";
 
 pub(super) fn title(protocol: Protocol) -> &'static str {
@@ -164,7 +164,8 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// What the numbers from [`for_each_record`](Self::for_each_record) are, if there can be any.
+    /// The label for the numbers from [`for_each_record`](Self::for_each_record), if the frame can
+    /// have records.
     pub(super) fn record_key(&self) -> Option<&'static str> {
         match self {
             Self::Stream(stream::Frame::Deliver(_)) => Some("offset"),

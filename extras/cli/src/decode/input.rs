@@ -1,4 +1,4 @@
-//! Finding out what the input is, and handing it to the stage that reads that.
+//! Detecting the input's format, and passing it to the stage that reads that format.
 
 use std::mem;
 
@@ -16,7 +16,7 @@ use super::splitter::Splitter;
 
 const EXPECTED: &str = "expected a pcap or pcapng capture or, as raw bytes or hex, AMQP 0-9-1 \
                         frames, RabbitMQ Stream frames or an AMQP 1.0 message";
-/// How many bytes it takes to tell a packet with its link header.
+/// How many bytes are needed to recognise a packet by its link header.
 const PACKET_START: usize = 24;
 
 pub(super) struct Input {
@@ -26,7 +26,7 @@ pub(super) struct Input {
 }
 
 enum Stage {
-    /// Too few bytes have come to tell.
+    /// Too few bytes have arrived to detect the format.
     Undecided(Vec<u8>),
     /// One direction of a connection, from a frame boundary on.
     Raw(Splitter),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::decode::hex::{Event, Numbers, Reader, is_text};
 
-/// One `*` can stand for far more, and reading it all would only take time.
+/// A `*` in a dump can expand to far more, which would only slow the fuzzer down.
 const MAX_BYTES: usize = 1 << 16;
 
 /// The first byte is the size of a read. The rest, taken as text, reads the same however it is cut.

@@ -149,7 +149,7 @@ impl Args {
     }
 }
 
-/// The user and the password are percent-encoded, so the last colon before the `@` parts them.
+/// The user and the password are percent-encoded, so the last colon before the `@` separates them.
 fn without_password(uri: &str) -> String {
     let (login, place) = uri.split_once('@').unwrap_or_default();
     format!("{}@{place}", login.rsplit_once(':').unwrap_or_default().0)
@@ -170,7 +170,7 @@ fn address(text: &str) -> Result<IpAddr, &'static str> {
     })
 }
 
-/// An empty one is mostly a variable that was never set, and would fail every login unexplained.
+/// An empty value usually comes from an unset variable, and would make every login fail.
 fn not_empty(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it cannot be empty") } else { Ok(text.into()) }
 }

@@ -1,4 +1,4 @@
-//! Accepting clients, and taking each to its node.
+//! Accepting clients, and connecting each to its node.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,10 +18,10 @@ use super::upstream::{Address, End};
 
 /// Room for every client of a large application to reconnect at once.
 const BACKLOG: u32 = 4096;
-/// An accept fails when files have run out, and would fail again at once.
+/// The pause after a failed accept, which would fail again at once if descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 
-/// For TLS that fails between its handshake and the broker's first word.
+/// For TLS that fails after its handshake but before the broker's first byte.
 const TLS_HINT: &str = "check the client certificate";
 
 /// Listens for the clients of an advertised `node`, or else of UPSTREAM. Returns the address.
@@ -59,7 +59,7 @@ async fn accept(shared: Rc<Shared>, listener: TcpListener, node: Option<Address>
 }
 
 async fn serve(shared: Rc<Shared>, client: Socket, node: Option<Address>) {
-    // These two are boxed so that an open connection does not keep their room.
+    // `dial` and `refuse` are boxed so that their state does not enlarge an open connection's task.
     let (greeting, cause) = match Box::pin(dial(&shared, node.as_ref(), client.local)).await {
         Ok(server) => {
             let address = node.as_ref().unwrap_or(&shared.upstream.address);

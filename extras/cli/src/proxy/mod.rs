@@ -47,7 +47,7 @@ connect to the proxy without TLS, and with their own login and virtual host.";
 /// Stand between clients and a broker, and show their frames as they pass
 ///
 /// It needs no capture and no root, and reads what goes to a broker that only speaks TLS. Bytes pass
-/// unchanged, except that the nodes of a Stream cluster are given addresses on the proxy. It runs
+/// unchanged, except that the nodes of a Stream cluster get addresses on the proxy. It runs
 /// until Ctrl-C.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -67,8 +67,8 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let upstream = Upstream::parse(&self.upstream)?;
         let address = listen_address(self.listen.as_deref().unwrap_or("0"))?;
-        // A connection takes two files, and shells often allow 1,024 or 256 until they are asked
-        // for more. If this fails, so will an accept, which is reported.
+        // A connection needs two descriptors, and the default soft limit is often 1,024 or 256. If
+        // raising it fails, a later accept may fail, and that is reported.
         rlimit::increase_nofile_limit(u64::MAX).ok();
         // The other threads resolve names and read certificates. A burst of clients needs few.
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -132,7 +132,7 @@ fn listen_address(text: &str) -> Result<SocketAddr, WrongOption> {
         }
         _ => wrong(error.to_string()),
     })?;
-    // Every client that is given `localhost` tries IPv4, and not all try IPv6.
+    // For `localhost`, every client tries IPv4 but not all try IPv6.
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| wrong("the host has no address".into()))
 }
 

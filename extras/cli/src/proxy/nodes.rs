@@ -23,7 +23,7 @@ impl Nodes {
         Self { interface, ports: HashMap::new(), at_upstream: Vec::new() }
     }
 
-    /// The port that leads to `node`. For a new node, `listen` opens it on the address it is given.
+    /// Returns the proxy's port for `node`. For a new node, it calls `listen` to open one.
     pub(super) fn port(
         &mut self,
         node: &Address,

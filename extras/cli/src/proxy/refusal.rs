@@ -1,7 +1,7 @@
 //! Telling a client, in its own protocol, that the broker cannot be reached.
 //!
-//! Its login is let through and its virtual host refused. A refusal any earlier would read as a
-//! wrong password, after which many clients do not try again.
+//! The proxy accepts the login and refuses the virtual host. An earlier refusal would look like a
+//! wrong password, after which many clients do not retry.
 
 use std::time::Duration;
 
@@ -13,19 +13,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::socket::Socket;
 
-/// How long a client has for its login and for reading the refusal. It is RabbitMQ's time.
+/// How long a client has to log in and read the refusal. It equals RabbitMQ's handshake timeout.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The time as the connections see it. It stands still, since [`TIMEOUT`] is the only deadline.
 const NOW: Duration = Duration::ZERO;
-/// Whichever a client wants, as none is checked.
+/// The proxy checks no credentials, so it offers every mechanism.
 const MECHANISMS: [&str; 4] = ["PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS"];
 /// Room for a login with a long token.
 const LOGIN_FRAME_SIZE: usize = 128 * 1024;
 
-/// `input` is what the client has said so far.
+/// `input` is what the client has sent so far.
 pub(super) async fn refuse(client: Socket, input: Vec<u8>, cause: &str) {
     let text = format!("harewire proxy: {cause}");
-    // The user has been told the cause, and a client that fails to listen adds nothing to it.
+    // The cause has been printed already, so an error in telling the client is ignored.
     tokio::time::timeout(TIMEOUT, handshake(client, input, &text)).await.ok();
 }
 
@@ -35,7 +35,8 @@ async fn handshake(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow:
     if greeting.is_empty() {
         read(&mut client, &mut input).await?;
     }
-    // A Stream frame starts with its size. All else is best told which protocol to speak.
+    // A Stream frame starts with its size. Anything else goes to the AMQP server, which answers a
+    // wrong protocol header with its own.
     if input.unread()[0] == 0 {
         let mut options = stream::ServerOptions::default();
         options.mechanisms = MECHANISMS.map(Into::into).into();
@@ -51,7 +52,7 @@ async fn handshake(mut client: Socket, greeting: Vec<u8>, text: &str) -> anyhow:
         let mut options = amqp::ServerOptions::default();
         options.mechanisms = MECHANISMS.map(Into::into).into();
         options.login_frame_size = LOGIN_FRAME_SIZE;
-        // With no maxima on offer, any tuning that the real broker would take is taken.
+        // Offer no maxima, so that any tuning that the real broker would accept is accepted.
         (options.channel_max, options.frame_max) = (0, 0);
         let reason = amqp::CloseReason::new(ReplyCode::CONNECTION_FORCED, text);
         let server = amqp::ServerConnection::new(options, NOW);

@@ -1,4 +1,4 @@
-//! Moving the bytes of one connection, and its ends, in both directions.
+//! Forwarding the bytes, closes and resets of one connection in both directions.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -19,13 +19,13 @@ use super::upstream::End;
 pub(super) const READ_SIZE: usize = 64 * 1024;
 /// How long the remaining bytes of a side that has reset may wait for a slow receiver.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
-/// No client says more than this before the broker's first word.
+/// No client sends more than this before the broker's first byte.
 const MAX_GREETING: usize = 64 * 1024;
 
-/// The broker has refused TLS before its first word, as it does with a client certificate in
+/// The broker has refused TLS before sending any data, as it does for a bad client certificate in
 /// TLS 1.3. The client is still waiting.
 pub(super) struct Unanswered {
-    /// What the client has said.
+    /// What the client has sent.
     pub(super) greeting: Vec<u8>,
     pub(super) cause: io::Error,
 }
@@ -33,7 +33,7 @@ pub(super) struct Unanswered {
 struct Relay<'a> {
     shared: &'a Shared,
     connection: u64,
-    /// What the client has said, until the broker's first word.
+    /// What the client has sent, kept until the broker's first byte.
     greeting: RefCell<Option<Vec<u8>>>,
     /// The side whose socket failed first.
     broken: Cell<Option<Side>>,
@@ -58,7 +58,8 @@ enum Step {
     Closed,
 }
 
-/// Relays until both sides have closed, or one has failed. `rewriter` is for what the server says.
+/// Relays until both sides have closed, or one has failed. `rewriter` applies to the server's
+/// bytes.
 pub(super) async fn run(
     shared: &Shared,
     mut client: End,
@@ -78,7 +79,7 @@ pub(super) async fn run(
         |from, reader, writer, rewriter| Pump { relay, from, reader, writer, rewriter }.run();
     let mut up = pin!(pump(Side::Client, &mut *client.reader, &mut *server.writer, None));
     let mut down = pin!(pump(Side::Server, &mut *server.reader, &mut *client.writer, rewriter));
-    // A side that is held back, or has closed its half, is not read, so no read tells of its reset.
+    // A side that is under back-pressure or half-closed is not read, so its reset needs a watcher.
     let (mut client_failed, mut server_failed) =
         (pin!(client.socket.failed()), pin!(server.socket.failed()));
 
@@ -94,7 +95,7 @@ pub(super) async fn run(
 
     let mut outcome = Ok(());
     if let Some(side) = relay.broken.get() {
-        // What it said before, such as the reason for a close, can still be read.
+        // Its earlier bytes, such as the reason for a close, can still be read.
         let (rest, is_open) = if side == Side::Client { (up, is_up) } else { (down, is_down) };
         if is_open {
             tokio::time::timeout(DRAIN_TIMEOUT, rest).await.ok();
@@ -136,12 +137,12 @@ impl Pump<'_> {
         }
         let unfinished = self.rewriter.take().map(Rewriter::into_held).unwrap_or_default();
         self.send(&unfinished).await?;
-        // Once a write has met the reset, reading finds only an end.
+        // After a write has consumed the reset, a read only returns end of file.
         if self.relay.broken.get() == Some(self.from) {
             return Err(Broken);
         }
         self.relay.shared.live().hang_up(self.relay.connection, self.from, false);
-        // This fails if the receiver has gone, which is for the other direction to tell.
+        // This fails if the receiver has gone, which the other direction reports.
         self.writer.shutdown().await.ok();
         Ok(())
     }
@@ -151,7 +152,7 @@ impl Pump<'_> {
         sent.await.map_err(|_| self.fail_receiver())
     }
 
-    /// Reads once and writes once. It cannot wait in between, since the buffer is everybody's.
+    /// Reads once and writes once. It must not wait in between, because the buffer is shared.
     fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<Step, Broken>> {
         let mut buffer = self.relay.shared.buffer.borrow_mut();
         let mut buffer = ReadBuf::new(&mut buffer);

@@ -21,7 +21,7 @@ pub(super) struct Socket {
 
 impl Socket {
     pub(super) fn new(stream: TcpStream, peer: SocketAddr) -> io::Result<Self> {
-        // The sender has decided when its bytes should leave.
+        // The sender has already batched its writes.
         stream.set_nodelay(true)?;
         Ok(Self { local: stream.local_addr()?, peer, stream: stream.into() })
     }

@@ -13,7 +13,7 @@ use tokio::net::{TcpStream, lookup_host};
 use super::socket::Socket;
 use crate::report::WrongOption;
 
-/// Clients commonly give up after ten seconds or more, and should have their refusal before that.
+/// Clients commonly time out after ten seconds or more, and should be refused before that.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(super) struct Upstream {
@@ -84,7 +84,7 @@ impl Upstream {
 async fn connect(node: &Address, listener: SocketAddr) -> anyhow::Result<Socket> {
     let mut failure = anyhow!("the host has no address");
     for address in lookup_host((node.host.as_str(), node.port)).await? {
-        // Each such connection would make another, until no files are left.
+        // Connecting to ourselves would loop until the descriptors run out.
         let is_here = address.ip().is_unspecified()
             || address.ip().to_canonical() == listener.ip().to_canonical();
         if is_here && address.port() == listener.port() {

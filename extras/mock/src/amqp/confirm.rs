@@ -1,4 +1,4 @@
-//! Confirming publishes, one by one or those together that were read together.
+//! Publisher confirms, sent singly or in batches.
 
 use harewire_codec::amqp::basic;
 
@@ -6,7 +6,8 @@ use crate::ids::{ChannelId, ConnectionId};
 use crate::state::State;
 
 impl State {
-    /// Answers a publish, now or with those that follow it.
+    /// Confirms or nacks a publish. With `batch_confirms`, an ack is deferred and merged with later
+    /// ones.
     pub(super) fn confirm(&mut self, id: ChannelId, delivery_tag: u64, is_taken: bool) {
         if !is_taken {
             self.send_confirm(id);
@@ -19,7 +20,7 @@ impl State {
         }
     }
 
-    /// Sends the confirms that a connection's channels have put off.
+    /// Sends the deferred confirms of a connection's channels.
     pub(crate) fn send_confirms(&mut self, id: ConnectionId) {
         while let Some((&channel, _)) = self.unconfirmed.range(ChannelId::all(id)).next() {
             self.send_confirm(channel);

@@ -12,7 +12,7 @@ use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
 use crate::store::{QueueType, Rank, Storage};
 
-/// What a quorum queue makes of no limit.
+/// The prefetch that a quorum queue uses for a consumer that has set none.
 const QUORUM_PREFETCH: u16 = 2000;
 
 impl State {
@@ -125,7 +125,7 @@ impl State {
         Ok(())
     }
 
-    /// Ends a consumer at the client's wish. Its deliveries stay unacknowledged.
+    /// Handles `basic.cancel`. The consumer's deliveries stay unacknowledged.
     pub(super) fn cancel(&mut self, id: ChannelId, tag: &[u8]) {
         let channel = self.channel(id);
         let consumer = channel.consumers.get(tag).copied();

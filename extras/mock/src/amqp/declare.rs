@@ -94,7 +94,7 @@ impl State {
         };
         let key: &[u8] = if queue.is_empty() && key.is_empty() { &name } else { key };
         let binding = Binding::new(key, Destination::Queue(found), arguments)?;
-        // RabbitMQ minds whose queue it is only if there is something to do.
+        // RabbitMQ checks exclusive ownership only if a binding is added or removed.
         if add || self.exchanges.get(&source).is_some_and(|source| source.has(&binding)) {
             self.find_queue(id, &name)?;
         }

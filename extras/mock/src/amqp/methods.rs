@@ -1,4 +1,4 @@
-//! Where each method on a channel goes.
+//! Dispatching the methods of a channel.
 
 use harewire_codec::BString;
 use harewire_codec::amqp::{
@@ -140,7 +140,7 @@ impl State {
         Ok(())
     }
 
-    /// As in RabbitMQ, a queue that refuses its share does not undo the rest.
+    /// As in RabbitMQ, a publish that one queue refuses does not undo the rest of the transaction.
     fn commit(&mut self, id: ChannelId) -> Result<(), Exception> {
         let Transaction { publications, settlements } = self.channel(id).take_transaction()?;
         for (tag, delivery, settlement) in settlements {

@@ -86,7 +86,7 @@ impl State {
         Message::new(publish, fields, content.body().into_owned().into())
     }
 
-    /// Hands a message to its queues or returns it, and returns whether none refused it.
+    /// Enqueues a message, or sends `basic.return` for it. Returns `false` if any queue refused it.
     pub(super) fn distribute(
         &mut self,
         id: ChannelId,

@@ -18,7 +18,8 @@ impl State {
                 qos.prefetch_size
             )));
         }
-        // Where a global prefetch is denied, RabbitMQ takes it for the other kind without notice.
+        // If global prefetch is denied, RabbitMQ silently applies the limit to each consumer
+        // instead.
         let is_global = qos.global && !self.options.denies_deprecated();
         let channel = self.channel(id);
         if !is_global {
@@ -103,7 +104,7 @@ impl State {
         }
     }
 
-    /// Takes one delivery off the count of whoever held it.
+    /// Decrements the number of deliveries that a consumer or a `basic.get` has in flight.
     pub(super) fn release_delivery(&mut self, holder: ConsumerId, queue: QueueId) {
         let Some(queue) = self.queues.get_mut(&queue) else { return };
         if let Some(consumer) = self.consumers.get_mut(&holder) {

@@ -18,7 +18,7 @@ pub(crate) struct Channel {
     pub(crate) consumers: BTreeMap<BString, ConsumerId>,
     /// The tag and the address of the consumer of direct replies.
     pub(crate) replies: Option<(BString, BString)>,
-    /// What an empty queue name stands for.
+    /// The last queue declared, to which an empty queue name refers.
     pub(crate) last_queue: Option<BString>,
     pub(crate) prefetch: u16,
     pub(crate) global_prefetch: GlobalPrefetch,
@@ -106,7 +106,7 @@ pub(crate) struct Delivery {
     pub(crate) was_fetched: bool,
     /// Whether the queue has taken the message back after a consumer timeout.
     pub(crate) timed_out: bool,
-    /// `None` from a stream, where every settlement only frees prefetch, and after a timeout.
+    /// `None` after a timeout, and for a stream, where settling only frees prefetch.
     pub(crate) item: Option<Item>,
 }
 

@@ -82,7 +82,7 @@ impl Reader {
             for (offset, entry) in log.read(&mut self.cursor, &self.filter)?.entries() {
                 match entry {
                     Entry::Simple(record) => self.records.push_back((offset, record.into())),
-                    // RabbitMQ passes over a compressed batch without notice.
+                    // RabbitMQ silently skips a compressed batch.
                     Entry::Batch(batch) if batch.compression != Compression::NONE => {}
                     Entry::Batch(batch) => match batch.records(&mut Scratch::new()) {
                         Ok(records) => self.records.extend((offset..).zip(records.map(Vec::from))),

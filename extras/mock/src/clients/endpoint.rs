@@ -25,7 +25,7 @@ pub(crate) struct Subscription {
     pub(crate) credit: i64,
     /// RabbitMQ starts to send only with more credit than this, which is half the initial credit.
     pub(crate) threshold: i64,
-    /// Once started it goes on until the credit or the log ends.
+    /// Once it has started, sending continues until the credit or the log runs out.
     pub(crate) sending: bool,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Group {
     pub(crate) activation: Option<Activation>,
 }
 
-/// The member that is active, or is about to be, or has just been.
+/// The member that is active, or is being activated or deactivated.
 #[derive(Clone, Copy)]
 pub(crate) struct Activation {
     pub(crate) member: Endpoint,

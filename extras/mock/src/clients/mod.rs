@@ -1,4 +1,4 @@
-//! What the broker keeps for its clients.
+//! The state of channels, consumers, publishers and subscriptions.
 
 mod channel;
 mod consumer;

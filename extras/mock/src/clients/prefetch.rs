@@ -6,11 +6,11 @@ use std::ops::Bound::{Excluded, Unbounded};
 use crate::ids::QueueId;
 use crate::store::Rank;
 
-/// It counts as RabbitMQ does: only classic queues take room, but every consumer's settlements
-/// free it, and a `basic.get` from before the limit keeps its share for good.
+/// Counts as RabbitMQ does. Only deliveries from classic queues use the prefetch, but settling any
+/// consumer's delivery frees it. A `basic.get` from before the limit was set is never freed.
 #[derive(Default)]
 pub(crate) struct GlobalPrefetch {
-    /// 0 is none.
+    /// 0 means no limit.
     limit: u16,
     used: usize,
     waiting: BTreeMap<QueueId, BTreeSet<Rank>>,

@@ -1,4 +1,4 @@
-//! Sending on the messages that leave a queue without being acknowledged.
+//! Dead-lettering.
 
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ impl State {
                 self.outbox(id)?.bytes -= letter.message.body.len() as u64;
                 continue;
             }
-            // A step of years would otherwise be taken three minutes at a time.
+            // Without this, advancing the clock by years would retry once for every three minutes.
             let earliest = if is_retry { self.clock.now() } else { now };
             let outbox = self.outbox(id)?;
             outbox.stuck.push(letter);
@@ -75,7 +75,8 @@ impl State {
         self.outbox(id)?.retry_at
     }
 
-    /// Returns whether the letter has arrived somewhere, and everywhere that it should.
+    /// Returns whether the dead letter has at least one target, and all its targets have accepted
+    /// it.
     fn forward(&mut self, letter: &mut DeadLetter) -> bool {
         let mut is_refused = false;
         for target in self.targets(&letter.message) {

@@ -1,4 +1,4 @@
-//! Sending a message to its consumer, and keeping it until the settlement.
+//! Sending a message to its consumer, and tracking it until it is settled.
 
 use harewire_codec::amqp::basic;
 
@@ -55,7 +55,7 @@ impl State {
         }
     }
 
-    /// Keeps what a channel has delivered last.
+    /// Records a channel's latest delivery as unacknowledged, and starts its timeout.
     pub(crate) fn track_unacked(
         &mut self,
         id: ChannelId,
@@ -72,7 +72,8 @@ impl State {
         }
     }
 
-    /// A timer that is too early is left, since deadlines mostly move on with every settlement.
+    /// Moves the channel's timer earlier if needed. It is never moved later, because most
+    /// settlements would have to do so and an early timer is harmless.
     pub(crate) fn watch_deadline(&mut self, id: ChannelId) {
         let channel = &self.channels[&id];
         if let Some(Deadline { due, .. }) = channel.deadline(self.options.version)

@@ -1,4 +1,4 @@
-//! How messages and queues come and go, whichever protocol causes it.
+//! Queueing, delivery and deletion, which both protocols share.
 
 mod dead_letters;
 mod delivery;

@@ -1,7 +1,7 @@
 //! Choosing the consumer for a message, at a cost that does not grow with their number.
 //!
-//! A consumer that is found to be held up leaves its queue's `ready` set. Whatever ends the hold
-//! puts it back: a settlement, its turn at the channel's prefetch, or a connection that has drained.
+//! A consumer that cannot take a delivery is removed from its queue's `ready` set. It is put back
+//! by a settlement, by room in the channel's prefetch, or when its connection's output drains.
 
 use crate::connection::Connection;
 use crate::ids::{ChannelId, ConsumerId, QueueId};
@@ -68,7 +68,7 @@ impl State {
         ready.insert(new);
     }
 
-    /// Has a consumer looked at again, since what held it up may be gone.
+    /// Marks a consumer as ready, because it may have room again.
     pub(crate) fn wake(&mut self, id: ConsumerId) {
         let Some(consumer) = self.consumers.get(&id) else { return };
         let (queue, rank) = (consumer.queue, consumer.rank);
@@ -79,7 +79,7 @@ impl State {
         self.dirty.insert(queue);
     }
 
-    /// Returns the room in a channel's prefetch to the queues that wait for it, a message at a time.
+    /// Shares the room in a channel's prefetch among the waiting queues, one message at a time.
     pub(crate) fn share_global_prefetch(&mut self, id: ChannelId) {
         while let Some(channel) = self.channels.get_mut(&id)
             && let Some((queue, rank)) = channel.global_prefetch.next_waiting()

@@ -57,7 +57,8 @@ impl State {
             ServerEvent::ChannelOpened { channel, .. } => {
                 self.channels.insert(at(channel), Channel::default());
             }
-            // RabbitMQ's own user database has no secrets that expire, so it too only agrees.
+            // Secrets in RabbitMQ's internal user database never expire, so it also accepts any
+            // update.
             ServerEvent::Request { method: Method::ConnectionUpdateSecret(_), .. } => {
                 self.connection(id).send_method(0, connection::UpdateSecretOk {});
             }
@@ -78,7 +79,7 @@ impl State {
         }
     }
 
-    /// Goes on with the publish that an alarm had held up.
+    /// Handles the publish that a resource alarm had blocked.
     pub(super) fn release_publish(
         &mut self,
         id: ConnectionId,

@@ -1,4 +1,4 @@
-//! What becomes of each event of the codec's connections.
+//! Handling the events of the codec's connections.
 
 mod amqp;
 mod stream;

@@ -1,4 +1,4 @@
-//! The events of a Stream connection, and where each command goes.
+//! Handling the events and commands of a Stream connection.
 
 use std::time::Duration;
 

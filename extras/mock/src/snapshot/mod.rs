@@ -87,7 +87,7 @@ pub struct StreamSnapshot {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Record {
-    /// Its place in the stream.
+    /// Its offset in the stream.
     pub offset: u64,
     /// When its chunk was written, by the broker's clock.
     pub timestamp: SystemTime,
@@ -126,9 +126,9 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConnectionSnapshot {
-    /// What names it to [`Broker::drop_connection`](crate::Broker::drop_connection).
+    /// The id to pass to [`Broker::drop_connection`](crate::Broker::drop_connection).
     pub id: ConnectionId,
-    /// What it speaks.
+    /// Its protocol.
     pub protocol: Protocol,
     /// The client property `connection_name`.
     pub name: Option<String>,

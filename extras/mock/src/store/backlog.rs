@@ -13,7 +13,7 @@ use crate::version::Version;
 /// A quorum queue of RabbitMQ 4.2 has two priorities, and the high one starts here.
 const HIGH_PRIORITY: u8 = 5;
 
-/// One of RabbitMQ 4.3 has strict priorities up to this.
+/// A quorum queue of RabbitMQ 4.3 has strict priorities up to this.
 const MAX_PRIORITY: u8 = 31;
 
 /// The priority of a message that has none, in a quorum queue.

@@ -178,7 +178,8 @@ impl Exchanges {
         }
     }
 
-    /// Returns whether the source went with the binding.
+    /// Returns whether this deleted the source, as the last binding of an auto-delete exchange
+    /// does.
     fn remove_binding(&mut self, source: &[u8], binding: &Binding) -> bool {
         let Some(exchange) = self.by_name.get_mut(source) else { return false };
         let Some(same_key) = exchange.by_key.get_mut(&binding.key) else { return false };
@@ -199,7 +200,7 @@ impl Exchanges {
         }
     }
 
-    /// Visits each exchange at most once, so bindings may form circles.
+    /// Visits each exchange at most once, so bindings may form cycles.
     pub(crate) fn route(
         &self,
         message: &Message,

@@ -14,8 +14,9 @@ use super::arguments::MAX_TTL;
 use crate::clock::Millis;
 use crate::exception::Exception;
 
-/// How often the copies of one dead letter may die again with no client taking part. Queues that
-/// dead-letter to each other send a copy down every path among them, and `n` queues have `n!`.
+/// How often the copies of one dead letter may be dead-lettered again without a client's rejection.
+/// Queues that dead-letter to each other send a copy down every path among them, and `n` queues
+/// have `n!` paths.
 const MAX_FURTHER_DEATHS: u64 = 10_000;
 
 /// Headers as RabbitMQ delivers them: sorted, and each name once.
@@ -28,7 +29,7 @@ pub(crate) struct Message {
     pub(crate) properties: PropertiesBuf,
     pub(crate) body: Bytes,
     pub(crate) ttl: Option<Millis>,
-    /// What few messages have, kept apart so that the others stay small.
+    /// Rarely needed data, boxed so that other messages stay small.
     pub(super) extras: Option<Box<Extras>>,
 }
 
@@ -225,7 +226,7 @@ impl Message {
         dead.is_none_or(|e| e.further_deaths.fetch_add(1, Ordering::Relaxed) < MAX_FURTHER_DEATHS)
     }
 
-    /// Whether entering `queue` would close a circle in which no client took part.
+    /// Whether entering `queue` would complete a dead-letter cycle with no rejection in it.
     pub(crate) fn would_cycle(&self, queue: &BString) -> bool {
         let deaths = self.extras.iter().flat_map(|extras| &extras.deaths);
         deaths.take_while(|death| death.cause != Cause::Rejected).any(|death| death.queue == *queue)
@@ -252,7 +253,7 @@ impl Death {
     }
 }
 
-/// Of a repeated name the first value is kept.
+/// Keeps the first value of a repeated name.
 pub(super) fn headers_of(table: Table<'_>) -> Headers<'_> {
     let mut headers = Headers::new();
     for (name, value) in table.iter().flatten() {

@@ -27,7 +27,7 @@ pub(crate) struct Queue {
     pub(crate) quorum: Option<Box<Quorum>>,
     /// Over AMQP 0-9-1, by priority and then by age.
     pub(crate) consumers: BTreeSet<Rank>,
-    /// The consumers that are not known to be held up. The one whose turn is next comes first.
+    /// The consumers that may have room, in the order in which they are served.
     pub(crate) ready: BTreeSet<Rank>,
     pub(crate) last_served: Option<ConsumerId>,
     /// Over the Stream protocol.
@@ -59,7 +59,7 @@ impl Rank {
 }
 
 impl Queue {
-    /// A durable queue that belongs to nobody.
+    /// A durable queue that is not exclusive.
     pub(crate) fn new(name: BString, arguments: Arguments, now: Millis) -> Self {
         let storage = if arguments.kind == QueueType::Stream {
             Storage::Stream(Box::new(Log::new(&arguments)))

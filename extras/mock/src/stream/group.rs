@@ -57,8 +57,8 @@ impl State {
         self.rebalance(&id);
     }
 
-    /// Takes one step towards the member whose turn it is: the old one answers before the new one
-    /// is asked, so that it can store its offset first.
+    /// Takes the next step in activating the right member. The old member must respond before the
+    /// new one is activated, so that it can store its offset first.
     fn rebalance(&mut self, id: &GroupId) {
         let Some(group) = self.groups.get_mut(id) else { return };
         let wanted = group.members[group.partition % group.members.len()];

@@ -14,9 +14,9 @@ use crate::node::uri;
 
 /// Forwards connections from a free loopback port to a server, and misbehaves on request.
 ///
-/// It runs on threads of its own, so it works whatever the test's runtime is doing. Settings apply
-/// to all connections, present and future; to disturb one client alone, give it its own relay.
-/// Dropping the relay cuts everything.
+/// It runs on its own threads, so it works whatever the test's runtime is doing. Settings apply to
+/// all connections, present and future, so use a separate relay to disturb only one client.
+/// Dropping the relay cuts every connection.
 pub struct Relay {
     addr: SocketAddr,
     shared: Arc<Shared>,

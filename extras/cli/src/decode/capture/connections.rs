@@ -31,7 +31,7 @@ pub(super) struct Connections {
     packets: u64,
     /// The time and the packet count of the last sweep.
     swept: (Duration, u64),
-    /// The size of `table` at which to make room.
+    /// The size of `table` at which idle connections are evicted.
     evict_at: usize,
     held: Held,
     unreadable: u64,
@@ -80,7 +80,7 @@ impl Connections {
         }
     }
 
-    /// Shows what is still held.
+    /// Ends every connection, and shows the frames that are still buffered.
     pub(super) fn flush(&mut self, session: &mut Session) {
         let mut connections: Vec<_> = self.table.drain().map(|(_, it)| it).collect();
         connections.sort_by_key(|connection| connection.first);
@@ -89,7 +89,7 @@ impl Connections {
         }
     }
 
-    /// Says what could not be read, and fails if that was everything.
+    /// Reports what could not be read, and fails if nothing could.
     pub(super) fn report(&self, session: &mut Session) -> anyhow::Result<()> {
         let &mut Session { ref mut output, found, shown, encrypted, .. } = session;
         if encrypted > 1 {
@@ -102,7 +102,7 @@ impl Connections {
         if let count @ 1.. = self.unreadable {
             output.note(format!("{count} TCP packets are cut off in their headers or fragmented"));
         }
-        // They may hide a connection, and no fault has told of them.
+        // They may hide a connection, and no error has reported them yet.
         if self.cut_off > 0 && !output.has_faults {
             output.note(format!("{} packets are cut off (use tcpdump -s 0)", self.cut_off));
         }
@@ -164,8 +164,8 @@ impl Connections {
         }
     }
 
-    /// Makes gaps of the holes that hold the most, which frees the most for each gap. It frees an
-    /// eighth more than it must, to pay for its visit to every connection.
+    /// Skips the holes with the most bytes behind them, so that few gaps free much memory. It frees
+    /// an eighth more than needed, so that the scan of all connections is not repeated soon.
     fn skip_largest_holes(&mut self, session: &mut Session) {
         let mut waiting: Vec<_> = self.table.values_mut().filter(|it| it.has_hole()).collect();
         waiting.sort_by_key(|it| (it.reassembly.held_bytes(), Reverse(it.first)));

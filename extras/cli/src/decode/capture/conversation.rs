@@ -14,7 +14,7 @@ pub(super) struct Conversation {
     /// The sender of each direction.
     pub(super) addresses: [SocketAddr; 2],
     pub(super) directions: [Direction; 2],
-    /// Which direction is the client's, once more than its port says so.
+    /// Which direction is the client's, once there is better evidence than the ports.
     pub(super) client: Option<usize>,
     pub(super) state: State,
     pub(super) is_late_start_noted: bool,
@@ -90,7 +90,7 @@ impl Conversation {
     }
 
     fn client(&self) -> usize {
-        // Failing all else, a server has a well-known port, or the lower one.
+        // Without evidence, assume that the server has a well-known port, or else the lower one.
         let [a, b] = self.addresses.map(|it| (!BROKER_PORTS.contains(&it.port()), it.port()));
         self.client.unwrap_or(usize::from(a < b))
     }

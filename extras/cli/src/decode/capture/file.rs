@@ -189,7 +189,7 @@ impl Interface {
     }
 }
 
-/// What a parser made of `input` and how much it took, or `None` if it needs more.
+/// Returns the length that a parser consumed and its value, or `None` if it needs more input.
 fn whole<T>(
     input: &[u8],
     parsed: IResult<&[u8], T, PcapError<&[u8]>>,

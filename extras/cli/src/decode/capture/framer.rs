@@ -16,7 +16,7 @@ use crate::decode::output::{Moment, Place};
 use crate::decode::session::{Content, Session};
 use crate::decode::splitter::Splitter;
 
-/// Finds the frames in one event of the direction `from`, with what it borrows for that.
+/// Finds the frames in one event of the direction `from`.
 pub(super) struct Framer<'a> {
     pub(super) conversation: &'a mut Conversation,
     pub(super) from: usize,
@@ -243,7 +243,7 @@ impl Framer<'_> {
         }
     }
 
-    /// The client's direction, given the sender of this one.
+    /// Returns the client's direction, if `sender` sends this one.
     fn client_if(&self, sender: Side) -> usize {
         if sender == Side::Client { self.from } else { 1 - self.from }
     }

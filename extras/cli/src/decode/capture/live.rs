@@ -80,7 +80,7 @@ impl Live {
         }
     }
 
-    /// Tells the user of newly dropped lines, and fails if the output has.
+    /// Reports newly dropped lines, and returns any error from writing the output.
     pub(crate) fn check(&mut self) -> anyhow::Result<()> {
         self.output().flush();
         let dropped = self.spools.iter().map(|spool| spool.lock().dropped).sum();
@@ -94,7 +94,7 @@ impl Live {
 
     /// Ends the connections that are still open, and waits for the output to be read.
     pub(crate) fn finish(mut self) -> anyhow::Result<()> {
-        // Little more will come, so none of it is dropped.
+        // Little output remains, so none of it is dropped.
         self.spools.iter().for_each(|spool| spool.lock().room = usize::MAX);
         for conversation in self.conversations.values_mut() {
             conversation.finish("the proxy ends", &mut self.session.output);
@@ -115,7 +115,7 @@ impl Live {
     }
 }
 
-/// What a side's first bytes are, if they are clearly not of `protocol`.
+/// Names the protocol of a side's first bytes, if it is clearly not `protocol`.
 fn other_protocol(bytes: &[u8], protocol: Protocol) -> Option<&'static str> {
     match detect::protocol(bytes) {
         Some(theirs) => (theirs != protocol).then(|| title(theirs)),

@@ -29,7 +29,7 @@ pub(super) enum Contents<'a> {
     Other,
 }
 
-/// The link of a packet that comes with no file to name it, going by its first 24 bytes.
+/// Guesses the link type of a packet in a hex dump from its first 24 bytes.
 pub(in crate::decode) fn guess_link(start: &[u8]) -> Option<Linktype> {
     let is_ip = |at: usize| matches!(start.get(at), Some(0x45 | 0x60..=0x6f));
     let is_ip_type = |at: usize| matches!(start.get(at..at + 2), Some([8, 0] | [0x86, 0xdd]));
@@ -57,7 +57,8 @@ impl<'a> Packet<'a> {
             Linktype::ETHERNET => LaxSlicedPacket::from_ethernet(data).ok(),
             Linktype::LINUX_SLL => cooked(14, 16),
             Linktype::LINUX_SLL2 => cooked(0, 20),
-            // The address family that comes first differs between systems, and IP tells as much.
+            // Skip the address family: its values differ between systems, and IP has its own
+            // version.
             Linktype::NULL | Linktype::LOOP => ip(4),
             Linktype::RAW | Linktype::IPV4 | Linktype::IPV6 | Linktype(12 | 14) => ip(0),
             _ => return Contents::UnknownLink,
@@ -84,7 +85,7 @@ impl<'a> Packet<'a> {
             _ => return Contents::Other,
         };
         let missing = match declared {
-            // A card that segments packets itself is handed them with no length.
+            // With TCP segmentation offload, the captured length field is 0.
             0 => self.len.saturating_sub(data.len()),
             _ => {
                 let present = payload.payload.as_ptr_range().end.addr() - counted_from.addr();

@@ -1,7 +1,7 @@
 //! Putting the segments of one TCP connection in order.
 //!
-//! A segment that comes early is held until the hole before it is filled or given up. So is what the
-//! other end sends in answer, which keeps the two directions in order across a hole.
+//! A segment that arrives early is held until the hole before it is filled or skipped. The other
+//! end's replies to it are held too, which keeps the two directions in order across a hole.
 //!
 //! A fuzz build compiles this module without the rest of the command.
 
@@ -58,7 +58,7 @@ pub(crate) struct Reassembly {
 struct Half {
     /// The sequence number of the byte at offset 0.
     origin: Option<u32>,
-    /// The offset of the next byte to hand on.
+    /// The offset of the next byte to deliver.
     next: i64,
     /// The last sequence number that the other end has acknowledged.
     acknowledged: Option<u32>,
@@ -81,7 +81,7 @@ impl Half {
         self.held.first_key_value().is_some_and(|(&(start, _), _)| start > self.next)
     }
 
-    /// Whether `segment`, from the other end, answers bytes that have not been handed on.
+    /// Whether `segment`, from the other end, acknowledges bytes that have not been delivered.
     fn is_answered_by(&self, segment: &Segment<'_>) -> bool {
         segment.acknowledged.is_some_and(|sequence| self.ahead(sequence) > 0)
     }
@@ -122,19 +122,18 @@ impl Reassembly {
         let half = &mut self.halves[from];
         let sequence = segment.sequence.wrapping_add(segment.syn.into());
         let is_bare = segment.data.is_empty() && segment.missing == 0 && segment.end.is_none();
-        // A bare acknowledgement is no start, since one that keeps a connection alive is a byte
-        // behind.
+        // A bare ACK does not set the origin, because a keep-alive's number is one byte behind.
         if half.origin.is_none() && (segment.syn || !is_bare) {
             half.origin = Some(sequence);
         }
         let mut start = half.next + half.ahead(sequence);
         if segment.end == Some(End::Reset) {
-            // It comes after all that was sent. Its number need not be exact, so only one that is
-            // a little ahead tells of a hole.
+            // A reset follows all data. Its sequence number need not be exact, so it shows a hole
+            // only if it is slightly ahead.
             let last = half.held.last_key_value().map_or(half.next, |(&(start, _), _)| start);
             start = if is_hole(start - half.next) { start.max(last) } else { last };
         }
-        // One that is further ahead tells of a hole, but a single byte may be a FIN.
+        // A bare ACK that is ahead shows a hole, unless it is ahead by one, which may be a FIN.
         let is_new =
             !is_bare || (start > half.next + 1 && half.held.range((start, 0)..).next().is_none());
         if !is_new || start - half.next > MAX_WINDOW {
@@ -186,7 +185,7 @@ impl Reassembly {
         }
     }
 
-    /// Hands on what can be, skipping the holes for which `should_skip` says so.
+    /// Delivers the held segments that are in order, skipping a hole if `should_skip` returns true.
     fn release(&mut self, sink: Sink<'_>, should_skip: impl Fn(&Self, usize) -> bool) {
         loop {
             let rank = |from: usize| {
@@ -209,7 +208,7 @@ impl Reassembly {
         }
     }
 
-    /// Hands on the part of a segment that is new, after the gap before it if there is one.
+    /// Delivers the new part of a segment, after reporting any gap before it.
     fn deliver(&mut self, from: usize, start: i64, segment: &Segment<'_>, sink: Sink<'_>) {
         let half = &mut self.halves[from];
         self.time = self.time.max(segment.time);

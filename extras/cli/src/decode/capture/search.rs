@@ -8,8 +8,8 @@ use harewire_codec::{amqp, stream};
 use crate::decode::detect::{self, ENOUGH};
 use crate::decode::frame::{Frame, Protocol};
 
-/// The largest frame that is waited for, unless it is clearly a Deliver. It holds the default
-/// frame-max of both protocols, and keeps chance from filling memory for other traffic.
+/// The largest candidate that is buffered, unless it is clearly a Deliver. It covers the default
+/// frame-max of both protocols, and keeps false candidates in other traffic from filling memory.
 const MAX_WAIT: usize = (1 << 20) + 8;
 const MAX_CANDIDATES: usize = 64;
 /// How many bytes may be checked for each one that is fed, since candidates can overlap.
@@ -116,7 +116,7 @@ impl Search {
         Outcome::Pending
     }
 
-    /// Whether a candidate is a boundary. One that cannot be told yet is kept.
+    /// Returns whether a candidate is a boundary. One that needs more bytes is kept for later.
     fn consider(&mut self, candidate: Candidate, known: Option<Protocol>) -> bool {
         let Candidate { start, protocol, len } = candidate;
         let bytes = &self.buffer[start..];
@@ -167,7 +167,7 @@ fn is_known_frame(bytes: &[u8], protocol: Protocol) -> bool {
     }
 }
 
-/// Whether the first `len` bytes are a body frame, or `None` if it takes more to tell.
+/// Returns whether the first `len` bytes are a body frame, or `None` if more bytes are needed.
 fn is_body(bytes: &[u8], len: usize, is_amqp: bool) -> Option<bool> {
     const END: u8 = 0xce;
     let (body, after) = bytes.split_at(len);

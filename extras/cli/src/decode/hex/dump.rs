@@ -97,8 +97,8 @@ impl Dump {
 
 /// The bytes of a row, from the words after its offset.
 ///
-/// The text column can look like hex, so it is told by the wider gap before it. Where a paste has
-/// squeezed the gaps, it is told by being the bytes before it.
+/// The text column can look like hex, so it is recognised by the wider gap before it. If pasting
+/// has collapsed the gaps, it is recognised by matching the bytes before it.
 fn row(line: &str, words: &[Word<'_>]) -> Result<Vec<u8>, Problem> {
     let width = words.first().map_or(0, |word| word.text.len());
     let mut bytes: Vec<u8> = Vec::new();

@@ -1,8 +1,8 @@
 //! Lists of bytes as programs print them: `[]byte{0x0, 0x53}`, `[0, 83]`, `<<0,83>>`, `[0 -96]`.
 //!
-//! One rule serves every language: a list is four or more numbers in a row between brackets of any
-//! kind. What stands around it, a word before its first number, a cast and a number's suffix all
-//! name types, and are passed over.
+//! One rule covers every language: a list is four or more consecutive numbers between brackets of
+//! any kind. The text around it, a word before its first number, casts and suffixes only name
+//! types, and are skipped.
 
 use std::mem;
 
@@ -15,7 +15,7 @@ use super::plain;
 
 const OPENERS: [char; 4] = ['[', '{', '(', '<'];
 const CLOSERS: [char; 4] = [']', '}', ')', '>'];
-/// No frame or message is shorter, and the lengths, ids and pairs around a list are.
+/// No frame or message is shorter. The lengths, ids and pairs printed around a list are.
 const SHORTEST: usize = 4;
 
 pub(super) struct List {
@@ -101,7 +101,7 @@ impl List {
                 self.numbers.push(number, out)?;
             }
             (Run::Short(numbers), Some(number)) => {
-                // It was no cast, but a bracket of its own.
+                // The `(` was not a cast, but the start of a list.
                 if mem::take(&mut self.in_cast) {
                     numbers.clear();
                 }

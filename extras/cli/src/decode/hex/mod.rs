@@ -87,7 +87,7 @@ impl Reader {
         emit(Event::Bytes(&bytes))
     }
 
-    /// Passes over a line that is not hex, and finds the form of the first one that is.
+    /// Skips a line that is not hex, and detects the form from the first line that is.
     fn classify(&mut self, mut piece: Piece, emit: Emit<'_>) -> anyhow::Result<()> {
         let is_whole = piece.column == 1 && piece.ends_line;
         // A comment, a Markdown fence or a shell prompt.
@@ -151,7 +151,7 @@ impl Reader {
                     (0..copies).try_for_each(|_| emit(Event::Bytes(&row)))?;
                     Ok(true)
                 }
-                // The offsets show up a row that is mistaken for a remark.
+                // If a row is mistaken for a remark, the next row's offset reveals it.
                 line => line.map(|line| !matches!(line, Line::Remark)),
             },
         };

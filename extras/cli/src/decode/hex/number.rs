@@ -58,7 +58,7 @@ pub(crate) struct Numbers {
 }
 
 impl Numbers {
-    /// `is_valid` tells whether some bytes make sense, for when the digits allow both radixes.
+    /// `is_valid` checks a reading of the list, which decides when the digits allow both radixes.
     pub(crate) fn new(radix: Option<Radix>, is_valid: fn(&[u8]) -> bool) -> Self {
         Self { radix, is_valid, decimal: Vec::new(), hex: Vec::new() }
     }

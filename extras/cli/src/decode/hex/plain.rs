@@ -84,7 +84,7 @@ pub(super) fn byte(digits: &str) -> Option<u8> {
     u8::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
 }
 
-/// Whether a line is words, and not hex with a slip in it.
+/// Whether a line is prose, and not hex with a typo in it.
 pub(super) fn is_prose(line: &str) -> bool {
     let line = line.split(['#', '/']).next().unwrap_or_default();
     line.matches(is_foreign).count() * 8 > line.bytes().filter(u8::is_ascii_hexdigit).count()
@@ -114,9 +114,9 @@ pub(super) fn is_decoration(line: &str) -> bool {
 
 /// The length of what a log puts before the hex, as in `12:00:01 DEBUG sent: 01 00 …`, or 0.
 ///
-/// That ends at the colon, `=` or `]` after its last letter that is no hex digit. It has several
-/// such letters, so that a slip in the hex is not taken for one, and at least a frame's worth of
-/// hex follows.
+/// The label ends at the colon, `=` or `]` after its last letter that is not a hex digit. It must
+/// have several such letters, so that a typo in the hex is not taken for a label, and be followed
+/// by at least a frame's worth of hex.
 pub(super) fn label_len(line: &str) -> usize {
     let code = before_comment(line);
     let Some(last) = code.rfind(is_foreign_letter) else { return 0 };

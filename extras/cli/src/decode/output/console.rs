@@ -1,4 +1,4 @@
-//! Standard output, standard error and the progress bar, kept out of each other's way.
+//! Writing standard output, standard error and the progress bar without interleaving them.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -7,10 +7,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 /// How much output is gathered for one write.
 const BUFFER_SIZE: usize = 64 * 1024;
-/// A shorter input is over before a bar could be read.
+/// A shorter input is decoded too quickly to need a progress bar.
 const LONG_INPUT: u64 = 8 << 20;
 
-/// Writing to it never fails. [`status`](Self::status) tells whether the bytes got through.
+/// Writing to it never fails. [`status`](Self::status) returns any error.
 pub(super) struct Console {
     buffer: Vec<u8>,
     stdout: Box<dyn Write>,
@@ -72,7 +72,7 @@ impl Console {
     /// Writes a line to standard error, after the output so far.
     pub(super) fn remark(&mut self, line: &str) {
         self.drain();
-        // A closed standard error is no reason to withhold the frames.
+        // Frames are still printed if standard error is closed.
         let mut write = || drop(self.stderr.write_all(line.as_bytes()));
         match &self.bar {
             _ if self.failure.is_some() => {}

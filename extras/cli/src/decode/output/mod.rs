@@ -26,9 +26,9 @@ mod spool;
 mod summary;
 mod transcript;
 
-/// How much may wait for a terminal, where more would only show the past, and for standard error.
+/// The buffer limit for standard error and for a terminal, where more would only show old traffic.
 const TERMINAL_ROOM: usize = 1 << 20;
-/// How much may wait for a file or pipe. It lasts through the pauses of a busy machine.
+/// The buffer limit for a file or pipe. It covers the pauses of a busy machine.
 const PIPE_ROOM: usize = 16 << 20;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -104,7 +104,7 @@ impl Output {
     /// Prints a frame that has been checked.
     #[inline]
     pub(super) fn frame(&mut self, place: &Place, frame: &Frame<'_>) {
-        // Counting takes so little that a call would be a good part of it.
+        // Counting is so cheap that a call would be a large part of its cost.
         if self.options.summary {
             self.summary.count(place, frame)
         } else {
@@ -115,7 +115,7 @@ impl Output {
     #[inline(never)]
     fn print(&mut self, place: &Place, frame: &Frame<'_>) {
         let messages = self.options.messages && frame.record_key().is_some();
-        // Lines that would be dropped are not worth making, where their number is known.
+        // Skip formatting a frame that would be dropped, if it is known to be one line.
         if let Some(mut queue) = self.spool.as_ref().map(Spool::lock)
             && queue.is_full()
             && (self.options.json || !messages)

@@ -2,8 +2,8 @@
 //!
 //! A thread does the writing. When too much is waiting for it, whole lines are dropped and counted.
 //!
-//! The lossy writer of `tracing-appender` does not fit. It limits the number of lines, which is no
-//! limit on memory when a line can have 64 MiB, and it does not report that the pipe was closed.
+//! The lossy writer of `tracing-appender` is not suitable. It limits the number of lines, which
+//! does not bound memory when a line can have 64 MiB, and it does not report a closed pipe.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use std::time::Duration;
 const MAX_LINE: usize = 64 << 20;
 /// The most that is written at once.
 const BLOCK_SIZE: usize = 16 * 1024;
-/// How long a reader may take nothing, at the end, before the rest is given up.
+/// At exit, how long the reader may accept nothing before the remaining lines are dropped.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A clone is the same spool. A flush returns the failure of an earlier write.

@@ -45,7 +45,8 @@ impl Style {
     }
 }
 
-/// Methods that take `&str` trust it. Bytes from the wire go to those that take `&[u8]`.
+/// Methods that take `&str` do not escape it. Bytes from the wire must go to those that take
+/// `&[u8]`.
 pub(in crate::decode::output) struct Line {
     text: String,
     /// The blanks that the next `space` writes. They wait so that no line ends in any.
@@ -152,7 +153,7 @@ impl Line {
         self.styled(Style::Number, itoa::Buffer::new().format(value));
     }
 
-    /// Writes a code with its name, loudly if it reports a failure.
+    /// Writes a code with its name, highlighted if it reports a failure.
     pub(super) fn code(&mut self, code: impl fmt::Display, is_success: bool) {
         self.display(if is_success { Style::Number } else { Style::Failure }, code);
     }
