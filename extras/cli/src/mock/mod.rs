@@ -165,7 +165,7 @@ fn version(text: &str) -> Result<Version, String> {
 fn address(text: &str) -> Result<IpAddr, &'static str> {
     let bare = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']'));
     bare.unwrap_or(text).parse().map_err(|_| match text.parse::<SocketAddr>() {
-        Ok(_) => "leave the port out, and give it with --amqp-port or --stream-port",
+        Ok(_) => "leave the port out, and set it with --amqp-port or --stream-port",
         Err(_) => "expected an IP address, such as 127.0.0.1, 0.0.0.0 or ::1",
     })
 }

@@ -88,7 +88,7 @@ async fn connect(node: &Address, listener: SocketAddr) -> anyhow::Result<Socket>
         let is_here = address.ip().is_unspecified()
             || address.ip().to_canonical() == listener.ip().to_canonical();
         if is_here && address.port() == listener.port() {
-            return Err(anyhow!("that is the proxy itself; give --listen another port"));
+            return Err(anyhow!("that is the proxy itself; choose another port for --listen"));
         }
         match TcpStream::connect(address).await {
             Ok(stream) => return Ok(Socket::new(stream, address)?),

@@ -211,7 +211,7 @@ fn digits_that_make_sense_in_both_radixes_need_the_flag() {
     let store = "[0, 0, 0, 18, 0, 10, 0, 1, 0, 1, 97, 0, 1, 98, 0, 0, 0, 0, 0, 0, 0, 25]";
     decode(&[], store).clean().shows("25");
     let credit = "[0, 0, 0, 7, 0, 9, 0, 1, 1, 0, 10]";
-    decode(&[], credit).says(1, "could be decimal or hex; give --radix");
+    decode(&[], credit).says(1, "could be decimal or hex; pass --radix");
     for (radix, value) in [("decimal", 10), ("hex", 16)] {
         let frames = decode(&["--json", "--radix", radix], credit).clean().json();
         assert_eq!(frames[0]["fields"]["credit"], value);
@@ -343,7 +343,7 @@ fn what_cannot_be_read_is_placed_and_not_quoted() {
         ("[8, 0, 0, 0, 206,\n 0, ce]", "line 2, column 5: this is not a byte in decimal"),
         ("[8, 0, 0, 0, 0, hunter, 0, 206]", "column 17: this is not a byte"),
         ("<<8, 0, 0, 0, 0, ...>>", "bytes were left out"),
-        ("8 0 0 0 0 0 0 206", "give --radix decimal"),
+        ("8 0 0 0 0 0 0 206", "pass --radix decimal"),
         ("08000000000000ce0", "odd number of digits"),
         (" 03 00 01 00 00 01 00 00\n*\n ce", "line 2: a * needs"),
         (&without_row, "line 3: its offset should be 0x20"),

@@ -20,7 +20,7 @@ pub(crate) enum Problem {
     NotHex { column: usize },
     #[error(
         ", column {column}: an odd number of digits, where each byte needs two (for decimal \
-         numbers, give --radix decimal)"
+         numbers, pass --radix decimal)"
     )]
     OddDigits { column: usize },
     #[error(", column {column}: this escape is incomplete, or is not that of a byte")]
@@ -33,7 +33,7 @@ pub(crate) enum Problem {
     NotByte { column: usize },
     #[error(", column {column}: this is not a byte in {radix}, as the list is read")]
     OtherRadix { column: usize, radix: &'static str },
-    #[error(": its numbers could be decimal or hex; give --radix decimal or --radix hex")]
+    #[error(": its numbers could be decimal or hex; pass --radix decimal or --radix hex")]
     Ambiguous,
     #[error(": its quote is not closed; join wrapped lines")]
     OpenString,
