@@ -43,10 +43,8 @@ pub(super) fn serve(broker: &Broker, input: impl BufRead, mut output: impl Write
     for line in input.split(b'\n') {
         let line = line.context("cannot read a command")?;
         let outcome = str::from_utf8(&line).context("the command is not UTF-8");
-        let mut answer = match outcome.and_then(|line| execute(broker, line)) {
-            Ok(answer) => answer,
-            Err(error) => json!({ "error": format!("{error:#}") }),
-        };
+        let outcome = outcome.and_then(|line| execute(broker, line));
+        let mut answer = outcome.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }));
         answer["ok"] = answer.get("error").is_none().into();
         let mut text = Vec::new();
         escape::write_json(&mut text, &answer)?;
@@ -67,24 +65,16 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
     ensure!(wanted.is_empty() || !operand.is_empty(), "{command} needs a {wanted}");
     ensure!(!wanted.is_empty() || operand.is_empty(), "{command} takes no operand");
     let name = &unquoted(operand.trim_start())?;
-    let no_stream = || anyhow!("there is no stream '{name}'");
+    let missing = |kind| anyhow!("there is no {kind} '{name}'");
     match command {
         "queues" => return Ok(json!({ "queues": broker.queue_names() })),
         "streams" => return Ok(json!({ "streams": broker.stream_names() })),
-        "queue" => {
-            let queue = broker.queue(name);
-            return view::queue(
-                &queue.ok_or_else(|| anyhow!("there is no classic or quorum queue '{name}'"))?,
-            );
-        }
-        "stream" => return Ok(view::stream(&broker.stream(name).ok_or_else(no_stream)?)),
         "exchanges" => return Ok(json!({ "exchanges": broker.exchange_names() })),
-        "exchange" => {
-            let exchange = broker.exchange(name);
-            return view::exchange(
-                &exchange.ok_or_else(|| anyhow!("there is no exchange '{name}'"))?,
-            );
+        "queue" => {
+            return view::queue(broker.queue(name).ok_or(missing("classic or quorum queue"))?);
         }
+        "stream" => return Ok(view::stream(broker.stream(name).ok_or(missing("stream"))?)),
+        "exchange" => return view::exchange(broker.exchange(name).ok_or(missing("exchange"))?),
         "publishes" => return view::publishes(&broker.publishes()),
         "connections" => return Ok(view::connections(&broker.connections())),
         "now" | "advance" => {
@@ -104,8 +94,10 @@ fn execute(broker: &Broker, line: &str) -> Result<Value> {
         "block-publishers" => broker.block_publishers(),
         "unblock-publishers" => broker.unblock_publishers(),
         "nack-next-publish" => broker.nack_next_publish(),
-        "stream-unavailable" => ensure!(broker.set_stream_available(name, false), no_stream()),
-        "stream-available" => ensure!(broker.set_stream_available(name, true), no_stream()),
+        "stream-unavailable" => {
+            ensure!(broker.set_stream_available(name, false), missing("stream"))
+        }
+        "stream-available" => ensure!(broker.set_stream_available(name, true), missing("stream")),
         _ => unreachable!("{command} is in the list of commands"),
     }
     Ok(json!({}))

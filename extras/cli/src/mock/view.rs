@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::escape::Text;
 
-pub(super) fn queue(queue: &QueueSnapshot) -> Result<Value> {
+pub(super) fn queue(queue: QueueSnapshot) -> Result<Value> {
     let message = |message: &Message| {
         Ok(json!({
             "exchange": Text::of(&message.exchange),
@@ -28,7 +28,7 @@ pub(super) fn queue(queue: &QueueSnapshot) -> Result<Value> {
     }))
 }
 
-pub(super) fn stream(stream: &StreamSnapshot) -> Value {
+pub(super) fn stream(stream: StreamSnapshot) -> Value {
     let record = |record: &Record| {
         json!({
             "offset": record.offset,
@@ -44,7 +44,7 @@ pub(super) fn stream(stream: &StreamSnapshot) -> Value {
     })
 }
 
-pub(super) fn exchange(exchange: &ExchangeSnapshot) -> Result<Value> {
+pub(super) fn exchange(exchange: ExchangeSnapshot) -> Result<Value> {
     let binding = |binding: &Binding| {
         let (kind, name) = match &binding.destination {
             Destination::Queue(name) => ("queue", name),

@@ -94,11 +94,7 @@ fn content_header(line: &mut Line, header: &ContentHeader<'_>) {
 }
 
 fn table(line: &mut Line, table: Table<'_>) {
-    line.entries(table.iter().flatten(), |line, (key, item)| {
-        line.name(key);
-        line.plain(": ");
-        value(line, item);
-    });
+    line.pairs(table.iter().flatten(), value);
 }
 
 fn value(line: &mut Line, item: Value<'_>) {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use harewire_codec::BStr;
 use jiff::Timestamp;
 
 use super::fields::Field;
@@ -226,6 +227,19 @@ impl Line {
         show: impl FnMut(&mut Self, T),
     ) {
         self.enclose(['{', '}'], items, usize::MAX, show);
+    }
+
+    /// Writes every entry of a table or map whose keys are strings.
+    pub(super) fn pairs<'a, T>(
+        &mut self,
+        pairs: impl Iterator<Item = (&'a BStr, T)>,
+        mut show: impl FnMut(&mut Self, T),
+    ) {
+        self.entries(pairs, |line, (key, value)| {
+            line.name(key);
+            line.plain(": ");
+            show(line, value);
+        });
     }
 
     pub(super) fn comma(&mut self) {

@@ -4,7 +4,7 @@ use std::iter;
 
 use harewire_codec::message::Message;
 use harewire_codec::stream::command::{Deliver, Publish};
-use harewire_codec::stream::{ChunkType, Entry, FilterValue, Frame, Map, OffsetSpec};
+use harewire_codec::stream::{ChunkType, Compression, Entry, FilterValue, Frame, OffsetSpec};
 use harewire_codec::stream::{ResponseCode, Strings};
 use serde::Serialize;
 
@@ -88,11 +88,8 @@ fn batches<'a>(line: &mut Line, entries: impl Iterator<Item = Entry<'a>>) {
     }
     if !counts.is_empty() {
         line.key("batches");
-        line.entries(counts.into_iter(), |line, (compression, count)| {
-            line.plain(compression.name().unwrap_or("unknown"));
-            line.plain(": ");
-            line.number(count);
-        });
+        let name = |compression: Compression| compression.name().unwrap_or("unknown").into();
+        line.pairs(counts.into_iter().map(|(kind, count)| (name(kind), count)), Line::number);
     }
 }
 
@@ -119,18 +116,17 @@ fn nested(line: &mut Line, frame: &Frame<'_>, key: &str) {
         (Frame::CreateSuperStream(command), "arguments") => command.arguments,
         (Frame::Subscribe(command), "properties") => command.properties().unwrap_or_default(),
         (Frame::ResolveOffsetSpec(command), "properties") => command.properties.unwrap_or_default(),
-        _ => {
-            line.key(key);
-            return other(line, frame, key);
-        }
+        _ => return other(line, frame, key),
     };
     if !map.is_empty() {
         line.key(key);
-        pairs(line, map);
+        line.pairs(map.iter().map(|pair| (pair.key, pair.value)), |line, value| line.string(value));
     }
 }
 
+/// Writes a field that is neither a scalar nor a map.
 fn other(line: &mut Line, frame: &Frame<'_>, key: &str) {
+    line.key(key);
     match (frame, key) {
         (Frame::SaslHandshakeResponse(command), _) => strings(line, command.mechanisms),
         (Frame::Metadata(command), _) => strings(line, command.streams),
@@ -156,11 +152,7 @@ fn other(line: &mut Line, frame: &Frame<'_>, key: &str) {
             })
         }
         (Frame::StreamStatsResponse(command), _) => {
-            line.entries(command.stats.iter(), |line, stat| {
-                line.name(stat.key);
-                line.plain(": ");
-                line.number(stat.value);
-            })
+            line.pairs(command.stats.iter().map(|stat| (stat.key, stat.value)), Line::number)
         }
         (Frame::ExchangeCommandVersions(command), _) => {
             line.entries(command.commands.iter(), versions)
@@ -199,14 +191,6 @@ fn object(line: &mut Line, value: &impl Serialize, mut nested: impl FnMut(&mut L
 fn response_code(line: &mut Line, code: u64) {
     let code = ResponseCode(code as u16);
     line.code(code, matches!(code, ResponseCode::OK | ResponseCode::SASL_CHALLENGE));
-}
-
-fn pairs(line: &mut Line, map: Map<'_>) {
-    line.entries(map.iter(), |line, pair| {
-        line.name(pair.key);
-        line.plain(": ");
-        line.string(pair.value);
-    });
 }
 
 fn strings(line: &mut Line, strings: Strings<'_>) {
