@@ -149,10 +149,14 @@ fn tls_or_the_other_protocol_on_either_side_is_named() {
 
 #[test]
 fn the_warnings_of_the_uri_follow_the_listening_address() {
-    let upstream = Upstream::new();
-    let proxy = Proxy::start(&format!("{}?haertbeat=5", upstream.uri("amqp")), &[]);
-    proxy.await_remark("warning");
-    proxy.stop().says(0, r#"warning: ignoring the unknown URI parameter "haertbeat""#);
+    for scheme in ["amqp", "rabbitmq-stream"] {
+        let upstream = Upstream::new();
+        let proxy = Proxy::start(&format!("{}?haertbeat=5", upstream.uri(scheme)), &[]);
+        proxy.await_remark("warning");
+        let run =
+            proxy.stop().says(0, r#"warning: ignoring the unknown URI parameter "haertbeat""#);
+        assert_eq!(run.stderr.lines().count(), 1, "{run:?}");
+    }
 }
 
 #[test]
