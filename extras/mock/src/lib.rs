@@ -40,7 +40,7 @@ mod clock;
 mod connection;
 mod driver;
 mod engine;
-mod exception;
+mod error;
 mod flow;
 mod history;
 mod ids;

@@ -4,7 +4,7 @@ use harewire_codec::Protocol;
 use harewire_codec::amqp::ReplyCode;
 
 use crate::connection::Phase;
-use crate::exception::Exception;
+use crate::error::Error;
 use crate::state::State;
 use crate::store::{QueueType, Storage};
 
@@ -15,11 +15,7 @@ impl State {
             let connection = self.connection(id);
             if connection.protocol() == Protocol::Amqp && connection.phase() == Phase::Open {
                 let text = "broker forced connection closure with reason 'shutdown'";
-                self.close_connection(
-                    id,
-                    &Exception::new(ReplyCode::CONNECTION_FORCED, text),
-                    (0, 0),
-                );
+                self.close_connection(id, &Error::new(ReplyCode::CONNECTION_FORCED, text).reason());
             }
             self.disconnect(id, Phase::Ending);
         }

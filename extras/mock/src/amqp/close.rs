@@ -1,22 +1,17 @@
 //! Closing channels and connections, and freeing what they held.
 
-use crate::clients::Settlement;
+use harewire_codec::amqp::CloseReason;
+
+use crate::clients::Outcome;
 use crate::connection::Phase;
-use crate::exception::{Exception, FailedMethod};
 use crate::ids::{ChannelId, ConnectionId};
 use crate::state::{State, Timer};
 
 impl State {
-    pub(crate) fn close_channel(
-        &mut self,
-        id: ChannelId,
-        exception: &Exception,
-        method: FailedMethod,
-    ) {
+    pub(crate) fn close_channel(&mut self, id: ChannelId, reason: &CloseReason) {
         self.send_confirm(id);
         self.release_channel(id);
-        self.connection(id.connection)
-            .on_amqp(|codec| codec.close_channel(id.number, &exception.reason(method)));
+        self.connection(id.connection).on_amqp(|codec| codec.close_channel(id.number, reason));
     }
 
     /// Ends a channel's consumers, requeues its deliveries and forgets it.
@@ -28,21 +23,16 @@ impl State {
         for tag in channel.consumers.keys().chain(replies).cloned().collect::<Vec<_>>() {
             self.cancel(id, &tag);
         }
-        self.settle_all(id, Settlement::Abandon);
+        self.settle_all(id, Outcome::Abandon);
         self.set_timer(Timer::Channel(id), None);
         self.unconfirmed.remove(&id);
         self.channels.remove(&id);
     }
 
-    pub(crate) fn close_connection(
-        &mut self,
-        id: ConnectionId,
-        exception: &Exception,
-        method: FailedMethod,
-    ) {
+    pub(crate) fn close_connection(&mut self, id: ConnectionId, reason: &CloseReason) {
         self.send_confirms(id);
         let connection = self.connection(id);
-        connection.on_amqp(|codec| codec.close(&exception.reason(method)));
+        connection.on_amqp(|codec| codec.close(reason));
         connection.enter(Phase::Closing);
         self.release_amqp(id);
     }

@@ -7,7 +7,7 @@ use harewire_codec::amqp::{OffsetSpec, ReplyCode, basic};
 
 use super::declare::REPLY_TO;
 use crate::clients::{Consumer, Delivery, Reader};
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
 use crate::store::{QueueType, Rank, Storage};
@@ -21,7 +21,7 @@ impl State {
         &mut self,
         id: ChannelId,
         consume: basic::Consume<'_>,
-    ) -> Result<BString, Exception> {
+    ) -> Result<BString> {
         let tag = match consume.consumer_tag.is_empty() {
             true => self.generate_name("amq.ctag-"),
             false => consume.consumer_tag.into(),
@@ -29,7 +29,7 @@ impl State {
         let channel = &self.channels[&id];
         if channel.consumers.contains_key(&tag) || channel.replies.iter().any(|(t, _)| *t == tag) {
             let text = format!("attempt to reuse consumer tag '{tag}'");
-            return Err(Exception::new(ReplyCode::NOT_ALLOWED, text));
+            return Err(Error::new(ReplyCode::NOT_ALLOWED, text));
         }
         if consume.queue == REPLY_TO {
             return self.consume_replies(id, &tag, consume.no_ack).map(|()| tag);
@@ -39,31 +39,28 @@ impl State {
         let (kind, version) = (queue.arguments.kind, self.options.version);
         let timeout = queue.arguments.timeout_of_consumer(arguments)?;
         let priority = arguments.get("x-priority")?.map_or(Some(0), |value| value.as_i64());
-        let priority =
-            priority.ok_or_else(|| Exception::precondition("invalid arg 'x-priority'"))?;
+        let priority = priority.ok_or_else(|| Error::precondition("invalid arg 'x-priority'"))?;
         let reader = match &queue.storage {
             Storage::Stream(_) if channel.prefetch == 0 => {
                 let queue = self.label("queue", &queue.name);
                 let text = format!("consumer prefetch count is not set for stream {queue}");
-                return Err(Exception::precondition(text));
+                return Err(Error::precondition(text));
             }
             Storage::Stream(_) if consume.no_ack => {
                 let text = "automatic acknowledgement not supported by stream queues";
-                return Err(Exception::not_implemented(text));
+                return Err(Error::not_implemented(text));
             }
             _ if kind != QueueType::Classic && channel.global_prefetch.is_on() => {
                 let queue = self.label("queue", &queue.name);
-                return Err(Exception::not_implemented(format!(
-                    "{queue} does not support global qos"
-                )));
+                return Err(Error::not_implemented(format!("{queue} does not support global qos")));
             }
             Storage::Stream(_) if arguments.get("x-priority")?.is_some() => {
-                return Err(Exception::precondition("invalid arg 'x-priority' for a stream"));
+                return Err(Error::precondition("invalid arg 'x-priority' for a stream"));
             }
             Storage::Stream(log) => Some(Reader::new(log, arguments, self.now, version)?),
             Storage::Messages(_) if arguments.get(OffsetSpec::KEY)?.is_some() => {
                 let text = format!("invalid arg 'x-stream-offset' for a {} queue", kind.name());
-                return Err(Exception::precondition(text));
+                return Err(Error::precondition(text));
             }
             Storage::Messages(_) => None,
         };
@@ -77,7 +74,7 @@ impl State {
             || exclusive && is_single
         {
             let text = format!("{} in exclusive use", self.label("queue", &queue.name));
-            return Err(Exception::new(ReplyCode::ACCESS_REFUSED, text));
+            return Err(Error::new(ReplyCode::ACCESS_REFUSED, text));
         }
         let prefetch = match (kind, channel.prefetch) {
             (QueueType::Quorum, 0) => QUORUM_PREFETCH,
@@ -107,17 +104,12 @@ impl State {
         Ok(tag)
     }
 
-    fn consume_replies(
-        &mut self,
-        id: ChannelId,
-        tag: &BString,
-        no_ack: bool,
-    ) -> Result<(), Exception> {
+    fn consume_replies(&mut self, id: ChannelId, tag: &BString, no_ack: bool) -> Result<()> {
         if !no_ack {
-            return Err(Exception::precondition("reply consumer cannot acknowledge"));
+            return Err(Error::precondition("reply consumer cannot acknowledge"));
         }
         if self.channel(id).replies.is_some() {
-            return Err(Exception::precondition("reply consumer already set"));
+            return Err(Error::precondition("reply consumer already set"));
         }
         let address = self.generate_name(&format!("{REPLY_TO}."));
         self.reply_addresses.insert(address.clone(), id);
@@ -149,15 +141,15 @@ impl State {
         }
     }
 
-    pub(super) fn get(&mut self, id: ChannelId, get: basic::Get<'_>) -> Result<(), Exception> {
+    pub(super) fn get(&mut self, id: ChannelId, get: basic::Get<'_>) -> Result<()> {
         let queue = self.find_queue(id, &self.queue_name(id, get.queue)?)?;
         let found = &self.queues[&queue];
         if found.is_stream() {
-            return Err(Exception::not_implemented("basic.get not supported by stream queues"));
+            return Err(Error::not_implemented("basic.get not supported by stream queues"));
         }
         if found.quorum.is_some() && found.arguments.single_active_consumer {
             let text = "basic.get not supported by quorum queues with single active consumer";
-            return Err(Exception::new(ReplyCode::RESOURCE_LOCKED, text));
+            return Err(Error::new(ReplyCode::RESOURCE_LOCKED, text));
         }
         self.queue_mut(queue).last_used = self.now;
         self.dirty.insert(queue);

@@ -3,7 +3,7 @@
 use harewire_codec::amqp::{ReplyCode, Table, exchange, queue};
 use harewire_codec::{BStr, BString};
 
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
 use crate::store::{Arguments, Binding, Destination, Exchange, Kind, Queue, QueueType, clean_name};
@@ -13,10 +13,7 @@ use crate::version::Version;
 pub(super) const REPLY_TO: &str = "amq.rabbitmq.reply-to";
 
 impl State {
-    pub(super) fn declare_exchange(
-        &mut self,
-        declare: exchange::Declare<'_>,
-    ) -> Result<(), Exception> {
+    pub(super) fn declare_exchange(&mut self, declare: exchange::Declare<'_>) -> Result<()> {
         let name = clean_name(declare.exchange);
         not_default(&name)?;
         if declare.passive {
@@ -41,19 +38,13 @@ impl State {
         self.equivalent("exchange", &name, differences)
     }
 
-    pub(super) fn delete_exchange(
-        &mut self,
-        delete: exchange::Delete<'_>,
-    ) -> Result<(), Exception> {
+    pub(super) fn delete_exchange(&mut self, delete: exchange::Delete<'_>) -> Result<()> {
         let name = clean_name(delete.exchange);
         not_default(&name)?;
         not_reserved("exchange", &name)?;
         let is_used = self.exchanges.get(&name).is_some_and(|old| old.bindings().next().is_some());
         if delete.if_unused && is_used {
-            return Err(Exception::precondition(format!(
-                "{} in use",
-                self.label("exchange", &name)
-            )));
+            return Err(Error::precondition(format!("{} in use", self.label("exchange", &name))));
         }
         self.exchanges.delete(&name);
         Ok(())
@@ -66,7 +57,7 @@ impl State {
         key: &BStr,
         arguments: Table<'_>,
         add: bool,
-    ) -> Result<(), Exception> {
+    ) -> Result<()> {
         let (source, destination) = (clean_name(source), clean_name(destination));
         not_default(&source)?;
         not_default(&destination)?;
@@ -84,7 +75,7 @@ impl State {
         key: &BStr,
         arguments: Table<'_>,
         add: bool,
-    ) -> Result<(), Exception> {
+    ) -> Result<()> {
         let (source, name) = (clean_name(source), self.queue_name(id, queue)?);
         not_default(&source)?;
         let found = match self.queue_ids.get(&name) {
@@ -101,13 +92,13 @@ impl State {
         self.rebind(&source, binding, add)
     }
 
-    fn rebind(&mut self, source: &[u8], binding: Binding, add: bool) -> Result<(), Exception> {
+    fn rebind(&mut self, source: &[u8], binding: Binding, add: bool) -> Result<()> {
         if add {
             let is_topic = self.find_exchange(source)?.kind == Kind::Topic;
             let wildcards = binding.key.split(|&byte| byte == b'.').filter(|word| word == b"#");
             if is_topic && self.options.version >= Version::V4_3 && wildcards.count() > 2 {
                 let text = format!("binding key '{}' has more than two '#' wildcards", binding.key);
-                return Err(Exception::precondition(text));
+                return Err(Error::precondition(text));
             }
             return self.exchanges.bind(source, binding);
         }
@@ -120,7 +111,7 @@ impl State {
         &mut self,
         id: ChannelId,
         declare: queue::Declare<'_>,
-    ) -> Result<(BString, u32, u32), Exception> {
+    ) -> Result<(BString, u32, u32)> {
         let name = clean_name(declare.queue);
         if name.starts_with(REPLY_TO.as_bytes()) {
             return match name == REPLY_TO || self.reply_addresses.contains_key(&name) {
@@ -155,7 +146,7 @@ impl State {
         id: ChannelId,
         name: BString,
         declare: queue::Declare<'_>,
-    ) -> Result<QueueId, Exception> {
+    ) -> Result<QueueId> {
         let arguments = Arguments::parse(declare.arguments, self.options.version)?;
         let queue::Declare { durable, exclusive, auto_delete, .. } = declare;
         let lasting = || {
@@ -163,7 +154,7 @@ impl State {
             let text = format!(
                 "a {kind} queue must be durable and named, and neither exclusive nor auto-delete"
             );
-            Exception::precondition(text)
+            Error::precondition(text)
         };
         let is_classic = arguments.kind == QueueType::Classic;
         if !is_classic && declare.queue.is_empty() {
@@ -172,7 +163,7 @@ impl State {
         if self.options.denies_deprecated() && !durable && !exclusive {
             let text = "Feature `transient_nonexcl_queues` is deprecated and not permitted: \
                 a queue must be durable or exclusive";
-            return Err(Exception::internal(text));
+            return Err(Error::internal(text));
         }
         if !is_classic && (!durable || exclusive || auto_delete) {
             return Err(lasting());
@@ -181,7 +172,7 @@ impl State {
             && declare.arguments.get("x-queue-master-locator")?.is_some()
         {
             let text = "Feature `queue_master_locator` is deprecated and not permitted";
-            return Err(Exception::internal(text));
+            return Err(Error::internal(text));
         }
         let owner = exclusive.then_some(id.connection);
         let durable = durable && !exclusive;
@@ -194,7 +185,7 @@ impl State {
         id: ChannelId,
         name: &[u8],
         declare: queue::Declare<'_>,
-    ) -> Result<QueueId, Exception> {
+    ) -> Result<QueueId> {
         let found = self.find_queue(id, name)?;
         let old = &self.queues[&found];
         if old.owner.is_some() != declare.exclusive {
@@ -208,11 +199,11 @@ impl State {
         self.equivalent("queue", name, differences).map(|()| found)
     }
 
-    pub(super) fn purge(&mut self, id: ChannelId, name: &BStr) -> Result<u32, Exception> {
+    pub(super) fn purge(&mut self, id: ChannelId, name: &BStr) -> Result<u32> {
         let found = self.find_queue(id, &self.queue_name(id, name)?)?;
         self.dirty.insert(found);
         let Some(backlog) = self.backlog_mut(found) else {
-            return Err(Exception::not_implemented("queue.purge not supported by stream queues"));
+            return Err(Error::not_implemented("queue.purge not supported by stream queues"));
         };
         let mut count = backlog.clear();
         if self.options.version >= Version::V4_3
@@ -227,7 +218,7 @@ impl State {
         &mut self,
         id: ChannelId,
         delete: queue::Delete<'_>,
-    ) -> Result<u32, Exception> {
+    ) -> Result<u32> {
         let name = self.queue_name(id, delete.queue)?;
         if !self.queue_ids.contains_key(&name) {
             return Ok(0);
@@ -236,7 +227,7 @@ impl State {
         let queue = &self.queues[&found];
         if queue.quorum.is_some() && (delete.if_unused || delete.if_empty) {
             let text = "if-unused and if-empty are not supported by quorum queues";
-            return Err(Exception::not_implemented(text));
+            return Err(Error::not_implemented(text));
         }
         // RabbitMQ deletes a stream whatever the conditions say.
         let (count, is_used) = match queue.is_stream() {
@@ -244,29 +235,26 @@ impl State {
             false => (queue.message_count(), !queue.consumers.is_empty()),
         };
         if delete.if_empty && count > 0 {
-            return Err(Exception::precondition(format!(
-                "{} not empty",
-                self.label("queue", &name)
-            )));
+            return Err(Error::precondition(format!("{} not empty", self.label("queue", &name))));
         }
         if delete.if_unused && is_used {
-            return Err(Exception::precondition(format!("{} in use", self.label("queue", &name))));
+            return Err(Error::precondition(format!("{} in use", self.label("queue", &name))));
         }
         self.delete_queue(found);
         Ok(count)
     }
 
     /// An empty name stands for the queue that the channel declared last.
-    pub(super) fn queue_name(&self, id: ChannelId, name: &BStr) -> Result<BString, Exception> {
+    pub(super) fn queue_name(&self, id: ChannelId, name: &BStr) -> Result<BString> {
         if !name.is_empty() {
             return Ok(clean_name(name));
         }
         let last = self.channels[&id].last_queue.clone();
-        last.ok_or_else(|| Exception::new(ReplyCode::NOT_FOUND, "no previously declared queue"))
+        last.ok_or_else(|| Error::new(ReplyCode::NOT_FOUND, "no previously declared queue"))
     }
 
     /// A queue that the channel's connection may use.
-    pub(super) fn find_queue(&self, id: ChannelId, name: &[u8]) -> Result<QueueId, Exception> {
+    pub(super) fn find_queue(&self, id: ChannelId, name: &[u8]) -> Result<QueueId> {
         let found = *self.queue_ids.get(name).ok_or_else(|| self.not_found("queue", name))?;
         match self.queues[&found].owner {
             Some(owner) if owner != id.connection => Err(self.locked(name)),
@@ -274,21 +262,21 @@ impl State {
         }
     }
 
-    pub(super) fn find_exchange(&self, name: &[u8]) -> Result<&Exchange, Exception> {
+    pub(super) fn find_exchange(&self, name: &[u8]) -> Result<&Exchange> {
         if name == b"amq.rabbitmq.trace" {
-            return Err(Exception::unsupported("the exchange amq.rabbitmq.trace"));
+            return Err(Error::unsupported("the exchange amq.rabbitmq.trace"));
         }
         self.exchanges.get(name).ok_or_else(|| self.not_found("exchange", name))
     }
 
-    fn not_found(&self, kind: &str, name: &[u8]) -> Exception {
-        Exception::new(ReplyCode::NOT_FOUND, format!("no {}", self.label(kind, name)))
+    fn not_found(&self, kind: &str, name: &[u8]) -> Error {
+        Error::new(ReplyCode::NOT_FOUND, format!("no {}", self.label(kind, name)))
     }
 
-    fn locked(&self, name: &[u8]) -> Exception {
+    fn locked(&self, name: &[u8]) -> Error {
         let queue = self.label("queue", name);
         let text = format!("cannot obtain exclusive access to locked {queue}");
-        Exception::new(ReplyCode::RESOURCE_LOCKED, text)
+        Error::new(ReplyCode::RESOURCE_LOCKED, text)
     }
 
     fn equivalent(
@@ -296,27 +284,27 @@ impl State {
         kind: &str,
         name: &[u8],
         differences: impl IntoIterator<Item = Option<&'static str>>,
-    ) -> Result<(), Exception> {
+    ) -> Result<()> {
         let Some(field) = differences.into_iter().flatten().next() else { return Ok(()) };
-        Err(Exception::precondition(format!(
+        Err(Error::precondition(format!(
             "inequivalent arg '{field}' for {}",
             self.label(kind, name)
         )))
     }
 }
 
-fn not_default(exchange: &[u8]) -> Result<(), Exception> {
+fn not_default(exchange: &[u8]) -> Result<()> {
     if exchange.is_empty() {
         let text = "operation not permitted on the default exchange";
-        return Err(Exception::new(ReplyCode::ACCESS_REFUSED, text));
+        return Err(Error::new(ReplyCode::ACCESS_REFUSED, text));
     }
     Ok(())
 }
 
-fn not_reserved(kind: &str, name: &BString) -> Result<(), Exception> {
+fn not_reserved(kind: &str, name: &BString) -> Result<()> {
     if name.starts_with(b"amq.") {
         let text = format!("{kind} name '{name}' contains reserved prefix 'amq.*'");
-        return Err(Exception::new(ReplyCode::ACCESS_REFUSED, text));
+        return Err(Error::new(ReplyCode::ACCESS_REFUSED, text));
     }
     Ok(())
 }

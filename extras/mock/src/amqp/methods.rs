@@ -5,18 +5,14 @@ use harewire_codec::amqp::{
     Method, ReplyCode, access, basic, channel, confirm, exchange, queue, tx,
 };
 
-use crate::clients::{Mode, Settlement, Transaction};
-use crate::exception::Exception;
+use crate::clients::{Mode, Outcome, Transaction};
+use crate::error::{Error, Result};
 use crate::ids::ChannelId;
 use crate::state::State;
 use crate::version::Version;
 
 impl State {
-    pub(crate) fn handle_method(
-        &mut self,
-        id: ChannelId,
-        method: Method<'_>,
-    ) -> Result<(), Exception> {
+    pub(crate) fn handle_method(&mut self, id: ChannelId, method: Method<'_>) -> Result<()> {
         if method.expects_reply() {
             self.send_confirm(id);
         }
@@ -24,7 +20,7 @@ impl State {
         let name: BString;
         let reply: Method<'_> = match method {
             Method::ChannelFlow(flow) if flow.active => channel::FlowOk { active: true }.into(),
-            Method::ChannelFlow(_) => return Err(Exception::not_implemented("active=false")),
+            Method::ChannelFlow(_) => return Err(Error::not_implemented("active=false")),
             Method::AccessRequest(_) => access::RequestOk { ticket: 1 }.into(),
 
             Method::ExchangeDeclare(declare) => {
@@ -77,28 +73,26 @@ impl State {
                 basic::CancelOk { consumer_tag }.into()
             }
             Method::BasicCancelOk(_) if self.options.version >= Version::V4_3 => {
-                return Err(Exception::internal("RabbitMQ 4.3.5 fails on a basic.cancel-ok"));
+                return Err(Error::internal("RabbitMQ 4.3.5 fails on a basic.cancel-ok"));
             }
             Method::BasicGet(get) => return self.get(id, get),
             Method::BasicAck(m) => {
-                return self.settle(id, m.delivery_tag, m.multiple, Settlement::Ack);
+                return self.settle(id, m.delivery_tag, m.multiple, Outcome::Ack);
             }
             Method::BasicNack(m) => {
-                let settlement =
-                    if m.requeue { Settlement::Requeue } else { Settlement::NackDiscard };
-                return self.settle(id, m.delivery_tag, m.multiple, settlement);
+                let outcome = if m.requeue { Outcome::Requeue } else { Outcome::NackDiscard };
+                return self.settle(id, m.delivery_tag, m.multiple, outcome);
             }
             Method::BasicReject(m) => {
-                let settlement =
-                    if m.requeue { Settlement::Reject } else { Settlement::RejectDiscard };
-                return self.settle(id, m.delivery_tag, false, settlement);
+                let outcome = if m.requeue { Outcome::Reject } else { Outcome::RejectDiscard };
+                return self.settle(id, m.delivery_tag, false, outcome);
             }
             Method::BasicRecover(basic::Recover { requeue })
             | Method::BasicRecoverAsync(basic::RecoverAsync { requeue }) => {
                 if !requeue {
-                    return Err(Exception::not_implemented("requeue=false"));
+                    return Err(Error::not_implemented("requeue=false"));
                 }
-                self.settle_all(id, Settlement::Requeue);
+                self.settle_all(id, Outcome::Requeue);
                 basic::RecoverOk {}.into()
             }
 
@@ -121,7 +115,7 @@ impl State {
             }
             _ => {
                 let text = format!("unexpected {}", method.name());
-                return Err(Exception::new(ReplyCode::COMMAND_INVALID, text));
+                return Err(Error::new(ReplyCode::COMMAND_INVALID, text));
             }
         };
         if method.expects_reply() {
@@ -130,33 +124,33 @@ impl State {
         Ok(())
     }
 
-    fn select(&mut self, id: ChannelId, wanted: Mode) -> Result<(), Exception> {
+    fn select(&mut self, id: ChannelId, wanted: Mode) -> Result<()> {
         let mode = &mut self.channel(id).mode;
         if matches!(mode, Mode::Plain) {
             *mode = wanted;
         } else if std::mem::discriminant(mode) != std::mem::discriminant(&wanted) {
-            return Err(Exception::precondition("confirms and transactions exclude each other"));
+            return Err(Error::precondition("confirms and transactions exclude each other"));
         }
         Ok(())
     }
 
     /// As in RabbitMQ, a publish that one queue refuses does not undo the rest of the transaction.
-    fn commit(&mut self, id: ChannelId) -> Result<(), Exception> {
-        let Transaction { publications, settlements } = self.channel(id).take_transaction()?;
-        for (tag, delivery, settlement) in settlements {
-            self.apply_settlement(id, tag, delivery, settlement);
+    fn commit(&mut self, id: ChannelId) -> Result<()> {
+        let Transaction { publications, outcomes } = self.channel(id).take_transaction()?;
+        for (tag, delivery, outcome) in outcomes {
+            self.apply_outcome(id, tag, delivery, outcome);
         }
         self.watch_deadline(id);
         let mut is_whole = true;
         for publication in publications {
             is_whole &= self.distribute(id, publication)?;
         }
-        if is_whole { Ok(()) } else { Err(Exception::precondition("partial tx completion")) }
+        if is_whole { Ok(()) } else { Err(Error::precondition("partial tx completion")) }
     }
 }
 
 /// Refuses the values that RabbitMQ cannot read, which also bounds the depth of every later walk.
-fn check_arguments(method: Method<'_>) -> Result<(), Exception> {
+fn check_arguments(method: Method<'_>) -> Result<()> {
     let arguments = match method {
         Method::ExchangeDeclare(m) => m.arguments,
         Method::ExchangeBind(m) => m.arguments,
@@ -167,5 +161,5 @@ fn check_arguments(method: Method<'_>) -> Result<(), Exception> {
         Method::BasicConsume(m) => m.arguments,
         _ => return Ok(()),
     };
-    arguments.check_for_broker().map_err(|error| Exception::new(ReplyCode::FRAME_ERROR, error))
+    arguments.check_for_broker().map_err(|error| Error::new(ReplyCode::FRAME_ERROR, error))
 }

@@ -7,7 +7,7 @@ use harewire_codec::amqp::{ReplyCode, basic};
 use super::declare::REPLY_TO;
 use crate::clients::{Mode, Publication};
 use crate::connection::Publish;
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::flow::deliver;
 use crate::history::Entry;
 use crate::ids::ChannelId;
@@ -23,7 +23,7 @@ impl State {
         id: ChannelId,
         content: &Publish<'_>,
         number: Option<u64>,
-    ) -> Result<(), Exception> {
+    ) -> Result<()> {
         let publish = content.method();
         let mut message = self.accept(id, publish, content)?;
         let queues = self.route(&message);
@@ -55,19 +55,19 @@ impl State {
         id: ChannelId,
         publish: basic::Publish<'_>,
         content: &Publish<'_>,
-    ) -> Result<Message, Exception> {
+    ) -> Result<Message> {
         if publish.immediate {
-            return Err(Exception::not_implemented("immediate=true"));
+            return Err(Error::not_implemented("immediate=true"));
         }
         let size = content.body_size();
         if size > MAX_BODY {
             let text = format!("message size {size} is larger than configured max size {MAX_BODY}");
-            return Err(Exception::precondition(text));
+            return Err(Error::precondition(text));
         }
         if self.find_exchange(publish.exchange)?.internal {
             let exchange = self.label("exchange", publish.exchange);
             let text = format!("cannot publish to internal {exchange}");
-            return Err(Exception::new(ReplyCode::ACCESS_REFUSED, text));
+            return Err(Error::new(ReplyCode::ACCESS_REFUSED, text));
         }
         let mut fields = content.properties().fields()?;
         fields.headers.unwrap_or_default().check_for_broker()?;
@@ -75,11 +75,11 @@ impl State {
             let actual = &self.options.login.user;
             let text =
                 format!("user_id property set to '{user}' but authenticated user was '{actual}'");
-            return Err(Exception::precondition(text));
+            return Err(Error::precondition(text));
         }
         if fields.reply_to.is_some_and(|queue| queue == REPLY_TO) {
             let Some((_, address)) = &self.channels[&id].replies else {
-                return Err(Exception::precondition("fast reply consumer does not exist"));
+                return Err(Error::precondition("fast reply consumer does not exist"));
             };
             fields.reply_to = Some(address.as_ref());
         }
@@ -87,11 +87,7 @@ impl State {
     }
 
     /// Enqueues a message, or sends `basic.return` for it. Returns `false` if any queue refused it.
-    pub(super) fn distribute(
-        &mut self,
-        id: ChannelId,
-        publication: Publication,
-    ) -> Result<bool, Exception> {
+    pub(super) fn distribute(&mut self, id: ChannelId, publication: Publication) -> Result<bool> {
         let Publication { message, queues, mandatory } = publication;
         let is_reply = message.exchange.is_empty() && self.deliver_reply(&message);
         if mandatory && queues.is_empty() && !is_reply {

@@ -1,6 +1,6 @@
 //! Delivering the records of a stream to its AMQP 0-9-1 consumers.
 
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::ConsumerId;
 use crate::state::State;
 use crate::store::{Message, Storage, from_record};
@@ -12,16 +12,16 @@ impl State {
         {
             match message {
                 Ok(message) => self.send_delivery(id, &message, false, None),
-                Err(Exception { detail, .. }) => {
+                Err(Error { detail, .. }) => {
                     let text = format!("cannot deliver the record at offset {offset}: {detail}");
                     let connection = self.consumers[&id].channel.connection;
-                    self.close_connection(connection, &Exception::internal(text), (0, 0));
+                    self.close_connection(connection, &Error::internal(text).reason());
                 }
             }
         }
     }
 
-    fn read_stream(&mut self, id: ConsumerId) -> Option<(u64, Result<Message, Exception>)> {
+    fn read_stream(&mut self, id: ConsumerId) -> Option<(u64, Result<Message>)> {
         let consumer = self.consumers.get_mut(&id)?;
         let queue = &self.queues[&consumer.queue];
         let Storage::Stream(log) = &queue.storage else { return None };

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use harewire_codec::amqp::basic;
 
-use crate::clients::{Delivery, Mode, Settlement};
-use crate::exception::Exception;
+use crate::clients::{Delivery, Mode, Outcome};
+use crate::error::{Error, Result};
 use crate::ids::{ChannelId, ConsumerId, QueueId};
 use crate::state::{State, Task};
 use crate::store::Cause;
 
 impl State {
-    pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: basic::Qos) -> Result<(), Exception> {
+    pub(super) fn set_prefetch(&mut self, id: ChannelId, qos: basic::Qos) -> Result<()> {
         if qos.prefetch_size != 0 {
-            return Err(Exception::not_implemented(format!(
+            return Err(Error::not_implemented(format!(
                 "prefetch_size!=0 ({})",
                 qos.prefetch_size
             )));
@@ -37,14 +37,14 @@ impl State {
         id: ChannelId,
         tag: u64,
         multiple: bool,
-        settlement: Settlement,
-    ) -> Result<(), Exception> {
+        outcome: Outcome,
+    ) -> Result<()> {
         let channel = self.channel(id);
         let unacked = &mut channel.unacked;
         let settled: BTreeMap<_, _> = if multiple && tag == 0 {
             std::mem::take(unacked)
         } else if !unacked.contains_key(&tag) {
-            return Err(Exception::precondition(format!("unknown delivery tag {tag}")));
+            return Err(Error::precondition(format!("unknown delivery tag {tag}")));
         } else if multiple {
             let later = unacked.split_off(&(tag + 1));
             std::mem::replace(unacked, later)
@@ -53,29 +53,29 @@ impl State {
         };
         if let Mode::Transactional(transaction) = &mut channel.mode {
             transaction
-                .settlements
-                .extend(settled.into_iter().map(|(tag, held)| (tag, held, settlement)));
+                .outcomes
+                .extend(settled.into_iter().map(|(tag, held)| (tag, held, outcome)));
         } else {
             settled
                 .into_iter()
-                .for_each(|(tag, delivery)| self.apply_settlement(id, tag, delivery, settlement));
+                .for_each(|(tag, delivery)| self.apply_outcome(id, tag, delivery, outcome));
         }
         self.watch_deadline(id);
         Ok(())
     }
 
-    pub(super) fn settle_all(&mut self, id: ChannelId, settlement: Settlement) {
+    pub(super) fn settle_all(&mut self, id: ChannelId, outcome: Outcome) {
         for (tag, delivery) in std::mem::take(&mut self.channel(id).unacked) {
-            self.apply_settlement(id, tag, delivery, settlement);
+            self.apply_outcome(id, tag, delivery, outcome);
         }
     }
 
-    pub(super) fn apply_settlement(
+    pub(super) fn apply_outcome(
         &mut self,
         id: ChannelId,
         tag: u64,
         delivery: Delivery,
-        settlement: Settlement,
+        outcome: Outcome,
     ) {
         let Delivery { queue, holder, was_fetched, timed_out, item } = delivery;
         let channel = self.channel(id);
@@ -90,15 +90,15 @@ impl State {
         self.release_delivery(holder, queue);
         let Some(mut item) = item else { return };
         self.dirty.insert(queue);
-        if settlement.is_failure(self.options.version) {
+        if outcome.is_failure(self.options.version) {
             item.count_failure(self.options.version);
         }
-        match settlement {
-            Settlement::Ack => {}
-            Settlement::Requeue | Settlement::Reject | Settlement::Abandon => {
-                self.requeue(queue, item, settlement);
+        match outcome {
+            Outcome::Ack => {}
+            Outcome::Requeue | Outcome::Reject | Outcome::Abandon => {
+                self.requeue(queue, item, outcome);
             }
-            Settlement::NackDiscard | Settlement::RejectDiscard => {
+            Outcome::NackDiscard | Outcome::RejectDiscard => {
                 self.dead_letter(queue, &item.message, Cause::Rejected, item.failures);
             }
         }

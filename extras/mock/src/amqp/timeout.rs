@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::clients::Settlement;
-use crate::exception::Exception;
+use crate::clients::Outcome;
+use crate::error::Error;
 use crate::ids::{ChannelId, ConsumerId};
 use crate::state::State;
 use crate::version::Version;
@@ -38,7 +38,7 @@ impl State {
             "delivery acknowledgement on channel {} timed out. Timeout value used: {timeout} ms",
             id.number
         );
-        self.close_channel(id, &Exception::precondition(text), (0, 0));
+        self.close_channel(id, &Error::precondition(text).reason());
     }
 
     /// Requeues a delivery's message, and returns who held it. The delivery tag stays valid, and
@@ -55,7 +55,7 @@ impl State {
         }
         self.release_delivery(holder, queue);
         self.dirty.insert(queue);
-        self.requeue(queue, item, Settlement::Requeue);
+        self.requeue(queue, item, Outcome::Requeue);
         Some(holder)
     }
 

@@ -8,7 +8,7 @@ use harewire_codec::BString;
 use super::deadlines::{Deadline, Deadlines};
 use super::prefetch::GlobalPrefetch;
 use crate::clock::Millis;
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::{ConsumerId, QueueId};
 use crate::store::{Item, Message};
 use crate::version::Version;
@@ -35,7 +35,7 @@ impl Channel {
     /// The number of a queue's messages that are not settled yet.
     pub(crate) fn holds_from(&self, queue: QueueId) -> usize {
         let uncommitted = match &self.mode {
-            Mode::Transactional(transaction) => &transaction.settlements[..],
+            Mode::Transactional(transaction) => &transaction.outcomes[..],
             _ => &[],
         };
         let held = self.unacked.values().chain(uncommitted.iter().map(|(_, delivery, _)| delivery));
@@ -46,11 +46,7 @@ impl Channel {
     pub(crate) fn delivery_mut(&mut self, tag: u64) -> Option<&mut Delivery> {
         self.unacked.get_mut(&tag).or_else(|| {
             let Mode::Transactional(transaction) = &mut self.mode else { return None };
-            transaction
-                .settlements
-                .iter_mut()
-                .find(|settlement| settlement.0 == tag)
-                .map(|v| &mut v.1)
+            transaction.outcomes.iter_mut().find(|outcome| outcome.0 == tag).map(|v| &mut v.1)
         })
     }
 
@@ -63,16 +59,16 @@ impl Channel {
     }
 
     /// Forgets the open transaction. What it had settled is unacknowledged again.
-    pub(crate) fn roll_back(&mut self) -> Result<(), Exception> {
-        let settlements = self.take_transaction()?.settlements;
-        self.unacked.extend(settlements.into_iter().map(|(tag, delivery, _)| (tag, delivery)));
+    pub(crate) fn roll_back(&mut self) -> Result<()> {
+        let outcomes = self.take_transaction()?.outcomes;
+        self.unacked.extend(outcomes.into_iter().map(|(tag, delivery, _)| (tag, delivery)));
         Ok(())
     }
 
-    pub(crate) fn take_transaction(&mut self) -> Result<Transaction, Exception> {
+    pub(crate) fn take_transaction(&mut self) -> Result<Transaction> {
         match &mut self.mode {
             Mode::Transactional(transaction) => Ok(std::mem::take(transaction)),
-            _ => Err(Exception::precondition("channel is not transactional")),
+            _ => Err(Error::precondition("channel is not transactional")),
         }
     }
 }
@@ -88,7 +84,7 @@ pub(crate) enum Mode {
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) publications: Vec<Publication>,
-    pub(crate) settlements: Vec<(u64, Delivery, Settlement)>,
+    pub(crate) outcomes: Vec<(u64, Delivery, Outcome)>,
 }
 
 /// A message with the queues that it was routed to. A transaction holds it until the commit.
@@ -110,8 +106,9 @@ pub(crate) struct Delivery {
     pub(crate) item: Option<Item>,
 }
 
+/// How a delivery is settled.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Settlement {
+pub(crate) enum Outcome {
     Ack,
     /// `basic.nack` with `requeue`, `basic.recover`, or a consumer timeout.
     Requeue,
@@ -125,7 +122,7 @@ pub(crate) enum Settlement {
     RejectDiscard,
 }
 
-impl Settlement {
+impl Outcome {
     pub(crate) fn is_failure(self, version: Version) -> bool {
         match self {
             Self::Ack | Self::Requeue => false,

@@ -7,7 +7,7 @@ use harewire_codec::amqp::{self, Table, Value};
 use harewire_codec::stream::{Compression, Entry, OffsetSpec, Scratch};
 
 use crate::clock::{Millis, millis};
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::{ChannelId, QueueId};
 use crate::store::{Filter, Log, Rank};
 use crate::version::Version;
@@ -49,7 +49,7 @@ impl Reader {
         arguments: Table<'_>,
         now: Millis,
         version: Version,
-    ) -> Result<Self, Exception> {
+    ) -> Result<Self> {
         let offset = arguments.get(amqp::OffsetSpec::KEY)?;
         let spec = match offset.map(|value| stream_offset(value, version)).transpose()? {
             Some(amqp::OffsetSpec::First) => OffsetSpec::First,
@@ -99,15 +99,15 @@ impl Reader {
 
 /// RabbitMQ closes the channel for a bad interval, from 4.3 on for any bad text, and the
 /// connection for anything else.
-fn stream_offset(value: Value<'_>, version: Version) -> Result<amqp::OffsetSpec, Exception> {
+fn stream_offset(value: Value<'_>, version: Version) -> Result<amqp::OffsetSpec> {
     amqp::OffsetSpec::from_value(value).map_err(|error| {
         let text = format!("invalid arg 'x-stream-offset': {error}");
         match value {
             Value::String(offset) if offset.first().is_some_and(u8::is_ascii_digit) => {
-                Exception::precondition(text)
+                Error::precondition(text)
             }
-            Value::String(_) if version >= Version::V4_3 => Exception::precondition(text),
-            _ => Exception::internal(text),
+            Value::String(_) if version >= Version::V4_3 => Error::precondition(text),
+            _ => Error::internal(text),
         }
     })
 }

@@ -6,7 +6,7 @@ mod deadlines;
 mod endpoint;
 mod prefetch;
 
-pub(crate) use channel::{Channel, Delivery, Mode, Publication, Settlement, Transaction};
+pub(crate) use channel::{Channel, Delivery, Mode, Outcome, Publication, Transaction};
 pub(crate) use consumer::{Consumer, Reader};
 pub(crate) use deadlines::Deadline;
 pub(crate) use endpoint::{Activation, Group, MAX_REFERENCE, Publisher, Subscription};

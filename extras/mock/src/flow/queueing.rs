@@ -6,8 +6,8 @@ use harewire_codec::BString;
 use harewire_codec::amqp::Value;
 use harewire_codec::stream::Entry;
 
-use crate::clients::Settlement;
-use crate::exception::Exception;
+use crate::clients::Outcome;
+use crate::error::{Error, Result};
 use crate::ids::{ChannelId, QueueId};
 use crate::state::State;
 use crate::store::{Backlog, Cause, Item, Message, Overflow, Storage, to_record};
@@ -31,11 +31,7 @@ impl State {
     }
 
     /// Offers a message to a queue, and returns whether the queue took it.
-    pub(crate) fn enqueue(
-        &mut self,
-        id: QueueId,
-        message: &Arc<Message>,
-    ) -> Result<bool, Exception> {
+    pub(crate) fn enqueue(&mut self, id: QueueId, message: &Arc<Message>) -> Result<bool> {
         let now = self.now;
         let Some(queue) = self.queues.get_mut(&id) else { return Ok(false) };
         self.dirty.insert(id);
@@ -52,9 +48,7 @@ impl State {
             Storage::Stream(log) => {
                 let filter = match message.header(b"x-stream-filter-value") {
                     Some(Value::String(value)) => &**value,
-                    Some(_) => {
-                        return Err(Exception::internal("x-stream-filter-value is not text"));
-                    }
+                    Some(_) => return Err(Error::internal("x-stream-filter-value is not text")),
                     None => &[],
                 };
                 // RabbitMQ tracks a sequence for these too, which shows in sizes and offsets.
@@ -82,7 +76,7 @@ impl State {
     }
 
     /// Takes back a message that a client has refused or lost.
-    pub(crate) fn requeue(&mut self, id: QueueId, mut item: Item, settlement: Settlement) {
+    pub(crate) fn requeue(&mut self, id: QueueId, mut item: Item, outcome: Outcome) {
         let version = self.options.version;
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let Storage::Messages(backlog) = &mut queue.storage else { return };
@@ -93,9 +87,7 @@ impl State {
                 self.dead_letter(id, &item.message, Cause::DeliveryLimit, item.failures);
             }
             // With no limit, a message that is refused for ever would block the queue.
-            None if is_old_quorum && settlement != Settlement::Abandon => {
-                backlog.return_to_back(item)
-            }
+            None if is_old_quorum && outcome != Outcome::Abandon => backlog.return_to_back(item),
             _ => backlog.return_to_front(item),
         }
     }

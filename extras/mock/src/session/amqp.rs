@@ -8,7 +8,7 @@ use harewire_codec::amqp::{
 
 use crate::clients::Channel;
 use crate::connection::{BlockedPublish, CLIENT_TIMEOUT, Phase, Publish};
-use crate::exception::{Exception, FailedMethod};
+use crate::error::Error;
 use crate::ids::{ChannelId, ConnectionId};
 use crate::options::{MECHANISMS, server_properties};
 use crate::state::State;
@@ -35,7 +35,7 @@ impl State {
             }
             ServerEvent::Login(login) => {
                 let text = format!("login was refused using the mechanism {}", login.mechanism());
-                self.close_connection(id, &Exception::new(ReplyCode::ACCESS_REFUSED, text), (0, 0));
+                self.close_connection(id, &Error::new(ReplyCode::ACCESS_REFUSED, text).reason());
             }
             ServerEvent::Open { virtual_host, .. }
                 if virtual_host == self.options.login.virtual_host =>
@@ -44,15 +44,10 @@ impl State {
                 self.connection(id).enter(Phase::Open);
             }
             ServerEvent::Open { virtual_host, .. } => {
-                let exception = Exception::new(
-                    ReplyCode::NOT_ALLOWED,
-                    format!("vhost {virtual_host} not found"),
-                );
-                self.close_connection(
-                    id,
-                    &exception,
-                    (connection::CLASS_ID, connection::Open::METHOD_ID),
-                );
+                let text = format!("vhost {virtual_host} not found");
+                let reason = Error::new(ReplyCode::NOT_ALLOWED, text).reason();
+                let reason = reason.caused_by(connection::CLASS_ID, connection::Open::METHOD_ID);
+                self.close_connection(id, &reason);
             }
             ServerEvent::ChannelOpened { channel, .. } => {
                 self.channels.insert(at(channel), Channel::default());
@@ -63,8 +58,8 @@ impl State {
                 self.connection(id).send_method(0, connection::UpdateSecretOk {});
             }
             ServerEvent::Request { channel, method, .. } => {
-                if let Err(exception) = self.handle_method(at(channel), method) {
-                    self.refuse(at(channel), &exception, (method.class_id(), method.method_id()));
+                if let Err(error) = self.handle_method(at(channel), method) {
+                    self.refuse(at(channel), &error, method.class_id(), method.method_id());
                 }
             }
             ServerEvent::Publish { message, number, .. } if self.publishers_blocked => {
@@ -102,15 +97,16 @@ impl State {
 
     fn take_publish(&mut self, id: ConnectionId, message: &Publish<'_>, number: Option<u64>) {
         let id = ChannelId { connection: id, number: message.channel() };
-        if let Err(exception) = self.handle_publish(id, message, number) {
-            self.refuse(id, &exception, (basic::CLASS_ID, basic::Publish::METHOD_ID));
+        if let Err(error) = self.handle_publish(id, message, number) {
+            self.refuse(id, &error, basic::CLASS_ID, basic::Publish::METHOD_ID);
         }
     }
 
-    fn refuse(&mut self, id: ChannelId, exception: &Exception, method: FailedMethod) {
-        match exception.ends_connection() {
-            true => self.close_connection(id.connection, exception, method),
-            false => self.close_channel(id, exception, method),
+    fn refuse(&mut self, id: ChannelId, error: &Error, class_id: u16, method_id: u16) {
+        let reason = error.reason().caused_by(class_id, method_id);
+        match error.ends_connection() {
+            true => self.close_connection(id.connection, &reason),
+            false => self.close_channel(id, &reason),
         }
     }
 }

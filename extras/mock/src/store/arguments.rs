@@ -7,7 +7,7 @@ use harewire_codec::{BStr, BString};
 
 use self::QueueType::{Classic, Quorum, Stream};
 use crate::clock::{Millis, millis};
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::version::Version;
 
 /// Ten years, which is RabbitMQ's limit.
@@ -112,7 +112,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     /// As in RabbitMQ, a name that no queue type knows is ignored.
-    pub(crate) fn parse(table: Table<'_>, version: Version) -> Result<Self, Exception> {
+    pub(crate) fn parse(table: Table<'_>, version: Version) -> Result<Self> {
         let read = Declared(table);
         let kind = match read.choice("x-queue-type", &["classic", "quorum", "stream"])? {
             Some("quorum") => Quorum,
@@ -134,7 +134,7 @@ impl Arguments {
                 .get("x-delayed-retry-type")
                 .is_some_and(|kind| kind.as_str() != Some("disabled"))
             {
-                return Err(Exception::unsupported("x-delayed-retry-type"));
+                return Err(Error::unsupported("x-delayed-retry-type"));
             }
         } else {
             read.choice("x-queue-mode", &["default", "lazy"])?;
@@ -169,8 +169,7 @@ impl Arguments {
             Some(timeout) => timeout.as_i64(),
             None => is_quorum.then_some(DEFAULT_CONSUMER_TIMEOUT),
         };
-        let size =
-            |name, range| Ok::<_, Exception>(read.integer(name, range)?.map(i64::unsigned_abs));
+        let size = |name, range| Ok::<_, Error>(read.integer(name, range)?.map(i64::unsigned_abs));
         Ok(Self {
             kind,
             version,
@@ -197,10 +196,7 @@ impl Arguments {
     }
 
     /// The timeout of a new consumer. From RabbitMQ 4.3 on its arguments can replace the queue's.
-    pub(crate) fn timeout_of_consumer(
-        &self,
-        table: Table<'_>,
-    ) -> Result<Option<Millis>, Exception> {
+    pub(crate) fn timeout_of_consumer(&self, table: Table<'_>) -> Result<Option<Millis>> {
         const NAME: &str = "x-consumer-timeout";
         if self.version < Version::V4_3 {
             return Ok(self.consumer_timeout);
@@ -249,33 +245,29 @@ impl<'a> Declared<'a> {
         name: &str,
         expected: &str,
         read: impl FnOnce(Value<'a>) -> Option<T>,
-    ) -> Result<Option<T>, Exception> {
+    ) -> Result<Option<T>> {
         self.get(name).map(|value| read(value).ok_or_else(|| invalid(name, expected))).transpose()
     }
 
-    fn integer(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>, Exception> {
+    fn integer(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {
         let expected = format!("expected an integer from {} to {}", range.start(), range.end());
         self.typed(name, &expected, |value| value.as_i64().filter(|number| range.contains(number)))
     }
 
-    fn name(&self, name: &str) -> Result<Option<BString>, Exception> {
+    fn name(&self, name: &str) -> Result<Option<BString>> {
         self.typed(name, "expected a string of at most 255 bytes", |value| match value {
             Value::String(text) if text.len() <= 255 => Some(text.into()),
             _ => None,
         })
     }
 
-    fn choice(
-        &self,
-        name: &str,
-        choices: &[&'static str],
-    ) -> Result<Option<&'static str>, Exception> {
+    fn choice(&self, name: &str, choices: &[&'static str]) -> Result<Option<&'static str>> {
         self.typed(name, &format!("expected one of {}", choices.join(", ")), |value| {
             choices.iter().copied().find(|&choice| value == Value::String(BStr::new(choice)))
         })
     }
 }
 
-fn invalid(name: &str, why: &str) -> Exception {
-    Exception::precondition(format!("invalid arg '{name}': {why}"))
+fn invalid(name: &str, why: &str) -> Error {
+    Error::precondition(format!("invalid arg '{name}': {why}"))
 }

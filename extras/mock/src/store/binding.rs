@@ -4,7 +4,7 @@ use harewire_codec::BString;
 use harewire_codec::amqp::Table;
 
 use super::message::{headers_of, table_of};
-use crate::exception::Exception;
+use crate::error::Result;
 use crate::ids::QueueId;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,11 +22,7 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    pub(crate) fn new(
-        key: &[u8],
-        destination: Destination,
-        table: Table<'_>,
-    ) -> Result<Self, Exception> {
+    pub(crate) fn new(key: &[u8], destination: Destination, table: Table<'_>) -> Result<Self> {
         let arguments = table_of(&headers_of(table))?.view().as_bytes().into();
         Ok(Self { key: key.into(), destination, arguments })
     }

@@ -10,7 +10,7 @@ use harewire_codec::{BStr, BString, Limits};
 use uuid::Uuid;
 
 use super::message::Message;
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::percent::{escape, unescape};
 
 const QUEUE_ADDRESS: &str = "/queues/";
@@ -22,10 +22,10 @@ const ENCODED_BODY: &str = "amqp-1.0";
 const ENCODED_HEADERS: [&str; 3] =
     ["x-amqp-1.0-properties", "x-amqp-1.0-app-properties", "x-amqp-1.0-message-annotations"];
 
-pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Exception> {
+pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>> {
     let fields = message.fields();
     if fields.kind.is_some_and(|kind| kind == ENCODED_BODY) {
-        return Err(Exception::unsupported("publishing a message of type amqp-1.0 to a stream"));
+        return Err(Error::unsupported("publishing a message of type amqp-1.0 to a stream"));
     }
     let (mut annotations, mut own, mut scratch) = (MapBuf::new(), MapBuf::new(), Vec::new());
     if let Some(kind) = fields.kind {
@@ -38,12 +38,8 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Exception> {
             && ENCODED_HEADERS.iter().any(|header| name == header)
         {
             return Err(match message::Message::from_bytes(text).sections().next() {
-                Some(Ok(_)) => {
-                    Exception::unsupported(format_args!("the header {name} in a stream"))
-                }
-                _ => Exception::internal(format_args!(
-                    "the header {name} is not an AMQP 1.0 section"
-                )),
+                Some(Ok(_)) => Error::unsupported(format_args!("the header {name} in a stream")),
+                _ => Error::internal(format_args!("the header {name} is not an AMQP 1.0 section")),
             });
         } else if name == "CC" {
             annotations.push(Value::symbol("x-cc"), value.to_message_value(&mut scratch)?)?;
@@ -87,11 +83,7 @@ pub(crate) fn to_record(message: &Message) -> Result<Vec<u8>, Exception> {
 }
 
 /// What an AMQP 0-9-1 consumer of `stream` gets for a record.
-pub(crate) fn from_record(
-    stream: &BString,
-    offset: u64,
-    record: &[u8],
-) -> Result<Message, Exception> {
+pub(crate) fn from_record(stream: &BString, offset: u64, record: &[u8]) -> Result<Message> {
     let record = message::Message::from_bytes(record);
     record.validate(&Limits::default())?;
     let (body, is_encoded) = body_of(record)?;
@@ -104,7 +96,7 @@ pub(crate) fn from_record(
         if let Some(value) = amqp::Value::from_message_value(value, &mut Vec::new())? {
             headers.entry(name.to_vec()).or_insert(TableBuf::new().with(name, value)?);
         }
-        Ok::<_, Exception>(())
+        Ok::<_, Error>(())
     };
     add(amqp::OffsetSpec::KEY.as_bytes(), Value::U64(offset))?;
     let (mut exchange, mut routing_key) = (&b""[..], &stream[..]);
@@ -119,7 +111,7 @@ pub(crate) fn from_record(
     for entry in record.message_annotations()?.unwrap_or_default() {
         let (name, value) = match entry? {
             (Value::Symbol(name), value) if name.starts_with(b"x-") => (&**name, value),
-            _ => return Err(Exception::internal("an annotation's key is not an x- symbol")),
+            _ => return Err(Error::internal("an annotation's key is not an x- symbol")),
         };
         match name {
             b"x-exchange" => exchange = value.as_bytes().unwrap_or(exchange),
@@ -175,12 +167,8 @@ pub(crate) fn from_record(
 }
 
 /// Takes a property that the record does not set from its `x-basic-` annotation.
-fn fill_property<'a>(
-    fields: &mut PropertyFields<'a>,
-    name: &[u8],
-    value: Value<'a>,
-) -> Result<(), Exception> {
-    let wrong = || Exception::internal(format_args!("{} has the wrong type", BStr::new(name)));
+fn fill_property<'a>(fields: &mut PropertyFields<'a>, name: &[u8], value: Value<'a>) -> Result<()> {
+    let wrong = || Error::internal(format_args!("{} has the wrong type", BStr::new(name)));
     let text = || value.as_bytes().map(BStr::new).ok_or_else(wrong);
     let octet = || value.as_u64().and_then(|number| number.try_into().ok()).ok_or_else(wrong);
     match name {
@@ -197,12 +185,12 @@ fn fill_property<'a>(
 }
 
 /// The data sections joined, or else the body's sections still encoded.
-fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Exception> {
+fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool)> {
     let (mut body, mut is_encoded, mut previous) = (Vec::new(), None, None);
     for section in record.sections() {
         let section = section?;
         if previous.replace(section.kind()) > Some(section.kind()) {
-            return Err(Exception::internal("its sections are out of order"));
+            return Err(Error::internal("its sections are out of order"));
         }
         match (section.kind(), section.value()) {
             (SectionKind::Data, Value::Binary(piece)) => body.extend_from_slice(piece),
@@ -211,7 +199,7 @@ fn body_of(record: message::Message<'_>) -> Result<(Vec<u8>, bool), Exception> {
         }
         is_encoded = Some(section.kind() != SectionKind::Data);
     }
-    Ok((body, is_encoded.ok_or_else(|| Exception::internal("it has no body"))?))
+    Ok((body, is_encoded.ok_or_else(|| Error::internal("it has no body"))?))
 }
 
 fn widen_id(id: &BStr) -> Value<'_> {

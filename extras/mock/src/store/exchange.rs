@@ -9,7 +9,7 @@ use super::binding::{Binding, Destination};
 use super::matching::{HeaderMatch, Ring};
 use super::message::{Message, headers_of};
 use super::topic::Topics;
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 use crate::ids::QueueId;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -23,11 +23,11 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn parse(name: &BStr) -> Result<Self, Exception> {
+    pub(crate) fn parse(name: &BStr) -> Result<Self> {
         let kinds = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
         kinds.into_iter().find(|kind| name == kind.name()).ok_or_else(|| match &**name {
-            b"x-local-random" => Exception::unsupported("x-local-random exchanges"),
-            _ => Exception::precondition(format!("unknown exchange type '{name}'")),
+            b"x-local-random" => Error::unsupported("x-local-random exchanges"),
+            _ => Error::precondition(format!("unknown exchange type '{name}'")),
         })
     }
 
@@ -61,11 +61,11 @@ impl Exchange {
         Self { kind, durable: true, ..Self::default() }
     }
 
-    pub(crate) fn with_arguments(mut self, arguments: Table<'_>) -> Result<Self, Exception> {
+    pub(crate) fn with_arguments(mut self, arguments: Table<'_>) -> Result<Self> {
         self.alternate = match arguments.get("alternate-exchange")? {
             None => None,
             Some(Value::String(name)) => Some(name.into()),
-            Some(_) => return Err(Exception::precondition("invalid arg 'alternate-exchange'")),
+            Some(_) => return Err(Error::precondition("invalid arg 'alternate-exchange'")),
         };
         if self.kind == Kind::ConsistentHash {
             self.ring = Ring::new(arguments)?;
@@ -144,7 +144,7 @@ impl Exchanges {
         self.unbind_all(Destination::Exchange(name));
     }
 
-    pub(crate) fn bind(&mut self, source: &[u8], binding: Binding) -> Result<(), Exception> {
+    pub(crate) fn bind(&mut self, source: &[u8], binding: Binding) -> Result<()> {
         let Some(exchange) = self.by_name.get_mut(source) else { return Ok(()) };
         match exchange.kind {
             Kind::Topic => exchange.topics.insert(&binding.key),

@@ -8,7 +8,7 @@ use harewire_codec::stream::routing_hash;
 
 use super::binding::{Binding, Destination};
 use super::message::{Headers, Message};
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 
 /// The arguments of a binding to a headers exchange.
 pub(super) struct HeaderMatch<'a> {
@@ -18,7 +18,7 @@ pub(super) struct HeaderMatch<'a> {
 }
 
 impl<'a> HeaderMatch<'a> {
-    pub(super) fn new(arguments: Table<'a>) -> Result<Self, Exception> {
+    pub(super) fn new(arguments: Table<'a>) -> Result<Self> {
         let (any, with_x) = match arguments.get("x-match")?.map(|mode| mode.as_str()) {
             None | Some(Some("all")) => (false, false),
             Some(Some("any")) => (true, false),
@@ -26,7 +26,7 @@ impl<'a> HeaderMatch<'a> {
             Some(Some("any-with-x")) => (true, true),
             Some(_) => {
                 let text = "x-match must be all, any, all-with-x or any-with-x";
-                return Err(Exception::precondition(text));
+                return Err(Error::precondition(text));
             }
         };
         Ok(Self { arguments, any, with_x })
@@ -72,9 +72,8 @@ enum HashInput {
 }
 
 impl Ring {
-    pub(super) fn new(arguments: Table<'_>) -> Result<Self, Exception> {
-        let text =
-            |name| Ok::<_, Exception>(arguments.get(name)?.and_then(|value| value.as_bytes()));
+    pub(super) fn new(arguments: Table<'_>) -> Result<Self> {
+        let text = |name| Ok::<_, Error>(arguments.get(name)?.and_then(|value| value.as_bytes()));
         let input = match (text("hash-header")?, text("hash-property")?) {
             (None, None) => HashInput::RoutingKey,
             (Some(name), None) => HashInput::Header(name.into()),
@@ -83,10 +82,10 @@ impl Ring {
             (None, Some(b"timestamp")) => HashInput::Timestamp,
             (None, Some(_)) => {
                 let text = "hash-property must be message_id, correlation_id or timestamp";
-                return Err(Exception::precondition(text));
+                return Err(Error::precondition(text));
             }
             (Some(_), Some(_)) => {
-                return Err(Exception::precondition(
+                return Err(Error::precondition(
                     "hash-header and hash-property exclude each other",
                 ));
             }
@@ -95,11 +94,11 @@ impl Ring {
     }
 
     /// As in RabbitMQ, a destination keeps the weight of its first binding.
-    pub(super) fn add(&mut self, binding: &Binding) -> Result<(), Exception> {
+    pub(super) fn add(&mut self, binding: &Binding) -> Result<()> {
         let weight = str::from_utf8(&binding.key).ok().and_then(|key| key.parse().ok());
         let Some(weight @ 1..) = weight else {
             let text = format!("the binding key must be a weight from 1, not '{}'", binding.key);
-            return Err(Exception::precondition(text));
+            return Err(Error::precondition(text));
         };
         self.last_seed += 1;
         self.members.entry(binding.destination.clone()).or_insert((self.last_seed, weight));

@@ -12,7 +12,7 @@ use harewire_codec::{BStr, BString, EncodeError};
 
 use super::arguments::MAX_TTL;
 use crate::clock::Millis;
-use crate::exception::Exception;
+use crate::error::{Error, Result};
 
 /// How often the copies of one dead letter may be dead-lettered again without a client's rejection.
 /// Queues that dead-letter to each other send a copy down every path among them, and `n` queues
@@ -84,7 +84,7 @@ impl Message {
         publish: basic::Publish<'_>,
         fields: PropertyFields<'_>,
         body: Bytes,
-    ) -> Result<Self, Exception> {
+    ) -> Result<Self> {
         let mut headers = headers_of(fields.headers.unwrap_or_default());
         let cc = further_keys("CC", headers.get(BStr::new("CC")).copied())?;
         let bcc = further_keys("BCC", headers.remove(BStr::new("BCC")))?;
@@ -269,10 +269,10 @@ pub(super) fn table_of(headers: &Headers<'_>) -> Result<TableBuf, EncodeError> {
     headers.iter().try_fold(TableBuf::new(), |table, (name, &value)| table.with(name, value))
 }
 
-fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>, Exception> {
+fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>> {
     let Some(header) = header else { return Ok(Vec::new()) };
     let Some(keys) = header.as_array() else {
-        return Err(Exception::precondition(format!("the header {name} must be an array")));
+        return Err(Error::precondition(format!("the header {name} must be an array")));
     };
     let strings = keys.iter().filter_map(|key| match key {
         Ok(Value::String(key)) => Some(key.into()),
@@ -281,8 +281,8 @@ fn further_keys(name: &str, header: Option<Value<'_>>) -> Result<Vec<BString>, E
     Ok(strings.collect())
 }
 
-fn ttl_of(expiration: &BStr) -> Result<Millis, Exception> {
+fn ttl_of(expiration: &BStr) -> Result<Millis> {
     let ttl = str::from_utf8(expiration).ok().and_then(|text| text.parse().ok());
     ttl.filter(|ttl| (0..=MAX_TTL).contains(ttl))
-        .ok_or_else(|| Exception::precondition(format!("invalid expiration '{expiration}'")))
+        .ok_or_else(|| Error::precondition(format!("invalid expiration '{expiration}'")))
 }

@@ -1,20 +1,19 @@
-//! Why a channel or a connection is closed.
+//! The errors that close an AMQP 0-9-1 channel or connection.
 
 use std::fmt::Display;
 
 use harewire_codec::amqp::{CloseReason, ReplyCode};
 use harewire_codec::{DecodeError, EncodeError, ValueError};
 
-/// The class and id of the method that caused an exception.
-pub(crate) type FailedMethod = (u16, u16);
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug)]
-pub(crate) struct Exception {
+pub(crate) struct Error {
     pub(crate) code: ReplyCode,
     pub(crate) detail: String,
 }
 
-impl Exception {
+impl Error {
     pub(crate) fn new(code: ReplyCode, detail: impl Display) -> Self {
         Self { code, detail: detail.to_string() }
     }
@@ -42,26 +41,25 @@ impl Exception {
     }
 
     /// The close, with its text in RabbitMQ's form.
-    pub(crate) fn reason(&self, method: FailedMethod) -> CloseReason {
+    pub(crate) fn reason(&self) -> CloseReason {
         let name = self.code.name().unwrap_or_default().to_uppercase().replace('-', "_");
         CloseReason::new(self.code, format_args!("{name} - {}", self.detail))
-            .caused_by(method.0, method.1)
     }
 }
 
-impl From<DecodeError> for Exception {
+impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
         Self::internal(error)
     }
 }
 
-impl From<EncodeError> for Exception {
+impl From<EncodeError> for Error {
     fn from(error: EncodeError) -> Self {
         Self::internal(error)
     }
 }
 
-impl From<ValueError> for Exception {
+impl From<ValueError> for Error {
     fn from(error: ValueError) -> Self {
         Self::internal(error)
     }
