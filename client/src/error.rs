@@ -7,7 +7,7 @@ use harewire_codec::amqp::{Oversized, ReplyCode};
 use harewire_codec::stream::ResponseCode;
 use harewire_codec::{DecodeError, EncodeError, PublishingIdError, SendError};
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed, or why a channel or connection ended.
 ///
@@ -19,19 +19,21 @@ pub struct Error(Arc<Inner>);
 struct Inner {
     kind: ErrorKind,
     message: String,
-    code: Option<Code>,
-    text: Option<String>,
-    oversized: Option<Oversized>,
+    detail: Detail,
     /// Whether a caller has received it, directly or as an event.
     is_seen: AtomicBool,
     /// It is never modified, so a panic cannot leave it inconsistent.
     source: AssertUnwindSafe<Option<Box<dyn StdError + Send + Sync>>>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Code {
-    Amqp(ReplyCode),
-    Stream(ResponseCode),
+/// What the broker sent with a failure.
+#[derive(Clone)]
+pub(crate) enum Detail {
+    None,
+    Amqp(ReplyCode, String),
+    Stream(ResponseCode, Option<String>),
+    #[cfg_attr(not(feature = "tokio"), expect(dead_code, reason = "a link has an event for it"))]
+    Oversized(Oversized),
 }
 
 /// The kinds of [`Error`].
@@ -94,50 +96,38 @@ impl Error {
         Self(Arc::new(Inner {
             kind,
             message: one_line(message),
-            code: None,
-            text: None,
-            oversized: None,
+            detail: Detail::None,
             is_seen: AtomicBool::new(false),
             source: AssertUnwindSafe(None),
         }))
     }
 
     /// An error with the message of `source`.
-    pub(crate) fn from_source(
-        kind: ErrorKind,
-        source: impl StdError + Send + Sync + 'static,
-    ) -> Self {
+    pub(crate) fn wrap(kind: ErrorKind, source: impl StdError + Send + Sync + 'static) -> Self {
         Self::new(kind, &source).with_source(source)
     }
 
     /// A failure of the transport while `doing` something.
-    pub(crate) fn io(doing: impl fmt::Display, error: &io::Error) -> Self {
-        let copy = match error.raw_os_error() {
-            Some(code) => io::Error::from_raw_os_error(code),
-            None => io::Error::new(error.kind(), error.to_string()),
-        };
-        Self::new(ErrorKind::Io, format_args!("{doing}: {error}")).with_source(copy)
+    pub(crate) fn io(doing: impl fmt::Display, error: io::Error) -> Self {
+        Self::new(ErrorKind::Io, format_args!("{doing}: {error}")).with_source(error)
     }
 
     pub(crate) fn with_source(self, source: impl StdError + Send + Sync + 'static) -> Self {
         self.amend(|inner| inner.source.0 = Some(Box::new(source)))
     }
 
-    /// Adds what the broker said.
-    pub(crate) fn with_code(self, code: Code, text: Option<String>) -> Self {
-        self.amend(|inner| (inner.code, inner.text) = (Some(code), text))
-    }
-
-    #[cfg(feature = "tokio")]
-    pub(crate) fn from_oversized(message: Oversized) -> Self {
-        let text = format!("a message of {} bytes is above the limits", message.body_size());
-        Self::new(ErrorKind::Oversized, text).amend(|inner| inner.oversized = Some(message))
+    pub(crate) fn with_detail(self, detail: Detail) -> Self {
+        self.amend(|inner| inner.detail = detail)
     }
 
     /// The same kind and code, with a longer message.
     pub(crate) fn followed_by(&self, more: &str) -> Self {
-        Self::new(self.kind(), format_args!("{self}{more}"))
-            .amend(|inner| (inner.code, inner.text) = (self.0.code, self.0.text.clone()))
+        Self::new(self.kind(), format_args!("{self}{more}")).with_detail(self.0.detail.clone())
+    }
+
+    /// The result of closing something that ended with this cause.
+    pub(crate) fn unless_closed_here(self) -> Result<()> {
+        if self.kind() == ErrorKind::ClosedLocally { Ok(()) } else { Err(self) }
     }
 
     /// Returns a clone for a caller. A close does not report it afterwards.
@@ -154,6 +144,10 @@ impl Error {
         Arc::strong_count(&self.0) == 1
     }
 
+    pub(crate) fn io_error(&self) -> Option<&io::Error> {
+        self.source()?.downcast_ref()
+    }
+
     fn amend(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::get_mut(&mut self.0).expect("an error is complete before it is cloned"));
         self
@@ -166,27 +160,30 @@ impl Error {
 
     /// The broker's code, if it sent one over AMQP 0-9-1.
     pub fn reply_code(&self) -> Option<ReplyCode> {
-        if let Some(Code::Amqp(code)) = self.0.code { Some(code) } else { None }
+        if let Detail::Amqp(code, _) = self.0.detail { Some(code) } else { None }
     }
 
     /// The broker's code, if it sent one over the Stream protocol.
     pub fn response_code(&self) -> Option<ResponseCode> {
-        if let Some(Code::Stream(code)) = self.0.code { Some(code) } else { None }
+        if let Detail::Stream(code, _) = self.0.detail { Some(code) } else { None }
     }
 
     /// The broker's own text, if it sent any.
     pub fn broker_text(&self) -> Option<&str> {
-        self.0.text.as_deref()
+        match &self.0.detail {
+            Detail::Amqp(_, text) | Detail::Stream(_, Some(text)) => Some(text),
+            _ => None,
+        }
     }
 
     /// The method and properties of the message, for [`ErrorKind::Oversized`].
     pub fn oversized(&self) -> Option<&Oversized> {
-        self.0.oversized.as_ref()
+        if let Detail::Oversized(message) = &self.0.detail { Some(message) } else { None }
     }
 
     /// What the operating system reported, for [`ErrorKind::Io`].
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        Some(self.source()?.downcast_ref::<io::Error>()?.kind())
+        Some(self.io_error()?.kind())
     }
 
     /// Whether the same thing may work if it is tried again later, on a new channel or connection
@@ -199,85 +196,29 @@ impl Error {
     ///
     /// The first try may have taken effect either way.
     pub fn is_transient(&self) -> bool {
-        // RabbitMQ gives these the codes of lasting refusals, so only its words tell them apart.
-        let says = |words: &[&str]| {
-            // Skip quoted names, which users choose.
-            let mut unquoted = self.broker_text().unwrap_or_default().split('\'').step_by(2);
-            unquoted.any(|part| words.iter().any(|word| part.contains(word)))
-        };
-        match self.0.code {
-            Some(Code::Amqp(ReplyCode::NOT_ALLOWED)) => says(&["limit", "maximum allowed"]),
-            Some(Code::Amqp(ReplyCode::ACCESS_REFUSED)) => says(&["in exclusive use"]),
-            Some(Code::Amqp(ReplyCode::NOT_FOUND)) => {
-                says(&["is down", "stopped", "crashed", "timeout"])
-            }
-            Some(Code::Amqp(ReplyCode::PRECONDITION_FAILED)) => says(&["timed out"]),
-            Some(Code::Amqp(ReplyCode::INTERNAL_ERROR)) => says(PASSING_FAULTS),
-            Some(Code::Amqp(code)) => matches!(
-                code,
-                ReplyCode::SUCCESS
-                    | ReplyCode::CONNECTION_FORCED
-                    | ReplyCode::RESOURCE_LOCKED
-                    | ReplyCode::RESOURCE_ERROR
-            ),
-            Some(Code::Stream(code)) => matches!(
-                code,
-                ResponseCode::OK
-                    | ResponseCode::STREAM_NOT_AVAILABLE
-                    | ResponseCode::INTERNAL_ERROR
-            ),
-            None => matches!(
+        use ErrorKind::{Cancelled, Full, HeartbeatMissed, Io, Nacked, NoGreeting, TimedOut};
+        match &self.0.detail {
+            Detail::Amqp(code, text) => code.is_transient(text),
+            Detail::Stream(code, _) => code.is_transient(),
+            _ => matches!(
                 self.kind(),
-                ErrorKind::Io
-                    | ErrorKind::NoGreeting
-                    | ErrorKind::HeartbeatMissed
-                    | ErrorKind::TimedOut
-                    | ErrorKind::Full
-                    | ErrorKind::Nacked
-                    | ErrorKind::Cancelled
+                Io | NoGreeting | HeartbeatMissed | TimedOut | Full | Nacked | Cancelled
             ),
         }
     }
 }
-
-/// What RabbitMQ's 541 says when a node, virtual host or queue is unavailable.
-const PASSING_FAULTS: &[&str] = &[
-    "is down",
-    "nodedown",
-    "noproc",
-    "noconnection",
-    "shutdown",
-    "timeout",
-    "timed out",
-    "unavailable",
-    "not available",
-    "not_running",
-    "cluster_not_formed",
-];
 
 /// The cause of an end when it was closed from this side.
 pub(crate) fn closed_here(what: &str) -> Error {
     Error::new(ErrorKind::ClosedLocally, format_args!("the {what} was closed from this side"))
 }
 
-pub(crate) fn heartbeat_missed() -> Error {
-    Error::new(ErrorKind::HeartbeatMissed, "the broker has been silent for two heartbeat intervals")
-}
-
-pub(crate) fn socket_failed(error: &io::Error) -> Error {
+pub(crate) fn socket_failed(error: io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => {
-            Error::io("the broker closed the socket without a reason", &error.kind().into())
+        kind @ io::ErrorKind::UnexpectedEof => {
+            Error::io("the broker closed the socket without a reason", kind.into())
         }
         _ => Error::io("the connection failed", error),
-    }
-}
-
-/// The likely cause of a write that has timed out.
-pub(crate) fn why_not_reading(block_reason: Option<&str>) -> String {
-    match block_reason {
-        Some(reason) => format!("the broker has blocked the connection ({reason})"),
-        None => "the broker is not reading".into(),
     }
 }
 
@@ -310,19 +251,19 @@ impl StdError for Error {
 
 impl From<EncodeError> for Error {
     fn from(error: EncodeError) -> Self {
-        Self::from_source(ErrorKind::InvalidInput, error)
+        Self::wrap(ErrorKind::InvalidInput, error)
     }
 }
 
 impl From<DecodeError> for Error {
     fn from(error: DecodeError) -> Self {
-        Self::from_source(ErrorKind::Unreadable, error)
+        Self::wrap(ErrorKind::Unreadable, error)
     }
 }
 
 impl From<PublishingIdError> for Error {
     fn from(error: PublishingIdError) -> Self {
-        Self::from_source(ErrorKind::InvalidInput, error)
+        Self::wrap(ErrorKind::InvalidInput, error)
     }
 }
 
@@ -333,10 +274,10 @@ impl From<SendError> for Error {
             SendError::ChannelNotOpen(_) => closed_here("channel"),
             SendError::NotOpen | SendError::Closed => closed_here("connection"),
             SendError::Exhausted { .. } | SendError::ChannelPaused(_) => {
-                Self::from_source(ErrorKind::Full, error)
+                Self::wrap(ErrorKind::Full, error)
             }
-            SendError::Unsupported(_) => Self::from_source(ErrorKind::Unsupported, error),
-            _ => Self::from_source(ErrorKind::InvalidInput, error),
+            SendError::Unsupported(_) => Self::wrap(ErrorKind::Unsupported, error),
+            _ => Self::wrap(ErrorKind::InvalidInput, error),
         }
     }
 }

@@ -30,27 +30,11 @@
 //! A [`Link`] or a [`blocking::Link`] has one owner. It is a socket, TLS and deadlines under the
 //! codec's `ClientConnection`, and it lends events from its buffer. It has no task, lock or queue.
 //!
-//! [`amqp::Connection`] and [`stream::Connection`] are handles that many tasks share. Callers encode
-//! into one buffer, and a driver task writes it, reads the socket and sends heartbeats.
+//! A [`Connection`] is a handle that many tasks share. Callers encode into one buffer, and a driver
+//! task writes it, reads the socket and sends heartbeats.
 //!
-//! - **No caller can starve a connection.** If the driver's runtime is blocked or idle, one background
-//!   thread of the process runs the driver within a few milliseconds. After connecting, the handles
-//!   work on any executor.
-//! - **Writing is bounded** by [`Options::write_buffer`]: beyond it, callers wait. Acknowledgements,
-//!   credit and closes never wait.
-//! - **Reading is bounded** by [`Options::event_buffer`]: beyond it, reading pauses until
-//!   [`Events`] is read or dropped.
-//! - **Nothing waits for ever.** An operation fails after [`Options::timeout`] without progress, and
-//!   names the likely cause. When a connection ends, every waiter gets the reason.
-//! - **A close reports each refusal that nobody has seen,** such as a publish to a missing exchange.
-//! - **Every future can be dropped.** What it was sending is on the wire whole or not at all.
-//! - **Dropping the last handle** closes the channel or connection in the background.
-//!
-//! Connections log through `tracing`, at times while they are locked, so a subscriber must not send
-//! its output through the same connection.
-//!
-//! Connecting on tokio panics outside a runtime with I/O and time enabled. A connection ends when
-//! that runtime is dropped.
+//! The modules [`amqp`] and [`stream`] have each of them for one protocol. Connecting on tokio panics
+//! outside a runtime with I/O and time enabled.
 //!
 //! # Features
 //!
@@ -82,9 +66,7 @@ pub use options::Options;
 #[cfg(feature = "tls")]
 pub use rustls;
 #[cfg(feature = "tokio")]
-pub use shared::events::Events;
-#[cfg(feature = "tokio")]
-pub use shared::pace::{Pace, pace};
+pub use shared::{connection::Connection, events::Events, pace::Pace, pace::pace};
 pub use tls::options::TlsOptions;
 
 /// The connection for synchronous programs.

@@ -59,11 +59,24 @@ pub struct Options<H> {
     pub warnings: Vec<String>,
 }
 
-impl<H: Default + for<'u> From<&'u Uri>> Options<H> {
-    fn on_port(port: u16) -> Self {
+/// The login options of one protocol. The trait cannot be named outside this crate.
+pub trait Handshake: Default + for<'u> From<&'u Uri> {
+    const PROTOCOL: Protocol;
+}
+
+impl Handshake for amqp::HandshakeOptions {
+    const PROTOCOL: Protocol = Protocol::Amqp;
+}
+
+impl Handshake for stream::HandshakeOptions {
+    const PROTOCOL: Protocol = Protocol::Stream;
+}
+
+impl<H: Handshake> Default for Options<H> {
+    fn default() -> Self {
         Self {
             host: "localhost".into(),
-            port,
+            port: H::PROTOCOL.port(false),
             tls: None,
             handshake: H::default(),
             connect_timeout: Duration::from_secs(30),
@@ -75,47 +88,24 @@ impl<H: Default + for<'u> From<&'u Uri>> Options<H> {
             warnings: Vec::new(),
         }
     }
+}
 
-    fn parse(text: &str, protocol: Protocol) -> Result<Self, Error> {
-        let uri = Uri::parse_as(text, protocol)
-            .map_err(|error| Error::from_source(ErrorKind::InvalidUri, error))?;
+impl<H: Handshake> FromStr for Options<H> {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let uri = Uri::parse_as(text, H::PROTOCOL)
+            .map_err(|error| Error::wrap(ErrorKind::InvalidUri, error))?;
         uri.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let defaults = Self::on_port(uri.port);
+        let defaults = Self::default();
         Ok(Self {
             handshake: H::from(&uri),
             host: uri.host,
+            port: uri.port,
             tls: uri.tls.map(TlsOptions::from_uri),
             connect_timeout: uri.connection_timeout.unwrap_or(defaults.connect_timeout),
             warnings: uri.warnings,
             ..defaults
         })
-    }
-}
-
-impl Default for Options<amqp::HandshakeOptions> {
-    fn default() -> Self {
-        Self::on_port(Protocol::Amqp.port(false))
-    }
-}
-
-impl FromStr for Options<amqp::HandshakeOptions> {
-    type Err = Error;
-
-    fn from_str(uri: &str) -> Result<Self, Error> {
-        Self::parse(uri, Protocol::Amqp)
-    }
-}
-
-impl Default for Options<stream::HandshakeOptions> {
-    fn default() -> Self {
-        Self::on_port(Protocol::Stream.port(false))
-    }
-}
-
-impl FromStr for Options<stream::HandshakeOptions> {
-    type Err = Error;
-
-    fn from_str(uri: &str) -> Result<Self, Error> {
-        Self::parse(uri, Protocol::Stream)
     }
 }

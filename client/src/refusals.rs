@@ -18,7 +18,8 @@ pub(crate) struct Refusals {
 }
 
 impl Refusals {
-    pub(crate) fn add(&mut self, refusal: Error) {
+    pub(crate) fn add(&mut self, refusal: Option<&Error>) {
+        let Some(refusal) = refusal else { return };
         if self.errors.len() >= self.prune_at {
             let mut kept = 0;
             self.errors.retain(|error| {
@@ -34,19 +35,18 @@ impl Refusals {
             self.prune_at = 2 * self.errors.len().max(QUOTED);
             self.errors.shrink_to(self.prune_at);
         }
-        self.errors.push(refusal);
+        self.errors.push(refusal.clone());
     }
 
     #[cfg(feature = "tokio")]
-    pub(crate) fn append(&mut self, other: &mut Self) {
-        let Self { errors, dropped, .. } = std::mem::take(other);
-        errors.into_iter().for_each(|error| self.add(error));
-        self.dropped += dropped;
+    pub(crate) fn append(&mut self, other: Self) {
+        other.errors.into_iter().for_each(|error| self.add(Some(&error)));
+        self.dropped += other.dropped;
     }
 
     /// Fails with every unseen refusal. The error has the kind and code of the first.
-    pub(crate) fn report(&mut self) -> Result<()> {
-        let Self { mut errors, dropped, .. } = std::mem::take(self);
+    pub(crate) fn report(self) -> Result<()> {
+        let Self { mut errors, dropped, .. } = self;
         errors.retain(|error| !error.is_seen());
         errors.iter().for_each(|error| drop(error.seen()));
         let Some((first, others)) = errors.split_first() else { return Ok(()) };

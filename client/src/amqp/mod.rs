@@ -10,28 +10,6 @@
 //! [`publish_confirmed`](Channel::publish_confirmed) for one confirm, and
 //! [`events`](Channel::events) for a channel's.
 //!
-//! ```no_run
-//! use harewire_client::amqp::Connection;
-//! use harewire_client::codec::amqp::{PropertyFields, basic, confirm};
-//!
-//! # async fn run() -> Result<(), harewire_client::Error> {
-//! // Nothing here reads the connection's other events, so `_` drops their receiver.
-//! let (connection, _) = Connection::connect(&"amqp://localhost".parse()?).await?;
-//! let channel = connection.open_channel().await?;
-//! channel.call(confirm::Select::default()).await?;
-//! channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await?;
-//!
-//! let mut jobs = channel.consume(basic::Consume { queue: "jobs".into(), ..Default::default() }).await?;
-//! while let Some(job) = jobs.next().await.transpose()? {
-//!     let publish = basic::Publish { routing_key: "done".into(), mandatory: true, ..Default::default() };
-//!     let persistent = PropertyFields { delivery_mode: Some(2), ..job.properties().fields()? };
-//!     channel.publish_confirmed(publish, persistent, &job).await?.await?;
-//!     channel.ack(&job).await?;
-//! }
-//! # Ok(())
-//! # }
-//! ```
-//!
 //! A single task that both publishes and reads [`Events`] can instead keep a
 //! [`ConfirmTracker`](harewire_codec::amqp::ConfirmTracker) of the numbers that `publish` returns. That
 //! does not work from several tasks: a confirm can be read before its number has been noted, and

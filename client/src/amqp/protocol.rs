@@ -2,24 +2,28 @@
 
 use harewire_codec::amqp::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, Confirm, ConnectionError,
-    HandshakeError, HandshakeOptions, Message, basic,
+    HandshakeError, HandshakeOptions, Message, Negotiated, ReplyCode, basic,
 };
 
-use crate::error::{Code, Result, heartbeat_missed};
-use crate::protocol::{Mode, NO_LOGIN_DEADLINE, Protocol};
+use crate::error::{Detail, Result};
+use crate::protocol::{NO_LOGIN_DEADLINE, Protocol, close_timeout, heartbeat_missed};
 use crate::{Error, ErrorKind, Options};
 
 impl Protocol for ClientConnection {
     const NAME: &str = "AMQP 0-9-1";
     type Handshake = HandshakeOptions;
+    type Negotiated = Negotiated;
+    type Code = ReplyCode;
+    #[cfg(feature = "tokio")]
+    type OwnedEvent = super::Event;
 
-    fn start(options: &Options<HandshakeOptions>, mode: Mode) -> Result<Self> {
-        let close_timeout = mode.close_timeout(options);
+    fn start(options: &Options<HandshakeOptions>, is_shared: bool) -> Result<Self> {
+        let timeout = close_timeout(options, is_shared);
         let mut codec = ClientOptions::from(options.handshake.clone());
         codec.limits = options.limits;
-        (codec.timeout, codec.channel_close_timeout) = (close_timeout, close_timeout);
+        (codec.timeout, codec.channel_close_timeout) = (timeout, timeout);
         // The callers of a shared channel wait for `consume-ok`, so nothing of theirs overtakes it.
-        codec.queue_reused_tags = mode == Mode::Shared;
+        codec.queue_reused_tags = is_shared;
         Self::new(codec, NO_LOGIN_DEADLINE).map_err(login_failed)
     }
 
@@ -27,7 +31,7 @@ impl Protocol for ClientConnection {
         let cause = match &error {
             ConnectionError::Handshake(error) => return login_failed(error.clone()),
             ConnectionError::Closed(reason) => {
-                with_reason(Error::new(ErrorKind::ConnectionClosed, &error), reason)
+                Error::new(ErrorKind::ConnectionClosed, &error).with_detail(detail(reason))
             }
             ConnectionError::Violation(reason) => {
                 let message = format!("the broker broke the protocol: {}", reason.text);
@@ -44,28 +48,29 @@ impl Protocol for ClientConnection {
         match event {
             ClientEvent::Returned(message) => Some(returned(message)),
             ClientEvent::Confirm(confirm) if !confirm.ack => Some(nacked(confirm)),
-            ClientEvent::ChannelClosed { channel, reason: Some(reason), timed_out, .. } => {
-                Some(match timed_out {
-                    true => Error::new(ErrorKind::TimedOut, &reason.text),
-                    false => channel_closed(*channel, reason),
-                })
+            ClientEvent::ChannelClosed { reason: Some(reason), timed_out: true, .. } => {
+                Some(Error::new(ErrorKind::TimedOut, &reason.text))
+            }
+            ClientEvent::ChannelClosed { channel, reason: Some(reason), .. } => {
+                let text = format!("the broker closed channel {channel} with {reason}");
+                Some(Error::new(ErrorKind::ChannelClosed, text).with_detail(detail(reason)))
             }
             _ => None,
         }
     }
 
-    fn begin_close(&mut self) {
-        self.close(&CloseReason::default()).ok();
+    fn negotiated(&self) -> &Negotiated {
+        self.negotiated()
     }
 
-    fn block_reason(&self) -> Option<&str> {
+    fn begin_close(&mut self, reason: Option<(ReplyCode, &str)>) {
+        self.close(&reason.map(|(code, text)| CloseReason::new(code, text)).unwrap_or_default())
+            .ok();
+    }
+
+    fn blocked(&self) -> Option<&str> {
         self.blocked()
     }
-}
-
-pub(super) fn channel_closed(channel: u16, reason: &CloseReason) -> Error {
-    let message = format!("the broker closed channel {channel} with {reason}");
-    with_reason(Error::new(ErrorKind::ChannelClosed, message), reason)
 }
 
 pub(super) fn returned(message: &Message<'_, basic::Return<'static>>) -> Error {
@@ -75,16 +80,14 @@ pub(super) fn returned(message: &Message<'_, basic::Return<'static>>) -> Error {
          {routing_key:?}"
     );
     Error::new(ErrorKind::Returned, text)
-        .with_code(Code::Amqp(reply_code), Some(reply_text.to_string()))
+        .with_detail(Detail::Amqp(reply_code, reply_text.to_string()))
 }
 
 pub(super) fn nacked(confirm: &Confirm) -> Error {
     let ((first, last), channel) = (confirm.numbers().into_inner(), confirm.channel);
     let which = if first == last { format!(" {last}") } else { format!("s {first} to {last}") };
-    Error::new(
-        ErrorKind::Nacked,
-        format!("the broker nacked the message{which} on channel {channel}"),
-    )
+    let text = format!("the broker nacked the message{which} on channel {channel}");
+    Error::new(ErrorKind::Nacked, text)
 }
 
 fn login_failed(error: HandshakeError) -> Error {
@@ -101,15 +104,15 @@ fn login_failed(error: HandshakeError) -> Error {
         H::Encode(_) => ErrorKind::InvalidInput,
         _ => ErrorKind::Protocol,
     };
-    let cause = Error::from_source(kind, error.clone());
+    let cause = Error::wrap(kind, error.clone());
     match error {
         H::LoginRefused { code, text, .. }
         | H::VirtualHostRefused { code, text, .. }
-        | H::ConnectionClosed { code, text, .. } => cause.with_code(Code::Amqp(code), Some(text)),
+        | H::ConnectionClosed { code, text, .. } => cause.with_detail(Detail::Amqp(code, text)),
         _ => cause,
     }
 }
 
-fn with_reason(error: Error, reason: &CloseReason) -> Error {
-    error.with_code(Code::Amqp(reason.code), Some(reason.text.clone()))
+fn detail(reason: &CloseReason) -> Detail {
+    Detail::Amqp(reason.code, reason.text.clone())
 }

@@ -8,12 +8,12 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use mio::{Events, Interest, Token, net::TcpStream};
 use socket2::SockRef;
 
-use super::socket::{BoxSocket, Runtime, Socket, attempt};
+use super::socket::{BoxSocket, PollIo, Runtime, Socket, attempt};
 use crate::error::{Result, socket_failed};
 
 /// Its futures need no waker: each is polled again after any event.
@@ -56,7 +56,7 @@ impl Blocking {
             let (poll, events) = &mut *self.poll.borrow_mut();
             match poll.poll(events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                outcome => outcome.map_err(|error| socket_failed(&error))?,
+                outcome => outcome.map_err(socket_failed)?,
             }
             self.readiness.is_drained.store(false, Relaxed);
             if events.iter().any(|event| event.is_read_closed() || event.is_error()) {
@@ -81,7 +81,7 @@ impl Runtime for Blocking {
         })
     }
 
-    async fn dial(&self, address: SocketAddr, _: Duration) -> io::Result<BoxSocket> {
+    async fn dial(&self, address: SocketAddr) -> io::Result<BoxSocket> {
         let mut stream = TcpStream::connect(address)?;
         let interest = Interest::READABLE | Interest::WRITABLE;
         self.poll.borrow().0.registry().register(&mut stream, Token(1), interest)?;
@@ -116,7 +116,7 @@ struct Tcp {
 }
 
 impl Socket for Tcp {
-    fn poll_read(&mut self, _: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(&mut self, _: &mut Context<'_>, buffer: &mut [u8]) -> PollIo<usize> {
         let Readiness { is_drained, has_ended } = &*self.readiness;
         if is_drained.load(Relaxed) && !has_ended.load(Relaxed) {
             return Poll::Pending;
@@ -129,11 +129,7 @@ impl Socket for Tcp {
         Poll::Ready(Ok(len))
     }
 
-    fn poll_write(
-        &mut self,
-        _: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, _: &mut Context<'_>, slices: &[IoSlice<'_>]) -> PollIo<usize> {
         attempt(|| match slices {
             [bytes] => self.stream.write(bytes),
             _ => self.stream.write_vectored(slices),

@@ -4,10 +4,12 @@ use std::future::poll_fn;
 use std::time::Instant;
 
 use super::dial::dial;
+use super::raw::Raw;
 use super::socket::{BoxSocket, Runtime, later, until};
 use super::transport::Transport;
 use crate::error::Result;
-use crate::protocol::{Mode, Protocol};
+use crate::protocol::Protocol;
+use crate::tls;
 use crate::{Error, ErrorKind, Options};
 
 pub(crate) struct Opened<P> {
@@ -32,25 +34,27 @@ pub(crate) async fn open<P: Protocol>(
     runtime: &impl Runtime,
     socket: Option<BoxSocket>,
     options: &Options<P::Handshake>,
-    mode: Mode,
+    is_shared: bool,
 ) -> Result<Opened<P>> {
     let Options { host, port, connect_timeout, .. } = options;
     let mut stage = Stage::Dialling;
     let attempt = async {
-        let mut transport = Transport::new(match socket {
+        let raw = Raw::new(match socket {
             Some(socket) => socket,
-            None => dial(runtime, host, *port, options.read_interval).await.map_err(|error| {
-                Error::io(format_args!("cannot connect to {host}:{port}"), &error)
+            None => dial(runtime, host, *port).await.map_err(|error| {
+                Error::io(format_args!("cannot connect to {host}:{port}"), error)
             })?,
         });
-        if let Some(tls) = &options.tls {
-            stage = Stage::Securing;
-            secure(runtime, &mut transport, host, tls).await?;
-        }
+        let transport = Transport::new(match &options.tls {
+            Some(options) => {
+                stage = Stage::Securing;
+                tls::secure(runtime, raw, host, options).await?
+            }
+            None => Box::new(raw),
+        });
         stage = Stage::AwaitingGreeting;
-        let connection = P::start(options, mode)?;
-        log_in(runtime, Opened { connection, transport, epoch: runtime.now() }, options, &mut stage)
-            .await
+        let (connection, epoch) = (P::start(options, is_shared)?, runtime.now());
+        log_in(runtime, Opened { connection, transport, epoch }, options, &mut stage).await
     };
     let outcome = until(runtime, later(runtime.now(), *connect_timeout), Box::pin(attempt)).await;
     let outcome = outcome.unwrap_or_else(|| {
@@ -70,23 +74,6 @@ pub(crate) async fn open<P: Protocol>(
     outcome
 }
 
-#[cfg(feature = "tls")]
-async fn secure(
-    runtime: &impl Runtime,
-    Transport { stream, .. }: &mut Transport,
-    host: &str,
-    options: &crate::TlsOptions,
-) -> Result<()> {
-    let session = crate::tls::session::Session::handshake(runtime, &mut stream.raw, host, options);
-    stream.tls = Some(Box::new(session.await?));
-    Ok(())
-}
-
-#[cfg(not(feature = "tls"))]
-async fn secure(_: &impl Runtime, _: &mut Transport, _: &str, _: &crate::TlsOptions) -> Result<()> {
-    Err(Error::new(ErrorKind::Tls, "the `tls` feature of harewire-client is not enabled"))
-}
-
 async fn log_in<P: Protocol>(
     runtime: &impl Runtime,
     mut opened: Opened<P>,
@@ -96,8 +83,7 @@ async fn log_in<P: Protocol>(
     let Opened { connection, transport, epoch } = &mut opened;
     let mut is_done = Ok(false);
     loop {
-        // A failed write is not reported: the broker's reason may be waiting to be read.
-        poll_fn(|cx| transport.poll_write(cx, connection.output())).await.ok();
+        poll_fn(|cx| transport.poll_write(cx, connection.output())).await;
         if is_done? {
             return Ok(opened);
         }
@@ -105,8 +91,8 @@ async fn log_in<P: Protocol>(
         let read = poll_fn(|cx| transport.poll_read(cx, 0)).await;
         // In TLS 1.3, a refused client certificate shows only in the first read.
         #[cfg(feature = "tls")]
-        if let Some(error) = read.as_ref().err().filter(|_| *stage != Stage::Greeted)
-            && let Some(error) = crate::tls::diagnosis::diagnose(error, true)
+        if let (Err(error), Stage::AwaitingGreeting) = (&read, *stage)
+            && let Some(error) = error.io_error().and_then(|e| tls::diagnosis::diagnose(e, true))
         {
             return Err(error);
         }

@@ -11,12 +11,7 @@ use super::socket::{BoxSocket, Runtime, until};
 /// How long an address may stay silent before the next is tried beside it (RFC 8305).
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
-pub(super) async fn dial(
-    runtime: &impl Runtime,
-    host: &str,
-    port: u16,
-    read_interval: Duration,
-) -> io::Result<BoxSocket> {
+pub(super) async fn dial(runtime: &impl Runtime, host: &str, port: u16) -> io::Result<BoxSocket> {
     let addresses = match host.parse::<IpAddr>() {
         Ok(ip) => vec![(ip, port).into()],
         Err(_) => {
@@ -24,7 +19,7 @@ pub(super) async fn dial(
             alternate(runtime.unblock(move || name.to_socket_addrs()).await??.collect())
         }
     };
-    let socket = race(runtime, addresses, read_interval).await?;
+    let socket = race(runtime, addresses).await?;
     if let Some(tcp) = socket.tcp() {
         // Writes are gathered here already, so the kernel gains nothing by waiting.
         tcp.set_tcp_nodelay(true)?;
@@ -45,15 +40,11 @@ fn alternate(addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
 }
 
 /// Returns the first connection to succeed, or else the last error.
-async fn race(
-    runtime: &impl Runtime,
-    addresses: Vec<SocketAddr>,
-    read_interval: Duration,
-) -> io::Result<BoxSocket> {
+async fn race(runtime: &impl Runtime, addresses: Vec<SocketAddr>) -> io::Result<BoxSocket> {
     let (mut addresses, mut attempts) = (addresses.into_iter(), Vec::new());
     let mut failure = io::Error::other("the host has no address");
     loop {
-        let next = addresses.next().map(|address| Box::pin(runtime.dial(address, read_interval)));
+        let next = addresses.next().map(|address| Box::pin(runtime.dial(address)));
         attempts.extend(next);
         if attempts.is_empty() {
             return Err(failure);
@@ -92,7 +83,7 @@ mod tests {
         socket2::SockRef::from(&silent).listen(0).unwrap();
         let _fills_the_backlog = TcpStream::connect(addresses[0]).unwrap();
 
-        let socket = race(runtime, addresses.into(), Duration::ZERO).await.unwrap();
+        let socket = race(runtime, addresses.into()).await.unwrap();
         assert_eq!(socket.tcp().unwrap().peer_addr().unwrap().as_socket(), Some(addresses[2]));
         Ok(())
     }
@@ -106,7 +97,7 @@ mod tests {
     #[cfg(feature = "tokio")]
     #[tokio::test]
     async fn a_silent_address_does_not_hold_up_tokio() {
-        reaches_the_last_address(&crate::io::tokio::Tokio).await.unwrap();
+        reaches_the_last_address(&crate::io::tokio::Tokio::default()).await.unwrap();
     }
 
     #[test]

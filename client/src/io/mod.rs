@@ -2,6 +2,7 @@
 
 pub(crate) mod blocking;
 pub(crate) mod connect;
+pub(crate) mod raw;
 pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub(crate) mod tokio;

@@ -9,23 +9,20 @@ use std::time::{Duration, Instant};
 
 use socket2::SockRef;
 
+pub(crate) type PollIo<T> = Poll<io::Result<T>>;
 pub(crate) type BoxSocket = Box<dyn Socket + Send>;
 
 /// A non-blocking byte stream.
 pub(crate) trait Socket {
-    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>>;
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> PollIo<usize>;
 
-    fn poll_write(
-        &mut self,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>>;
+    fn poll_write(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> PollIo<usize>;
 
-    fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_flush(&mut self, _: &mut Context<'_>) -> PollIo<()> {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(&mut self, _: &mut Context<'_>) -> PollIo<()> {
         Poll::Ready(self.tcp().map_or(Ok(()), |tcp| tcp.shutdown(Shutdown::Write)))
     }
 
@@ -37,15 +34,11 @@ pub(crate) trait Socket {
 
 /// A socket that is tried once, with no runtime to wait on.
 impl Socket for TcpStream {
-    fn poll_read(&mut self, _: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(&mut self, _: &mut Context<'_>, buffer: &mut [u8]) -> PollIo<usize> {
         attempt(|| self.read(buffer))
     }
 
-    fn poll_write(
-        &mut self,
-        _: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, _: &mut Context<'_>, slices: &[IoSlice<'_>]) -> PollIo<usize> {
         attempt(|| self.write_vectored(slices))
     }
 
@@ -55,7 +48,7 @@ impl Socket for TcpStream {
 }
 
 /// Runs a non-blocking operation. `WouldBlock` becomes `Pending`.
-pub(crate) fn attempt<T>(mut operation: impl FnMut() -> io::Result<T>) -> Poll<io::Result<T>> {
+pub(crate) fn attempt<T>(mut operation: impl FnMut() -> io::Result<T>) -> PollIo<T> {
     loop {
         match operation() {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -71,11 +64,7 @@ pub(crate) trait Runtime {
 
     fn sleep_until(&self, at: Instant) -> impl Future<Output = ()>;
 
-    fn dial(
-        &self,
-        address: SocketAddr,
-        read_interval: Duration,
-    ) -> impl Future<Output = io::Result<BoxSocket>>;
+    fn dial(&self, address: SocketAddr) -> impl Future<Output = io::Result<BoxSocket>>;
 
     /// Runs `work` on another thread.
     fn unblock<T: Send + 'static>(

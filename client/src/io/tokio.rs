@@ -11,22 +11,30 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{self, Sleep};
 
-use super::socket::{BoxSocket, Runtime, Socket, later};
+use super::socket::{BoxSocket, PollIo, Runtime, Socket, later};
 
 /// The current tokio runtime.
-pub(crate) struct Tokio;
+#[derive(Default)]
+pub(crate) struct Tokio {
+    pub(crate) read_interval: Duration,
+}
+
+/// The time on the current runtime. Tests can pause it.
+pub(crate) fn now() -> Instant {
+    time::Instant::now().into_std()
+}
 
 impl Runtime for Tokio {
     fn now(&self) -> Instant {
-        time::Instant::now().into_std()
+        now()
     }
 
     fn sleep_until(&self, at: Instant) -> impl Future<Output = ()> {
         time::sleep_until(at.into())
     }
 
-    async fn dial(&self, address: SocketAddr, read_interval: Duration) -> io::Result<BoxSocket> {
-        Ok(tcp(TcpStream::connect(address).await?, read_interval))
+    async fn dial(&self, address: SocketAddr) -> io::Result<BoxSocket> {
+        Ok(tcp(TcpStream::connect(address).await?, self.read_interval))
     }
 
     async fn unblock<T: Send + 'static>(
@@ -50,27 +58,23 @@ pub(crate) fn custom(transport: impl AsyncRead + AsyncWrite + Send + 'static) ->
 pub(crate) struct Custom<S>(pub(crate) S);
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Socket for Custom<S> {
-    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> PollIo<usize> {
         let mut buffer = ReadBuf::new(buffer);
         Pin::new(&mut self.0).poll_read(cx, &mut buffer).map_ok(|()| buffer.filled().len())
     }
 
-    fn poll_write(
-        &mut self,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> PollIo<usize> {
         match slices {
             [bytes] => Pin::new(&mut self.0).poll_write(cx, bytes),
             _ => Pin::new(&mut self.0).poll_write_vectored(cx, slices),
         }
     }
 
-    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> PollIo<()> {
         Pin::new(&mut self.0).poll_flush(cx)
     }
 
-    fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> PollIo<()> {
         Pin::new(&mut self.0).poll_shutdown(cx)
     }
 }
@@ -92,10 +96,7 @@ struct Tcp {
 
 impl Tcp {
     /// Runs `operation` on the resting socket, and registers that if it has to wait.
-    fn poll<T>(
-        &mut self,
-        mut operation: impl FnMut(&mut dyn Socket) -> Poll<io::Result<T>>,
-    ) -> Poll<io::Result<T>> {
+    fn poll<T>(&mut self, mut operation: impl FnMut(&mut dyn Socket) -> PollIo<T>) -> PollIo<T> {
         if let Some(Poll::Ready(outcome)) = self.resting.as_mut().map(|socket| operation(socket)) {
             return Poll::Ready(outcome);
         }
@@ -107,14 +108,14 @@ impl Tcp {
 }
 
 impl Socket for Tcp {
-    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> PollIo<usize> {
         if let Some((_, timer)) = &mut self.rest {
             ready!(timer.as_mut().poll(cx));
         }
         let len = ready!(self.poll(|socket| socket.poll_read(cx, buffer)))?;
         // A read that fills the buffer has probably left more behind.
         if let Some((interval, timer)) = self.rest.as_mut().filter(|_| len < buffer.len()) {
-            timer.as_mut().reset(later(Tokio.now(), *interval).into());
+            timer.as_mut().reset(later(now(), *interval).into());
             if let Some(Custom(socket)) = self.registered.take_if(|_| !self.is_write_blocked) {
                 self.resting = Some(socket.into_std()?);
             }
@@ -122,11 +123,7 @@ impl Socket for Tcp {
         Poll::Ready(Ok(len))
     }
 
-    fn poll_write(
-        &mut self,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> PollIo<usize> {
         let outcome = self.poll(|socket| socket.poll_write(cx, slices));
         self.is_write_blocked = outcome.is_pending();
         outcome

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::batch::Batch;
 use super::engine::Engine;
 use crate::error::Result;
-use crate::io::blocking::Blocking;
+use crate::io::{blocking::Blocking, socket::until, transport::LAST_WAIT};
 use crate::protocol::Protocol;
 use crate::{Error, Options};
 
@@ -33,7 +33,8 @@ use crate::{Error, Options};
 /// Heartbeats are sent only by `exchange` and [`flush`](Self::flush), so call one of them at least
 /// once per heartbeat interval. For longer work, raise the interval or use the shared handles.
 ///
-/// Dropping it writes what the socket takes at once, and closes the socket.
+/// Dropping it closes the connection, and waits up to a second for the broker to agree. Only
+/// [`close`](Self::close) tells you whether it has.
 pub struct Link<P: Protocol> {
     engine: Engine<P>,
     runtime: Blocking,
@@ -42,7 +43,7 @@ pub struct Link<P: Protocol> {
 impl<P: Protocol> Link<P> {
     /// Connects and logs in, within [`Options::connect_timeout`].
     pub fn connect(options: &Options<P::Handshake>) -> Result<Self> {
-        let runtime = Blocking::new().map_err(|error| Error::io("cannot connect", &error))?;
+        let runtime = Blocking::new().map_err(|error| Error::io("cannot connect", error))?;
         Ok(Self { engine: runtime.block_on(Engine::connect(&runtime, None, options))?, runtime })
     }
 
@@ -81,6 +82,18 @@ impl<P: Protocol> Link<P> {
     /// and exchange until the event `Closed`.
     pub fn close(mut self) -> Result<()> {
         self.runtime.block_on(self.engine.close(&self.runtime))
+    }
+}
+
+impl<P: Protocol> Drop for Link<P> {
+    fn drop(&mut self) {
+        let Self { engine, runtime } = self;
+        if engine.connection.is_open() && !std::thread::panicking() {
+            let close = until(runtime, Instant::now() + LAST_WAIT, engine.close(runtime));
+            if let Err(error) = runtime.block_on(async { close.await.unwrap_or(Ok(())) }) {
+                tracing::warn!(%error, "closing a dropped link failed");
+            }
+        }
     }
 }
 

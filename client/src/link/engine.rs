@@ -1,16 +1,17 @@
 //! What the blocking and the tokio link both do.
 
+use std::convert::Infallible;
+use std::fmt;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
-use std::{fmt, io};
 
 use super::batch::{Batch, Progress};
-use crate::error::{Result, socket_failed, why_not_reading};
+use crate::error::Result;
 use crate::io::connect::{Opened, open};
-use crate::io::socket::{BoxSocket, Runtime, Socket, later, until};
+use crate::io::socket::{BoxSocket, Runtime, later, until};
 use crate::io::transport::{IDLE, Transport};
-use crate::protocol::{Mode, Protocol};
+use crate::protocol::Protocol;
 use crate::refusals::Refusals;
 use crate::{Error, ErrorKind, Options};
 
@@ -20,9 +21,7 @@ pub(super) struct Engine<P: Protocol> {
     progress: Progress,
     epoch: Instant,
     /// Takes effect after the events that came before it.
-    read_error: Option<io::Error>,
-    /// Takes effect once nothing more can be read, since the broker may have said why it closed.
-    write_error: Option<io::Error>,
+    read_error: Option<Error>,
     /// When the buffers are released, unless traffic comes first.
     idle_at: Option<Instant>,
     timeout: Duration,
@@ -37,18 +36,14 @@ impl<P: Protocol> Engine<P> {
         options: &Options<P::Handshake>,
     ) -> Result<Self> {
         let Options { timeout, write_buffer, event_buffer, .. } = *options;
-        let Opened { connection, transport, epoch } =
-            open(runtime, socket, options, Mode::Link).await?;
+        let Opened { connection, transport, epoch } = open(runtime, socket, options, false).await?;
+        let has_events = !transport.input.unread().is_empty();
         Ok(Self {
             connection,
-            progress: Progress {
-                has_events: !transport.input.unread().is_empty(),
-                ..Progress::default()
-            },
+            progress: Progress { has_events, ..Progress::default() },
             transport,
             epoch,
             read_error: None,
-            write_error: None,
             idle_at: None,
             timeout,
             write_buffer: write_buffer.max(1),
@@ -83,7 +78,7 @@ impl<P: Protocol> Engine<P> {
                     self.connection.output().shrink();
                 }
                 None => {
-                    self.transport.read_directly();
+                    self.transport.stream.raw().reads_directly = true;
                     let _ = poll_fn(|cx| Poll::Ready(self.poll_read(cx))).await;
                     return Ok(());
                 }
@@ -110,30 +105,31 @@ impl<P: Protocol> Engine<P> {
         }
         self.send_heartbeat(runtime.now());
         self.write_down_to(runtime, 0).await?;
-        self.write_error.as_ref().map_or(Ok(()), |error| Err(socket_failed(error)))
+        self.transport.write_error.clone().map_or(Ok(()), Err)
     }
 
     pub(super) async fn close(&mut self, runtime: &impl Runtime) -> Result<()> {
-        self.connection.begin_close();
+        self.connection.begin_close(None);
         let mut refusals = Refusals::default();
-        let cause = 'ended: loop {
-            if let Err(cause) = self.exchange(runtime, Duration::MAX).await {
-                break cause;
-            }
-            let mut batch = self.batch(runtime.now());
-            loop {
-                match batch.next_event() {
-                    Ok(Some(event)) => P::refusal(&event).into_iter().for_each(|e| refusals.add(e)),
-                    Ok(None) => break,
-                    Err(cause) => break 'ended cause,
-                }
-            }
-        };
-        if cause.kind() != ErrorKind::ClosedLocally {
-            return Err(cause);
-        }
+        let Err(cause) = self.read_to_end(runtime, &mut refusals).await;
+        cause.unless_closed_here()?;
         let _ = poll_fn(|cx| Poll::Ready(self.transport.stream.poll_shutdown(cx))).await;
         refusals.report()
+    }
+
+    /// Discards events until the connection has ended, and keeps the refusals among them.
+    async fn read_to_end(
+        &mut self,
+        runtime: &impl Runtime,
+        refusals: &mut Refusals,
+    ) -> Result<Infallible> {
+        loop {
+            self.exchange(runtime, Duration::MAX).await?;
+            let mut batch = self.batch(runtime.now());
+            while let Some(event) = batch.next_event()? {
+                refusals.add(P::refusal(&event).as_ref());
+            }
+        }
     }
 
     /// Adds a heartbeat if one is due. The broker's are not looked for, since they may lie unread.
@@ -149,22 +145,15 @@ impl<P: Protocol> Engine<P> {
     }
 
     fn poll_exchange(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let _ = self.poll_write(cx);
+        let _ = self.transport.poll_write(cx, self.connection.output());
         if let Some(cause) = &self.progress.ended {
             return Poll::Ready(Err(cause.clone()));
         }
         if !self.progress.has_events {
-            if self.write_error.is_some() {
-                self.transport.read_directly();
-            }
-            if self.poll_read(cx).is_pending() && self.write_error.is_none() {
-                return Poll::Pending;
-            }
+            ready!(self.poll_read(cx));
         }
-        Poll::Ready(match self.read_error.as_ref().or(self.write_error.as_ref()) {
-            Some(error) if !self.progress.has_events => {
-                Err(self.progress.end(socket_failed(error)))
-            }
+        Poll::Ready(match &self.read_error {
+            Some(error) if !self.progress.has_events => Err(self.progress.end(error.clone())),
             _ => Ok(()),
         })
     }
@@ -182,22 +171,14 @@ impl<P: Protocol> Engine<P> {
         Poll::Ready(())
     }
 
-    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.write_error.is_none() {
-            self.write_error =
-                ready!(self.transport.poll_write(cx, self.connection.output())).err();
-        }
-        Poll::Ready(())
-    }
-
     /// Writes until at most `len` bytes are left or the socket fails. It reads meanwhile, because
     /// the broker may be waiting for that before it reads again.
     async fn write_down_to(&mut self, runtime: &impl Runtime, len: usize) -> Result<()> {
         let timeout = self.timeout;
         loop {
-            let before = self.transport.written();
+            let before = self.transport.stream.raw().written;
             let step = poll_fn(|cx| {
-                if self.poll_write(cx).is_ready()
+                if self.transport.poll_write(cx, self.connection.output()).is_ready()
                     || (1..=len).contains(&self.connection.output().len())
                 {
                     return Poll::Ready(true);
@@ -206,13 +187,14 @@ impl<P: Protocol> Engine<P> {
                     && self.transport.input.unread().len() < self.event_buffer
                     && self.poll_read(cx).is_ready()
                 {}
-                if self.transport.written() > before { Poll::Ready(false) } else { Poll::Pending }
+                let has_moved = self.transport.stream.raw().written > before;
+                if has_moved { Poll::Ready(false) } else { Poll::Pending }
             });
             match until(runtime, later(runtime.now(), timeout), step).await {
                 Some(true) => return Ok(()),
                 Some(false) => {}
                 None => {
-                    let cause = why_not_reading(self.connection.block_reason());
+                    let cause = self.connection.why_not_reading();
                     let text = format!("writing timed out after {timeout:?}: {cause}");
                     return Err(Error::new(ErrorKind::TimedOut, text));
                 }

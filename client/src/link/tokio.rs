@@ -8,8 +8,7 @@ use super::batch::Batch;
 use super::engine::Engine;
 use crate::Options;
 use crate::error::Result;
-use crate::io::socket::Runtime;
-use crate::io::tokio::{Tokio, custom};
+use crate::io::tokio::{Tokio, custom, now};
 use crate::protocol::Protocol;
 
 /// A connection with one owner, on tokio. Use it as [`amqp::Link`](crate::amqp::Link) or
@@ -17,6 +16,9 @@ use crate::protocol::Protocol;
 ///
 /// It has no task, lock or queue, and behaves like the [blocking link](crate::blocking::Link). Every
 /// future can be dropped without losing input or output, so an exchange can be a branch of `select!`.
+///
+/// Dropping the link cannot wait for the broker, so it only writes what the socket takes at once.
+/// [`close`](Self::close) it after publishing.
 ///
 /// ```no_run
 /// use harewire_client::codec::stream::{ClientEvent, OffsetSpec, command};
@@ -40,7 +42,9 @@ pub struct Link<P: Protocol>(Engine<P>);
 impl<P: Protocol> Link<P> {
     /// Connects and logs in, within [`Options::connect_timeout`].
     pub async fn connect(options: &Options<P::Handshake>) -> Result<Self> {
-        Engine::connect(&Tokio, None, options).await.map(Self)
+        Engine::connect(&Tokio { read_interval: options.read_interval }, None, options)
+            .await
+            .map(Self)
     }
 
     /// Like [`connect`](Self::connect), over a transport of your own instead of TCP. TLS is added
@@ -49,7 +53,7 @@ impl<P: Protocol> Link<P> {
         transport: impl AsyncRead + AsyncWrite + Send + 'static,
         options: &Options<P::Handshake>,
     ) -> Result<Self> {
-        Engine::connect(&Tokio, Some(custom(transport)), options).await.map(Self)
+        Engine::connect(&Tokio::default(), Some(custom(transport)), options).await.map(Self)
     }
 
     /// The codec's connection, through which everything is sent.
@@ -61,20 +65,20 @@ impl<P: Protocol> Link<P> {
     /// Writes the output, waits for input or the next heartbeat, and lends the events. See the
     /// blocking [`exchange`](crate::blocking::Link::exchange).
     pub async fn exchange(&mut self) -> Result<Batch<'_, P>> {
-        self.0.exchange(&Tokio, Duration::MAX).await?;
-        Ok(self.0.batch(Tokio.now()))
+        self.0.exchange(&Tokio::default(), Duration::MAX).await?;
+        Ok(self.0.batch(now()))
     }
 
     /// Waits until the socket has taken all output. See the blocking
     /// [`flush`](crate::blocking::Link::flush).
     pub async fn flush(&mut self) -> Result<()> {
-        self.0.flush(&Tokio).await
+        self.0.flush(&Tokio::default()).await
     }
 
     /// Closes the connection, and fails if an unread event is a refusal. See the blocking
     /// [`close`](crate::blocking::Link::close).
     pub async fn close(mut self) -> Result<()> {
-        self.0.close(&Tokio).await
+        self.0.close(&Tokio::default()).await
     }
 }
 

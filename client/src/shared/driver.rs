@@ -5,21 +5,19 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use harewire_codec::{Connection, SendBuffer};
+use harewire_codec::SendBuffer;
 
-use super::handle::Shared;
 use super::pace::defer;
+use super::routes::Key;
 use super::state::{Router, State};
+use super::wait::Shared;
 use super::waiters::Topic;
-use crate::error::{Result, socket_failed};
-use crate::io::socket::{Socket, later};
-use crate::io::transport::{IDLE, Transport};
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::socket::later;
+use crate::io::transport::{IDLE, LAST_WAIT, Transport};
 
 /// How long the last frames, such as the answer to a close, may take to leave.
 const LINGER: Duration = Duration::from_secs(2);
-/// How long the end of a runtime waits for the answer to a close.
-const LAST_WAIT: Duration = Duration::from_secs(1);
 /// The most rounds of reading and writing before other tasks get a turn.
 const ROUNDS: usize = 16;
 /// After events of this size their receivers get a turn, while the bytes are still in the cache.
@@ -34,7 +32,6 @@ pub(super) struct Driver {
     is_flushed: bool,
     /// Whether the socket has made us wait since it was last flushed.
     is_slow: bool,
-    write_error: Option<Error>,
     /// The codec's times count from this.
     epoch: Instant,
     /// When the buffers are released, unless traffic comes first.
@@ -50,7 +47,6 @@ impl Driver {
             writing: SendBuffer::new(),
             is_flushed: true,
             is_slow: false,
-            write_error: None,
             epoch,
             idle_at: Some(epoch + IDLE),
             linger_until: None,
@@ -59,9 +55,9 @@ impl Driver {
 
     /// Does all that can be done now, and completes when the socket is no longer needed. Unless the
     /// caller `can_listen`, the broker's silence is not held against it.
-    pub(super) fn poll<R: Router>(
+    pub(super) fn poll<P: Router>(
         &mut self,
-        shared: &Shared<R>,
+        shared: &Shared<P>,
         cx: &mut Context<'_>,
         clock: impl Fn() -> Instant,
         can_listen: bool,
@@ -78,13 +74,13 @@ impl Driver {
             state.schedule.set_due(*self.linger_until.insert(now + LINGER), now);
         }
         let now = clock();
-        while self.write_error.is_none() && Some(now) < self.linger_until {
+        while !self.has_failed() && Some(now) < self.linger_until {
             self.take_output(&mut shared.lock());
             if self.is_flushed {
                 return self.transport.stream.poll_shutdown(cx).map(drop);
             }
             self.write(shared, cx, now);
-            if !self.is_flushed && self.write_error.is_none() {
+            if !self.is_flushed && !self.has_failed() {
                 return Poll::Pending;
             }
         }
@@ -92,7 +88,7 @@ impl Driver {
     }
 
     /// Ends the connection because its runtime is going away, and writes what the socket takes.
-    pub(super) fn abort<R: Router>(&mut self, shared: &Shared<R>) {
+    pub(super) fn abort<P: Router>(&mut self, shared: &Shared<P>) {
         self.finish_close(shared);
         let mut output = {
             let state = &mut *shared.lock();
@@ -103,9 +99,8 @@ impl Driver {
         self.transport.write_last(&mut [&mut self.writing, &mut output]);
     }
 
-    /// Blocks until a close that is under way has been answered. RabbitMQ discards the publishes that
-    /// it has read and not yet routed when the socket closes.
-    fn finish_close<R: Router>(&mut self, shared: &Shared<R>) {
+    /// Blocks until a close that is under way has been answered.
+    fn finish_close<P: Router>(&mut self, shared: &Shared<P>) {
         thread_local! {
             /// Keeps a silent broker from costing the wait once for each connection.
             static GAVE_UP_AT: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -115,11 +110,9 @@ impl Driver {
             state.inbox.is_closing && state.ended.is_none()
         };
         let has_given_up = GAVE_UP_AT.get().is_some_and(|at| at.elapsed() < LAST_WAIT);
-        if !is_closing || has_given_up || thread::panicking() {
+        if !is_closing || has_given_up || thread::panicking() || !self.transport.leave_runtime() {
             return;
         }
-        let Some(socket) = self.transport.duplicate() else { return };
-        self.transport.stream.raw.socket = Box::new(socket);
         let (start, cx) = (Instant::now(), &mut Context::from_waker(Waker::noop()));
         while start.elapsed() < LAST_WAIT {
             if let Err(cause) = self.run(shared, cx, Instant::now, false) {
@@ -131,38 +124,28 @@ impl Driver {
     }
 
     /// An error is why the connection ends.
-    fn run<R: Router>(
+    fn run<P: Router>(
         &mut self,
-        shared: &Shared<R>,
+        shared: &Shared<P>,
         cx: &mut Context<'_>,
         clock: impl Fn() -> Instant,
         can_listen: bool,
     ) -> Result<()> {
         for _ in 0..ROUNDS {
-            let (now, had_failed) = (clock(), self.write_error.is_some());
+            let now = clock();
             let (is_reading, wanted, is_due) = {
                 let state = &mut *shared.lock();
-                // The broker may have said why it closed, so after a failed write reading goes on.
-                let is_reading = !state.inbox.is_full() || had_failed;
+                let is_reading = !state.inbox.is_full();
                 state.connection.set_reading(is_reading && can_listen, now - self.epoch);
                 self.take_output(state);
                 let wanted = state.connection.input_wanted(self.transport.input.unread());
                 (is_reading, wanted, state.schedule.due <= now)
             };
             self.write(shared, cx, now);
-            if is_due || had_failed {
-                self.transport.read_directly();
-            }
-            let has_read = is_reading
-                && match self.transport.poll_read(cx, wanted) {
-                    Poll::Ready(outcome) => {
-                        outcome.map(|()| true).map_err(|e| socket_failed(&e))?
-                    }
-                    Poll::Pending => false,
-                };
-            if let Some(error) = self.write_error.take_if(|_| had_failed && !has_read) {
-                return Err(error);
-            }
+            self.transport.stream.raw().reads_directly |= is_due;
+            // The broker may have said why it closed, so after a failed write reading goes on.
+            let has_read = (is_reading || self.has_failed())
+                && self.transport.poll_read(cx, wanted)?.is_ready();
 
             let state = &mut *shared.lock();
             let used = if has_read || is_due { self.dispatch(state, now, has_read)? } else { 0 };
@@ -171,8 +154,7 @@ impl Driver {
             if used >= HANDOVER_SIZE {
                 break;
             }
-            if !(has_read || has_output || state.schedule.due <= now || self.write_error.is_some())
-            {
+            if !(has_read || has_output || state.schedule.due <= now) {
                 return Ok(());
             }
         }
@@ -181,16 +163,16 @@ impl Driver {
     }
 
     /// Passes the input and the time to the connection, and returns the length that became events.
-    fn dispatch<R: Router>(
+    fn dispatch<P: Router>(
         &mut self,
-        state: &mut State<R>,
+        state: &mut State<P>,
         now: Instant,
         has_read: bool,
     ) -> Result<usize> {
         let input = &mut self.transport.input;
         let before = input.unread().len();
         input.share(|block, input| {
-            let outcome = R::receive(state, block, input, now - self.epoch);
+            let outcome = P::receive(state, block, input, now - self.epoch);
             state.inbox.seal(block.len());
             // The end must be known before anyone who has just been woken gets the lock.
             outcome.inspect_err(|cause| state.end(cause))
@@ -206,9 +188,9 @@ impl Driver {
     }
 
     /// Traffic only moves deadlines later, so the timer is set again only when it has run out.
-    fn keep_time<R: Router>(
+    fn keep_time<P: Router>(
         &mut self,
-        state: &mut State<R>,
+        state: &mut State<P>,
         now: Instant,
         is_due: bool,
     ) -> Result<()> {
@@ -231,7 +213,7 @@ impl Driver {
         Ok(())
     }
 
-    fn take_output<R: Router>(&mut self, state: &mut State<R>) {
+    fn take_output<P: Router>(&mut self, state: &mut State<P>) {
         state.schedule.is_woken = false;
         if self.is_flushed && !state.connection.output().is_empty() {
             mem::swap(state.connection.output(), &mut self.writing);
@@ -239,31 +221,31 @@ impl Driver {
         }
     }
 
-    fn write<R: Router>(&mut self, shared: &Shared<R>, cx: &mut Context<'_>, now: Instant) {
-        if self.is_flushed || self.write_error.is_some() {
+    fn write<P: Router>(&mut self, shared: &Shared<P>, cx: &mut Context<'_>, now: Instant) {
+        if self.is_flushed || self.has_failed() {
             return;
         }
-        let (len, position) = (self.writing.len(), self.transport.written());
+        let (len, position) = (self.writing.len(), self.transport.stream.raw().written);
         let outcome = self.transport.poll_write(cx, &mut self.writing);
         let state = &mut *shared.lock();
         state.writing = self.writing.len();
         state.progress.written += (len - state.writing) as u64;
-        if self.is_slow && (self.transport.written() > position || outcome.is_ready()) {
+        if self.is_slow && (self.transport.stream.raw().written > position || outcome.is_ready()) {
             state.progress.last_slow_write = Some(now);
         }
         self.is_slow = outcome.is_pending();
         self.note_traffic(len, now);
-        match outcome {
-            Poll::Ready(Ok(())) => {
-                (self.is_flushed, state.progress.flushed) = (true, state.progress.written);
-                state.waiters.wake(Topic::Flushed);
-            }
-            Poll::Ready(Err(error)) => self.write_error = Some(socket_failed(&error)),
-            Poll::Pending => {}
+        if outcome.is_ready() && !self.has_failed() {
+            (self.is_flushed, state.progress.flushed) = (true, state.progress.written);
+            state.waiters.wake_topic(Key::MAIN, Topic::Flushed);
         }
         if state.check_room().is_ok() {
-            state.waiters.wake_first(Topic::Room);
+            state.waiters.wake_first((Key::MAIN, Topic::Room));
         }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.transport.write_error.is_some()
     }
 
     fn note_traffic(&mut self, len: usize, now: Instant) {

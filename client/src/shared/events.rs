@@ -3,10 +3,11 @@
 use std::task::{Context, Poll, ready};
 use std::{fmt, future::poll_fn, pin::Pin, sync::Arc};
 
-use super::handle::Shared;
-use super::inbox::QueueId;
+use super::inbox::Item;
 use super::pace::{Pace, pace};
+use super::routes::Key;
 use super::state::{Router, State};
+use super::wait::Shared;
 
 /// Everything that the broker sends apart from replies, in wire order, unless a consumer, channel,
 /// subscription or publisher has a receiver of its own.
@@ -17,15 +18,8 @@ use super::state::{Router, State};
 /// **Either keep reading this or drop it.** Once
 /// [`Options::event_buffer`](crate::Options::event_buffer) is full, the connection stops reading
 /// and calls time out. After a connection's `Events` is dropped, its events are discarded, and a
-/// close reports the refusals among them. A name such as `_events` keeps it alive, and `_` drops it:
-///
-/// ```no_run
-/// # async fn run(options: harewire_client::amqp::Options) -> Result<(), harewire_client::Error> {
-/// let (connection, _) = harewire_client::amqp::Connection::connect(&options).await?;
-/// # Ok(())
-/// # }
-/// ```
-pub struct Events<E>(pub(crate) Box<dyn Source<E>>);
+/// close reports the refusals among them. A name such as `_events` keeps it alive, and `_` drops it.
+pub struct Events<E>(Box<dyn Source<E>>);
 
 pub(crate) trait Source<E>: Send + Sync {
     /// Without a context it neither yields nor arranges a wake-up.
@@ -68,25 +62,31 @@ pub(crate) fn ready_item<T>(poll: Poll<Option<T>>) -> Option<T> {
 }
 
 /// The owner of one queue of the inbox. Dropping it locks the connection.
-pub(crate) struct Receiver<R: Router> {
-    shared: Arc<Shared<R>>,
-    pub(crate) queue: QueueId,
+pub(crate) struct Receiver<P: Router> {
+    shared: Arc<Shared<P>>,
+    pub(crate) key: Key,
     /// The item that is being handed out.
-    pub(crate) current: Option<R::Item>,
+    pub(crate) current: Option<P::Item>,
     pace: Pace,
     /// Whether it has waited since the last item, and whether it had before that item.
     is_waiting: bool,
     has_waited: bool,
 }
 
-impl<R: Router> Receiver<R> {
-    pub(super) fn new(shared: Arc<Shared<R>>, queue: QueueId) -> Self {
-        Self { shared, queue, current: None, pace: pace(), is_waiting: false, has_waited: true }
+impl<P: Router> Receiver<P> {
+    pub(super) fn new(shared: &Arc<Shared<P>>, key: Key) -> Self {
+        let shared = shared.clone();
+        Self { shared, key, current: None, pace: pace(), is_waiting: false, has_waited: true }
     }
 
     /// Adds a queue. `state` is that of `shared`.
-    pub(crate) fn add(shared: &Arc<Shared<R>>, state: &mut State<R>) -> Self {
-        Self::new(shared.clone(), state.inbox.add_queue())
+    pub(crate) fn add(shared: &Arc<Shared<P>>, state: &mut State<P>, key: Key) -> Self {
+        state.inbox.add_queue(key);
+        Self::new(shared, key)
+    }
+
+    pub(crate) fn into_events(self) -> Events<P::OwnedEvent> {
+        Events(Box::new(self))
     }
 
     /// Waits until there is a `current` item or the queue has ended. A receiver that is not keeping
@@ -104,7 +104,7 @@ impl<R: Router> Receiver<R> {
         let state = &mut *self.shared.lock();
         let was_full = state.inbox.is_full();
         let waker = cx.map(|cx| cx.waker());
-        let popped = state.inbox.pop(self.queue, waker);
+        let popped = state.inbox.pop(self.key, waker);
         if popped.is_pending() && waker.is_some() {
             state.schedule.note_receiver();
         }
@@ -117,12 +117,18 @@ impl<R: Router> Receiver<R> {
     }
 }
 
-impl<R: Router> Drop for Receiver<R> {
+impl<P: Router> Source<P::OwnedEvent> for Receiver<P> {
+    fn poll_event(&mut self, cx: Option<&mut Context<'_>>) -> Poll<Option<P::OwnedEvent>> {
+        self.poll_fill(cx).map(|()| Item::take_event(&mut self.current))
+    }
+}
+
+impl<P: Router> Drop for Receiver<P> {
     fn drop(&mut self) {
         let state = &mut *self.shared.lock();
-        let unread = state.inbox.remove_queue(self.queue, self.current.take());
-        if self.queue != QueueId::MAIN && state.ended.is_none() {
-            R::release(state, self.queue, unread);
+        let unread = state.inbox.remove_queue(self.key, self.current.take());
+        if P::Item::IS_INHERITED && self.key != Key::MAIN {
+            unread.into_iter().for_each(|entry| state.inbox.inherit(Key::MAIN, entry));
         }
         state.schedule.wake_driver();
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::task::{Poll, Waker};
 
+use super::routes::Key;
 use crate::Error;
 
 /// From this size on, a copy costs more than keeping a partly filled block for a moment.
@@ -12,6 +13,15 @@ const SMALL: usize = 4 * 1024;
 
 /// An event, or a run of them, that can wait in an [`Inbox`].
 pub(crate) trait Item: Sized {
+    /// What [`Events`](crate::Events) returns.
+    type Event;
+
+    /// Whether the connection's receiver takes over what another leaves unread.
+    const IS_INHERITED: bool;
+
+    /// Takes the next event from `item`, which becomes `None` with its last.
+    fn take_event(item: &mut Option<Self>) -> Option<Self::Event>;
+
     /// The last item of a queue.
     fn last(cause: Error) -> Self;
 
@@ -27,15 +37,6 @@ pub(crate) trait Item: Sized {
     }
 }
 
-/// Identifies a receiver's queue. No id is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct QueueId(u64);
-
-impl QueueId {
-    /// The connection's own `Events`.
-    pub(crate) const MAIN: Self = Self(0);
-}
-
 pub(crate) struct Entry<T> {
     pub(crate) item: T,
     /// The error that a receiver has seen once it has taken the item.
@@ -45,10 +46,9 @@ pub(crate) struct Entry<T> {
 }
 
 pub(crate) struct Inbox<T> {
-    queues: BTreeMap<QueueId, Queue<T>>,
-    last_id: u64,
+    queues: BTreeMap<Key, Queue<T>>,
     /// The queues with items that share the block which is being read.
-    unsealed: Vec<QueueId>,
+    unsealed: Vec<Key>,
     size: usize,
     budget: usize,
     /// Set once our close has been sent.
@@ -66,8 +66,7 @@ struct Queue<T> {
 impl<T: Item> Inbox<T> {
     pub(super) fn new(budget: usize) -> Self {
         Self {
-            queues: [(QueueId::MAIN, Queue::new())].into(),
-            last_id: 0,
+            queues: [(Key::MAIN, Queue::new())].into(),
             unsealed: Vec::new(),
             size: 0,
             budget,
@@ -76,15 +75,19 @@ impl<T: Item> Inbox<T> {
         }
     }
 
-    pub(super) fn add_queue(&mut self) -> QueueId {
-        self.last_id += 1;
-        self.queues.insert(QueueId(self.last_id), Queue::new());
-        QueueId(self.last_id)
+    pub(super) fn add_queue(&mut self, key: Key) {
+        self.queues.insert(key, Queue::new());
+    }
+
+    /// Returns `key` if that queue takes events, and otherwise the connection's own.
+    #[inline]
+    pub(crate) fn or_main(&self, key: Key) -> Key {
+        if self.queues.get(&key).is_some_and(|queue| !queue.is_finished) { key } else { Key::MAIN }
     }
 
     /// Returns the queue's unread entries, behind the item that its receiver had begun.
-    pub(super) fn remove_queue(&mut self, id: QueueId, begun: Option<T>) -> VecDeque<Entry<T>> {
-        let mut entries = self.queues.remove(&id).map(|queue| queue.entries).unwrap_or_default();
+    pub(crate) fn remove_queue(&mut self, key: Key, begun: Option<T>) -> VecDeque<Entry<T>> {
+        let mut entries = self.queues.remove(&key).map(|queue| queue.entries).unwrap_or_default();
         self.size -= entries.iter().map(|entry| entry.charge).sum::<usize>();
         if let Some(item) = begun {
             entries.push_front(Entry { item, error: None, charge: 0 });
@@ -93,10 +96,16 @@ impl<T: Item> Inbox<T> {
     }
 
     /// Queues an item that does not share the receive buffer. It is discarded if the receiver is gone.
-    pub(crate) fn push(&mut self, id: QueueId, item: T, error: Option<Error>) {
+    pub(crate) fn push(&mut self, key: Key, item: T, error: Option<Error>) {
         if !self.overflows() {
-            self.add(id, item, error);
+            self.add(key, item, error);
         }
+    }
+
+    /// Queues what another receiver has left unread.
+    pub(crate) fn inherit(&mut self, key: Key, Entry { mut item, error, .. }: Entry<T>) {
+        item.detach();
+        self.push(key, item, error);
     }
 
     /// Queues what shares the block that is being read, and returns the queue's last item. `add` can
@@ -104,18 +113,18 @@ impl<T: Item> Inbox<T> {
     #[inline]
     pub(crate) fn push_shared(
         &mut self,
-        id: QueueId,
+        key: Key,
         add: impl FnOnce(Option<&mut T>) -> Option<T>,
     ) -> Option<&mut T> {
         if self.overflows() {
             return None;
         }
-        let queue = self.queues.get_mut(&id).filter(|queue| !queue.is_finished)?;
+        let queue = self.queues.get_mut(&key).filter(|queue| !queue.is_finished)?;
         let last = queue.entries.back_mut().filter(|last| last.charge == 0);
         if let Some(item) = add(last.map(|last| &mut last.item)) {
             if queue.first_unsealed.is_none() {
                 queue.first_unsealed = Some(queue.entries.len());
-                self.unsealed.push(id);
+                self.unsealed.push(key);
             }
             queue.entries.push_back(Entry { item, error: None, charge: 0 });
         }
@@ -123,14 +132,14 @@ impl<T: Item> Inbox<T> {
     }
 
     /// Ends a queue with its last item.
-    pub(crate) fn finish(&mut self, id: QueueId, last: T, cause: &Error) {
-        self.add(id, last, Some(cause.clone()));
-        self.queues.entry(id).and_modify(|queue| queue.is_finished = true);
+    pub(crate) fn finish(&mut self, key: Key, last: T, cause: &Error) {
+        self.add(key, last, Some(cause.clone()));
+        self.queues.entry(key).and_modify(|queue| queue.is_finished = true);
     }
 
     pub(super) fn finish_all(&mut self, cause: &Error) {
-        for id in Vec::from_iter(self.queues.keys().copied()) {
-            self.finish(id, T::last(cause.clone()), cause);
+        for key in Vec::from_iter(self.queues.keys().copied()) {
+            self.finish(key, T::last(cause.clone()), cause);
         }
     }
 
@@ -139,8 +148,8 @@ impl<T: Item> Inbox<T> {
     /// One unread byte keeps the whole block alive. So a receiver's items keep it only if they nearly
     /// fill it, or if they are large and the receivers are keeping up. Otherwise they are copied out.
     pub(super) fn seal(&mut self, block_len: usize) {
-        while let Some(id) = self.unsealed.pop() {
-            let Some(queue) = self.queues.get_mut(&id) else { continue };
+        while let Some(key) = self.unsealed.pop() {
+            let Some(queue) = self.queues.get_mut(&key) else { continue };
             let (Some(first), entries) = (queue.first_unsealed.take(), &mut queue.entries) else {
                 continue;
             };
@@ -165,8 +174,8 @@ impl<T: Item> Inbox<T> {
     }
 
     /// Takes the oldest item, or `None` after the last. Until there is one, `waker` is kept.
-    pub(super) fn pop(&mut self, id: QueueId, waker: Option<&Waker>) -> Poll<Option<T>> {
-        let Some(queue) = self.queues.get_mut(&id) else { return Poll::Ready(None) };
+    pub(super) fn pop(&mut self, key: Key, waker: Option<&Waker>) -> Poll<Option<T>> {
+        let Some(queue) = self.queues.get_mut(&key) else { return Poll::Ready(None) };
         let Some(Entry { item, error, charge }) = queue.entries.pop_front() else {
             if queue.is_finished {
                 return Poll::Ready(None);
@@ -194,8 +203,8 @@ impl<T: Item> Inbox<T> {
         self.has_overflowed
     }
 
-    fn add(&mut self, id: QueueId, item: T, error: Option<Error>) {
-        if let Some(queue) = self.queues.get_mut(&id).filter(|queue| !queue.is_finished) {
+    fn add(&mut self, key: Key, item: T, error: Option<Error>) {
+        if let Some(queue) = self.queues.get_mut(&key).filter(|queue| !queue.is_finished) {
             let charge = size_of::<Entry<T>>() + item.size();
             self.size += charge;
             queue.entries.push_back(Entry { item, error, charge });

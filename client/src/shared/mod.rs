@@ -4,14 +4,17 @@
 //! codec's output and wakes the driver, which alone touches the socket. Callers use no timers and no
 //! sockets, so they can run on any executor.
 
+pub(crate) mod connection;
 pub(crate) mod events;
-pub(crate) mod handle;
 pub(crate) mod inbox;
 pub(crate) mod pace;
+pub(crate) mod routes;
 pub(crate) mod state;
-pub(crate) mod task;
+pub(crate) mod wait;
 pub(crate) mod waiters;
 
 mod deadline;
 mod driver;
+mod schedule;
+mod task;
 mod watchdog;

@@ -17,29 +17,28 @@ use tokio::time::{Sleep, sleep};
 use tracing::Instrument;
 
 use super::driver::Driver;
-use super::events::Receiver;
-use super::handle::{Handle, Shared};
-use super::inbox::QueueId;
 use super::state::{Router, State};
+use super::wait::Shared;
 use super::watchdog::{self, TICK, lock};
 use crate::error::Result;
 use crate::io::connect::{Opened, open};
-use crate::io::socket::{BoxSocket, Runtime};
-use crate::io::tokio::{Tokio, tcp};
-use crate::protocol::{Mode, Protocol};
+use crate::io::socket::BoxSocket;
+use crate::io::tokio::{Tokio, now, tcp};
 use crate::{Error, Options};
 
 /// After this many ticks without a turn, a caller's reply may be lying unread in the socket.
 const TICKS_FOR_A_REPLY: u32 = 10;
 
 /// Connects, logs in and starts the driver.
-pub(crate) async fn connect<R: Router>(
+pub(super) async fn start<P: Router>(
     socket: Option<BoxSocket>,
-    options: &Options<<R::Protocol as Protocol>::Handshake>,
-) -> Result<(Handle<R>, Receiver<R>)> {
-    let watchdog = watchdog::runtime().map_err(|e| Error::io("cannot start the watchdog", &e))?;
-    let Opened { connection, transport, epoch } =
-        open(&Tokio, socket, options, Mode::Shared).await?;
+    options: &Options<P::Handshake>,
+) -> Result<(Arc<Shared<P>>, P::Negotiated)> {
+    let watchdog = watchdog::runtime().map_err(|e| Error::io("cannot start the watchdog", e))?;
+    let runtime = Tokio { read_interval: options.read_interval };
+    let Opened::<P> { connection, transport, epoch } =
+        open(&runtime, socket, options, true).await?;
+    let negotiated = connection.negotiated().clone();
     let wakers = Arc::new(Wakers::default());
     let waker = Waker::from(wakers.clone());
     let shared = Arc::new(Shared(Mutex::new(State::new(connection, waker.clone(), options))));
@@ -53,11 +52,11 @@ pub(crate) async fn connect<R: Router>(
     let span = tracing::debug_span!("connection", host = options.host, port = options.port);
     tokio::spawn(Home(task.clone()).run().instrument(span.clone()));
     watchdog.spawn(task.watch().instrument(span));
-    Ok((Handle(shared.clone()), Receiver::new(shared, QueueId::MAIN)))
+    Ok((shared, negotiated))
 }
 
-struct Task<R: Router> {
-    shared: Arc<Shared<R>>,
+struct Task<P: Router> {
+    shared: Arc<Shared<P>>,
     /// Locked before the state. It is taken away, which closes the socket, when it has finished.
     driver: Mutex<Option<Driver>>,
     home: runtime::Handle,
@@ -86,9 +85,9 @@ impl Wake for Wakers {
 }
 
 /// The driver's task on the runtime that connected. Dropping it ends the connection.
-struct Home<R: Router>(Arc<Task<R>>);
+struct Home<P: Router>(Arc<Task<P>>);
 
-impl<R: Router> Home<R> {
+impl<P: Router> Home<P> {
     async fn run(self) {
         let (task, mut timer) = (&*self.0, pin!(sleep(Duration::ZERO)));
         poll_fn(|cx| {
@@ -112,7 +111,7 @@ impl<R: Router> Home<R> {
     }
 }
 
-impl<R: Router> Drop for Home<R> {
+impl<P: Router> Drop for Home<P> {
     fn drop(&mut self) {
         let driver = &mut *lock(&self.0.driver);
         driver.iter_mut().for_each(|driver| driver.abort(&self.0.shared));
@@ -120,23 +119,19 @@ impl<R: Router> Drop for Home<R> {
     }
 }
 
-impl<R: Router> Task<R> {
+impl<P: Router> Task<P> {
     /// Polls the driver, over another handle to its socket if there is one.
     fn poll_driver(&self, mut socket: Option<&mut BoxSocket>, can_listen: bool) -> Poll<()> {
         let slot = &mut *lock(&self.driver);
         let Some(driver) = slot else { return Poll::Ready(()) };
         let mut swap = |driver: &mut Driver| {
-            socket
-                .iter_mut()
-                .for_each(|other| mem::swap(*other, &mut driver.transport.stream.raw.socket));
+            if let Some(other) = &mut socket {
+                mem::swap(*other, &mut driver.transport.stream.raw().socket);
+            }
         };
+        let cx = &mut Context::from_waker(&self.waker);
         swap(driver);
-        let outcome = driver.poll(
-            &self.shared,
-            &mut Context::from_waker(&self.waker),
-            || self.now(),
-            can_listen,
-        );
+        let outcome = driver.poll(&self.shared, cx, || self.now(), can_listen);
         swap(driver);
         outcome.map(|()| self.stop(slot))
     }
@@ -214,16 +209,16 @@ impl<R: Router> Task<R> {
     /// The time on the driver's own runtime.
     fn now(&self) -> Instant {
         let _home = self.home.enter();
-        Tokio.now()
+        now()
     }
 }
 
-fn has_work<R: Router>(state: &mut State<R>) -> bool {
+fn has_work<P: Router>(state: &mut State<P>) -> bool {
     state.schedule.is_woken || !state.is_flushed() || state.schedule.real_due <= Instant::now()
 }
 
 /// Whether a caller may be waiting for what lies unread in the socket.
-fn has_waiters<R: Router>(state: &State<R>) -> bool {
+fn has_waiters<P: Router>(state: &State<P>) -> bool {
     state.schedule.has_outside_receiver || state.waiters.next_deadline().is_some()
 }
 

@@ -7,43 +7,7 @@
 //! [`publish`](Connection::publish) for messages, and [`send`](Connection::send) for the rest, such
 //! as credit. Everything else that the broker sends is an [`Event`]. A [`Subscription`] and a
 //! [`Publisher`] each have an id and events of their own. Without them, ids and credit are the
-//! caller's to manage, as here:
-//!
-//! ```no_run
-//! use harewire_client::codec::message::{Data, Message};
-//! use harewire_client::codec::stream::{OffsetSpec, Scratch, command};
-//! use harewire_client::stream::{Connection, Event};
-//!
-//! # async fn run() -> Result<(), harewire_client::Error> {
-//! let options = "rabbitmq-stream://localhost".parse()?;
-//! let stream = "orders".into();
-//!
-//! let (publisher, _) = Connection::connect(&options).await?;
-//! publisher.call(command::DeclarePublisher { publisher_id: 0, stream, ..Default::default() }).await?;
-//! publisher.publish(0, |frames| frames.push(1, Data(b"hello"))).await??;
-//!
-//! let (consumer, mut events) = Connection::connect(&options).await?;
-//! consumer.call(command::Subscribe::new(0, stream, OffsetSpec::First, 10)).await?;
-//! let mut scratch = Scratch::new();
-//! while let Some(event) = events.next().await {
-//!     let delivery = match event {
-//!         Event::Delivery(delivery) => delivery,
-//!         Event::MetadataUpdate(_) => break,
-//!         Event::Closed(cause) => return Err(cause),
-//!         _ => continue,
-//!     };
-//!     let mut records = delivery.view().chunk().records(&mut scratch)?;
-//!     while let Some(record) = records.next_record().transpose() {
-//!         match record {
-//!             Ok(record) => println!("{:?}", Message::from_bytes(record.data).payload()),
-//!             Err(error) => eprintln!("skipping a batch: {error}"),
-//!         }
-//!     }
-//!     consumer.send(command::Credit { subscription_id: 0, credit: 1 }).await?;
-//! }
-//! # Ok(())
-//! # }
-//! ```
+//! caller's to manage.
 //!
 //! A broker that is short of credit for publishers stops reading the whole connection without
 //! notice, so publish and consume on separate connections.

@@ -1,22 +1,25 @@
 //! The codec's Stream connection, and its reasons for an end as errors.
 
 use harewire_codec::stream::{
-    ClientConnection, ClientEvent, ClientOptions, CloseReason, ConnectionError, Frame,
-    HandshakeError, HandshakeOptions, ResponseCode, command,
+    ClientConnection, ClientEvent, ClientOptions, CloseReason, ConnectionError, HandshakeError,
+    HandshakeOptions, Negotiated, ResponseCode,
 };
 
-use crate::error::{Code, Result, heartbeat_missed};
-use crate::protocol::{Mode, NO_LOGIN_DEADLINE, Protocol};
+use crate::error::{Detail, Result};
+use crate::protocol::{NO_LOGIN_DEADLINE, Protocol, close_timeout, heartbeat_missed};
 use crate::{Error, ErrorKind, Options};
 
 impl Protocol for ClientConnection {
     const NAME: &str = "the Stream protocol";
     type Handshake = HandshakeOptions;
+    type Negotiated = Negotiated;
+    type Code = ResponseCode;
+    #[cfg(feature = "tokio")]
+    type OwnedEvent = super::Event;
 
-    fn start(options: &Options<HandshakeOptions>, mode: Mode) -> Result<Self> {
-        let close_timeout = mode.close_timeout(options);
+    fn start(options: &Options<HandshakeOptions>, is_shared: bool) -> Result<Self> {
         let mut codec = ClientOptions::from(options.handshake.clone());
-        (codec.limits, codec.timeout) = (options.limits, close_timeout);
+        (codec.limits, codec.timeout) = (options.limits, close_timeout(options, is_shared));
         Self::new(codec, NO_LOGIN_DEADLINE).map_err(login_failed)
     }
 
@@ -24,7 +27,7 @@ impl Protocol for ClientConnection {
         let cause = match &error {
             ConnectionError::Handshake(error) => return login_failed(error.clone()),
             ConnectionError::Closed(reason) => Error::new(ErrorKind::ConnectionClosed, &error)
-                .with_code(Code::Stream(reason.code), Some(reason.text.clone())),
+                .with_detail(Detail::Stream(reason.code, Some(reason.text.clone()))),
             ConnectionError::Violation(reason) => Error::new(ErrorKind::Protocol, &reason.text),
             ConnectionError::HeartbeatMissed => heartbeat_missed(),
             ConnectionError::CloseTimedOut => Error::new(ErrorKind::TimedOut, &error),
@@ -35,40 +38,41 @@ impl Protocol for ClientConnection {
 
     fn refusal(event: &ClientEvent<'_>) -> Option<Error> {
         match event {
-            ClientEvent::PublishError { error, .. } => Some(entries_refused(error)),
-            ClientEvent::Response { response, .. } => request_refused(response),
+            ClientEvent::PublishError { error, .. } => {
+                let (count, first) = (error.errors.iter().count(), error.errors.iter().next());
+                let code = first.map_or(ResponseCode::INTERNAL_ERROR, |first| first.response_code);
+                Some(refused(
+                    &format!("{count} of publisher {}'s entries", error.publisher_id),
+                    code,
+                ))
+            }
+            ClientEvent::Response { response, .. } => match response.response_code()? {
+                ResponseCode::OK | ResponseCode::SASL_CHALLENGE => None,
+                code => Some(refused(response.name().trim_end_matches("-response"), code)),
+            },
             _ => None,
         }
     }
 
-    fn begin_close(&mut self) {
-        self.close(&CloseReason::default()).ok();
+    fn negotiated(&self) -> &Negotiated {
+        self.negotiated()
+    }
+
+    fn begin_close(&mut self, reason: Option<(ResponseCode, &str)>) {
+        self.close(&reason.map(|(code, text)| CloseReason::new(code, text)).unwrap_or_default())
+            .ok();
     }
 }
 
-/// Returns the error for a response whose code is neither success nor a SASL challenge.
-pub(super) fn request_refused(response: &Frame<'_>) -> Option<Error> {
-    let is_refusal = |code: &_| !matches!(*code, ResponseCode::OK | ResponseCode::SASL_CHALLENGE);
-    let code = response.response_code().filter(is_refusal)?;
-    let request = response.name().trim_end_matches("-response");
-    let text = format!("the broker refused {request} with {code}");
-    Some(Error::new(ErrorKind::Refused, text).with_code(Code::Stream(code), None))
-}
-
-pub(super) fn entries_refused(error: &command::PublishError<'_>) -> Error {
-    let (count, first) = (error.errors.iter().count(), error.errors.iter().next());
-    let code = first.map_or(ResponseCode::INTERNAL_ERROR, |first| first.response_code);
-    let text = format!(
-        "the broker refused {count} of publisher {}'s entries with {code}",
-        error.publisher_id
-    );
-    Error::new(ErrorKind::Refused, text).with_code(Code::Stream(code), None)
+fn refused(what: &str, code: ResponseCode) -> Error {
+    let text = format!("the broker refused {what} with {code}");
+    Error::new(ErrorKind::Refused, text).with_detail(Detail::Stream(code, None))
 }
 
 fn login_failed(error: HandshakeError) -> Error {
     use HandshakeError as H;
-    let plain = |kind| Error::from_source(kind, error.clone());
-    let coded = |kind, code, text| plain(kind).with_code(Code::Stream(code), text);
+    let plain = |kind| Error::wrap(kind, error.clone());
+    let coded = |kind, code, text| plain(kind).with_detail(Detail::Stream(code, text));
     match &error {
         H::MechanismNotOffered { .. } | H::UnansweredChallenge | H::LoginTooLarge { .. } => {
             plain(ErrorKind::LoginRefused)

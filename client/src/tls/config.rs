@@ -11,26 +11,34 @@ use super::diagnosis::{USABLE_KEYS, is_webpki, unusable};
 use super::options::{Built, Material, TlsOptions};
 use crate::Error;
 use crate::error::Result;
+use crate::io::socket::Runtime;
 
 const CLIENT_CERTIFICATE: &str = "the client certificate";
 const CLIENT_KEY: &str = "the client key";
 const ROOTS: &str = "the root certificates";
 
-/// Whether [`config`] would read files or wait for another thread that does.
-pub(super) fn may_block(options: &TlsOptions) -> bool {
-    let is_built = |built: &Built| built.files.iter().all(Option::is_none);
-    options.config.is_none()
-        && !options.cache.try_lock().is_ok_and(|cache| cache.as_ref().is_some_and(is_built))
-}
-
-/// Returns the configuration, and builds it unless that has been done. It can read files.
-pub(super) fn config(options: &TlsOptions) -> Result<Arc<ClientConfig>> {
+/// Returns the configuration. Files are read, and other builders waited for, on another thread.
+pub(super) async fn config(
+    runtime: &impl Runtime,
+    options: &TlsOptions,
+) -> Result<Arc<ClientConfig>> {
     if let Some(config) = &options.config {
         if !options.roots.is_empty() || options.identity.is_some() {
             return Err(unusable("TLS", "certificates cannot be added to a rustls configuration"));
         }
         return Ok(config.clone());
     }
+    if let Ok(Some(built)) = options.cache.try_lock().as_deref()
+        && built.files.iter().all(Option::is_none)
+    {
+        return Ok(built.config.clone());
+    }
+    let options = options.clone();
+    runtime.unblock(move || refresh(&options)).await.map_err(|error| unusable("TLS", error))?
+}
+
+/// Builds the configuration, unless that has been done and its files are unchanged.
+fn refresh(options: &TlsOptions) -> Result<Arc<ClientConfig>> {
     let identity = options.identity.iter().flat_map(|(chain, key)| [chain, key]);
     let files: Vec<_> = options.roots.iter().chain(identity).map(file_state).collect();
     let mut cache = options.cache.lock().unwrap_or_else(PoisonError::into_inner);
@@ -116,7 +124,7 @@ fn system_roots() -> Result<Arc<RootCertStore>> {
 fn certificates(material: &Material, what: &str) -> Result<Vec<CertificateDer<'static>>> {
     let bytes = load(material, what)?;
     let Some(pem) = as_pem(&bytes, what)? else { return Ok(vec![bytes.into_owned().into()]) };
-    match CertificateDer::pem_slice_iter(&pem).collect::<std::result::Result<Vec<_>, _>>() {
+    match CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok(found),
         _ => Err(unusable(what, "the PEM holds no readable CERTIFICATE")),
     }

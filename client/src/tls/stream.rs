@@ -1,14 +1,15 @@
 //! TLS as a tokio stream, for programs that move the bytes themselves.
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::Context;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::session::Session;
 use crate::TlsOptions;
 use crate::error::Result;
+use crate::io::socket::{PollIo, Socket};
 use crate::io::tokio::{Custom, Tokio};
 
 impl TlsOptions {
@@ -30,47 +31,31 @@ impl TlsOptions {
         stream: S,
         host: &str,
     ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<S>> {
-        let mut socket = Custom(stream);
-        let session = Session::handshake(&Tokio, &mut socket, host, self).await?;
-        Ok(TlsStream { socket, session })
+        Session::handshake(&Tokio::default(), Custom(stream), host, self).await
     }
 }
 
-struct TlsStream<S> {
-    socket: Custom<S>,
-    session: Session,
-}
-
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for TlsStream<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Session<Custom<S>> {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let Self { socket, session } = self.get_mut();
-        let len = ready!(session.poll_read(socket, cx, buffer.initialize_unfilled()))?;
-        buffer.advance(len);
-        Poll::Ready(Ok(()))
+    ) -> PollIo<()> {
+        let outcome = self.get_mut().poll_read(cx, buffer.initialize_unfilled());
+        outcome.map_ok(|len| buffer.advance(len))
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TlsStream<S> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let Self { socket, session } = self.get_mut();
-        session.poll_write(socket, cx, &[IoSlice::new(bytes)])
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Session<Custom<S>> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> PollIo<usize> {
+        self.get_mut().poll_write(cx, &[IoSlice::new(bytes)])
     }
 
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { socket, session } = self.get_mut();
-        session.poll_flush(socket, cx)
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollIo<()> {
+        self.get_mut().poll_flush(cx)
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self { socket, session } = self.get_mut();
-        session.poll_shutdown(socket, cx)
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollIo<()> {
+        self.get_mut().poll_shutdown(cx)
     }
 }

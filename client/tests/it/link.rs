@@ -124,7 +124,7 @@ fn a_blocking_link_explains_a_failure_to_connect() {
 }
 
 #[test]
-fn closing_a_link_reports_what_was_refused_and_dropping_one_writes_its_output() {
+fn closing_a_link_reports_what_was_refused_and_dropping_one_closes_it() {
     let publishing = |options, publish| {
         let mut link = amqp::blocking::Link::connect(options).unwrap();
         let (channel, _) = link.connection().open_channel().unwrap();
@@ -141,7 +141,7 @@ fn closing_a_link_reports_what_was_refused_and_dropping_one_writes_its_output() 
     assert_eq!(publishing(&direct, returned).close().unwrap_err().kind(), ErrorKind::Returned);
 
     drop(publishing(&options, to("nowhere")));
-    wait_until("it has left", || sent(&relay, "content-body") == 1);
+    assert_eq!((sent(&relay, "content-body"), sent(&relay, "connection.close")), (1, 1));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -235,3 +235,21 @@ async fn a_call_that_is_not_polled_does_not_keep_its_channels_turn() {
     tokio::join!(client, script);
     assert!(start.elapsed() < TIMEOUT / 10, "{:?}", start.elapsed());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_consume_that_is_dropped_while_its_tag_is_in_use_does_not_keep_its_channels_turn() {
+    let (mut peer, _connection, channel, _events) = script::amqp(&impatient()).await;
+    drop(peer.consume(&channel, "jobs", false).await);
+    peer.expect_amqp(1, "basic.cancel").await;
+    let again =
+        channel.consume(basic::Consume { consumer_tag: "jobs".into(), ..Default::default() });
+    assert!(tokio::time::timeout(TIMEOUT / 10, again).await.is_err());
+
+    let script = async {
+        peer.method(1, basic::CancelOk { consumer_tag: "jobs".into() }).await;
+        peer.expect_amqp(1, "basic.qos").await;
+        peer.method(1, basic::QosOk {}).await;
+        Ok(())
+    };
+    tokio::try_join!(channel.call(basic::Qos::default()), script).unwrap();
+}

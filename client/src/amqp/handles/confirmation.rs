@@ -3,10 +3,11 @@
 use std::task::{Context, Poll, ready};
 use std::{fmt, pin::Pin, sync::Arc};
 
-use super::routes::{Routes, Topic};
-use super::sender::Sender;
+use harewire_codec::amqp::ClientConnection;
+
+use super::route::ChannelRoute;
 use crate::Error;
-use crate::shared::handle::Place;
+use crate::shared::{connection::Member, wait::Place, waiters::Topic};
 
 /// The outcome of one [`publish_confirmed`](super::Channel::publish_confirmed).
 ///
@@ -38,15 +39,15 @@ use crate::shared::handle::Place;
 /// ```
 #[must_use = "without awaiting it, a nack goes unnoticed until the close"]
 pub struct Confirmation {
-    channel: Arc<Sender>,
+    channel: Arc<Member<ClientConnection>>,
     number: u64,
-    place: Place<Routes>,
+    place: Place,
     is_acked: bool,
 }
 
 impl Confirmation {
     #[inline]
-    pub(super) fn new(channel: Arc<Sender>, number: u64) -> Self {
+    pub(super) fn new(channel: Arc<Member<ClientConnection>>, number: u64) -> Self {
         Self { channel, number, place: None, is_acked: false }
     }
 }
@@ -57,13 +58,16 @@ impl Future for Confirmation {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { channel, number, place, is_acked } = self.get_mut();
         let what = Some("waiting for a confirm");
-        ready!(channel.connection.poll_wait(place, cx, what, |state| {
-            let route = state.router.channel(channel.serial);
-            if route.is_unconfirmed(*number) {
-                route.check_open()?;
-                return Err(Topic::Confirm(*number).on(channel.serial));
+        ready!(channel.shared.poll_wait(place, cx, what, |state| {
+            let ChannelRoute { unconfirmed, refused, .. } = &mut state.routes.get(channel.key).own;
+            // The first test spares the usual case a search.
+            if unconfirmed.iter().next().is_some_and(|(oldest, _)| oldest <= *number)
+                && unconfirmed.get_mut(*number).is_some()
+            {
+                state.routes.open(channel.key)?;
+                return Topic::Confirm(*number).wait(channel.key);
             }
-            route.refused.get(number).map_or(Ok(()), |refusal| Err(refusal.seen().into()))
+            refused.get(number).map_or(Ok(()), |refusal| Err(refusal.seen().into()))
         }))?;
         *is_acked = true;
         Poll::Ready(Ok(()))
@@ -74,9 +78,12 @@ impl Drop for Confirmation {
     #[inline]
     fn drop(&mut self) {
         if !self.is_acked {
-            let connection = &self.channel.connection;
-            connection.leave(&mut self.place);
-            connection.lock().router.channel(self.channel.serial).forget_confirm(self.number);
+            self.channel.shared.leave(&mut self.place);
+            let state = &mut *self.channel.shared.lock();
+            let ChannelRoute { unconfirmed, refused, .. } =
+                &mut state.routes.get(self.channel.key).own;
+            unconfirmed.get_mut(self.number).into_iter().for_each(|is_awaited| *is_awaited = false);
+            refused.remove(&self.number);
         }
     }
 }

@@ -4,17 +4,15 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::{fmt, pin::Pin};
 
-use harewire_codec::amqp::{self as codec, ConsumerId, basic};
+use harewire_codec::amqp::{self as codec, ClientConnection, ConsumerId, Content, Method, basic};
 use harewire_codec::{BStr, BString};
 
 use super::channel::Channel;
-use super::event::{Event, Item, pop_delivery};
+use super::event::{Event, Item, oversized, pop_delivery};
 use super::message::{Delivery, Received};
-use super::routes::{Owner, Routes, Topic};
-use super::sender::Sender;
-use crate::Error;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::shared::events::{Receiver, ready_item};
+use crate::shared::{connection::Member, routes::Key, waiters::Topic};
 
 /// The deliveries of one consumer, from [`Channel::consume`].
 ///
@@ -30,23 +28,8 @@ use crate::shared::events::{Receiver, ready_item};
 ///
 /// Dropping it cancels the consumer, and requeues the deliveries that it has not returned. With
 /// `no_ack` the broker has forgotten those, so while the connection is open they become [`Event`]s.
-///
-/// ```no_run
-/// use harewire_client::codec::amqp::basic;
-///
-/// # async fn run(channel: harewire_client::amqp::Channel) -> Result<(), harewire_client::Error> {
-/// channel.call(basic::Qos { prefetch_count: 100, ..Default::default() }).await?;
-/// let mut jobs = channel.consume(basic::Consume { queue: "jobs".into(), ..Default::default() }).await?;
-/// while let Some(job) = jobs.next().await.transpose()? {
-///     println!("{:?}", job.body());
-///     channel.ack(&job).await?;
-/// }
-/// # Ok(())
-/// # }
-/// ```
 pub struct Consumer {
-    // This is dropped first, so that the cancel goes before any close of the channel.
-    receiver: Receiver<Routes>,
+    receiver: Receiver<ClientConnection>,
     channel: Channel,
     id: ConsumerId,
     tag: BString,
@@ -58,18 +41,21 @@ impl Channel {
     ///
     /// Safe to cancel: a consumer that was started meanwhile is cancelled again.
     pub async fn consume(&self, request: basic::Consume<'_>) -> Result<Consumer> {
-        let (Sender { connection, id: channel, serial }, mut started) = (&*self.0, None);
-        let reply = Sender::exchange(connection, "basic.consume", |state| {
-            state.check_turn(*serial)?;
-            let (id, token) = state.connection.consume(*channel, request)?;
-            let (receiver, _) = started.insert((Receiver::add(&connection.0, state), id));
-            state.router.channel(*serial).consumers.insert(id, receiver.queue);
-            state.router.owners.insert(receiver.queue, Owner::Consumer(*serial, id));
-            Ok((*serial, token))
+        let (Member { shared, key, .. }, mut started) = (&*self.0, None);
+        let reply = shared.exchange("basic.consume", |state| {
+            let channel = state.check_may_send(*key, &request.into())?;
+            let (id, token) = state.connection.consume(channel, request)?;
+            state.note_sent(*key, &request.into(), Some(token));
+            let receiver = Receiver::add(shared, state, Key::new());
+            state.routes.get(*key).own.consumers.insert(id, receiver.key);
+            started =
+                Some(Consumer { receiver, channel: self.clone(), id, tag: BString::default() });
+            Ok((*key, token))
         });
         let reply = Received::<basic::ConsumeOk<'static>>::new(reply.await?);
-        let (receiver, id) = started.expect("a reply comes after its request");
-        Ok(Consumer { receiver, channel: self.clone(), id, tag: reply.view().consumer_tag.into() })
+        let mut consumer = started.expect("a reply comes after its request");
+        consumer.tag = reply.view().consumer_tag.into();
+        Ok(consumer)
     }
 }
 
@@ -136,15 +122,15 @@ impl Consumer {
     ///
     /// Safe to cancel: once it has been polled, the consumer is cancelled all the same.
     pub async fn cancel(&self) -> Result<()> {
-        let Sender { connection, serial, .. } = &*self.channel.0;
-        let cancel = connection.wait(Some("basic.cancel"), |state| {
-            if !state.router.open(*serial)?.consumers.contains_key(&self.id) {
+        let Member { shared, key, .. } = &*self.channel.0;
+        let cancel = shared.wait(Some("basic.cancel"), |state| {
+            if !state.routes.open(*key)?.own.consumers.contains_key(&self.id) {
                 return Ok(());
             }
             // The codec sends one cancel, however often it is asked.
             state.connection.cancel(self.id);
             state.sent();
-            Err(Topic::Cancelled(self.id).on(*serial))
+            Topic::Answer(self.receiver.key).wait(*key)
         });
         cancel.await
     }
@@ -171,9 +157,38 @@ impl Consumer {
 fn take_error(item: &mut Option<Item>) -> Option<Error> {
     Some(match item.take()? {
         Item::Event(Event::Closed(cause)) => cause,
-        Item::Event(Event::Oversized(message)) => Error::from_oversized(message),
+        Item::Event(Event::Oversized(message)) => oversized(message),
         _ => unreachable!("a consumer receives only deliveries and its end"),
     })
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        let (Member { shared, key, .. }, id) = (&*self.channel.0, self.id);
+        let state = &mut *shared.lock();
+        state.routes.get(*key).own.consumers.remove(&id);
+        state.connection.abandon(id);
+        for mut unread in state.inbox.remove_queue(self.receiver.key, self.receiver.current.take())
+        {
+            match &mut unread.item {
+                Item::Event(Event::Closed(_)) => {}
+                Item::Run(run, _) if run.is_empty() => {}
+                _ if id.no_ack() => state.inbox.inherit(state.inbox.or_main(*key), unread),
+                Item::Run(run, _) => run.drain().for_each(|job| state.connection.requeue(id, &job)),
+                Item::Event(event) => {
+                    head(event).iter().for_each(|job| state.connection.requeue(id, job))
+                }
+            }
+        }
+    }
+}
+
+/// Returns an oversized delivery without its body.
+fn head(event: &Event) -> Option<codec::Delivery<'static>> {
+    let Event::Oversized(message) = event else { return None };
+    let Method::BasicDeliver(method) = message.method() else { return None };
+    let (channel, properties) = (message.channel(), message.properties());
+    codec::Delivery::new(&Content { channel, method, properties, body: &[] }, 0).ok()
 }
 
 impl futures_core::Stream for Consumer {

@@ -4,8 +4,8 @@ use harewire_codec::BString;
 use harewire_codec::amqp::{Confirm, DeliveryRun, Oversized, OwnedFrame, basic};
 
 use super::message::{Delivery, Message};
-use crate::Error;
-use crate::shared::inbox;
+use crate::error::{Detail, Error, ErrorKind};
+use crate::shared::{inbox, routes::Key};
 
 /// Something that the broker sent other than the reply to a call.
 #[derive(Clone, Debug)]
@@ -79,13 +79,24 @@ impl Event {
 
 /// What waits for a receiver.
 pub(crate) enum Item {
-    /// Deliveries, and the serial number of their channel.
-    Run(DeliveryRun, u64),
+    /// Deliveries, and their channel.
+    Run(DeliveryRun, Key),
     /// It never shares the receive buffer.
     Event(Event),
 }
 
 impl inbox::Item for Item {
+    type Event = Event;
+    const IS_INHERITED: bool = true;
+
+    #[inline]
+    fn take_event(item: &mut Option<Self>) -> Option<Event> {
+        pop_delivery(item).map(Event::Delivery).or_else(|| match item.take()? {
+            Self::Event(event) => Some(event),
+            Self::Run(..) => unreachable!("no run is empty"),
+        })
+    }
+
     fn last(cause: Error) -> Self {
         Self::Event(Event::Closed(cause))
     }
@@ -96,8 +107,8 @@ impl inbox::Item for Item {
             Self::Event(event) => event,
         };
         match event {
-            Event::Returned(message) => message.as_codec().as_bytes().len(),
-            Event::Fetched(message) => message.as_codec().as_bytes().len(),
+            Event::Returned(message) => message.as_bytes().len(),
+            Event::Fetched(message) => message.as_bytes().len(),
             Event::Oversized(message) => message.properties().as_bytes().len(),
             Event::Frame(frame) => frame.as_bytes().len(),
             Event::Cancelled { consumer_tag, .. } => consumer_tag.len(),
@@ -132,4 +143,9 @@ pub(super) fn pop_delivery(item: &mut Option<Item>) -> Option<Delivery> {
         *item = None;
     }
     Some(Message::new(delivery, origin))
+}
+
+pub(super) fn oversized(message: Oversized) -> Error {
+    let text = format!("a message of {} bytes is above the limits", message.body_size());
+    Error::new(ErrorKind::Oversized, text).with_detail(Detail::Oversized(message))
 }

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, ops::Deref};
 
 use bytes::Bytes;
 use harewire_codec::BStr;
-use harewire_codec::amqp::{
-    self as codec, Body, Frame, Method, OwnedFrame, Pieces, Properties, View, basic,
-};
+use harewire_codec::amqp::{self as codec, Body, Frame, Method, OwnedFrame, View, basic};
+
+use crate::shared::routes::Key;
 
 /// A smaller body is copied out of the receive buffer when it is taken alone.
 const SHARED_BODY: usize = 64 * 1024;
@@ -17,6 +17,9 @@ const SHARED_BODY: usize = 64 * 1024;
 pub type Delivery = Message<basic::Deliver<'static>>;
 
 /// A whole message that was announced by the method `M`, and the channel that it came on.
+///
+/// It dereferences to the codec's message, which has its properties, its delivery tag and the pieces
+/// of its body.
 ///
 /// It holds one reference to a buffer that it shares with the messages around it. To keep a small
 /// message for long, [`detach`](Self::detach) it. To publish its body, pass `&message`.
@@ -37,22 +40,16 @@ pub type Delivery = Message<basic::Deliver<'static>>;
 #[derive(Clone)]
 pub struct Message<M> {
     message: codec::Message<'static, M>,
-    /// The serial number of the channel that it came on, or 0.
-    pub(super) origin: u64,
+    /// The channel that it came on, if it can be acknowledged there.
+    pub(super) origin: Key,
     /// A body of several frames, once it has been asked for.
     joined: OnceLock<Box<[u8]>>,
 }
 
 impl<M> Message<M> {
     #[inline]
-    pub(super) fn new(message: codec::Message<'static, M>, origin: u64) -> Self {
+    pub(super) fn new(message: codec::Message<'static, M>, origin: Key) -> Self {
         Self { message, origin, joined: OnceLock::new() }
-    }
-
-    /// The channel that it came on.
-    #[inline]
-    pub fn channel(&self) -> u16 {
-        self.message.channel()
     }
 
     /// The arguments of its method, such as the delivery tag and the routing key.
@@ -64,32 +61,14 @@ impl<M> Message<M> {
         self.message.method()
     }
 
-    /// Its properties. An error from reading them belongs to this message alone.
-    #[inline]
-    pub fn properties(&self) -> Properties<'_> {
-        self.message.properties()
-    }
-
     /// Its body, which dereferences to `[u8]`. One that came in several frames is joined when it is
-    /// first asked for, which [`pieces`](Self::pieces) avoids.
+    /// first asked for, which [`pieces`](codec::Message::pieces) avoids.
     #[inline]
     pub fn body(&self) -> &BStr {
         BStr::new(match self.pieces().next().unwrap_or_default() {
             whole if whole.len() == self.body_size() => whole,
             _ => self.joined.get_or_init(|| self.message.body().into()),
         })
-    }
-
-    /// The length of its body.
-    #[inline]
-    pub fn body_size(&self) -> usize {
-        self.message.body_size()
-    }
-
-    /// Its body as the pieces that it came in, with no copy. None of them is empty.
-    #[inline]
-    pub fn pieces(&self) -> Pieces<'_> {
-        self.message.pieces()
     }
 
     /// Returns its body alone. One below 64 KiB is copied, so that it keeps no buffer alive.
@@ -103,12 +82,6 @@ impl<M> Message<M> {
         }
     }
 
-    /// The codec's message.
-    #[inline]
-    pub fn as_codec(&self) -> &codec::Message<'static, M> {
-        &self.message
-    }
-
     /// Returns a copy that keeps no other message's memory alive.
     #[must_use]
     pub fn detach(&self) -> Self {
@@ -116,17 +89,18 @@ impl<M> Message<M> {
     }
 }
 
-impl Delivery {
-    /// The number by which it is acknowledged or rejected on its channel.
+impl<M> Deref for Message<M> {
+    type Target = codec::Message<'static, M>;
+
     #[inline]
-    pub fn delivery_tag(&self) -> u64 {
-        self.message.delivery_tag()
+    fn deref(&self) -> &Self::Target {
+        &self.message
     }
 }
 
 impl<M> From<codec::Message<'_, M>> for Message<M> {
     fn from(message: codec::Message<'_, M>) -> Self {
-        Self::new(message.keep(&Bytes::new()), 0)
+        Self::new(message.keep(&Bytes::new()), Key::MAIN)
     }
 }
 
@@ -151,7 +125,7 @@ pub struct Received<M> {
 }
 
 #[derive(Clone)]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Frame(OwnedFrame),
     Fetched(Message<basic::GetOk<'static>>),
 }
@@ -166,7 +140,7 @@ impl<M> Received<M> {
     where
         M: View,
     {
-        select::<M>(self.reply.method())
+        M::select(self.reply.method()).expect("a reply is matched before it gets a type")
     }
 }
 
@@ -207,8 +181,4 @@ impl Reply {
             Self::Frame(_) => None,
         }
     }
-}
-
-fn select<M: View>(method: Method<'_>) -> M::View<'_> {
-    M::select(method).expect("a method is matched before it is given a type")
 }

@@ -7,9 +7,9 @@ mod consumer;
 mod event;
 mod message;
 mod restore;
-mod routes;
+mod route;
 mod routing;
-mod sender;
+mod sending;
 
 pub use channel::Channel;
 pub use confirmation::Confirmation;

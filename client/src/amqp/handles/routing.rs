@@ -1,31 +1,30 @@
 //! Taking each of the codec's events to the handle that waits for it.
 
-use std::collections::VecDeque;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use bytes::Bytes;
 use harewire_codec::amqp::{
-    self as codec, ClientConnection, ClientEvent, Confirm, ConsumerId, Content, DeliveryRun,
-    Method, Oversized, Token,
+    self as codec, ClientConnection, ClientEvent, CloseReason, Confirm, ConsumerId, DeliveryRun,
+    Method, Token,
 };
 
-use super::event::{Event, Item, pop_delivery};
+use super::event::{Event, Item, oversized};
 use super::message::{Message, Reply};
-use super::routes::{Owner, Request, Routes, Topic};
-use crate::amqp::protocol::{channel_closed, nacked, returned};
-use crate::error::{Result, closed_here};
+use super::route::ChannelRoute;
+use crate::amqp::protocol::{nacked, returned};
+use crate::error::{Error, ErrorKind, Result, closed_here};
 use crate::protocol::Protocol;
-use crate::shared::events::{Receiver, Source};
-use crate::shared::inbox::{Entry, Inbox, Item as _, QueueId};
-use crate::shared::state::{Router, State};
-use crate::shared::waiters;
-use crate::{Error, ErrorKind};
+use crate::shared::inbox::{Inbox, Item as _};
+use crate::shared::routes::Key;
+use crate::shared::state::{Request, Router, State};
+use crate::shared::waiters::Topic;
 
-impl Router for Routes {
-    type Protocol = ClientConnection;
+impl Router for ClientConnection {
     type Item = Item;
-    type Topic = (u64, Topic);
+    type Id = u16;
+    type Own = ChannelRoute;
+    type Token = Token;
+    type Reply = Reply;
 
     fn receive(
         state: &mut State<Self>,
@@ -40,7 +39,7 @@ impl Router for Routes {
                 Ok(Some(ClientEvent::Delivery(delivery))) => {
                     if !run.as_mut().is_some_and(|run| run.push_next(&delivery)) {
                         let consumer = state.connection.consumer_of(&delivery);
-                        let (queue, origin) = state.router.queue(delivery.channel(), consumer);
+                        let (queue, origin) = state.queue_for(delivery.channel(), consumer);
                         run = queue_delivery(&mut state.inbox, queue, origin, delivery, block);
                     }
                 }
@@ -54,72 +53,39 @@ impl Router for Routes {
                     state.route_event(event, block);
                 }
                 Ok(None) => break Ok(()),
-                Err(error) => break Err(ClientConnection::cause(error)),
+                Err(error) => break Err(Self::cause(error)),
             }
         };
         *input = rest;
         outcome
     }
 
-    fn release(state: &mut State<Self>, queue: QueueId, unread: VecDeque<Entry<Item>>) {
-        let Some(owner @ (Owner::Channel(serial) | Owner::Consumer(serial, _))) =
-            state.router.owners.remove(&queue)
-        else {
-            return;
-        };
-        let mut heir = QueueId::MAIN;
-        if let Some(channel) = state.router.channels.get_mut(&serial) {
-            match owner {
-                Owner::Channel(_) => channel.queue = QueueId::MAIN,
-                Owner::Consumer(_, id) => _ = channel.consumers.remove(&id),
-            }
-            heir = channel.queue;
-        }
-        if let Owner::Consumer(_, id) = owner {
-            state.connection.abandon(id);
-        }
-        for Entry { mut item, error, .. } in unread {
-            match (owner, &mut item) {
-                (Owner::Consumer(..), Item::Event(Event::Closed(_))) => {}
-                (Owner::Consumer(_, id), item) if !id.no_ack() => {
-                    requeue(&mut state.connection, id, item)
-                }
-                (_, Item::Run(run, _)) if run.is_empty() => {}
-                _ => {
-                    item.detach();
-                    state.inbox.push(heir, item, error);
-                }
-            }
-        }
+    fn release(state: &mut State<Self>, key: Key) {
+        state.close_channel(key, &CloseReason::default());
     }
 
-    fn end(state: &mut State<Self>, cause: &Error) {
-        for channel in state.router.channels.values_mut() {
-            channel.ended.get_or_insert_with(|| cause.clone());
+    fn end_route(state: &mut State<Self>, key: Key, cause: Error) {
+        let route = state.routes.get(key);
+        tracing::debug!(channel = route.id, %cause, "channel ended");
+        for queue in mem::take(&mut route.own.consumers).into_values() {
+            state.inbox.finish(queue, Item::last(cause.clone()), &cause);
         }
-        // This has the codec release what it holds.
-        state.connection.handle_eof();
-        while let Ok(Some(_)) = state.connection.handle_input(&mut &[][..], Duration::ZERO) {}
-    }
-
-    fn collect_refusals(state: &mut State<Self>) {
-        for channel in state.router.channels.values_mut() {
-            state.refusals.append(&mut channel.refusals);
+        let event = Item::Event(Event::ChannelClosed { channel: route.id, cause: cause.clone() });
+        match state.inbox.or_main(key) {
+            Key::MAIN => state.inbox.push(Key::MAIN, event, Some(cause.clone())),
+            queue => state.inbox.finish(queue, event, &cause),
         }
+        state.mark_ended(key, cause);
+        state.routes.release_id(key);
     }
 
-    fn expire_close(state: &mut State<Self>, channel: u64, cause: Error) {
-        state.end_channel(channel, cause);
-    }
-}
-
-impl Source<Event> for Receiver<Routes> {
-    fn poll_event(&mut self, cx: Option<&mut Context<'_>>) -> Poll<Option<Event>> {
-        ready!(self.poll_fill(cx));
-        Poll::Ready(pop_delivery(&mut self.current).map(Event::Delivery).or_else(|| {
-            let Item::Event(event) = self.current.take()? else { unreachable!("no run is empty") };
-            Some(event)
-        }))
+    /// A message that the request has fetched becomes an event.
+    fn give_up(state: &mut State<Self>, _: Token, reply: Option<Result<Reply>>) {
+        let event = reply.and_then(|reply| match reply {
+            Ok(reply) => reply.into_message().map(Event::Fetched),
+            Err(error) => error.oversized().cloned().map(Event::Oversized),
+        });
+        event.into_iter().for_each(|event| state.emit(event, None));
     }
 }
 
@@ -127,8 +93,8 @@ impl Source<Event> for Receiver<Routes> {
 #[inline]
 fn queue_delivery<'i>(
     inbox: &'i mut Inbox<Item>,
-    queue: QueueId,
-    origin: u64,
+    queue: Key,
+    origin: Key,
     delivery: codec::Delivery<'_>,
     block: &Bytes,
 ) -> Option<&'i mut DeliveryRun> {
@@ -142,88 +108,98 @@ fn queue_delivery<'i>(
     if let Some(Item::Run(run, _)) = item { Some(run) } else { None }
 }
 
-/// Returns the deliveries in `item` to their queue.
-fn requeue(connection: &mut ClientConnection, consumer: ConsumerId, item: &mut Item) {
-    match item {
-        Item::Run(run, _) => run.drain().for_each(|unread| connection.requeue(consumer, &unread)),
-        Item::Event(Event::Oversized(message)) => {
-            let Method::BasicDeliver(method) = message.method() else { return };
-            let (channel, properties) = (message.channel(), message.properties());
-            if let Ok(head) =
-                codec::Delivery::new(&Content { channel, method, properties, body: &[] }, 0)
-            {
-                connection.requeue(consumer, &head);
-            }
+impl State<ClientConnection> {
+    /// Sends `channel.close`, unless the channel is closing or has ended.
+    pub(super) fn close_channel(&mut self, key: Key, reason: &CloseReason) {
+        let route = self.routes.get(key);
+        if route.ended.is_none() && self.connection.close_channel(route.id, reason).is_ok() {
+            self.start_close_timer(key, "channel.close");
+            self.sent();
         }
-        Item::Event(_) => {}
     }
-}
 
-impl State<Routes> {
     fn route_event(&mut self, event: ClientEvent<'_>, block: &Bytes) {
+        // A channel whose close has timed out has no route left.
+        let route = self.routes.find(event.channel().unwrap_or(0));
+        let key = route.unwrap_or(Key::MAIN);
         match event {
             // In confirm mode it comes again with its confirm, which says whether it is awaited.
             ClientEvent::Returned(message) if self.connection.awaits_confirm(&message) => {}
             ClientEvent::Returned(message) => {
-                let refusal = returned(&message);
-                self.emit_refusal(Event::Returned(Message::new(message.detach(), 0)), refusal);
+                let event = Event::Returned(Message::new(message.detach(), Key::MAIN));
+                self.emit(event, Some(returned(&message)));
             }
             ClientEvent::Oversized { message, consumer, token, .. } => {
-                self.route_oversized(message, consumer, token);
+                let (channel, error) = (message.channel(), || Err(oversized(message.clone())));
+                let request = token.and_then(|token| self.end_request(key, token, error));
+                match message.method() {
+                    _ if matches!(request, Some(Request::Awaited(_))) => {}
+                    // In confirm mode its confirm reports it.
+                    Method::BasicReturn(_) if self.connection.is_confirming(channel) => {}
+                    Method::BasicReturn(_) => {
+                        let refusal =
+                            Error::new(ErrorKind::Returned, "no queue took a mandatory message");
+                        self.emit(Event::Oversized(message), Some(refusal));
+                    }
+                    _ => {
+                        let (queue, _) = self.queue_for(channel, consumer);
+                        self.inbox.push(queue, Item::Event(Event::Oversized(message)), None);
+                    }
+                }
             }
             ClientEvent::Reply { channel, token, reply, frame, .. } => {
                 tracing::trace!(channel, method = reply.name(), "answered");
-                match self.answer(channel, token, || Ok(Reply::Frame(frame.detach()))) {
-                    // The end has an event of its own.
-                    _ if matches!(
-                        reply,
-                        Method::ChannelCloseOk(_) | Method::ConnectionCloseOk(_)
-                    ) => {}
-                    Some(Request::Event) => self.emit(Event::Frame(frame.detach())),
-                    _ => {}
+                let request = self.end_request(key, token, || Ok(Reply::Frame(frame.detach())));
+                // An end has an event of its own.
+                let is_end =
+                    matches!(reply, Method::ChannelCloseOk(_) | Method::ConnectionCloseOk(_));
+                if matches!(request, Some(Request::Event)) && !is_end {
+                    self.emit(Event::Frame(frame.detach()), None);
                 }
             }
             ClientEvent::Fetched { token, message, .. } => {
-                let (channel, is_large) =
-                    (message.channel(), message.as_bytes().len() >= block.len() / 2);
+                let is_large = message.as_bytes().len() >= block.len() / 2;
                 let message = if is_large { message.keep(block) } else { message.detach() };
-                let message = Message::new(message, self.router.queue(channel, None).1);
-                let request = self.answer(channel, token, || Ok(Reply::Fetched(message.clone())));
-                if !matches!(request, Some(Request::Awaited)) {
-                    self.emit(Event::Fetched(message));
+                let message = Message::new(message, key);
+                let request = self.end_request(key, token, || Ok(Reply::Fetched(message.clone())));
+                if !matches!(request, Some(Request::Awaited(_))) {
+                    self.emit(Event::Fetched(message), None);
                 }
             }
-            ClientEvent::Unanswered { token, .. } => _ = self.router.requests.remove(&token),
+            ClientEvent::Unanswered { token, .. } => {
+                self.requests.remove(&token);
+                self.pass_turn(key, token);
+            }
             ClientEvent::Cancelled { channel, consumer_tag, consumer, .. } => {
                 let text = format!("the broker cancelled the consumer {consumer_tag:?}");
                 let cause = Error::new(ErrorKind::Cancelled, text);
-                if !consumer.is_some_and(|consumer| self.end_consumer(consumer, cause)) {
-                    self.emit(Event::Cancelled { channel, consumer_tag: consumer_tag.into() });
+                if !consumer.is_some_and(|consumer| self.end_consumer(key, consumer, cause)) {
+                    self.emit(
+                        Event::Cancelled { channel, consumer_tag: consumer_tag.into() },
+                        None,
+                    );
                 }
             }
             ClientEvent::ConsumerEnded { consumer, .. } => {
                 let text = "the consumer was cancelled from this side";
-                self.end_consumer(consumer, Error::new(ErrorKind::ClosedLocally, text));
+                self.end_consumer(key, consumer, Error::new(ErrorKind::ClosedLocally, text));
             }
             ClientEvent::Blocked { reason, .. } => {
                 tracing::warn!(?reason, "the broker blocked the connection");
-                self.emit(Event::Blocked { reason: reason.to_string() });
+                self.emit(Event::Blocked { reason: reason.to_string() }, None);
             }
             ClientEvent::Unblocked => {
                 tracing::info!("the broker unblocked the connection");
-                self.emit(Event::Unblocked);
+                self.emit(Event::Unblocked, None);
             }
-            ClientEvent::Method { channel, method, frame, .. } => {
-                if let Method::ChannelFlow(_) = method {
-                    self.waiters.wake(Topic::Flow.of(self.router.queue(channel, None).1));
-                }
-                self.emit(Event::Frame(frame.detach()));
+            ClientEvent::Method { frame, .. } => {
+                self.waiters.wake_topic(key, Topic::Flow);
+                self.emit(Event::Frame(frame.detach()), None);
             }
-            ClientEvent::ChannelClosed { channel: id, reason, .. } => {
-                let Some((serial, channel)) = self.router.by_id(id) else { return };
-                let refusal = reason.map(|reason| channel_closed(id, &reason));
-                refusal.iter().for_each(|refusal| channel.refusals.add(refusal.clone()));
-                self.end_channel(serial, refusal.unwrap_or_else(|| closed_here("channel")));
+            ClientEvent::ChannelClosed { .. } if route.is_some() => {
+                let refusal = ClientConnection::refusal(&event);
+                self.routes.get(key).refusals.add(refusal.as_ref());
+                Router::end_route(self, key, refusal.unwrap_or_else(|| closed_here("channel")));
             }
             _ => {}
         }
@@ -231,124 +207,72 @@ impl State<Routes> {
 
     #[inline]
     fn route_confirm(&mut self, confirm: Confirm) {
-        let Some((serial, channel)) = self.router.by_id(confirm.channel) else { return };
-        let (first, last) = confirm.numbers().into_inner();
+        let Some(key) = self.routes.find(confirm.channel) else { return };
+        let (route, (first, last)) = (self.routes.get(key), confirm.numbers().into_inner());
         let refusal = match &confirm.returned {
             Some(message) => Some(returned(message)),
             None => (!confirm.ack).then(|| nacked(&confirm)),
         };
         let mut awaited = 0;
-        for (number, is_awaited) in channel.unconfirmed.handle_confirm(last, confirm.multiple) {
+        for (number, is_awaited) in route.own.unconfirmed.handle_confirm(last, confirm.multiple) {
             awaited += 1;
             if let Some(refusal) = refusal.as_ref().filter(|_| is_awaited) {
-                channel.refused.insert(number, refusal.clone());
+                route.own.refused.insert(number, refusal.clone());
             }
         }
-        refusal.iter().for_each(|refusal| channel.refusals.add(refusal.clone()));
+        route.refusals.add(refusal.as_ref());
         if awaited > 0 {
-            self.waiters
-                .wake_range(Topic::Confirm(first).of(serial), Topic::Confirm(last).of(serial));
+            self.waiters.wake((key, Topic::Confirm(first))..=(key, Topic::Confirm(last)));
         }
         if awaited <= last - first {
+            let queue = self.inbox.or_main(key);
             if let Some(message) = confirm.returned.clone() {
-                let event = Event::Returned(Message::new(message, 0));
-                self.inbox.push(channel.queue, Item::Event(event), refusal.clone());
+                let event = Event::Returned(Message::new(message, Key::MAIN));
+                self.inbox.push(queue, Item::Event(event), refusal.clone());
             }
-            self.inbox.push(channel.queue, Item::Event(Event::Confirm(confirm)), refusal);
+            self.inbox.push(queue, Item::Event(Event::Confirm(confirm)), refusal);
         }
     }
 
-    fn route_oversized(
-        &mut self,
-        message: Oversized,
-        consumer: Option<ConsumerId>,
-        token: Option<Token>,
-    ) {
-        let (channel, error) = (message.channel(), Error::from_oversized(message.clone()));
-        let request = token.and_then(|token| self.answer(channel, token, || Err(error)));
-        match message.method() {
-            _ if matches!(request, Some(Request::Awaited)) => {}
-            // In confirm mode its confirm reports it.
-            Method::BasicReturn(_) if self.connection.is_confirming(channel) => {}
-            Method::BasicReturn(_) => {
-                let refusal = Error::new(ErrorKind::Returned, "no queue took a mandatory message");
-                self.emit_refusal(Event::Oversized(message), refusal);
-            }
-            _ => {
-                let (queue, _) = self.router.queue(channel, consumer);
-                self.inbox.push(queue, Item::Event(Event::Oversized(message)), None);
-            }
-        }
-    }
-
-    /// Ends a request, and passes `reply` to its caller if there is one. Returns what it was.
-    fn answer(
-        &mut self,
-        id: u16,
-        token: Token,
-        reply: impl FnOnce() -> Result<Reply>,
-    ) -> Option<Request> {
-        // A channel whose close has timed out has no waiters left.
-        let (serial, channel) = self.router.by_id(id)?;
-        if channel.request.take_if(|request| *request == token).is_some() {
-            self.waiters.wake_first(Topic::Turn.of(serial));
-        }
-        let request = self.router.requests.remove(&token)?;
-        if let Request::Awaited = request {
-            self.router.requests.insert(token, Request::Answered(reply()));
-            self.waiters.wake(Topic::Reply(token).of(serial));
-        }
-        Some(request)
+    /// Returns the queue for the events of a channel or of one of its consumers, and the channel.
+    #[inline]
+    fn queue_for(&mut self, id: u16, consumer: Option<ConsumerId>) -> (Key, Key) {
+        let key = self.routes.find(id).unwrap_or(Key::MAIN);
+        let own = consumer.and_then(|id| self.routes.get(key).own.consumers.get(&id).copied());
+        (own.unwrap_or_else(|| self.inbox.or_main(key)), key)
     }
 
     /// Queues an event for its channel's receiver, or for the connection's.
-    pub(super) fn emit(&mut self, event: Event) {
-        let (queue, _) = self.router.queue(event.channel().unwrap_or(0), None);
-        self.inbox.push(queue, Item::Event(event), None);
+    fn emit(&mut self, event: Event, refusal: Option<Error>) {
+        let (queue, key) = self.queue_for(event.channel().unwrap_or(0), None);
+        self.routes.get(key).refusals.add(refusal.as_ref());
+        self.inbox.push(queue, Item::Event(event), refusal);
     }
 
-    fn emit_refusal(&mut self, event: Event, refusal: Error) {
-        if let Some((_, channel)) = event.channel().and_then(|id| self.router.by_id(id)) {
-            channel.refusals.add(refusal.clone());
-            self.inbox.push(channel.queue, Item::Event(event), Some(refusal));
+    fn end_request(
+        &mut self,
+        key: Key,
+        token: Token,
+        reply: impl FnOnce() -> Result<Reply>,
+    ) -> Option<Request<Reply>> {
+        self.pass_turn(key, token);
+        self.answer(token, reply)
+    }
+
+    /// Lets the channel's next request go, if it was waiting for this one.
+    fn pass_turn(&mut self, key: Key, token: Token) {
+        if self.routes.get(key).own.request.take_if(|request| *request == token).is_some() {
+            self.waiters.wake_first((key, Topic::Turn));
         }
     }
 
     /// Returns whether the consumer had a receiver of its own.
-    fn end_consumer(&mut self, consumer: ConsumerId, cause: Error) -> bool {
-        let Some((serial, channel)) = self.router.by_id(consumer.channel()) else { return false };
-        let Some(queue) = channel.consumers.remove(&consumer) else { return false };
+    fn end_consumer(&mut self, key: Key, consumer: ConsumerId, cause: Error) -> bool {
+        let Some(queue) = self.routes.get(key).own.consumers.remove(&consumer) else {
+            return false;
+        };
         self.inbox.finish(queue, Item::last(cause.clone()), &cause);
-        self.waiters.wake(Topic::Cancelled(consumer).of(serial));
+        self.waiters.wake_topic(key, Topic::Answer(queue));
         true
-    }
-
-    fn end_channel(&mut self, serial: u64, cause: Error) {
-        self.stop_close_timer(serial);
-        let channel = self.router.channel(serial);
-        let (id, queue) = (channel.id, std::mem::replace(&mut channel.queue, QueueId::MAIN));
-        tracing::debug!(channel = id, %cause, "channel ended");
-        for queue in std::mem::take(&mut channel.consumers).into_values() {
-            self.inbox.finish(queue, Item::last(cause.clone()), &cause);
-        }
-        let event = Item::Event(Event::ChannelClosed { channel: id, cause: cause.clone() });
-        match queue {
-            QueueId::MAIN => self.inbox.push(queue, event, Some(cause.clone())),
-            _ => self.inbox.finish(queue, event, &cause),
-        }
-        channel.ended = Some(cause);
-        self.router.serials.remove(&id);
-        self.waiters.wake_range(Topic::Turn.of(serial), Topic::Ended.of(serial));
-        self.waiters.wake(waiters::Topic::Room);
-        self.forget_if_unused(serial);
-    }
-
-    /// Forgets a channel that has ended and has no handle.
-    pub(super) fn forget_if_unused(&mut self, serial: u64) {
-        let channel = self.router.channel(serial);
-        if channel.ended.is_some() && !channel.has_handle {
-            self.refusals.append(&mut channel.refusals);
-            self.router.channels.remove(&serial);
-        }
     }
 }

@@ -36,6 +36,13 @@ pub enum Event {
 }
 
 impl Item for Event {
+    type Event = Self;
+    const IS_INHERITED: bool = false;
+
+    fn take_event(item: &mut Option<Self>) -> Option<Self> {
+        item.take()
+    }
+
     fn last(cause: Error) -> Self {
         Self::Closed(cause)
     }

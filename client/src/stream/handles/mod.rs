@@ -3,9 +3,9 @@
 mod connection;
 mod event;
 mod publisher;
-mod routes;
+mod route;
 mod routing;
-mod sender;
+mod sending;
 mod subscription;
 
 pub use connection::Connection;

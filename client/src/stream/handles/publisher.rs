@@ -1,16 +1,13 @@
 //! A publisher with an id and confirms of its own.
 
-use std::fmt;
-
 use bytes::BytesMut;
-use harewire_codec::stream::{PublishBuilder, command};
+use harewire_codec::stream::{ClientConnection, PublishBuilder, command};
 
 use super::connection::Connection;
 use super::event::Event;
-use super::routes::Id;
-use super::sender::Member;
-use crate::error::{Result, closed_here};
-use crate::{Error, Events};
+use super::route::Id;
+use crate::error::{Error, Result};
+use crate::shared::{connection::Member, events::Events};
 
 /// One publisher on a stream, from [`Connection::publisher`].
 ///
@@ -37,10 +34,8 @@ use crate::{Error, Events};
 /// publisher.close().await
 /// # }
 /// ```
-pub struct Publisher {
-    member: Member,
-    id: u8,
-}
+#[derive(Debug)]
+pub struct Publisher(Member<ClientConnection>);
 
 impl Connection {
     /// Declares a publisher under a free id, which replaces the request's. If all 256 are in use, the
@@ -51,21 +46,20 @@ impl Connection {
         &self,
         request: command::DeclarePublisher<'_>,
     ) -> Result<(Publisher, Events<Event>)> {
-        let start =
-            Member::start(&self.handle, "declare-publisher", request.stream, |connection| {
-                let publisher_id = connection.reserve_publisher_id()?;
-                let request = command::DeclarePublisher { publisher_id, ..request };
-                Ok((Id::Publisher(publisher_id), connection.call(request)?))
-            });
-        let (member, receiver, id) = start.await?;
-        Ok((Publisher { member, id }, Events(Box::new(receiver))))
+        let start = Member::start(self, "declare-publisher", request.stream, |connection| {
+            let publisher_id = connection.reserve_publisher_id()?;
+            let request = command::DeclarePublisher { publisher_id, ..request };
+            Ok((Id::Publisher(publisher_id), connection.call(request)?))
+        });
+        let (member, receiver) = start.await?;
+        Ok((Publisher(member), receiver.into_events()))
     }
 }
 
 impl Publisher {
     /// Its id on its connection.
     pub fn id(&self) -> u8 {
-        self.id
+        self.0.number()
     }
 
     /// Like [`Connection::publish`], and also fails once this publisher has ended.
@@ -74,15 +68,7 @@ impl Publisher {
         &self,
         fill: impl FnOnce(&mut PublishBuilder<'_, BytesMut>) -> T,
     ) -> Result<T> {
-        let (Member { connection, queue }, mut fill) = (&self.member, Some(fill));
-        let publish = connection.wait(Some("publish"), |state| {
-            if !state.router.is_active(*queue) {
-                state.router.check_open(*queue)?;
-                return Err(closed_here("publisher").into());
-            }
-            state.publish(self.id, &mut fill)
-        });
-        publish.paced().await
+        self.0.shared.publish(self.0.key, self.id(), fill).await
     }
 
     /// Deletes the publisher and waits for the broker to agree. The broker confirms nothing after
@@ -90,18 +76,12 @@ impl Publisher {
     ///
     /// Safe to cancel: once it has been polled, the publisher is deleted all the same.
     pub async fn close(&self) -> Result<()> {
-        self.member.leave("delete-publisher").await?;
-        self.member.connection.lock().router.route(self.member.queue).refusals.report()
+        self.0.delete("delete-publisher").await?;
+        self.0.shared.lock().routes.report(self.0.key)
     }
 
     /// Returns why the publisher has ended, if it has.
     pub fn ended(&self) -> Option<Error> {
-        self.member.connection.lock().router.check_open(self.member.queue).err()
-    }
-}
-
-impl fmt::Debug for Publisher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Publisher").field("id", &self.id).finish_non_exhaustive()
+        self.0.shared.lock().routes.open(self.0.key).err()
     }
 }

@@ -1,29 +1,25 @@
 //! Taking each of the codec's events to the handle that waits for it.
 
-use std::collections::VecDeque;
-use std::task::{Context, Poll};
 use std::{mem, time::Duration};
 
 use bytes::Bytes;
 use harewire_codec::stream::{
-    ClientConnection, ClientEvent, Frame, OffsetSpec, RawFrame, ResponseCode, command,
+    ClientConnection, ClientEvent, Frame, OffsetSpec, OwnedFrame, command,
 };
 
 use super::event::{Event, Received};
-use super::routes::{Id, Request, Routes, Topic};
-use crate::error::{Code, Result, closed_here};
+use super::route::{Id, StreamRoute};
+use crate::error::{Detail, Error, ErrorKind, Result, closed_here};
 use crate::protocol::Protocol;
-use crate::shared::events::{Receiver, Source};
-use crate::shared::inbox::{Entry, QueueId};
-use crate::shared::state::{Router, State};
-use crate::shared::waiters::Topic::{Own, Room};
-use crate::stream::protocol::{entries_refused, request_refused};
-use crate::{Error, ErrorKind};
+use crate::shared::routes::Key;
+use crate::shared::state::{Request, Router, State};
 
-impl Router for Routes {
-    type Protocol = ClientConnection;
+impl Router for ClientConnection {
     type Item = Event;
-    type Topic = Topic;
+    type Id = Id;
+    type Own = StreamRoute;
+    type Token = u32;
+    type Reply = OwnedFrame;
 
     fn receive(
         state: &mut State<Self>,
@@ -32,7 +28,7 @@ impl Router for Routes {
         now: Duration,
     ) -> Result<()> {
         loop {
-            match state.connection.handle_input(input, now).map_err(ClientConnection::cause)? {
+            match state.connection.handle_input(input, now).map_err(Self::cause)? {
                 Some(ClientEvent::Closed) => return Err(closed_here("connection")),
                 Some(event) => state.route_event(event, block),
                 None => return Ok(()),
@@ -40,160 +36,128 @@ impl Router for Routes {
         }
     }
 
-    /// A route ends with its handle, and not with its receiver.
-    fn release(_: &mut State<Self>, _: QueueId, _: VecDeque<Entry<Event>>) {}
-
-    fn end(state: &mut State<Self>, cause: &Error) {
-        for route in state.router.routes.values_mut() {
-            route.ended.get_or_insert_with(|| cause.clone());
-        }
+    fn release(state: &mut State<Self>, key: Key) {
+        let cause = closed_here(state.routes.get(key).id.name());
+        Self::end_route(state, key, cause);
+        state.delete(key);
     }
 
-    fn collect_refusals(state: &mut State<Self>) {
-        for route in state.router.routes.values_mut() {
-            state.refusals.append(&mut route.refusals);
+    fn end_route(state: &mut State<Self>, key: Key, cause: Error) {
+        state.decline_updates(key);
+        state.inbox.finish(key, Event::Closed(cause.clone()), &cause);
+        state.mark_ended(key, cause);
+    }
+
+    fn give_up(state: &mut State<Self>, request: u32, _: Option<Result<OwnedFrame>>) {
+        if state.route_changed_by(request).is_none() {
+            state.connection.forget(request);
         }
     }
 }
 
-impl Source<Event> for Receiver<Routes> {
-    fn poll_event(&mut self, cx: Option<&mut Context<'_>>) -> Poll<Option<Event>> {
-        self.poll_fill(cx).map(|()| self.current.take())
+impl State<ClientConnection> {
+    /// Asks the broker to delete a route, unless that has been done or is needless.
+    pub(super) fn delete(&mut self, key: Key) {
+        let (has_id, route, correlation_id) = (self.routes.has_id(key), self.routes.get(key), 0);
+        let request: Frame<'_> = match route.id {
+            Id::Subscription(subscription_id) => {
+                command::Unsubscribe { correlation_id, subscription_id }.into()
+            }
+            Id::Publisher(publisher_id) => {
+                command::DeletePublisher { correlation_id, publisher_id }.into()
+            }
+            Id::Connection => return,
+        };
+        if has_id && route.own.deletion.is_none() {
+            route.own.deletion = self.connection.call(request).ok();
+            self.sent();
+        }
     }
-}
 
-impl State<Routes> {
     fn route_event(&mut self, event: ClientEvent<'_>, block: &Bytes) {
-        let id = event
-            .subscription_id()
-            .map(Id::Subscription)
-            .or(event.publisher_id().map(Id::Publisher));
-        let own = id.and_then(|id| self.router.by_id.get(&id).copied());
-        let queue = own.unwrap_or(QueueId::MAIN);
-        let mut share = |event: Event| _ = self.inbox.push_shared(queue, |_| Some(event));
-        match event {
+        let id = event.subscription_id().map(Id::Subscription);
+        let id = id.or(event.publisher_id().map(Id::Publisher));
+        let key = id.and_then(|id| self.routes.find(id)).unwrap_or(Key::MAIN);
+        let refusal = ClientConnection::refusal(&event);
+        let event = match event {
             ClientEvent::Delivery { frame, .. } => {
-                share(Event::Delivery(Received::new(frame.keep(block))))
+                let delivery = Event::Delivery(Received::new(frame.keep(block)));
+                self.inbox.push_shared(key, |_| Some(delivery));
+                return;
             }
-            ClientEvent::Confirm { frame, .. } => {
-                self.inbox.push(queue, Event::Confirm(Received::new(frame.detach())), None);
-            }
-            ClientEvent::PublishError { error, frame, .. } => {
-                let refusal = entries_refused(&error);
-                own.map_or(&mut self.refusals, |own| &mut self.router.route(own).refusals)
-                    .add(refusal.clone());
-                self.inbox.push(
-                    queue,
-                    Event::PublishError(Received::new(frame.detach())),
-                    Some(refusal),
-                );
+            ClientEvent::Confirm { frame, .. } => Event::Confirm(Received::new(frame.detach())),
+            ClientEvent::PublishError { frame, .. } => {
+                Event::PublishError(Received::new(frame.detach()))
             }
             ClientEvent::ConsumerUpdate(update) => {
-                self.inbox.push(queue, Event::ConsumerUpdate(update), None);
-                if let Some(route) = own.map(|own| self.router.route(own)) {
-                    route.unanswered.push(update);
-                    if route.ended.is_some() {
-                        self.decline_updates(queue);
-                    }
+                let route = self.routes.get(key);
+                route.own.unanswered.extend((key != Key::MAIN).then_some(update));
+                if route.ended.is_some() {
+                    self.decline_updates(key);
                 }
+                Event::ConsumerUpdate(update)
             }
-            ClientEvent::CreditResponse(response) => {
-                self.inbox.push(queue, Event::CreditResponse(response), None);
-            }
+            ClientEvent::CreditResponse(response) => Event::CreditResponse(response),
             ClientEvent::MetadataUpdate { update, frame, .. } => {
                 self.end_routes_on(update);
-                self.inbox.push(queue, Event::MetadataUpdate(Received::new(frame.detach())), None);
+                Event::MetadataUpdate(Received::new(frame.detach()))
             }
-            ClientEvent::Command { frame, .. } => {
-                self.inbox.push(queue, Event::Frame(frame.detach()), None)
-            }
+            ClientEvent::Command { frame, .. } => Event::Frame(frame.detach()),
             ClientEvent::Response { correlation_id, response, frame, .. } => {
-                self.route_response(correlation_id, response, frame);
+                tracing::trace!(command = response.name(), correlation_id, "answered");
+                self.apply_change(correlation_id, refusal.is_none());
+                let reply = || refusal.clone().map_or_else(|| Ok(frame.detach()), Err);
+                let Some(Request::Event) = self.answer(correlation_id, reply) else { return };
+                Event::Frame(frame.detach())
             }
-            _ => {}
-        }
+            _ => return,
+        };
+        self.routes.get(key).refusals.add(refusal.as_ref());
+        self.inbox.push(key, event, refusal);
     }
 
-    fn route_response(&mut self, correlation_id: u32, response: Frame<'_>, frame: RawFrame<'_>) {
-        tracing::trace!(command = response.name(), correlation_id, "answered");
-        if let Some(queue) = self.router.changes.remove(&correlation_id)
-            && let Some(route) = self.router.routes.get(&queue)
-        {
-            let (id, is_ok) = (route.id, response.response_code() == Some(ResponseCode::OK));
-            let has_started = is_ok
-                && matches!(
-                    response,
-                    Frame::SubscribeResponse(_) | Frame::DeclarePublisherResponse(_)
-                );
-            if !has_started && self.router.by_id.get(&id) == Some(&queue) {
-                self.router.by_id.remove(&id);
-                self.end_route(queue, closed_here(id.name()));
-                self.forget_if_unused(queue);
-            }
-        }
-        match self.router.requests.remove(&correlation_id) {
-            Some(Request::Awaited) => {
-                self.router.requests.insert(correlation_id, Request::Answered(frame.detach()));
-                self.waiters.wake(Own(Topic::Response(correlation_id)));
-            }
-            Some(_) => {
-                let refusal = request_refused(&response);
-                refusal.iter().for_each(|refusal| self.refusals.add(refusal.clone()));
-                self.inbox.push(QueueId::MAIN, Event::Frame(frame.detach()), refusal);
-            }
-            None => {}
+    /// Returns the route that a request declares or deletes.
+    fn route_changed_by(&self, request: u32) -> Option<Key> {
+        let mut routes = self.routes.all.iter();
+        let found = routes
+            .find(|(_, route)| [route.own.start, route.own.deletion].contains(&Some(request)));
+        found.map(|(&key, _)| key)
+    }
+
+    /// Ends the route that the answer to `request` has deleted or failed to declare, if there is one.
+    fn apply_change(&mut self, request: u32, is_ok: bool) {
+        let Some(key) = self.route_changed_by(request) else { return };
+        let route = self.routes.get(key);
+        let has_started = route.own.start.take_if(|start| *start == request).is_some() && is_ok;
+        let cause = closed_here(route.id.name());
+        if !has_started && self.routes.has_id(key) {
+            Router::end_route(self, key, cause);
+            self.routes.release_id(key);
         }
     }
 
     /// The broker does not say which subscriptions and publishers it has dropped
     /// (spec/stream.md, "A connection's life"), so all on the stream are ended.
     fn end_routes_on(&mut self, update: command::MetadataUpdate<'_>) {
-        let on_stream =
-            self.router.routes.iter().filter(|(_, route)| route.stream == update.stream);
-        for queue in Vec::from_iter(on_stream.map(|(&queue, _)| queue)) {
+        let routes = self.routes.all.iter();
+        let ended = routes
+            .filter(|(_, route)| route.own.stream.as_ref().is_some_and(|s| s == update.stream));
+        for key in Vec::from_iter(ended.map(|(&key, _)| key)) {
             let text = format!("the stream {:?} has moved, failed or been deleted", update.stream);
-            let cause = Error::new(ErrorKind::Cancelled, text);
-            self.end_route(queue, cause.with_code(Code::Stream(update.response_code), None));
-            self.leave(queue);
-        }
-    }
-
-    /// Stops a route's events. Only the first cause counts.
-    pub(super) fn end_route(&mut self, queue: QueueId, cause: Error) {
-        self.decline_updates(queue);
-        self.inbox.finish(queue, Event::Closed(cause.clone()), &cause);
-        self.router.route(queue).ended.get_or_insert(cause);
-        self.waiters.wake(Own(Topic::Ended(queue)));
-        self.waiters.wake(Room);
-    }
-
-    /// Asks the broker to delete a route, unless that has been done or is needless.
-    pub(super) fn leave(&mut self, queue: QueueId) {
-        let id = self.router.route(queue).id;
-        if self.router.by_id.get(&id) == Some(&queue)
-            && !mem::replace(&mut self.router.route(queue).is_leaving, true)
-            && let Ok(request) = self.connection.call(id.deletion())
-        {
-            self.router.changes.insert(request, queue);
-            self.sent();
-        }
-    }
-
-    /// Forgets a route that has neither an id nor a handle.
-    pub(super) fn forget_if_unused(&mut self, queue: QueueId) {
-        let route = self.router.route(queue);
-        if let (false, id) = (route.has_handle, route.id)
-            && self.router.by_id.get(&id) != Some(&queue)
-        {
-            self.refusals.append(&mut self.router.route(queue).refusals);
-            self.router.routes.remove(&queue);
+            let detail = Detail::Stream(update.response_code, None);
+            Router::end_route(
+                self,
+                key,
+                Error::new(ErrorKind::Cancelled, text).with_detail(detail),
+            );
+            self.delete(key);
         }
     }
 
     /// The next member of the group waits for these answers, and without them the broker ends the
     /// connection (spec/stream.md, "Single active consumer").
-    fn decline_updates(&mut self, queue: QueueId) {
-        for update in mem::take(&mut self.router.route(queue).unanswered) {
+    fn decline_updates(&mut self, key: Key) {
+        for update in mem::take(&mut self.routes.get(key).own.unanswered) {
             self.connection.send(update.respond(OffsetSpec::Next)).ok();
             self.sent();
         }

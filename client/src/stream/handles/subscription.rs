@@ -4,16 +4,14 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 use std::{fmt, mem, pin::Pin, sync::Arc};
 
-use harewire_codec::stream::command;
+use harewire_codec::stream::{ClientConnection, command};
 
 use super::connection::Connection;
 use super::event::Event;
-use super::routes::{Id, Routes};
-use super::sender::Member;
+use super::route::Id;
 use crate::error::Result;
 use crate::shared::events::{Receiver, Source, ready_item};
-use crate::shared::handle::Shared;
-use crate::shared::inbox::QueueId;
+use crate::shared::{connection::Member, routes::Key, wait::Shared};
 
 /// The events of one subscription, from [`Connection::subscribe`]: [`Event::Delivery`], and in a
 /// group [`Event::ConsumerUpdate`] and [`Event::CreditResponse`].
@@ -46,9 +44,8 @@ use crate::shared::inbox::QueueId;
 /// # }
 /// ```
 pub struct Subscription {
-    member: Member,
-    receiver: Receiver<Routes>,
-    id: u8,
+    member: Member<ClientConnection>,
+    receiver: Receiver<ClientConnection>,
     returns_credit: bool,
     holds_chunk: bool,
 }
@@ -61,7 +58,7 @@ impl Connection {
     ///
     /// Safe to cancel: a subscription that was started meanwhile is ended again.
     pub async fn subscribe(&self, request: command::Subscribe<'_>) -> Result<Subscription> {
-        let start = Member::start(&self.handle, "subscribe", request.stream(), |connection| {
+        let start = Member::start(self, "subscribe", request.stream(), |connection| {
             let id = connection.reserve_subscription_id()?;
             // Credit is returned only for a chunk, so a subscription that began with none would never
             // get any (spec/stream.md, "Credit").
@@ -71,15 +68,15 @@ impl Connection {
                 request.properties().map_or(own, |properties| own.with_properties(properties));
             Ok((Id::Subscription(id), connection.call(own)?))
         });
-        let (member, receiver, id) = start.await?;
-        Ok(Subscription { member, receiver, id, returns_credit: true, holds_chunk: false })
+        let (member, receiver) = start.await?;
+        Ok(Subscription { member, receiver, returns_credit: true, holds_chunk: false })
     }
 }
 
 impl Subscription {
     /// Its id on its connection.
     pub fn id(&self) -> u8 {
-        self.id
+        self.member.number()
     }
 
     /// Returns the next event, then the reason for the end, then `None`.
@@ -98,25 +95,21 @@ impl Subscription {
     /// before the first event.
     pub fn manual_credit(&mut self) -> Credit {
         self.returns_credit = false;
-        Credit {
-            connection: self.member.connection.0.clone(),
-            queue: self.member.queue,
-            id: self.id,
-        }
+        Credit { shared: self.member.shared.clone(), key: self.member.key, id: self.id() }
     }
 
     /// Asks the broker to stop, and waits until it has. What was on its way can still be read.
     ///
     /// Safe to cancel: once it has been polled, the subscription ends all the same.
     pub async fn cancel(&self) -> Result<()> {
-        self.member.leave("unsubscribe").await
+        self.member.delete("unsubscribe").await
     }
 
     fn poll(&mut self, cx: Option<&mut Context<'_>>) -> Poll<Option<Result<Event>>> {
         if mem::take(&mut self.holds_chunk) && self.returns_credit {
-            let state = &mut *self.member.connection.lock();
-            if state.router.is_active(self.member.queue) {
-                state.connection.finish_chunk(self.id);
+            let state = &mut *self.member.shared.lock();
+            if state.is_active(self.member.key) {
+                state.connection.finish_chunk(self.id());
                 state.sent();
             }
         }
@@ -137,7 +130,7 @@ impl futures_core::Stream for Subscription {
 
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("Subscription").field("id", &self.id()).finish_non_exhaustive()
     }
 }
 
@@ -148,8 +141,8 @@ impl fmt::Debug for Subscription {
 /// The codec's [`CreditWindow`](harewire_codec::stream::CreditWindow) works out what to grant.
 #[derive(Clone)]
 pub struct Credit {
-    connection: Arc<Shared<Routes>>,
-    queue: QueueId,
+    shared: Arc<Shared<ClientConnection>>,
+    key: Key,
     id: u8,
 }
 
@@ -157,8 +150,8 @@ impl Credit {
     /// Lets the broker send this many more chunks. It never waits, and does nothing once the
     /// subscription has ended, even if its id is in use again.
     pub fn grant(&self, mut chunks: u16) {
-        let state = &mut *self.connection.lock();
-        while chunks > 0 && state.router.is_active(self.queue) {
+        let state = &mut *self.shared.lock();
+        while chunks > 0 && state.is_active(self.key) {
             let credit = i16::try_from(chunks).unwrap_or(i16::MAX);
             chunks -= credit.unsigned_abs();
             state.send(command::Credit { subscription_id: self.id, credit }.into()).ok();

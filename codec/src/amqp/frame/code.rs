@@ -46,3 +46,39 @@ codes! {
         INTERNAL_ERROR = 541 "internal-error",
     }
 }
+
+impl ReplyCode {
+    /// Whether what the broker refused with this code and `text` may work if it is tried again later.
+    ///
+    /// RabbitMQ uses the same codes for passing and lasting faults, so its text decides. A text that
+    /// is not understood counts as lasting.
+    pub fn is_transient(self, text: &str) -> bool {
+        let words: &[&str] = match self {
+            Self::SUCCESS | Self::CONNECTION_FORCED => return true,
+            Self::RESOURCE_LOCKED | Self::RESOURCE_ERROR => return true,
+            Self::NOT_ALLOWED => &["limit", "maximum allowed"],
+            Self::ACCESS_REFUSED => &["in exclusive use"],
+            Self::NOT_FOUND => &["is down", "stopped", "crashed", "timeout"],
+            Self::PRECONDITION_FAILED => &["timed out"],
+            Self::INTERNAL_ERROR => UNAVAILABLE,
+            _ => &[],
+        };
+        // Skip quoted names, which users choose.
+        text.split('\'').step_by(2).any(|part| words.iter().any(|word| part.contains(word)))
+    }
+}
+
+/// What RabbitMQ's 541 says when a node, virtual host or queue is unavailable.
+const UNAVAILABLE: &[&str] = &[
+    "is down",
+    "nodedown",
+    "noproc",
+    "noconnection",
+    "shutdown",
+    "timeout",
+    "timed out",
+    "unavailable",
+    "not available",
+    "not_running",
+    "cluster_not_formed",
+];

@@ -47,3 +47,10 @@ codes! {
         SASL_CANNOT_CHANGE_USERNAME = 0x15 "sasl-cannot-change-username",
     }
 }
+
+impl ResponseCode {
+    /// Whether what the broker refused or closed with this code may work if it is tried again later.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::OK | Self::STREAM_NOT_AVAILABLE | Self::INTERNAL_ERROR)
+    }
+}

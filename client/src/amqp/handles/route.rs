@@ -1,0 +1,20 @@
+//! Who waits for what on a channel.
+
+use std::collections::BTreeMap;
+
+use harewire_codec::amqp::{ConfirmTracker, ConsumerId, Token};
+
+use crate::Error;
+use crate::shared::routes::Key;
+
+#[derive(Default)]
+pub(crate) struct ChannelRoute {
+    /// The queues of the consumers that have a receiver.
+    pub(super) consumers: BTreeMap<ConsumerId, Key>,
+    /// The request that the next one has to wait for.
+    pub(super) request: Option<Token>,
+    /// The publishes that were sent for a `Confirmation`, and whether that still exists.
+    pub(super) unconfirmed: ConfirmTracker<bool>,
+    /// The nacks and returns for confirmations that still exist. The others have been acked.
+    pub(super) refused: BTreeMap<u64, Error>,
+}

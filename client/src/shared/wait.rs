@@ -1,0 +1,183 @@
+//! The lock around a connection's state, and the one way to wait on it.
+
+use std::pin::Pin;
+use std::sync::{Mutex, MutexGuard};
+use std::task::{Context, Poll, ready};
+
+use super::pace::{Pace, pace};
+use super::routes::Key;
+use super::state::{Request, Router, State};
+use super::waiters::{Attempt, Line, Stop, Topic, Wait};
+use super::watchdog::lock;
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) struct Shared<P: Router>(pub(super) Mutex<State<P>>);
+
+/// A caller's place among the waiters, once it has had to wait.
+pub(crate) type Place = Option<Box<Wait>>;
+
+impl<P: Router> Shared<P> {
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State<P>> {
+        lock(&self.0)
+    }
+
+    /// Repeats `attempt` until it completes or fails. With a name for the operation, it times out.
+    #[inline]
+    pub(crate) fn wait<T, F: FnMut(&mut State<P>) -> Attempt<T>>(
+        &self,
+        what: Option<&'static str>,
+        attempt: F,
+    ) -> Waiting<'_, P, F> {
+        Waiting { shared: self, place: None, what, attempt, pace: None }
+    }
+
+    /// One step of [`wait`](Self::wait). A caller that gives up must [`leave`](Self::leave).
+    #[inline]
+    pub(crate) fn poll_wait<T>(
+        &self,
+        place: &mut Place,
+        cx: &mut Context<'_>,
+        what: Option<&'static str>,
+        attempt: impl FnOnce(&mut State<P>) -> Attempt<T>,
+    ) -> Poll<Result<T>> {
+        let state = &mut *self.lock();
+        state.waiters.current = place.as_ref().map(|wait| wait.ticket);
+        let outcome = match attempt(state) {
+            Ok(value) => Ok(value),
+            Err(Stop::Fail(error)) => Err(error),
+            Err(Stop::Wait(line)) => match state.park(place, line, what, cx.waker()) {
+                Ok(()) => return Poll::Pending,
+                Err(error) => Err(error),
+            },
+        };
+        if let Some(wait) = place.take() {
+            state.waiters.remove(&wait);
+        }
+        Poll::Ready(outcome)
+    }
+
+    #[inline]
+    pub(crate) fn leave(&self, place: &mut Place) {
+        if let Some(wait) = place.take() {
+            self.lock().waiters.remove(&wait);
+        }
+    }
+
+    /// Makes one `attempt`, and fails with `Full` where it would wait.
+    #[inline]
+    pub(crate) fn try_now<T>(
+        &self,
+        what: &str,
+        attempt: impl FnOnce(&mut State<P>) -> Attempt<T>,
+    ) -> Result<T> {
+        let state = &mut *self.lock();
+        state.waiters.current = None;
+        attempt(state).map_err(|stop| match stop {
+            Stop::Fail(error) => error,
+            Stop::Wait(_) => {
+                Error::new(ErrorKind::Full, format_args!("{what} cannot be sent without waiting"))
+            }
+        })
+    }
+
+    /// Has `send` send a request and return its route and token, and waits for the reply.
+    pub(crate) async fn exchange(
+        &self,
+        what: &'static str,
+        mut send: impl FnMut(&mut State<P>) -> Attempt<(Key, P::Token)>,
+    ) -> Result<P::Reply> {
+        let mut call = Call { shared: self, sent: None };
+        let exchange = self.wait(Some(what), |state| {
+            let Some((token, line)) = call.sent else {
+                let (key, token) = send(state)?;
+                let (_, line) = *call.sent.insert((token, (key, Topic::Answer(Key::new()))));
+                state.requests.insert(token, Request::Awaited(line));
+                state.sent();
+                return Err(Stop::Wait(line));
+            };
+            if let Some(Request::Answered(_)) = state.requests.get(&token)
+                && let Some(Request::Answered(reply)) = state.requests.remove(&token)
+            {
+                call.sent = None;
+                return Ok(reply?);
+            }
+            state.routes.open(line.0)?;
+            Err(Stop::Wait(line))
+        });
+        exchange.await
+    }
+
+    /// Waits until a route has ended, and returns why.
+    pub(crate) async fn closed(&self, key: Key) -> Error {
+        let ended = self.wait(None, |state| {
+            state.routes.open(key)?;
+            Topic::Ended.wait(key)
+        });
+        let (Ok(cause) | Err(cause)) = ended.await;
+        cause
+    }
+
+    /// Waits for the end of a route that is being closed, and reports its unseen refusals.
+    pub(crate) async fn finish_close(&self, key: Key) -> Result<()> {
+        self.closed(key).await.unless_closed_here()?;
+        self.lock().routes.report(key)
+    }
+}
+
+/// Forgets a request when its caller gives up, so that a silent broker cannot make them pile up.
+struct Call<'a, P: Router> {
+    shared: &'a Shared<P>,
+    sent: Option<(P::Token, Line)>,
+}
+
+impl<P: Router> Drop for Call<'_, P> {
+    fn drop(&mut self) {
+        let Some((token, _)) = self.sent else { return };
+        let state = &mut *self.shared.lock();
+        match state.requests.remove(&token) {
+            Some(Request::Answered(reply)) => P::give_up(state, token, Some(reply)),
+            _ => P::give_up(state, token, None),
+        }
+    }
+}
+
+/// The future of [`Shared::wait`].
+pub(crate) struct Waiting<'a, P: Router, F> {
+    shared: &'a Shared<P>,
+    place: Place,
+    what: Option<&'static str>,
+    attempt: F,
+    pace: Option<Pace>,
+}
+
+impl<P: Router, F> Waiting<'_, P, F> {
+    /// Has it [`pace`] before its first attempt.
+    #[inline]
+    pub(crate) fn paced(mut self) -> Self {
+        self.pace = Some(pace());
+        self
+    }
+}
+
+impl<P: Router, F> Unpin for Waiting<'_, P, F> {}
+
+impl<T, P: Router, F: FnMut(&mut State<P>) -> Attempt<T>> Future for Waiting<'_, P, F> {
+    type Output = Result<T>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let Self { shared, place, what, attempt, pace } = self.get_mut();
+        if let Some(pace) = pace.as_mut().filter(|_| place.is_none()) {
+            ready!(pace.poll_pace(cx));
+        }
+        shared.poll_wait(place, cx, *what, attempt)
+    }
+}
+
+impl<P: Router, F> Drop for Waiting<'_, P, F> {
+    #[inline]
+    fn drop(&mut self) {
+        self.shared.leave(&mut self.place);
+    }
+}
