@@ -3,18 +3,27 @@
 //! A lower byte always makes the simpler choice, and after the last one every choice is zero. So
 //! any bytes give a value, and a value shrinks by removing and lowering bytes.
 
-use alloc::vec::Vec;
+use alloc::{borrow::Cow, vec::Vec};
 use core::ops::Range;
 
 /// Names that recur, so that one frame can refer to what another made.
 const NAMES: [&str; 4] = ["a", "b", "c", "a.b"];
 /// The most items in one list, which keeps a value small enough to read.
-const MOST_ITEMS: usize = 12;
+const MAX_ITEMS: usize = 12;
+
+/// Why a generator may unwrap what it encodes or decodes.
+pub(super) const VALID: &str = "generated values keep within every limit";
+
+/// A type that can be made from any choices.
+pub(super) trait Generate: Sized {
+    fn generate(choices: &mut Choices<'_>) -> Self;
+}
 
 pub(crate) struct Choices<'c> {
-    bytes: &'c [u8],
+    bytes: Cow<'c, [u8]>,
     at: usize,
-    is_tame: bool,
+    /// Whether values are restricted to what RabbitMQ accepts.
+    is_strict: bool,
     /// One large body is enough, and more would let a few bytes stand for megabytes.
     has_made_large_body: bool,
     /// Outer spans come before those inside them. They are noted only for shrinking.
@@ -38,18 +47,24 @@ pub(super) enum Simplest {
 }
 
 impl<'c> Choices<'c> {
-    pub(super) fn new(bytes: &'c [u8]) -> Self {
-        Self { bytes, at: 0, is_tame: false, has_made_large_body: false, spans: None }
+    pub(super) fn new(bytes: impl Into<Cow<'c, [u8]>>) -> Self {
+        Self {
+            bytes: bytes.into(),
+            at: 0,
+            is_strict: false,
+            has_made_large_body: false,
+            spans: None,
+        }
     }
 
     /// Choices that keep to what RabbitMQ accepts.
-    pub(crate) fn tame(bytes: &'c [u8]) -> Self {
-        Self { is_tame: true, ..Self::new(bytes) }
+    pub(super) fn strict(bytes: Vec<u8>) -> Self {
+        Self { is_strict: true, ..Self::new(bytes) }
     }
 
     /// The spans of the value that `bytes` give, and the number of bytes that it takes.
     #[cfg(feature = "proptest")]
-    pub(super) fn survey<T: super::Generate>(bytes: &'c [u8]) -> (Vec<Span>, usize) {
+    pub(super) fn survey<T: Generate>(bytes: &'c [u8]) -> (Vec<Span>, usize) {
         let mut choices = Self { spans: Some(Vec::new()), ..Self::new(bytes) };
         T::generate(&mut choices);
         (choices.spans.take().unwrap_or_default(), choices.used())
@@ -59,53 +74,53 @@ impl<'c> Choices<'c> {
         self.at.min(self.bytes.len())
     }
 
-    pub(crate) fn is_tame(&self) -> bool {
-        self.is_tame
+    pub(super) fn is_strict(&self) -> bool {
+        self.is_strict
     }
 
-    pub(crate) fn byte(&mut self) -> u8 {
+    pub(super) fn byte(&mut self) -> u8 {
         self.at += 1;
         self.bytes.get(self.at - 1).copied().unwrap_or(0)
     }
 
     /// A number below `bound`. Above 256 not every one is reached.
-    pub(crate) fn below(&mut self, bound: usize) -> usize {
+    pub(super) fn below(&mut self, bound: usize) -> usize {
         (usize::from(self.byte()) * bound) >> 8
     }
 
-    pub(crate) fn flag(&mut self) -> bool {
+    pub(super) fn flag(&mut self) -> bool {
         self.one_in(2)
     }
 
-    pub(crate) fn one_in(&mut self, cases: usize) -> bool {
+    pub(super) fn one_in(&mut self, cases: usize) -> bool {
         self.below(cases) == cases - 1
     }
 
-    pub(crate) fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+    pub(super) fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.below(options.len())]
     }
 
     /// One of `options`, unless there is none.
-    pub(crate) fn pick_from<I: ExactSizeIterator>(&mut self, mut options: I) -> Option<I::Item> {
+    pub(super) fn pick_from<I: ExactSizeIterator>(&mut self, mut options: I) -> Option<I::Item> {
         options.nth(self.below(options.len()))
     }
 
     /// Makes a part whose simplest form takes a single zero.
-    pub(crate) fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn part<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
         self.span(Simplest::OneZero, make)
     }
 
-    pub(crate) fn maybe<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    pub(super) fn maybe<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
         self.part(|choices| choices.flag().then(|| make(choices)))
     }
 
     /// Makes a few items, and returns how many.
-    pub(crate) fn several(&mut self, item: impl FnMut(&mut Self)) -> usize {
-        self.repeat(4, MOST_ITEMS, item)
+    pub(super) fn several(&mut self, item: impl FnMut(&mut Self)) -> usize {
+        self.repeat(4, MAX_ITEMS, item)
     }
 
     /// Makes items until `most`, or until a chance of one in `odds` stops it, and returns how many.
-    pub(crate) fn repeat(
+    pub(super) fn repeat(
         &mut self,
         odds: usize,
         most: usize,
@@ -118,7 +133,7 @@ impl<'c> Choices<'c> {
     }
 
     /// The bits of a number of `width` bytes. It is often small, or at an end of its range.
-    pub(crate) fn number(&mut self, width: usize) -> u64 {
+    pub(super) fn number(&mut self, width: usize) -> u64 {
         self.span(Simplest::AllZeros, |choices| {
             let kind = choices.below(8);
             let bits = (0..width).fold(0, |bits, _| bits << 8 | u64::from(choices.byte()));
@@ -133,12 +148,12 @@ impl<'c> Choices<'c> {
         })
     }
 
-    pub(crate) fn name(&mut self) -> &'static str {
+    pub(super) fn name(&mut self) -> &'static str {
         self.pick(&NAMES)
     }
 
-    /// Text of up to `most` bytes, which is sometimes not UTF-8 unless the choices are tame.
-    pub(crate) fn text(&mut self, most: usize) -> Vec<u8> {
+    /// Text of up to `most` bytes, which is sometimes not UTF-8 unless the choices are strict.
+    pub(super) fn text(&mut self, most: usize) -> Vec<u8> {
         self.part(|choices| match choices.below(16) {
             0 | 1 => Vec::new(),
             2..6 => choices.name().into(),
@@ -146,7 +161,7 @@ impl<'c> Choices<'c> {
                 choices.run(|byte| if byte.is_ascii_graphic() { byte } else { b'a' + byte % 16 })
             }
             12 => "é€🐇".into(),
-            13 | 14 if choices.is_tame => choices.name().into(),
+            13 | 14 if choices.is_strict => choices.name().into(),
             13 | 14 => choices.run(|byte| byte),
             // One byte can count up to 255, so formats change and limits are met about here.
             _ => (b'a'..=b'z').cycle().take((254 + choices.below(4)).min(most)).collect(),
@@ -154,7 +169,7 @@ impl<'c> Choices<'c> {
     }
 
     /// The body of a message: any bytes, and now and then more than the smallest frame holds.
-    pub(crate) fn body(&mut self) -> Vec<u8> {
+    pub(super) fn body(&mut self) -> Vec<u8> {
         self.part(|choices| match choices.below(32) {
             0..4 => Vec::new(),
             4..30 => choices.run(|byte| byte),

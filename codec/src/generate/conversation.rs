@@ -1,15 +1,11 @@
 //! Whole connections, and playing one side of them against a live peer.
 
-use alloc::boxed::Box;
-use alloc::collections::VecDeque;
-use alloc::string::String;
-use alloc::vec::Vec;
+use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
 use core::fmt;
 
 use bytes::BytesMut;
 
-use super::choices::Simplest;
-use super::{Choices, Generate};
+use super::choices::{Choices, Generate, Simplest};
 use crate::amqp::AssemblyError;
 use crate::lifecycle::Phase;
 use crate::side::Side;
@@ -18,9 +14,9 @@ use crate::{Credentials, DecodeError};
 /// The choices for one thing that a side does or answers.
 type Move = [u8; 48];
 
-/// More frames than any script makes. It ends a conversation with a peer that never tires, such as
+/// More frames than any script makes. It ends a conversation with a peer that never stops, such as
 /// one that publishes again on every confirm.
-const MOST_FRAMES: usize = 20_000;
+const MAX_FRAMES: usize = 20_000;
 
 /// A valid exchange of frames, from the login to the close. `F` is the protocol's `OwnedFrame`.
 ///
@@ -67,45 +63,46 @@ struct Script {
 }
 
 /// The frame type of a protocol that has conversations.
-pub(crate) trait Protocol: Sized {
+pub(super) trait Protocol: Sized {
     fn role(side: Side) -> Box<dyn Role<Self>>;
     fn wire(&self) -> &[u8];
 }
 
 /// The behaviour of one side of one protocol.
-pub(crate) trait Role<F>: Send + Sync {
+pub(super) trait Role<F>: Send + Sync {
     /// Takes the whole frames from `input`, and queues any answers.
-    fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage<F>) -> Result<(), PlayError>;
+    fn handle_input(&mut self, input: &mut BytesMut, state: &mut State<F>)
+    -> Result<(), PlayError>;
 
     /// Makes a move of its own, and returns whether it could. A move need not send a frame.
-    fn act(&mut self, stage: &mut Stage<F>) -> bool;
+    fn act(&mut self, state: &mut State<F>) -> bool;
 }
 
 /// The state that all four roles share: the script, the frames to send and the phase.
-pub(crate) struct Stage<F> {
+pub(super) struct State<F> {
     script: Script,
-    said: VecDeque<F>,
-    pub(crate) phase: Phase,
-    pub(crate) credentials: Credentials,
-    pub(crate) virtual_host: String,
+    output: VecDeque<F>,
+    pub(super) phase: Phase,
+    pub(super) credentials: Credentials,
+    pub(super) virtual_host: String,
 }
 
-impl<F> Stage<F> {
-    pub(crate) fn login(&self) -> [u8; 4] {
-        self.script.login
+impl<F> State<F> {
+    pub(super) fn login(&self) -> Choices<'static> {
+        Choices::strict(self.script.login.into())
     }
 
-    pub(crate) fn has_moves(&self) -> bool {
+    pub(super) fn has_moves(&self) -> bool {
         !self.script.moves.is_empty()
     }
 
     /// The next choices. After the last they are zeros, which always mean the plainest answer.
-    pub(crate) fn next_move(&mut self) -> Move {
-        self.script.moves.pop_front().unwrap_or([0; size_of::<Move>()])
+    pub(super) fn next_move(&mut self) -> Choices<'static> {
+        Choices::strict(self.script.moves.pop_front().map(Vec::from).unwrap_or_default())
     }
 
-    pub(crate) fn push(&mut self, frame: F) {
-        self.said.push_back(frame);
+    pub(super) fn push(&mut self, frame: F) {
+        self.output.push_back(frame);
     }
 }
 
@@ -147,16 +144,11 @@ impl<F> Conversation<F> {
     /// refusal or a close, confirms what is published, and delivers to consumers.
     pub fn play(&self, side: Side) -> Player<F> {
         let script = if side == Side::Client { &self.client } else { &self.server }.clone();
-        let (said, credentials) = Default::default();
-        let stage =
-            Stage { script, said, phase: Phase::Opening, credentials, virtual_host: "/".into() };
-        Player {
-            role: (self.role)(side),
-            stage,
-            input: BytesMut::new(),
-            failure: None,
-            frames_left: MOST_FRAMES,
-        }
+        let (output, credentials) = Default::default();
+        let state =
+            State { script, output, phase: Phase::Opening, credentials, virtual_host: "/".into() };
+        let (role, input) = ((self.role)(side), BytesMut::new());
+        Player { role, state, input, failure: None, frames_left: MAX_FRAMES }
     }
 
     /// Every frame in order, with the side that sends it, when the two sides play each other.
@@ -164,10 +156,10 @@ impl<F> Conversation<F> {
         let mut sides = [Side::Client, Side::Server].map(|side| (side, self.play(side)));
         let (mut frames, mut silent_turns) = (Vec::new(), 0);
         while silent_turns < sides.len() {
-            let [(side, speaker), (_, listener)] = &mut sides;
+            let [(side, sender), (_, receiver)] = &mut sides;
             silent_turns += 1;
-            if let Some(frame) = speaker.poll_frame() {
-                listener.handle_input((self.wire)(&frame)).expect("each side keeps the order");
+            if let Some(frame) = sender.poll_frame() {
+                receiver.handle_input((self.wire)(&frame)).expect("each side keeps the order");
                 frames.push((*side, frame));
                 silent_turns = 0;
             }
@@ -196,7 +188,7 @@ impl<F: fmt::Debug> fmt::Debug for Conversation<F> {
 /// ignores frames that it has no use for.
 pub struct Player<F> {
     role: Box<dyn Role<F>>,
-    stage: Stage<F>,
+    state: State<F>,
     input: BytesMut,
     failure: Option<PlayError>,
     frames_left: usize,
@@ -212,18 +204,18 @@ impl<F> Player<F> {
     pub fn with_login(mut self, credentials: Credentials, virtual_host: &str) -> Self {
         let longest = credentials.mechanism().len().max(virtual_host.len());
         assert!(longest <= 255, "a name in the login is over 255 bytes");
-        (self.stage.credentials, self.stage.virtual_host) = (credentials, virtual_host.into());
+        (self.state.credentials, self.state.virtual_host) = (credentials, virtual_host.into());
         self
     }
 
     /// The next frame to send. `None` means that the player waits for the peer, or has finished.
     pub fn poll_frame(&mut self) -> Option<F> {
-        while self.stage.said.is_empty() && self.failure.is_none() {
-            if !self.role.act(&mut self.stage) {
+        while self.state.output.is_empty() && self.failure.is_none() {
+            if !self.role.act(&mut self.state) {
                 break;
             }
         }
-        let frame = self.stage.said.pop_front()?;
+        let frame = self.state.output.pop_front()?;
         self.frames_left = self.frames_left.checked_sub(1)?;
         Some(frame)
     }
@@ -234,7 +226,7 @@ impl<F> Player<F> {
     pub fn handle_input(&mut self, bytes: &[u8]) -> Result<(), PlayError> {
         if self.failure.is_none() {
             self.input.extend_from_slice(bytes);
-            self.failure = self.role.listen(&mut self.input, &mut self.stage).err();
+            self.failure = self.role.handle_input(&mut self.input, &mut self.state).err();
         }
         self.failure.map_or(Ok(()), Err)
     }
@@ -242,7 +234,7 @@ impl<F> Player<F> {
 
 impl<F> fmt::Debug for Player<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let moves_left = self.stage.script.moves.len();
+        let moves_left = self.state.script.moves.len();
         f.debug_struct("Player").field("moves_left", &moves_left).finish_non_exhaustive()
     }
 }

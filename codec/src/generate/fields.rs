@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::Choices;
+use super::choices::Choices;
 use crate::wire::format::{Bit, Len8, Len16, Len32, Optional, Plain, Rest};
 
 /// A record whose fields can be generated. `record!` implements it.
@@ -18,19 +18,19 @@ pub(crate) trait Field<T> {
 }
 
 /// Appends `bytes` behind a length of `width` bytes.
-pub(crate) fn sized(width: usize, bytes: &[u8], out: &mut Vec<u8>) {
+pub(super) fn sized(width: usize, bytes: &[u8], out: &mut Vec<u8>) {
     out.extend(&(bytes.len() as u64).to_be_bytes()[8 - width..]);
     out.extend(bytes);
 }
 
 impl Choices<'_> {
     /// Appends a number of `width` bytes.
-    pub(crate) fn append_number(&mut self, width: usize, out: &mut Vec<u8>) {
+    pub(super) fn append_number(&mut self, width: usize, out: &mut Vec<u8>) {
         out.extend(&self.number(width).to_be_bytes()[8 - width..]);
     }
 
     /// Appends text behind a length of `width` bytes.
-    pub(crate) fn append_text(&mut self, width: usize, out: &mut Vec<u8>) {
+    pub(super) fn append_text(&mut self, width: usize, out: &mut Vec<u8>) {
         sized(width, &self.text(if width == 1 { 255 } else { usize::MAX }), out);
     }
 }

@@ -4,10 +4,11 @@
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use crate::generate::{Choices, Generate, VALID, sized};
+use super::choices::{Choices, Generate, VALID};
+use super::fields::sized;
 use crate::message::{MapBuf, MessageBuf, SectionKind, Type, Value, code};
 
-const DEEPEST: usize = 3;
+const MAX_DEPTH: usize = 3;
 
 /// The types that hold no others, from the simplest on.
 #[rustfmt::skip]
@@ -19,7 +20,7 @@ const SCALARS: [Type; 21] = {
     ]
 };
 /// How many of the first scalar types every broker can convert to AMQP 0-9-1.
-const TAME_SCALARS: usize = 12;
+const STRICT_SCALARS: usize = 12;
 const CONTAINERS: [Type; 4] = [Type::List, Type::Map, Type::Array, Type::Described];
 
 const IDS: &[Type] = &[Type::String, Type::U64, Type::Uuid, Type::Binary];
@@ -35,30 +36,24 @@ const PROPERTIES: &[&[Type]] = {
 
 impl Generate for MessageBuf {
     fn generate(choices: &mut Choices<'_>) -> Self {
+        use SectionKind::*;
         let mut out = Vec::new();
-        let is_tame = choices.is_tame();
-        let before_body = [
-            SectionKind::Header,
-            SectionKind::DeliveryAnnotations,
-            SectionKind::MessageAnnotations,
-            SectionKind::Properties,
-            SectionKind::ApplicationProperties,
-        ];
-        for kind in before_body.into_iter().skip(if is_tame { 3 } else { 0 }) {
+        let is_strict = choices.is_strict();
+        let before_body =
+            [Header, DeliveryAnnotations, MessageAnnotations, Properties, ApplicationProperties];
+        for kind in before_body.into_iter().skip(if is_strict { 3 } else { 0 }) {
             choices.maybe(|choices| section(choices, kind, &mut out));
         }
-        if is_tame {
-            section(choices, SectionKind::Data, &mut out);
+        if is_strict {
+            section(choices, Data, &mut out);
             return Self(out);
         }
-        let bodies =
-            [SectionKind::Data, SectionKind::Data, SectionKind::Value, SectionKind::Sequence];
-        let kind = choices.pick(&bodies);
+        let kind = choices.pick(&[Data, Data, Value, Sequence]);
         section(choices, kind, &mut out);
-        if kind != SectionKind::Value {
+        if kind != Value {
             choices.repeat(2, 3, |choices| section(choices, kind, &mut out));
         }
-        choices.maybe(|choices| section(choices, SectionKind::Footer, &mut out));
+        choices.maybe(|choices| section(choices, Footer, &mut out));
         Self(out)
     }
 }
@@ -73,7 +68,7 @@ impl Generate for MapBuf {
 }
 
 fn section(choices: &mut Choices<'_>, kind: SectionKind, out: &mut Vec<u8>) {
-    if !choices.is_tame() && choices.one_in(16) {
+    if !choices.is_strict() && choices.one_in(16) {
         out.extend([code::DESCRIBED, code::ULONG]);
         out.extend((kind as u64).to_be_bytes());
     } else {
@@ -82,7 +77,7 @@ fn section(choices: &mut Choices<'_>, kind: SectionKind, out: &mut Vec<u8>) {
     match kind {
         SectionKind::Header => fields(choices, HEADER, out),
         SectionKind::Properties => fields(choices, PROPERTIES, out),
-        SectionKind::ApplicationProperties => map(choices, &[Type::String], DEEPEST, out),
+        SectionKind::ApplicationProperties => map(choices, &[Type::String], MAX_DEPTH, out),
         SectionKind::Sequence => of_type(choices, Type::List, 0, out),
         SectionKind::Value => any(choices, 0, out),
         SectionKind::Data => {
@@ -99,7 +94,7 @@ fn section(choices: &mut Choices<'_>, kind: SectionKind, out: &mut Vec<u8>) {
 fn fields(choices: &mut Choices<'_>, layout: &[&[Type]], out: &mut Vec<u8>) {
     let (count, mut items) = (choices.below(2 * layout.len()).min(layout.len()), Vec::new());
     for types in &layout[..count] {
-        let field = |choices: &mut Choices<'_>| of_any_type(choices, types, DEEPEST, &mut items);
+        let field = |choices: &mut Choices<'_>| of_any_type(choices, types, MAX_DEPTH, &mut items);
         if choices.maybe(field).is_none() {
             items.push(code::NULL);
         }
@@ -110,8 +105,8 @@ fn fields(choices: &mut Choices<'_>, layout: &[&[Type]], out: &mut Vec<u8>) {
 /// A value that lies inside `depth` containers.
 fn any(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) {
     choices.part(|choices| {
-        let scalars = if choices.is_tame() { TAME_SCALARS } else { SCALARS.len() };
-        let containers = if depth < DEEPEST { 2 * CONTAINERS.len() } else { 0 };
+        let scalars = if choices.is_strict() { STRICT_SCALARS } else { SCALARS.len() };
+        let containers = if depth < MAX_DEPTH { 2 * CONTAINERS.len() } else { 0 };
         let kind = match choices.below(scalars + containers) {
             index if index < scalars => SCALARS[index],
             index => CONTAINERS[(index - scalars) / 2],
@@ -206,7 +201,7 @@ fn elements(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) -> usize
         out.push(code::DESCRIBED);
         of_any_type(choices, &[Type::U64, Type::Symbol], depth, out);
     }
-    if depth < DEEPEST && choices.one_in(8) {
+    if depth < MAX_DEPTH && choices.one_in(8) {
         let kind = choices.pick(&CONTAINERS[..3]);
         out.push(kind.full_code());
         return choices.several(|choices| {

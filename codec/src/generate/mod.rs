@@ -42,17 +42,10 @@ mod shrink;
 mod stream;
 
 pub(crate) use choices::Choices;
+#[cfg(feature = "arbitrary")]
+use choices::Generate;
 pub use conversation::{Conversation, PlayError, Player};
-pub(crate) use conversation::{Protocol, Role, Stage};
-pub(crate) use fields::{Field, Fields, sized};
-
-/// Why a generator may unwrap what it encodes or decodes.
-pub(crate) const VALID: &str = "generated values keep within every limit";
-
-/// A type that can be made from any choices.
-pub(crate) trait Generate: Sized {
-    fn generate(choices: &mut Choices<'_>) -> Self;
-}
+pub(crate) use fields::{Field, Fields};
 
 /// Implements the foreign traits, which a blanket implementation cannot.
 macro_rules! generated {

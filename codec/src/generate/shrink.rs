@@ -10,8 +10,7 @@ use core::{fmt, iter, marker::PhantomData};
 use proptest::strategy::{BoxedStrategy, NewTree, Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
-use super::choices::{Simplest, Span};
-use super::{Choices, Generate};
+use super::choices::{Choices, Generate, Simplest, Span};
 
 /// More choices than all but a few of the longest conversations take.
 const FRESH_BYTES: usize = 8192;
@@ -29,7 +28,7 @@ impl<T: Generate + fmt::Debug> Strategy for Generated<T> {
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
         // The runner's generator is reached through traits of `rand`, which change between
-        // releases of proptest. So it returns only a seed, for SplitMix64.
+        // releases of proptest. So it supplies only a seed, for SplitMix64.
         let mut state = proptest::num::u64::ANY.new_tree(runner)?.current();
         let mut best = Vec::with_capacity(FRESH_BYTES);
         while best.len() < FRESH_BYTES {
@@ -38,15 +37,8 @@ impl<T: Generate + fmt::Debug> Strategy for Generated<T> {
             let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
             best.extend_from_slice(&(mixed ^ mixed >> 31).to_le_bytes());
         }
-        let (candidate, spans, has_improved) = Default::default();
-        Ok(Shrinker {
-            best,
-            candidate,
-            spans,
-            step: Step::Span(0),
-            has_improved,
-            value: PhantomData,
-        })
+        let ((candidate, spans, has_improved, value), step) = (Default::default(), Step::Span(0));
+        Ok(Shrinker { best, candidate, spans, step, has_improved, value })
     }
 }
 

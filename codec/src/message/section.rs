@@ -3,7 +3,7 @@
 use core::{fmt, iter::FusedIterator};
 
 use super::read as parse;
-use super::{Type, Value, code, outer};
+use super::{Type, Value, code, short_size};
 use crate::wire::ByteCount;
 use crate::wire::read::{self, Locate, Parsed, Step, fail};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, Output};
@@ -93,7 +93,7 @@ impl SectionKind {
     /// Reads a section's value. Some writers put null for a section that they have nothing for.
     #[inline]
     pub(super) fn parse_value(self, input: &[u8]) -> Parsed<'_, Value<'_>> {
-        let (rest, value) = outer::value(input)?;
+        let (rest, value) = short_size::value(input)?;
         if !matches!(value, Value::Null) && self.holds().is_some_and(|holds| holds != value.kind())
         {
             return fail(Kind::WrongType, self.name(), input);

@@ -4,10 +4,12 @@ use alloc::{borrow::Cow, vec::Vec};
 use core::fmt;
 
 use super::nested::Validator;
-use super::{Header, List, Map, Properties, SectionKind, Sections, Value, code, outer, usual};
+use super::{
+    Header, List, Map, Properties, SectionKind, Sections, Value, code, fast_path, short_size,
+};
 use crate::wire::payload::verbatim;
-use crate::wire::read::{self, Locate, Step, fail};
-use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
+use crate::wire::read::{Locate, Step};
+use crate::{DecodeError, Limits};
 
 /// The bytes of a record, taken as an AMQP 1.0 message and read on demand.
 ///
@@ -68,7 +70,7 @@ impl<'a> Message<'a> {
         {
             return Ok(Some(body));
         }
-        usual::data(self.0).or_else(|| self.find_data())
+        fast_path::data(self.0).or_else(|| self.find_data())
     }
 
     /// Returns the bytes that the sender most likely meant as the payload, for any kind of record.
@@ -144,7 +146,7 @@ impl<'a> Message<'a> {
 
     #[inline(always)]
     fn map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
-        usual::map(self.0, kind).or_else(|| self.find_map(kind))
+        fast_path::map(self.0, kind).or_else(|| self.find_map(kind))
     }
 
     fn list(&self, kind: SectionKind) -> Result<Option<List<'a>>, DecodeError> {
@@ -152,7 +154,7 @@ impl<'a> Message<'a> {
     }
 
     fn section(&self, kind: SectionKind) -> Result<Option<Value<'a>>, DecodeError> {
-        let found = usual::sized_value(self.0, kind).or_else(|| seek(self.0, kind));
+        let found = fast_path::sized_value(self.0, kind).or_else(|| seek(self.0, kind));
         let Some(input) = found.relative_to(self.0)? else { return Ok(None) };
         Ok(Some(kind.parse_value(input).relative_to(self.0)?.1))
     }
@@ -160,20 +162,21 @@ impl<'a> Message<'a> {
     #[cold]
     #[inline(never)]
     fn find_data(self) -> Result<Option<&'a [u8]>, DecodeError> {
-        only_data(self.0).relative_to(self.0)
+        let kind = SectionKind::Data;
+        let Some((rest, Value::Binary(data))) = self.find(kind)? else { return Ok(None) };
+        Ok(seek(rest, kind).relative_to(self.0)?.is_none().then_some(data))
     }
 
     #[cold]
     #[inline(never)]
     fn find_map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
-        match seek(self.0, kind).relative_to(self.0)? {
-            Some([code @ (code::MAP_8 | code::MAP), data @ ..]) => {
-                outer::map_data(*code, data).map(|(_, map)| Some(map))
-            }
-            Some([code::NULL, ..]) | None => Ok(None),
-            Some(other) => wrong_type(kind, other),
-        }
-        .relative_to(self.0)
+        Ok(self.find(kind)?.and_then(|(_, value)| value.as_map()))
+    }
+
+    /// Returns the input after the first section of this kind, and the section's value.
+    fn find(self, kind: SectionKind) -> Result<Option<(&'a [u8], Value<'a>)>, DecodeError> {
+        let input = seek(self.0, kind).relative_to(self.0)?;
+        input.map(|input| kind.parse_value(input)).transpose().relative_to(self.0)
     }
 
     #[cold]
@@ -199,28 +202,49 @@ fn seek(mut input: &[u8], wanted: SectionKind) -> Step<Option<&[u8]>> {
         if kind == wanted {
             return Ok(Some(value));
         }
-        input = outer::skip(value)?;
+        input = short_size::skip(value)?;
     }
     Ok(None)
-}
-
-fn only_data(input: &[u8]) -> Step<Option<&[u8]>> {
-    let what = SectionKind::Data.name();
-    let (rest, data) = match seek(input, SectionKind::Data)? {
-        Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, what)?,
-        Some([code::BINARY, sized @ ..]) => read::bytes32(sized, what)?,
-        Some([code::NULL, ..]) | None => return Ok(None),
-        Some(other) => return wrong_type(SectionKind::Data, other),
-    };
-    Ok(seek(rest, SectionKind::Data)?.is_none().then_some(data))
-}
-
-fn wrong_type<T>(kind: SectionKind, value: &[u8]) -> Step<T> {
-    fail(if value.is_empty() { Kind::Truncated } else { Kind::WrongType }, kind.name(), value)
 }
 
 impl fmt::Debug for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Message").field(&self.sections()).finish()
+    }
+}
+
+/// An owned [`Message`]. As a [`Payload`](crate::Payload) it is written as it is.
+///
+/// ```
+/// use harewire_codec::message::{Message, MessageBuf, MessageBuilder};
+///
+/// let record = MessageBuilder::new().data(b"hi").to_vec()?;
+/// let kept = MessageBuf::from(Message::from_bytes(&record));
+/// drop(record);
+/// assert_eq!(kept.view().payload(), &b"hi"[..]);
+/// # Ok::<(), harewire_codec::EncodeError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct MessageBuf(pub(crate) Vec<u8>);
+
+impl MessageBuf {
+    /// Lends the message for reading.
+    #[inline]
+    pub fn view(&self) -> Message<'_> {
+        Message::from_bytes(&self.0)
+    }
+}
+
+impl From<Message<'_>> for MessageBuf {
+    fn from(message: Message<'_>) -> Self {
+        Self(message.as_bytes().into())
+    }
+}
+
+verbatim!([] MessageBuf as 0);
+
+impl fmt::Debug for MessageBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
     }
 }

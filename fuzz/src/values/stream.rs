@@ -50,7 +50,8 @@ pub(super) fn entries(u: &mut Unstructured<'_>) -> Result<()> {
             Some(None) => (FilterValue::Null, 2),
             Some(Some(value)) => (FilterValue::Value(value.into()), 2 + value.len()),
         };
-        let whole = PublishEntry::new(id, entry).with_filter_value(filter_value);
+        let mut whole = PublishEntry::new(id, entry);
+        whole.filter_value = filter_value;
         let pushed = match (entry, filter_value) {
             (Entry::Simple(message), FilterValue::Absent) => builder.push(id, message),
             (Entry::Simple(message), FilterValue::Value(value)) => {

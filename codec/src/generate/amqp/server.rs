@@ -6,18 +6,19 @@ use alloc::format;
 use bstr::{BStr, BString};
 use bytes::BytesMut;
 
-use super::{Stage, keep, next_heard};
+use super::frames::{State, own, read_frame};
 use crate::amqp::{Frame, Method, OwnedFrame, Reader, ReplyCode, ServerOptions, Table};
 use crate::amqp::{access, basic, channel, confirm, connection, exchange, queue, tx};
-use crate::generate::{Choices, PlayError, Role, VALID};
+use crate::generate::choices::{Choices, VALID};
+use crate::generate::conversation::{PlayError, Role};
 use crate::lifecycle::Phase;
 
 #[derive(Default)]
 pub(super) struct Server {
     reader: Reader,
     tuning: connection::TuneOk,
-    hears_of_blocking: bool,
-    hears_of_cancels: bool,
+    wants_blocked: bool,
+    wants_cancels: bool,
     channels: BTreeMap<u16, Channel>,
     names_made: u32,
 }
@@ -32,13 +33,13 @@ struct Channel {
 }
 
 impl Role<OwnedFrame> for Server {
-    fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
-        while let Some(frame) = next_heard(&mut self.reader, input)? {
-            match (frame.view(), stage.phase) {
-                (Frame::ProtocolHeader(_), Phase::Opening) => greet(stage),
-                (Frame::Method { channel: 0, method }, _) => self.hear_connection(method, stage),
+    fn handle_input(&mut self, input: &mut BytesMut, state: &mut State) -> Result<(), PlayError> {
+        while let Some(frame) = read_frame(&mut self.reader, input)? {
+            match (frame.view(), state.phase) {
+                (Frame::ProtocolHeader(_), Phase::Opening) => greet(state),
+                (Frame::Method { channel: 0, method }, _) => self.handle_connection(method, state),
                 (Frame::Method { channel, method }, Phase::Open) => {
-                    self.hear(channel, method, stage)
+                    self.handle(channel, method, state)
                 }
                 _ => {}
             }
@@ -46,45 +47,44 @@ impl Role<OwnedFrame> for Server {
         Ok(())
     }
 
-    fn act(&mut self, stage: &mut Stage) -> bool {
+    fn act(&mut self, state: &mut State) -> bool {
         // Confirms are owed, so they go on after the choices have run out.
-        let may_deliver = stage.has_moves();
-        let has_work = |state: &Channel| {
-            !state.unconfirmed.is_empty() || (may_deliver && !state.consumers.is_empty())
+        let may_deliver = state.has_moves();
+        let has_work = |channel: &Channel| {
+            !channel.unconfirmed.is_empty() || (may_deliver && !channel.consumers.is_empty())
         };
-        let busy = self.channels.iter().filter(|(_, state)| has_work(state));
+        let busy = self.channels.iter().filter(|(_, channel)| has_work(channel));
         let busy: BTreeSet<u16> = busy.map(|(on, _)| *on).collect();
-        if stage.phase != Phase::Open || busy.is_empty() {
+        if state.phase != Phase::Open || busy.is_empty() {
             return false;
         }
-        let bytes = stage.next_move();
-        let choices = &mut Choices::tame(&bytes);
+        let choices = &mut state.next_move();
         let on = choices.pick_from(busy.into_iter()).unwrap_or_default();
-        let state = self.channels.entry(on).or_default();
-        let consumer = choices.pick_from(state.consumers.iter()).cloned();
-        match consumer.filter(|_| state.unconfirmed.is_empty() || choices.flag()) {
-            None => state.confirm(on, choices, stage),
-            Some(tag) if self.hears_of_cancels && choices.one_in(16) => {
-                state.consumers.remove(&tag);
-                stage.say(on, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
+        let channel = self.channels.entry(on).or_default();
+        let consumer = choices.pick_from(channel.consumers.iter()).cloned();
+        match consumer.filter(|_| channel.unconfirmed.is_empty() || choices.flag()) {
+            None => channel.confirm(on, choices, state),
+            Some(tag) if self.wants_cancels && choices.one_in(16) => {
+                channel.consumers.remove(&tag);
+                state.send(on, basic::Cancel { consumer_tag: tag.as_ref(), nowait: true });
             }
             Some(tag) => {
-                state.deliveries += 1;
+                channel.deliveries += 1;
                 let deliver = basic::Deliver {
                     consumer_tag: tag.as_ref(),
-                    delivery_tag: state.deliveries,
+                    delivery_tag: channel.deliveries,
                     redelivered: choices.one_in(4),
                     exchange: choices.name().into(),
                     routing_key: choices.name().into(),
                 };
-                stage.say_content(choices, (on, self.tuning.frame_max), deliver);
+                state.send_content(choices, (on, self.tuning.frame_max), deliver);
             }
         }
         true
     }
 }
 
-fn greet(stage: &mut Stage) {
+fn greet(state: &mut State) {
     let mut properties = ServerOptions::default().server_properties;
     properties.set("product", "RabbitMQ").expect(VALID);
     properties.set("version", "4.2.5").expect(VALID);
@@ -94,7 +94,7 @@ fn greet(stage: &mut Stage) {
         locales: "en_US".into(),
         ..Default::default()
     };
-    stage.say(0, start);
+    state.send(0, start);
 }
 
 fn has_capability(properties: Table<'_>, name: &str) -> bool {
@@ -103,74 +103,72 @@ fn has_capability(properties: Table<'_>, name: &str) -> bool {
 }
 
 impl Server {
-    fn hear_connection(&mut self, method: Method<'_>, stage: &mut Stage) {
-        match (stage.phase, method) {
+    fn handle_connection(&mut self, method: Method<'_>, state: &mut State) {
+        match (state.phase, method) {
             (Phase::Ended, _) => {}
             (Phase::Opening, Method::ConnectionStartOk(client)) => {
                 let can = |name| has_capability(client.client_properties, name);
-                self.hears_of_blocking = can("connection.blocked");
-                self.hears_of_cancels = can("consumer_cancel_notify");
-                let login = stage.login();
-                let mut choices = Choices::tame(&login);
+                self.wants_blocked = can("connection.blocked");
+                self.wants_cancels = can("consumer_cancel_notify");
+                let mut choices = state.login();
                 let tune = connection::Tune {
                     channel_max: choices.pick(&[2047, 0]),
                     frame_max: choices.pick(&[131_072, 8192, 0]),
                     heartbeat: choices.pick(&[60, 0]),
                 };
-                stage.say(0, tune);
+                state.send(0, tune);
             }
             (Phase::Opening, Method::ConnectionTuneOk(tuning)) => self.tuning = tuning,
             (Phase::Opening, Method::ConnectionOpen(_)) => {
-                stage.say(0, connection::OpenOk::default());
-                stage.phase = Phase::Open;
+                state.send(0, connection::OpenOk::default());
+                state.phase = Phase::Open;
             }
             (Phase::Open, Method::ConnectionUpdateSecret(_)) => {
-                stage.say(0, connection::UpdateSecretOk {});
+                state.send(0, connection::UpdateSecretOk {});
             }
             (_, Method::ConnectionClose(_)) => {
-                stage.say(0, connection::CloseOk {});
-                stage.phase = Phase::Ended;
+                state.send(0, connection::CloseOk {});
+                state.phase = Phase::Ended;
             }
-            (Phase::Closing, Method::ConnectionCloseOk(_)) => stage.phase = Phase::Ended,
+            (Phase::Closing, Method::ConnectionCloseOk(_)) => state.phase = Phase::Ended,
             _ => {}
         }
     }
 
-    fn hear(&mut self, on: u16, method: Method<'_>, stage: &mut Stage) {
+    fn handle(&mut self, on: u16, method: Method<'_>, state: &mut State) {
         match method {
             Method::ChannelOpen(_) => {
                 self.channels.insert(on, Channel::default());
-                stage.say(on, channel::OpenOk::default());
+                state.send(on, channel::OpenOk::default());
             }
             Method::ChannelClose(_) => {
                 self.channels.remove(&on);
-                stage.say(on, channel::CloseOk {});
+                state.send(on, channel::CloseOk {});
             }
             Method::BasicAck(_) | Method::BasicNack(_) | Method::BasicReject(_) => {}
             _ if self.channels.contains_key(&on) => {
-                let bytes = stage.next_move();
-                let choices = &mut Choices::tame(&bytes);
-                if !self.interrupt(on, method, choices, stage) {
-                    self.answer(on, method, choices, stage);
+                let choices = &mut state.next_move();
+                if !self.interrupt(on, method, choices, state) {
+                    self.answer(on, method, choices, state);
                 }
             }
             _ => {}
         }
     }
 
-    /// Now and then says something ahead of the answer, and returns whether it takes its place.
+    /// Sometimes sends something before the answer, and returns whether that replaces the answer.
     fn interrupt(
         &mut self,
         on: u16,
         method: Method<'_>,
         choices: &mut Choices<'_>,
-        stage: &mut Stage,
+        state: &mut State,
     ) -> bool {
         match choices.byte() {
-            224..232 if self.tuning.heartbeat != 0 => stage.push(keep(Frame::HEARTBEAT)),
-            232..240 if self.hears_of_blocking => {
-                stage.say(0, connection::Blocked { reason: "low on memory".into() });
-                stage.say(0, connection::Unblocked {});
+            224..232 if self.tuning.heartbeat != 0 => state.push(own(Frame::HEARTBEAT)),
+            232..240 if self.wants_blocked => {
+                state.send(0, connection::Blocked { reason: "low on memory".into() });
+                state.send(0, connection::Unblocked {});
             }
             240..254 => {
                 let codes = [
@@ -180,14 +178,14 @@ impl Server {
                 ];
                 let (reply_code, reply_text) = (choices.pick(&codes), "refused".into());
                 let (class_id, method_id) = (method.class_id(), method.method_id());
-                stage.say(on, channel::Close { reply_code, reply_text, class_id, method_id });
+                state.send(on, channel::Close { reply_code, reply_text, class_id, method_id });
                 self.channels.remove(&on);
                 return true;
             }
             254.. => {
                 let (reply_code, reply_text) = (ReplyCode::CONNECTION_FORCED, "shutdown".into());
-                stage.say(0, connection::Close { reply_code, reply_text, ..Default::default() });
-                stage.phase = Phase::Closing;
+                state.send(0, connection::Close { reply_code, reply_text, ..Default::default() });
+                state.phase = Phase::Closing;
                 return true;
             }
             _ => {}
@@ -200,40 +198,41 @@ impl Server {
         on: u16,
         method: Method<'_>,
         choices: &mut Choices<'_>,
-        stage: &mut Stage,
+        state: &mut State,
     ) {
         let (link, message_count) = ((on, self.tuning.frame_max), choices.number(4) as u32);
         let mut name = |given: &BStr, prefix: &str| {
-            self.names_made += u32::from(given.is_empty());
-            if given.is_empty() {
-                format!("{prefix}{}", self.names_made).into()
-            } else {
-                BString::from(given)
+            if !given.is_empty() {
+                return BString::from(given);
             }
+            self.names_made += 1;
+            format!("{prefix}{}", self.names_made).into()
         };
-        let state = self.channels.entry(on).or_default();
+        let channel = self.channels.entry(on).or_default();
         let made_up;
         let reply: Method<'_> = match method {
-            Method::BasicPublish(publish) => return state.take(link, publish, choices, stage),
+            Method::BasicPublish(publish) => {
+                return channel.handle_publish(link, publish, choices, state);
+            }
             Method::BasicGet(_) if choices.flag() => {
-                state.deliveries += 1;
-                let (delivery_tag, routing_key) = (state.deliveries, choices.name().into());
+                channel.deliveries += 1;
+                let (delivery_tag, routing_key) = (channel.deliveries, choices.name().into());
                 let get_ok =
                     basic::GetOk { delivery_tag, routing_key, message_count, ..Default::default() };
-                return stage.say_content(choices, link, get_ok);
+                return state.send_content(choices, link, get_ok);
             }
             Method::BasicGet(_) => basic::GetEmpty::default().into(),
             Method::BasicConsume(consume) => {
                 made_up = name(consume.consumer_tag, "amq.ctag-");
-                state.consumers.insert(made_up.clone());
+                channel.consumers.insert(made_up.clone());
                 basic::ConsumeOk { consumer_tag: made_up.as_ref() }.into()
             }
             Method::BasicCancel(basic::Cancel { consumer_tag, .. }) => {
-                state.consumers.remove(consumer_tag);
+                channel.consumers.remove(consumer_tag);
                 basic::CancelOk { consumer_tag }.into()
             }
             Method::ConfirmSelect(_) => {
-                state.published.get_or_insert(0);
+                channel.published.get_or_insert(0);
                 confirm::SelectOk {}.into()
             }
             Method::QueueDeclare(declare) => {
@@ -260,43 +259,43 @@ impl Server {
             _ => return,
         };
         if method.expects_reply() {
-            stage.say(on, reply);
+            state.send(on, reply);
         }
     }
 }
 
 impl Channel {
-    fn take(
+    fn handle_publish(
         &mut self,
         link: (u16, u32),
         publish: basic::Publish<'_>,
         choices: &mut Choices<'_>,
-        stage: &mut Stage,
+        state: &mut State,
     ) {
         let is_held_back = choices.flag();
         if publish.mandatory && choices.one_in(3) {
             let basic::Publish { exchange, routing_key, .. } = publish;
             let (reply_code, reply_text) = (ReplyCode::NO_ROUTE, "NO_ROUTE".into());
             let returned = basic::Return { reply_code, reply_text, exchange, routing_key };
-            stage.say_content(choices, link, returned);
+            state.send_content(choices, link, returned);
         }
         if let Some(published) = &mut self.published {
             *published += 1;
             self.unconfirmed.insert(*published);
             if !is_held_back {
-                self.confirm(link.0, choices, stage);
+                self.confirm(link.0, choices, state);
             }
         }
     }
 
     /// Settles one publish or several, in any order, as a broker may.
-    fn confirm(&mut self, on: u16, choices: &mut Choices<'_>, stage: &mut Stage) {
+    fn confirm(&mut self, on: u16, choices: &mut Choices<'_>, state: &mut State) {
         let Some(&delivery_tag) = choices.pick_from(self.unconfirmed.iter()) else { return };
         let multiple = choices.flag();
         self.unconfirmed.retain(|&tag| tag > delivery_tag || (tag < delivery_tag && !multiple));
         match choices.one_in(6) {
-            false => stage.say(on, basic::Ack { delivery_tag, multiple }),
-            true => stage.say(on, basic::Nack { delivery_tag, multiple, requeue: false }),
+            false => state.send(on, basic::Ack { delivery_tag, multiple }),
+            true => state.send(on, basic::Nack { delivery_tag, multiple, requeue: false }),
         }
     }
 }

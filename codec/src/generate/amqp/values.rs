@@ -8,15 +8,16 @@ use bstr::BStr;
 use crate::amqp::frame::FRAME_MIN;
 use crate::amqp::{Content, Delivery, ReplyCode, Table, TableBuf, basic};
 use crate::amqp::{Properties, PropertiesBuf, PropertyFields};
-use crate::generate::{Choices, Field, Generate, VALID, sized};
+use crate::generate::choices::{Choices, Generate, VALID};
+use crate::generate::fields::{Field, sized};
 use crate::wire::format::Plain;
 
 /// The tags, from the simplest on. Those of the most common types stand more than once.
 const TAGS: &[u8] = b"VtIIlSSSxbBsuiLTfdDUcCkAF";
 const CONTAINER_TAGS: usize = 2;
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 /// With this much in a table, a method or a content header still fits the smallest frame.
-const TAME_TABLE_SIZE: usize = 1024;
+const STRICT_TABLE_SIZE: usize = 1024;
 
 impl Generate for TableBuf {
     fn generate(choices: &mut Choices<'_>) -> Self {
@@ -30,7 +31,7 @@ fn entries(choices: &mut Choices<'_>, depth: usize) -> Vec<u8> {
         let start = out.len();
         choices.append_text(1, &mut out);
         value(choices, depth, &mut out);
-        if choices.is_tame() && out.len() > TAME_TABLE_SIZE {
+        if choices.is_strict() && out.len() > STRICT_TABLE_SIZE {
             out.truncate(start);
         }
     });
@@ -39,19 +40,19 @@ fn entries(choices: &mut Choices<'_>, depth: usize) -> Vec<u8> {
 
 fn value(choices: &mut Choices<'_>, depth: usize, out: &mut Vec<u8>) {
     choices.part(|choices| {
-        let tags = &TAGS[..TAGS.len() - if depth < DEEPEST { 0 } else { CONTAINER_TAGS }];
+        let tags = &TAGS[..TAGS.len() - if depth < MAX_DEPTH { 0 } else { CONTAINER_TAGS }];
         let tag = match choices.pick(tags) {
-            b'U' | b'D' | b'c' | b'C' | b'k' if choices.is_tame() => b's',
+            b'U' | b'D' | b'c' | b'C' | b'k' if choices.is_strict() => b's',
             tag => tag,
         };
         out.push(tag);
         match tag {
             b'V' => {}
             b't' => out.push(choices.flag().into()),
-            b'f' if choices.is_tame() => {
+            b'f' if choices.is_strict() => {
                 out.extend((f32::from(choices.byte()) / 8.0).to_be_bytes())
             }
-            b'd' if choices.is_tame() => {
+            b'd' if choices.is_strict() => {
                 out.extend((f64::from(choices.byte()) / 8.0).to_be_bytes())
             }
             b'b' | b'B' | b'k' => choices.append_number(1, out),
@@ -83,7 +84,7 @@ fn properties(choices: &mut Choices<'_>) -> PropertiesBuf {
     let [mut delivery_mode, priority] = [(); 2].map(|()| choices.maybe(|c| c.number(1) as u8));
     let timestamp = choices.maybe(|choices| choices.number(8));
     let mut texts = [(); 10].map(|()| choices.maybe(|choices| choices.text(255)));
-    if choices.is_tame() {
+    if choices.is_strict() {
         let [expiration, user_id, ..] = &mut texts;
         *expiration = expiration.as_ref().map(|text| (1000 * text.len()).to_string().into());
         *user_id = None;
@@ -120,18 +121,10 @@ impl Generate for Delivery<'static> {
         // Channels and delivery tags both count from 1.
         let [channel, delivery_tag] = [2, 8].map(|width| choices.number(width).max(1));
         let redelivered = choices.flag();
-        let content = Content {
-            channel: channel as u16,
-            method: basic::Deliver {
-                consumer_tag,
-                delivery_tag,
-                redelivered,
-                exchange,
-                routing_key,
-            },
-            properties: properties.view(),
-            body: &body,
-        };
+        let method =
+            basic::Deliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key };
+        let content =
+            Content { channel: channel as u16, method, properties: properties.view(), body: &body };
         // The smallest frame cuts a large body into pieces, but may be too small for the header.
         Self::new(&content, FRAME_MIN).or_else(|_| Self::new(&content, 0)).expect(VALID)
     }

@@ -6,7 +6,7 @@ use core::iter;
 use bytes::BytesMut;
 
 use crate::Limits;
-use crate::generate::{Choices, Generate, VALID};
+use crate::generate::choices::{Choices, Generate, VALID};
 use crate::message::MessageBuf;
 use crate::stream::{BatchBuilder, ChunkBuf, ChunkHeader, Compression, Entry, FilterValue};
 use crate::stream::{OwnedFrame, PublishBuilder, PublishEntry, Side};
@@ -34,7 +34,7 @@ impl Generate for ChunkBuf {
 
 /// A chunk of messages, which has at least one.
 pub(super) fn chunk(choices: &mut Choices<'_>, first_offset: u64) -> ChunkBuf {
-    let timestamp = match choices.is_tame() {
+    let timestamp = match choices.is_strict() {
         true => 1_700_000_000_000 + (first_offset % 1_000_000) as i64,
         false => choices.number(8) as i64,
     };
@@ -56,16 +56,17 @@ pub(super) fn publishes(
     let mut wire = BytesMut::new();
     let mut builder = PublishBuilder::new(&mut wire, publisher_id, frame_max);
     one_or_more(choices, |choices| {
-        let (id, filter) = (next_id(choices), is_filtered.then(|| choices.maybe(|c| c.text(255))));
+        let publishing_id = next_id(choices);
+        let filter = is_filtered.then(|| choices.maybe(|c| c.text(255)));
         let filter_value = match &filter {
             None => FilterValue::Absent,
-            Some(None) if choices.is_tame() => FilterValue::Value("".into()),
+            Some(None) if choices.is_strict() => FilterValue::Value("".into()),
             Some(None) => FilterValue::Null,
             Some(Some(text)) => FilterValue::Value(text[..].into()),
         };
         // Brokers take no batch with a filter value. An entry above the maximum is left out.
         entry(choices, !is_filtered, |entry| {
-            builder.push_entry(PublishEntry::new(id, entry).with_filter_value(filter_value)).ok();
+            builder.push_entry(PublishEntry { publishing_id, filter_value, entry }).ok();
         });
     });
     drop(builder);

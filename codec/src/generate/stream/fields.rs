@@ -2,7 +2,10 @@
 
 use alloc::vec::Vec;
 
-use crate::generate::{Choices, Field, Fields};
+use bstr::BStr;
+
+use crate::generate::choices::Choices;
+use crate::generate::fields::{Field, Fields};
 use crate::stream::ChunkType;
 use crate::stream::chunk::U24;
 use crate::stream::command::{Challenge, PartitionsResponse, RouteResponse, SaslData};
@@ -12,7 +15,7 @@ use crate::wire::write::Buffer;
 
 pub(super) fn offset_spec(choices: &mut Choices<'_>) -> OffsetSpec {
     // An offset or a time that a broker can use is not negative.
-    let (kind, number) = (choices.below(5), choices.number(8) >> u8::from(choices.is_tame()));
+    let (kind, number) = (choices.below(5), choices.number(8) >> u8::from(choices.is_strict()));
     match kind {
         0 => OffsetSpec::First,
         1 => OffsetSpec::Last,
@@ -68,6 +71,24 @@ impl Field<ChunkType> for Plain {
 impl Field<u32> for U24 {
     fn generate(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
         choices.append_number(3, out);
+    }
+}
+
+impl Fields for u16 {
+    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        choices.append_number(2, out);
+    }
+}
+
+impl Fields for u64 {
+    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        choices.append_number(8, out);
+    }
+}
+
+impl Fields for &BStr {
+    fn generate_fields(choices: &mut Choices<'_>, out: &mut Vec<u8>) {
+        choices.append_text(2, out);
     }
 }
 

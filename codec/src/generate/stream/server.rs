@@ -6,9 +6,11 @@ use alloc::vec::Vec;
 use bstr::BString;
 use bytes::BytesMut;
 
-use super::{Stage, entries};
+use super::entries;
+use super::frames::State;
 use crate::Limits;
-use crate::generate::{Choices, PlayError, Role, VALID};
+use crate::generate::choices::{Choices, VALID};
+use crate::generate::conversation::{PlayError, Role};
 use crate::lifecycle::Phase;
 use crate::stream::command::{self, Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
 use crate::stream::{
@@ -43,93 +45,87 @@ struct Subscription {
 }
 
 impl Role<OwnedFrame> for Server {
-    fn listen(&mut self, input: &mut BytesMut, stage: &mut Stage) -> Result<(), PlayError> {
+    fn handle_input(&mut self, input: &mut BytesMut, state: &mut State) -> Result<(), PlayError> {
         while let Some(frame) = OwnedFrame::decode(input, Side::Client, &Limits::DEFAULT)? {
             let frame = frame.view();
-            match (frame, stage.phase) {
+            match (frame, state.phase) {
                 // Closes may cross, so one is answered even after its own.
                 (Frame::Close(_), _) => {
-                    agree(frame, stage);
-                    stage.phase = Phase::Ended;
+                    agree(frame, state);
+                    state.phase = Phase::Ended;
                 }
-                (_, Phase::Opening) => self.admit(frame, stage),
+                (_, Phase::Opening) => self.log_in(frame, state),
                 (Frame::ExchangeCommandVersions(request), Phase::Open) => {
                     let mut versions = request.commands.iter();
                     self.delivers_version_2 =
                         versions.any(|c| c.key == command::Deliver::KEY && c.max_version >= 2);
-                    agree(frame, stage);
+                    agree(frame, state);
                 }
                 (_, Phase::Open) if frame.expects_reply() => {
-                    self.answer(frame, &mut Choices::tame(&stage.next_move()), stage);
+                    self.answer(frame, &mut state.next_move(), state);
                 }
-                (_, Phase::Open) => self.hear(frame, stage),
+                (_, Phase::Open) => self.handle(frame, state),
                 _ => {}
             }
         }
         Ok(())
     }
 
-    fn act(&mut self, stage: &mut Stage) -> bool {
+    fn act(&mut self, state: &mut State) -> bool {
         // Confirms are owed, so they go on after the choices have run out.
         let owed =
             self.publishers.iter().filter(|(_, publisher)| !publisher.unconfirmed.is_empty());
         let may_deliver =
-            |to: &Subscription| stage.has_moves() && to.credit > 0 && to.awaited.is_none();
+            |to: &Subscription| state.has_moves() && to.credit > 0 && to.awaited.is_none();
         let ready = self.subscriptions.iter().filter(|(_, to)| may_deliver(to));
         let work: Vec<_> =
             owed.map(|(id, _)| (*id, false)).chain(ready.map(|(id, _)| (*id, true))).collect();
-        if stage.phase != Phase::Open || work.is_empty() {
+        if state.phase != Phase::Open || work.is_empty() {
             return false;
         }
-        let bytes = stage.next_move();
-        let choices = &mut Choices::tame(&bytes);
+        let choices = &mut state.next_move();
         match choices.pick(&work) {
-            (id, false) => self.confirm(id, choices, stage),
+            (id, false) => self.confirm(id, choices, state),
             (id, true) if choices.one_in(32) => {
-                self.lose(self.subscriptions[&id].stream.clone(), stage)
+                self.lose_stream(self.subscriptions[&id].stream.clone(), state)
             }
-            (id, true) => self.deliver(id, choices, stage),
+            (id, true) => self.deliver(id, choices, state),
         }
         true
     }
 }
 
 impl Server {
-    fn admit(&mut self, frame: Frame<'_>, stage: &mut Stage) {
+    fn log_in(&mut self, frame: Frame<'_>, state: &mut State) {
         match frame {
-            Frame::PeerProperties(_) | Frame::SaslHandshake(_) => agree(frame, stage),
+            Frame::PeerProperties(_) | Frame::SaslHandshake(_) => agree(frame, state),
             Frame::SaslAuthenticate(_) => {
-                agree(frame, stage);
-                let login = stage.login();
-                let mut choices = Choices::tame(&login);
+                agree(frame, state);
+                let mut choices = state.login();
                 let frame_max = choices.pick(&[1 << 20, 8192, 0]);
-                stage.say(command::Tune { frame_max, heartbeat: choices.pick(&[60, 0]) });
+                state.send(command::Tune { frame_max, heartbeat: choices.pick(&[60, 0]) });
             }
             Frame::Tune(command::Tune { heartbeat, .. })
             | Frame::TuneResponse(command::TuneResponse { heartbeat, .. }) => {
                 self.heartbeat = heartbeat
             }
             Frame::Open(_) => {
-                agree(frame, stage);
-                stage.phase = Phase::Open;
+                agree(frame, state);
+                state.phase = Phase::Open;
             }
             _ => {}
         }
     }
 
-    /// Takes what has no response of its own.
-    fn hear(&mut self, frame: Frame<'_>, stage: &mut Stage) {
+    /// Handles a frame that is not a request.
+    fn handle(&mut self, frame: Frame<'_>, state: &mut State) {
         match frame {
             Frame::Publish(publish) => {
+                let id = publish.publisher_id();
                 let ids = publish.entries().map_while(Result::ok).map(|entry| entry.publishing_id);
-                match self.publishers.get_mut(&publish.publisher_id()) {
+                match self.publishers.get_mut(&id) {
                     Some(publisher) => publisher.unconfirmed.extend(ids),
-                    None => refuse(
-                        publish.publisher_id(),
-                        ids,
-                        ResponseCode::PUBLISHER_DOES_NOT_EXIST,
-                        stage,
-                    ),
+                    None => refuse(id, ids, ResponseCode::PUBLISHER_DOES_NOT_EXIST, state),
                 }
             }
             Frame::Credit(command::Credit { subscription_id, credit }) => {
@@ -137,7 +133,7 @@ impl Server {
                     Some(to) => to.credit = to.credit.saturating_add(credit.into()),
                     None => {
                         let response_code = ResponseCode::SUBSCRIPTION_ID_DOES_NOT_EXIST;
-                        stage.say(command::CreditResponse { response_code, subscription_id });
+                        state.send(command::CreditResponse { response_code, subscription_id });
                     }
                 }
             }
@@ -154,41 +150,33 @@ impl Server {
         }
     }
 
-    fn answer(&mut self, request: Frame<'_>, choices: &mut Choices<'_>, stage: &mut Stage) {
+    fn answer(&mut self, request: Frame<'_>, choices: &mut Choices<'_>, state: &mut State) {
         let code = match choices.byte() {
             224..236 if self.heartbeat != 0 => {
-                stage.say(Frame::HEARTBEAT);
+                state.send(Frame::HEARTBEAT);
                 ResponseCode::OK
             }
             236..254 => {
                 choices.pick(&[ResponseCode::STREAM_DOES_NOT_EXIST, ResponseCode::ACCESS_REFUSED])
             }
             254.. => {
-                self.correlation_id += 1;
                 let (response_code, reason) = (ResponseCode::INTERNAL_ERROR, "shutdown".into());
-                stage.say(command::Close {
-                    correlation_id: self.correlation_id,
-                    response_code,
-                    reason,
-                });
-                stage.phase = Phase::Ended;
+                let correlation_id = self.correlation_id + 1;
+                state.send(command::Close { correlation_id, response_code, reason });
+                state.phase = Phase::Ended;
                 return;
             }
             _ => ResponseCode::OK,
         };
         let code = self.apply(request, code);
-        respond(request, code, choices.number(8) >> 1, stage);
+        respond(request, code, choices.number(8) >> 1, state);
         match request {
             _ if code != ResponseCode::OK => {}
-            Frame::Delete(delete) => self.lose(delete.stream.into(), stage),
+            Frame::Delete(delete) => self.lose_stream(delete.stream.into(), state),
             Frame::Subscribe(subscribe) => {
-                let subscription_id = subscribe.subscription_id();
+                let (subscription_id, active) = (subscribe.subscription_id(), true);
                 if let Some(correlation_id) = self.subscriptions[&subscription_id].awaited {
-                    stage.say(command::ConsumerUpdate {
-                        correlation_id,
-                        subscription_id,
-                        active: true,
-                    });
+                    state.send(command::ConsumerUpdate { correlation_id, subscription_id, active });
                 }
             }
             _ => {}
@@ -234,32 +222,27 @@ impl Server {
         }
     }
 
-    fn lose(&mut self, stream: BString, stage: &mut Stage) {
+    fn lose_stream(&mut self, stream: BString, state: &mut State) {
         let before = self.publishers.len() + self.subscriptions.len();
         self.publishers.retain(|_, publisher| publisher.stream != stream);
         self.subscriptions.retain(|_, subscription| subscription.stream != stream);
         if self.publishers.len() + self.subscriptions.len() < before {
-            stage.say(command::MetadataUpdate { stream: stream.as_ref(), ..Default::default() });
+            state.send(command::MetadataUpdate { stream: stream.as_ref(), ..Default::default() });
         }
     }
 
     /// Settles some of a publisher's entries, in any order, as a broker may.
-    fn confirm(&mut self, publisher_id: u8, choices: &mut Choices<'_>, stage: &mut Stage) {
+    fn confirm(&mut self, publisher_id: u8, choices: &mut Choices<'_>, state: &mut State) {
         let Some(publisher) = self.publishers.get_mut(&publisher_id) else { return };
         let ids = publisher.unconfirmed.split_off(choices.below(publisher.unconfirmed.len()));
         if choices.one_in(6) {
-            return refuse(
-                publisher_id,
-                ids.into_iter(),
-                ResponseCode::STREAM_NOT_AVAILABLE,
-                stage,
-            );
+            return refuse(publisher_id, ids, ResponseCode::STREAM_NOT_AVAILABLE, state);
         }
         let ids = ListBuf::<u64>::from_items(ids).expect(VALID);
-        stage.say(command::PublishConfirm { publisher_id, publishing_ids: ids.view() });
+        state.send(command::PublishConfirm { publisher_id, publishing_ids: ids.view() });
     }
 
-    fn deliver(&mut self, id: u8, choices: &mut Choices<'_>, stage: &mut Stage) {
+    fn deliver(&mut self, id: u8, choices: &mut Choices<'_>, state: &mut State) {
         let Some(to) = self.subscriptions.get_mut(&id) else { return };
         // A tracking chunk takes an offset and is not delivered, which leaves a gap.
         let first_offset = to.next_offset + u64::from(choices.one_in(8));
@@ -267,11 +250,8 @@ impl Server {
         to.next_offset = first_offset + u64::from(chunk.view().header().num_records());
         to.credit -= 1;
         let deliver = command::Deliver::new(id, chunk.view());
-        stage.say(if self.delivers_version_2 {
-            deliver.with_committed_chunk_id(first_offset)
-        } else {
-            deliver
-        });
+        let version_2 = deliver.with_committed_chunk_id(first_offset);
+        state.send(if self.delivers_version_2 { version_2 } else { deliver });
     }
 }
 
@@ -282,23 +262,24 @@ fn start_of(offset: OffsetSpec) -> u64 {
 
 fn refuse(
     publisher_id: u8,
-    ids: impl Iterator<Item = u64>,
+    ids: impl IntoIterator<Item = u64>,
     response_code: ResponseCode,
-    stage: &mut Stage,
+    state: &mut State,
 ) {
-    let errors = ids.map(|publishing_id| PublishFailure { publishing_id, response_code });
+    let errors =
+        ids.into_iter().map(|publishing_id| PublishFailure { publishing_id, response_code });
     let errors = ListBuf::<PublishFailure>::from_items(errors).expect(VALID);
-    stage.say(command::PublishError { publisher_id, errors: errors.view() });
+    state.send(command::PublishError { publisher_id, errors: errors.view() });
 }
 
-fn agree(request: Frame<'_>, stage: &mut Stage) {
-    respond(request, ResponseCode::OK, 0, stage);
+fn agree(request: Frame<'_>, state: &mut State) {
+    respond(request, ResponseCode::OK, 0, state);
 }
 
 /// Sends the response to any request. One that reports an offset or a sequence reports `offset`.
-fn respond(request: Frame<'_>, code: ResponseCode, offset: u64, stage: &mut Stage) {
+fn respond(request: Frame<'_>, code: ResponseCode, offset: u64, state: &mut State) {
     if let Frame::Metadata(request) = request {
-        return describe(request, code, stage);
+        return describe(request, code, state);
     }
     let Some(mut response) = request.empty_response(code) else { return };
     let (map, names, stats, commands);
@@ -342,10 +323,10 @@ fn respond(request: Frame<'_>, code: ResponseCode, offset: u64, stage: &mut Stag
         }
         _ => {}
     }
-    stage.say(response);
+    state.send(response);
 }
 
-fn describe(request: command::Metadata<'_>, response_code: ResponseCode, stage: &mut Stage) {
+fn describe(request: command::Metadata<'_>, response_code: ResponseCode, state: &mut State) {
     let node = Broker { reference: 0, host: HOST.into(), port: 5552 };
     let brokers = ListBuf::<Broker<'_>>::from_items([node]).expect(VALID);
     let leader_reference =
@@ -355,5 +336,5 @@ fn describe(request: command::Metadata<'_>, response_code: ResponseCode, stage: 
     let places = ListBuf::<StreamMetadata<'_>>::from_items(places).expect(VALID);
     let (correlation_id, brokers, streams) =
         (request.correlation_id, brokers.view(), places.view());
-    stage.say(command::MetadataResponse { correlation_id, brokers, streams });
+    state.send(command::MetadataResponse { correlation_id, brokers, streams });
 }

@@ -89,12 +89,6 @@ impl<'a> PublishEntry<'a> {
     pub const fn new(publishing_id: u64, entry: Entry<'a>) -> Self {
         Self { publishing_id, filter_value: FilterValue::Absent, entry }
     }
-
-    /// The same entry with another filter value.
-    #[must_use]
-    pub const fn with_filter_value(self, filter_value: FilterValue<'a>) -> Self {
-        Self { filter_value, ..self }
-    }
 }
 
 /// The filter value of a [`PublishEntry`]. Absent, null and empty all mean that there is none.

@@ -132,12 +132,8 @@ impl<'a> Chunk<'a> {
         // (spec/stream.md, "Entries and chunks").
         let actual = crc32fast::hash(self.data);
         if actual != declared {
-            return fail(
-                Kind::ChecksumMismatch { declared, actual },
-                "the chunk's data",
-                self.data,
-            )
-            .relative_to(self.data);
+            let kind = Kind::ChecksumMismatch { declared, actual };
+            return fail(kind, "the chunk's data", self.data).relative_to(self.data);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::code::ResponseCode;
-use super::command::{self, SaslData};
+use super::command::{self, ResponseLayout};
 use super::identity::Identity;
 use crate::side::Side;
 use crate::wire::read::{self, Parsed, Step};
@@ -57,33 +57,6 @@ macro_rules! frame_enum {
                 }
             }
 
-            /// The correlation id of a request or of the response to one. Each side numbers its
-            /// own requests, so the same id can be in use in both directions.
-            pub fn correlation_id(&self) -> Option<u32> {
-                match self {
-                    $(Self::$name(command) => command.correlation(),)*
-                    Self::Unknown(_) => None,
-                }
-            }
-
-            /// The same frame under another correlation id. One that has none is unchanged.
-            #[must_use]
-            pub fn with_correlation_id(mut self, correlation_id: u32) -> Self {
-                match &mut self {
-                    $(Self::$name(command) => command.set_correlation(correlation_id),)*
-                    Self::Unknown(_) => {}
-                }
-                self
-            }
-
-            /// The outcome that the response to a request reports, if it has one.
-            pub fn response_code(&self) -> Option<ResponseCode> {
-                match self {
-                    $(Self::$name(command) => command.outcome(),)*
-                    Self::Unknown(_) => None,
-                }
-            }
-
             /// Checks everything that decoding leaves for later: entries, counts, the CRC, and
             /// batches, which it decompresses. The contents of records are not checked.
             ///
@@ -96,17 +69,30 @@ macro_rules! frame_enum {
                 }
             }
 
-            /// The response to this request with `code` as its outcome and no other content.
-            pub(crate) fn empty_response(&self, code: ResponseCode) -> Option<Frame<'static>> {
+            fn correlation_id_mut(&mut self) -> Option<&mut u32> {
                 match self {
-                    $($(Self::$name(request) => {
-                        let mut response = command::$reply::default();
-                        response.set_correlation(request.correlation()?);
-                        response.set_outcome(code);
-                        Some(response.into())
-                    })?)*
-                    _ => None,
+                    $(Self::$name(command) => command.correlation_id_mut(),)*
+                    Self::Unknown(_) => None,
                 }
+            }
+
+            fn response_code_mut(&mut self) -> Option<&mut ResponseCode> {
+                match self {
+                    $(Self::$name(command) => command.response_code_mut(),)*
+                    Self::Unknown(_) => None,
+                }
+            }
+
+            /// Returns the response to this request with `code` and no other content.
+            pub(crate) fn empty_response(&self, code: ResponseCode) -> Option<Frame<'static>> {
+                let mut response: Frame<'static> = match self {
+                    $($(Self::$name(_) => command::$reply::default().into(),)?)*
+                    _ => return None,
+                };
+                if let Some(field) = response.response_code_mut() {
+                    *field = code;
+                }
+                Some(response.with_correlation_id(self.correlation_id()?))
             }
 
             /// Decodes version 1 of any command.
@@ -162,6 +148,26 @@ each_command!(frame_enum);
 impl<'a> Frame<'a> {
     /// A heartbeat.
     pub const HEARTBEAT: Self = Self::Heartbeat(command::Heartbeat {});
+
+    /// Returns the correlation id of a request or its response. Each side numbers its own requests,
+    /// so the same id can be in use in both directions.
+    pub fn correlation_id(&self) -> Option<u32> {
+        { *self }.correlation_id_mut().copied()
+    }
+
+    /// Sets the correlation id, if the frame has one.
+    #[must_use]
+    pub fn with_correlation_id(mut self, correlation_id: u32) -> Self {
+        if let Some(field) = self.correlation_id_mut() {
+            *field = correlation_id;
+        }
+        self
+    }
+
+    /// Returns the code in the response to a request, if it has one.
+    pub fn response_code(&self) -> Option<ResponseCode> {
+        { *self }.response_code_mut().copied()
+    }
 
     /// Whether this is a response, including those that old brokers send under a request's key.
     pub fn is_response(&self) -> bool {
@@ -235,14 +241,12 @@ impl<'a> Frame<'a> {
     /// of an unknown command, which may be a login in another version.
     #[must_use]
     pub fn redacted(mut self) -> Self {
-        if let Self::SaslAuthenticate(command::SaslAuthenticate {
-            data: SaslData(Some(secret)),
-            ..
-        }) = &mut self
-        {
-            *secret = Secret::REDACTED;
-        } else if let Self::Unknown(command) = &mut self {
-            Secret::redact(&mut command.body);
+        match &mut self {
+            Self::SaslAuthenticate(login) => {
+                login.data.0 = login.data.0.and(Some(Secret::REDACTED))
+            }
+            Self::Unknown(command) => Secret::redact(&mut command.body),
+            _ => {}
         }
         self
     }
@@ -294,10 +298,10 @@ impl<'a> Frame<'a> {
             (command::Deliver::KEY, 2, _) => whole(command::Deliver::parse_version(body, version)),
             (command::Publish::KEY, 2, _) => whole(command::Publish::parse_version(body, version)),
             (command::Route::KEY, 1, Side::Server) => {
-                whole(command::RouteResponse::parse_old(body))
+                whole(command::RouteResponse::parse_as(body, ResponseLayout::RequestKey))
             }
             (command::Partitions::KEY, 1, Side::Server) => {
-                whole(command::PartitionsResponse::parse_old(body))
+                whole(command::PartitionsResponse::parse_as(body, ResponseLayout::RequestKey))
             }
             (_, 1, _) => Self::parse_regular(key, body),
             _ => Ok(Self::Unknown(UnknownCommand { key, version, body })),
@@ -314,12 +318,8 @@ pub(in crate::stream) fn encode_command<'a, C: Identity + Record<'a>>(
 ) -> Result<(), EncodeError> {
     let size = fit(IDENTITY + command.size_fields()?, u32::MAX, C::NAME)?;
     fit_frame(size, frame_max, C::NAME)?;
-    command.write_fields(&mut begin(
-        out,
-        SIZE_FIELD + size,
-        command.wire_key(),
-        command.wire_version(),
-    ));
+    let (key, version) = (command.wire_key(), command.wire_version());
+    command.write_fields(&mut begin(out, SIZE_FIELD + size, key, version));
     Ok(())
 }
 

@@ -2,7 +2,8 @@
 
 use super::code::ResponseCode;
 
-/// A command's place in the protocol. It seals the public traits.
+/// What identifies a command, and the fields that tie a response to its request. It also seals the
+/// public traits.
 pub(crate) trait Identity {
     const KEY: u16;
     const NAME: &'static str;
@@ -18,18 +19,13 @@ pub(crate) trait Identity {
     }
 
     #[inline]
-    fn correlation(&self) -> Option<u32> {
+    fn correlation_id_mut(&mut self) -> Option<&mut u32> {
         None
     }
 
+    /// Only the response to a request has one.
     #[inline]
-    fn set_correlation(&mut self, _: u32) {}
-
-    #[inline]
-    fn outcome(&self) -> Option<ResponseCode> {
+    fn response_code_mut(&mut self) -> Option<&mut ResponseCode> {
         None
     }
-
-    #[inline]
-    fn set_outcome(&mut self, _: ResponseCode) {}
 }

@@ -30,7 +30,7 @@ pub trait Item<'a>: Record<'a> + Copy + fmt::Debug {
 /// Derives [`Item`] for records.
 macro_rules! items {
     ($($name:ident $(<$lt:lifetime>)?),*) => {$(
-        impl<'a> $crate::stream::Item<'a> for $name $(<$lt>)? {
+        impl<'a> $crate::stream::frame::list::Item<'a> for $name $(<$lt>)? {
             type Borrowed<'b> = with_lifetime!(['b] $name $(<$lt>)?);
         }
     )*};
@@ -56,13 +56,6 @@ macro_rules! single_fields {
             #[inline]
             fn write_fields(&self, out: &mut Writer<'_>) {
                 <$format>::write(self, out);
-            }
-        }
-
-        #[cfg(any(feature = "arbitrary", feature = "proptest"))]
-        impl<'a> crate::generate::Fields for $ty {
-            fn generate_fields(choices: &mut crate::generate::Choices<'_>, out: &mut Vec<u8>) {
-                <$format as crate::generate::Field<$ty>>::generate(choices, out);
             }
         }
     )*};
@@ -129,10 +122,8 @@ impl<'a, T: Item<'a>> List<'a, T> {
         let size = match T::FIXED_SIZE {
             Some(size) => size.saturating_mul(len),
             None => {
-                input.len()
-                    - (0..len)
-                        .try_fold(input, |rest, _| T::parse_fields(rest).map(|item| item.0))?
-                        .len()
+                let skip = |rest, _| T::parse_fields(rest).map(|item| item.0);
+                input.len() - (0..len).try_fold(input, skip)?.len()
             }
         };
         read::map(read::take(input, size, what), |bytes| Self { len, bytes, item: PhantomData })

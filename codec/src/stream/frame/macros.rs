@@ -46,7 +46,7 @@ macro_rules! command {
             /// The request's correlation id.
             pub correlation_id: u32,
             /// The outcome.
-            pub response_code: $crate::stream::ResponseCode,
+            pub response_code: $crate::stream::frame::code::ResponseCode,
             $($fields)*
         } [correlation_id] [response_code]);
     };
@@ -71,22 +71,14 @@ macro_rules! command {
             const NAME: &'static str = $label;
 
             $(
-                fn correlation(&self) -> Option<u32> {
-                    Some(self.$id)
-                }
-
-                fn set_correlation(&mut self, id: u32) {
-                    self.$id = id;
+                fn correlation_id_mut(&mut self) -> Option<&mut u32> {
+                    Some(&mut self.$id)
                 }
             )?
 
             $(
-                fn outcome(&self) -> Option<$crate::stream::ResponseCode> {
-                    Some(self.$code)
-                }
-
-                fn set_outcome(&mut self, code: $crate::stream::ResponseCode) {
-                    self.$code = code;
+                fn response_code_mut(&mut self) -> Option<&mut $crate::stream::frame::code::ResponseCode> {
+                    Some(&mut self.$code)
                 }
             )?
         }

@@ -48,27 +48,22 @@ impl<'a> Format<'a, OffsetSpec> for Plain {
     }
 
     fn size(spec: &OffsetSpec, _: &'static str) -> Result<usize, EncodeError> {
-        Ok(if matches!(spec, OffsetSpec::Offset(_) | OffsetSpec::TimestampMillis(_)) {
-            10
-        } else {
-            2
-        })
+        let has_value = matches!(spec, OffsetSpec::Offset(_) | OffsetSpec::TimestampMillis(_));
+        Ok(if has_value { 10 } else { 2 })
     }
 
     fn write(spec: &OffsetSpec, out: &mut Writer<'_>) {
-        match *spec {
-            OffsetSpec::None => out.u16(0),
-            OffsetSpec::First => out.u16(1),
-            OffsetSpec::Last => out.u16(2),
-            OffsetSpec::Next => out.u16(3),
-            OffsetSpec::Offset(offset) => {
-                out.u16(4);
-                out.u64(offset);
-            }
-            OffsetSpec::TimestampMillis(time) => {
-                out.u16(5);
-                out.array(time.to_be_bytes());
-            }
+        let (kind, value) = match *spec {
+            OffsetSpec::None => (0, None),
+            OffsetSpec::First => (1, None),
+            OffsetSpec::Last => (2, None),
+            OffsetSpec::Next => (3, None),
+            OffsetSpec::Offset(offset) => (4, Some(offset)),
+            OffsetSpec::TimestampMillis(time) => (5, Some(time as u64)),
+        };
+        out.u16(kind);
+        if let Some(value) = value {
+            out.u64(value);
         }
     }
 }

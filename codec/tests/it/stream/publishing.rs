@@ -77,7 +77,8 @@ fn a_batch_in_version_2_is_read_although_brokers_refuse_it() {
     let stored = b"\0\0\0\x01a";
     let entry =
         Entry::Batch(Batch { num_records: 1, uncompressed_length: 5, stored, ..Batch::default() });
-    let expected = PublishEntry::new(9, entry).with_filter_value(FilterValue::Value("f".into()));
+    let mut expected = PublishEntry::new(9, entry);
+    expected.filter_value = FilterValue::Value("f".into());
     assert!(publish.entries().eq([Ok(expected)]));
     assert_eq!((publish.version(), publish.data()), (2, &entries[..]));
 }

@@ -2,7 +2,8 @@
 
 use bstr::BStr;
 
-use super::{Broker, Challenge, CommandVersions, PublishFailure, SaslData, Stat, StreamMetadata};
+use super::items::{Broker, CommandVersions, PublishFailure, Stat, StreamMetadata};
+use super::sasl::{Challenge, SaslData};
 use crate::stream::frame::code::ResponseCode;
 use crate::stream::frame::list::{List, Map, Strings};
 use crate::stream::frame::offset::OffsetSpec;
@@ -356,11 +357,4 @@ commands! {
 
     /// Answers [`DeleteSuperStream`].
     response DeleteSuperStreamResponse = 0x801e "delete-super-stream-response" {}
-}
-
-impl<'a> MetadataResponse<'a> {
-    /// The node that a leader or replica reference stands for.
-    pub fn broker(&self, reference: u16) -> Option<Broker<'a>> {
-        self.brokers.iter().find(|broker| broker.reference == reference)
-    }
 }

@@ -7,9 +7,9 @@
 mod catalogue;
 mod deliver;
 mod items;
+mod methods;
 mod publish;
 mod sasl;
-mod subscribe;
 mod super_stream;
 
 pub use catalogue::*;

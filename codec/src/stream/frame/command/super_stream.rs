@@ -47,30 +47,17 @@ macro_rules! stream_responses {
                 if self.layout == ResponseLayout::Current { $key } else { $key & 0x7fff }
             }
 
-            fn correlation(&self) -> Option<u32> {
-                Some(self.correlation_id)
+            fn correlation_id_mut(&mut self) -> Option<&mut u32> {
+                Some(&mut self.correlation_id)
             }
 
-            fn set_correlation(&mut self, id: u32) {
-                self.correlation_id = id;
-            }
-
-            fn outcome(&self) -> Option<ResponseCode> {
-                Some(self.response_code)
-            }
-
-            fn set_outcome(&mut self, code: ResponseCode) {
-                self.response_code = code;
+            fn response_code_mut(&mut self) -> Option<&mut ResponseCode> {
+                Some(&mut self.response_code)
             }
         }
 
         impl<'a> $name<'a> {
-            /// Reads a response that came under the request's key.
-            pub(in crate::stream) fn parse_old(input: &'a [u8]) -> Parsed<'a, Self> {
-                Self::parse_as(input, ResponseLayout::RequestKey)
-            }
-
-            fn parse_as(input: &'a [u8], layout: ResponseLayout) -> Parsed<'a, Self> {
+            pub(in crate::stream) fn parse_as(input: &'a [u8], layout: ResponseLayout) -> Parsed<'a, Self> {
                 let (input, correlation_id) = read::u32(input, concat!($label, " correlation_id"))?;
                 let (input, response_code) = Plain::parse(input, concat!($label, " response_code"))?;
                 let (input, (streams, layout)) = parse_streams(input, layout, concat!($label, " streams"))?;

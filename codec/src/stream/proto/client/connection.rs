@@ -4,7 +4,6 @@ use alloc::{boxed::Box, collections::BTreeMap};
 use core::time::Duration;
 
 use super::event::ClientEvent;
-use super::handshake::Handshake;
 use super::ids::Ids;
 use super::subscription::Subscription;
 use crate::driver::impl_connection;
@@ -12,7 +11,7 @@ use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
-use crate::{Credentials, Limits};
+use crate::Limits;
 
 /// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
@@ -83,17 +82,30 @@ impl From<HandshakeOptions> for ClientOptions {
 #[derive(Debug)]
 pub struct ClientConnection {
     pub(super) life: Lifecycle<ConnectionError>,
-    /// Present until the login is over.
-    pub(super) handshake: Option<Box<Handshake>>,
+    pub(super) step: Step,
+    /// The credentials in it become those whose mechanism the broker offers.
+    pub(super) options: Box<HandshakeOptions>,
+    /// The size of the login's last request.
+    pub(super) login_size: usize,
     pub(super) limits: Limits,
     pub(super) negotiated: Negotiated,
-    /// What the broker accepted, from which a renewal is made.
-    pub(super) credentials: Credentials,
     /// The requests that have no response yet, by correlation id.
     pub(super) requests: BTreeMap<u32, OpenRequest>,
     pub(super) last_correlation_id: u32,
     pub(super) publishers: Ids<()>,
     pub(super) subscriptions: Ids<Subscription>,
+}
+
+/// The frame that the login is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    Properties,
+    Mechanisms,
+    Login,
+    Tune,
+    Open,
+    Versions,
+    Done,
 }
 
 /// A request that awaits its response.
@@ -117,19 +129,20 @@ impl ClientConnection {
     /// choice.
     pub fn new(options: ClientOptions, now: Duration) -> Result<Self, HandshakeError> {
         let ClientOptions { handshake, limits, timeout } = options;
-        let mut life = Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout);
-        let handshake = Handshake::start(handshake, life.out.tail())?;
-        Ok(Self {
-            life,
-            handshake: Some(Box::new(handshake)),
+        let mut connection = Self {
+            life: Lifecycle::new(HEARTBEAT, now.saturating_add(timeout), timeout),
+            step: Step::Properties,
+            options: Box::new(handshake),
+            login_size: 0,
             limits,
             negotiated: Negotiated::default(),
-            credentials: Credentials::anonymous(),
             requests: BTreeMap::new(),
             last_correlation_id: 0,
             publishers: Ids::new("publishers"),
             subscriptions: Ids::new("subscriptions"),
-        })
+        };
+        connection.start_login()?;
+        Ok(connection)
     }
 
     /// Returns the length that `rest`, the input left by `handle_input`, must reach before it can
@@ -146,8 +159,8 @@ impl ClientConnection {
         self.life.phase() == Phase::Open
     }
 
-    /// The broker's properties, address and commands and the agreed limits, which are empty until
-    /// the login is done.
+    /// Returns the broker's properties, address and commands, and the agreed limits. They are
+    /// complete once the login is done.
     pub fn negotiated(&self) -> &Negotiated {
         &self.negotiated
     }
@@ -165,7 +178,7 @@ impl ClientConnection {
     /// The agreed frame-max has no part in this, because it does not bind the broker
     /// (spec/stream.md, "A connection's life").
     pub(super) fn limits_now(&self) -> Limits {
-        let most = if self.handshake.is_some() { GREETING_FRAME_SIZE } else { usize::MAX };
+        let most = if self.step == Step::Done { usize::MAX } else { GREETING_FRAME_SIZE };
         Limits { stream_frame_size: self.limits.stream_frame_size.min(most), ..self.limits }
     }
 }

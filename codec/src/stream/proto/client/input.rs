@@ -3,9 +3,9 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::connection::{ClientConnection, OpenRequest};
+use super::connection::{ClientConnection, OpenRequest, Step};
 use super::event::ClientEvent;
-use super::handshake::authenticate;
+use super::login::authenticate;
 use crate::lifecycle::{Phase, out_of_line};
 use crate::side::Side;
 use crate::stream::codec::{RawFrame, common};
@@ -58,8 +58,7 @@ impl ClientConnection {
                 }
                 Ok(None) => {
                     if self.life.handle_dry(false) {
-                        let in_login =
-                            self.handshake.as_ref().map(|login| login.handle_eof().into());
+                        let in_login = self.login_dropped().map(Into::into);
                         self.life.end(Some(in_login.unwrap_or(ConnectionError::Dropped)));
                     }
                     self.life.handle_rest(input, now);
@@ -103,7 +102,10 @@ impl ClientConnection {
         now: Duration,
     ) -> Outcome<'a> {
         Ok(Some(match view {
-            _ if self.handshake.is_some() => return self.log_in(&view, now),
+            _ if self.step != Step::Done => {
+                self.log_in(view, now)?;
+                return Ok(self.is_open().then_some(ClientEvent::Opened));
+            }
             Frame::Deliver(deliver) => self.handle_deliver(deliver, frame),
             Frame::PublishConfirm(confirm) => ClientEvent::Confirm { confirm, frame },
             Frame::PublishError(error) => ClientEvent::PublishError { error, frame },
@@ -122,9 +124,7 @@ impl ClientConnection {
             // This ends the connection at once, even if it has crossed our own close, which the
             // broker then never answers (spec/stream.md, "A connection's life").
             Frame::Close(close) => {
-                let correlation_id = close.correlation_id;
-                let response = command::CloseResponse { correlation_id, ..Default::default() };
-                send_own(response, &mut self.life.out);
+                send_own(close.respond(), &mut self.life.out);
                 return Err(ConnectionError::Closed(CloseReason::of(&close)));
             }
             command => match command.correlation_id().filter(|_| command.is_response()) {
@@ -148,17 +148,6 @@ impl ClientConnection {
             deliver: deliver.starting_at(start),
             frame: frame.starting_at(start),
         }
-    }
-
-    fn log_in(&mut self, frame: &Frame<'_>, now: Duration) -> Outcome<'static> {
-        let Some(handshake) = &mut self.handshake else { return Ok(None) };
-        let Some(negotiated) = handshake.handle_frame(frame, self.life.out.tail())? else {
-            return Ok(None);
-        };
-        self.credentials = handshake.credentials().clone();
-        self.life.open(negotiated.heartbeat, now);
-        (self.handshake, self.negotiated) = (None, negotiated);
-        Ok(Some(ClientEvent::Opened))
     }
 
     fn handle_response<'a>(
@@ -206,9 +195,9 @@ impl ClientConnection {
         if response.response_code != ResponseCode::SASL_CHALLENGE || !self.is_open() {
             return false;
         }
-        let answer = self.credentials.respond(response.challenge.unwrap_or_default().data);
+        let answer = self.options.credentials.respond(response.challenge.unwrap_or_default().data);
         answer.is_some_and(|answer| {
-            let request = authenticate(&self.credentials, Some(&answer));
+            let request = authenticate(&self.options.credentials, Some(&answer));
             let request = request.with_correlation_id(response.correlation_id);
             request.encode_within(self.life.out.tail(), self.negotiated.frame_max).is_ok()
         })

@@ -2,9 +2,9 @@
 
 mod connection;
 mod event;
-mod handshake;
 mod ids;
 mod input;
+mod login;
 mod send;
 mod subscription;
 

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 
 use super::connection::{ClientConnection, OpenRequest};
-use super::handshake::authenticate;
+use super::login::authenticate;
 use super::subscription::Subscription;
 use crate::SendError;
 use crate::stream::frame::command;
@@ -136,7 +136,7 @@ impl ClientConnection {
     /// answers any challenge as the login did. It needs a broker from 3.13 on, which closes the
     /// connection if it refuses the secret.
     pub fn update_secret(&mut self, secret: impl AsRef<[u8]>) -> Result<u32, SendError> {
-        let renewed = self.credentials.renewed(secret);
+        let renewed = self.options.credentials.renewed(secret);
         let correlation_id = self.call(authenticate(&renewed, None))?;
         self.requests.entry(correlation_id).and_modify(|request| request.is_renewal = true);
         Ok(correlation_id)

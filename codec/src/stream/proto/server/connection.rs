@@ -50,9 +50,9 @@ pub struct ServerConnection {
     /// Whether Credit is on offer, which is looked up once since it is as frequent as chunks.
     pub(super) takes_credit: bool,
     pub(super) last_correlation_id: u32,
-    /// The correlation id and the reason of the client's Close. If this is set while the phase is
+    /// The response to the client's Close, and its reason. If this is set while the phase is
     /// `Open`, the application has yet to answer it.
-    pub(super) client_close: Option<(u32, CloseReason)>,
+    pub(super) client_close: Option<(command::CloseResponse, CloseReason)>,
 }
 
 /// What is awaited, from the client or from the application. A verdict has its request's

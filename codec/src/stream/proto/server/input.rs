@@ -112,13 +112,13 @@ impl ServerConnection {
             _ if self.client_close.is_some() => {}
             (phase, Frame::Close(close)) => {
                 let reason = CloseReason::of(&close);
-                self.client_close = Some((close.correlation_id, reason.clone()));
+                self.client_close = Some((close.respond(), reason.clone()));
                 // A close that has crossed ours is answered at once, since the client may never
                 // answer ours (spec/stream.md, "A connection's life").
                 if phase == Phase::Open && self.options.defer_replies {
                     return Ok(Some(ServerEvent::CloseRequested(reason)));
                 }
-                self.answer_close(close.correlation_id);
+                self.answer_close(close.respond());
             }
             (Phase::Open, _) => return self.handle_command(command, frame),
             (_, Frame::CloseResponse(_)) => self.life.end(None),
@@ -158,10 +158,8 @@ impl ServerConnection {
             commands.iter().map(|c| c.key).fold(command::ExchangeCommandVersions::KEY, u16::max);
         if let Some(unknown) = request.commands.iter().find(|c| !(1..=last).contains(&c.key)) {
             let text = format!("versions of the unknown key {:#06x}", unknown.key);
-            return Err(ConnectionError::Violation(CloseReason::new(
-                ResponseCode::UNKNOWN_FRAME,
-                text,
-            )));
+            let reason = CloseReason::new(ResponseCode::UNKNOWN_FRAME, text);
+            return Err(ConnectionError::Violation(reason));
         }
         self.reads_deliver_v2 |=
             request.commands.iter().any(|c| c.key == command::Deliver::KEY && c.max_version >= 2);

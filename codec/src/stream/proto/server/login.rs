@@ -1,7 +1,6 @@
 //! The server's side of the login (spec/stream.md, "A connection's life").
 
-use alloc::format;
-use alloc::{boxed::Box, string::ToString};
+use alloc::{boxed::Box, format, string::ToString};
 use core::{fmt, time::Duration};
 
 use super::connection::{ServerConnection, Step};

@@ -106,19 +106,16 @@ impl ServerConnection {
     /// event is [`Closed`](crate::stream::ServerEvent::Closed).
     pub fn accept_close(&mut self) -> Result<(), SendError> {
         self.life.check_open()?;
-        let &(correlation_id, _) = self.client_close.as_ref().ok_or(SendError::Misuse {
+        let &(response, _) = self.client_close.as_ref().ok_or(SendError::Misuse {
             what: "accept_close",
             why: "needs a close that awaits its answer",
         })?;
-        self.answer_close(correlation_id);
+        self.answer_close(response);
         Ok(())
     }
 
-    pub(super) fn answer_close(&mut self, correlation_id: u32) {
-        send_own(
-            command::CloseResponse { correlation_id, ..Default::default() },
-            &mut self.life.out,
-        );
+    pub(super) fn answer_close(&mut self, response: command::CloseResponse) {
+        send_own(response, &mut self.life.out);
         self.life.end(None);
     }
 
@@ -135,9 +132,9 @@ impl ServerConnection {
         if self.life.phase() >= Phase::Closing {
             return Err(SendError::Closed);
         }
-        if let Some((correlation_id, _)) = self.client_close {
+        if let Some((response, _)) = self.client_close {
             reason.send(1, &mut self.life.out);
-            self.answer_close(correlation_id);
+            self.answer_close(response);
         } else if self.is_open() && !self.awaits_verdict() {
             // RabbitMQ's own Close always has this id (spec/stream.md, "A connection's life").
             reason.send(1, &mut self.life.out);

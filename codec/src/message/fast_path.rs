@@ -1,7 +1,7 @@
 //! Finding a section in a message of the usual shape. This much is inlined into the caller.
 //!
 //! When a function is unsure it returns `None`, and the slower reader takes over. It skips a
-//! section by its declared size, without checking whether that size is [short](super::outer). After
+//! section by its declared size, without checking whether that size is [short](super::short_size). After
 //! a short size it lands on the last four bytes of the section and stops, unless those also look
 //! like the start of a section. In that case the next byte is the zero that starts the real one:
 //!
@@ -13,21 +13,21 @@
 //! | has a four-byte size | over 5 MB, which would have to end exactly on a section |
 
 use super::read::{self as parse, WHAT};
-use super::{Map, SectionKind, code, outer};
+use super::{Map, SectionKind, code, short_size};
 use crate::wire::read;
 
 /// What a quick look for a section comes to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Glance<T> {
+pub(super) enum Lookup<T> {
     Found(T),
     Absent,
     /// The message is not of the usual shape.
     Unsure,
 }
 
-use Glance::{Absent, Found, Unsure};
+use Lookup::{Absent, Found, Unsure};
 
-impl<T> Glance<T> {
+impl<T> Lookup<T> {
     /// The answer, from the careful reading if need be.
     #[inline]
     pub(super) fn or_else<E>(
@@ -44,7 +44,7 @@ impl<T> Glance<T> {
 
 /// The body, if it is one data section.
 #[inline(always)]
-pub(super) fn data(message: &[u8]) -> Glance<&[u8]> {
+pub(super) fn data(message: &[u8]) -> Lookup<&[u8]> {
     let parsed = match seek(message, SectionKind::Data) {
         Found([code::BINARY_8, sized @ ..]) => read::bytes8(sized, WHAT).ok(),
         Found([code::BINARY, sized @ ..]) => read::bytes32(sized, WHAT).ok(),
@@ -64,14 +64,14 @@ fn lacks_data(input: &[u8]) -> bool {
 
 /// The map that the section of this kind holds.
 #[inline(always)]
-pub(super) fn map(message: &[u8], kind: SectionKind) -> Glance<Map<'_>> {
+pub(super) fn map(message: &[u8], kind: SectionKind) -> Lookup<Map<'_>> {
     match seek(message, kind) {
         Found([code::MAP_8, data @ ..]) => match parse::map_data(code::MAP_8, data) {
             Ok((_, map)) => Found(map),
             Err(_) => Unsure,
         },
         Found([code::MAP, data @ ..]) => match parse::map_data(code::MAP, data) {
-            Ok((rest, map)) if !outer::may_be_short(rest) => Found(map),
+            Ok((rest, map)) if !short_size::may_be_short(rest) => Found(map),
             _ => Unsure,
         },
         Found(_) | Unsure => Unsure,
@@ -82,7 +82,7 @@ pub(super) fn map(message: &[u8], kind: SectionKind) -> Glance<Map<'_>> {
 /// The input from the value of the section of this kind on, if that has a size that no false
 /// section could have.
 #[inline]
-pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Glance<&[u8]> {
+pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Lookup<&[u8]> {
     let is_real = |value: &[u8]| match *value {
         [code @ code::BINARY_8..=0xff, size, ..] if code & code::WIDE == 0 => size != 0,
         [code::BINARY_8..=0xff, first, second, ..] => [first, second] != kind.prefix()[..2],
@@ -90,13 +90,13 @@ pub(super) fn sized_value(message: &[u8], kind: SectionKind) -> Glance<&[u8]> {
     };
     match seek(message, kind) {
         Found(value) if !is_real(value) => Unsure,
-        glance => glance,
+        lookup => lookup,
     }
 }
 
 /// The input from the value of the first section of this kind on.
 #[inline(always)]
-fn seek(mut input: &[u8], wanted: SectionKind) -> Glance<&[u8]> {
+fn seek(mut input: &[u8], wanted: SectionKind) -> Lookup<&[u8]> {
     const KINDS: core::ops::RangeInclusive<u8> =
         SectionKind::Header as u8..=SectionKind::Footer as u8;
     while !input.is_empty() {

@@ -5,31 +5,19 @@
 //! good. It wrote those types only as sections, so only sections are read that way.
 
 use super::read::{self as parse, WHAT};
-use super::{List, Map, Value, code};
+use super::{List, Value, code};
 use crate::wire::read::{self, Parsed, Step};
 
 const COUNT_LEN: usize = 4;
 
 pub(super) fn value(coded: &[u8]) -> Parsed<'_, Value<'_>> {
-    match coded {
-        [code::LIST, input @ ..] => {
-            let (rest, counted) = wide_contents(input)?;
-            let (items, count) = read::u32(counted, WHAT)?;
-            Ok((rest, Value::List(List::new(count, items))))
-        }
-        [code::MAP, input @ ..] => read::map(map_data(code::MAP, input), Value::Map),
-        _ => parse::value(coded),
-    }
-}
-
-/// Reads what follows either of a map's codes.
-pub(super) fn map_data(code: u8, input: &[u8]) -> Parsed<'_, Map<'_>> {
-    if code == code::MAP_8 {
-        return parse::map_data(code::MAP_8, input);
-    }
+    let [code @ (code::LIST | code::MAP), input @ ..] = coded else { return parse::value(coded) };
     let (rest, counted) = wide_contents(input)?;
     let (items, count) = read::u32(counted, WHAT)?;
-    Ok((rest, parse::paired(count, items, input)?))
+    match *code {
+        code::LIST => Ok((rest, Value::List(List::new(count, items)))),
+        _ => Ok((rest, Value::Map(parse::paired(count, items, input)?))),
+    }
 }
 
 /// Returns what follows the value.

@@ -1,10 +1,25 @@
-//! Making a subscription, and answering its updates.
+//! Constructors and accessors for the commands in the catalogue.
 
 use bstr::BStr;
 
-use super::{ConsumerUpdate, ConsumerUpdateResponse, Subscribe};
+use super::catalogue::{Close, CloseResponse, ConsumerUpdate, ConsumerUpdateResponse};
+use super::catalogue::{MetadataResponse, Subscribe};
+use super::items::Broker;
 use crate::stream::frame::list::Map;
 use crate::stream::frame::offset::OffsetSpec;
+
+impl Close<'_> {
+    pub(crate) fn respond(&self) -> CloseResponse {
+        CloseResponse { correlation_id: self.correlation_id, ..Default::default() }
+    }
+}
+
+impl<'a> MetadataResponse<'a> {
+    /// Returns the node that a leader or replica reference refers to.
+    pub fn broker(&self, reference: u16) -> Option<Broker<'a>> {
+        self.brokers.iter().find(|broker| broker.reference == reference)
+    }
+}
 
 impl ConsumerUpdate {
     /// The answer that starts delivery at `offset`.
@@ -21,14 +36,7 @@ impl<'a> Subscribe<'a> {
         offset: OffsetSpec,
         credit: u16,
     ) -> Self {
-        Self {
-            correlation_id: 0,
-            subscription_id,
-            stream: BStr::new(stream),
-            offset,
-            credit,
-            properties: None,
-        }
+        Self { subscription_id, stream: BStr::new(stream), offset, credit, ..Self::default() }
     }
 
     /// Adds properties such as `name`, `single-active-consumer`, `super-stream`, `filter.0` or
