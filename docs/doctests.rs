@@ -18,6 +18,7 @@ pages! {
     mock "mock.md",
     performance "performance.md",
     queues "queues.md",
+    records "records.md",
     robustness "robustness.md",
     streams "streams.md",
     tutorial "tutorial.md",

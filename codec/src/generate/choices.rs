@@ -1,7 +1,7 @@
 //! The bytes that decide what is generated.
 //!
 //! A lower byte always makes the simpler choice, and after the last one every choice is zero. So
-//! any bytes give a value, and a value shrinks by removing and lowering bytes.
+//! any bytes produce a value, and a value shrinks by removing and lowering bytes.
 
 use alloc::{borrow::Cow, vec::Vec};
 use core::ops::Range;
@@ -57,12 +57,12 @@ impl<'c> Choices<'c> {
         }
     }
 
-    /// Choices that keep to what RabbitMQ accepts.
+    /// Choices that are restricted to what RabbitMQ accepts.
     pub(super) fn strict(bytes: Vec<u8>) -> Self {
         Self { is_strict: true, ..Self::new(bytes) }
     }
 
-    /// The spans of the value that `bytes` give, and the number of bytes that it takes.
+    /// The spans of the value that `bytes` produce, and the number of bytes that it takes.
     #[cfg(feature = "proptest")]
     pub(super) fn survey<T: Generate>(bytes: &'c [u8]) -> (Vec<Span>, usize) {
         let mut choices = Self { spans: Some(Vec::new()), ..Self::new(bytes) };
@@ -168,7 +168,7 @@ impl<'c> Choices<'c> {
         })
     }
 
-    /// The body of a message: any bytes, and now and then more than the smallest frame holds.
+    /// The body of a message: any bytes, and occasionally more than the smallest frame holds.
     pub(super) fn body(&mut self) -> Vec<u8> {
         self.part(|choices| match choices.below(32) {
             0..4 => Vec::new(),
@@ -180,8 +180,8 @@ impl<'c> Choices<'c> {
         })
     }
 
-    /// Up to 64 bytes that stand in the choices as they are, so that a fuzzer can put a word of
-    /// its dictionary there. A low byte ends the run, and 255 escapes the byte after it.
+    /// Up to 64 bytes that are copied from the choices unchanged, so that a fuzzer can put a word
+    /// of its dictionary there. A low byte ends the run, and 255 escapes the byte after it.
     fn run(&mut self, convert: impl Fn(u8) -> u8) -> Vec<u8> {
         let next = |choices: &mut Self| match choices.byte() {
             0..32 => None,

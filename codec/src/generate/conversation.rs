@@ -74,7 +74,8 @@ pub(super) trait Role<F>: Send + Sync {
     fn handle_input(&mut self, input: &mut BytesMut, state: &mut State<F>)
     -> Result<(), PlayError>;
 
-    /// Makes a move of its own, and returns whether it could. A move need not send a frame.
+    /// Makes the script's next move, and returns whether that was possible. A move need not send a
+    /// frame.
     fn act(&mut self, state: &mut State<F>) -> bool;
 }
 
@@ -96,7 +97,7 @@ impl<F> State<F> {
         !self.script.moves.is_empty()
     }
 
-    /// The next choices. After the last they are zeros, which always mean the plainest answer.
+    /// The next choices. After the last they are zeros, which always mean the simplest answer.
     pub(super) fn next_move(&mut self) -> Choices<'static> {
         Choices::strict(self.script.moves.pop_front().map(Vec::from).unwrap_or_default())
     }
@@ -139,8 +140,8 @@ fn block<const N: usize>(choices: &mut Choices<'_>) -> [u8; N] {
 impl<F> Conversation<F> {
     /// Plays `side` against a peer that takes the other.
     ///
-    /// As a client it logs in, makes requests, publishes, settles what is delivered, and at last
-    /// closes. As a server it accepts any login, answers every request, now and then with a
+    /// As a client it logs in, makes requests, publishes, settles what is delivered, and finally
+    /// closes. As a server it accepts any login, answers every request, occasionally with a
     /// refusal or a close, confirms what is published, and delivers to consumers.
     pub fn play(&self, side: Side) -> Player<F> {
         let script = if side == Side::Client { &self.client } else { &self.server }.clone();
@@ -151,7 +152,8 @@ impl<F> Conversation<F> {
         Player { role, state, input, failure: None, frames_left: MAX_FRAMES }
     }
 
-    /// Every frame in order, with the side that sends it, when the two sides play each other.
+    /// Returns every frame in order, with the side that sends it, when the two sides play each
+    /// other.
     pub fn frames(&self) -> Vec<(Side, F)> {
         let mut sides = [Side::Client, Side::Server].map(|side| (side, self.play(side)));
         let (mut frames, mut silent_turns) = (Vec::new(), 0);
@@ -208,7 +210,8 @@ impl<F> Player<F> {
         self
     }
 
-    /// The next frame to send. `None` means that the player waits for the peer, or has finished.
+    /// Returns the next frame to send. `None` means that the player waits for the peer, or has
+    /// finished.
     pub fn poll_frame(&mut self) -> Option<F> {
         while self.state.output.is_empty() && self.failure.is_none() {
             if !self.role.act(&mut self.state) {
@@ -239,7 +242,7 @@ impl<F> fmt::Debug for Player<F> {
     }
 }
 
-/// What a [`Player`] could not read from its peer.
+/// Why a [`Player`] could not read its peer's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PlayError {

@@ -4,7 +4,7 @@
 //! `proptest` feature `any::<T>()` is a strategy for them that shrinks. Both produce the same
 //! values.
 //!
-//! | Type | Reaches |
+//! | Type | Covers |
 //! |---|---|
 //! | [`amqp::OwnedFrame`](crate::amqp::OwnedFrame) | every kind of frame and every method |
 //! | [`amqp::AnyMessage`](crate::amqp::AnyMessage) | a whole publish, delivery, return or `basic.get-ok` |

@@ -12,8 +12,8 @@ use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, 
 pub(super) const ZERO_WIDTH: &str = "array elements of no width";
 
 impl<'a> Array<'a> {
-    /// The number of elements that the array declares. Do not use it to size an allocation or a
-    /// loop.
+    /// Returns the number of elements that the array declares. Do not use it to size an allocation
+    /// or a loop.
     #[inline]
     pub fn len(&self) -> usize {
         self.count as usize
@@ -25,12 +25,12 @@ impl<'a> Array<'a> {
         self.count == 0
     }
 
-    /// The type of every element.
+    /// Returns the type of every element.
     pub fn element_type(&self) -> Type {
         Type::of_code(self.code()).unwrap_or(Type::Null)
     }
 
-    /// The descriptors that apply to every element, outermost first. Most arrays have none.
+    /// Returns the descriptors that apply to every element, outermost first. Most arrays have none.
     pub fn descriptors(
         &self,
     ) -> impl Iterator<Item = Result<Value<'a>, DecodeError>> + Clone + use<'a> {
@@ -105,7 +105,7 @@ impl<'a> Iterator for ArrayIter<'a> {
 
 impl FusedIterator for ArrayIter<'_> {}
 
-/// An owned [`Array`], and the way to build one.
+/// An owned [`Array`], which is also its builder.
 ///
 /// Elements are written at full width, because brokers cannot read the compact forms in an array.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -116,8 +116,8 @@ pub struct ArrayBuf {
 }
 
 impl ArrayBuf {
-    /// Starts an array of `element_type`. For described elements, name the type that is described
-    /// and use [`described`](Self::described); [`Type::Described`] is an error.
+    /// Creates an empty array of `element_type`. For described elements, name the type that is
+    /// described and use [`described`](Self::described); [`Type::Described`] is an error.
     pub fn new(element_type: Type) -> Result<Self, EncodeError> {
         if element_type == Type::Described {
             return Err(EncodeError::new(EncodeErrorKind::WrongType, "an array's type"));
@@ -125,7 +125,7 @@ impl ArrayBuf {
         Ok(Self { count: 0, code_at: 0, contents: alloc::vec![element_type.full_code()] })
     }
 
-    /// Puts a descriptor on every element, outside any that they have.
+    /// Adds a descriptor to every element, outside any existing descriptors.
     pub fn described<'v>(mut self, descriptor: impl Into<Value<'v>>) -> Result<Self, EncodeError> {
         let mut prefix = alloc::vec![code::DESCRIBED];
         descriptor.into().encode(&mut prefix)?;
@@ -155,7 +155,7 @@ impl ArrayBuf {
         Ok(self)
     }
 
-    /// Lends the array for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> Array<'_> {
         Array { count: self.count, code_at: self.code_at, contents: &self.contents }

@@ -82,7 +82,7 @@ enum Part<'p, 'a> {
 }
 
 impl<'a> MessageBuilder<'a> {
-    /// A message with an empty body and nothing else.
+    /// Creates a message with an empty body and no other section.
     pub fn new() -> Self {
         Self::default()
     }
@@ -156,7 +156,7 @@ impl<'a> MessageBuilder<'a> {
         Ok(())
     }
 
-    /// The message in a buffer of its own.
+    /// Encodes the message into a new buffer.
     pub fn to_vec(&self) -> Result<Vec<u8>, EncodeError> {
         let mut out = Vec::new();
         self.encode(&mut out)?;

@@ -10,7 +10,7 @@ use crate::wire::write::{Buffer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError};
 
 impl<'a> List<'a> {
-    /// The number of values that the list declares. Do not use it to size an allocation.
+    /// Returns the number of values that the list declares. Do not use it to size an allocation.
     #[inline]
     pub fn len(&self) -> usize {
         self.count as usize
@@ -84,7 +84,7 @@ impl core::fmt::Debug for ListIter<'_> {
     }
 }
 
-/// An owned [`List`], and the way to build one.
+/// An owned [`List`], which is also its builder.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ListBuf {
     count: u32,
@@ -92,7 +92,7 @@ pub struct ListBuf {
 }
 
 impl ListBuf {
-    /// Starts with no values.
+    /// Creates an empty list.
     pub const fn new() -> Self {
         Self { count: 0, items: Vec::new() }
     }
@@ -109,7 +109,7 @@ impl ListBuf {
         Ok(self)
     }
 
-    /// Lends the list for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> List<'_> {
         List::new(self.count, &self.items)
@@ -141,7 +141,7 @@ impl From<List<'_>> for ListBuf {
 }
 
 impl<'a> Map<'a> {
-    /// The number of entries that the map declares. Do not use it to size an allocation.
+    /// Returns the number of entries that the map declares. Do not use it to size an allocation.
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len() / 2
@@ -160,7 +160,7 @@ impl<'a> Map<'a> {
         MapIter(self.0.iter())
     }
 
-    /// The first value whose key is the string or symbol `key`.
+    /// Returns the first value whose key is the string or symbol `key`.
     ///
     /// Earlier entries are skipped without being decoded, and later entries are not read.
     #[inline]
@@ -229,7 +229,7 @@ impl<'a> Iterator for MapIter<'a> {
 
 impl FusedIterator for MapIter<'_> {}
 
-/// An owned [`Map`], and the way to build one.
+/// An owned [`Map`], which is also its builder.
 ///
 /// For every broker to forward a message, its application properties must have string keys and
 /// simple values, and its annotation keys must be [symbols](Value::symbol) that start with `x-`.
@@ -237,7 +237,7 @@ impl FusedIterator for MapIter<'_> {}
 pub struct MapBuf(ListBuf);
 
 impl MapBuf {
-    /// Starts with no entries.
+    /// Creates an empty map.
     pub const fn new() -> Self {
         Self(ListBuf::new())
     }
@@ -275,7 +275,7 @@ impl MapBuf {
         Ok(self)
     }
 
-    /// Lends the map for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> Map<'_> {
         Map(self.0.view())

@@ -1,4 +1,4 @@
-//! The values that hold others, as they lie on the wire.
+//! The values that hold others, in wire form.
 
 /// A list of [`Value`](super::Value)s of any types, read on demand.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

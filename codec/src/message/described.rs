@@ -7,12 +7,12 @@ use crate::wire::read::Locate;
 use crate::{DecodeError, EncodeError};
 
 impl<'a> Described<'a> {
-    /// The descriptor, which is usually a `ulong` or a symbol.
+    /// Returns the descriptor, which is usually a `ulong` or a symbol.
     pub fn descriptor(&self) -> Result<Value<'a>, DecodeError> {
         self.read_at(0)
     }
 
-    /// The value.
+    /// Returns the value.
     pub fn value(&self) -> Result<Value<'a>, DecodeError> {
         self.read_at(self.value_at)
     }
@@ -22,7 +22,7 @@ impl<'a> Described<'a> {
     }
 }
 
-/// An owned [`Described`], and the way to build one.
+/// An owned [`Described`], which is also its builder.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct DescribedBuf {
     bytes: Vec<u8>,
@@ -30,7 +30,7 @@ pub struct DescribedBuf {
 }
 
 impl DescribedBuf {
-    /// Encodes both.
+    /// Encodes a descriptor and its value.
     pub fn new<'v>(
         descriptor: impl Into<Value<'v>>,
         value: impl Into<Value<'v>>,
@@ -42,7 +42,7 @@ impl DescribedBuf {
         Ok(Self { bytes, value_at })
     }
 
-    /// Lends the value for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> Described<'_> {
         Described::new(&self.bytes, self.value_at)

@@ -1,11 +1,11 @@
 //! Finding a section in a message of the usual shape. This much is inlined into the caller.
 //!
-//! When a function is unsure it returns `None`, and the slower reader takes over. It skips a
+//! When a function returns `Unsure`, the slower reader takes over. The fast path skips a
 //! section by its declared size, without checking whether that size is [short](super::short_size). After
 //! a short size it lands on the last four bytes of the section and stops, unless those also look
 //! like the start of a section. In that case the next byte is the zero that starts the real one:
 //!
-//! | The false section's value | Comes to |
+//! | The false section's value | Result |
 //! |---|---|
 //! | has no width | the real section, so nothing is lost |
 //! | has a fixed width | giving up, since that is not stepped over |
@@ -16,7 +16,7 @@ use super::read::{self as parse, WHAT};
 use super::{Map, SectionKind, code, short_size};
 use crate::wire::read;
 
-/// What a quick look for a section comes to.
+/// The result of the fast search for a section.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Lookup<T> {
     Found(T),
@@ -28,16 +28,16 @@ pub(super) enum Lookup<T> {
 use Lookup::{Absent, Found, Unsure};
 
 impl<T> Lookup<T> {
-    /// The answer, from the careful reading if need be.
+    /// Returns the result, and calls `slow` if the fast search was unsure.
     #[inline]
     pub(super) fn or_else<E>(
         self,
-        careful: impl FnOnce() -> Result<Option<T>, E>,
+        slow: impl FnOnce() -> Result<Option<T>, E>,
     ) -> Result<Option<T>, E> {
         match self {
             Found(value) => Ok(Some(value)),
             Absent => Ok(None),
-            Unsure => careful(),
+            Unsure => slow(),
         }
     }
 }

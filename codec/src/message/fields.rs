@@ -66,7 +66,8 @@ fields! {
 fields! {
     /// The standard properties of a message.
     ///
-    /// Writers mix up strings, symbols and binaries, and integer widths, so reading takes any.
+    /// Writers mix up strings, symbols and binaries, and integer widths, so any of them is
+    /// accepted.
     Properties<'a> [13] {
         /// The message's id: a string, `ulong`, UUID or binary.
         message_id: Value<'a> = Some, Value::from;
@@ -86,7 +87,7 @@ fields! {
         content_encoding: &'a BStr = text, Value::Symbol;
         /// When it expires, in Unix milliseconds.
         absolute_expiry_time: i64 = time, Value::Timestamp;
-        /// When it was made, in Unix milliseconds.
+        /// When it was created, in Unix milliseconds.
         creation_time: i64 = time, Value::Timestamp;
         /// The group that it belongs to. Brokers put the `app_id` of AMQP 0-9-1 here.
         group_id: &'a BStr = text, Value::String;

@@ -1,4 +1,4 @@
-//! AMQP 1.0 messages, which is what stream records hold by convention.
+//! AMQP 1.0 messages, which stream records hold by convention.
 //!
 //! Brokers do not validate a record when it is published, so reading one can always fail. Such an
 //! error affects only that record.

@@ -8,7 +8,7 @@ use crate::wire::read::{Depth, Locate, end};
 use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 impl<'a> Value<'a> {
-    /// Decodes the one value that fills `bytes`. What a container holds is left for later.
+    /// Decodes the one value that fills `bytes`. A container's contents are read on demand.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
         let (rest, value) = read::value(bytes).relative_to(bytes)?;
         end(rest, "a message value").relative_to(bytes)?;

@@ -1,4 +1,4 @@
-//! The sections that a message is a run of.
+//! The sections of a message.
 
 use core::{fmt, iter::FusedIterator};
 
@@ -10,21 +10,21 @@ use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, Output};
 
 macro_rules! kinds {
     ($($(#[$meta:meta])* $variant:ident = $code:literal $name:literal $symbol:literal $holds:expr,)*) => {
-        /// What a [`Section`] is, in the order that the standard puts them.
+        /// The kinds of [`Section`], in the standard's order.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum SectionKind {
             $($(#[$meta])* $variant = $code,)*
         }
 
         impl SectionKind {
-            /// The name in the standard, such as `application-properties`.
+            /// Returns the name in the standard, such as `application-properties`.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
                 }
             }
 
-            /// The type of the section's value, unless any will do.
+            /// The type of the section's value, or `None` for any type.
             #[inline]
             const fn holds(self) -> Option<Type> {
                 match self {
@@ -67,7 +67,7 @@ kinds! {
     Sequence = 0x76 "amqp-sequence" b"amqp:amqp-sequence:list" Some(Type::List),
     /// The body as one value.
     Value = 0x77 "amqp-value" b"amqp:amqp-value:*" None,
-    /// What can only be known after the body, such as a signature.
+    /// Annotations that depend on the body, such as a signature.
     Footer = 0x78 "footer" b"amqp:footer:map" Some(Type::Map),
 }
 
@@ -129,13 +129,13 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
-    /// A section with the numeric descriptor. The type of `value` is not checked.
+    /// Creates a section with the numeric descriptor. The type of `value` is not checked.
     pub fn new(kind: SectionKind, value: impl Into<Value<'a>>) -> Self {
         Self { kind, descriptor: Value::U64(kind as u64), value: value.into() }
     }
 
     getters! {
-        /// What the section is.
+        /// The kind of section.
         kind: SectionKind,
         /// The descriptor as it was written: a `ulong` or a symbol.
         descriptor: Value<'a>,
@@ -143,8 +143,8 @@ impl<'a> Section<'a> {
         value: Value<'a>,
     }
 
-    /// Appends the section to `out`. A run of these is a message with any sections in any order,
-    /// where [`MessageBuilder`](super::MessageBuilder) keeps to the standard.
+    /// Appends the section to `out`. Use this to write sections in any order, since
+    /// [`MessageBuilder`](super::MessageBuilder) always follows the standard.
     pub fn encode(&self, out: &mut impl Output) -> Result<(), EncodeError> {
         let mut out = out.grow(1 + self.descriptor.encoded_len()? + self.value.encoded_len()?);
         out.u8(code::DESCRIBED);

@@ -1,8 +1,8 @@
 //! Reading and stepping over the value of a section.
 //!
 //! It differs from any other value in one way. Up to 1.0.0 the .NET Stream client left the four
-//! bytes of the count out of the size of a `list32` or `map32`, and streams keep its records for
-//! good. It wrote those types only as sections, so only sections are read that way.
+//! bytes of the count out of the size of a `list32` or `map32`, and streams keep its records
+//! indefinitely. It wrote those types only as sections, so only sections are read that way.
 
 use super::read::{self as parse, WHAT};
 use super::{List, Value, code};

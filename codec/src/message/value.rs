@@ -25,7 +25,7 @@ macro_rules! types {
         }
 
         impl Value<'_> {
-            /// The value's type.
+            /// Returns the value's type.
             #[inline]
             pub const fn kind(&self) -> Type {
                 match self {
@@ -35,7 +35,7 @@ macro_rules! types {
         }
 
         impl Type {
-            /// The name in the standard.
+            /// Returns the name in the standard.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
@@ -114,19 +114,19 @@ types! {
 }
 
 impl<'a> Value<'a> {
-    /// A symbol, which is what the keys of annotations are.
+    /// Creates a symbol, the type of an annotation's key.
     #[inline]
     pub fn symbol(name: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         Self::Symbol(BStr::new(name))
     }
 
-    /// The value, if it is a boolean.
+    /// Returns the value, if it is a boolean.
     #[inline]
     pub fn as_bool(&self) -> Option<bool> {
         if let Self::Bool(value) = *self { Some(value) } else { None }
     }
 
-    /// The value, if it is an integer of any width that fits.
+    /// Returns the value, if it is an integer of any width that fits.
     #[inline]
     pub fn as_i64(&self) -> Option<i64> {
         Some(match *self {
@@ -142,7 +142,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// The value, if it is an integer of any width and not negative.
+    /// Returns the value, if it is an integer of any width and not negative.
     ///
     /// ```
     /// use harewire_codec::message::Value;
@@ -155,7 +155,7 @@ impl<'a> Value<'a> {
         if let Self::U64(value) = *self { Some(value) } else { self.as_i64()?.try_into().ok() }
     }
 
-    /// The value, if it is a float or an integer. A large integer is rounded.
+    /// Returns the value, if it is a float or an integer. A large integer is rounded.
     ///
     /// ```
     /// assert_eq!(harewire_codec::message::Value::F32(0.5).as_f64(), Some(0.5));
@@ -170,7 +170,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The bytes, if it is a binary, a string or a symbol.
+    /// Returns the bytes, if it is a binary, a string or a symbol.
     #[inline]
     pub fn as_bytes(&self) -> Option<&'a [u8]> {
         match *self {
@@ -180,25 +180,25 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The text, if it is a binary, a string or a symbol and valid UTF-8.
+    /// Returns the text, if it is a binary, a string or a symbol and valid UTF-8.
     #[inline]
     pub fn as_str(&self) -> Option<&'a str> {
         core::str::from_utf8(self.as_bytes()?).ok()
     }
 
-    /// The value, if it is a list.
+    /// Returns the value, if it is a list.
     #[inline]
     pub fn as_list(&self) -> Option<List<'a>> {
         if let Self::List(list) = *self { Some(list) } else { None }
     }
 
-    /// The value, if it is a map.
+    /// Returns the value, if it is a map.
     #[inline]
     pub fn as_map(&self) -> Option<Map<'a>> {
         if let Self::Map(map) = *self { Some(map) } else { None }
     }
 
-    /// The value, if it is an array.
+    /// Returns the value, if it is an array.
     #[inline]
     pub fn as_array(&self) -> Option<Array<'a>> {
         if let Self::Array(array) = *self { Some(array) } else { None }

@@ -43,7 +43,7 @@ pub struct Message<'a>(&'a [u8]);
 verbatim!([] Message<'_> as 0);
 
 impl<'a> Message<'a> {
-    /// Views `bytes`. Nothing is checked until it is read.
+    /// Wraps `bytes`. Nothing is checked until it is read.
     #[inline]
     pub const fn from_bytes(bytes: &'a [u8]) -> Self {
         Self(bytes)
@@ -56,7 +56,7 @@ impl<'a> Message<'a> {
         self.0
     }
 
-    /// The body, if it is one data section, which is what nearly every client writes.
+    /// Returns the body, if it is one data section, which is what nearly every client writes.
     ///
     /// `None` means that it is of another kind: see [`payload`](Self::payload),
     /// [`value`](Self::value) and [`sections`](Self::sections).
@@ -87,17 +87,17 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// The body, if it is an `amqp-value` section.
+    /// Returns the body, if it is an `amqp-value` section.
     pub fn value(&self) -> Result<Option<Value<'a>>, DecodeError> {
         self.section(SectionKind::Value)
     }
 
-    /// The header section.
+    /// Returns the header section.
     pub fn header(&self) -> Result<Option<Header>, DecodeError> {
         self.list(SectionKind::Header)?.map(Header::from_list).transpose().relative_to(self.0)
     }
 
-    /// The properties section.
+    /// Returns the properties section.
     pub fn properties(&self) -> Result<Option<Properties<'a>>, DecodeError> {
         self.list(SectionKind::Properties)?
             .map(Properties::from_list)
@@ -105,24 +105,24 @@ impl<'a> Message<'a> {
             .relative_to(self.0)
     }
 
-    /// The application's own properties.
+    /// Returns the application's own properties.
     #[inline(always)]
     pub fn application_properties(&self) -> Result<Option<Map<'a>>, DecodeError> {
         self.map(SectionKind::ApplicationProperties)
     }
 
-    /// The message annotations, where brokers note such things as `x-routing-key`.
+    /// Returns the message annotations, where brokers note such things as `x-routing-key`.
     #[inline]
     pub fn message_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
         self.map(SectionKind::MessageAnnotations)
     }
 
-    /// The delivery annotations.
+    /// Returns the delivery annotations.
     pub fn delivery_annotations(&self) -> Result<Option<Map<'a>>, DecodeError> {
         self.map(SectionKind::DeliveryAnnotations)
     }
 
-    /// The footer.
+    /// Returns the footer.
     pub fn footer(&self) -> Result<Option<Map<'a>>, DecodeError> {
         self.map(SectionKind::Footer)
     }
@@ -228,7 +228,7 @@ impl fmt::Debug for Message<'_> {
 pub struct MessageBuf(pub(crate) Vec<u8>);
 
 impl MessageBuf {
-    /// Lends the message for reading.
+    /// Returns a view for reading.
     #[inline]
     pub fn view(&self) -> Message<'_> {
         Message::from_bytes(&self.0)

@@ -9,7 +9,7 @@
 //! | publish | [`PublishBuilder`], and [`BatchBuilder`] for sub-entries |
 //! | read a delivery | [`Chunk::records`], and [`message`](crate::message) for what is in them |
 //! | deliver, as a server | [`ChunkBuf`] |
-//! | pace a subscription | [`CreditWindow`] |
+//! | grant credit to a subscription | [`CreditWindow`] |
 //! | number, route and confirm messages | [`PublishingIds`], [`partition_for`], [`ConfirmTracker`] |
 //!
 //! ```

@@ -9,7 +9,7 @@ use harewire_codec::amqp::{ClientConnection, ClientEvent, ClientOptions, Connect
 use harewire_codec::amqp::{Method, Properties, Token, basic, channel, confirm, connection};
 
 use super::amqp_peer::{self, check_message};
-use super::{FRAME_SIZE, Mode, Subject, delegate, limits};
+use super::{FRAME_SIZE, Mode, Subject, limits};
 
 const CHANNELS: u16 = 3;
 
@@ -59,7 +59,7 @@ impl Client {
 }
 
 impl Subject for Client {
-    type Error = ConnectionError;
+    type Connection = ClientConnection;
 
     fn new(_: Mode) -> Self {
         let mut options = ClientOptions::default();
@@ -198,5 +198,7 @@ impl Subject for Client {
         assert_eq!(self.requests, BTreeMap::new());
     }
 
-    delegate!();
+    fn connection(&mut self) -> &mut ClientConnection {
+        &mut self.connection
+    }
 }

@@ -12,7 +12,7 @@ use harewire_codec::amqp::{basic, channel, confirm, connection, queue};
 
 use super::admission::{ACCEPT, Admission, CHALLENGE};
 use super::amqp_peer::{self, check_message};
-use super::{FRAME_SIZE, LOGIN_FRAME_SIZE, Mode, Subject, delegate, limits};
+use super::{FRAME_SIZE, LOGIN_FRAME_SIZE, Mode, Subject, limits};
 
 /// Fewer than the steps can name, so that one too many can be opened.
 const CHANNELS: u16 = 2;
@@ -39,7 +39,7 @@ struct Channel {
 }
 
 impl Subject for Server {
-    type Error = ConnectionError;
+    type Connection = ServerConnection;
 
     fn new(mode: Mode) -> Self {
         let mut options = ServerOptions::default();
@@ -199,5 +199,7 @@ impl Subject for Server {
         assert!(self.admission.has_ended());
     }
 
-    delegate!();
+    fn connection(&mut self) -> &mut ServerConnection {
+        &mut self.connection
+    }
 }

@@ -15,7 +15,7 @@ mod amqp_peer;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use harewire_codec::{Limits, SendBuffer};
+use harewire_codec::{Connection, Limits};
 
 /// No frame is larger.
 const FRAME_SIZE: usize = 2048;
@@ -60,22 +60,23 @@ impl Mode {
 
 /// A connection, with a model of what its application knows.
 trait Subject {
-    type Error: std::error::Error + PartialEq;
+    type Connection: Connection<Error: PartialEq>;
 
     fn new(mode: Mode) -> Self;
+    fn connection(&mut self) -> &mut Self::Connection;
     /// The peer's side of a valid login.
     fn login() -> Vec<u8>;
     /// Appends one of the peer's frames, since few random bytes are any.
     fn compose(kind: u8, id: u8, number: u8, wire: &mut Vec<u8>);
     /// Makes one of the application's calls.
     fn call(&mut self, kind: u8, id: u8, number: u8);
-    /// Takes an event, holds it to the model and adds it to `log`. Gives false if there is none.
+    /// Reads an event, checks it against the model and logs it. Returns false if there is none.
     fn next(
         &mut self,
         input: &mut &[u8],
         now: Duration,
         log: &mut DefaultHasher,
-    ) -> Result<bool, Self::Error>;
+    ) -> Result<bool, Error<Self>>;
     /// The most input that it may leave its caller to keep, unless it is taking none.
     fn most_kept(&self) -> Option<usize>;
     /// Accepts a login or virtual host that awaits its answer, and returns whether one did.
@@ -85,34 +86,9 @@ trait Subject {
     fn check_output(&mut self, wire: &[u8]);
     /// Checks the model once the connection has ended.
     fn check_end(&self);
-
-    fn output(&mut self) -> &mut SendBuffer;
-    fn poll_timeout(&self) -> Option<Duration>;
-    fn set_reading(&mut self, is_reading: bool, now: Duration);
-    fn handle_eof(&mut self);
 }
 
-/// The methods of [`Subject`] that go straight to `self.connection`.
-macro_rules! delegate {
-    () => {
-        fn output(&mut self) -> &mut harewire_codec::SendBuffer {
-            self.connection.output()
-        }
-
-        fn poll_timeout(&self) -> Option<Duration> {
-            self.connection.poll_timeout()
-        }
-
-        fn set_reading(&mut self, is_reading: bool, now: Duration) {
-            self.connection.set_reading(is_reading, now);
-        }
-
-        fn handle_eof(&mut self) {
-            self.connection.handle_eof();
-        }
-    };
-}
-use delegate;
+type Error<S> = <<S as Subject>::Connection as Connection>::Error;
 
 fn check<S: Subject>(data: &[u8]) {
     let Some((&mode, steps)) = data.split_first() else { return };
@@ -122,7 +98,7 @@ fn check<S: Subject>(data: &[u8]) {
 }
 
 /// Returns a hash of the events and the output, and the error that the connection ended with.
-fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Option<S::Error>) {
+fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Option<Error<S>>) {
     let mut run = Run {
         subject: S::new(mode),
         kept: Vec::new(),
@@ -146,8 +122,8 @@ fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Opti
                 run.now = run.now.saturating_add(Duration::from_millis(500) * number.into())
             }
             252 => run.now = run.now.saturating_add(Duration::from_secs(1 << (number % 56))),
-            253 | 254 => run.subject.set_reading(step == 253, run.now),
-            255 => run.subject.handle_eof(),
+            253 | 254 => run.subject.connection().set_reading(step == 253, run.now),
+            255 => run.subject.connection().handle_eof(),
         }
         // The peer's bytes can gather, so that one read holds several frames.
         if step >= 128 {
@@ -158,13 +134,13 @@ fn run<S: Subject>(mode: Mode, mut steps: &[u8], read_size: usize) -> (u64, Opti
         }
         run.write();
     }
-    run.subject.handle_eof();
+    run.subject.connection().handle_eof();
     run.read(&[]);
     // Input that waits behind a question comes before the end of the socket.
     while run.subject.accept_waiting() {
         run.read(&[]);
     }
-    assert_eq!(run.subject.poll_timeout(), None);
+    assert_eq!(run.subject.connection().poll_timeout(), None);
     run.subject.check_end();
     (run.log.finish(), run.error)
 }
@@ -174,7 +150,7 @@ struct Run<S: Subject> {
     kept: Vec<u8>,
     now: Duration,
     log: DefaultHasher,
-    error: Option<S::Error>,
+    error: Option<Error<S>>,
 }
 
 impl<S: Subject> Run<S> {
@@ -193,7 +169,7 @@ impl<S: Subject> Run<S> {
             Some(first) => assert_eq!(outcome.as_ref(), Some(first)),
         }
         assert!(
-            self.subject.poll_timeout().is_none_or(|due| due > self.now),
+            self.subject.connection().poll_timeout().is_none_or(|due| due > self.now),
             "a driver would spin"
         );
         let most = self.subject.most_kept().filter(|_| self.error.is_none());
@@ -202,7 +178,7 @@ impl<S: Subject> Run<S> {
 
     fn write(&mut self) {
         let mut wire = Vec::new();
-        self.subject.output().write_to(&mut wire).unwrap();
+        self.subject.connection().output().write_to(&mut wire).unwrap();
         self.subject.check_output(&wire);
         wire.hash(&mut self.log);
     }

@@ -11,7 +11,7 @@ use harewire_codec::stream::{ChunkBuf, ChunkHeader, ClientConnection, ClientEven
 use harewire_codec::stream::{ConnectionError, Frame, Frames, MapBuf, OffsetSpec, ResponseCode};
 use harewire_codec::stream::{ListBuf, Side, StringsBuf, UnknownCommand, command};
 
-use super::{FRAME_SIZE, Mode, Subject, delegate, limits};
+use super::{FRAME_SIZE, Mode, Subject, limits};
 
 const LOGIN: [&str; 5] =
     ["peer-properties", "sasl-handshake", "sasl-authenticate", "tune-response", "open"];
@@ -63,7 +63,7 @@ impl Client {
 }
 
 impl Subject for Client {
-    type Error = ConnectionError;
+    type Connection = ClientConnection;
 
     fn new(mode: Mode) -> Self {
         let mut options = ClientOptions::default();
@@ -267,5 +267,7 @@ impl Subject for Client {
         assert_eq!(self.requests, BTreeMap::new());
     }
 
-    delegate!();
+    fn connection(&mut self) -> &mut ClientConnection {
+        &mut self.connection
+    }
 }

@@ -10,7 +10,7 @@ use harewire_codec::stream::{ListBuf, ResponseCode, ServerConnection, ServerEven
 use harewire_codec::stream::{Side, UnknownCommand, command};
 
 use super::admission::{ACCEPT, Admission, CHALLENGE};
-use super::{FRAME_SIZE, LOGIN_FRAME_SIZE, Mode, Subject, delegate, limits};
+use super::{FRAME_SIZE, LOGIN_FRAME_SIZE, Mode, Subject, limits};
 
 /// Reads `data` as the [module above](super) describes.
 pub fn check(data: &[u8]) {
@@ -24,7 +24,7 @@ struct Server {
 }
 
 impl Subject for Server {
-    type Error = ConnectionError;
+    type Connection = ServerConnection;
 
     fn new(mode: Mode) -> Self {
         let mut options = ServerOptions::default();
@@ -151,5 +151,7 @@ impl Subject for Server {
         assert!(self.admission.has_ended());
     }
 
-    delegate!();
+    fn connection(&mut self) -> &mut ServerConnection {
+        &mut self.connection
+    }
 }

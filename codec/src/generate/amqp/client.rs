@@ -14,7 +14,7 @@ use crate::generate::choices::{Choices, Generate, VALID};
 use crate::generate::conversation::{PlayError, Role};
 use crate::lifecycle::Phase;
 
-/// Few channels, so that each sees a history.
+/// Few channels, so that each is used repeatedly.
 const MAX_CHANNELS: u16 = 3;
 const CAPABILITIES: [&str; 3] =
     ["authentication_failure_close", "connection.blocked", "consumer_cancel_notify"];

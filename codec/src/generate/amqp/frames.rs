@@ -82,7 +82,7 @@ fn header_and_body(choices: &mut Choices<'_>, channel: u16, frame_max: u32) -> V
     let (pieces, body) = (choices.pick(&[1, 1, 1, 2, 3]), choices.body());
     let properties = PropertiesBuf::generate(choices);
     let header = ContentHeader::new(body.len() as u64, properties.view());
-    // A peer's maximum may be below the protocol's least, and then even the header would not fit.
+    // A peer's maximum may be below the protocol's minimum, and then even the header would not fit.
     let most = if frame_max == 0 { usize::MAX } else { frame_max.max(4096) as usize - 8 };
     let pieces = body.chunks(body.len().div_ceil(pieces).clamp(1, most));
     let bodies = pieces.map(|payload| Frame::Body { channel, payload });
@@ -105,7 +105,7 @@ impl State {
     }
 }
 
-/// The next frame that is no part of a message, or the method frame of the next whole message.
+/// The next frame that is not part of a message, or the method frame of the next whole message.
 pub(super) fn read_frame(
     reader: &mut Reader,
     input: &mut BytesMut,

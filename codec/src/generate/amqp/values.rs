@@ -12,7 +12,7 @@ use crate::generate::choices::{Choices, Generate, VALID};
 use crate::generate::fields::{Field, sized};
 use crate::wire::format::Plain;
 
-/// The tags, from the simplest on. Those of the most common types stand more than once.
+/// The tags, from the simplest on. Those of the most common types appear more than once.
 const TAGS: &[u8] = b"VtIIlSSSxbBsuiLTfdDUcCkAF";
 const CONTAINER_TAGS: usize = 2;
 const MAX_DEPTH: usize = 4;

@@ -30,7 +30,8 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// The records, decompressed into `scratch` if need be. The whole batch is checked first.
+    /// Returns the records, decompressed into `scratch` if necessary. The whole batch is checked
+    /// first.
     pub fn records<'s>(&self, scratch: &'s mut Scratch) -> Result<BatchRecords<'s>, DecodeError>
     where
         'a: 's,
@@ -172,7 +173,7 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    /// Starts with no records.
+    /// Creates an empty builder.
     pub fn new(compression: Compression) -> Self {
         Self { compression, ..Self::default() }
     }
@@ -191,7 +192,7 @@ impl BatchBuilder {
         Ok(())
     }
 
-    /// The number of records.
+    /// Returns the number of records.
     pub fn len(&self) -> usize {
         self.len.into()
     }
@@ -201,7 +202,8 @@ impl BatchBuilder {
         self.len == 0
     }
 
-    /// The size of the records with their length prefixes. Readers commonly refuse over 64 MiB.
+    /// Returns the size of the records with their length prefixes. Readers commonly refuse over 64
+    /// MiB.
     pub fn uncompressed_length(&self) -> usize {
         self.records.len()
     }

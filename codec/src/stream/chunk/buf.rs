@@ -10,7 +10,7 @@ use super::view::Chunk;
 use crate::wire::write::fit;
 use crate::{EncodeError, Payload};
 
-/// An owned [`Chunk`], and the way to build one. Its counts and CRC are updated as entries are
+/// An owned [`Chunk`], which is also its builder. Its counts and CRC are updated as entries are
 /// added, so viewing it is free.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ChunkBuf {
@@ -21,14 +21,14 @@ pub struct ChunkBuf {
 }
 
 impl ChunkBuf {
-    /// Starts with no entries, whatever `header` counts.
+    /// Creates an empty chunk. The counts and the CRC in `header` are ignored.
     pub fn new(header: ChunkHeader) -> Self {
         let mut chunk = Self { header, data: Vec::new(), trailer: Vec::new(), start: 0 };
         chunk.reset(header);
         chunk
     }
 
-    /// Like [`new`](Self::new), and keeps the memory.
+    /// Empties the chunk and replaces its header, keeping the allocated memory.
     pub fn reset(&mut self, header: ChunkHeader) {
         let empty =
             ChunkHeader { num_entries: 0, num_records: 0, crc: 0, data_length: 0, ..header };
@@ -60,7 +60,7 @@ impl ChunkBuf {
         Ok(())
     }
 
-    /// Lends the chunk for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> Chunk<'_> {
         Chunk { header: self.header, data: &self.data, trailer: &self.trailer, start: self.start }

@@ -1,4 +1,4 @@
-//! The open sets of numbers in chunks and batches.
+//! The compression ids and chunk types.
 
 codes! {
     /// How a sub-entry batch is compressed. The wire has room for the ids 0 to 7.
@@ -19,7 +19,7 @@ codes! {
 }
 
 codes! {
-    /// What a chunk holds.
+    /// The type of a chunk.
     ChunkType(u8), default USER {
         /// Messages.
         USER = 0 "user",

@@ -23,7 +23,7 @@ pub enum Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// The number of offsets that the entry takes.
+    /// Returns the number of offsets that the entry takes.
     #[inline]
     pub fn num_records(&self) -> u16 {
         match self {
@@ -76,16 +76,16 @@ impl fmt::Debug for Entry<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct PublishEntry<'a> {
-    /// The id that its confirm or error will name.
+    /// The id that identifies the entry in a confirm or an error.
     pub publishing_id: u64,
-    /// What the broker adds to the chunk's filter.
+    /// The value that the broker adds to the chunk's filter.
     pub filter_value: FilterValue<'a>,
     /// The message or batch. Brokers drop a connection that sends a batch in version 2.
     pub entry: Entry<'a>,
 }
 
 impl<'a> PublishEntry<'a> {
-    /// An entry for a version 1 frame.
+    /// Creates an entry for a version 1 frame.
     pub const fn new(publishing_id: u64, entry: Entry<'a>) -> Self {
         Self { publishing_id, filter_value: FilterValue::Absent, entry }
     }
@@ -103,7 +103,7 @@ pub enum FilterValue<'a> {
     Value(&'a BStr),
 }
 
-/// A walk over counted entries that ends at its first error.
+/// A cursor over a counted list of entries, which stops at the first error.
 #[derive(Clone, Copy)]
 struct Counted<'a> {
     all: &'a [u8],

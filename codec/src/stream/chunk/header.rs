@@ -11,7 +11,7 @@ pub(super) const HEADER_LEN: usize = 48;
 pub(super) const MAGIC_VERSION: u8 = 0x50;
 
 record! {
-    /// What the broker records about a [`Chunk`](crate::stream::Chunk).
+    /// The header of a [`Chunk`](crate::stream::Chunk).
     ChunkHeader "the chunk's" {
         pub(super) magic_version: u8 = MAGIC_VERSION,
         pub(super) chunk_type: ChunkType,
@@ -29,13 +29,13 @@ record! {
 }
 
 impl ChunkHeader {
-    /// The header of a chunk of messages in epoch 1. A [`ChunkBuf`](crate::stream::ChunkBuf) fills
-    /// in the counts and CRC.
+    /// Creates the header of a chunk of messages in epoch 1. A
+    /// [`ChunkBuf`](crate::stream::ChunkBuf) fills in the counts and CRC.
     pub fn new(first_offset: u64, timestamp: i64) -> Self {
         Self { first_offset, timestamp, ..Self::default() }
     }
 
-    /// Sets what the chunk holds.
+    /// Sets the chunk's type.
     #[must_use]
     pub const fn with_chunk_type(self, chunk_type: ChunkType) -> Self {
         Self { chunk_type, ..self }
@@ -62,7 +62,7 @@ impl ChunkHeader {
     getters! {
         /// The format's magic number and version, a nibble each: 0x50.
         magic_version: u8,
-        /// What the chunk holds.
+        /// The chunk's type.
         chunk_type: ChunkType,
         /// The number of entries, where a batch counts as one.
         num_entries: u16,

@@ -1,4 +1,4 @@
-//! The lengths and counts that stand before messages, in a chunk, a batch or a Publish frame.
+//! The lengths and counts that precede messages in a chunk, a batch or a Publish frame.
 
 use crate::wire::read::{Step, fail};
 use crate::wire::write::fit;
@@ -19,7 +19,7 @@ pub(crate) fn append_message(out: &mut impl Output, message: &impl Payload, len:
     message.append_to(out, len);
 }
 
-/// A count that disagrees with `entries`, which shows at their end.
+/// Returns the error for a count that disagrees with `entries`, located at their end.
 #[inline(always)]
 pub(super) fn wrong_count<T>(
     what: &'static str,

@@ -15,7 +15,7 @@ use crate::wire::read::Locate;
 /// One message of a stream.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Record<'a> {
-    /// Its place in the stream. Offsets rise, with gaps between chunks.
+    /// Its position in the stream. Offsets increase, and may have gaps between chunks.
     pub offset: u64,
     /// Its bytes, which are usually a [`Message`](crate::message::Message).
     pub data: &'a [u8],
@@ -83,7 +83,7 @@ impl<'a, 's> Records<'a, 's> {
         records
     }
 
-    /// The next message, or `None` at the end of the chunk.
+    /// Returns the next message, or `None` at the end of the chunk.
     ///
     /// A batch that cannot be read produces one error, and the next call continues with the
     /// following entry. Any other error ends the chunk.
@@ -100,7 +100,7 @@ impl<'a, 's> Records<'a, 's> {
         self.next_slowly()
     }
 
-    /// The offset that the next record will have, unless the chunk has ended.
+    /// Returns the offset that the next record will have, if there is one.
     #[inline]
     pub fn next_offset(&self) -> u64 {
         self.offset

@@ -12,7 +12,7 @@ use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, DecodeErrorKind as Kind, Output};
 
-/// A run of entries that the broker wrote together, read on demand.
+/// A sequence of entries that the broker wrote together, read on demand.
 ///
 /// An error from reading it affects only this chunk, or one batch in it, and not the connection.
 /// The error's offset counts from the start of [`data`](Self::data).
@@ -63,12 +63,12 @@ impl<'a> Chunk<'a> {
         out.add(self.trailer);
     }
 
-    /// The number of bytes that [`encode`](Self::encode) appends.
+    /// Returns the number of bytes that [`encode`](Self::encode) appends.
     pub fn encoded_len(&self) -> usize {
         HEADER_LEN + self.data.len() + self.trailer.len()
     }
 
-    /// The same chunk, whose [`records`](Self::records) skips those below `offset`.
+    /// Makes [`records`](Self::records) skip those below `offset`.
     #[inline]
     pub(crate) const fn starting_at(self, offset: u64) -> Self {
         Self { start: if offset > self.header.first_offset { offset } else { 0 }, ..self }

@@ -65,7 +65,8 @@ pub type RawFrame<'a> = framing::RawFrame<'a, Envelope>;
 impl<'a> Frames<'a> {
     /// Reads `input`, which starts at a frame boundary, with the default limits.
     ///
-    /// `from` is the side that sent it: old brokers answer two requests under the request's own key.
+    /// `from` is the side that sent it. That matters because old brokers send two of their
+    /// responses with the key of the request.
     #[inline]
     pub fn new(input: &'a [u8], from: Side) -> Self {
         Self::within(input, Envelope::new(from), Limits::DEFAULT.stream_frame_size)

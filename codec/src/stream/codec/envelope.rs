@@ -50,7 +50,7 @@ impl Split for Envelope {
         let Some(&size) = input.first_chunk() else { return Ok(None) };
         let size = u32::from_be_bytes(size);
         let len = (size as usize).saturating_add(SIZE_FIELD);
-        // The size is judged as soon as it is there, so that nothing of a bad frame is buffered.
+        // The size is checked as soon as it arrives, so that a bad frame is never buffered.
         if len > max_len {
             let kind = Kind::frame_limit(max_len, size, SIZE_FIELD);
             return fail(kind, "the frame size", input);

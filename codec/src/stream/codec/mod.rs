@@ -1,4 +1,4 @@
-//! Cutting buffers into frames.
+//! Splitting buffers into frames.
 
 mod decode;
 mod envelope;

@@ -1,4 +1,4 @@
-//! Any command, as one type.
+//! The enum of all commands.
 
 use core::fmt;
 
@@ -28,12 +28,13 @@ macro_rules! frame_enum {
                 #[doc = concat!("[`command::", stringify!($name), "`]")]
                 $name(command::$name $(<$lt>)?),
             )*
-            /// A key or version that this version does not know. A later one may decode it by name.
+            /// A key or version that this crate does not know. A later release may add a variant
+            /// for it.
             Unknown(UnknownCommand<'a>),
         }
 
         impl<'a> Frame<'a> {
-            /// The command's name, such as `query-offset-response`, or `unknown`.
+            /// Returns the command's name, such as `query-offset-response`, or `unknown`.
             pub fn name(&self) -> &'static str {
                 match self {
                     $(Self::$name(_) => <command::$name as Identity>::NAME,)*
@@ -41,7 +42,7 @@ macro_rules! frame_enum {
                 }
             }
 
-            /// The key on the wire.
+            /// Returns the key on the wire.
             pub fn key(&self) -> u16 {
                 match self {
                     $(Self::$name(command) => command.wire_key(),)*
@@ -49,7 +50,7 @@ macro_rules! frame_enum {
                 }
             }
 
-            /// The version on the wire.
+            /// Returns the version on the wire.
             pub fn version(&self) -> u16 {
                 match self {
                     $(Self::$name(command) => command.wire_version(),)*
@@ -175,7 +176,7 @@ impl<'a> Frame<'a> {
             || matches!(self, Self::RouteResponse(_) | Self::PartitionsResponse(_))
     }
 
-    /// Whether the peer will answer: this is a [`Request`](crate::stream::Request).
+    /// Whether this is a [`Request`](crate::stream::Request), which the peer will answer.
     pub fn expects_reply(&self) -> bool {
         self.correlation_id().is_some() && !self.is_response()
     }
@@ -185,7 +186,7 @@ impl<'a> Frame<'a> {
         self.is_response() && self.key() & !RESPONSE_BIT == key
     }
 
-    /// The publisher that this command names, if any. Responses name none.
+    /// Returns the command's publisher id, if it has one. Responses have none.
     pub fn publisher_id(&self) -> Option<u8> {
         match self {
             Self::DeclarePublisher(command) => Some(command.publisher_id),
@@ -197,7 +198,8 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The subscription that this command names, if any. Of the responses, only Credit's does.
+    /// Returns the command's subscription id, if it has one. CreditResponse is the only response
+    /// that does.
     pub fn subscription_id(&self) -> Option<u8> {
         match self {
             Self::Subscribe(command) => Some(command.subscription_id()),
@@ -210,7 +212,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The side that sends this command. `None` means that both do, or that it is unknown.
+    /// Returns the side that sends this command. `None` means that both do, or that it is unknown.
     ///
     /// ```
     /// use harewire_codec::stream::{Frame, Side, command};
@@ -237,8 +239,8 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The same frame with a placeholder for any password or token in it, and for the body
-    /// of an unknown command, which may be a login in another version.
+    /// Replaces any password or token with a placeholder. The body of an unknown command is
+    /// replaced too, since it may be a login in another version.
     #[must_use]
     pub fn redacted(mut self) -> Self {
         match &mut self {
@@ -273,7 +275,7 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    /// Decodes a valid frame if it is one of the two that a client reads most.
+    /// Decodes a valid frame if it is one of the two that its receiver reads most often.
     #[inline(always)]
     pub(crate) fn common(key: u16, version: u16, body: &'a [u8], from: Side) -> Option<Self> {
         match (key, version, from) {
@@ -341,7 +343,7 @@ fn whole<'a, C: Identity + Into<Frame<'a>>>(parsed: Parsed<'a, C>) -> Step<Frame
     Ok(command.into())
 }
 
-/// A command with a key or version that this version does not know. It can be forwarded.
+/// A command whose key or version this crate does not know. It can be forwarded.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct UnknownCommand<'a> {
     /// Its key.

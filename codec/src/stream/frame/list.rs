@@ -20,7 +20,7 @@ pub type Map<'a> = List<'a, Pair<'a>>;
 /// An owned map from strings to strings.
 pub type MapBuf = ListBuf<Pair<'static>>;
 
-/// What a [`List`] can hold. This trait is sealed.
+/// A type that a [`List`] can hold. This trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Item<'a>: Record<'a> + Copy + fmt::Debug {
     /// The same type when it borrows for `'b`.
@@ -97,7 +97,7 @@ pub struct List<'a, T> {
 }
 
 impl<'a, T: Item<'a>> List<'a, T> {
-    /// The number of items.
+    /// Returns the number of items.
     #[inline]
     pub const fn len(&self) -> usize {
         self.len
@@ -109,7 +109,7 @@ impl<'a, T: Item<'a>> List<'a, T> {
         self.len == 0
     }
 
-    /// The items in wire order.
+    /// Returns the items in wire order.
     #[inline]
     pub fn iter(&self) -> ListIter<'a, T> {
         ListIter(*self)
@@ -135,7 +135,7 @@ impl<'a, T: Item<'a>> List<'a, T> {
 }
 
 impl<'a> Map<'a> {
-    /// The last value under `key`, which is also the one that brokers keep.
+    /// Returns the last value under `key`, which is also the one that brokers keep.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<&'a BStr> {
         self.iter().filter(|pair| pair.key == key.as_ref()).last().map(|pair| pair.value)
     }
@@ -216,7 +216,7 @@ impl<'a, T: Item<'a>> fmt::Debug for ListIter<'a, T> {
     }
 }
 
-/// An owned [`List`], and the way to build one. An item type that borrows is named with `'static`.
+/// An owned [`List`], which is also its builder. An item type that borrows is named with `'static`.
 ///
 /// ```
 /// use harewire_codec::stream::{ListBuf, MapBuf};
@@ -236,7 +236,7 @@ pub struct ListBuf<T> {
 }
 
 impl<T: Item<'static>> ListBuf<T> {
-    /// Starts with no items.
+    /// Creates an empty list.
     pub const fn new() -> Self {
         Self { len: 0, bytes: Vec::new(), item: PhantomData }
     }
@@ -263,7 +263,7 @@ impl<T: Item<'static>> ListBuf<T> {
         Ok(self)
     }
 
-    /// Lends the items for reading or sending.
+    /// Returns a view for reading or sending.
     #[inline]
     pub fn view(&self) -> List<'_, T::Borrowed<'_>> {
         List { len: self.len, bytes: &self.bytes, item: PhantomData }

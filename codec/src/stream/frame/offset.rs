@@ -11,7 +11,7 @@ use crate::{DecodeErrorKind as Kind, EncodeError};
 pub enum OffsetSpec {
     /// Only in answer to a consumer update: keep the start given when subscribing.
     None,
-    /// The oldest chunk that is kept.
+    /// The oldest chunk that the stream still holds.
     First,
     /// The last chunk, which may be many messages before the last one.
     Last,
@@ -26,8 +26,8 @@ pub enum OffsetSpec {
 }
 
 impl OffsetSpec {
-    /// The offset below which a subscription that started here discards records: the offset if this
-    /// is one, and otherwise 0.
+    /// Returns the offset below which a subscription that started here discards records: the offset
+    /// if this is one, and otherwise 0.
     pub const fn first_offset(self) -> u64 {
         if let Self::Offset(offset) = self { offset } else { 0 }
     }

@@ -14,7 +14,7 @@ use crate::{EncodeError, Output, Payload};
 const OVERHEAD: usize = IDENTITY + 1 + 4;
 const ID_LEN: usize = 8;
 
-/// Writes Publish frames, starting another whenever the next entry would pass the frame maximum.
+/// Writes Publish frames, starting another whenever the next entry would exceed the frame maximum.
 ///
 /// If an entry can never fit, only that entry fails. Entries with a filter value go in version 2
 /// frames and the others in version 1. The last frame is completed when the builder is dropped.
@@ -135,7 +135,7 @@ impl<'o, O: Output> PublishBuilder<'o, O> {
     #[inline]
     fn admit(&mut self, version: u16, len: usize) -> Result<(), EncodeError> {
         // The version decides the layout of all entries in a frame (spec/stream.md, "Commands"). An
-        // entry cannot be split, and a frame above the maximum can cost the connection.
+        // entry cannot be split, and a frame above the maximum can close the connection.
         if self.frame.version != version || len > self.frame.room {
             fit_frame(OVERHEAD + len, self.frame_max, "a message")?;
             let start = next_frame(self.out, self.frame, self.publisher_id, version);

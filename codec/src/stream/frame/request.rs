@@ -7,7 +7,7 @@ use super::identity::Identity;
 /// A command that the peer answers under the same correlation id. This trait is sealed.
 #[expect(private_bounds, reason = "the supertrait seals it")]
 pub trait Request: Identity {
-    /// The answer.
+    /// The type of the response.
     type Reply: View;
 }
 

@@ -12,7 +12,7 @@ use crate::{DecodeError, DecodeErrorKind, SendBuffer};
 /// A heartbeat.
 pub(super) const HEARTBEAT: &[u8] = &[0, 0, 0, 4, 0, 0x17, 0, 1];
 
-/// What a Close says. The default is a normal close.
+/// The code and text of a Close. The default is a normal close.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CloseReason {
@@ -23,12 +23,12 @@ pub struct CloseReason {
 }
 
 impl CloseReason {
-    /// A reason with this code and text.
+    /// Creates a reason.
     pub fn new(code: ResponseCode, text: impl fmt::Display) -> Self {
         Self { code, text: text.to_string() }
     }
 
-    /// What either side closes with over a frame that cannot be read (spec/stream.md, "Framing",
+    /// The reason with which either side closes after a malformed frame (spec/stream.md, "Framing",
     /// and "A connection's life" on frame-max).
     pub(super) fn unreadable(error: &DecodeError) -> Self {
         match error.kind() {
@@ -68,7 +68,7 @@ pub(super) fn send_own<'a>(command: impl Into<Frame<'a>>, out: &mut SendBuffer) 
     command.into().encode(out.tail()).expect("a connection's own command fits");
 }
 
-/// Why a connection ended, unless it was closed in order.
+/// Why a connection ended, other than by an orderly close.
 ///
 /// The output may still hold a close or its reply. Write it, and then close the socket.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -25,25 +25,25 @@ pub struct CreditWindow {
 }
 
 impl CreditWindow {
-    /// A window of `initial` chunks, and at least one.
+    /// Creates a window of `initial` chunks. 0 is treated as 1.
     pub fn new(initial: u16) -> Self {
         let initial = initial.max(1);
         Self { initial, granted: initial.into(), held: 0 }
     }
 
-    /// The credit to subscribe with.
+    /// Returns the credit to subscribe with.
     pub fn initial(&self) -> u16 {
         self.initial
     }
 
-    /// Notes that a chunk arrived.
+    /// Records that a chunk has arrived.
     #[inline]
     pub fn handle_delivered(&mut self) {
         self.granted = self.granted.saturating_sub(1);
         self.held += 1;
     }
 
-    /// Notes that the application has finished a chunk, even if it skipped every record.
+    /// Records that the application has finished a chunk, even if it skipped every record.
     #[inline]
     pub fn handle_finished(&mut self) {
         self.held = self.held.saturating_sub(1);

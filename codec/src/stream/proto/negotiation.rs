@@ -1,4 +1,4 @@
-//! What a login asks for, what it agrees on, and how it fails.
+//! The options, the result and the errors of a login.
 
 use alloc::string::String;
 
@@ -8,7 +8,7 @@ use crate::stream::frame::command::{self, CommandVersions};
 use crate::stream::frame::{Frame, ListBuf, MapBuf, ResponseCode};
 use crate::{Credentials, EncodeError};
 
-/// What a client asks for when it logs in.
+/// The options for a client's login.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HandshakeOptions {
@@ -20,7 +20,7 @@ pub struct HandshakeOptions {
     pub connection_name: Option<String>,
     /// Further client properties. A `product`, `version` or `platform` here replaces the default.
     pub client_properties: MapBuf,
-    /// The largest frame to send. Default: 0, which takes the broker's offer.
+    /// The largest frame to send. Default: 0, which accepts the broker's offer.
     pub frame_max: u32,
     /// The heartbeat interval in seconds, where 0 disables heartbeats. Default: the broker's offer.
     pub heartbeat: Option<u32>,
@@ -56,11 +56,11 @@ impl Default for HandshakeOptions {
     }
 }
 
-/// What a login agreed on.
+/// The result of a login.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Negotiated {
-    /// The broker's product, version and the like.
+    /// The broker's product, version and other properties.
     pub server_properties: MapBuf,
     /// The node's `advertised_host` and `advertised_port`.
     pub connection_properties: MapBuf,
@@ -79,7 +79,7 @@ impl Negotiated {
     pub fn supports(&self, frame: &Frame<'_>) -> bool {
         let (key, version) = (frame.key(), frame.version());
         match (frame, &self.commands) {
-            // The list has no entry for a second login, which brokers learnt in 3.13 along with
+            // The list has no entry for a second login, which brokers added in 3.13 along with
             // super stream creation (spec/stream.md, "A connection's life").
             (Frame::SaslAuthenticate(_), _) => {
                 self.supports(&command::CreateSuperStream::default().into())
@@ -98,7 +98,7 @@ impl Negotiated {
         }
     }
 
-    /// Whether the broker takes filter values when publishing, and filters when subscribing.
+    /// Whether the broker accepts filter values when publishing, and filters when subscribing.
     pub fn supports_filtering(&self) -> bool {
         let mut listed = self.commands.iter().flat_map(ListBuf::view);
         listed.any(|c| c.key == command::Publish::KEY && c.max_version >= 2)
@@ -157,7 +157,7 @@ pub enum HandshakeError {
     ConnectionClosed {
         /// The broker's code.
         code: ResponseCode,
-        /// The broker's words.
+        /// The broker's text.
         text: String,
     },
     /// The broker closed the socket without saying why.

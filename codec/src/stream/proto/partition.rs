@@ -1,7 +1,7 @@
 //! Choosing a super stream's partition.
 
-/// The hash that the Java, .NET, Go and JavaScript clients route by: 32-bit MurmurHash3 with the
-/// seed 104729.
+/// Returns the hash that the Java, .NET, Go and JavaScript clients route by: 32-bit MurmurHash3
+/// with the seed 104729.
 pub fn routing_hash(key: impl AsRef<[u8]>) -> u32 {
     murmur3::murmur3_32_of_slice(key.as_ref(), 104_729)
 }

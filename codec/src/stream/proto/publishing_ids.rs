@@ -2,7 +2,7 @@
 
 use crate::PublishingIdError;
 
-/// The ids of one publisher, which must rise in the order that they are written.
+/// The ids of one publisher, which must increase in the order that they are written.
 ///
 /// A broker confirms and discards a named publisher's entry if its id is at or below the highest
 /// one stored. A publisher that numbers its own messages must therefore continue above that
@@ -21,12 +21,12 @@ pub struct PublishingIds {
 }
 
 impl PublishingIds {
-    /// Ids from 1. A sequence of 0 also means that nothing is stored, so 0 is a poor first id.
+    /// Starts at 1. It skips 0, because a sequence of 0 also means that nothing is stored.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Ids above `sequence`, the broker's answer to
+    /// Starts above `sequence`, which is the broker's answer to
     /// [`QueryPublisherSequence`](crate::stream::command::QueryPublisherSequence).
     pub fn resume(sequence: u64) -> Self {
         Self { sequence, last: None }
@@ -34,7 +34,7 @@ impl PublishingIds {
 
     /// Takes the lowest id above both the broker's sequence and every id taken before.
     pub fn next_id(&mut self) -> Result<u64, PublishingIdError> {
-        // The broker confirms an id at or below the highest, and discards its entry without a word
+        // The broker confirms an id at or below the highest, and discards its entry silently
         // (spec/stream.md, "Publishing").
         let highest = self.sequence.max(self.last.unwrap_or(0));
         let id = highest.checked_add(1).ok_or(PublishingIdError::Exhausted)?;
@@ -42,12 +42,12 @@ impl PublishingIds {
         Ok(id)
     }
 
-    /// Takes an id of the caller's, which must be above every id taken before.
+    /// Takes an id that the caller has chosen. Fails unless it is above every earlier one.
     pub fn claim(&mut self, id: u64) -> Result<(), PublishingIdError> {
         PublishingIdError::rise(&mut self.last, id)
     }
 
-    /// The id taken last.
+    /// Returns the id taken last.
     pub fn last(&self) -> Option<u64> {
         self.last
     }

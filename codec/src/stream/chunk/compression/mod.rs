@@ -16,7 +16,7 @@ use crate::{DecodeErrorKind as Kind, EncodeErrorKind, Limits};
 
 /// The buffer that compressed batches are unpacked into. Keep one and reuse it.
 ///
-/// It allocates nothing until it meets a compressed batch, and then holds the largest one seen.
+/// It allocates only for compressed batches, and grows to the size of the largest one.
 #[derive(Default)]
 pub struct Scratch {
     limits: Limits,
@@ -26,12 +26,12 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// A buffer with the default limits.
+    /// Creates a buffer with the default limits.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Uses other limits.
+    /// Replaces the default limits.
     #[must_use]
     pub fn with_limits(self, limits: &Limits) -> Self {
         Self { limits: *limits, ..self }

@@ -9,7 +9,7 @@ use crate::{DecodeErrorKind as Kind, EncodeErrorKind};
 /// `ZSTD_error_dstSize_tooSmall`, one of the codes that the library keeps stable.
 const TOO_SMALL: usize = 70usize.wrapping_neg();
 
-/// The library's state, which is made on first use.
+/// The library's state, which is created on first use.
 #[derive(Default)]
 pub(super) struct Context(Option<DCtx<'static>>);
 

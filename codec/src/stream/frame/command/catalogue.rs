@@ -22,16 +22,16 @@ commands! {
 
     /// Introduces the broker.
     response PeerPropertiesResponse<'a> = 0x8011 "peer-properties-response" {
-        /// The product, its `version` and the like.
+        /// The product, its `version` and other properties.
         pub properties: Map<'a>,
     }
 
-    /// Asks which SASL mechanisms are on offer.
+    /// Asks which SASL mechanisms the broker offers.
     request SaslHandshake = 0x0012 "sasl-handshake" -> SaslHandshakeResponse<'static> {}
 
     /// Answers [`SaslHandshake`].
     response SaslHandshakeResponse<'a> = 0x8012 "sasl-handshake-response" {
-        /// The mechanisms on offer.
+        /// The offered mechanisms.
         pub mechanisms: Strings<'a>,
     }
 
@@ -57,7 +57,7 @@ commands! {
         pub heartbeat: u32,
     }
 
-    /// Settles the limits (client).
+    /// Chooses the limits (client).
     notice TuneResponse = 0x8014 "tune-response" {
         /// The largest frame from the client, without its size field, or 0 for no limit.
         pub frame_max: u32,
@@ -65,7 +65,7 @@ commands! {
         pub heartbeat: u32,
     }
 
-    /// Enters a virtual host.
+    /// Opens a virtual host.
     request Open<'a> = 0x0015 "open" -> OpenResponse<'static> {
         /// The virtual host's name. The default is `/`.
         pub virtual_host: &'a BStr as Len16 = BStr::new("/"),
@@ -81,14 +81,14 @@ commands! {
     request Close<'a> = 0x0016 "close" -> CloseResponse {
         /// Why it is closing.
         pub response_code ["code"]: ResponseCode,
-        /// The reason in words.
+        /// The reason as text.
         pub reason: &'a BStr as Len16,
     }
 
     /// Answers [`Close`].
     response CloseResponse = 0x8016 "close-response" {}
 
-    /// A sign of life (either side).
+    /// Shows that the sender is alive (either side).
     notice Heartbeat = 0x0017 "heartbeat" {}
 
     /// Lists the versions that the client can read (from 3.11, and only on an open connection). The
@@ -102,13 +102,13 @@ commands! {
 
     /// Answers [`ExchangeCommandVersions`].
     response ExchangeCommandVersionsResponse<'a> = 0x801b "exchange-command-versions-response" {
-        /// What the broker takes from clients, apart from the handshake.
+        /// The commands that the broker accepts from clients, apart from the handshake.
         pub commands: List<'a, CommandVersions>,
     }
 
     // Publishers, and the answers to what they publish.
 
-    /// Ties a publisher id to a stream.
+    /// Creates a publisher for a stream.
     request DeclarePublisher<'a> = 0x0001 "declare-publisher" -> DeclarePublisherResponse {
         /// An id that is free on this connection.
         pub publisher_id: u8,
@@ -175,7 +175,7 @@ commands! {
     /// Answers [`Subscribe`].
     response SubscribeResponse = 0x8007 "subscribe-response" {}
 
-    /// Lets a subscription have more chunks. See [`CreditWindow`](crate::stream::CreditWindow).
+    /// Allows the broker to send more chunks. See [`CreditWindow`](crate::stream::CreditWindow).
     notice Credit = 0x0009 "credit" {
         /// The subscription.
         pub subscription_id: u8,
@@ -297,7 +297,7 @@ commands! {
         pub streams: List<'a, StreamMetadata<'a>>,
     }
 
-    /// Says that a stream moved, failed or was deleted, and that the broker has removed this
+    /// Reports that a stream moved, failed or was deleted, and that the broker has removed this
     /// connection's publishers and subscriptions on it (server).
     notice MetadataUpdate<'a> = 0x0010 "metadata-update" {
         /// [`ResponseCode::STREAM_NOT_AVAILABLE`], whatever happened.

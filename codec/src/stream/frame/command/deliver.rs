@@ -20,24 +20,24 @@ pub struct Deliver<'a> {
 }
 
 impl<'a> Deliver<'a> {
-    /// A version 1 frame.
+    /// Creates a version 1 frame.
     pub const fn new(subscription_id: u8, chunk: Chunk<'a>) -> Self {
         Self { subscription_id, committed_chunk_id: None, chunk }
     }
 
-    /// Makes it a version 2 frame, which only a client that asked for them can read.
+    /// Converts the frame to version 2. Send that only to a client that has asked for it.
     #[must_use]
     pub const fn with_committed_chunk_id(self, id: u64) -> Self {
         Self { committed_chunk_id: Some(id), ..self }
     }
 
-    /// The same chunk for another subscription.
+    /// Replaces the subscription id.
     #[must_use]
     pub const fn with_subscription_id(self, subscription_id: u8) -> Self {
         Self { subscription_id, ..self }
     }
 
-    /// The same frame with its chunk [starting at](Chunk::starting_at) `offset`.
+    /// Applies [`Chunk::starting_at`] to the chunk.
     #[inline]
     pub(crate) const fn starting_at(self, offset: u64) -> Self {
         Self { chunk: self.chunk.starting_at(offset), ..self }

@@ -31,7 +31,7 @@ record! {
 record! {
     /// A node in a [`MetadataResponse`](super::MetadataResponse).
     Broker<'a> "a broker's" {
-        /// What stands for it in this response alone.
+        /// The number that identifies the node within this response.
         pub reference: u16,
         /// The host that it advertises.
         pub host: &'a BStr as Len16,

@@ -22,14 +22,14 @@ impl<'a> MetadataResponse<'a> {
 }
 
 impl ConsumerUpdate {
-    /// The answer that starts delivery at `offset`.
+    /// Returns the response that starts delivery at `offset`.
     pub fn respond(&self, offset: OffsetSpec) -> ConsumerUpdateResponse<'static> {
         ConsumerUpdateResponse { correlation_id: self.correlation_id, offset, ..Default::default() }
     }
 }
 
 impl<'a> Subscribe<'a> {
-    /// A subscription with no properties.
+    /// Creates a subscription with no properties.
     pub fn new(
         subscription_id: u8,
         stream: &'a (impl AsRef<[u8]> + ?Sized),

@@ -9,7 +9,7 @@ use crate::wire::write::Writer;
 use crate::wire::{ByteCount, Record};
 use crate::{DecodeError, EncodeError, Limits};
 
-/// Appends entries to a publisher's stream. Version 2 (from 3.13) gives each a filter value.
+/// Appends entries to a publisher's stream. Version 2 (from 3.13) adds a filter value to each.
 ///
 /// Decoding returns this view. To write Publish frames, use a
 /// [`PublishBuilder`](crate::stream::PublishBuilder), which respects the frame maximum.
@@ -22,12 +22,12 @@ pub struct Publish<'a> {
 }
 
 impl<'a> Publish<'a> {
-    /// A version 1 frame with no entries, which brokers accept and ignore.
+    /// Creates a version 1 frame with no entries, which brokers accept and ignore.
     pub const fn empty(publisher_id: u8) -> Self {
         Self { version: 1, publisher_id, num_entries: 0, entries: &[] }
     }
 
-    /// The same entries for another publisher.
+    /// Replaces the publisher id, without copying the entries.
     #[must_use]
     pub const fn with_publisher_id(self, publisher_id: u8) -> Self {
         Self { publisher_id, ..self }
@@ -42,7 +42,7 @@ impl<'a> Publish<'a> {
         num_entries: u32,
     }
 
-    /// The entries in wire form.
+    /// Returns the entries in wire form.
     pub const fn data(&self) -> &'a [u8] {
         self.entries
     }

@@ -16,7 +16,7 @@ pub enum ResponseLayout {
     /// Like any other response.
     #[default]
     Current,
-    /// Under the request's key, as up to 3.11.0.
+    /// With the request's key, as sent by brokers up to 3.11.0.
     RequestKey,
     /// Under the request's key, with one stream or null instead of a list, as Route was answered
     /// up to 3.9.5.

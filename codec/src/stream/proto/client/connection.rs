@@ -114,11 +114,11 @@ pub(super) struct OpenRequest {
     pub(super) key: u16,
     /// The publisher or subscription id that it takes or frees.
     pub(super) id: Option<u8>,
-    /// What a Subscribe starts if the broker agrees.
+    /// The subscription that a Subscribe creates if it succeeds.
     pub(super) subscription: Option<Subscription>,
     /// Whether it came from `update_secret`, whose challenges the connection answers.
     pub(super) is_renewal: bool,
-    /// Whether its outcome is still to be an event.
+    /// Whether its outcome should be reported as an event.
     pub(super) is_wanted: bool,
 }
 
@@ -175,7 +175,7 @@ impl ClientConnection {
             .filter_map(|request| request.id.zip(request.subscription.as_mut()))
     }
 
-    /// The agreed frame-max has no part in this, because it does not bind the broker
+    /// The agreed frame-max is ignored here, because it does not apply to the broker
     /// (spec/stream.md, "A connection's life").
     pub(super) fn limits_now(&self) -> Limits {
         let most = if self.step == Step::Done { usize::MAX } else { GREETING_FRAME_SIZE };

@@ -4,7 +4,7 @@ use crate::stream::codec::RawFrame;
 use crate::stream::frame::Frame;
 use crate::stream::frame::command;
 
-/// What [`ClientConnection::handle_input`](crate::stream::ClientConnection::handle_input) returns.
+/// An event from [`ClientConnection::handle_input`](crate::stream::ClientConnection::handle_input).
 ///
 /// An event borrows from the input and never from the connection, so a handler can send while it
 /// holds one. Each request's correlation id comes back exactly once: in `Response` or `Unanswered`.
@@ -41,7 +41,8 @@ pub enum ClientEvent<'a> {
         /// Its frame.
         frame: RawFrame<'a>,
     },
-    /// The broker answered a request. Its [`response_code`](Frame::response_code) says how.
+    /// The broker answered a request. Check its [`response_code`](Frame::response_code) for
+    /// failure.
     #[non_exhaustive]
     Response {
         /// The id that sending the request returned.
@@ -74,7 +75,7 @@ pub enum ClientEvent<'a> {
     ConsumerUpdate(command::ConsumerUpdate),
     /// Credit was sent for a subscription that is gone or inactive, which is usually harmless.
     CreditResponse(command::CreditResponse),
-    /// Any other command, such as one that this version does not know.
+    /// Any other command, such as one that this crate does not know.
     #[non_exhaustive]
     Command {
         /// The command.
@@ -82,12 +83,12 @@ pub enum ClientEvent<'a> {
         /// Its frame.
         frame: RawFrame<'a>,
     },
-    /// The broker agreed to our close. This is the last event: close the socket.
+    /// The broker has answered our close. This is the last event: close the socket.
     Closed,
 }
 
 impl ClientEvent<'_> {
-    /// The publisher that a confirm or a publish error is for.
+    /// Returns the publisher that a confirm or a publish error is for.
     #[inline]
     pub fn publisher_id(&self) -> Option<u8> {
         match self {
@@ -97,7 +98,7 @@ impl ClientEvent<'_> {
         }
     }
 
-    /// The subscription that a delivery, a consumer update or a credit response is for.
+    /// Returns the subscription that a delivery, a consumer update or a credit response is for.
     #[inline]
     pub fn subscription_id(&self) -> Option<u8> {
         match self {

@@ -100,7 +100,7 @@ impl ClientConnection {
         Ok(filled)
     }
 
-    /// Notes that the application has finished one of a subscription's chunks, even if it skipped
+    /// Records that the application has finished one of a subscription's chunks, even if it skipped
     /// every record, and sends credit as a [`CreditWindow`] does. The application then never holds
     /// more chunks than the credit that it subscribed with.
     ///
@@ -208,7 +208,7 @@ impl ClientConnection {
         let misuse = |why| Err(SendError::Misuse { what: frame.name(), why });
         match *frame {
             Frame::Unknown(_) => Ok(()),
-            // An unknown key or version would cost the connection (spec/stream.md, "Framing").
+            // An unknown key or version would close the connection (spec/stream.md, "Framing").
             _ if !self.negotiated.supports(frame) => Err(SendError::Unsupported(frame.name())),
             // The field is signed, but credit cannot be taken back (spec/stream.md, "Credit").
             Frame::Credit(credit) if credit.credit < 0 => misuse("must not be negative"),
@@ -236,8 +236,8 @@ impl ClientConnection {
         self.requests.insert(correlation_id, request);
     }
 
-    /// After the ids have wrapped, one that still awaits its response is passed over, since a
-    /// response has nothing else to be matched by (spec/stream.md, "Framing").
+    /// After the ids have wrapped, one that still awaits its response is skipped, since a
+    /// response is matched by its id alone (spec/stream.md, "Framing").
     pub(super) fn next_correlation_id(&mut self) -> u32 {
         loop {
             self.last_correlation_id = self.last_correlation_id.wrapping_add(1);

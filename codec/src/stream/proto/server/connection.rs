@@ -55,18 +55,18 @@ pub struct ServerConnection {
     pub(super) client_close: Option<(command::CloseResponse, CloseReason)>,
 }
 
-/// What is awaited, from the client or from the application. A verdict has its request's
-/// correlation id.
+/// The frame or the application's decision that the login is waiting for. A decision has its
+/// request's correlation id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
     PeerProperties,
     SaslHandshake,
     SaslAuthenticate,
-    VerdictOnLogin(u32),
+    LoginDecision(u32),
     AnswerToChallenge,
     Tune,
     Open,
-    VerdictOnVirtualHost(u32),
+    OpenDecision(u32),
     Done,
 }
 
@@ -95,12 +95,12 @@ impl ServerConnection {
         self.life.phase() == Phase::Open && self.client_close.is_none()
     }
 
-    /// The reason that the client gave, once it has sent a Close.
+    /// Returns the reason that the client gave, once it has sent a Close.
     pub fn close_reason(&self) -> Option<&CloseReason> {
         self.client_close.as_ref().map(|(_, reason)| reason)
     }
 
-    /// What the client has asked for: its credentials and properties from
+    /// Returns what the client has asked for: its credentials and properties from
     /// [`Login`](crate::stream::ServerEvent::Login) on, and the agreed tuning and its virtual host from
     /// [`Open`](crate::stream::ServerEvent::Open) on.
     ///

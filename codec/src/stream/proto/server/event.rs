@@ -8,7 +8,7 @@ use crate::stream::frame::Frame;
 use crate::stream::frame::command;
 use crate::stream::proto::close::CloseReason;
 
-/// What [`ServerConnection::handle_input`](crate::stream::ServerConnection::handle_input) returns.
+/// An event from [`ServerConnection::handle_input`](crate::stream::ServerConnection::handle_input).
 ///
 /// An event borrows from the input and never from the connection, so a handler can send while it
 /// holds one.
@@ -19,11 +19,11 @@ pub enum ServerEvent<'a> {
     /// on an open connection renews its secret. Answer, when ready, with
     /// [`accept`](crate::stream::ServerConnection::accept),
     /// [`challenge`](crate::stream::ServerConnection::challenge), or
-    /// [`close`](crate::stream::ServerConnection::close) with code 8. No input is taken until then.
+    /// [`close`](crate::stream::ServerConnection::close) with code 8. No input is read until then.
     Login(Box<Credentials>),
-    /// The client wants to enter a virtual host. Answer, when ready, with
+    /// The client wants to open a virtual host. Answer, when ready, with
     /// [`accept`](crate::stream::ServerConnection::accept), or [`close`](crate::stream::ServerConnection::close)
-    /// with code 12. No input is taken until then.
+    /// with code 12. No input is read until then.
     #[non_exhaustive]
     Open {
         /// Its name.
@@ -48,9 +48,9 @@ pub enum ServerEvent<'a> {
         frame: RawFrame<'a>,
     },
     /// The client wants to close the connection, and
-    /// [`defer_replies`](crate::stream::ServerOptions::defer_replies) is set. Send what it is still
-    /// due, and then call [`accept_close`](crate::stream::ServerConnection::accept_close). Whatever
-    /// else it sends is discarded.
+    /// [`defer_replies`](crate::stream::ServerOptions::defer_replies) is set. Send any remaining
+    /// responses, and then call [`accept_close`](crate::stream::ServerConnection::accept_close).
+    /// Whatever else it sends is discarded.
     CloseRequested(CloseReason),
     /// The client broke the protocol and has been sent this close. Free the connection's resources,
     /// and keep driving it until it ends, so that the client can read the reason.

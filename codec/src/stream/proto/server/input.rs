@@ -20,7 +20,7 @@ impl ServerConnection {
     /// [a client does](crate::stream::ClientConnection::handle_input).
     ///
     /// While a [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) awaits its answer, this
-    /// takes nothing. Do not read from the socket meanwhile.
+    /// consumes no input. Do not read from the socket meanwhile.
     #[inline(always)]
     pub fn handle_input<'a>(
         &mut self,
@@ -50,7 +50,7 @@ impl ServerConnection {
     #[inline(always)]
     fn next_event<'a>(&mut self, input: &mut &'a [u8], now: Duration) -> Outcome<'a> {
         while self.life.phase() != Phase::Ended {
-            let decoded = match self.awaits_verdict() {
+            let decoded = match self.awaits_decision() {
                 true => Ok(None),
                 false => Frame::decode(input, Side::Client, &self.limits_now()),
             };
@@ -62,7 +62,7 @@ impl ServerConnection {
                     self.handle_frame(frame, RawFrame::new(bytes, Side::Client))
                 }
                 Ok(None) => {
-                    if self.life.handle_dry(self.awaits_verdict() && !input.is_empty()) {
+                    if self.life.handle_dry(self.awaits_decision() && !input.is_empty()) {
                         self.life.end(Some(ConnectionError::Dropped));
                     }
                     self.life.handle_rest(input, now);
@@ -74,7 +74,8 @@ impl ServerConnection {
                 // The start of the next frame is unknown, so no reply is awaited.
                 Err(error) => {
                     let reason = CloseReason::unreadable(&error);
-                    // RabbitMQ hangs up on a tag that it does not know (spec/stream.md, "Framing").
+                    // RabbitMQ closes the socket on a tag that it does not know (spec/stream.md,
+                    // "Framing").
                     if self.is_open() && !matches!(error.kind(), DecodeErrorKind::Unexpected(_)) {
                         self.close(&reason).ok();
                     }
@@ -147,7 +148,7 @@ impl ServerConnection {
         }))
     }
 
-    /// RabbitMQ hangs up on a key that it does not know, and uses only Deliver's entry
+    /// RabbitMQ closes the socket on a key that it does not know, and uses only Deliver's entry
     /// (spec/stream.md, "A connection's life").
     fn exchange_versions(
         &mut self,

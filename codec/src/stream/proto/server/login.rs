@@ -16,12 +16,12 @@ use crate::{Credentials, SendError};
 type Outcome<'a> = Result<Option<ServerEvent<'a>>, ConnectionError>;
 
 impl ServerConnection {
-    /// Agrees to the [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) that awaits an
+    /// Accepts the [`Login`](ServerEvent::Login) or [`Open`](ServerEvent::Open) that awaits an
     /// answer. Call [`handle_input`](Self::handle_input) again afterwards, since a client may have
     /// sent more already.
     pub fn accept(&mut self, now: Duration) -> Result<(), SendError> {
-        match self.awaited_verdict()? {
-            Step::VerdictOnVirtualHost(correlation_id) => {
+        match self.awaited_decision()? {
+            Step::OpenDecision(correlation_id) => {
                 let properties = Some(self.options.connection_properties.view());
                 let response =
                     command::OpenResponse { correlation_id, properties, ..Default::default() };
@@ -44,19 +44,19 @@ impl ServerConnection {
     /// Answers a [`Login`](ServerEvent::Login) with a SASL challenge. The client's answer is the
     /// [`response`](Credentials::response) of another `Login`.
     pub fn challenge(&mut self, challenge: &[u8]) -> Result<(), SendError> {
-        self.awaited_verdict()?;
+        self.awaited_decision()?;
         let challenge = Challenge { data: challenge.into(), wide_length: false };
         self.answer_login(ResponseCode::SASL_CHALLENGE, Some(challenge))?;
         self.step = Step::AnswerToChallenge;
         Ok(())
     }
 
-    /// Answers the request that awaits a verdict, if one does, with a failure.
+    /// Answers the request that awaits a decision, if one does, with a failure.
     pub(super) fn refuse_login(&mut self, code: ResponseCode) {
-        // A code that says nothing of a failure must not let the client in.
+        // A code that does not mean failure would let the client in.
         let is_failure = !matches!(code, ResponseCode::OK | ResponseCode::SASL_CHALLENGE);
         let response_code = if is_failure { code } else { ResponseCode::ACCESS_REFUSED };
-        if let Step::VerdictOnVirtualHost(correlation_id) = self.step {
+        if let Step::OpenDecision(correlation_id) = self.step {
             let response =
                 command::OpenResponse { correlation_id, response_code, properties: None };
             send_own(response, &mut self.life.out);
@@ -65,14 +65,14 @@ impl ServerConnection {
         }
     }
 
-    pub(super) fn awaits_verdict(&self) -> bool {
-        self.awaited_verdict().is_ok()
+    pub(super) fn awaits_decision(&self) -> bool {
+        self.awaited_decision().is_ok()
     }
 
-    fn awaited_verdict(&self) -> Result<Step, SendError> {
+    fn awaited_decision(&self) -> Result<Step, SendError> {
         match (self.life.phase(), self.step) {
             (Phase::Closing | Phase::Ended, _) => Err(SendError::Closed),
-            (_, Step::VerdictOnLogin(_) | Step::VerdictOnVirtualHost(_)) => Ok(self.step),
+            (_, Step::LoginDecision(_) | Step::OpenDecision(_)) => Ok(self.step),
             _ => Err(SendError::Misuse { what: "an answer", why: "needs a login that awaits one" }),
         }
     }
@@ -82,7 +82,7 @@ impl ServerConnection {
         response_code: ResponseCode,
         challenge: Option<Challenge<'_>>,
     ) -> Result<(), SendError> {
-        let Step::VerdictOnLogin(correlation_id) = self.step else {
+        let Step::LoginDecision(correlation_id) = self.step else {
             return Err(SendError::Misuse { what: "a challenge", why: "can only answer a login" });
         };
         let response =
@@ -90,7 +90,7 @@ impl ServerConnection {
         Ok(Frame::from(response).encode(self.life.out.tail())?)
     }
 
-    /// An error is a hang-up, which is RabbitMQ's answer to any surprise before Open.
+    /// An error closes the socket, as RabbitMQ does on any unexpected frame before Open.
     pub(super) fn log_in<'a>(&mut self, frame: Frame<'a>) -> Outcome<'a> {
         match (self.step, frame) {
             (Step::PeerProperties, Frame::PeerProperties(peer)) => {
@@ -121,22 +121,25 @@ impl ServerConnection {
                 Frame::Tune(command::Tune { frame_max, heartbeat })
                 | Frame::TuneResponse(command::TuneResponse { frame_max, heartbeat }),
             ) => {
-                // RabbitMQ takes any answer, and a client cannot raise the maximum by one.
+                // RabbitMQ accepts any answer, but an answer cannot raise the maximum.
                 self.requested.frame_max = agree(self.options.frame_max, frame_max);
                 self.requested.heartbeat = Some(heartbeat);
                 self.step = Step::Open;
             }
             (Step::Open, Frame::Open(open)) => {
-                self.step = Step::VerdictOnVirtualHost(open.correlation_id);
+                self.step = Step::OpenDecision(open.correlation_id);
                 let virtual_host = str::from_utf8(open.virtual_host).map_err(|_| {
-                    self.turn_away(ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE, "a name is not UTF-8")
+                    self.reject_login(
+                        ResponseCode::VIRTUAL_HOST_ACCESS_FAILURE,
+                        "a name is not UTF-8",
+                    )
                 })?;
                 self.requested.virtual_host = virtual_host.into();
                 return Ok(Some(ServerEvent::Open { virtual_host }));
             }
             _ => {
                 let text = format!("unexpected {} during the login", frame.name());
-                return Err(self.turn_away(ResponseCode::UNKNOWN_FRAME, text));
+                return Err(self.reject_login(ResponseCode::UNKNOWN_FRAME, text));
             }
         }
         Ok(None)
@@ -162,7 +165,7 @@ impl ServerConnection {
         &mut self,
         request: command::SaslAuthenticate<'_>,
     ) -> Outcome<'static> {
-        let step = core::mem::replace(&mut self.step, Step::VerdictOnLogin(request.correlation_id));
+        let step = core::mem::replace(&mut self.step, Step::LoginDecision(request.correlation_id));
         let (before, data) = (&self.requested.credentials, request.data.0.unwrap_or_default());
         let mechanism = self.options.mechanisms.iter().find(|m| request.mechanism == m.as_str());
         // A renewal keeps the mechanism and the user, or it would pass an open connection to
@@ -184,12 +187,12 @@ impl ServerConnection {
             },
         };
         let credentials = credentials
-            .map_err(|code| self.turn_away(code, format_args!("the login is {code}")))?;
+            .map_err(|code| self.reject_login(code, format_args!("the login is {code}")))?;
         self.requested.credentials = credentials.clone();
         Ok(Some(ServerEvent::Login(Box::new(credentials))))
     }
 
-    fn turn_away(&mut self, code: ResponseCode, text: impl fmt::Display) -> ConnectionError {
+    fn reject_login(&mut self, code: ResponseCode, text: impl fmt::Display) -> ConnectionError {
         self.refuse_login(code);
         ConnectionError::Violation(CloseReason::new(code, text))
     }

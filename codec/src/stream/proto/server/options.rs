@@ -1,4 +1,4 @@
-//! What a server offers and puts up with.
+//! A server's offers and limits.
 
 use alloc::{string::String, vec, vec::Vec};
 use core::time::Duration;
@@ -9,7 +9,7 @@ use crate::login::OPENING_FRAME_SIZE;
 use crate::stream::frame::command::{self, CommandVersions};
 use crate::stream::frame::{Frame, ListBuf, MapBuf};
 
-/// The keys that RabbitMQ 4.2 lists as taken from clients.
+/// The keys that RabbitMQ 4.2 accepts from clients.
 const KEYS: [u16; 19] = [1, 2, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 22, 23, 24, 25, 28, 29, 30];
 
 /// The offers and limits of a [`ServerConnection`](crate::stream::ServerConnection). The defaults
@@ -31,7 +31,7 @@ pub struct ServerOptions {
     /// The largest frame that a client may send, or 0 for no limit. Default: 1 MiB.
     pub frame_max: u32,
     /// Whether a frame above the agreed maximum closes the connection, as from RabbitMQ 4.2.6 on.
-    /// Otherwise only `limits` hold. Default: true.
+    /// Otherwise only `limits` apply. Default: true.
     pub enforce_frame_max: bool,
     /// The heartbeat interval to suggest, in seconds. The client's choice applies. Default: 60.
     pub heartbeat: u32,

@@ -120,7 +120,7 @@ impl ServerConnection {
     }
 
     /// Closes the connection. Keep driving it until [`Closed`](crate::stream::ServerEvent::Closed) or an error, so
-    /// that the client gets to read the reason. If the client's own close awaits its answer, it is
+    /// that the client can read the reason. If the client's own close awaits its answer, it is
     /// told this reason first.
     ///
     /// This is also how a server refuses a login (code 8) or a virtual host (code 12). As in
@@ -135,12 +135,12 @@ impl ServerConnection {
         if let Some((response, _)) = self.client_close {
             reason.send(1, &mut self.life.out);
             self.answer_close(response);
-        } else if self.is_open() && !self.awaits_verdict() {
+        } else if self.is_open() && !self.awaits_decision() {
             // RabbitMQ's own Close always has this id (spec/stream.md, "A connection's life").
             reason.send(1, &mut self.life.out);
             self.life.begin_close();
         } else {
-            let is_at_open = matches!(self.step, Step::VerdictOnVirtualHost(_));
+            let is_at_open = matches!(self.step, Step::OpenDecision(_));
             if is_at_open && reason.code == ResponseCode::INTERNAL_ERROR {
                 reason.send(1, &mut self.life.out);
             }
