@@ -8,8 +8,8 @@ use super::{
     Header, List, Map, Properties, SectionKind, Sections, Value, code, fast_path, short_size,
 };
 use crate::wire::payload::verbatim;
-use crate::wire::read::{Locate, Step};
-use crate::{DecodeError, Limits};
+use crate::wire::read::{self, Locate, Step, fail};
+use crate::{DecodeError, DecodeErrorKind as Kind, Limits};
 
 /// The bytes of a record, taken as an AMQP 1.0 message and read on demand.
 ///
@@ -162,21 +162,20 @@ impl<'a> Message<'a> {
     #[cold]
     #[inline(never)]
     fn find_data(self) -> Result<Option<&'a [u8]>, DecodeError> {
-        let kind = SectionKind::Data;
-        let Some((rest, Value::Binary(data))) = self.find(kind)? else { return Ok(None) };
-        Ok(seek(rest, kind).relative_to(self.0)?.is_none().then_some(data))
+        only_data(self.0).relative_to(self.0)
     }
 
     #[cold]
     #[inline(never)]
     fn find_map(self, kind: SectionKind) -> Result<Option<Map<'a>>, DecodeError> {
-        Ok(self.find(kind)?.and_then(|(_, value)| value.as_map()))
-    }
-
-    /// Returns the input after the first section of this kind, and the section's value.
-    fn find(self, kind: SectionKind) -> Result<Option<(&'a [u8], Value<'a>)>, DecodeError> {
-        let input = seek(self.0, kind).relative_to(self.0)?;
-        input.map(|input| kind.parse_value(input)).transpose().relative_to(self.0)
+        match seek(self.0, kind).relative_to(self.0)? {
+            Some(coded @ [code::MAP_8 | code::MAP, ..]) => {
+                short_size::value(coded).map(|(_, value)| value.as_map())
+            }
+            Some([code::NULL, ..]) | None => Ok(None),
+            Some(other) => wrong_type(kind, other),
+        }
+        .relative_to(self.0)
     }
 
     #[cold]
@@ -205,6 +204,21 @@ fn seek(mut input: &[u8], wanted: SectionKind) -> Step<Option<&[u8]>> {
         input = short_size::skip(value)?;
     }
     Ok(None)
+}
+
+fn only_data(input: &[u8]) -> Step<Option<&[u8]>> {
+    let what = SectionKind::Data.name();
+    let (rest, data) = match seek(input, SectionKind::Data)? {
+        Some([code::BINARY_8, sized @ ..]) => read::bytes8(sized, what)?,
+        Some([code::BINARY, sized @ ..]) => read::bytes32(sized, what)?,
+        Some([code::NULL, ..]) | None => return Ok(None),
+        Some(other) => return wrong_type(SectionKind::Data, other),
+    };
+    Ok(seek(rest, SectionKind::Data)?.is_none().then_some(data))
+}
+
+fn wrong_type<T>(kind: SectionKind, value: &[u8]) -> Step<T> {
+    fail(if value.is_empty() { Kind::Truncated } else { Kind::WrongType }, kind.name(), value)
 }
 
 impl fmt::Debug for Message<'_> {

@@ -6,12 +6,12 @@ use core::time::Duration;
 use super::event::ClientEvent;
 use super::ids::Ids;
 use super::subscription::Subscription;
+use crate::Limits;
 use crate::driver::impl_connection;
 use crate::lifecycle::{CLOSE_TIMEOUT, GREETING_FRAME_SIZE, Lifecycle, Phase};
 use crate::stream::frame::SIZE_FIELD;
 use crate::stream::proto::close::{ConnectionError, HEARTBEAT};
 use crate::stream::proto::negotiation::{HandshakeError, HandshakeOptions, Negotiated};
-use crate::Limits;
 
 /// What a [`ClientConnection`] requests, and the limits that it enforces.
 #[derive(Clone, Debug)]
