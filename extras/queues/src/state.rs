@@ -41,17 +41,20 @@ pub enum State {
 
 pub(crate) type Listener = Arc<dyn Fn(&State) + Send + Sync>;
 
-/// Logs the states of one session, publisher or consumer, and passes them to its listener.
-pub(crate) struct Reporter {
+/// Retries after the failures of one session, publisher or consumer, and reports its states to the
+/// log and its listener.
+pub(crate) struct Recovery {
     role: &'static str,
     listener: Option<Listener>,
     latest: Mutex<State>,
+    backoff: Mutex<Backoff>,
 }
 
-impl Reporter {
+impl Recovery {
     /// Its owner reports `Active` before anyone can ask for the state.
     pub(crate) fn new(role: &'static str, listener: Option<Listener>) -> Self {
-        Self { role, listener, latest: Mutex::new(State::Ended { cause: Error::closed(role) }) }
+        let latest = Mutex::new(State::Ended { cause: Error::closed(role) });
+        Self { role, listener, latest, backoff: Mutex::default() }
     }
 
     pub(crate) fn state(&self) -> State {
@@ -69,15 +72,19 @@ impl Reporter {
         }
     }
 
-    /// Repeats `attempt` after a loss, until it succeeds or fails in a way that cannot pass.
+    /// Makes the next attempt start without a pause.
+    pub(crate) fn reset_backoff(&self) {
+        *lock(&self.backoff) = Backoff::new();
+    }
+
+    /// Repeats `attempt` after a loss, until it succeeds or fails permanently.
     pub(crate) async fn recover<T, F: Future<Output = Result<T>>>(
         &self,
-        backoff: &mut Backoff,
         mut cause: Error,
         mut attempt: impl FnMut(&Error) -> F,
     ) -> Result<T> {
         loop {
-            let pause = backoff.next_pause();
+            let pause = lock(&self.backoff).next_pause();
             self.report(State::Recovering { cause: cause.clone(), pause });
             // Even a sleep of zero waits for the timer's next millisecond.
             if !pause.is_zero() {
@@ -86,7 +93,7 @@ impl Reporter {
             match attempt(&cause).await {
                 Err(error) if error.is_recoverable() => cause = error,
                 result => {
-                    backoff.handle_success();
+                    lock(&self.backoff).handle_success();
                     return result;
                 }
             }

@@ -15,7 +15,7 @@ use super::position::Position;
 use super::settle::{Origin, Unsettled};
 use crate::error::{Error, ErrorKind, Result};
 use crate::session::Session;
-use crate::state::{Reporter, State};
+use crate::state::{Recovery, State};
 
 /// A consumer's tag is this and the index of its queue.
 const TAG_PREFIX: &str = "harewire-queues-";
@@ -28,7 +28,7 @@ pub(super) struct Subscription {
     pub(super) prefetch: u16,
     pub(super) exclusive: bool,
     pub(super) arguments: TableBuf,
-    pub(super) reporter: Reporter,
+    pub(super) recovery: Recovery,
 }
 
 impl Subscription {
@@ -38,7 +38,7 @@ impl Subscription {
 
     /// Opens a channel and consumes from each queue at its position.
     pub(super) async fn attach(&self, mut positions: Vec<Position>) -> Result<Attachment> {
-        let Self { session, prefetch, reporter, .. } = self;
+        let Self { session, prefetch, recovery, .. } = self;
         let node = session.supervisor().node().await?;
         let queues = self.queues();
         for (position, queue) in positions.iter_mut().zip(&queues) {
@@ -60,7 +60,7 @@ impl Subscription {
             reading(&mut events, |event| early.push_back(event), channel.call(consume)).await?;
         }
         let (oversized, (origin, released)) = (vec![0; queues.len()], Origin::new(channel, queues));
-        reporter.report(State::Active { node: node.address.clone() });
+        recovery.report(State::Active { node: node.address.clone() });
         Ok(Attachment { origin, released, events, early, positions, oversized })
     }
 

@@ -11,7 +11,7 @@ use super::handle::Consumer;
 use super::position::Position;
 use crate::error::{Error, Result};
 use crate::session::Session;
-use crate::state::{Listener, Reporter, State};
+use crate::state::{Listener, Recovery, State};
 
 /// The settings of a [`Consumer`].
 #[derive(Clone)]
@@ -95,9 +95,9 @@ impl ConsumerBuilder {
         if arguments.view().get(OffsetSpec::KEY)?.is_some() {
             return Err(Error::invalid("pass a stream's offset to `stream`, not as an argument"));
         }
-        let (id, reporter) = (NEXT_ID.fetch_add(1, Relaxed), Reporter::new("consumer", listener));
+        let (id, recovery) = (NEXT_ID.fetch_add(1, Relaxed), Recovery::new("consumer", listener));
         lock(&session.supervisor().consumed).insert(id, names);
-        let subscription = Subscription { session, id, prefetch, exclusive, arguments, reporter };
+        let subscription = Subscription { session, id, prefetch, exclusive, arguments, recovery };
         Consumer::open(Arc::new(subscription), positions).await
     }
 }

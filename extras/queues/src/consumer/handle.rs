@@ -1,6 +1,6 @@
 //! The application's side of a consumer.
 
-use std::future::{self, poll_fn};
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -10,7 +10,6 @@ use std::{fmt, mem};
 use futures_core::Stream;
 use harewire_client::amqp::{Event, Received};
 use harewire_codec::amqp::{Method, channel, queue};
-use harewire_recovery::Backoff;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -47,8 +46,10 @@ pub struct Consumer {
 }
 
 enum Phase {
-    Active(Attachment, Box<Backoff>),
-    Recovering(Error, JoinHandle<Result<(Attachment, Box<Backoff>)>>),
+    Active(Attachment),
+    Recovering(Error, JoinHandle<Result<Attachment>>),
+    /// The error is the last item, and has yet to be yielded.
+    Failed(Error),
     Ended(Error),
     Closed,
 }
@@ -71,7 +72,7 @@ impl Consumer {
         let (session, opened) = (&subscription.session, SystemTime::now());
         let mut attachment = session.retry(|| subscription.attach(positions.clone())).await?;
         attachment.positions.iter_mut().for_each(|position| position.pin(opened));
-        let (phase, counters) = (Phase::Active(attachment, Box::default()), Default::default());
+        let (phase, counters) = (Phase::Active(attachment), Default::default());
         Ok(Self { subscription, phase, counters, runtime: Handle::current() })
     }
 
@@ -108,7 +109,7 @@ impl Consumer {
         queue: &str,
     ) -> impl Future<Output = Result<Received<queue::DeclareOk<'static>>>> + Send + use<> {
         let channel = match &self.phase {
-            Phase::Active(attachment, _) => Ok(attachment.origin.channel.clone()),
+            Phase::Active(attachment) => Ok(attachment.origin.channel.clone()),
             _ => Err(Error::unavailable("the consumer has no channel")),
         };
         let name = queue.to_owned();
@@ -138,7 +139,7 @@ impl Consumer {
     #[inline]
     fn poll(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Option<Result<Delivery>>> {
         loop {
-            let Phase::Active(attachment, _) = &mut self.phase else {
+            let Phase::Active(attachment) = &mut self.phase else {
                 match ready!(self.poll_recovery(cx.as_deref_mut())) {
                     Ok(()) => continue,
                     Err(cause) => return Poll::Ready(cause.map(Err)),
@@ -188,7 +189,10 @@ impl Consumer {
                 Event::Oversized(message) if is_yielded => {
                     let (size, prefetch) = (message.body_size(), self.subscription.prefetch);
                     let (error, stalled) = attachment.skip(queue, tag, size, prefetch);
-                    stalled.into_iter().for_each(|cause| self.give_up(cause));
+                    if let Some(cause) = stalled {
+                        attachment.origin.channel.try_send(channel::Close::default()).ok();
+                        self.phase = Phase::Failed(cause);
+                    }
                     return Poll::Ready(Some(Err(error)));
                 }
                 _ => {}
@@ -198,7 +202,7 @@ impl Consumer {
 
     #[cold]
     fn handle_notice(&mut self, event: Event) {
-        let Phase::Active(Attachment { origin, positions, .. }, _) = &mut self.phase else {
+        let Phase::Active(Attachment { origin, positions, .. }) = &mut self.phase else {
             return;
         };
         let cause = match event {
@@ -216,20 +220,23 @@ impl Consumer {
     /// The error is `None` if the end has been reported already.
     #[cold]
     fn poll_recovery(&mut self, cx: Option<&mut Context<'_>>) -> Poll<Result<(), Option<Error>>> {
-        let Phase::Recovering(_, task) = &mut self.phase else { return Poll::Ready(Err(None)) };
-        let joined = match cx {
-            Some(cx) => Pin::new(task).poll(cx),
-            None => Pin::new(task).poll(&mut Context::from_waker(Waker::noop())),
+        let recovered = match &mut self.phase {
+            Phase::Recovering(_, task) => {
+                let mut cx = Context::from_waker(cx.map_or(Waker::noop(), |cx| cx.waker()));
+                ready!(Pin::new(task).poll(&mut cx)).unwrap_or_else(|_| Err(runtime_ended()))
+            }
+            Phase::Failed(cause) => Err(cause.clone()),
+            _ => return Poll::Ready(Err(None)),
         };
-        Poll::Ready(match ready!(joined).unwrap_or_else(|_| Err(runtime_ended())) {
-            Ok((attachment, backoff)) => {
-                self.phase = Phase::Active(attachment, backoff);
+        Poll::Ready(match recovered {
+            Ok(attachment) => {
+                self.phase = Phase::Active(attachment);
                 self.counters.recoveries += 1;
                 Ok(())
             }
             Err(cause) => {
                 self.phase = Phase::Ended(cause.clone());
-                self.subscription.reporter.report(State::Ended { cause: cause.clone() });
+                self.subscription.recovery.report(State::Ended { cause: cause.clone() });
                 Err(Some(cause))
             }
         })
@@ -237,7 +244,7 @@ impl Consumer {
 
     #[cold]
     fn begin_recovery(&mut self, cause: Error) {
-        let Phase::Active(lost, mut backoff) = mem::replace(&mut self.phase, Phase::Closed) else {
+        let Phase::Active(lost) = mem::replace(&mut self.phase, Phase::Closed) else {
             return;
         };
         // After a cancel the channel is still open. Closing it makes its deliveries stale at once.
@@ -248,19 +255,9 @@ impl Consumer {
         let task = self.runtime.spawn(async move {
             channel.closed().await;
             let reattach = |cause: &Error| subscription.reattach(positions.clone(), cause.clone());
-            let reporter = &subscription.reporter;
-            Ok((reporter.recover(&mut backoff, first_cause, reattach).await?, backoff))
+            subscription.recovery.recover(first_cause, reattach).await
         });
         self.phase = Phase::Recovering(cause, task);
-    }
-
-    /// Closes the channel, and makes `cause` the last item.
-    #[cold]
-    fn give_up(&mut self, cause: Error) {
-        let Phase::Active(attachment, _) = &self.phase else { return };
-        attachment.origin.channel.try_send(channel::Close::default()).ok();
-        let failure = self.runtime.spawn(future::ready(Err(cause.clone())));
-        self.phase = Phase::Recovering(cause, failure);
     }
 
     fn begin_close(&mut self) -> JoinHandle<Result<()>> {
@@ -269,18 +266,18 @@ impl Consumer {
         self.runtime.spawn(async move {
             let has_reported = matches!(phase, Phase::Ended(_));
             let result = match phase {
-                Phase::Active(attachment, _) => attachment.stop().await,
+                Phase::Active(attachment) => attachment.stop().await,
                 Phase::Recovering(cause, task) => {
                     task.abort();
                     task.await.ok();
                     Err(cause)
                 }
-                Phase::Ended(cause) => Err(cause),
+                Phase::Failed(cause) | Phase::Ended(cause) => Err(cause),
                 Phase::Closed => Ok(()),
             };
             subscription.leave().await;
             if !has_reported {
-                subscription.reporter.report(State::Ended { cause: Error::closed("consumer") });
+                subscription.recovery.report(State::Ended { cause: Error::closed("consumer") });
             }
             result
         })

@@ -16,7 +16,7 @@ use self::{ledger::Ledger, message::Kept};
 use crate::error::{Error, Result};
 use crate::outcome::Receipt;
 use crate::session::Session;
-use crate::state::{Listener, Reporter, State};
+use crate::state::{Listener, Recovery, State};
 
 pub use message::Message;
 
@@ -209,14 +209,14 @@ impl PublisherBuilder {
         }
         let no_ids = |error| Error::unavailable(format_args!("no randomness for ids: {error}"));
         let random = || getrandom::u64().map_err(no_ids);
-        let reporter = Reporter::new("publisher", self.listener);
+        let recovery = Recovery::new("publisher", self.listener);
         Ok(Publisher {
             id_prefix: hex(random()?),
             id_counter: random()?.into(),
             max_unconfirmed: self.max_unconfirmed as u64,
             max_unconfirmed_bytes: self.max_unconfirmed_bytes as u64,
             confirm_timeout: self.confirm_timeout,
-            shared: Task::start(self.session, self.confirm_timeout, reporter).await?,
+            shared: Task::start(self.session, self.confirm_timeout, recovery).await?,
         })
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use harewire_client::ErrorKind as Raw;
 use harewire_client::amqp::{Channel, Confirm, Event, Events};
 use harewire_codec::amqp::{ReplyCode, confirm};
-use harewire_recovery::{Backoff, lock};
+use harewire_recovery::lock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -15,7 +15,7 @@ use super::ledger::Ledger;
 use crate::error::{Error, ErrorKind, Result};
 use crate::outcome::Outcome;
 use crate::session::{Node, Session};
-use crate::state::{Reporter, State};
+use crate::state::{Recovery, State};
 
 /// How many channel closes a message may be present at. After the first, the session declares
 /// everything again, which mends an exchange that was deleted.
@@ -65,7 +65,7 @@ impl Shared {
 pub(super) struct Task {
     shared: Arc<Shared>,
     session: Session,
-    reporter: Reporter,
+    recovery: Recovery,
 }
 
 /// A connection whose only channel is in confirm mode.
@@ -76,10 +76,10 @@ impl Task {
     pub(super) async fn start(
         session: Session,
         confirm_timeout: Duration,
-        reporter: Reporter,
+        recovery: Recovery,
     ) -> Result<Arc<Shared>> {
         let shared = Arc::<Shared>::default();
-        let task = Self { shared: shared.clone(), session, reporter };
+        let task = Self { shared: shared.clone(), session, recovery };
         let (node, events, channel) = task.session.retry(|| task.attach(None, None)).await?;
         task.activate(&node, channel);
         tokio::spawn(task.run(Some((node, events)), confirm_timeout));
@@ -102,7 +102,7 @@ impl Task {
         if let Some((node, _)) = connected {
             node.connection.close().await.ok();
         }
-        self.reporter.report(State::Ended { cause });
+        self.recovery.report(State::Ended { cause });
     }
 
     async fn expire(&self, confirm_timeout: Duration) -> Infallible {
@@ -115,7 +115,6 @@ impl Task {
     }
 
     async fn keep_publishing(&self, connected: &mut Option<(Node, Events)>) -> Result<Infallible> {
-        let mut backoff = Backoff::new();
         loop {
             let (node, events) = connected.as_mut().expect("a recovery ends connected");
             let cause = self.serve(node, events).await;
@@ -126,15 +125,15 @@ impl Task {
                 self.shared.update(Ledger::handle_loss);
             } else if self.shared.update(|ledger| ledger.handle_suspicious_close(&cause, limit)) {
                 // The cause is gone, so there is nothing to wait for or to declare.
-                (backoff, lost) = (Backoff::new(), None);
+                self.recovery.reset_backoff();
+                lost = None;
             }
             if !is_connected {
                 self.session.supervisor().dialer.avoid(node);
                 *connected = None;
             }
             let attach = |_: &Error| self.attach(connected.take(), lost);
-            let (node, events, channel) =
-                self.reporter.recover(&mut backoff, cause, attach).await?;
+            let (node, events, channel) = self.recovery.recover(cause, attach).await?;
             lock(&self.shared.ledger).counters.recoveries += 1;
             self.activate(&node, channel);
             *connected = Some((node, events));
@@ -168,7 +167,7 @@ impl Task {
 
     fn activate(&self, node: &Node, channel: Channel) {
         let frame_max = node.connection.negotiated().frame_max;
-        self.reporter.report(State::Active { node: node.address.clone() });
+        self.recovery.report(State::Active { node: node.address.clone() });
         self.shared
             .update(|ledger| (ledger.channel, ledger.frame_max) = (Some(channel), frame_max));
     }
@@ -190,10 +189,10 @@ impl Task {
                     return cause.into();
                 }
                 Some(Event::Blocked { reason, .. }) => {
-                    self.reporter.report(State::Blocked { reason })
+                    self.recovery.report(State::Blocked { reason })
                 }
                 Some(Event::Unblocked) => {
-                    self.reporter.report(State::Active { node: node.address.clone() })
+                    self.recovery.report(State::Active { node: node.address.clone() })
                 }
                 // It may be the `channel.flow` that ends a pause.
                 Some(_) => self.shared.update(|_| ()),

@@ -12,7 +12,7 @@ use harewire_recovery::{Token, TokenProvider, Tokens, bounded, retry};
 use self::dialer::Dialer;
 use self::supervisor::{Hook, Supervisor};
 use crate::error::{Error, Result};
-use crate::state::{Listener, Reporter, State};
+use crate::state::{Listener, Recovery, State};
 
 pub(crate) use dialer::Node;
 
@@ -125,7 +125,7 @@ impl Session {
 
     /// The state of the session's own connection. Publishers and consumers report their own.
     pub fn state(&self) -> State {
-        self.supervisor().reporter.state()
+        self.supervisor().recovery.state()
     }
 
     /// Waits until the session has ended, and returns why.
@@ -254,8 +254,8 @@ impl SessionBuilder {
         }
         let tokens = Tokens::start(self.provider, self.timeout).await;
         let dialer = Dialer::new(self.seeds, tokens.map_err(Error::unavailable)?);
-        let reporter = Reporter::new("session", self.listener);
-        let supervisor = Supervisor::start(dialer, self.timeout, self.hook, reporter).await?;
+        let recovery = Recovery::new("session", self.listener);
+        let supervisor = Supervisor::start(dialer, self.timeout, self.hook, recovery).await?;
         Ok(Session(Arc::new(Handle(supervisor))))
     }
 }

@@ -6,13 +6,13 @@ use std::{convert::Infallible, pin::Pin, time::Duration};
 
 use harewire_client::amqp::{Channel, Connection, Received};
 use harewire_codec::amqp::{Method, Request, Topology, View, basic, channel};
-use harewire_recovery::{Backoff, lock};
+use harewire_recovery::lock;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dialer::{Dialer, Node};
 use crate::error::{Error, ErrorKind, Result};
-use crate::state::{Reporter, State};
+use crate::state::{Recovery, State};
 
 type Declaring = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 pub(super) type Hook = Arc<dyn Fn(Connection) -> Declaring + Send + Sync>;
@@ -23,7 +23,7 @@ const RETURN_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) struct Supervisor {
     pub(crate) dialer: Dialer,
     pub(crate) timeout: Duration,
-    pub(super) reporter: Reporter,
+    pub(super) recovery: Recovery,
     hook: Option<Hook>,
     /// The connection, `None` while there is none, or why the session has ended.
     node: watch::Sender<Result<Option<Arc<Node>>>>,
@@ -51,12 +51,12 @@ impl Supervisor {
         dialer: Dialer,
         timeout: Duration,
         hook: Option<Hook>,
-        reporter: Reporter,
+        recovery: Recovery,
     ) -> Result<Arc<Self>> {
         let ((declared, consumed, returned, stop), node) =
             (Default::default(), watch::Sender::new(Ok(None)));
         let this =
-            Self { dialer, timeout, reporter, hook, node, declared, consumed, returned, stop };
+            Self { dialer, timeout, recovery, hook, node, declared, consumed, returned, stop };
         let (node, this) = (this.connect().await?, Arc::new(this));
         tokio::spawn(this.clone().run(node));
         Ok(this)
@@ -78,7 +78,7 @@ impl Supervisor {
         };
         drop(timeout(self.timeout, node.wait_for(is_ready)).await);
         let node = node.borrow().clone()?.filter(is_open);
-        node.ok_or_else(|| match self.reporter.state() {
+        node.ok_or_else(|| match self.recovery.state() {
             State::Recovering { cause, .. } => {
                 Error::new(ErrorKind::TimedOut, format_args!("not connected: {cause}"))
             }
@@ -137,15 +137,14 @@ impl Supervisor {
         if let Ok(Some(node)) = self.node.send_replace(Ok(None)) {
             node.connection.close().await.ok();
         }
-        self.reporter.report(State::Ended { cause: cause.clone() });
+        self.recovery.report(State::Ended { cause: cause.clone() });
         self.node.send_modify(|node| *node = Err(cause));
     }
 
     async fn keep_connected(&self, mut node: Arc<Node>) -> Result<Infallible> {
-        let mut backoff = Backoff::new();
         loop {
             let cause = node.connection.closed().await.into();
-            node = self.reporter.recover(&mut backoff, cause, |_| self.connect()).await?;
+            node = self.recovery.recover(cause, |_| self.connect()).await?;
         }
     }
 
@@ -173,7 +172,7 @@ impl Supervisor {
         };
         let result = self.replay(&node.connection, &mut *self.declared.lock().await, is_new).await;
         match &result {
-            Ok(()) => self.reporter.report(State::Active { node: node.address.clone() }),
+            Ok(()) => self.recovery.report(State::Active { node: node.address.clone() }),
             Err(error) if error.is_partial() => {}
             Err(error) => {
                 self.dialer.avoid(&node);
