@@ -58,12 +58,6 @@ impl Batch {
         self.runs.drain(..).map(|mut run| run.settle(Verdict::Ack)).fold(Ok(()), Result::and)
     }
 
-    /// Whether any of its deliveries [is stale](Delivery::is_stale).
-    #[inline]
-    pub fn is_stale(&self) -> bool {
-        self.runs.iter().any(|run| run.origin.is_stale())
-    }
-
     /// How many deliveries it holds.
     #[inline]
     pub fn len(&self) -> usize {

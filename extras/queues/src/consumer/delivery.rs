@@ -70,12 +70,6 @@ impl Delivery {
         self.message.view()
     }
 
-    /// The raw client's message, which can be cloned or detached to outlive the delivery.
-    #[inline]
-    pub fn message(&self) -> &amqp::Delivery {
-        &self.message
-    }
-
     /// The queue that it came from.
     pub fn queue(&self) -> &str {
         &self.unsettled.origin.queues[self.queue]
