@@ -60,16 +60,16 @@ impl Backoff {
     }
 }
 
-/// Repeats `attempt` for up to `limit`, while it fails with errors for which `may_pass` holds.
+/// Repeats `attempt` for up to `limit`, while it fails with errors for which `is_retryable` holds.
 pub async fn retry<T, E, F: Future<Output = Result<T, E>>>(
     limit: Duration,
-    may_pass: impl Fn(&E) -> bool,
+    is_retryable: impl Fn(&E) -> bool,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T, E> {
     let (deadline, mut backoff) = (Instant::now() + limit, Backoff::new());
     loop {
         match attempt().await {
-            Err(error) if may_pass(&error) && Instant::now() < deadline => {}
+            Err(error) if is_retryable(&error) && Instant::now() < deadline => {}
             result => return result,
         }
         backoff.wait().await;

@@ -155,7 +155,7 @@ impl Cluster {
     }
 
     /// Makes the next query use another connection than this one.
-    pub(crate) fn distrust(&self, connection: &Arc<Connection>) {
+    pub(crate) fn discard_locator(&self, connection: &Arc<Connection>) {
         // Whoever holds the lock for long is already replacing it.
         if let Ok(mut locator) = self.locator.try_lock() {
             locator.connection.take_if(|current| Arc::ptr_eq(current, connection));
@@ -174,10 +174,10 @@ impl Cluster {
     where
         R: Request + Into<Frame<'a>>,
     {
-        let connection = self.in_time("finding a node", self.locator()).await?;
+        let connection = self.with_timeout("finding a node", self.locator()).await?;
         connection.call(request).await.map_err(Error::from).inspect_err(|error| {
             if matches!(error.kind(), ErrorKind::Connection | ErrorKind::TimedOut) {
-                self.distrust(&connection);
+                self.discard_locator(&connection);
             }
         })
     }
@@ -240,7 +240,7 @@ impl Cluster {
             false => lock(&self.pools).entry((role, address.clone())).or_default().clone(),
         };
         let what = format!("connecting to {address}");
-        let mut pool = self.in_time(&what, async { Ok(pool.lock().await) }).await?;
+        let mut pool = self.with_timeout(&what, async { Ok(pool.lock().await) }).await?;
         pool.retain(|node| node.upgrade().is_some_and(|node| node.is_usable()));
         let mut with_room = pool.iter().filter(|node| node.strong_count() < MAX_USERS);
         if let Some(node) = with_room.find_map(Weak::upgrade) {
@@ -261,7 +261,11 @@ impl Cluster {
     }
 
     /// Limits `future` to the environment's timeout.
-    async fn in_time<T>(&self, what: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn with_timeout<T>(
+        &self,
+        what: &str,
+        future: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         timeout(self.timeout, future).await.unwrap_or_else(|_| {
             let message = format!("{what} timed out after {:?}", self.timeout);
             Err(Error::new(ErrorKind::TimedOut, message))

@@ -11,7 +11,7 @@ use crate::{Address, Error};
 
 /// How to get to a node that Metadata names.
 #[derive(Clone)]
-pub(crate) enum Reach {
+pub(crate) enum Addressing {
     /// Through a seed at which that node answers, or else at its advertised address.
     Advertised,
     Mapped(Arc<dyn Fn(Address) -> Address + Send + Sync>),
@@ -22,7 +22,7 @@ pub(crate) enum Reach {
 
 pub(crate) struct Dialer {
     pub(crate) seeds: Vec<Options>,
-    reach: Reach,
+    addressing: Addressing,
     /// For each seed, the nodes that have answered there. A load balancer has several.
     answered: Mutex<Vec<BTreeSet<Address>>>,
     pub(crate) tokens: Tokens,
@@ -35,14 +35,14 @@ pub(crate) enum Target {
 }
 
 impl Dialer {
-    pub(crate) fn new(seeds: Vec<Options>, reach: Reach, tokens: Tokens) -> Self {
+    pub(crate) fn new(seeds: Vec<Options>, addressing: Addressing, tokens: Tokens) -> Self {
         let answered = Mutex::new(vec![BTreeSet::new(); seeds.len()]);
-        Self { seeds, reach, answered, tokens }
+        Self { seeds, addressing, answered, tokens }
     }
 
     /// The places at which to look for any node: the seeds, then the nodes that are known.
     pub(crate) fn targets(&self, known: BTreeSet<Address>) -> Vec<Target> {
-        let is_direct = !matches!(self.reach, Reach::Balanced { .. });
+        let is_direct = !matches!(self.addressing, Addressing::Balanced { .. });
         let nodes = known.into_iter().filter(|_| is_direct).map(Target::Node);
         (0..self.seeds.len()).map(Target::Seed).chain(nodes).collect()
     }
@@ -50,12 +50,12 @@ impl Dialer {
     /// Connects to `node` and no other. `secret` replaces the seeds' password.
     pub(crate) async fn dial(&self, node: &Address, secret: Option<&[u8]>) -> Result<Connection> {
         let (seeds, direct) = (0..self.seeds.len(), Target::Node(node.clone()));
-        match self.reach {
-            Reach::Mapped(_) => self.connect(&direct, secret).await,
-            Reach::Balanced { attempts } => {
+        match self.addressing {
+            Addressing::Mapped(_) => self.connect(&direct, secret).await,
+            Addressing::Balanced { attempts } => {
                 self.find_at(seeds.cycle().take(attempts).collect(), node, secret).await
             }
-            Reach::Advertised => {
+            Addressing::Advertised => {
                 let answered = lock(&self.answered).clone();
                 let known = seeds.clone().filter(|&seed| answered[seed].iter().eq([node]));
                 match self.find_at(known.collect(), node, secret).await {
@@ -68,7 +68,7 @@ impl Dialer {
                 };
                 let untried = seeds.filter(|&seed| answered[seed].is_empty());
                 self.find_at(untried.collect(), node, secret).await.map_err(|_| {
-                    error.explained(format_args!(
+                    error.with_detail(format_args!(
                         "{node} is the address that this node advertises; if it is up, set \
                          stream.advertised_host and stream.advertised_port on it, add a seed for \
                          it, or use map_addresses or load_balancer (--load-balancer)"
@@ -114,7 +114,8 @@ impl Dialer {
             self.seeds[if let Target::Seed(seed) = target { *seed } else { 0 }].clone();
         if let Target::Node(node) = target {
             let node = node.clone();
-            let address = if let Reach::Mapped(map) = &self.reach { map(node) } else { node };
+            let address =
+                if let Addressing::Mapped(map) = &self.addressing { map(node) } else { node };
             (options.host, options.port) = (address.host, address.port);
         }
         if let Some(secret) = secret {

@@ -9,7 +9,7 @@ use harewire_recovery::{Backoff, Token, TokenProvider, Tokens, bounded, retry};
 
 use crate::arguments::{check_name, check_new_stream};
 use crate::cluster::Cluster;
-use crate::dialer::{Dialer, Reach};
+use crate::dialer::{Addressing, Dialer};
 use crate::error::{Result, none_if_refused};
 use crate::producer::Kind;
 use crate::{
@@ -54,8 +54,8 @@ impl Environment {
 
     /// Returns a builder, for several seeds or other settings.
     pub fn builder() -> EnvironmentBuilder {
-        let (reach, timeout) = (Reach::Advertised, Duration::from_secs(10));
-        EnvironmentBuilder { seeds: Vec::new(), reach, timeout, token_provider: None }
+        let (addressing, timeout) = (Addressing::Advertised, Duration::from_secs(10));
+        EnvironmentBuilder { seeds: Vec::new(), addressing, timeout, token_provider: None }
     }
 
     /// Returns a builder of a producer that stores each message at least once.
@@ -264,7 +264,7 @@ impl fmt::Debug for Environment {
 #[must_use]
 pub struct EnvironmentBuilder {
     seeds: Vec<Options>,
-    reach: Reach,
+    addressing: Addressing,
     token_provider: Option<TokenProvider>,
     timeout: Duration,
 }
@@ -282,14 +282,14 @@ impl EnvironmentBuilder {
     /// single node does not need this, because it is reached through its seed. It replaces
     /// [`load_balancer`](Self::load_balancer).
     pub fn map_addresses(self, map: impl Fn(Address) -> Address + Send + Sync + 'static) -> Self {
-        Self { reach: Reach::Mapped(Arc::new(map)), ..self }
+        Self { addressing: Addressing::Mapped(Arc::new(map)), ..self }
     }
 
     /// Treats the seeds as a load balancer: dials only them, up to `attempts` times in a row, until
     /// the wanted node answers. Several times the number of nodes is a good number. It replaces
     /// [`map_addresses`](Self::map_addresses).
     pub fn load_balancer(self, attempts: usize) -> Self {
-        Self { reach: Reach::Balanced { attempts: attempts.max(1) }, ..self }
+        Self { addressing: Addressing::Balanced { attempts: attempts.max(1) }, ..self }
     }
 
     /// Logs in with tokens from `provider` instead of the seeds' password.
@@ -340,7 +340,7 @@ impl EnvironmentBuilder {
             seed.handshake.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         }
         let tokens = Tokens::start(self.token_provider, self.timeout).await;
-        let dialer = Dialer::new(self.seeds, self.reach, tokens.map_err(Error::unavailable)?);
+        let dialer = Dialer::new(self.seeds, self.addressing, tokens.map_err(Error::unavailable)?);
         let cluster = Cluster::new(dialer, self.timeout);
         retry(self.timeout, Error::is_virtual_host_refused, || cluster.locator()).await?;
         Ok(Environment(cluster))

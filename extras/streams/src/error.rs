@@ -25,7 +25,7 @@ struct Inner {
     connection: Option<harewire_client::Error>,
     gap: Option<Gap>,
     /// It is a refusal that is known to pass.
-    is_passing_refusal: bool,
+    is_transient_refusal: bool,
 }
 
 /// The kinds of [`Error`].
@@ -74,7 +74,7 @@ impl Error {
             stream: None,
             connection: None,
             gap: None,
-            is_passing_refusal: false,
+            is_transient_refusal: false,
         }))
     }
 
@@ -137,11 +137,11 @@ impl Error {
     }
 
     /// Marks a refusal as worth another attempt, and adds its likely cause.
-    pub(crate) fn passing(self, cause: &str) -> Self {
-        self.explained(cause).with(|inner| inner.is_passing_refusal = true)
+    pub(crate) fn transient(self, cause: &str) -> Self {
+        self.with_detail(cause).with(|inner| inner.is_transient_refusal = true)
     }
 
-    pub(crate) fn explained(self, explanation: impl fmt::Display) -> Self {
+    pub(crate) fn with_detail(self, explanation: impl fmt::Display) -> Self {
         self.with(|inner| inner.message = format!("{}: {explanation}", inner.message))
     }
 
@@ -158,7 +158,7 @@ impl Error {
     /// a new connection would help.
     pub(crate) fn is_transient(&self) -> bool {
         match self.client_error() {
-            _ if self.0.is_passing_refusal => true,
+            _ if self.0.is_transient_refusal => true,
             // These connections are not the application's, and the next attempt has a new one.
             Some(error) if matches!(error.kind(), Raw::ClosedLocally | Raw::ConnectionClosed) => {
                 !self.is_bad_frame()

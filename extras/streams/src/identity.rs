@@ -10,14 +10,14 @@ use crate::node::Node;
 use crate::{Error, ErrorKind, StreamStats};
 
 /// A race with a failover or with retention does not repeat this many times in a row.
-const MAX_DOUBTS: u8 = 4;
+const MAX_MISMATCHES: u8 = 4;
 
 #[derive(Default)]
 pub(crate) struct Identity {
     /// A committed chunk of the stream.
     pub(crate) anchor: Option<ChunkHeader>,
     /// Consecutive signs of a replaced stream that a race could also explain.
-    doubts: u8,
+    mismatches: u8,
 }
 
 impl Identity {
@@ -56,7 +56,7 @@ impl Identity {
     ) -> Result<()> {
         let key = |chunk: ChunkHeader| (chunk.first_offset(), chunk.timestamp(), chunk.crc());
         let (id, time, _) = key(anchor);
-        let is_doubtful = match found.map(key) {
+        let is_mismatch = match found.map(key) {
             Some(found) if found == key(anchor) => false,
             // Without statistics, retention is the likelier reason for a later chunk.
             Some((other, ..)) if other > id => stats.is_some(),
@@ -64,10 +64,10 @@ impl Identity {
             _ if is_leader && stats.is_some_and(|stats| stats.last_chunk_id < Some(id)) => true,
             _ => return Err(Error::unavailable("the node is behind")),
         };
-        self.doubts = if is_doubtful { self.doubts + 1 } else { 0 };
-        match self.doubts {
+        self.mismatches = if is_mismatch { self.mismatches + 1 } else { 0 };
+        match self.mismatches {
             0 => Ok(()),
-            MAX_DOUBTS.. => Err(replaced()),
+            MAX_MISMATCHES.. => Err(replaced()),
             _ => Err(Error::unavailable("it lacks what was read from it")),
         }
     }

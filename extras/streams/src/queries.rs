@@ -66,7 +66,7 @@ impl Cluster {
             }
         }
         // A connection remembers a stream's leader, and goes on storing there after it has gone.
-        self.distrust(&connection);
+        self.discard_locator(&connection);
         Err(Error::unavailable("the offset did not read back as it was stored"))
     }
 }

@@ -8,7 +8,7 @@ use crate::escape::{self, Text};
 use crate::output::{Failure, Output};
 
 /// A batch is written when it has this many bytes.
-const FULL: usize = 4 << 20;
+const MAX_BATCH: usize = 4 << 20;
 
 pub(super) struct Batch {
     output: Output,
@@ -51,7 +51,7 @@ impl Batch {
             Some(last) => *last = record,
             None => self.unmarked.push(record),
         }
-        Ok(self.lines.len() >= FULL)
+        Ok(self.lines.len() >= MAX_BATCH)
     }
 
     pub(super) async fn write(&mut self) -> Result<(), Failure> {

@@ -113,7 +113,7 @@ impl Args {
         self.name.as_deref().or(self.group.as_deref())
     }
 
-    fn describe(&self, environment: &Environment, sources: Vec<(&str, Start)>) -> ConsumerBuilder {
+    fn builder(&self, environment: &Environment, sources: Vec<(&str, Start)>) -> ConsumerBuilder {
         let mut builder = environment.consumer().on_state(state_logger());
         for (name, start) in sources {
             let start = if self.name().is_some() { Start::stored_or(start) } else { start };
@@ -145,7 +145,7 @@ impl Args {
     ) -> anyhow::Result<ExitCode> {
         let framing = if self.json { Framing::JsonLines } else { Framing::Delimited(b'\n') };
         let output = self.output.open(framing, self.name().is_some()).await?;
-        let mut consumer = match self.describe(environment, sources).open().await {
+        let mut consumer = match self.builder(environment, sources).open().await {
             Err(error) if error.kind() == ErrorKind::StreamNotFound && !self.is_super => {
                 node::refuse_super_stream(environment, error.stream().unwrap_or_default()).await?;
                 return Err(error.into());
@@ -209,13 +209,13 @@ impl Args {
 /// Returns a receiver of the first signal to stop. A second one, or a long wait, ends the process.
 fn signal() -> io::Result<oneshot::Receiver<()>> {
     let mut interrupts = Interrupts::listen()?;
-    let (tell, told) = oneshot::channel();
+    let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
         interrupts.next().await;
-        tell.send(()).ok();
+        sender.send(()).ok();
         tokio::time::timeout(STOP_TIMEOUT, interrupts.next()).await.ok();
         say("error: stopped before the last offsets were stored");
         process::exit(1);
     });
-    Ok(told)
+    Ok(receiver)
 }

@@ -16,7 +16,7 @@ pub(super) fn annotated(message: Message<'_>) -> Option<&[u8]> {
 /// Finds the value in an application property, or else in the annotation.
 pub(super) fn finder(
     property: Option<String>,
-    keeps_the_rest: bool,
+    match_unfiltered: bool,
 ) -> impl for<'m> Fn(Message<'m>) -> Option<&'m [u8]> + Send + Sync {
     let warning = Once::new();
     move |message| {
@@ -28,7 +28,7 @@ pub(super) fn finder(
                 .and_then(|all| all.get(name).ok()??.as_bytes()),
             None => annotated(message),
         };
-        if value.is_none() && !keeps_the_rest {
+        if value.is_none() && !match_unfiltered {
             warning.call_once(|| {
                 let place = property.as_deref().unwrap_or(ANNOTATION);
                 say(format_args!(

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Readers commonly unpack no more than this, and frames are far smaller.
-const LONGEST: u64 = 64 << 20;
+const MAX_LINE: u64 = 64 << 20;
 
 pub(super) struct Line {
     /// From 1.
@@ -43,11 +43,11 @@ impl<'r> Lines<'r> {
 
     pub(super) fn next(&mut self) -> anyhow::Result<Option<Line>> {
         let (number, mut text) = (self.number + 1, Vec::new());
-        let read = self.input.by_ref().take(LONGEST).read_until(b'\n', &mut text);
+        let read = self.input.by_ref().take(MAX_LINE).read_until(b'\n', &mut text);
         let len = read.context("cannot read standard input")?;
-        ensure!((len as u64) < LONGEST, "line {number} is longer than 64 MiB");
+        ensure!((len as u64) < MAX_LINE, "line {number} is longer than 64 MiB");
         if !self.is_raw && number == 1 {
-            check_beginning(&text)?;
+            check_first_line(&text)?;
         }
         let is_ended = text.pop_if(|byte| *byte == b'\n').is_some();
         text.pop_if(|byte| *byte == b'\r' && !self.is_raw);
@@ -57,7 +57,7 @@ impl<'r> Lines<'r> {
 }
 
 /// Refuses input whose lines would come out wrong, before anything is sent.
-fn check_beginning(line: &[u8]) -> anyhow::Result<()> {
+fn check_first_line(line: &[u8]) -> anyhow::Result<()> {
     match line {
         [0x1f, 0x8b, ..] => bail!("the input is compressed with gzip; pass it through `zcat`"),
         [before @ .., last] if *last != b'\n' && before.contains(&b'\r') => {

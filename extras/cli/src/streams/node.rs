@@ -83,18 +83,18 @@ pub(super) async fn refuse_super_stream(
 
 /// Reports on standard error when a partition is recovering, once for each cause, and when it is back.
 pub(super) fn state_logger() -> impl Fn(&str, &PartitionState) + Send + Sync {
-    let troubles = Mutex::new(HashMap::new());
+    let warnings = Mutex::new(HashMap::new());
     move |stream, state| {
-        let Ok(mut troubles) = troubles.lock() else { return };
+        let Ok(mut warnings) = warnings.lock() else { return };
         let line = match state {
             PartitionState::Recovering { cause: error, .. } => {
                 let line = format!("warning: {error}; trying again");
-                if troubles.insert(stream.to_owned(), line.clone()).as_ref() == Some(&line) {
+                if warnings.insert(stream.to_owned(), line.clone()).as_ref() == Some(&line) {
                     return;
                 }
                 line
             }
-            PartitionState::Active { node, .. } if troubles.remove(stream).is_some() => {
+            PartitionState::Active { node, .. } if warnings.remove(stream).is_some() => {
                 format!("note: stream {stream:?} is back, on {node}")
             }
             _ => return,

@@ -219,7 +219,7 @@ impl Job<'_> {
             }
             Ok(())
         };
-        both(sent.await, producer.close().await)
+        combine_errors(sent.await, producer.close().await)
     }
 
     /// Checks that the input continues what was sent under `name`, and sends the rest.
@@ -302,7 +302,7 @@ impl Job<'_> {
             checkpoint.store(&[]).await?;
         }
         checkpoint.lock.release().await;
-        both(sent, closed)
+        combine_errors(sent, closed)
     }
 
     async fn send(
@@ -348,7 +348,7 @@ fn compression_parser() -> impl TypedValueParser<Value = Compression> {
 }
 
 /// After a fault in the input, the lines before it are still flushed, so both can fail.
-fn both(
+fn combine_errors(
     sent: anyhow::Result<()>,
     closed: Result<(), harewire_streams::Error>,
 ) -> anyhow::Result<()> {

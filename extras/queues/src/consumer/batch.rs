@@ -5,7 +5,7 @@ use std::fmt;
 use harewire_client::pace;
 
 use super::delivery::Delivery;
-use super::settle::{Unsettled, Verdict};
+use super::settle::{Disposition, Unsettled};
 use crate::error::Result;
 
 /// Deliveries that are acknowledged together. It keeps their tags and frees their bodies.
@@ -55,7 +55,7 @@ impl Batch {
     pub async fn ack(&mut self) -> Result<()> {
         pace().await;
         self.len = 0;
-        self.runs.drain(..).map(|mut run| run.settle(Verdict::Ack)).fold(Ok(()), Result::and)
+        self.runs.drain(..).map(|mut run| run.settle(Disposition::Ack)).fold(Ok(()), Result::and)
     }
 
     /// How many deliveries it holds.

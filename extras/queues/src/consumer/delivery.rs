@@ -6,7 +6,7 @@ use harewire_client::{amqp, pace};
 use harewire_codec::BStr;
 use harewire_codec::amqp::{Properties, Table, Value, basic};
 
-use super::settle::{Unsettled, Verdict};
+use super::settle::{Disposition, Unsettled};
 use crate::error::Result;
 
 /// A message from a [`Consumer`](crate::Consumer). Dropping it puts it back in its queue.
@@ -37,19 +37,19 @@ impl Delivery {
     /// Acknowledges it, which removes it from its queue. If cancelled, it is dropped.
     #[inline]
     pub async fn ack(self) -> Result<()> {
-        self.settle(Verdict::Ack).await
+        self.settle(Disposition::Ack).await
     }
 
     /// Rejects it for good: it goes to the queue's dead-letter exchange, or is discarded if there is
     /// none. If cancelled, it is dropped.
     pub async fn reject(self) -> Result<()> {
-        self.settle(Verdict::Reject { requeue: false }).await
+        self.settle(Disposition::Reject { requeue: false }).await
     }
 
     /// Puts it back in its queue as a failed attempt, which counts towards a quorum queue's delivery
     /// limit. If cancelled, it is dropped.
     pub async fn requeue(self) -> Result<()> {
-        self.settle(Verdict::Reject { requeue: true }).await
+        self.settle(Disposition::Reject { requeue: true }).await
     }
 
     /// Its body.
@@ -107,9 +107,9 @@ impl Delivery {
     }
 
     #[inline]
-    async fn settle(mut self, verdict: Verdict) -> Result<()> {
+    async fn settle(mut self, disposition: Disposition) -> Result<()> {
         pace().await;
-        self.unsettled.settle(verdict)
+        self.unsettled.settle(disposition)
     }
 }
 

@@ -44,7 +44,7 @@ impl Origin {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Verdict {
+pub(super) enum Disposition {
     Ack,
     Reject {
         requeue: bool,
@@ -78,17 +78,19 @@ impl Unsettled {
     }
 
     #[inline]
-    pub(super) fn settle(&mut self, verdict: Verdict) -> Result<()> {
+    pub(super) fn settle(&mut self, disposition: Disposition) -> Result<()> {
         let (origin, tags) = (&*self.origin, mem::take(&mut self.tags));
         // A stream keeps its messages whatever is sent, and old brokers accept only an ack.
-        let verdict = if self.is_stream { Verdict::Ack } else { verdict };
+        let disposition = if self.is_stream { Disposition::Ack } else { disposition };
         let count = tags.end - tags.start;
         let multiple = count > 1 && origin.covers_exactly(&tags);
         for delivery_tag in if multiple { tags.end - 1 } else { tags.start }..tags.end {
-            let method: Method<'_> = match verdict {
-                Verdict::Ack => basic::Ack { delivery_tag, multiple }.into(),
-                Verdict::Reject { requeue } => basic::Reject { delivery_tag, requeue }.into(),
-                Verdict::Release => basic::Nack { delivery_tag, multiple, requeue: true }.into(),
+            let method: Method<'_> = match disposition {
+                Disposition::Ack => basic::Ack { delivery_tag, multiple }.into(),
+                Disposition::Reject { requeue } => basic::Reject { delivery_tag, requeue }.into(),
+                Disposition::Release => {
+                    basic::Nack { delivery_tag, multiple, requeue: true }.into()
+                }
             };
             origin.channel.try_send(method).map_err(stale)?;
         }
@@ -102,7 +104,7 @@ impl Drop for Unsettled {
     #[inline]
     fn drop(&mut self) {
         if !self.tags.is_empty() {
-            self.settle(Verdict::Release).ok();
+            self.settle(Disposition::Release).ok();
         }
     }
 }

@@ -9,19 +9,19 @@ use harewire_codec::amqp::ConfirmTracker;
 use harewire_recovery::{ProducerCounters, Settlement};
 use tokio::time::Instant;
 
-use super::message::Kept;
+use super::message::OwnedMessage;
 use crate::error::Error;
 use crate::outcome::{Outcome, Receipt};
 
 struct Entry {
-    message: Kept,
+    message: OwnedMessage,
     /// Its place in the order of sending, from 0.
     sequence: u64,
     settlement: Settlement<Outcome>,
     deadline: Instant,
     was_written: bool,
     /// How often it was unconfirmed at a close that a message may have caused.
-    strikes: u8,
+    closes: u8,
 }
 
 /// Every message in `written` is older than every message in `waiting`.
@@ -66,7 +66,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, message: Kept, deadline: Instant) -> Receipt {
+    pub(super) fn push(&mut self, message: OwnedMessage, deadline: Instant) -> Receipt {
         let (sequence, settlement) = (self.counters.sent, Settlement::default());
         let receipt = settlement.receipt(0);
         self.counters.sent += 1;
@@ -78,7 +78,7 @@ impl Ledger {
             settlement,
             deadline,
             was_written: false,
-            strikes: 0,
+            closes: 0,
         });
         receipt
     }
@@ -126,16 +126,16 @@ impl Ledger {
         let is_alone = count == 1 && !self.has_expired;
         self.handle_loss();
         for entry in self.waiting.range_mut(..count) {
-            entry.strikes = entry.strikes.saturating_add(1);
+            entry.closes = entry.closes.saturating_add(1);
             self.suspects_end = self.suspects_end.max(entry.sequence + 1);
             self.window = Some(1);
         }
-        let is_guilty = is_alone && self.waiting[0].strikes >= limit;
-        if is_guilty && let Some(entry) = self.waiting.pop_front() {
+        let is_cause = is_alone && self.waiting[0].closes >= limit;
+        if is_cause && let Some(entry) = self.waiting.pop_front() {
             self.finish(entry, Outcome::refused(cause.reply_code(), cause));
             self.suspects_end = 0;
         }
-        is_guilty
+        is_cause
     }
 
     /// Puts what was written back in front of what is waiting.

@@ -85,7 +85,7 @@ impl fmt::Debug for Message<'_> {
 }
 
 /// A message that is kept until it has its outcome.
-pub(super) struct Kept {
+pub(super) struct OwnedMessage {
     /// The properties, the exchange, the routing key and a small body, in one allocation.
     bytes: Vec<u8>,
     /// Where the first three of those end.
@@ -94,7 +94,7 @@ pub(super) struct Kept {
     mandatory: bool,
 }
 
-impl Kept {
+impl OwnedMessage {
     /// Copies `message`, and calls `new_id` if it has no id.
     #[inline]
     pub(super) fn new(message: &Message<'_>, new_id: impl FnOnce() -> [u8; 32]) -> Result<Self> {

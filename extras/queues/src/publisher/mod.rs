@@ -12,7 +12,7 @@ use harewire_recovery::{ProducerCounters, bounded, lock};
 use tokio::time::Instant;
 
 use self::task::{Shared, Task};
-use self::{ledger::Ledger, message::Kept};
+use self::{ledger::Ledger, message::OwnedMessage};
 use crate::error::{Error, Result};
 use crate::outcome::Receipt;
 use crate::session::Session;
@@ -57,7 +57,7 @@ impl Publisher {
     #[inline]
     pub async fn send(&self, message: Message<'_>) -> Result<Receipt> {
         pace().await;
-        let message = Kept::new(&message, || self.new_id())?;
+        let message = OwnedMessage::new(&message, || self.new_id())?;
         let has_room = |ledger: &mut Ledger| {
             ledger.closing.is_some()
                 || ledger.has_room(self.max_unconfirmed, self.max_unconfirmed_bytes)

@@ -19,9 +19,9 @@ use crate::state::{Recovery, State};
 
 /// How many channel closes a message may be present at. After the first, the session declares
 /// everything again, which mends an exchange that was deleted.
-const CHANNEL_STRIKES: u8 = 2;
+const MAX_CHANNEL_CLOSES: u8 = 2;
 /// The same for closes of the connection, which a failing node can cause with the same code.
-const CONNECTION_STRIKES: u8 = 3;
+const MAX_CONNECTION_CLOSES: u8 = 3;
 
 /// What a publisher and its task share.
 #[derive(Default)]
@@ -120,7 +120,7 @@ impl Task {
             let cause = self.serve(node, events).await;
             let (is_connected, mut lost) =
                 (cause.raw_kind() == Some(Raw::ChannelClosed), Some(Instant::now()));
-            let limit = if is_connected { CHANNEL_STRIKES } else { CONNECTION_STRIKES };
+            let limit = if is_connected { MAX_CHANNEL_CLOSES } else { MAX_CONNECTION_CLOSES };
             if !is_suspicious(&cause) {
                 self.shared.update(Ledger::handle_loss);
             } else if self.shared.update(|ledger| ledger.handle_suspicious_close(&cause, limit)) {

@@ -155,8 +155,8 @@ impl Session {
     ) -> Result<T> {
         // Another connection's exclusive use is transient too, but may last for any time.
         let in_use = [Some(ReplyCode::RESOURCE_LOCKED), Some(ReplyCode::ACCESS_REFUSED)];
-        let may_pass = |e: &Error| e.is_transient() && !in_use.contains(&e.reply_code());
-        retry(3 * self.supervisor().timeout, may_pass, attempt).await
+        let is_retryable = |e: &Error| e.is_transient() && !in_use.contains(&e.reply_code());
+        retry(3 * self.supervisor().timeout, is_retryable, attempt).await
     }
 }
 

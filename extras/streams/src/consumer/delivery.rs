@@ -7,7 +7,7 @@ use bytes::Bytes;
 use harewire_client::stream::Received;
 use harewire_codec::stream::{Batch, Entry, Scratch, command};
 
-use super::record::{Chunk, Provenance, Span};
+use super::record::{Chunk, Origin, Span};
 use crate::error::Result;
 use crate::filter::Filter;
 use crate::{Error, ErrorKind};
@@ -20,7 +20,7 @@ const PART: usize = 4 << 20;
 
 /// What has yet to be yielded of a broker's chunk.
 pub(super) struct Delivery {
-    provenance: Provenance,
+    origin: Origin,
     wire: Bytes,
     /// The first offset that is wanted, counted from the chunk's.
     floor: u64,
@@ -34,7 +34,7 @@ enum Step {
         header: Batch<'static>,
         place: Span,
     },
-    Fault(Error),
+    Error(Error),
 }
 
 impl Delivery {
@@ -42,18 +42,17 @@ impl Delivery {
     pub(super) fn new(
         deliver: &Deliver,
         floor: u64,
-        provenance: Provenance,
+        origin: Origin,
         filter: Option<&Filter>,
     ) -> Self {
         let chunk = deliver.view().chunk();
         let (header, wire) = (chunk.header(), chunk.data());
         let floor = floor.saturating_sub(header.first_offset());
-        let mut this =
-            Self { provenance, wire: deliver.share(wire), floor, steps: VecDeque::new() };
+        let mut this = Self { origin, wire: deliver.share(wire), floor, steps: VecDeque::new() };
         let entries = match chunk.entries() {
             Ok(entries) => entries,
             Err(error) => {
-                this.steps.push_back(Step::Fault(this.unreadable(error)));
+                this.steps.push_back(Step::Error(this.unreadable(error)));
                 return this;
             }
         };
@@ -88,12 +87,12 @@ impl Delivery {
         if fault.is_none() && delta != declared {
             fault = Some(this.unreadable(format_args!("it has {delta} records, not {declared}")));
         }
-        this.steps.extend(fault.map(Step::Fault));
+        this.steps.extend(fault.map(Step::Error));
         this
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.steps.is_empty() || self.provenance.is_revoked()
+    pub(super) fn is_empty(&self) -> bool {
+        self.steps.is_empty() || self.origin.is_revoked()
     }
 
     /// Reads the next part, or `None` if it has no wanted record. What cannot be read becomes an
@@ -117,8 +116,8 @@ impl Delivery {
                     spans.extend(records);
                     continue;
                 }
-                Step::Fault(error) if spans.is_empty() => return Some(Err(error)),
-                fault @ Step::Fault(_) => {
+                Step::Error(error) if spans.is_empty() => return Some(Err(error)),
+                fault @ Step::Error(_) => {
                     self.steps.push_front(fault);
                     break;
                 }
@@ -128,7 +127,7 @@ impl Delivery {
             let records = match (Batch { stored, ..header }).records(scratch) {
                 Ok(records) => records,
                 Err(error) => {
-                    self.steps.push_front(Step::Fault(self.unreadable(error)));
+                    self.steps.push_front(Step::Error(self.unreadable(error)));
                     continue;
                 }
             };
@@ -143,8 +142,8 @@ impl Delivery {
                 }
             }
         }
-        let (provenance, wire) = (self.provenance.clone(), self.wire.clone());
-        (!spans.is_empty()).then(|| Ok(Chunk::new(provenance, wire, unpacked, spans)))
+        let (origin, wire) = (self.origin.clone(), self.wire.clone());
+        (!spans.is_empty()).then(|| Ok(Chunk::new(origin, wire, unpacked, spans)))
     }
 
     fn push_records(&mut self, spans: Vec<Span>) {
@@ -154,7 +153,7 @@ impl Delivery {
     }
 
     fn unreadable(&self, why: impl Display) -> Error {
-        let Provenance { progress, first_offset, .. } = &self.provenance;
+        let Origin { progress, first_offset, .. } = &self.origin;
         let message = format!("the chunk at offset {first_offset} cannot be read in full: {why}");
         Error::new(ErrorKind::Unreadable, message).about(&progress.stream)
     }

@@ -13,13 +13,13 @@ use harewire_recovery::lock;
 use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 
-use super::assignment::Assignment;
 use super::delivery::Delivery;
 use super::inbox::{Inbox, Item, ReadyQueue};
 use super::partition::{Partition, closed};
 use super::progress::ConsumerCounters;
 use super::record::{Chunk, Record};
 use super::settings::{Settings, Source, needs_name};
+use super::subscriber::Subscriber;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::{Error, Gap};
@@ -60,12 +60,12 @@ pub struct Consumer {
     stop: Arc<SetOnce<()>>,
     task: JoinHandle<Result<()>>,
     ready: Arc<Mutex<ReadyQueue>>,
-    in_hand: InHand,
+    unread: Unread,
     /// The partition that it is from.
     current: usize,
     /// The paused partitions, and what was in hand of each until it is read again.
     paused: HashSet<usize>,
-    set_aside: HashMap<usize, InHand>,
+    parked: HashMap<usize, Unread>,
     live: usize,
     scratch: Scratch,
     pace: Pace,
@@ -73,7 +73,7 @@ pub struct Consumer {
 
 /// What is left of one delivery. A partition's next is taken only when this is spent.
 #[derive(Default)]
-struct InHand {
+struct Unread {
     /// The part that records are being taken from.
     open: Option<Chunk>,
     rest: Option<Delivery>,
@@ -99,17 +99,17 @@ impl Consumer {
         let scratch = Scratch::new().with_limits(&cluster.dialer.seeds[0].limits);
         let stop = Arc::new(SetOnce::new());
         let task = tokio::spawn(Task(partitions.clone()).run(stop.clone()));
-        let (in_hand, paused, set_aside) = Default::default();
+        let (unread, paused, parked) = Default::default();
         let consumer = Self {
             settings,
             partitions,
             stop,
             task,
             ready,
-            in_hand,
+            unread,
             current: 0,
             paused,
-            set_aside,
+            parked,
             live,
             scratch,
             pace: pace(),
@@ -161,7 +161,7 @@ impl Consumer {
     pub fn pause(&mut self, stream: &str) -> Result<()> {
         let index = self.index_of(stream)?;
         if self.paused.insert(index) && self.current == index {
-            self.set_aside.entry(index).or_insert(mem::take(&mut self.in_hand));
+            self.parked.entry(index).or_insert(mem::take(&mut self.unread));
         }
         Ok(())
     }
@@ -197,7 +197,7 @@ impl Consumer {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(mut self) -> Result<()> {
-        (self.in_hand, self.set_aside) = Default::default();
+        (self.unread, self.parked) = Default::default();
         self.stop.set(()).ok();
         (&mut self.task).await.unwrap_or_else(|_| Err(closed()))
     }
@@ -212,7 +212,7 @@ impl Consumer {
     fn poll_record(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
         ready!(Pin::new(&mut self.pace).poll(cx));
         loop {
-            if let Some(record) = self.in_hand.open.as_mut().and_then(Chunk::pop) {
+            if let Some(record) = self.unread.open.as_mut().and_then(Chunk::pop) {
                 return Poll::Ready(Some(Ok(record)));
             }
             match ready!(self.poll_open(cx)) {
@@ -226,7 +226,7 @@ impl Consumer {
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Chunk>>> {
         ready!(Pin::new(&mut self.pace).poll(cx));
         loop {
-            if let Some(chunk) = self.in_hand.open.take().filter(Chunk::try_yield) {
+            if let Some(chunk) = self.unread.open.take().filter(Chunk::try_yield) {
                 return Poll::Ready(Some(Ok(chunk)));
             }
             match ready!(self.poll_open(cx)) {
@@ -240,20 +240,20 @@ impl Consumer {
     /// Replaces the open chunk, which is spent.
     #[cold]
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<()>>> {
-        self.in_hand.open = None;
+        self.unread.open = None;
         let filter = self.settings.filter.as_ref();
         loop {
             // A backlog must not starve the thread's other tasks, the connections among them.
             let budget = ready!(tokio::task::coop::poll_proceed(cx));
-            if let Some(rest) = self.in_hand.rest.as_mut().filter(|rest| !rest.is_spent()) {
+            if let Some(rest) = self.unread.rest.as_mut().filter(|rest| !rest.is_empty()) {
                 budget.made_progress();
                 let Some(part) = rest.read(filter, &mut self.scratch) else {
                     ready!(Pin::new(&mut self.pace).poll(cx));
                     continue;
                 };
-                return Poll::Ready(Some(part.map(|chunk| self.in_hand.open = Some(chunk))));
+                return Poll::Ready(Some(part.map(|chunk| self.unread.open = Some(chunk))));
             }
-            self.in_hand.rest = None;
+            self.unread.rest = None;
             if self.live == 0 {
                 return Poll::Ready(None);
             }
@@ -264,14 +264,14 @@ impl Consumer {
             }
             self.current = index;
             let partition = &self.partitions[index];
-            if let Some(in_hand) = self.set_aside.remove(&index) {
-                self.in_hand = in_hand;
+            if let Some(unread) = self.parked.remove(&index) {
+                self.unread = unread;
                 partition.inbox.requeue();
                 return Poll::Ready(Some(Ok(())));
             }
             match partition.inbox.take() {
-                Some(Item::Chunk { deliver, floor, provenance }) => {
-                    self.in_hand.rest = Some(Delivery::new(&deliver, floor, provenance, filter));
+                Some(Item::Chunk { deliver, floor, origin }) => {
+                    self.unread.rest = Some(Delivery::new(&deliver, floor, origin, filter));
                 }
                 Some(Item::Gap(offsets)) => {
                     let (gap, stream) = (Gap::Expired { offsets }, partition.stream());
@@ -298,7 +298,7 @@ struct Task(Arc<[Partition]>);
 impl Task {
     /// Runs until `stop` is set, and returns whether the last marks were stored.
     async fn run(self, stop: Arc<SetOnce<()>>) -> Result<()> {
-        let runs = self.0.iter().map(|partition| Assignment::new(partition).run(&stop));
+        let runs = self.0.iter().map(|partition| Subscriber::new(partition).run(&stop));
         join_all(runs).await.into_iter().collect()
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::hooks::{self, Assigned, Revoked};
 use super::partition::{Ownership, Partition, Stored};
 use super::position::Position;
-use super::progress::Tenure;
+use super::progress::Assignment;
 use super::resume::Resume;
 use crate::error::Result;
 use crate::node::Node;
@@ -21,14 +21,14 @@ const MAX_STORE: Duration = Duration::from_secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 impl Partition {
-    /// Sets the position: once outside a group, and in a group for each tenure.
-    pub(super) async fn take_on(&self, resume: &Resume<'_>, own: &Position) -> Result<()> {
+    /// Sets the position: once outside a group, and in a group for each assignment.
+    pub(super) async fn acquire(&self, resume: &Resume<'_>, own: &Position) -> Result<()> {
         let (inbox, settings) = (&self.inbox, &self.settings);
         let stored_offset = resume.stored_offset().await?;
         let mut position = resume.resume(stored_offset, own).await?;
         let ownership = &mut *self.ownership.lock().await;
         // An earlier attempt may have failed after the hook.
-        self.warn_of(self.wind_down(ownership, true).await);
+        self.log_failure(self.release(ownership, true).await);
         let mut chosen = None;
         if let Some(hook) = settings.on_assigned.as_ref().filter(|_| !ownership.is_leaving) {
             let assigned = Assigned { stream: self.stream().into(), stored_offset };
@@ -55,7 +55,7 @@ impl Partition {
             (state.position, state.unfinished) = (Some(position), 0);
         }
         if settings.is_group && !ownership.is_leaving {
-            state.tenure = Some(Tenure::new(state.unfinished));
+            state.assignment = Some(Assignment::new(state.unfinished));
         }
         Ok(())
     }
@@ -64,19 +64,19 @@ impl Partition {
     /// answer, and from what is stored by then.
     pub(super) async fn step_down(&self, node: &Node) {
         let (inbox, ownership) = (&self.inbox, &mut *self.ownership.lock().await);
-        self.warn_of(self.wind_down(ownership, false).await);
+        self.log_failure(self.release(ownership, false).await);
         if node.is_usable() {
             let store = async {
                 let mut stored = self.stored.lock().await;
                 self.store_now(&mut stored, 1).await?;
-                // They must not undo an offset that somebody sets before our next tenure.
+                // They must not undo an offset that somebody sets before our next assignment.
                 inbox.progress.forget_marks_to(stored.processed);
                 Ok(())
             };
             let stored = timeout(self.cluster.timeout.min(MAX_STORE), store).await;
             let late =
                 || Err(Error::unavailable("it was handed over before its marks were stored"));
-            self.warn_of(stored.unwrap_or_else(|_| late()));
+            self.log_failure(stored.unwrap_or_else(|_| late()));
         }
         let mut state = lock(&inbox.state);
         state.was_handed_over = true;
@@ -84,8 +84,8 @@ impl Partition {
     }
 
     /// Releases a group's partition whose subscription has gone.
-    pub(super) async fn lose(&self) {
-        self.warn_of(self.wind_down(&mut *self.ownership.lock().await, true).await);
+    pub(super) async fn handle_lost(&self) {
+        self.log_failure(self.release(&mut *self.ownership.lock().await, true).await);
     }
 
     /// Releases the partition for good. Its marks can still be stored.
@@ -93,11 +93,11 @@ impl Partition {
         let ownership = &mut *self.ownership.lock().await;
         ownership.is_leaving = true;
         let is_lost = lock(&self.inbox.state).has_ended;
-        self.wind_down(ownership, is_lost).await.map_err(|error| error.about(self.stream()))
+        self.release(ownership, is_lost).await.map_err(|error| error.about(self.stream()))
     }
 
     /// Stops yielding, and lets the application finish the records that it has.
-    async fn wind_down(&self, ownership: &mut Ownership, is_lost: bool) -> Result<()> {
+    async fn release(&self, ownership: &mut Ownership, is_lost: bool) -> Result<()> {
         let (inbox, settings) = (&self.inbox, &self.settings);
         let unfinished = lock(&inbox.state).revoke();
         let has_hooks = settings.on_assigned.is_some() || settings.on_revoked.is_some();
@@ -111,8 +111,8 @@ impl Partition {
         if let Some(hook) = &settings.on_revoked {
             // An application that gathers records finishes them only in the hook. Once it asks for
             // more, it has at least put the last one with the others.
-            let visits = inbox.prompt();
-            let is_between = || ownership.is_leaving || is_settled() || inbox.visits() > visits;
+            let polls = inbox.wake_reader();
+            let is_between = || ownership.is_leaving || is_settled() || inbox.polls() > polls;
             wait_for(is_between, begun + limit / 2).await;
             let revoked = Revoked { stream: self.stream().into(), is_lost };
             called = hooks::call("on_revoked", hook, revoked, begun + limit).await;
@@ -128,7 +128,7 @@ impl Partition {
         called
     }
 
-    fn warn_of(&self, result: Result<()>) {
+    fn log_failure(&self, result: Result<()>) {
         if let Err(error) = result {
             tracing::warn!(stream = self.stream(), %error, "a handover was not orderly");
         }

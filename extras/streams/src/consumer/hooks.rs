@@ -31,7 +31,7 @@ pub struct Revoked {
     pub is_lost: bool,
 }
 
-pub(super) type Choice = Result<Option<Start>, Box<dyn StdError + Send + Sync>>;
+pub(super) type StartResult = Result<Option<Start>, Box<dyn StdError + Send + Sync>>;
 pub(super) type Hook<A, T> = Arc<dyn Fn(A) -> BoxFuture<'static, T> + Send + Sync>;
 
 /// Runs a hook as a task, so that its panic costs no other partition, and ends it at the deadline.

@@ -11,8 +11,8 @@ use tokio::sync::{Notify, SetOnce};
 
 use super::delivery::Deliver;
 use super::position::Position;
-use super::progress::{Progress, Tenure};
-use super::record::Provenance;
+use super::progress::{Assignment, Progress};
+use super::record::Origin;
 use super::settings::Settings;
 use crate::{Error, ErrorKind};
 
@@ -22,12 +22,12 @@ pub(super) struct ReadyQueue {
     queue: VecDeque<usize>,
     waker: Option<Waker>,
     /// How often the application has asked for more.
-    visits: u64,
+    polls: u64,
 }
 
 impl ReadyQueue {
     pub(super) fn next(&mut self, waker: &Waker) -> Option<usize> {
-        self.visits += 1;
+        self.polls += 1;
         let next = self.queue.pop_front();
         self.waker = next.is_none().then(|| waker.clone());
         next
@@ -54,8 +54,8 @@ pub(super) struct State {
     /// The offsets of the last chunk to read, if the consumer stops there.
     pub(super) last_chunk: Option<Range<u64>>,
     /// In a group, the present or the last one.
-    pub(super) tenure: Option<Arc<Tenure>>,
-    /// The end of what earlier tenures yielded and no handover has waited for, or 0.
+    pub(super) assignment: Option<Arc<Assignment>>,
+    /// The end of what earlier assignments yielded and no handover has waited for, or 0.
     pub(super) unfinished: u64,
     /// `Some` while there is a subscription.
     pub(super) credit: Option<Credit>,
@@ -63,7 +63,7 @@ pub(super) struct State {
     pub(super) owed: u16,
     /// Whether chunks are expected and offsets are ours to store.
     pub(super) is_active: bool,
-    /// Whether the last tenure ended in a handover, so that another member has the partition.
+    /// Whether the last assignment ended in a handover, so that another member has the partition.
     pub(super) was_handed_over: bool,
     pub(super) has_ended: bool,
     pub(super) was_deleted: bool,
@@ -72,12 +72,12 @@ pub(super) struct State {
     /// Why it ended, until the application has been told.
     end_cause: Option<Error>,
     /// Whether the last chunk that was taken may have records that are not yielded yet.
-    is_in_hand: bool,
+    has_unread: bool,
     is_queued: bool,
 }
 
 pub(super) enum Item {
-    Chunk { deliver: Deliver, floor: u64, provenance: Provenance },
+    Chunk { deliver: Deliver, floor: u64, origin: Origin },
     Gap(Range<u64>),
     End(Option<Error>),
 }
@@ -98,7 +98,9 @@ impl Inbox {
     pub(super) fn push(&self, deliver: Deliver) {
         let state = &mut *lock(&self.state);
         state.chunks.push_back(deliver);
-        if !state.is_active || state.tenure.as_ref().is_some_and(|tenure| tenure.is_revoked()) {
+        if !state.is_active
+            || state.assignment.as_ref().is_some_and(|assignment| assignment.is_revoked())
+        {
             return state.discard();
         }
         self.enqueue(state);
@@ -120,7 +122,7 @@ impl Inbox {
     /// Takes the next item. The application has used up the previous one.
     pub(super) fn take(&self) -> Option<Item> {
         let state = &mut *lock(&self.state);
-        (state.is_queued, state.is_in_hand) = (false, false);
+        (state.is_queued, state.has_unread) = (false, false);
         if self.finished.initialized() {
             return None;
         }
@@ -158,11 +160,11 @@ impl Inbox {
             }
             if let Some(floor) = floor.filter(|_| header.chunk_type() == ChunkType::USER) {
                 self.progress.start_counting(floor);
-                state.is_in_hand = true;
-                let (progress, tenure) = (self.progress.clone(), state.tenure.clone());
+                state.has_unread = true;
+                let (progress, assignment) = (self.progress.clone(), state.assignment.clone());
                 let (timestamp, first_offset) = (header.timestamp(), header.first_offset());
-                let provenance = Provenance { progress, tenure, timestamp, first_offset };
-                return Some(Item::Chunk { deliver, floor, provenance });
+                let origin = Origin { progress, assignment, timestamp, first_offset };
+                return Some(Item::Chunk { deliver, floor, origin });
             }
         }
         state.end_cause.take().map(|cause| Item::End(Some(cause)))
@@ -171,23 +173,24 @@ impl Inbox {
     /// With a filter, the offset below which every wanted record has been marked, or else 0.
     pub(super) fn filtered_to(&self) -> u64 {
         let state = lock(&self.state);
-        let is_idle = self.is_filtered && state.is_active && !state.is_in_hand;
-        let is_marked = self.progress.processed() >= self.progress.yielded(state.tenure.as_deref());
+        let is_idle = self.is_filtered && state.is_active && !state.has_unread;
+        let is_marked =
+            self.progress.processed() >= self.progress.yielded(state.assignment.as_deref());
         let position = state.position.as_ref().filter(|position| position.not_before.is_none());
         position.filter(|_| is_idle && is_marked && state.gap.is_none()).map_or(0, Position::due)
     }
 
-    /// Wakes the application if it is waiting, and returns the count of its visits before that.
-    pub(super) fn prompt(&self) -> u64 {
+    /// Wakes the application if it is waiting, and returns the count of its polls before that.
+    pub(super) fn wake_reader(&self) -> u64 {
         let mut ready = lock(&self.ready);
-        let (visits, waker) = (ready.visits, ready.waker.take());
+        let (polls, waker) = (ready.polls, ready.waker.take());
         drop(ready);
         waker.into_iter().for_each(Waker::wake);
-        visits
+        polls
     }
 
-    pub(super) fn visits(&self) -> u64 {
-        lock(&self.ready).visits
+    pub(super) fn polls(&self) -> u64 {
+        lock(&self.ready).polls
     }
 
     /// Queues a partition again that was passed over while it was paused.
@@ -210,7 +213,7 @@ impl Inbox {
     pub(super) fn enqueue(&self, state: &mut State) {
         if !mem::replace(&mut state.is_queued, true) {
             lock(&self.ready).queue.push_back(self.index);
-            self.prompt();
+            self.wake_reader();
         }
     }
 }
@@ -225,15 +228,17 @@ impl State {
     /// Stops yielding a group's records, even in the middle of a chunk, and returns the end of those
     /// that the application may be working on.
     pub(super) fn revoke(&mut self) -> u64 {
-        if let Some(tenure) = self.tenure.as_ref().filter(|tenure| !tenure.is_revoked()) {
-            self.unfinished = tenure.revoke();
+        if let Some(assignment) =
+            self.assignment.as_ref().filter(|assignment| !assignment.is_revoked())
+        {
+            self.unfinished = assignment.revoke();
             self.position.iter_mut().for_each(|position| position.take_back(self.unfinished));
             self.discard();
         }
         self.unfinished
     }
 
-    /// Forgets what was yielded, so that a group's next tenure starts from what is stored.
+    /// Forgets what was yielded, so that a group's next assignment starts from what is stored.
     pub(super) fn rewind(&mut self) {
         (self.position, self.gap, self.unfinished, self.is_active) = (None, None, 0, false);
     }

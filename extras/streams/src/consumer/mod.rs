@@ -1,9 +1,8 @@
 //! The consumer.
 //!
-//! One task runs an `Assignment` for each `Partition`, which keeps it subscribed and puts its chunks
+//! One task runs a `Subscriber` for each `Partition`, which keeps it subscribed and puts its chunks
 //! into its `Inbox`. The `Consumer` takes them from there.
 
-mod assignment;
 mod builder;
 mod delivery;
 mod handle;
@@ -11,6 +10,7 @@ mod handover;
 mod hooks;
 mod inbox;
 mod kept_start;
+mod notice;
 mod offsets;
 mod partition;
 mod position;
@@ -19,7 +19,7 @@ mod record;
 mod resume;
 mod settings;
 mod start;
-mod vacancy;
+mod subscriber;
 
 pub use self::builder::ConsumerBuilder;
 pub use self::handle::Consumer;

@@ -13,7 +13,7 @@ pub(super) struct Position {
     /// A start that lay in the future. Chunks that are written before it are skipped.
     pub(super) not_before: Option<i64>,
     /// Offsets below this are not missed if they expire: they were reported or filtered out.
-    pub(super) forgone: u64,
+    pub(super) skipped_to: u64,
     /// The start is the oldest chunk, even if retention moves on while the consumer opens.
     pub(super) is_oldest: bool,
     /// With a filter, the first offset that was kept when retention last overtook the subscription.
@@ -46,7 +46,7 @@ impl Position {
 
     /// The first offset that would be missed if it expired.
     pub(super) fn due(&self) -> u64 {
-        self.floor.max(self.forgone)
+        self.floor.max(self.skipped_to)
     }
 
     /// Notes that the broker has reached `offset`, and returns what expired on the way, once.
@@ -60,7 +60,7 @@ impl Position {
         if offset < gap.end {
             return None;
         }
-        self.forgone = self.forgone.max(offset);
+        self.skipped_to = self.skipped_to.max(offset);
         (is_wanted && !gap.is_empty()).then_some(gap)
     }
 

@@ -83,8 +83,9 @@ impl Progress {
     }
 
     /// The end of the last record that was yielded since the start was chosen, or 0.
-    pub(super) fn yielded(&self, tenure: Option<&Tenure>) -> u64 {
-        tenure.map_or(&self.yielded, |tenure| &tenure.0).load(Relaxed) & !Tenure::REVOKED
+    pub(super) fn yielded(&self, assignment: Option<&Assignment>) -> u64 {
+        assignment.map_or(&self.yielded, |assignment| &assignment.0).load(Relaxed)
+            & !Assignment::REVOKED
     }
 
     /// Starts counting towards the next store at `offset`, unless the count began earlier.
@@ -163,12 +164,12 @@ impl Progress {
 ///
 /// The end of what was yielded and the revocation share a word, so that no record is yielded
 /// unnoticed while the partition is being taken away.
-pub(super) struct Tenure(AtomicU64);
+pub(super) struct Assignment(AtomicU64);
 
-impl Tenure {
+impl Assignment {
     const REVOKED: u64 = 1 << 63;
 
-    /// `yielded` is the end of the earlier tenure that this one continues, or 0.
+    /// `yielded` is the end of the earlier assignment that this one continues, or 0.
     pub(super) fn new(yielded: u64) -> Arc<Self> {
         Arc::new(Self(yielded.into()))
     }

@@ -6,27 +6,27 @@ use bytes::Bytes;
 use harewire_codec::message::Message;
 use harewire_codec::stream as codec;
 
-use super::progress::{Progress, Tenure};
+use super::progress::{Assignment, Progress};
 
 /// Where a chunk is from.
 #[derive(Clone)]
-pub(super) struct Provenance {
+pub(super) struct Origin {
     pub(super) progress: Arc<Progress>,
     /// Only a group's partition can be taken away.
-    pub(super) tenure: Option<Arc<Tenure>>,
+    pub(super) assignment: Option<Arc<Assignment>>,
     pub(super) timestamp: i64,
     pub(super) first_offset: u64,
 }
 
-impl Provenance {
+impl Origin {
     pub(super) fn is_revoked(&self) -> bool {
-        self.tenure.as_ref().is_some_and(|tenure| tenure.is_revoked())
+        self.assignment.as_ref().is_some_and(|assignment| assignment.is_revoked())
     }
 }
 
 /// Wanted records of a chunk, checked and unpacked.
 struct Contents {
-    provenance: Provenance,
+    origin: Origin,
     /// The chunk as it came, and what was decompressed from it. Spans count through both.
     wire: Bytes,
     unpacked: Vec<u8>,
@@ -54,7 +54,7 @@ impl Span {
 
 impl Contents {
     fn hold(self) -> Arc<Self> {
-        self.provenance.progress.hold(self.spans.len());
+        self.origin.progress.hold(self.spans.len());
         Arc::new(self)
     }
 
@@ -69,7 +69,7 @@ impl Contents {
 
     #[inline]
     fn offset(&self, span: Span) -> u64 {
-        self.provenance.first_offset.wrapping_add(span.delta.into())
+        self.origin.first_offset.wrapping_add(span.delta.into())
     }
 
     #[inline]
@@ -86,8 +86,8 @@ impl Contents {
     /// Counts `records` that end in `last` as yielded, unless the partition has been taken away.
     #[inline]
     fn try_yield(&self, last: Span, records: usize) -> bool {
-        let (Provenance { progress, tenure, .. }, end) = (&self.provenance, self.end(last));
-        let is_ours = tenure.as_ref().is_none_or(|tenure| tenure.extend_to(end));
+        let (Origin { progress, assignment, .. }, end) = (&self.origin, self.end(last));
+        let is_ours = assignment.as_ref().is_none_or(|assignment| assignment.extend_to(end));
         if is_ours {
             progress.handle_yielded(end, records);
         }
@@ -97,7 +97,7 @@ impl Contents {
 
 impl Drop for Contents {
     fn drop(&mut self) {
-        self.provenance.progress.release(self.spans.len());
+        self.origin.progress.release(self.spans.len());
     }
 }
 
@@ -115,7 +115,7 @@ impl Record {
     /// The stream or partition that it is from.
     #[inline]
     pub fn stream(&self) -> &str {
-        &self.contents.provenance.progress.stream
+        &self.contents.origin.progress.stream
     }
 
     /// Its place in the stream. Offsets rise, with gaps.
@@ -126,7 +126,7 @@ impl Record {
 
     /// When the broker wrote its chunk, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
-        self.contents.provenance.timestamp
+        self.contents.origin.timestamp
     }
 
     /// Its bytes as they were published.
@@ -151,7 +151,7 @@ impl Record {
     /// stored. If records can finish out of order, use [`mark_done`](Self::mark_done).
     #[inline]
     pub fn mark_processed(&self) {
-        self.contents.provenance.progress.mark_to(self.contents.end(self.span));
+        self.contents.origin.progress.mark_to(self.contents.end(self.span));
     }
 
     /// Marks this record alone as finished. The stored offset moves past it once every earlier
@@ -159,7 +159,7 @@ impl Record {
     pub fn mark_done(&self) {
         let contents = &self.contents;
         let run = contents.end_before(self.span)..contents.end(self.span);
-        contents.provenance.progress.mark_run(run);
+        contents.origin.progress.mark_run(run);
     }
 
     /// Returns a copy that does not keep the chunk alive.
@@ -167,7 +167,7 @@ impl Record {
     pub fn detach(&self) -> Self {
         let span = Span { start: 0, ..self.span };
         let contents = Contents {
-            provenance: self.contents.provenance.clone(),
+            origin: self.contents.origin.clone(),
             wire: Bytes::new(),
             unpacked: self.data().into(),
             spans: vec![span],
@@ -208,24 +208,19 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub(super) fn new(
-        provenance: Provenance,
-        wire: Bytes,
-        unpacked: Vec<u8>,
-        spans: Vec<Span>,
-    ) -> Self {
-        let previous = provenance.progress.yielded(provenance.tenure.as_deref());
-        Self { contents: Contents { provenance, wire, unpacked, spans, previous }.hold(), next: 0 }
+    pub(super) fn new(origin: Origin, wire: Bytes, unpacked: Vec<u8>, spans: Vec<Span>) -> Self {
+        let previous = origin.progress.yielded(origin.assignment.as_deref());
+        Self { contents: Contents { origin, wire, unpacked, spans, previous }.hold(), next: 0 }
     }
 
     /// The stream or partition that it is from.
     pub fn stream(&self) -> &str {
-        &self.contents.provenance.progress.stream
+        &self.contents.origin.progress.stream
     }
 
     /// When the broker wrote it, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
-        self.contents.provenance.timestamp
+        self.contents.origin.timestamp
     }
 
     /// Its records, borrowed.
@@ -239,7 +234,7 @@ impl Chunk {
     /// Marks its records and all before them as finished, like [`Record::mark_processed`].
     pub fn mark_processed(&self) {
         if let Some(&last) = self.contents.spans.last() {
-            self.contents.provenance.progress.mark_to(self.contents.end(last));
+            self.contents.origin.progress.mark_to(self.contents.end(last));
         }
     }
 
@@ -247,7 +242,7 @@ impl Chunk {
     pub fn mark_done(&self) {
         let (contents, spans) = (&self.contents, &self.contents.spans[self.next..]);
         if let Some((&first, &last)) = spans.first().zip(spans.last()) {
-            contents.provenance.progress.mark_run(contents.end_before(first)..contents.end(last));
+            contents.origin.progress.mark_run(contents.end_before(first)..contents.end(last));
         }
     }
 

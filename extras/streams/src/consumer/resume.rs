@@ -104,7 +104,7 @@ impl Resume<'_> {
         if let Some(offset) = stored {
             let mut position = Position::at(offset.saturating_add(1));
             if let (Some(KeptStart::Offset(due)), Some(_)) = (kept, &settings.filter) {
-                position.forgone = due;
+                position.skipped_to = due;
             }
             return Ok(position);
         }

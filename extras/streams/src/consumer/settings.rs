@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harewire_codec::stream::MapBuf;
 
-use super::hooks::{Assigned, Choice, Hook, Revoked};
+use super::hooks::{Assigned, Hook, Revoked, StartResult};
 use super::start::Start;
 use crate::Error;
 use crate::error::Result;
@@ -33,7 +33,7 @@ pub(super) struct Settings {
     pub(super) filter: Option<Filter>,
     pub(super) listener: Option<Listener>,
     pub(super) on_gap: Option<GapListener>,
-    pub(super) on_assigned: Option<Hook<Assigned, Choice>>,
+    pub(super) on_assigned: Option<Hook<Assigned, StartResult>>,
     pub(super) on_revoked: Option<Hook<Revoked, ()>>,
 }
 

@@ -74,13 +74,13 @@ impl Block {
 
     /// Notes an entry that was added to `wire`.
     #[inline]
-    pub(super) fn note(&mut self, id: u64, messages: usize) {
+    pub(super) fn push_entry(&mut self, id: u64, messages: usize) {
         let end = (self.messages() + messages) as u32;
         self.entries.push(Entry { id, end, is_settled: false });
     }
 
     /// Notes entries of one message each, with these ids.
-    pub(super) fn note_run(&mut self, ids: Range<u64>) {
+    pub(super) fn push_entries(&mut self, ids: Range<u64>) {
         let ends = self.messages() as u32 + 1..;
         self.entries.extend(ids.zip(ends).map(|(id, end)| Entry { id, end, is_settled: false }));
     }
@@ -126,18 +126,18 @@ impl Block {
 
     /// Writes the entries that are not settled, in order.
     pub(super) fn write(&mut self, out: &mut PublishBuilder<'_, impl Output>) {
-        let (mut index, mut unfit) = (0, Vec::new());
+        let (mut index, mut oversized) = (0, Vec::new());
         for frame in Frames::new(&self.wire, Side::Client) {
             let Ok(Frame::Publish(publish)) = frame else { continue };
             for entry in publish.entries().flatten() {
                 // It fails only if this node's frames are smaller than the first one's were.
                 if !self.entries[index].is_settled && push(out, entry).is_err() {
-                    unfit.push(index);
+                    oversized.push(index);
                 }
                 index += 1;
             }
         }
-        for index in unfit {
+        for index in oversized {
             self.settle(index, Outcome::Refused(ResponseCode::FRAME_TOO_LARGE));
         }
     }

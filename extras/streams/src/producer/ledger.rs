@@ -29,7 +29,7 @@ pub(super) struct Ledger {
     /// The unpacked size of those.
     written_bytes: usize,
     /// When the broker last answered, or was first sent something to answer.
-    heard: Instant,
+    last_activity: Instant,
     sealed_bytes: usize,
     /// Messages ever taken, and of those, messages that have their outcome.
     pub(super) taken: u64,
@@ -42,7 +42,7 @@ pub(super) struct Ledger {
     unreported: Option<(usize, Outcome)>,
 
     /// Whether the timers or the sealed blocks have changed, which the task needs to know.
-    pub(super) has_news: bool,
+    pub(super) must_wake_task: bool,
     pub(super) is_closing: bool,
     pub(super) ended: Option<Error>,
 }
@@ -55,14 +55,14 @@ impl Ledger {
             sealed: VecDeque::new(),
             written: 0,
             written_bytes: 0,
-            heard: Instant::now(),
+            last_activity: Instant::now(),
             sealed_bytes: 0,
             taken: 0,
             finished: 0,
             last_confirmed: None,
             counters: ProducerCounters::default(),
             unreported: None,
-            has_news: false,
+            must_wake_task: false,
             is_closing: false,
             ended: None,
         }
@@ -119,7 +119,7 @@ impl Ledger {
     #[inline]
     pub(super) fn push(&mut self, id: Option<u64>, message: &impl Payload) -> Result<Receipt> {
         // A new block starts the linger's timer.
-        self.has_news |= self.packer.opened().is_none();
+        self.must_wake_task |= self.packer.opened().is_none();
         let index = self.packer.add(id, message)?;
         self.taken += 1;
         let receipt = self.packer.block().settlement.receipt(index);
@@ -179,7 +179,7 @@ impl Ledger {
             Ok(Some(block)) => {
                 self.sealed_bytes += block.wire.len();
                 self.sealed.push_back(block);
-                self.has_news = true;
+                self.must_wake_task = true;
             }
             Ok(None) => {}
             Err(error) => self.end(error),
@@ -207,7 +207,7 @@ impl Ledger {
             block.write(out);
             self.written_bytes += block.unpacked_len();
             if self.written == 0 {
-                self.heard = Instant::now();
+                self.last_activity = Instant::now();
             }
             self.written += 1;
         }
@@ -215,7 +215,7 @@ impl Ledger {
 
     /// Since when the broker has been silent although it owes an answer.
     pub(super) fn silent_since(&self) -> Option<Instant> {
-        (self.written > 0).then_some(self.heard)
+        (self.written > 0).then_some(self.last_activity)
     }
 
     /// Takes answers in any order. Repeats and unknown ids mean nothing.
@@ -235,7 +235,7 @@ impl Ledger {
                 block.settle(index, outcome);
             }
         }
-        self.heard = Instant::now();
+        self.last_activity = Instant::now();
         self.finish_settled();
     }
 
@@ -263,7 +263,7 @@ impl Ledger {
         self.seal();
         self.sealed.iter_mut().for_each(|block| block.settle_rest(outcome));
         self.finish_settled();
-        (self.finished, self.has_news) = (self.taken, true);
+        (self.finished, self.must_wake_task) = (self.taken, true);
     }
 
     fn finish_settled(&mut self) {
@@ -294,18 +294,18 @@ impl Ledger {
                 self.ended.get_or_insert(Error::new(ErrorKind::Unconfirmed, why));
                 self.seal();
                 self.sealed.iter_mut().for_each(|block| block.settle_rest(Outcome::Unknown));
-                self.has_news = true;
+                self.must_wake_task = true;
             }
             self.finished += messages as u64;
             self.sealed_bytes -= block.wire.len();
             if self.written > 0 {
-                self.has_news |= self.written_bytes >= WRITE_WINDOW;
+                self.must_wake_task |= self.written_bytes >= WRITE_WINDOW;
                 self.written -= 1;
                 self.written_bytes -= block.unpacked_len();
             }
             self.packer.recycle(block);
         }
-        self.has_news |= self.is_closing && self.waiting() == 0;
+        self.must_wake_task |= self.is_closing && self.waiting() == 0;
     }
 
     /// Reports the failures since the last report.

@@ -116,7 +116,7 @@ impl Packer {
         }
         drop(frames);
         let start = block.messages();
-        block.note_run(first..id);
+        block.push_entries(first..id);
         let end = block.messages();
         if id > first {
             self.ids.claim(id - 1).ok();
@@ -140,7 +140,7 @@ impl Packer {
         let Some(block) = &mut self.open else { unreachable!("a block was just opened") };
         let frames = PublishBuilder::new(&mut block.wire, 0, self.frame_max);
         push(frames, id, message, &self.settings.filter, &mut self.scratch)?;
-        block.note(id, 1);
+        block.push_entry(id, 1);
         self.ids = ids;
         Ok(block.messages() - 1)
     }
@@ -198,7 +198,7 @@ impl Packer {
                 .map_err(Error::from)
         };
         if closed.is_ok() {
-            block.note(id, self.sub_entry.len());
+            block.push_entry(id, self.sub_entry.len());
             block.saved += unpacked.saturating_sub(block.wire.len() - start);
         }
         self.sub_entry.clear();

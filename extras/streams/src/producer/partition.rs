@@ -136,7 +136,7 @@ impl Partition {
     pub(super) fn begin_close(&self) {
         self.change(|ledger| {
             ledger.seal();
-            (ledger.is_closing, ledger.has_news) = (true, true);
+            (ledger.is_closing, ledger.must_wake_task) = (true, true);
         });
     }
 
@@ -179,10 +179,10 @@ impl Partition {
         let mut ledger = lock(&self.ledger);
         let finished = ledger.finished;
         let result = change(&mut ledger);
-        let (has_news, has_progressed) =
-            (std::mem::take(&mut ledger.has_news), ledger.finished != finished);
+        let (must_wake_task, has_progressed) =
+            (std::mem::take(&mut ledger.must_wake_task), ledger.finished != finished);
         drop(ledger);
-        if has_news {
+        if must_wake_task {
             self.for_writer.notify_one();
             self.for_timer.notify_one();
         }

@@ -30,7 +30,7 @@ impl Task {
         let mut recovery = Recovery::new(&partition.cluster, &partition.stream, listener);
         let mut attached = None;
         let cause = tokio::select! {
-            cause = partition.keep_time() => cause,
+            cause = partition.run_timers() => cause,
             cause = partition.keep_writing(&mut attached, &mut recovery) => cause,
         };
         recovery.report(&PartitionState::Ended { cause: cause.clone().about(&partition.stream) });
@@ -58,7 +58,7 @@ type Attached = (Arc<Node>, Publisher, Events);
 impl Partition {
     /// Seals and expires on time, whatever the connection does. It returns when nothing is left to
     /// do, with the reason.
-    async fn keep_time(&self) -> Error {
+    async fn run_timers(&self) -> Error {
         loop {
             let next =
                 self.change(|ledger| match (ledger.handle_time(Instant::now()), &ledger.ended) {
@@ -136,9 +136,9 @@ impl Partition {
     fn explain(&self, error: Error) -> Error {
         match (error.response_code(), self.settings.is_named()) {
             (Some(ResponseCode::PRECONDITION_FAILED), false) => {
-                error.passing("it probably has a disk alarm")
+                error.transient("it probably has a disk alarm")
             }
-            (Some(ResponseCode::PRECONDITION_FAILED), true) => error.passing(
+            (Some(ResponseCode::PRECONDITION_FAILED), true) => error.transient(
                 "it probably has a disk alarm, or this environment has another producer of this name",
             ),
             _ => error,

@@ -11,10 +11,10 @@ use harewire_recovery::{lock, sleep_until};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
+use super::notice::Notice;
 use super::partition::{Partition, closed};
 use super::position::{Position, offsets};
 use super::resume::Resume;
-use super::vacancy::Vacancy;
 use crate::cluster::{Placement, Role};
 use crate::error::Result;
 use crate::identity::Identity;
@@ -27,12 +27,12 @@ const SCAN_AFTER: Duration = Duration::from_millis(50);
 const SCAN_EVERY: Duration = Duration::from_secs(1);
 
 /// The consumer's work for one partition. Each partition recovers on its own.
-pub(super) struct Assignment<'p> {
+pub(super) struct Subscriber<'p> {
     partition: &'p Partition,
     recovery: Recovery,
     placement: Placement,
     identity: Identity,
-    vacancy: Vacancy<'p>,
+    notice: Notice<'p>,
     /// Where this consumer starts if nothing is stored under its name.
     own_start: Option<Position>,
     /// Whether the next subscription is on a connection of its own.
@@ -46,7 +46,7 @@ pub(super) struct Assignment<'p> {
     received: u64,
 }
 
-impl<'p> Assignment<'p> {
+impl<'p> Subscriber<'p> {
     pub(super) fn new(partition: &'p Partition) -> Self {
         let Partition { cluster, settings, source, .. } = partition;
         Self {
@@ -54,7 +54,7 @@ impl<'p> Assignment<'p> {
             recovery: Recovery::new(cluster, &source.stream, settings.listener.clone()),
             placement: Placement::default(),
             identity: Identity::default(),
-            vacancy: Vacancy::new(partition),
+            notice: Notice::new(partition),
             own_start: None,
             is_isolated: false,
             node: None,
@@ -105,7 +105,7 @@ impl<'p> Assignment<'p> {
             let served = self.serve().await;
             let was_shared = self.detach().0.is_some() && !self.is_isolated;
             if self.partition.settings.is_group {
-                self.partition.lose().await;
+                self.partition.handle_lost().await;
             }
             // A frame that cannot be read ends the connection, whichever partition it was for.
             // Alone on another, only that partition meets it again.
@@ -124,7 +124,7 @@ impl<'p> Assignment<'p> {
         (state.credit, state.is_active) = (None, false);
         // In a group, another member may be reading by now.
         state.revoke();
-        (self.vacancy.posted, self.must_resubscribe) = (None, false);
+        (self.notice.posted, self.must_resubscribe) = (None, false);
         self.updates.clear();
         (self.node.take(), self.subscription.take())
     }
@@ -158,8 +158,8 @@ impl<'p> Assignment<'p> {
                     self.scan(&node).await?;
                     next_scan = scan_in(SCAN_EVERY);
                 }
-                () = sleep_until(self.vacancy.posted.map(|(_, deadline)| deadline)) => {
-                    if self.vacancy.is_unfilled(&node).await? && self.drain()? {
+                () = sleep_until(self.notice.posted.map(|(_, deadline)| deadline)) => {
+                    if self.notice.is_unanswered(&node).await? && self.drain()? {
                         tracing::warn!(stream = partition.stream(), "nobody took over; rejoining");
                         self.must_resubscribe = true;
                     }
@@ -210,7 +210,7 @@ impl<'p> Assignment<'p> {
         };
         resume.keep_start(own).await?;
         if !settings.is_group && lock(&inbox.state).position.is_none() {
-            partition.take_on(&resume, own).await?;
+            partition.acquire(&resume, own).await?;
         }
 
         // The first chunk of the subscription serves as the anchor, if one is sure to come.
@@ -324,10 +324,10 @@ impl<'p> Assignment<'p> {
             (true, false) => start = self.step_up(node).await?,
             (false, true) => {
                 partition.step_down(node).await;
-                // Chunks that came before our answer are still from the old tenure.
+                // Chunks that came before our answer are still from the old assignment.
                 self.drain()?;
                 self.must_resubscribe = false;
-                self.vacancy.post(node)?;
+                self.notice.post(node)?;
             }
             // The broker repeats this for each member that comes or goes meanwhile.
             (false, false) => {}
@@ -339,9 +339,9 @@ impl<'p> Assignment<'p> {
 
     async fn step_up(&mut self, node: &Arc<Node>) -> Result<OffsetSpec> {
         let partition = self.partition;
-        self.vacancy.fill(node).await?;
+        self.notice.clear(node).await?;
         let resume = Resume { partition, node, leader: self.placement.leader.as_ref() };
-        partition.take_on(&resume, &self.own_start.clone().unwrap_or_default()).await?;
+        partition.acquire(&resume, &self.own_start.clone().unwrap_or_default()).await?;
         let start = self.start(node.stats(partition.stream()).await?);
         self.drain()?;
         let state = &mut *lock(&partition.inbox.state);

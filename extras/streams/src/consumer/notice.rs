@@ -25,7 +25,7 @@ const TAKEN: u64 = 1 << 62;
 const MIN_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) struct Vacancy<'p> {
+pub(super) struct Notice<'p> {
     stream: &'p str,
     /// `None` outside a super stream's group, where no partition is handed over while its member stays.
     name: Option<String>,
@@ -34,7 +34,7 @@ pub(super) struct Vacancy<'p> {
     timeout: Duration,
 }
 
-impl<'p> Vacancy<'p> {
+impl<'p> Notice<'p> {
     pub(super) fn new(Partition { settings, source, .. }: &'p Partition) -> Self {
         let group = settings.name.as_deref().filter(|_| source.super_stream.is_some());
         let name = group.map(|group| side_name("harewire.handover.", group));
@@ -53,7 +53,7 @@ impl<'p> Vacancy<'p> {
     }
 
     /// Takes down any notice. This is done on every version, since nodes differ during an upgrade.
-    pub(super) async fn fill(&mut self, node: &Node) -> Result<()> {
+    pub(super) async fn clear(&mut self, node: &Node) -> Result<()> {
         self.posted = None;
         match self.read(node).await? {
             Some(notice) if notice != TAKEN => self.store(TAKEN, node),
@@ -62,11 +62,11 @@ impl<'p> Vacancy<'p> {
     }
 
     /// Whether our notice is still there, now that its time is up.
-    pub(super) async fn is_unfilled(&mut self, node: &Node) -> Result<bool> {
+    pub(super) async fn is_unanswered(&mut self, node: &Node) -> Result<bool> {
         let Some((notice, _)) = self.posted.take() else { return Ok(false) };
-        let is_unfilled = self.read(node).await? == Some(notice);
-        self.timeout = if is_unfilled { MAX_TIMEOUT.min(2 * self.timeout) } else { MIN_TIMEOUT };
-        Ok(is_unfilled)
+        let is_unanswered = self.read(node).await? == Some(notice);
+        self.timeout = if is_unanswered { MAX_TIMEOUT.min(2 * self.timeout) } else { MIN_TIMEOUT };
+        Ok(is_unanswered)
     }
 
     async fn read(&self, node: &Node) -> Result<Option<u64>> {
