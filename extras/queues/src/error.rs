@@ -48,23 +48,24 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// Makes an error of your own, for [`declare_with`](crate::SessionBuilder::declare_with).
-    /// Recovery goes on after `Unavailable` and `TimedOut`, and ends after any other kind.
+    /// Creates an error, for [`declare_with`](crate::SessionBuilder::declare_with). Recovery goes
+    /// on after `Unavailable` and `TimedOut`, and ends after any other kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Arc::new(Inner { kind, message: message.to_string(), client: None, outcome: None }))
     }
 
-    /// What kind of failure it is.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The broker's code, if it sent one.
+    /// Returns the broker's code, if it sent one.
     pub fn reply_code(&self) -> Option<ReplyCode> {
         self.client_error()?.reply_code()
     }
 
-    /// The raw client's error behind this one, which tells a refused login from a dead socket.
+    /// Returns the raw client's error behind this one, which tells a refused login from a dead
+    /// socket.
     pub fn client_error(&self) -> Option<&harewire_client::Error> {
         self.0.client.as_ref()
     }
@@ -97,7 +98,7 @@ impl Error {
         self.client_error().map(harewire_client::Error::kind)
     }
 
-    /// Whether the network or a node failed, so that the same request may succeed later.
+    /// Returns whether the network or a node failed, so that the same request may succeed later.
     pub(crate) fn is_transient(&self) -> bool {
         match self.client_error() {
             // The connections are ours, and one that we closed is being replaced.
@@ -106,13 +107,13 @@ impl Error {
         }
     }
 
-    /// Whether a replay failed only for a part of the topology, which may come back.
+    /// Returns whether a replay failed only for a part of the topology, which may come back.
     pub(crate) fn is_partial(&self) -> bool {
         self.kind() == ErrorKind::Refused && self.is_recoverable()
     }
 
-    /// Whether a recovery goes on after this failure of something that has worked before. A missing
-    /// queue may be declared again by its owner.
+    /// Returns whether a recovery goes on after this failure of something that has worked before. A
+    /// missing queue may be declared again by its owner.
     pub(crate) fn is_recoverable(&self) -> bool {
         self.client_error().is_some_and(harewire_recovery::is_denied)
             || self.is_transient()

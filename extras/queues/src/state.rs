@@ -51,7 +51,7 @@ pub(crate) struct Recovery {
 }
 
 impl Recovery {
-    /// Its owner reports `Active` before anyone can ask for the state.
+    /// The initial state is never seen, since the owner reports `Active` before it is opened.
     pub(crate) fn new(role: &'static str, listener: Option<Listener>) -> Self {
         let latest = Mutex::new(State::Ended { cause: Error::closed(role) });
         Self { role, listener, latest, backoff: Mutex::default() }

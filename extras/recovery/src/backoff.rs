@@ -76,8 +76,8 @@ pub async fn retry<T, E, F: Future<Output = Result<T, E>>>(
     }
 }
 
-/// Whether a broker turned the connection away. A node that is starting can do that to a client
-/// which it will accept later.
+/// Returns whether a broker refused the connection. A node that is starting can refuse a client
+/// that it will accept later.
 pub fn is_denied(error: &harewire_client::Error) -> bool {
     use ErrorKind::{LoginRefused, Tls, VirtualHostRefused, WrongProtocol};
     matches!(error.kind(), LoginRefused | VirtualHostRefused | Tls | WrongProtocol)

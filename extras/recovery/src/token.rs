@@ -21,7 +21,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// Makes a token that is valid for `lifetime` from now.
+    /// Creates a token that is valid for `lifetime` from now.
     pub fn new(secret: impl AsRef<[u8]>, lifetime: Duration) -> Self {
         Self { secret: secret.as_ref().into(), lifetime: bounded(lifetime) }
     }

@@ -54,9 +54,9 @@ pub enum LeaderLocator {
 }
 
 impl StreamOptions {
-    /// The values of `queue-leader-locator` that these options accept, the one for a new stream
-    /// first. A broker compares the argument with that of an existing stream, and `None` differs
-    /// from every value.
+    /// Returns the values of `queue-leader-locator` that these options accept, the one for a new
+    /// stream first. A broker compares the argument with that of an existing stream, and `None`
+    /// differs from every value.
     pub(crate) fn locators(&self) -> &'static [Option<&'static str>] {
         const ALL: &[Option<&str>] =
             &[Some("balanced"), Some("client-local"), None, Some("least-leaders"), Some("random")];

@@ -20,7 +20,8 @@ use crate::{Address, Error, ErrorKind};
 /// the rest are for ids that the broker has yet to release.
 const MAX_USERS: usize = 240;
 
-/// A broker that is short of credit for publishers stops reading, so the two never share a connection.
+/// What a connection is used for. A broker stops reading from a connection whose publishers are out
+/// of credit, so consumers never share one with them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Role {
     Publish,
@@ -36,7 +37,8 @@ pub(crate) struct Placement {
     pub(crate) is_stale: bool,
 }
 
-/// The connections to one node in one role. It is locked while one opens, so that others share that.
+/// The connections to one node in one role. It is locked while a connection opens, so that
+/// concurrent callers share the new one.
 type Pool = Arc<tokio::sync::Mutex<Vec<Weak<Node>>>>;
 
 pub(crate) struct Cluster {
@@ -86,12 +88,12 @@ impl Cluster {
         })
     }
 
-    /// How long an operation keeps trying. Each of three nodes may use up the timeout.
+    /// Returns how long an operation keeps trying. Each of three nodes may use up the timeout.
     pub(crate) fn retry_limit(&self) -> Duration {
         3 * self.timeout
     }
 
-    /// The connection for queries, to any node that answers.
+    /// Returns the connection for queries, to any node that answers.
     pub(crate) async fn locator(&self) -> Result<Arc<Connection>> {
         let mut locator = self.locator.lock().await;
         if let Some(connection) = &locator.connection {
@@ -111,7 +113,7 @@ impl Cluster {
         let (mut left, mut refusal) = (candidates.len(), None);
         loop {
             let target = &candidates[locator.next_candidate % candidates.len()];
-            // Before waiting, so that a node that hangs is not the first to be tried next time.
+            // Advance before connecting, so that a node that hangs is not tried first next time.
             locator.next_candidate += 1;
             left -= 1;
             match self.dialer.connect(target, secret).await {
@@ -120,7 +122,7 @@ impl Cluster {
                 }
                 Err(error) => {
                     tracing::debug!(%error, "trying another node");
-                    // A refusal says more than that some other node is down.
+                    // A refusal is a more useful error than another node being down.
                     let error = refusal.take().unwrap_or(error);
                     if left == 0 {
                         return Err(error);
@@ -156,7 +158,7 @@ impl Cluster {
 
     /// Makes the next query use another connection than this one.
     pub(crate) fn discard_locator(&self, connection: &Arc<Connection>) {
-        // Whoever holds the lock for long is already replacing it.
+        // If the lock is taken, its holder is already replacing the connection.
         if let Ok(mut locator) = self.locator.try_lock() {
             locator.connection.take_if(|current| Arc::ptr_eq(current, connection));
         }
@@ -169,7 +171,7 @@ impl Cluster {
         }
     }
 
-    /// Asks any node, once.
+    /// Sends a request to any node, without retrying.
     pub(crate) async fn ask_once<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
     where
         R: Request + Into<Frame<'a>>,
@@ -182,7 +184,7 @@ impl Cluster {
         })
     }
 
-    /// Asks until there is an answer that waiting would not change, or up to the retry limit.
+    /// Sends a request to any node, and retries transient errors up to the retry limit.
     pub(crate) async fn ask<'a, R>(&self, request: R) -> Result<Received<R::Reply>>
     where
         R: Request + Into<Frame<'a>> + Copy,

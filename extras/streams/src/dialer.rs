@@ -40,7 +40,7 @@ impl Dialer {
         Self { seeds, addressing, answered, tokens }
     }
 
-    /// The places at which to look for any node: the seeds, then the nodes that are known.
+    /// Returns the places at which to look for any node: the seeds, then the nodes that are known.
     pub(crate) fn targets(&self, known: BTreeSet<Address>) -> Vec<Target> {
         let is_direct = !matches!(self.addressing, Addressing::Balanced { .. });
         let nodes = known.into_iter().filter(|_| is_direct).map(Target::Node);

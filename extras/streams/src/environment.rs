@@ -159,9 +159,10 @@ impl Environment {
         self.check_partitions(name, &seen).await.map(|()| false)
     }
 
-    /// The broker says "already exists" whatever it is that stands in the way.
+    /// Checks that an existing super stream has the `wanted` partitions. The broker answers
+    /// "already exists" for any conflict of names.
     async fn check_partitions(&self, name: &str, wanted: &HashSet<String>) -> Result<()> {
-        // Someone else may be creating it. The bindings come last, so wait while things move.
+        // Someone else may be creating it. The bindings come last, so wait while it makes progress.
         let (mut backoff, mut idle, mut made) = (Backoff::new(), 0, 0);
         let why = loop {
             let found = match self.0.partitions(name).await {
@@ -199,8 +200,8 @@ impl Environment {
             .is_some())
     }
 
-    /// A super stream's partitions, in the order that routing by hash counts them. One with several
-    /// binding keys is listed once for each.
+    /// Returns a super stream's partitions, in the order that routing by hash counts them. One with
+    /// several binding keys is listed once for each.
     ///
     /// Safe to cancel.
     pub async fn partitions(&self, super_stream: &str) -> Result<Vec<String>> {
@@ -216,7 +217,7 @@ impl Environment {
         Ok(StreamStats::new(response.view().stats))
     }
 
-    /// The offset stored under a consumer's name.
+    /// Returns the offset stored under a consumer's name.
     ///
     /// Safe to cancel.
     pub async fn stored_offset(&self, name: &str, stream: &str) -> Result<Option<u64>> {
@@ -317,9 +318,9 @@ impl EnvironmentBuilder {
         self
     }
 
-    /// How long a node may take to connect, answer or confirm anything before it counts as failed.
-    /// Default: 10 seconds. Less recovers sooner, and mistakes a busy node for a dead one. Keep it
-    /// above the three seconds for which brokers hold back a refused login.
+    /// Sets how long a node may take to connect, answer or confirm anything before it counts as
+    /// failed. Default: 10 seconds. Less recovers sooner, and mistakes a busy node for a dead one.
+    /// Keep it above the three seconds for which brokers hold back a refused login.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: bounded(timeout), ..self }
     }

@@ -24,7 +24,7 @@ struct Inner {
     stream: Option<Arc<str>>,
     connection: Option<harewire_client::Error>,
     gap: Option<Gap>,
-    /// It is a refusal that is known to pass.
+    /// Whether it is a refusal that is known to be temporary.
     is_transient_refusal: bool,
 }
 
@@ -50,7 +50,7 @@ pub enum ErrorKind {
     StreamDeleted,
     /// The routing key leads to no partition.
     Unroutable,
-    /// Some messages were refused, or their fate is unknown.
+    /// Some messages were refused, or their outcome is unknown.
     Unconfirmed,
     /// A chunk or a sub-entry in it cannot be read. The partition goes on after it.
     Unreadable,
@@ -64,7 +64,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An error of your own, for a stand-in that implements [`Produce`](crate::Produce).
+    /// Creates an error, for a test double that implements [`Produce`](crate::Produce).
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
         Self(Arc::new(Inner {
@@ -78,27 +78,28 @@ impl Error {
         }))
     }
 
-    /// What kind of failure it is.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The stream or partition that it is about.
+    /// Returns the stream or partition that the error concerns.
     pub fn stream(&self) -> Option<&str> {
         self.0.stream.as_deref()
     }
 
-    /// The broker's code, if it sent one.
+    /// Returns the broker's code, if it sent one.
     pub fn response_code(&self) -> Option<ResponseCode> {
         self.0.code
     }
 
-    /// The raw client's error behind this one, which tells a refused login from a dead socket.
+    /// Returns the raw client's error behind this one, which tells a refused login from a dead
+    /// socket.
     pub fn client_error(&self) -> Option<&harewire_client::Error> {
         self.0.connection.as_ref()
     }
 
-    /// The offsets that an [`Expired`](ErrorKind::Expired) error is about.
+    /// Returns the offsets that an [`Expired`](ErrorKind::Expired) error is about.
     pub fn gap(&self) -> Option<&Gap> {
         self.0.gap.as_ref()
     }
@@ -131,12 +132,12 @@ impl Error {
         .with(|inner| inner.code = Some(code))
     }
 
-    /// A refusal that its code alone does not explain.
+    /// Creates an error for a refusal that its code alone does not explain.
     pub(crate) fn refused(code: ResponseCode, message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Refused, message).with(|inner| inner.code = Some(code))
     }
 
-    /// Marks a refusal as worth another attempt, and adds its likely cause.
+    /// Marks a refusal as transient, and adds its likely cause.
     pub(crate) fn transient(self, cause: &str) -> Self {
         self.with_detail(cause).with(|inner| inner.is_transient_refusal = true)
     }
@@ -154,8 +155,8 @@ impl Error {
         self
     }
 
-    /// Whether the same attempt may succeed later. This follows the client's verdict, except where
-    /// a new connection would help.
+    /// Returns whether the same attempt may succeed later. This agrees with the client's
+    /// `is_transient`, except where a new connection would help.
     pub(crate) fn is_transient(&self) -> bool {
         match self.client_error() {
             _ if self.0.is_transient_refusal => true,
@@ -164,8 +165,8 @@ impl Error {
                 !self.is_bad_frame()
             }
             Some(error) => error.is_transient() || self.is_virtual_host_refused(),
-            // Our own findings, and the codes inside a Metadata response, which the client sees as
-            // a success.
+            // Errors from this crate, and the codes inside a Metadata response, which the client
+            // sees as a success.
             None => {
                 matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::TimedOut)
                     || self.0.code == Some(ResponseCode::INTERNAL_ERROR)
@@ -173,19 +174,20 @@ impl Error {
         }
     }
 
-    /// Whether a connection ended over a frame that was too large or made no sense.
+    /// Returns whether a connection ended over a frame that was too large or malformed.
     pub(crate) fn is_bad_frame(&self) -> bool {
         self.kind() == ErrorKind::Connection
             && (self.0.code == Some(ResponseCode::FRAME_TOO_LARGE)
                 || self.raw_kind() == Some(Raw::Protocol))
     }
 
-    /// Whether Open got code 12, which also answers a connection limit and a virtual host that is down.
+    /// Returns whether Open got code 12, which also answers a connection limit and a virtual host
+    /// that is down.
     pub(crate) fn is_virtual_host_refused(&self) -> bool {
         self.raw_kind() == Some(Raw::VirtualHostRefused)
     }
 
-    /// Whether a broker turned the connection away.
+    /// Returns whether a broker refused the connection.
     pub(crate) fn is_denied(&self) -> bool {
         self.client_error().is_some_and(harewire_recovery::is_denied)
     }

@@ -1,4 +1,4 @@
-//! What retention may have cost a consumer.
+//! Records that a consumer has missed because of retention.
 
 use std::{fmt, ops::Range, sync::Arc};
 

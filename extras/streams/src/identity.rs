@@ -81,7 +81,7 @@ pub(crate) fn replaced() -> Error {
 mod tests {
     use super::*;
 
-    /// The outcomes of finding the same chunk four times, with the anchor at offset 20.
+    /// Returns the outcomes of finding the same chunk four times, with the anchor at offset 20.
     fn find(found: Option<(u64, i64)>, last: u64, is_leader: bool) -> [Option<ErrorKind>; 4] {
         let (mut identity, anchor) = (Identity::default(), ChunkHeader::new(20, 500));
         let found = found.map(|(id, time)| ChunkHeader::new(id, time));

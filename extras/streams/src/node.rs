@@ -15,7 +15,7 @@ use crate::{Address, Error, ErrorKind, StreamStats};
 /// that its offsets are contiguous (spec/stream.md, "Entries and chunks").
 pub(crate) const ALL_CHUNKS: (&str, &str) = ("chunk_selector", "all");
 
-/// It closes when its last user drops it.
+/// A shared connection, which closes when its last user drops it.
 pub(crate) struct Node {
     pub(crate) address: Address,
     pub(crate) connection: Connection,

@@ -23,7 +23,7 @@ impl Cluster {
         }
     }
 
-    /// How many of these streams exist.
+    /// Returns how many of these streams exist.
     pub(crate) async fn count_existing(&self, streams: &HashSet<String>) -> Result<usize> {
         if streams.is_empty() {
             return Ok(0);

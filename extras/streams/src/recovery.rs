@@ -26,12 +26,12 @@ impl Recovery {
         Self { stream: stream.into(), listener, backoff, opening, is_attached: false, failures: 0 }
     }
 
-    /// How many attempts in a row have failed to attach.
+    /// Returns how many attempts in a row have failed to attach.
     pub(crate) fn failures(&self) -> usize {
         self.failures
     }
 
-    /// Whether the partition has yet to attach for the first time.
+    /// Returns whether the partition has yet to attach for the first time.
     pub(crate) fn is_opening(&self) -> bool {
         self.opening.is_some()
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::report::WrongOption;
 
 pub(super) struct Field {
-    /// As it was typed.
+    /// The value of the flag.
     pub(super) name: String,
     place: Place,
 }
@@ -46,7 +46,7 @@ impl Field {
         Ok(Self { name: name.into(), place })
     }
 
-    /// The field's text, or `None` if the line lacks it or it is null.
+    /// Returns the field's text, or `None` if the line lacks it or it is null.
     pub(super) fn of(&self, line: &[u8]) -> anyhow::Result<Option<String>> {
         if let Place::Column { index, separator } = self.place {
             return column(line, index, separator);
@@ -87,7 +87,8 @@ fn element(array: &RawValue, index: usize) -> Option<&RawValue> {
     serde_json::from_str::<Vec<&RawValue>>(array.get()).ok()?.get(index).copied()
 }
 
-/// The whole line is read, because a row that goes on in the next would be torn apart.
+/// The whole line is read, because a row that goes on in the next would be split between two
+/// messages.
 fn column(line: &[u8], index: usize, separator: u8) -> anyhow::Result<Option<String>> {
     let fields = match separator {
         // TSV has no quoting.

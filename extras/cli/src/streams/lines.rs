@@ -1,11 +1,11 @@
-//! Reading lines from text as people save it.
+//! Reading lines, with any byte-order mark and line ending.
 
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Readers commonly unpack no more than this, and frames are far smaller.
+/// The longest line. Readers commonly unpack no more than this, and frames are far smaller.
 const MAX_LINE: u64 = 64 << 20;
 
 pub(super) struct Line {
@@ -36,7 +36,7 @@ impl<'r> Lines<'r> {
         Self { input: BufReader::with_capacity(1 << 20, input), is_raw, number: 0 }
     }
 
-    /// Whether the next line can be read without waiting for more input.
+    /// Returns whether the next line can be read without waiting for more input.
     pub(super) fn has_buffered(&self) -> bool {
         self.input.buffer().contains(&b'\n')
     }

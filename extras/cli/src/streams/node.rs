@@ -7,7 +7,7 @@ use harewire_streams::{Environment, Error, ErrorKind, PartitionState};
 
 use crate::report::{WrongOption, say};
 
-/// It keeps a password out of the process list.
+/// A URI in this variable keeps its password out of the process list.
 const VARIABLE: &str = "HAREWIRE_STREAM_URI";
 
 #[derive(clap::Args)]

@@ -1,4 +1,4 @@
-//! Starts as they are typed.
+//! Parsing a start from the command line.
 
 use harewire_streams::Start;
 use jiff::{Span, SpanRelativeTo, Timestamp};

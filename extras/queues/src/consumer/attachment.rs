@@ -112,7 +112,7 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// Goes past a message of `size` bytes whose body was not read, and returns its error. It stays
+    /// Skips a message of `size` bytes whose body was not read, and returns its error. It stays
     /// unsettled until the channel ends, since a requeue would bring it back at once, and a quorum
     /// queue would soon discard it.
     ///
@@ -143,7 +143,8 @@ impl Attachment {
         (Error::new(ErrorKind::Unreadable, skipped), stalled)
     }
 
-    /// Cancels, requeues what is unread, waits for the deliveries in hand, and closes the channel.
+    /// Cancels, requeues what is unread, waits for the deliveries that the application holds, and
+    /// closes the channel.
     pub(super) async fn stop(self) -> Result<()> {
         let Self { origin, released, mut events, early, positions, .. } = self;
         let (channel, mut unread, mut cancelled) = (origin.channel.clone(), Vec::new(), None);
@@ -192,7 +193,7 @@ async fn reading<T>(
     }
 }
 
-/// Which of a consumer's `count` queues `tag` stands for.
+/// Returns which of a consumer's `count` queues `tag` stands for.
 #[inline]
 pub(super) fn index_of(tag: &BStr, count: usize) -> usize {
     let digits = tag.get(TAG_PREFIX.len()..).filter(|_| count > 1).unwrap_or_default();

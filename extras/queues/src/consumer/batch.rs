@@ -31,7 +31,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Makes an empty batch.
+    /// Creates an empty batch.
     pub fn new() -> Self {
         Self::default()
     }
@@ -58,13 +58,13 @@ impl Batch {
         self.runs.drain(..).map(|mut run| run.settle(Disposition::Ack)).fold(Ok(()), Result::and)
     }
 
-    /// How many deliveries it holds.
+    /// Returns how many deliveries it holds.
     #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether it holds none.
+    /// Returns whether it holds none.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0

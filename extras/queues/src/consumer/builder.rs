@@ -51,20 +51,20 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Adds a stream queue to read from `start`. After a recovery the consumer resumes behind the
+    /// Adds a stream queue to read from `start`. After a recovery the consumer resumes after the
     /// last offset that it has yielded.
     pub fn stream(mut self, name: impl Into<String>, start: OffsetSpec) -> Self {
         self.queues.push((name.into(), Position::new(Some(start))));
         self
     }
 
-    /// How many deliveries of each queue may be unsettled. Default: 100. More is faster for small
-    /// messages, and less shares slow work more evenly between consumers.
+    /// Sets how many deliveries of each queue may be unsettled. Default: 100. More is faster for
+    /// small messages, and less shares slow work more evenly between consumers.
     pub fn prefetch(self, prefetch: u16) -> Self {
         Self { prefetch, ..self }
     }
 
-    /// Whether to shut other consumers out of the queues. Default: `false`.
+    /// Sets whether to exclude other consumers from the queues. Default: `false`.
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
     }

@@ -52,36 +52,37 @@ impl Delivery {
         self.settle(Disposition::Reject { requeue: true }).await
     }
 
-    /// Its body.
+    /// Returns its body.
     #[inline]
     pub fn body(&self) -> &BStr {
         BStr::new(self.message.body())
     }
 
-    /// Its properties.
+    /// Returns its properties.
     #[inline]
     pub fn properties(&self) -> Properties<'_> {
         self.message.properties()
     }
 
-    /// Its exchange, routing key and `redelivered` flag.
+    /// Returns its exchange, routing key and `redelivered` flag.
     #[inline]
     pub fn view(&self) -> basic::Deliver<'_> {
         self.message.view()
     }
 
-    /// The queue that it came from.
+    /// Returns the queue that it came from.
     pub fn queue(&self) -> &str {
         &self.unsettled.origin.queues[self.queue]
     }
 
-    /// Whether its channel has ended, so that it can no longer be settled and will come again.
+    /// Returns whether its channel has ended, so that it can no longer be settled and will come
+    /// again.
     #[inline]
     pub fn is_stale(&self) -> bool {
         self.unsettled.origin.is_stale()
     }
 
-    /// Which attempt at this message this is, from 1.
+    /// Returns the number of this delivery attempt, from 1.
     ///
     /// It counts the requeues that a quorum queue reports in `x-delivery-count` or
     /// `x-acquired-count`, and the times that `x-death` shows it was rejected from this queue. A

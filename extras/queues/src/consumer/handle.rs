@@ -23,9 +23,9 @@ use crate::state::State;
 /// The deliveries of one or more queues, as one [`Stream`] across lost connections and cancels by
 /// the broker.
 ///
-/// After a fault that no recovery can mend, such as a lost permission, it yields the error and then
-/// ends. It goes on after an [`Unreadable`](ErrorKind::Unreadable) error, which stands for a message
-/// above the connection's limits, until such messages take up a queue's whole prefetch. Dropping it
+/// After a permanent failure, such as a lost permission, it yields the error and then ends. It goes
+/// on after an [`Unreadable`](ErrorKind::Unreadable) error, which stands for a message above the
+/// connection's limits, until such messages take up a queue's whole prefetch. Dropping it
 /// [closes](Self::close) it in the background.
 ///
 /// ```no_run
@@ -94,7 +94,7 @@ impl Consumer {
         }
     }
 
-    /// The current names of its queues, in the order in which they were added.
+    /// Returns the current names of its queues, in the order in which they were added.
     pub fn queues(&self) -> Vec<String> {
         self.subscription.queues()
     }
@@ -119,13 +119,14 @@ impl Consumer {
         }
     }
 
-    /// What it has done so far.
+    /// Returns the counts of deliveries and recoveries.
     pub fn counters(&self) -> ConsumerCounters {
         self.counters
     }
 
     /// Stops the deliveries, requeues those that are unread, and waits until every [`Delivery`] and
-    /// [`Batch`] that is in hand has been settled or dropped. Settle or drop your own first.
+    /// [`Batch`](crate::Batch) that the application holds has been settled or dropped. Settle or
+    /// drop your own first.
     ///
     /// `Ok` means that the broker has every acknowledgement sent since the last recovery. If the
     /// channel has been lost or cancelled, that is the error.
@@ -135,7 +136,8 @@ impl Consumer {
         self.begin_close().await.unwrap_or_else(|_| Err(runtime_ended()))
     }
 
-    /// Without a context it does not yield to the runtime either.
+    /// Polls for the next item. Without a context it registers no waker and does not yield to the
+    /// runtime.
     #[inline]
     fn poll(&mut self, mut cx: Option<&mut Context<'_>>) -> Poll<Option<Result<Delivery>>> {
         loop {

@@ -42,7 +42,7 @@ impl Position {
         self.start = Some(OffsetSpec::TimestampSecs(opened.saturating_sub(back).as_secs()));
     }
 
-    /// Moves behind a delivery that is yielded, or to one that is not, unless an earlier one has set
+    /// Moves past a delivery that is yielded, or to one that is not, unless an earlier one has set
     /// the position.
     #[inline]
     pub(super) fn handle_delivery(&mut self, properties: Properties<'_>, is_yielded: bool) {

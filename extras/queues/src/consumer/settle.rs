@@ -35,8 +35,8 @@ impl Origin {
         self.channel.ended().is_some()
     }
 
-    /// Whether `multiple` would settle `tags` and nothing else. A channel's tags count from 1, so
-    /// that holds if they and the settled ones together leave no gap.
+    /// Returns whether `multiple` would settle `tags` and nothing else. A channel's tags count from
+    /// 1, so that holds if they and the settled ones together leave no gap.
     fn covers_exactly(&self, tags: &Range<u64>) -> bool {
         let settled = self.settled.load(Acquire);
         settled + (tags.end - tags.start) == self.highest_settled.load(Relaxed).max(tags.end - 1)

@@ -168,7 +168,7 @@ impl Ledger {
         }
     }
 
-    /// Whether the first `count` messages that were sent have their outcomes.
+    /// Returns whether the first `count` messages that were sent have their outcomes.
     pub(super) fn has_settled(&self, count: u64) -> bool {
         self.oldest().is_none_or(|entry| entry.sequence >= count)
     }

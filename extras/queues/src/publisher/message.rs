@@ -32,7 +32,7 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// Makes a message. The exchange `""` routes to the queue that `routing_key` names.
+    /// Creates a message. The exchange `""` routes to the queue that `routing_key` names.
     #[inline]
     pub fn new(
         exchange: &'a (impl AsRef<[u8]> + ?Sized),

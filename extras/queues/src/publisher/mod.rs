@@ -109,13 +109,13 @@ impl Publisher {
         self.shared.stop.notify_one();
     }
 
-    /// What has been sent, and what became of it.
+    /// Returns the counts of sent messages and of their outcomes.
     pub fn counters(&self) -> ProducerCounters {
         lock(&self.shared.ledger).counters
     }
 
-    /// The largest frame of the latest connection, or 0 for no limit. A message whose properties do
-    /// not fit in one frame is refused.
+    /// Returns the largest frame of the latest connection, or 0 for no limit. A message whose
+    /// properties do not fit in one frame is refused.
     pub fn frame_max(&self) -> u32 {
         lock(&self.shared.ledger).frame_max
     }
@@ -184,13 +184,13 @@ impl PublisherBuilder {
         Self { max_unconfirmed: messages.max(1), ..self }
     }
 
-    /// The same limit in bytes. Default: 32 MiB. Below it, a message of any size is taken.
+    /// Sets the same limit in bytes. Default: 32 MiB. Below it, a message of any size is taken.
     pub fn max_unconfirmed_bytes(self, bytes: usize) -> Self {
         Self { max_unconfirmed_bytes: bytes.max(1), ..self }
     }
 
-    /// How long a message is kept and resent before its outcome is unknown. Default: 2 minutes,
-    /// since a cluster with default settings takes over one to give up on a frozen node.
+    /// Sets how long a message is kept and resent before its outcome is unknown. Default: 2
+    /// minutes, since a cluster with default settings takes over one to give up on a frozen node.
     pub fn confirm_timeout(self, timeout: Duration) -> Self {
         Self { confirm_timeout: bounded(timeout), ..self }
     }

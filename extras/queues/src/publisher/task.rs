@@ -17,8 +17,8 @@ use crate::outcome::Outcome;
 use crate::session::{Node, Session};
 use crate::state::{Recovery, State};
 
-/// How many channel closes a message may be present at. After the first, the session declares
-/// everything again, which mends an exchange that was deleted.
+/// A message is refused once it has been unconfirmed at this many channel closes. After the first,
+/// the session declares everything again, which restores an exchange that was deleted.
 const MAX_CHANNEL_CLOSES: u8 = 2;
 /// The same for closes of the connection, which a failing node can cause with the same code.
 const MAX_CONNECTION_CLOSES: u8 = 3;
@@ -228,7 +228,7 @@ impl Drop for Task {
     }
 }
 
-/// Whether a message may have made the broker close the channel or the connection.
+/// Returns whether a message may have made the broker close the channel or the connection.
 fn is_suspicious(cause: &Error) -> bool {
     // An operator, a shutdown or an expired token closes connections with these.
     let unrelated = [

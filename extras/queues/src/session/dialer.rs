@@ -40,7 +40,7 @@ impl Dialer {
                     self.preferred.store(seed, Relaxed);
                     return Ok(connected);
                 }
-                // A refusal says more than a node that is down.
+                // A refusal is a more useful error than another node being down.
                 Err(error) => failure = failure.filter(|e| !e.is_transient()).or(Some(error)),
             }
         }

@@ -123,7 +123,8 @@ impl Session {
         }
     }
 
-    /// The state of the session's own connection. Publishers and consumers report their own.
+    /// Returns the state of the session's own connection. Publishers and consumers report their
+    /// own.
     pub fn state(&self) -> State {
         self.supervisor().recovery.state()
     }
@@ -193,7 +194,7 @@ impl SessionBuilder {
         self
     }
 
-    /// How long a node may take to connect or answer before it counts as failed. Default: 10
+    /// Sets how long a node may take to connect or answer before it counts as failed. Default: 10
     /// seconds. Less recovers sooner, and may mistake a busy node for a dead one. Keep it above the
     /// three seconds for which brokers hold back a refused login.
     pub fn timeout(self, timeout: Duration) -> Self {

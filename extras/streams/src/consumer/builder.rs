@@ -90,7 +90,7 @@ impl ConsumerBuilder {
         self
     }
 
-    /// How long a group's member that releases a partition waits for the records that it has
+    /// Sets how long a group's member that releases a partition waits for the records that it has
     /// yielded to be marked or dropped, and how long a hook may take. Default: 10 seconds.
     ///
     /// The next member reads again what is unfinished by then. More than 40 seconds is an error,
@@ -130,9 +130,10 @@ impl ConsumerBuilder {
     /// on closing, or after a group's member has [lost](Revoked::is_lost) it. Marks that the hook
     /// makes are stored, unless the partition was lost.
     ///
-    /// No more of the partition's records are yielded by then. The hook is called once those in
-    /// hand are marked or dropped, or the application asks the consumer for more, or half of the
-    /// [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled at the full timeout.
+    /// No more of the partition's records are yielded by then. The hook is called once those that
+    /// the application holds are marked or dropped, or the application asks the consumer for more,
+    /// or half of the [`handover_timeout`](Self::handover_timeout) has passed. It is cancelled at
+    /// the full timeout.
     ///
     /// The hook may discard records: the next assignment resumes after the stored offset, even if
     /// the partition comes back to this member.
@@ -144,8 +145,8 @@ impl ConsumerBuilder {
         self
     }
 
-    /// How many chunks may wait for each partition. Default: 4. More helps over a slow network or
-    /// with small chunks; a chunk can be several megabytes.
+    /// Sets how many chunks may wait for each partition. Default: 4. More helps over a slow network
+    /// or with small chunks; a chunk can be several megabytes.
     pub fn credit(mut self, chunks: u16) -> Self {
         self.settings.credit = chunks;
         self

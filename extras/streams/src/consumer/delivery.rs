@@ -1,4 +1,4 @@
-//! Turning a broker's chunk into the application's, a bounded part at a time.
+//! Unpacking a broker's chunk into records, in parts of bounded size.
 
 use std::collections::VecDeque;
 use std::{fmt::Display, mem};

@@ -61,9 +61,9 @@ pub struct Consumer {
     task: JoinHandle<Result<()>>,
     ready: Arc<Mutex<ReadyQueue>>,
     unread: Unread,
-    /// The partition that it is from.
+    /// The partition that `unread` is from.
     current: usize,
-    /// The paused partitions, and what was in hand of each until it is read again.
+    /// The paused partitions, and the unread records of each.
     paused: HashSet<usize>,
     parked: HashMap<usize, Unread>,
     live: usize,
@@ -71,7 +71,7 @@ pub struct Consumer {
     pace: Pace,
 }
 
-/// What is left of one delivery. A partition's next is taken only when this is spent.
+/// What is left of one delivery. A partition's next is taken only when this is empty.
 #[derive(Default)]
 struct Unread {
     /// The part that records are being taken from.
@@ -120,7 +120,7 @@ impl Consumer {
         Ok(consumer)
     }
 
-    /// The next record, or `None` once every partition has ended.
+    /// Waits for the next record, or returns `None` once every partition has ended.
     ///
     /// Safe to cancel: no record is lost.
     #[inline]
@@ -132,25 +132,25 @@ impl Consumer {
         Next(self)
     }
 
-    /// The next chunk, or what [`next`](Self::next) has left of one. This is the cheapest way to
-    /// read.
+    /// Waits for the next chunk, or returns the rest of one that [`next`](Self::next) has begun.
+    /// This is the cheapest way to read.
     ///
     /// Safe to cancel: no record is lost.
     pub async fn next_chunk(&mut self) -> Option<Result<Chunk>> {
         poll_fn(|cx| self.poll_chunk(cx)).await
     }
 
-    /// The consumer as a [`Stream`] of chunks.
+    /// Returns the consumer as a [`Stream`] of chunks.
     pub fn by_chunk(&mut self) -> impl Stream<Item = Result<Chunk>> + Send + Unpin {
         futures_util::stream::poll_fn(|cx| self.poll_chunk(cx))
     }
 
-    /// The names of the streams and partitions, including those that have ended.
+    /// Returns the names of the streams and partitions, including those that have ended.
     pub fn streams(&self) -> impl ExactSizeIterator<Item = &str> {
         self.partitions.iter().map(Partition::stream)
     }
 
-    /// The counters of each stream and partition, in the same order.
+    /// Returns the counters of each stream and partition, in the same order.
     pub fn counters(&self) -> Vec<ConsumerCounters> {
         let partitions = self.partitions.iter();
         partitions.map(|partition| ConsumerCounters(partition.inbox.progress.clone())).collect()
@@ -166,7 +166,7 @@ impl Consumer {
         Ok(())
     }
 
-    /// Goes on with a partition where it was paused.
+    /// Resumes a paused partition where it stopped.
     pub fn resume(&mut self, stream: &str) -> Result<()> {
         let index = self.index_of(stream)?;
         if self.paused.remove(&index) {
@@ -237,7 +237,7 @@ impl Consumer {
         }
     }
 
-    /// Replaces the open chunk, which is spent.
+    /// Replaces the open chunk, which has no records left.
     #[cold]
     fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<()>>> {
         self.unread.open = None;
@@ -292,7 +292,8 @@ impl Consumer {
     }
 }
 
-/// Keeps every partition subscribed. However it ends, even with its runtime, nobody is left waiting.
+/// Keeps every partition subscribed. Dropping it ends them all, which covers a runtime that shuts
+/// down.
 struct Task(Arc<[Partition]>);
 
 impl Task {

@@ -45,7 +45,8 @@ impl Partition {
             inbox.progress.forget_marks_to(u64::MAX);
         }
 
-        // Our own older marks must not take the group back, unless the application does.
+        // Our older marks must not move the group's offset back, unless the application chose a
+        // start.
         let processed = stored_offset.filter(|_| chosen.is_none()).map(|it| it.saturating_add(1));
         *self.stored.lock().await = Stored { processed: processed.unwrap_or(0), kept_start: 0 };
         let state = &mut *lock(&inbox.state);
@@ -60,8 +61,8 @@ impl Partition {
         Ok(())
     }
 
-    /// Waits for the work in hand, and stores its marks. The next member starts only after our
-    /// answer, and from what is stored by then.
+    /// Waits for the records that the application holds, and stores its marks. The next member
+    /// starts only after our answer, and from what is stored by then.
     pub(super) async fn step_down(&self, node: &Node) {
         let (inbox, ownership) = (&self.inbox, &mut *self.ownership.lock().await);
         self.log_failure(self.release(ownership, false).await);
@@ -109,8 +110,8 @@ impl Partition {
         let is_settled = || inbox.progress.is_settled(unfinished);
         let mut called = Ok(());
         if let Some(hook) = &settings.on_revoked {
-            // An application that gathers records finishes them only in the hook. Once it asks for
-            // more, it has at least put the last one with the others.
+            // An application that gathers records finishes them only in the hook. Once it polls
+            // again, it has added the last one to its batch.
             let polls = inbox.wake_reader();
             let is_between = || ownership.is_leaving || is_settled() || inbox.polls() > polls;
             wait_for(is_between, begun + limit / 2).await;

@@ -34,7 +34,8 @@ pub struct Revoked {
 pub(super) type StartResult = Result<Option<Start>, Box<dyn StdError + Send + Sync>>;
 pub(super) type Hook<A, T> = Arc<dyn Fn(A) -> BoxFuture<'static, T> + Send + Sync>;
 
-/// Runs a hook as a task, so that its panic costs no other partition, and ends it at the deadline.
+/// Runs a hook as a task, so that a panic does not affect other partitions, and ends it at the
+/// deadline.
 pub(super) async fn call<A: Send + 'static, T: Send + 'static>(
     name: &str,
     hook: &Hook<A, T>,

@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind};
 pub(super) struct ReadyQueue {
     queue: VecDeque<usize>,
     waker: Option<Waker>,
-    /// How often the application has asked for more.
+    /// How often the application has polled the queue.
     polls: u64,
 }
 
@@ -49,11 +49,11 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// `None` until the partition is taken on, and in a group again after it was released.
+    /// `None` until the partition is acquired, and in a group again after it was released.
     pub(super) position: Option<Position>,
     /// The offsets of the last chunk to read, if the consumer stops there.
     pub(super) last_chunk: Option<Range<u64>>,
-    /// In a group, the present or the last one.
+    /// In a group, the current or the last assignment.
     pub(super) assignment: Option<Arc<Assignment>>,
     /// The end of what earlier assignments yielded and no handover has waited for, or 0.
     pub(super) unfinished: u64,

@@ -22,7 +22,7 @@ pub(super) enum KeptStart {
 }
 
 impl KeptStart {
-    /// The name that the start of `consumer` is stored under.
+    /// Returns the name that the start of `consumer` is stored under.
     pub(super) fn name(consumer: &str) -> String {
         side_name("harewire.start.", consumer)
     }

@@ -1,9 +1,9 @@
-//! Making sure that a partition which was handed over has been taken by somebody.
+//! Checking that a partition which was handed over has a new active member.
 //!
 //! If members come or go during a handover, the broker's choice can fall back on the member that is
-//! stepping down. RabbitMQ 4.1.2 to 4.3.3 then tells nobody, and the partition is never read
-//! again. The protocol cannot show that, so a member that steps down stores a notice, which its
-//! successor takes down. If nobody does, it subscribes anew, and the broker chooses again.
+//! stepping down. RabbitMQ 4.1.2 to 4.3.3 then tells nobody, and the partition is never read again.
+//! The protocol cannot show that, so a member that steps down stores a notice, which its successor
+//! clears. If nobody does, it subscribes anew, and the broker chooses again.
 
 use std::hash::{BuildHasher, RandomState};
 use std::{ops::Range, time::Duration};
@@ -41,7 +41,7 @@ impl<'p> Notice<'p> {
         Self { stream: &source.stream, name, posted: None, timeout: MIN_TIMEOUT }
     }
 
-    /// Comes just before the answer that lets the next member start.
+    /// Stores a notice. Call it just before the answer that lets the next member start.
     pub(super) fn post(&mut self, node: &Node) -> Result<()> {
         let version = node.connection.negotiated().server_properties.view().get("version");
         if self.name.is_none() || !is_affected(&version.unwrap_or_default().to_string()) {
@@ -52,7 +52,7 @@ impl<'p> Notice<'p> {
         self.store(notice, node)
     }
 
-    /// Takes down any notice. This is done on every version, since nodes differ during an upgrade.
+    /// Clears any notice. This is done on every version, since nodes differ during an upgrade.
     pub(super) async fn clear(&mut self, node: &Node) -> Result<()> {
         self.posted = None;
         match self.read(node).await? {
@@ -61,7 +61,7 @@ impl<'p> Notice<'p> {
         }
     }
 
-    /// Whether our notice is still there, now that its time is up.
+    /// Returns whether our notice is still there, now that its time is up.
     pub(super) async fn is_unanswered(&mut self, node: &Node) -> Result<bool> {
         let Some((notice, _)) = self.posted.take() else { return Ok(false) };
         let is_unanswered = self.read(node).await? == Some(notice);

@@ -16,9 +16,9 @@ const STORE_EVERY: Duration = Duration::from_secs(5);
 const MIN_FILTERED: u64 = 1000;
 
 impl Partition {
-    /// Stores what was marked since the last time, or that `min_filtered` offsets were filtered out.
-    /// It waits out a recovery, after which the stream may turn out to be another one, or the
-    /// partition another member's.
+    /// Stores what was marked since the last time, or that `min_filtered` offsets were filtered
+    /// out. It waits for a recovery to finish, after which the stream may have been replaced, or
+    /// another member may have the partition.
     pub(super) async fn store(&self, min_filtered: u64) -> Result<()> {
         let (Some(name), inbox) = (&self.settings.name, &self.inbox) else { return Ok(()) };
         if lock(&inbox.state).was_deleted {

@@ -16,7 +16,7 @@ pub(super) struct Partition {
     pub(super) source: Source,
     pub(super) inbox: Inbox,
     pub(super) opened: SetOnce<Result<()>>,
-    /// Locked while the partition is taken on or released, so that the hooks alternate.
+    /// Locked while the partition is acquired or released, so that the hooks alternate.
     pub(super) ownership: Mutex<Ownership>,
     /// Locked while storing, so that stores keep their order.
     pub(super) stored: Mutex<Stored>,
@@ -25,9 +25,9 @@ pub(super) struct Partition {
 /// What the application has been told of a partition.
 #[derive(Default)]
 pub(super) struct Ownership {
-    /// Whether the partition was taken on, and has not been released since.
+    /// Whether the partition was acquired, and has not been released since.
     pub(super) is_assigned: bool,
-    /// The consumer is closing, and takes nothing on.
+    /// The consumer is closing, and acquires no partition.
     pub(super) is_leaving: bool,
 }
 

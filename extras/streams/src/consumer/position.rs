@@ -1,4 +1,4 @@
-//! Where a partition stands in its stream, across subscriptions. There is no I/O here.
+//! A partition's position in its stream, across subscriptions. There is no I/O here.
 
 use std::{mem, ops::Range};
 
@@ -27,8 +27,8 @@ impl Position {
         Self { floor, ..Self::default() }
     }
 
-    /// The position of a start by `time`. `end` is where the stream ended before the broker was asked
-    /// for that time, and `found` is the chunk that it then sent.
+    /// Returns the position of a start by `time`. `end` is where the stream ended before the broker
+    /// was asked for that time, and `found` is the chunk that it then sent.
     ///
     /// Asked for a time after its last chunk, a broker then looks up the end, and skips what was
     /// written in between. So a chunk from `end` on may not be the first that is due.
@@ -44,12 +44,12 @@ impl Position {
         self.not_before.map_or(KeptStart::Offset(self.floor), KeptStart::TimestampMillis)
     }
 
-    /// The first offset that would be missed if it expired.
+    /// Returns the first offset that would be missed if it expired.
     pub(super) fn due(&self) -> u64 {
         self.floor.max(self.skipped_to)
     }
 
-    /// Notes that the broker has reached `offset`, and returns what expired on the way, once.
+    /// Records that the broker has reached `offset`, and returns what expired on the way, once.
     ///
     /// Without a filter the broker sends every chunk, so any jump is a gap. With one, a jump is a gap
     /// only where retention is known to have overtaken the subscription.
@@ -64,7 +64,8 @@ impl Position {
         (is_wanted && !gap.is_empty()).then_some(gap)
     }
 
-    /// Like [`reach`](Self::reach), for a chunk. If that is older than the start, so was what expired.
+    /// Like [`reach`](Self::reach), for a chunk. If the chunk is older than the start, so were the
+    /// expired records, and there is no gap.
     pub(super) fn reach_chunk(
         &mut self,
         chunk: ChunkHeader,

@@ -13,27 +13,27 @@ const SPARE_RUNS: usize = 4096;
 
 /// The counters of one stream or partition of a consumer.
 ///
-/// It follows the consumer, so another task can keep it and read it at any time.
+/// It shares its values with the consumer, so another task can keep it and read it at any time.
 #[derive(Clone)]
 pub struct ConsumerCounters(pub(super) Arc<Progress>);
 
 impl ConsumerCounters {
-    /// The stream or partition.
+    /// Returns the stream or partition.
     pub fn stream(&self) -> &str {
         &self.0.stream
     }
 
-    /// How many records have been yielded, singly or in chunks.
+    /// Returns how many records have been yielded, singly or in chunks.
     pub fn delivered(&self) -> u64 {
         self.0.delivered.load(Relaxed)
     }
 
-    /// The offset of the last of them.
+    /// Returns the offset of the last record that was yielded.
     pub fn position(&self) -> Option<u64> {
         self.0.yielded.load(Relaxed).checked_sub(1)
     }
 
-    /// How often the partition lost its subscription and got another.
+    /// Returns how often the partition lost its subscription and got another.
     pub fn recoveries(&self) -> u64 {
         self.0.recoveries.load(Relaxed)
     }
@@ -82,7 +82,7 @@ impl Progress {
         self.delivered.store(self.delivered.load(Relaxed) + records as u64, Relaxed);
     }
 
-    /// The end of the last record that was yielded since the start was chosen, or 0.
+    /// Returns the end of the last record that was yielded since the start was chosen, or 0.
     pub(super) fn yielded(&self, assignment: Option<&Assignment>) -> u64 {
         assignment.map_or(&self.yielded, |assignment| &assignment.0).load(Relaxed)
             & !Assignment::REVOKED
@@ -154,7 +154,7 @@ impl Progress {
         self.held.fetch_sub(records, Release);
     }
 
-    /// Whether no more marks are to be expected for the records before `end`.
+    /// Returns whether no more marks are to be expected for the records before `end`.
     pub(super) fn is_settled(&self, end: u64) -> bool {
         self.held.load(Acquire) == 0 || self.processed() >= end
     }
@@ -174,7 +174,7 @@ impl Assignment {
         Arc::new(Self(yielded.into()))
     }
 
-    /// Whether the records before `end` may be yielded. If so, they count as yielded.
+    /// Returns whether the records before `end` may be yielded. If so, they count as yielded.
     #[inline]
     pub(super) fn extend_to(&self, end: u64) -> bool {
         self.0.fetch_max(end.min(Self::REVOKED - 1), Relaxed) < Self::REVOKED

@@ -8,7 +8,7 @@ use harewire_codec::stream as codec;
 
 use super::progress::{Assignment, Progress};
 
-/// Where a chunk is from.
+/// The partition, time and first offset of a chunk.
 #[derive(Clone)]
 pub(super) struct Origin {
     pub(super) progress: Arc<Progress>,
@@ -77,7 +77,7 @@ impl Contents {
         self.offset(span).saturating_add(1)
     }
 
-    /// The end of the record that was yielded before `span`.
+    /// Returns the end of the record that was yielded before `span`.
     fn end_before(&self, span: Span) -> u64 {
         let earlier = &self.spans[..self.spans.partition_point(|other| other.delta < span.delta)];
         earlier.last().map_or(self.previous, |&span| self.end(span))
@@ -112,36 +112,37 @@ pub struct Record {
 }
 
 impl Record {
-    /// The stream or partition that it is from.
+    /// Returns the stream or partition that it is from.
     #[inline]
     pub fn stream(&self) -> &str {
         &self.contents.origin.progress.stream
     }
 
-    /// Its place in the stream. Offsets rise, with gaps.
+    /// Returns its offset in the stream. Offsets rise, with gaps.
     #[inline]
     pub fn offset(&self) -> u64 {
         self.contents.offset(self.span)
     }
 
-    /// When the broker wrote its chunk, in Unix milliseconds.
+    /// Returns when the broker wrote its chunk, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
         self.contents.origin.timestamp
     }
 
-    /// Its bytes as they were published.
+    /// Returns its bytes as they were published.
     #[inline]
     pub fn data(&self) -> &[u8] {
         self.contents.record(self.span).data
     }
 
-    /// Its bytes, read as an AMQP 1.0 message on demand.
+    /// Returns its bytes, read as an AMQP 1.0 message on demand.
     #[inline]
     pub fn message(&self) -> Message<'_> {
         Message::from_bytes(self.data())
     }
 
-    /// The message's body, or all its bytes if it is not AMQP 1.0: see [`Message::payload`].
+    /// Returns the message's body, or all its bytes if it is not AMQP 1.0: see
+    /// [`Message::payload`].
     #[inline]
     pub fn payload(&self) -> Cow<'_, [u8]> {
         self.message().payload()
@@ -213,17 +214,17 @@ impl Chunk {
         Self { contents: Contents { origin, wire, unpacked, spans, previous }.hold(), next: 0 }
     }
 
-    /// The stream or partition that it is from.
+    /// Returns the stream or partition that it is from.
     pub fn stream(&self) -> &str {
         &self.contents.origin.progress.stream
     }
 
-    /// When the broker wrote it, in Unix milliseconds.
+    /// Returns when the broker wrote it, in Unix milliseconds.
     pub fn timestamp(&self) -> i64 {
         self.contents.origin.timestamp
     }
 
-    /// Its records, borrowed.
+    /// Returns its records, which borrow from the chunk.
     #[inline]
     pub fn records(
         &self,

@@ -43,7 +43,7 @@ impl Settings {
         Self { store_after: u64::MAX, handover_timeout, credit: 4, ..Self::default() }
     }
 
-    /// The properties of a subscription to `source`.
+    /// Returns the properties of a subscription to `source`.
     pub(super) fn properties(&self, source: &Source) -> Result<MapBuf> {
         let mut properties = MapBuf::new();
         if let Some(name) = &self.name {

@@ -34,7 +34,7 @@ impl Start {
         Self::Stored { fallback: Box::new(fallback) }
     }
 
-    /// Whether it is the same place whenever it is used.
+    /// Returns whether it is the same place whenever it is used.
     pub(super) fn is_fixed(&self) -> bool {
         match self {
             Self::First | Self::Offset(_) | Self::TimestampMillis(_) => true,

@@ -26,7 +26,7 @@ use crate::{Address, Error, ErrorKind, PartitionState, StreamStats};
 const SCAN_AFTER: Duration = Duration::from_millis(50);
 const SCAN_EVERY: Duration = Duration::from_secs(1);
 
-/// The consumer's work for one partition. Each partition recovers on its own.
+/// Keeps one partition subscribed. Each partition recovers on its own.
 pub(super) struct Subscriber<'p> {
     partition: &'p Partition,
     recovery: Recovery,
@@ -107,8 +107,8 @@ impl<'p> Subscriber<'p> {
             if self.partition.settings.is_group {
                 self.partition.handle_lost().await;
             }
-            // A frame that cannot be read ends the connection, whichever partition it was for.
-            // Alone on another, only that partition meets it again.
+            // A frame that cannot be read ends the connection, whichever partition it was for. Once
+            // each has a connection of its own, only that partition fails again.
             self.is_isolated = was_shared && served.as_ref().is_err_and(Error::is_bad_frame);
             let served = if self.is_isolated { served.map_err(Error::unavailable) } else { served };
             if let Err(error) = served
@@ -319,7 +319,7 @@ impl<'p> Subscriber<'p> {
         let (partition, mut start) = (self.partition, OffsetSpec::None);
         match (update.active, { lock(&partition.inbox.state).is_active }) {
             _ if self.must_resubscribe => return Ok(()),
-            // Chunks from the old start could not be told from those of the new one.
+            // Chunks from the old start could not be distinguished from those of the new one.
             (true, true) => self.must_resubscribe = true,
             (true, false) => start = self.step_up(node).await?,
             (false, true) => {

@@ -59,27 +59,27 @@ impl Block {
         self.entries.last().map_or(0, |entry| entry.end as usize)
     }
 
-    /// Its bytes once a reader has unpacked them.
+    /// Returns its bytes once a reader has unpacked them.
     #[inline]
     pub(super) fn unpacked_len(&self) -> usize {
         self.wire.len() + self.saved
     }
 
-    /// How many of its messages have no outcome.
+    /// Returns how many of its messages have no outcome.
     pub(super) fn unsettled(&self) -> usize {
         let starts = [0].into_iter().chain(self.entries.iter().map(|entry| entry.end));
         let open = self.entries.iter().zip(starts).filter(|(entry, _)| !entry.is_settled);
         open.map(|(entry, start)| (entry.end - start) as usize).sum()
     }
 
-    /// Notes an entry that was added to `wire`.
+    /// Records an entry that was added to `wire`.
     #[inline]
     pub(super) fn push_entry(&mut self, id: u64, messages: usize) {
         let end = (self.messages() + messages) as u32;
         self.entries.push(Entry { id, end, is_settled: false });
     }
 
-    /// Notes entries of one message each, with these ids.
+    /// Records entries of one message each, with these ids.
     pub(super) fn push_entries(&mut self, ids: Range<u64>) {
         let ends = self.messages() as u32 + 1..;
         self.entries.extend(ids.zip(ends).map(|(id, end)| Entry { id, end, is_settled: false }));
@@ -142,19 +142,19 @@ impl Block {
         }
     }
 
-    /// The messages that were not confirmed, in order.
+    /// Returns the messages that were not confirmed, in order.
     pub(super) fn failures(&mut self) -> &[(Range<usize>, Outcome)] {
         self.failures.sort_unstable_by_key(|(messages, _)| messages.start);
         &self.failures
     }
 
-    /// The id of the last entry that ends within the first `messages`.
+    /// Returns the id of the last entry that ends within the first `messages`.
     pub(super) fn id_before(&self, messages: usize) -> Option<u64> {
         let count = self.entries.partition_point(|entry| entry.end as usize <= messages);
         self.entries[..count].last().map(|entry| entry.id)
     }
 
-    /// Hands the outcomes to the receipts.
+    /// Settles the receipts, and returns the block's memory for reuse.
     pub(super) fn finish(mut self) -> Spare {
         self.failures();
         self.settlement.settle(self.failures);
@@ -164,7 +164,7 @@ impl Block {
     }
 }
 
-/// Adds an entry by the quickest way that there is for its kind.
+/// Adds an entry with the fastest method for its kind.
 #[inline]
 fn push(
     out: &mut PublishBuilder<'_, impl Output>,

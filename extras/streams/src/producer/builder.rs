@@ -29,41 +29,43 @@ impl<P> ProducerBuilder<P> {
         Self { cluster: cluster.clone(), settings: Settings::new(kind), wrap }
     }
 
-    /// `send` gathers up to this many messages. Default: 1000, rounded up to whole sub-entries.
+    /// Sets how many messages `send` gathers into a batch. Default: 1000, rounded up to whole
+    /// sub-entries.
     pub fn batch_size(mut self, messages: usize) -> Self {
         self.settings.batch_size = messages;
         self
     }
 
-    /// `send` gathers until it has this many bytes. Default: 256 KiB. More than 1 GiB means 1 GiB.
+    /// Sets how many bytes `send` gathers into a batch. Default: 256 KiB. More than 1 GiB means 1
+    /// GiB.
     pub fn batch_bytes(mut self, bytes: usize) -> Self {
         // A block counts its messages in 32 bits.
         self.settings.batch_bytes = bytes.min(1 << 30);
         self
     }
 
-    /// `send` gathers for at most this long. Default: 1 ms. More makes fuller batches when traffic
-    /// is light, and delays each message by as much.
+    /// Sets how long `send` waits for a batch to fill. Default: 1 ms. More makes fuller batches
+    /// when traffic is light, and delays each message by as much.
     pub fn linger(mut self, linger: Duration) -> Self {
         self.settings.linger = bounded(linger);
         self
     }
 
-    /// Sending waits while this many messages have no outcome. Default: 10,000, or four sub-entries
-    /// if that is more. A larger batch is admitted alone.
+    /// Makes senders wait while this many messages have no outcome. Default: 10,000, or four
+    /// sub-entries if that is more. A larger batch is admitted alone.
     pub fn max_unconfirmed(mut self, messages: usize) -> Self {
         self.settings.max_unconfirmed = messages;
         self
     }
 
-    /// Sending waits while this many bytes have no outcome. Default: 32 MiB.
+    /// Makes senders wait while this many bytes have no outcome. Default: 32 MiB.
     pub fn max_unconfirmed_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_unconfirmed_bytes = bytes;
         self
     }
 
-    /// How long a message is kept and resent before its outcome is unknown. Default: 2 minutes,
-    /// since a cluster with default settings takes over one to replace a frozen leader.
+    /// Sets how long a message is kept and resent before its outcome is unknown. Default: 2
+    /// minutes, since a cluster with default settings takes over one to replace a frozen leader.
     pub fn confirm_timeout(mut self, timeout: Duration) -> Self {
         self.settings.confirm_timeout = bounded(timeout);
         self

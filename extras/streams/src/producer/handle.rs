@@ -135,24 +135,24 @@ impl<K> Producer<K> {
         self.0.close().await
     }
 
-    /// The stream's name.
+    /// Returns the stream's name.
     pub fn stream(&self) -> &str {
         &self.0.stream
     }
 
-    /// How many messages have no outcome yet.
+    /// Returns how many messages have no outcome yet.
     pub fn unconfirmed(&self) -> usize {
         lock(&self.0.ledger).waiting()
     }
 
-    /// What has been sent, and what became of it.
+    /// Returns the counts of sent messages and of their outcomes.
     pub fn counters(&self) -> ProducerCounters {
         self.0.counters()
     }
 
-    /// The highest confirmed id below which every id has its outcome. For a deduplicating producer
-    /// all of those are confirmed, so it is safe to resume after it. Without a name, ids count
-    /// entries from 1.
+    /// Returns the highest confirmed id below which every id has its outcome. For a deduplicating
+    /// producer all of those are confirmed, so it is safe to resume after it. Without a name, ids
+    /// count entries from 1.
     pub fn last_confirmed_id(&self) -> Option<u64> {
         self.0.last_confirmed_id()
     }
@@ -181,8 +181,8 @@ impl DeduplicatingProducer {
         self.0.send_batch_with_ids(messages).await
     }
 
-    /// The highest id that the leader has written under this name, or 0 for a name that is new or
-    /// forgotten.
+    /// Returns the highest id that the leader has written under this name, or 0 for a name that is
+    /// new or forgotten.
     ///
     /// **It is not safe to resume from.** It counts writes that no quorum has yet, and that a
     /// failover can lose. Use [`last_confirmed_id`](Self::last_confirmed_id), or send again.

@@ -68,7 +68,7 @@ impl Ledger {
         }
     }
 
-    /// Starts over on a new publisher, with everything that is not settled.
+    /// Prepares to resend every unsettled message on a new publisher.
     pub(super) fn handle_attached(&mut self, frame_max: u32, sequence: u64) {
         self.counters.recoveries += u64::from(self.packer.has_attached());
         self.packer.handle_attached(frame_max, sequence);
@@ -94,7 +94,7 @@ impl Ledger {
         counters
     }
 
-    /// Whether `count` more messages may be taken. Any number may when none is waiting.
+    /// Returns whether `count` more messages may be taken. Any number may when none is waiting.
     ///
     /// The producer's own ids wait for the outcomes of the caller's. Once one of its own is the name's
     /// sequence, that no longer shows whether the caller's were discarded.
@@ -154,7 +154,7 @@ impl Ledger {
     }
 
     /// Takes messages under the caller's ids and seals them. It takes all or none, since the ids
-    /// after one that was left out would shut it out for ever.
+    /// after one that was left out would make the broker discard it for ever.
     pub(super) fn push_all_with_ids(
         &mut self,
         messages: &[(u64, impl Payload)],
@@ -173,7 +173,7 @@ impl Ledger {
         Ok(receipts)
     }
 
-    /// Stops gathering, so that what there is gets written.
+    /// Ends the open block, so that it can be written.
     pub(super) fn seal(&mut self) {
         match self.packer.take() {
             Ok(Some(block)) => {
@@ -193,7 +193,7 @@ impl Ledger {
         }
     }
 
-    /// Whether there is a block that may be written now.
+    /// Returns whether there is a block that may be written now.
     pub(super) fn has_unwritten(&self) -> bool {
         self.written < self.sealed.len() && self.written_bytes < WRITE_WINDOW
     }
@@ -213,12 +213,12 @@ impl Ledger {
         }
     }
 
-    /// Since when the broker has been silent although it owes an answer.
+    /// Returns the time of the last activity, if a confirm is outstanding.
     pub(super) fn silent_since(&self) -> Option<Instant> {
         (self.written > 0).then_some(self.last_activity)
     }
 
-    /// Takes answers in any order. Repeats and unknown ids mean nothing.
+    /// Applies the broker's answers, in any order. Repeated and unknown ids are ignored.
     #[inline]
     pub(super) fn handle_answers(&mut self, answers: impl Iterator<Item = (u64, Outcome)>) {
         let mut at = 0;

@@ -72,21 +72,23 @@ impl Packer {
         }
     }
 
-    /// Whether the name's `sequence` lies in a higher range than the ids of the `taken` messages.
-    /// Within the applications' range, a higher sequence only means that a twin is ahead.
+    /// Returns whether the name's `sequence` lies in a higher range than the ids of the `taken`
+    /// messages. Within the applications' range, a higher sequence only means that another producer
+    /// of the same input is ahead.
     pub(super) fn is_superseded(&self, sequence: u64, taken: u64) -> bool {
         let last = self.ids.last().unwrap_or(0);
         let is_own_range = last > self.base && last - self.base <= taken;
         if is_own_range { sequence > last } else { last < FIRST_RANGE && sequence >= FIRST_RANGE }
     }
 
-    /// Whether the last id was the caller's, and the producer's own would start a new range.
+    /// Returns whether the last id was the caller's, and the producer's own would start a new
+    /// range.
     #[inline]
     pub(super) fn is_below_own_range(&self) -> bool {
         self.ids.last().is_some_and(|last| last < self.base)
     }
 
-    /// When the open block was begun, if there is one.
+    /// Returns when the open block was begun, if there is one.
     #[inline]
     pub(super) fn opened(&self) -> Option<Instant> {
         self.open.as_ref().map(|block| block.opened)
@@ -103,7 +105,7 @@ impl Packer {
 
     /// Adds plain messages, up to one that does not fit, and returns their places in the open block.
     fn add_run(&mut self, messages: &[impl Payload]) -> Range<usize> {
-        /// Few enough that the block's size is looked at now and then.
+        /// The caller checks the block's size after this many messages.
         const RUN: usize = 64;
         let (frame_max, first) = (self.frame_max, self.ids.last().unwrap_or(0) + 1);
         let (block, mut id) = (self.block(), first);
@@ -223,7 +225,7 @@ impl Packer {
         Ok(self.open.take().filter(|block| !block.entries.is_empty()))
     }
 
-    /// Finishes a settled block, and keeps its memory unless a large message has swollen it.
+    /// Finishes a settled block, and keeps its memory unless a large message has made it grow.
     pub(super) fn recycle(&mut self, block: Block) {
         let is_small = block.wire.capacity() / 4 <= self.settings.batch_bytes;
         let spare = block.finish();
@@ -247,7 +249,7 @@ fn push(
     Ok(frames.push_filtered(id, &*filter(Message::from_bytes(record)), record)?)
 }
 
-/// The bytes of a message.
+/// Returns the bytes of a message.
 fn encode<'s>(scratch: &'s mut Vec<u8>, message: &impl Payload) -> Result<&'s [u8]> {
     scratch.clear();
     message.encode_payload(scratch)?;

@@ -24,7 +24,7 @@ pub(crate) struct Partition {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Arc<Settings>,
     pub(super) ledger: Mutex<Ledger>,
-    /// Wake the task's two halves.
+    /// These wake the task's writer and its timers.
     pub(super) for_writer: Notify,
     pub(super) for_timer: Notify,
     /// Signals that messages got their outcomes.

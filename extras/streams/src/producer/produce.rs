@@ -1,4 +1,4 @@
-//! What every producer can do, as a trait that a stand-in can implement.
+//! What every producer can do, as a trait that a test double can implement.
 
 use harewire_codec::message::Publishable;
 
@@ -6,12 +6,13 @@ use super::{ProducerCounters, Receipt, Receipts};
 use crate::Error;
 use crate::error::Result;
 
-/// What every producer can do. Write against it to put a stand-in in a producer's place in tests.
+/// What every producer can do. Code that is generic over this trait can use a test double in place
+/// of a producer.
 ///
-/// In each method `key` picks a super stream's partition, and means nothing to the producer of one
-/// stream. Cancelling does what it does to the producer's own method.
+/// In each method `key` picks a super stream's partition, and is ignored by the producer of one
+/// stream. Cancelling has the same effect as on the producer's own method.
 ///
-/// It is open to your own types. A stand-in needs only [`produce`](Self::produce) and
+/// You can implement it for your own types. A test double needs only [`produce`](Self::produce) and
 /// [`flush`](Self::flush), and [`produce_with_id`](Self::produce_with_id) if it deduplicates.
 ///
 /// ```
@@ -97,13 +98,13 @@ pub trait Produce: Send + Sync {
         self.flush()
     }
 
-    /// What has been sent, and what became of it. By default, all zeros.
+    /// Returns the counts of sent messages and of their outcomes. By default, all zeros.
     fn counters(&self) -> ProducerCounters {
         ProducerCounters::default()
     }
 
-    /// The id after which a deduplicating producer can safely resume: on a super stream, the lowest
-    /// of its partitions'. By default, none.
+    /// Returns the id after which a deduplicating producer can safely resume: on a super stream,
+    /// the lowest of its partitions'. By default, none.
     fn last_confirmed_id(&self) -> Option<u64> {
         None
     }

@@ -16,18 +16,19 @@ pub(super) enum Rule {
 }
 
 impl Routing {
-    /// By the key's hash, to the same partition as in the Java, .NET, Go and JavaScript clients.
-    /// Python's rstream (1.1.1) hashes differently.
+    /// Routes by the key's hash, to the same partition as in the Java, .NET, Go and JavaScript
+    /// clients. Python's rstream (1.1.1) hashes differently.
     pub fn hash() -> Self {
         Self(Rule::Hash)
     }
 
-    /// To every partition that is bound with the key. The broker is asked once for each key.
+    /// Routes to every partition that is bound with the key. The broker is asked once for each key.
     pub fn binding_key() -> Self {
         Self(Rule::BindingKey)
     }
 
-    /// To the partition whose index `pick` returns, from the key and the number of partitions.
+    /// Routes to the partition whose index `pick` returns, from the key and the number of
+    /// partitions.
     pub fn custom(pick: impl Fn(&str, usize) -> usize + Send + Sync + 'static) -> Self {
         Self(Rule::Custom(Arc::new(pick)))
     }

@@ -19,8 +19,8 @@ use crate::{Error, ErrorKind};
 
 /// A producer of the kind `P` on each partition of a super stream.
 ///
-/// Partitions recover, fill up and end each on its own. Dropping it drains and closes them all in
-/// the background.
+/// Each partition recovers, applies backpressure and ends independently. Dropping it drains and
+/// closes them all in the background.
 ///
 /// ```no_run
 /// use harewire_streams::{Routing, codec::message::Data};
@@ -71,15 +71,15 @@ impl<P> SuperStreamProducer<P> {
         Self { cluster, name, routing, producers, partitions, bindings }
     }
 
-    /// Each partition's producer, in the broker's order. Ids and sequences are theirs.
+    /// Returns each partition's producer, in the broker's order. Each has its own ids and sequence.
     ///
     /// A partition with several binding keys is listed once for each, with the same producer.
     pub fn partitions(&self) -> &[P] {
         &self.producers
     }
 
-    /// The producers that `key` leads to, for instance to send one a batch. Only a binding key can
-    /// lead to several.
+    /// Returns the producers that `key` leads to, for instance to send one a batch. Only a binding
+    /// key can lead to several.
     ///
     /// Safe to cancel.
     pub async fn route(&self, key: &str) -> Result<Vec<&P>> {
@@ -116,7 +116,7 @@ impl<P> SuperStreamProducer<P> {
             .collect()
     }
 
-    /// The sum of the partitions' counters.
+    /// Returns the sum of the partitions' counters.
     pub fn counters(&self) -> ProducerCounters {
         let mut seen = HashSet::new();
         let distinct = self.partitions.iter().filter(|partition| seen.insert(&partition.stream));
@@ -179,7 +179,7 @@ impl<P> SuperStreamProducer<P> {
 impl SuperStreamProducer<DeduplicatingProducer> {
     /// Like [`send`](Self::send), under an id that must rise within each partition.
     ///
-    /// Cancelling does what it does to `send`.
+    /// Cancelling has the same effect as on `send`.
     pub async fn send_with_id(
         &self,
         key: &str,

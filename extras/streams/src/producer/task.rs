@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, PartitionState};
 /// How many producers' names a stream keeps when it starts a segment.
 const NAMES_KEPT: u64 = 255;
 
-/// However the task ends, even with its runtime, nobody is left waiting.
+/// A partition's task. Dropping it wakes every waiter, which covers a runtime that shuts down.
 pub(super) struct Task(pub(super) Arc<Partition>);
 
 impl Task {
@@ -132,7 +132,8 @@ impl Partition {
         Ok((node, publisher, events))
     }
 
-    /// Names the passing causes of a refused publisher, for which the broker has one code.
+    /// Adds the likely temporary causes to the error of a refused publisher, for which the broker
+    /// has one code.
     fn explain(&self, error: Error) -> Error {
         match (error.response_code(), self.settings.is_named()) {
             (Some(ResponseCode::PRECONDITION_FAILED), false) => {

@@ -18,7 +18,7 @@ fn filled(kind: Kind) -> (Ledger, Vec<Receipt>) {
     (ledger, receipts)
 }
 
-/// The id and number of records of each entry that a new publisher would get.
+/// Returns the id and number of records of each entry that a new publisher would get.
 fn resend(ledger: &mut Ledger) -> Vec<(u64, u16)> {
     let (mut wire, mut entries) = (Vec::new(), Vec::new());
     ledger.handle_attached(0, 99);
