@@ -63,26 +63,20 @@ impl<'a> Checkpoint<'a> {
     /// Checks `line`, the last one of the earlier run, after those before it have been added.
     /// Returns whether that run had only the beginning of it.
     pub(super) fn check(&self, line: Option<&Line>) -> anyhow::Result<bool> {
-        let mut hasher = self.added.1.clone();
-        if let Some(Line { text, number, .. }) = line {
-            for (index, byte) in text.iter().chain(b"\n").enumerate() {
-                if hash(&hasher) == self.earlier.1 && index < text.len() {
-                    say(format_args!(
-                        "warning: line {number} was stored before it was complete, and is sent \
-                         again in full"
-                    ));
-                    ensure!(self.shift < (KEEP >> COUNT_BITS) - 1, "use a new --name");
-                    return Ok(true);
-                } else if hash(&hasher) == self.earlier.1 {
-                    return Ok(false);
-                }
-                hasher.update(&[*byte]);
-            }
-            if hash(&hasher) == self.earlier.1 {
-                return Ok(false);
-            }
+        let Some(Line { text, number, .. }) = line else { return self.refuse(self.earlier.0) };
+        let (mut hasher, mut rest, mut len) = (self.added.1.clone(), text.iter().chain(b"\n"), 0);
+        while hash(&hasher) != self.earlier.1 {
+            let Some(&byte) = rest.next() else { return self.refuse(self.earlier.0) };
+            hasher.update(&[byte]);
+            len += 1;
         }
-        self.refuse(self.earlier.0)
+        if len < text.len() {
+            say(format_args!(
+                "warning: line {number} was stored before it was complete, and is sent again in full"
+            ));
+            ensure!(self.shift < (KEEP >> COUNT_BITS) - 1, "use a new --name");
+        }
+        Ok(len < text.len())
     }
 
     pub(super) fn refuse<T>(&self, lines: u64) -> anyhow::Result<T> {
