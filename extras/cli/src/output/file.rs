@@ -1,10 +1,12 @@
 //! The `--output` file, which is known by its name and may be rotated.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Framing, torn};
+use same_file::Handle;
+
+use super::torn::{self, Framing};
 
 /// How often one batch is written again because the file moved. Without a limit, a file system with
 /// unstable inode numbers would be filled with copies.
@@ -13,106 +15,75 @@ const MAX_MOVES: usize = 3;
 pub(crate) struct NamedFile {
     path: PathBuf,
     framing: Framing,
-    /// `None` while the file cannot be opened again.
-    file: Option<Handles>,
-}
-
-/// Two handles of one file, because Windows does not let one that appends truncate.
-struct Handles {
-    appender: File,
-    editor: File,
-}
-
-pub(super) enum WriteError {
-    /// The output is as it was before the write.
-    Undone(io::Error),
-    Lasting(io::Error),
+    /// One handle appends and the other truncates, because Windows does not let one do both.
+    handles: Option<(Handle, Handle)>,
 }
 
 impl NamedFile {
-    pub(super) fn open(path: &Path, framing: Framing) -> io::Result<Self> {
-        let mut named = Self { path: path.into(), framing, file: None };
-        named.reopen().map(|()| named)
+    pub(super) fn new(path: PathBuf, framing: Framing) -> Self {
+        Self { path, framing, handles: None }
     }
 
-    pub(super) fn reopen(&mut self) -> io::Result<()> {
+    /// Opens the file that has the name now, and releases one that has been rotated.
+    pub(super) fn open(&mut self) -> io::Result<()> {
         // Closing and opening the same file would give up its lock for a moment.
-        if self.is_current() {
-            return Ok(());
+        if !self.is_current() {
+            self.handles = None;
+            self.handles = Some(self.prepare().map_err(|error| cannot_open(&self.path, &error))?);
         }
-        self.file = None;
-        let file = self.prepare().map_err(|error| cannot_open(&self.path, &error))?;
-        self.file = Some(file);
         Ok(())
     }
 
+    /// A write that fails is undone.
     pub(super) fn append(
         &mut self,
         write: impl Fn(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), WriteError> {
+    ) -> io::Result<()> {
         for _ in 0..MAX_MOVES {
-            self.reopen().map_err(WriteError::Undone)?;
-            let Handles { appender, editor } = self.file.as_ref().expect("it has just been opened");
-            let mut file = appender;
-            let before = file.metadata().map_err(WriteError::Undone)?.len();
+            self.open()?;
+            let (appender, editor) = self.handles.as_ref().expect("it has just been opened");
+            let (mut file, editor) = (appender.as_file(), editor.as_file());
+            let before = file.metadata()?.len();
             // A file that was moved during the write may have been compressed or removed without
             // these rows. They are then written to the new file too.
             let written = write(&mut file).map(|()| self.is_current());
-            match written.and_then(|is_current| file.sync_data().map(|()| is_current)) {
-                Ok(true) => return Ok(()),
-                Ok(false) => {}
-                Err(error) => {
-                    // Someone may have emptied it meanwhile, and it must not grow by zeros.
-                    let undone =
-                        file.metadata().and_then(|now| editor.set_len(before.min(now.len())));
-                    return Err(if undone.is_ok() {
-                        WriteError::Undone(error)
-                    } else {
-                        WriteError::Lasting(error)
-                    });
-                }
+            let synced = written.and_then(|is_current| file.sync_data().map(|()| is_current));
+            // Someone may have emptied it meanwhile, and it must not grow by zeros.
+            let undo = || editor.set_len(before.min(file.metadata()?.len()));
+            if synced.is_err() && undo().is_err() {
+                // Opening it again repairs its end, as after a crash.
+                self.handles = None;
+            }
+            if synced? {
+                return Ok(());
             }
         }
-        Err(WriteError::Lasting(io::Error::other(
-            "the file is moved or removed during every write",
-        )))
+        Err(io::Error::other("the file is moved or removed during every write"))
     }
 
-    fn prepare(&self) -> io::Result<Handles> {
+    fn prepare(&self) -> io::Result<(Handle, Handle)> {
         let appender = File::options().create(true).append(true).open(&self.path)?;
+        // A lock on Windows would shut out the file's readers too.
+        #[cfg(unix)]
         lock(&appender, &self.path)?;
         let editor = File::options().read(true).write(true).open(&self.path)?;
-        if !is_same(&appender.metadata()?, &editor.metadata()?) {
+        let (appender, editor) = (Handle::from_file(appender)?, Handle::from_file(editor)?);
+        if appender != editor {
             return Err(io::Error::other("it was replaced while it was being opened"));
         }
-        torn::repair(&editor, &self.path, self.framing)?;
+        torn::repair(editor.as_file(), &self.path, self.framing)?;
         // A new file outlives a power cut only once its directory has been synced.
         if let (true, Some(directory)) = (cfg!(unix), fs::canonicalize(&self.path)?.parent()) {
             File::open(directory)?.sync_all()?;
         }
-        Ok(Handles { appender, editor })
+        Ok((appender, editor))
     }
 
     /// Whether the name still leads to the file that is open.
     fn is_current(&self) -> bool {
-        match (self.file.as_ref().map(|it| it.appender.metadata()), fs::metadata(&self.path)) {
-            (Some(Ok(open)), Ok(named)) => is_same(&open, &named),
-            _ => false,
-        }
+        let is_named = |open: &Handle| Handle::from_path(&self.path).is_ok_and(|it| it == *open);
+        self.handles.as_ref().is_some_and(|(appender, _)| is_named(appender))
     }
-}
-
-#[cfg(unix)]
-fn is_same(a: &Metadata, b: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
-}
-
-/// std has no stable way to learn a file's identity here.
-#[cfg(not(unix))]
-fn is_same(a: &Metadata, b: &Metadata) -> bool {
-    (a.created().ok(), a.len()) == (b.created().ok(), b.len())
 }
 
 /// Keeps other runs out until the file is closed. Repairing its last line and undoing a write
@@ -131,12 +102,6 @@ fn lock(file: &File, path: &Path) -> io::Result<()> {
         Err(error) => say(format_args!("warning: cannot lock {}: {error}", path.display())),
         Ok(()) => {}
     }
-    Ok(())
-}
-
-/// A lock on Windows would shut out the file's readers too.
-#[cfg(not(unix))]
-fn lock(_: &File, _: &Path) -> io::Result<()> {
     Ok(())
 }
 

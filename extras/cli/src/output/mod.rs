@@ -1,6 +1,5 @@
 //! Where `ingest` and `consume` write: a program, a named file or standard output.
 
-mod destination;
 mod failure;
 mod file;
 mod program;
@@ -9,15 +8,18 @@ mod torn;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{path::PathBuf, time::Duration};
 
 use clap::ValueHint;
 use tokio::task::spawn_blocking;
 
-use self::destination::Destination;
-pub(crate) use self::failure::{Cause, Failure};
+pub(crate) use self::failure::Failure;
+use self::file::NamedFile;
 use self::program::Program;
+use self::stream::Stream;
+#[cfg(unix)]
+pub(crate) use self::stream::is_closed;
 pub(crate) use self::torn::Framing;
 use crate::report::{WrongOption, say};
 use crate::signals::on_hangup;
@@ -54,45 +56,49 @@ impl OutputFlags {
         framing: Framing,
         is_acknowledged: bool,
     ) -> anyhow::Result<Output> {
-        if !self.exec.is_empty() {
-            let program = Program { command: self.exec.clone(), timeout: self.exec_timeout };
-            return Ok(Output::Program(Arc::new(program)));
-        }
         let path = self.output.clone().filter(|path| path.as_os_str() != "-");
+        // A program inherits standard output, and may be one that only passes the rows on.
+        #[cfg(unix)]
+        if is_acknowledged && path.is_none() && is_closed(io::stdout()) {
+            let why = "it is closed or detached, so whatever is written there would be lost; use \
+                       --output FILE, or redirect it to /dev/null for writing only";
+            return Err(WrongOption::new("standard output", why).into());
+        }
+        if !self.exec.is_empty() {
+            return Ok(Output::Program(Program {
+                command: self.exec.clone(),
+                timeout: self.exec_timeout,
+            }));
+        }
         if is_acknowledged && !self.allow_pipe && stream::is_pipe(path.as_deref()) {
             let name = path.map_or("standard output".into(), |path| path.display().to_string());
             let why = "it is a pipe or socket, so whatever its reader fails to store would be lost; \
                        use --exec PROGRAM or --output FILE, or accept the loss with --allow-pipe";
             return Err(WrongOption::new(name, why).into());
         }
-        if is_acknowledged && path.is_none() && stream::is_stdout_closed() {
-            let why = "it is closed or detached, so everything would be lost; use --exec PROGRAM or \
-                       --output FILE, or discard it all with --output /dev/null";
-            return Err(WrongOption::new("standard output", why).into());
-        }
-        let opened = Arc::new(OnceLock::new());
-        // Without a file there is nothing to reopen, and a closed terminal should end the command.
-        if path.is_some() {
-            let opened = opened.clone();
-            on_hangup(move || {
-                // The next batch tries again, and fails the run if it must.
-                if let Some(Err(error)) = opened.get().map(|it: &Shared| lock(it).reopen()) {
-                    say(format_args!("warning: {error}"));
-                }
-            })?;
-        }
-        let open = move || Destination::open(path.as_deref(), framing, is_acknowledged);
-        let destination = Arc::new(Mutex::new(spawn_blocking(open).await??));
-        Ok(Output::Destination(opened.get_or_init(|| destination).clone()))
+        let Some(name) = path.clone().filter(|path| path.is_file() || !path.exists()) else {
+            // Only a command that writes to standard output ends with its terminal.
+            path.iter().try_for_each(|_| on_hangup(|| {}))?;
+            let stream = spawn_blocking(move || Stream::open(path.as_deref(), is_acknowledged));
+            return Ok(Output::Stream(Arc::new(stream.await??.into())));
+        };
+        let file = Arc::new(Mutex::new(NamedFile::new(name, framing)));
+        let shared = file.clone();
+        let open = move || lock(&shared).open();
+        let reopen = open.clone();
+        // The next batch tries again, and fails the run if it must.
+        on_hangup(move || reopen().unwrap_or_else(|error| say(format_args!("warning: {error}"))))?;
+        spawn_blocking(open).await??;
+        Ok(Output::File(file))
     }
 }
 
-type Shared = Arc<Mutex<Destination>>;
-
 #[derive(Clone)]
 pub(crate) enum Output {
-    Program(Arc<Program>),
-    Destination(Shared),
+    Program(Program),
+    File(Arc<Mutex<NamedFile>>),
+    /// The only one to which a batch cannot be written again after a failure.
+    Stream(Arc<Mutex<Stream>>),
 }
 
 impl Output {
@@ -102,31 +108,19 @@ impl Output {
         &self,
         text: impl Fn(&mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> Result<(), Failure> {
-        match self.clone() {
-            Self::Program(program) => program.load(text).await,
-            Self::Destination(destination) => {
-                let written = spawn_blocking(move || lock(&destination).append(text)).await;
-                written.unwrap_or_else(|error| Err(error.into())).map_err(|error| Failure {
-                    message: format!("cannot write the output: {error}"),
-                    cause: Cause::Write(error.kind()),
-                })
-            }
-        }
-    }
-
-    /// Whether a batch may be written again after a failure.
-    pub(crate) fn can_retry(&self) -> bool {
-        match self {
-            Self::Program(_) => true,
-            Self::Destination(destination) => matches!(*lock(destination), Destination::File(_)),
-        }
+        let written = match self.clone() {
+            Self::Program(program) => return program.load(text).await,
+            Self::File(file) => spawn_blocking(move || lock(&file).append(text)),
+            Self::Stream(stream) => spawn_blocking(move || lock(&stream).append(text)),
+        };
+        written.await.unwrap_or_else(|error| Err(error.into())).map_err(Failure::Write)
     }
 
     pub(crate) fn is_terminal(&self) -> bool {
-        matches!(self, Self::Destination(destination) if lock(destination).is_terminal())
+        matches!(self, Self::Stream(stream) if lock(stream).is_terminal())
     }
 }
 
-fn lock(destination: &Shared) -> MutexGuard<'_, Destination> {
-    destination.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

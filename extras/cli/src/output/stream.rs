@@ -4,41 +4,59 @@ use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
+use super::file::cannot_open;
+
 pub(crate) struct Stream {
     file: File,
-    pub(super) is_terminal: bool,
     /// Set for a file that had a name at the start. A temporary file never has one, and its owner
     /// reads it through a descriptor.
     syncs: bool,
+    /// A failed write may have left half a row, so nothing more may be appended.
+    failure: Option<(io::ErrorKind, String)>,
 }
 
 impl Stream {
-    pub(super) fn new(file: File, syncs: bool) -> io::Result<Self> {
+    /// Opens `path`, or standard output. For a named pipe, it waits for a reader.
+    pub(super) fn open(path: Option<&Path>, syncs: bool) -> io::Result<Self> {
+        let open =
+            |path| File::options().append(true).open(path).map_err(|e| cannot_open(path, &e));
+        let file = path.map_or_else(stdout, open)?;
         let syncs = syncs && !is_open_pipe(&file) && file.metadata().is_ok_and(|it| is_named(&it));
-        Ok(Self { is_terminal: file.is_terminal(), syncs, file })
+        Ok(Self { file, syncs, failure: None })
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        self.file.is_terminal()
     }
 
     pub(super) fn append(
         &mut self,
         write: impl Fn(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
+        if let Some((kind, why)) = self.failure.clone() {
+            return Err(io::Error::new(kind, why));
+        }
         // A Windows console needs the conversion to UTF-16 that `Stdout` does.
-        if cfg!(windows) && self.is_terminal {
-            return write(&mut io::stdout()).and_then(|()| io::stdout().flush());
+        let written = if cfg!(windows) && self.is_terminal() {
+            write(&mut io::stdout()).and_then(|()| io::stdout().flush())
+        } else {
+            write(&mut self.file).and_then(|()| if self.syncs { self.sync() } else { Ok(()) })
+        };
+        written.inspect_err(|error| self.failure = Some((error.kind(), error.to_string())))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let is_removed = !is_named(&self.file.metadata()?);
+        if is_removed {
+            Err(io::Error::other("the file has been removed"))
+        } else {
+            self.file.sync_data()
         }
-        write(&mut self.file)?;
-        if self.syncs {
-            if !is_named(&self.file.metadata()?) {
-                return Err(io::Error::other("the file has been removed"));
-            }
-            self.file.sync_data()?;
-        }
-        Ok(())
     }
 }
 
 /// Standard output as a file, because `Stdout` ignores that a descriptor is not open for writing.
-pub(super) fn stdout() -> io::Result<File> {
+fn stdout() -> io::Result<File> {
     #[cfg(unix)]
     let owned = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
     #[cfg(windows)]
@@ -46,19 +64,15 @@ pub(super) fn stdout() -> io::Result<File> {
     owned.map(File::from)
 }
 
-/// Whether standard output may have been closed when the command started. Rust then puts `/dev/null`
-/// in its place, open for reading too, while a shell's `>/dev/null` opens it only for writing.
-pub(super) fn is_stdout_closed() -> bool {
-    #[cfg(unix)]
-    {
-        use rustix::fs::{OFlags, fcntl_getfl, fstat, stat};
+/// Whether a standard stream may have been closed when the command started. Rust then puts
+/// `/dev/null` in its place, open for both reading and writing, while a shell opens it for only one.
+#[cfg(unix)]
+pub(crate) fn is_closed(stream: impl std::os::fd::AsFd) -> bool {
+    use rustix::fs::{OFlags, fcntl_getfl, fstat, stat};
 
-        let identity = |it: rustix::fs::Stat| (it.st_dev, it.st_ino);
-        fcntl_getfl(io::stdout()).is_ok_and(|flags| flags & OFlags::ACCMODE == OFlags::RDWR)
-            && fstat(io::stdout()).map(identity) == stat("/dev/null").map(identity)
-    }
-    #[cfg(not(unix))]
-    false
+    let identity = |it: rustix::fs::Stat| (it.st_dev, it.st_ino);
+    fcntl_getfl(&stream).is_ok_and(|flags| flags & OFlags::ACCMODE == OFlags::RDWR)
+        && fstat(&stream).map(identity) == stat("/dev/null").map(identity)
 }
 
 /// Whether `path`, or else standard output, is a pipe or a socket. The path is not opened, since

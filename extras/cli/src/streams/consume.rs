@@ -12,7 +12,7 @@ use super::batch::Batch;
 use super::node::{self, NodeFlags, state_logger};
 use super::{filter, start};
 use crate::offer::Offer;
-use crate::output::{Cause, Failure, Framing, Output, OutputFlags};
+use crate::output::{Failure, Framing, Output, OutputFlags};
 use crate::report::{WrongOption, say};
 use crate::signals::Interrupts;
 
@@ -156,7 +156,8 @@ impl Args {
         let written = self.write_all(&mut consumer, output, &mut status).await;
         let closed = consumer.close().await;
         let is_closed_pipe = |failure: &Failure| {
-            self.name().is_none() && failure.cause == Cause::Write(io::ErrorKind::BrokenPipe)
+            self.name().is_none()
+                && matches!(failure, Failure::Write(it) if it.kind() == io::ErrorKind::BrokenPipe)
         };
         match written {
             Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => Err(error),

@@ -3,15 +3,18 @@
 use std::{process::ExitCode, time::Duration};
 
 use harewire_ingest::Settings;
+use serde_json::Value;
 
 use crate::offer::Offer;
 use crate::report::{WrongOption, say};
 
-/// The library reads the values, so that flags and settings cannot drift apart.
-#[derive(clap::Args)]
+/// The library reads the values, so that flags and settings cannot drift apart. Each field
+/// has the name of its setting.
+#[derive(clap::Args, serde::Serialize)]
 pub(super) struct Flags {
     /// The broker: amqp://USER:PASSWORD@HOST:PORT/VHOST, amqps://..., or HOST:PORT
     #[arg(env = "HAREWIRE_AMQP_URI", hide_env_values = true)]
+    #[serde(skip)]
     uri: Option<String>,
 
     /// The broker's address, in place of the one in URI
@@ -112,6 +115,10 @@ pub(super) struct Flags {
     /// Leave such rows out of TSV that has no header too
     #[arg(long, help_heading = INSERTING)]
     skip_empty_rows: bool,
+
+    /// Take a row of words for data, even where it could be a title or an unknown header
+    #[arg(long, help_heading = INSERTING)]
+    keep_text_rows: bool,
 }
 
 const READING: &str = "Settings that only ingest uses";
@@ -140,40 +147,19 @@ impl Flags {
         })
     }
 
-    fn settings(&self) -> Result<Settings, harewire_ingest::Error> {
+    fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings::new(&self.table, &self.exchange_name);
         if let Some(uri) = &self.uri {
             settings.set(if uri.contains(['/', '@']) { "uri" } else { "host_port" }, uri)?;
         }
         settings.connection.warnings.iter().for_each(|it| say(format_args!("warning: {it}")));
-        let flags = [
-            ("host_port", &self.host_port),
-            ("exchange_type", &self.exchange_type),
-            ("routing_key_list", &self.routing_key_list),
-            ("format", &self.format),
-            ("row_delimiter", &self.row_delimiter),
-            ("num_consumers", &self.num_consumers),
-            ("num_queues", &self.num_queues),
-            ("queue_type", &self.queue_type),
-            ("batch_size", &self.batch_size),
-            ("flush_interval", &self.flush_interval),
-            ("prefetch", &self.prefetch),
-            ("on_unparsable", &self.on_unparsable),
-            ("shutdown_timeout", &self.shutdown_timeout),
-            ("rows_per_message", &self.rows_per_message),
-            ("field_separator", &self.field_separator),
-            ("num_columns", &self.num_columns),
-            ("column_names", &self.column_names),
-            ("sink_retries", &self.sink_retries),
-        ];
-        for (name, value) in flags {
-            if let Some(value) = value {
-                settings.set(name, value)?;
+        for (name, value) in serde_json::to_value(self)?.as_object().into_iter().flatten() {
+            match value {
+                Value::String(text) => settings.set(name, text)?,
+                Value::Bool(true) => settings.set(name, "true")?,
+                _ => {}
             }
         }
-        settings.transactional_channel = self.transactional_channel;
-        settings.keep_empty_rows = self.keep_empty_rows;
-        settings.skip_empty_rows = self.skip_empty_rows;
-        settings.check().map(|()| settings)
+        Ok(settings.check().map(|()| settings)?)
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::emit::{Emit, Emitter};
 use super::flags::Flags;
-use crate::output::{self, Cause, Failure, Output, OutputFlags};
+use crate::output::{self, Failure, Output, OutputFlags};
 use crate::signals::Interrupts;
 
 const EXAMPLES: &str = "\
@@ -104,7 +104,7 @@ impl Options {
         emitter: Emitter,
     ) -> anyhow::Result<(Reader, Arc<Sink>)> {
         let output = self.output.open(emitter.framing(), self.count != Some(0)).await?;
-        if !output.can_retry() {
+        if let Output::Stream(_) = output {
             settings.sink_retries = 0;
         }
         let mut reader = Reader::open(&settings).await?.on_notice(super::report);
@@ -129,15 +129,14 @@ impl Sink {
         else {
             return Ok(());
         };
-        let is_listed =
-            |cause| self.bad_rows_statuses.iter().any(|&it| cause == Cause::Exit(it.into()));
-        if !is_listed(failure.cause) {
+        let is_listed = |status| self.bad_rows_statuses.iter().any(|&it| status == i32::from(it));
+        if !matches!(failure, Failure::Program { status: Some(status), .. } if is_listed(status)) {
             return Err(failure.to_string().into());
         }
         // Many programs have one status for every failure. If they also exit with it for empty
         // input, it says nothing about these rows.
         match self.output.write(|_| Ok(())).await {
-            Err(Failure { cause, .. }) if is_listed(cause) || cause == Cause::NoStatus => {
+            Err(Failure::Program { status, .. }) if status.is_none_or(is_listed) => {
                 Err(format!("{failure}; it fails with no rows too, so they are not to blame")
                     .into())
             }

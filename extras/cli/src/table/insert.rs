@@ -40,12 +40,13 @@ impl Args {
     }
 }
 
-/// `Stdin` reads as empty if the descriptor is not open for reading, as it is under `nohup`.
+/// `Stdin` reads as empty if it is closed, or not open for reading as under `nohup`.
 #[cfg(unix)]
 fn check_input() -> anyhow::Result<()> {
     use rustix::fs::{OFlags, fcntl_getfl};
 
     let mode = fcntl_getfl(std::io::stdin())? & OFlags::ACCMODE;
-    anyhow::ensure!(mode != OFlags::WRONLY, "standard input is not open for reading");
+    let is_open = mode != OFlags::WRONLY && !crate::output::is_closed(std::io::stdin());
+    anyhow::ensure!(is_open, "standard input is closed, or not open for reading");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A row of CSV or TSV as the user's type.
 
-use std::{borrow::Cow, num::ParseIntError};
+use std::borrow::Cow;
 
 use serde::de::value::{CowStrDeserializer, Error};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
@@ -47,17 +47,6 @@ impl<'a> Row<'a> {
     }
 
     #[inline]
-    fn integer<T>(
-        &mut self,
-        parse: impl Fn(&str, u32) -> Result<T, ParseIntError>,
-    ) -> Result<T, Error> {
-        let text = self.value()?;
-        text.strip_prefix("0x")
-            .map_or_else(|| parse(&text, 10), |hex| parse(hex, 16))
-            .map_err(Error::custom)
-    }
-
-    #[inline]
     fn take_if(&mut self, is_wanted: impl FnOnce(&str) -> bool) -> bool {
         let mut rest = self.fields.clone();
         let is_taken = rest.next().is_some_and(is_wanted);
@@ -90,7 +79,18 @@ fn infer<'de, V: Visitor<'de>>(text: &str, visitor: V) -> Result<V::Value, Error
 macro_rules! integers {
     ($($method:ident $visit:ident $type:ty,)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-            visitor.$visit(self.integer(<$type>::from_str_radix)?)
+            let text = self.value()?;
+            let hex = text.strip_prefix("0x").map(|hex| <$type>::from_str_radix(hex, 16));
+            visitor.$visit(hex.unwrap_or_else(|| text.parse()).map_err(Error::custom)?)
+        }
+    )*};
+}
+
+/// Defines methods that read the row in the same way as another.
+macro_rules! forward {
+    ($($method:ident($($unused:ty),*) => $other:ident,)*) => {$(
+        fn $method<V: Visitor<'de>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value, Error> {
+            self.$other(visitor)
         }
     )*};
 }
@@ -105,7 +105,17 @@ impl<'de> Deserializer<'de> for &mut Row<'_> {
         deserialize_u128 visit_u128 u128,
     }
 
-    serde::forward_to_deserialize_any! { map identifier }
+    forward! {
+        deserialize_map() => deserialize_any,
+        deserialize_identifier() => deserialize_any,
+        deserialize_string() => deserialize_str,
+        deserialize_char() => deserialize_str,
+        deserialize_byte_buf() => deserialize_bytes,
+        deserialize_unit_struct(&'static str) => deserialize_unit,
+        deserialize_tuple(usize) => deserialize_seq,
+        deserialize_tuple_struct(&'static str, usize) => deserialize_seq,
+        deserialize_struct(&'static str, &'static [&'static str]) => deserialize_seq,
+    }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.take_if(|field| field == NULL) {
@@ -133,14 +143,6 @@ impl<'de> Deserializer<'de> for &mut Row<'_> {
         CowStrDeserializer::new(self.text()?).deserialize_any(visitor)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_str(visitor)
-    }
-
-    fn deserialize_char<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_str(visitor)
-    }
-
     fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.dialect.is_csv() {
             visitor.visit_byte_buf(self.text()?.into_owned().into_bytes())
@@ -149,21 +151,9 @@ impl<'de> Deserializer<'de> for &mut Row<'_> {
         }
     }
 
-    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_bytes(visitor)
-    }
-
     /// A unit has no column in CSV, and is a null in TSV.
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.dialect.is_csv() { visitor.visit_unit() } else { self.deserialize_any(visitor) }
-    }
-
-    fn deserialize_unit_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        self.deserialize_unit(visitor)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -199,28 +189,6 @@ impl<'de> Deserializer<'de> for &mut Row<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(self)
-    }
-
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(self)
-    }
-
-    fn deserialize_tuple_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: usize,
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        visitor.visit_seq(self)
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
         visitor.visit_seq(self)
     }
 }

@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memchr2};
 
 use super::csv::{Csv, unquote};
 use super::escapes::{Escapes, NULL};
-use super::fault::Fault;
+use super::fault::{BOM, Fault};
 use crate::{Format, Settings};
+
+/// The separators that people save files with.
+pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 
 impl Settings {
     /// Returns the fields of a row that a reader with these settings passed on as bytes, without their quotes or
@@ -68,13 +71,14 @@ impl Dialect {
         }
     }
 
-    /// The start of `text` up to and with the first delimiter, whatever is quoted or escaped.
-    pub(super) fn line(self, text: &str, is_last: bool) -> Option<&str> {
-        let delimiter = char::from(self.delimiter());
-        let end = text.find(|c| c == delimiter || c == '\r' && delimiter == '\n');
-        let Some(end) = end else { return (is_last && !text.is_empty()).then_some(text) };
-        let len = if text[end..].starts_with("\r\n") { 2 } else { 1 };
-        Some(&text[..end + len])
+    /// The start of `text` up to the first delimiter, whatever is quoted or escaped, and its length
+    /// with that delimiter.
+    pub(super) fn line(self, text: &str, is_last: bool) -> Option<(&str, usize)> {
+        let other_end = if self.delimiter() == b'\n' { b'\r' } else { self.delimiter() };
+        let end = memchr2(self.delimiter(), other_end, text.as_bytes());
+        let end = end.or((is_last && !text.is_empty()).then_some(text.len()))?;
+        let len = if text[end..].starts_with("\r\n") { end + 2 } else { text.len().min(end + 1) };
+        Some((text[..end].trim_matches(['\r', '\n']).trim_start_matches(BOM), len))
     }
 
     #[inline]

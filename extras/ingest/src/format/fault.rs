@@ -2,7 +2,9 @@
 
 use memchr::memchr_iter;
 
-/// What is wrong with some text.
+/// The byte-order mark, which is passed over at the start of any row.
+pub(super) const BOM: &str = "\u{feff}";
+
 #[derive(Debug)]
 pub(crate) struct Fault {
     pub(super) offset: usize,

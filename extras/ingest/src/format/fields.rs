@@ -1,39 +1,39 @@
-//! Finding the rows of CSV and TSV.
+//! Finding the rows of CSV and TSV, and checking their width.
 
-use super::BOM;
 use super::collect::Collect;
-use super::dialect::Dialect;
-use super::fault::Fault;
+use super::dialect::{Dialect, SEPARATORS};
+use super::fault::{BOM, Fault};
 use super::header::{is_blank, is_header};
 use super::sheet::Sheet;
-use super::width::{Width, check_quotes, check_separator};
 use crate::Settings;
 
 #[derive(Debug)]
-pub(super) struct Fields {
+pub(crate) struct Fields {
     table: Dialect,
     /// In TSV of one column, a blank line is how an empty string is written.
     keeps_blank: bool,
     names: Vec<String>,
-    width: Width,
-    /// Set until the first row of a file, unless the settings name a separator.
-    doubts_separator: bool,
-    /// Set for TSV, unless the settings name a separator.
-    doubts_quotes: bool,
+    /// If the settings have none, a file takes it from its first row. Messages do not, because it
+    /// is chance which rows share one.
+    width: Option<usize>,
+    width_source: &'static str,
     /// `None` for messages.
     pub(super) sheet: Option<Sheet>,
 }
 
 impl Fields {
     pub(super) fn new(table: Dialect, settings: &Settings, is_file: bool) -> Self {
-        let is_one_column = settings.columns() == Some(1);
+        let width = settings.columns();
         Self {
             table,
-            keeps_blank: !table.is_csv() && is_one_column && table.delimiter() == b'\n',
+            keeps_blank: !table.is_csv() && width == Some(1) && table.delimiter() == b'\n',
             names: settings.column_names.clone(),
-            width: Width::new(settings, is_file),
-            doubts_separator: is_file && settings.field_separator.is_none(),
-            doubts_quotes: !table.is_csv() && settings.field_separator.is_none(),
+            width,
+            width_source: match (settings.num_columns, width) {
+                (Some(_), _) => "num_columns is",
+                (None, Some(_)) => "column_names has",
+                (None, None) => "the first row's is",
+            },
             sheet: is_file.then(|| Sheet::new(table, settings)),
         }
     }
@@ -58,7 +58,7 @@ impl Fields {
             }
             let fault = |why| Fault::new(start, why);
             if let Some(sheet) = &mut self.sheet
-                && let Some(len) = sheet.header_len(rest, is_last).map_err(fault)?
+                && let Some(len) = sheet.header_len(rest, is_last, rows).map_err(fault)?
             {
                 start += len;
                 continue;
@@ -71,9 +71,7 @@ impl Fields {
             if is_row {
                 self.add(row, rows).map_err(fault)?;
             }
-            if let (Some(sheet), Width::Learnt(1), false) =
-                (&mut self.sheet, self.width, dialect.is_csv())
-            {
+            if let (Some(sheet), Some(1), false) = (&mut self.sheet, self.width, dialect.is_csv()) {
                 let lines =
                     lead.matches('\n').count().saturating_sub(before.ends_with('\r').into());
                 sheet.blank_lines += lines as u64 + u64::from(!is_row);
@@ -84,20 +82,36 @@ impl Fields {
 
     #[inline]
     fn add(&mut self, row: &str, rows: &mut impl Collect) -> Result<(), String> {
-        let Some(sheet) = &mut self.sheet else {
-            self.width.check(row, self.table)?;
-            let is_header = is_header(row, self.table, &self.names)?;
-            return if is_header { Ok(()) } else { rows.push_fields(row, self.table) };
-        };
-        let has_header = sheet.has_header();
-        if self.doubts_quotes && has_header && sheet.dialect() == self.table {
-            check_quotes(row, self.table)?;
+        let is_file = self.sheet.is_some();
+        let data = self.sheet.as_mut().map_or(Ok(Some(row)), |sheet| sheet.row(row, self.width));
+        let Some(row) = data? else { return Ok(()) };
+        if is_file || self.width.is_some() {
+            let found = self.table.width(row);
+            let expected = *self.width.get_or_insert(found);
+            if found != expected {
+                let (source, why) = (self.width_source, advice(row, self.table, found, expected));
+                return Err(format!("the row's width is {found}, but {source} {expected}; {why}"));
+            }
         }
-        let Some(row) = sheet.row(row)? else { return Ok(()) };
-        if std::mem::take(&mut self.doubts_separator) && !has_header {
-            check_separator(row, self.table, self.width)?;
+        let is_header = !is_file && is_header(row, self.table, &self.names)?;
+        if is_header { Ok(()) } else { rows.push_fields(row, self.table) }
+    }
+}
+
+/// The likeliest cause of a wrong width, and its cure.
+#[cold]
+fn advice(row: &str, dialect: Dialect, found: usize, expected: usize) -> String {
+    let separator = char::from(dialect.separator());
+    let padding = row.len() - row.trim_end_matches(separator).len();
+    match row.bytes().find(|byte| SEPARATORS.contains(byte)).map(char::from) {
+        Some(other) if found == 1 && other != separator => {
+            format!("it has {other:?} and no {separator:?}, so check field_separator")
         }
-        self.width.check(row, self.table)?;
-        rows.push_fields(row, self.table)
+        _ if found > expected && found - expected <= padding => {
+            format!("it ends with {separator:?}, which makes an empty column")
+        }
+        _ => format!(
+            "every line must be data, with {separator:?} between fields and no space before a quote"
+        ),
     }
 }

@@ -12,7 +12,7 @@ const TSV: (&str, &str) = ("format", "TSV");
 fn read_in_parts(given: Given<'_>, file: &str, step: usize) -> Result<String, String> {
     let mut settings = Settings { format: Format::Csv, ..Settings::new("t", "x") };
     given.iter().for_each(|(name, value)| settings.set(name, value).unwrap());
-    let (mut splitter, mut rows, mut done) = (Splitter::for_file(&settings), Rows::default(), 0);
+    let (mut splitter, mut rows, mut done) = (Splitter::new(&settings, true), Rows::default(), 0);
     let file = file.as_bytes();
     for end in (0..file.len()).step_by(step).chain([file.len()]) {
         done +=
@@ -87,7 +87,7 @@ fn a_title_and_empty_rows_are_left_out_and_counted() {
     reads(&[NAMED, TSV], &file.replace(',', "\t"), &format!("/\t1\n/a\t2\n{note}"));
     let kept = read(&[NAMED, ("keep_empty_rows", "true")], file).unwrap();
     assert!(kept.starts_with("/,1\n,\n/a,2\nleft out 1 title row and 1 empty row "), "{kept}");
-    for title in ["Visits\n", "sep=,\n", "\"Visits, May\", \r\n\r\n", "# a, b, c\n"] {
+    for title in ["Visits\n", "sep=,\n", "\"Visits, May\", \r\n\r\n", "# Exported\n"] {
         reads(&[NAMED], &format!("{title}page,n\n/,1\n"), "/,1\nleft out 1 title row");
     }
     reads(&[NAMED], "page,n\n\"\",\"\"\nTotal,\n,kg\n", "\"\",\"\"\nTotal,\n,kg\n");
@@ -126,6 +126,11 @@ fn what_could_be_data_or_does_not_fit_the_names_is_refused_with_its_line() {
         (",\n7,\npage,n\n", 2),
         (",May\npage,n\n", 1),
         ("/,1\npage;n\n", 1),
+        ("/a,1,x\npage,n\n", 1),
+        ("/a;1\npage,n\n", 1),
+        ("/a,\n,\npage,n\n", 1),
+        ("Visits,\n,\nBerlin,\npage,n\n", 3),
+        ("Berlin;1\n\npage,n\n", 1),
         ("\"a\npage,n\nb\",1\n", 1),
     ] {
         refuses(&[NAMED], file, &format!("{line}: {above}"));
@@ -146,6 +151,23 @@ fn what_could_be_data_or_does_not_fit_the_names_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_row_of_words_that_could_be_a_title_or_another_header_is_refused() {
+    for (file, expected) in [
+        ("url,count\n/,1\n", "1: the header has the unknown column \"url\""),
+        ("Visits,\n,\nurl,count\n/,1\n", "3: the header has the unknown"),
+        ("Visits,\n,\n/,1\n", "1: no header follows"),
+        ("page,n\n/,1\nurl,count\n/a,2\n", "3: the header has the unknown"),
+        ("page,n\nhome,one\npage,count\n", "3: the header has the unknown"),
+        ("page,n\n/,1\nVisits,\n,\npage,n\n", "5: the last row with text above"),
+    ] {
+        refuses(&[NAMED], file, expected);
+        assert!(read(&[NAMED, ("keep_text_rows", "true")], file).is_ok(), "{file:?}");
+    }
+    reads(&[NAMED], "home,1\nabout,NULL\n", "home,1\nabout,NULL\n");
+    reads(&[NAMED], "page,n\nhome,one\nabout,two\n", "home,one\nabout,two\n");
+}
+
+#[test]
 fn a_file_without_a_header_must_leave_no_doubt_about_its_separator() {
     let doubt = "1: the row could be split at ';' as well as at ','; set field_separator";
     for given in [&[][..], &[("num_columns", "2")], &[NAMED]] {
@@ -156,7 +178,9 @@ fn a_file_without_a_header_must_leave_no_doubt_about_its_separator() {
     refuses(&[TSV], "\"a\"\t1\n", "1: a field is quoted");
     refuses(&[], "sep=,\na,b\n", "1: \"sep=,\" is a hint");
     refuses(&[], "# Exported\na,b\n", "2: the row's width is 2, but the first row's is 1");
-    refuses(&[], "a, b\n1, \"c,d\"\n", "2: the row's width is 3, but the first row's is 2");
+    refuses(&[], "a, b\n1, \"c,d\"\n", "2: a space stands between a separator and a quote");
+    refuses(&[NAMED], "page,n\n/, \"1\"\n", "2: a space stands");
+    refuses(&[NAMED], "page, n\n/, \"1,5\"\n", "2: a space stands");
     refuses(&[("num_columns", "3")], "a,b\n", "1: the row's width is 2, but num_columns is 3");
     for (given, file) in [
         (&[("field_separator", ",")][..], "Berlin;12,5\n"),

@@ -1,9 +1,38 @@
 //! Recognising a header row by its names, and what it shows about the rows below it.
 
 use super::csv::Csv;
-use super::dialect::Dialect;
+use super::dialect::{Dialect, SEPARATORS};
 use super::escapes::NULL;
-use super::width::SEPARATORS;
+
+/// What a row could be, judging by which of its fields start with a letter or `#`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    /// Only bare separators and spaces. A quoted empty string is a value.
+    Empty,
+    /// A word in the first of several columns and nothing else, like a title.
+    Label,
+    /// A word in every column, like a header.
+    Words,
+    Data,
+}
+
+impl Shape {
+    #[inline]
+    pub(super) fn of(row: &str, dialect: Dialect, names: &[String]) -> Self {
+        let used = row.trim_end_matches([' ', dialect.separator().into()]);
+        let is_word = |field: &str| {
+            let text = field.trim_start_matches([' ', '"']);
+            text.starts_with(|c: char| c.is_alphabetic() || c == '#') && text != "NULL"
+        };
+        match used {
+            "" => Self::Empty,
+            _ if names.is_empty() || !dialect.fields(used).all(is_word) => Self::Data,
+            _ if dialect.width(used) >= names.len() => Self::Words,
+            _ if dialect.width(used) == 1 => Self::Label,
+            _ => Self::Data,
+        }
+    }
+}
 
 /// How the rows of a file were saved.
 #[derive(Debug)]
@@ -12,7 +41,7 @@ pub(super) struct Layout {
     /// For each of the table's columns, its place in the file.
     places: Vec<usize>,
     /// Whether spaces pad the fields.
-    is_spaced: bool,
+    pub(super) is_spaced: bool,
     /// Whether the rows are in the table's form already.
     pub(super) is_plain: bool,
 }
@@ -97,24 +126,28 @@ pub(super) fn is_header(row: &str, table: Dialect, names: &[String]) -> Result<b
     Ok(false)
 }
 
-/// Fails if `row`, which is not the header, has at least half of `names` or nothing but names.
-pub(super) fn resembles_header(row: &str, table: Dialect, names: &[String]) -> Result<(), String> {
+/// Fails if `row`, which is not the header, has at least half of `names`, has nothing but names, or
+/// `is_suspect` for another reason.
+pub(super) fn check_names(
+    row: &str,
+    table: Dialect,
+    names: &[String],
+    is_suspect: bool,
+) -> Result<(), String> {
     let has = |all: &[String], one: &String| all.iter().any(|it| is_same(it, one));
-    for mut found in dialects(table).map(|dialect| names_in(row, dialect)) {
-        found.retain(|name| !name.is_empty());
-        let missing: Vec<_> = names.iter().filter(|name| !has(&found, name)).collect();
-        let unknown = found.iter().find(|name| !has(names, name));
-        let why = match (unknown, missing.first()) {
-            _ if found.is_empty() || unknown.is_some() && 2 * missing.len() > names.len() => {
-                continue;
-            }
-            (Some(name), _) => format!("has the unknown column {name:?}"),
-            (None, Some(name)) => format!("lacks the column {name:?}"),
-            (None, None) => "has a column twice".into(),
-        };
-        return Err(format!("the header {why}; column_names is {:?}", names.join(",")));
-    }
-    Ok(())
+    let missing = |found: &[String]| names.iter().filter(|it| !has(found, it)).collect::<Vec<_>>();
+    let readings = dialects(table).map(|dialect| names_in(row, dialect));
+    let found = readings.min_by_key(|found| missing(found).len()).unwrap_or_default();
+    let missing = missing(&found);
+    let why = match (found.iter().find(|it| !it.is_empty() && !has(names, it)), missing.first()) {
+        (Some(_), _) if !is_suspect && 2 * missing.len() > names.len() => return Ok(()),
+        (Some(name), _) => format!("has the unknown column {name:?}"),
+        (None, _) if missing.len() == names.len() => return Ok(()),
+        (None, Some(name)) => format!("lacks the column {name:?}"),
+        (None, None) => "has a column twice".into(),
+    };
+    let names = names.join(",");
+    Err(format!("the header {why}; column_names is {names:?}; if it is data, set keep_text_rows"))
 }
 
 pub(super) fn is_blank(field: &str) -> bool {
@@ -122,7 +155,7 @@ pub(super) fn is_blank(field: &str) -> bool {
 }
 
 /// The dialects that a file for the table may be in, with the table's own first.
-fn dialects(table: Dialect) -> impl Iterator<Item = Dialect> {
+pub(super) fn dialects(table: Dialect) -> impl Iterator<Item = Dialect> {
     let delimiter = table.delimiter();
     let separators = [table.separator()].into_iter().chain(SEPARATORS);
     let quoted =

@@ -1,8 +1,7 @@
 //! Rows that are JSON objects.
 
-use super::BOM;
 use super::collect::Collect;
-use super::fault::Fault;
+use super::fault::{BOM, Fault};
 
 /// The parser finds the end of each row, so a delimiter inside a row is only text.
 #[inline]

@@ -4,6 +4,7 @@ mod collect;
 mod convert;
 mod csv;
 mod dialect;
+mod doubts;
 mod escapes;
 mod fault;
 mod fields;
@@ -16,7 +17,6 @@ mod sheet;
 mod splitter;
 #[cfg(test)]
 mod tests;
-mod width;
 
 pub(crate) use self::collect::Collect;
 pub use self::csv::Csv;
@@ -25,6 +25,3 @@ pub(crate) use self::dialect::Dialect;
 pub(crate) use self::escapes::NULL;
 pub(crate) use self::fault::{Fault, count_lines};
 pub(crate) use self::splitter::Splitter;
-
-/// The byte-order mark, which is passed over at the start of any row.
-const BOM: &str = "\u{feff}";

@@ -2,9 +2,8 @@
 
 use memchr::memchr;
 
-use super::BOM;
 use super::collect::Collect;
-use super::fault::Fault;
+use super::fault::{BOM, Fault};
 
 pub(super) fn split(
     part: &[u8],

@@ -3,26 +3,32 @@
 //! The header row shows the file's separator, quoting and column order, and the rows below it are
 //! rewritten in the table's form. Messages are not read in this way, because programs write those.
 
-use super::dialect::Dialect;
+use super::collect::Collect;
+use super::dialect::{Dialect, SEPARATORS};
+use super::doubts::{check_separator, check_spaces, check_tsv_quotes, is_hint};
 use super::fault::Fault;
-use super::header::{Layout, is_blank, is_same, resembles_header};
-use super::width::SEPARATORS;
+use super::header::{Layout, Shape, check_names, dialects, is_blank, is_same};
 use crate::{Notice, Settings};
 
 /// How many lines may stand above a header.
 const LOOK_AHEAD: usize = 100;
 
+const ABOVE: &str = "the row is above the header and could be data; remove it or move it down, or \
+                     put an empty row below a title";
+const TITLE: &str = "could be a title as well as data; remove it, or set keep_text_rows";
+
 #[derive(Debug)]
 pub(super) struct Sheet {
     table: Dialect,
-    names: Vec<String>,
+    settings: Settings,
     /// Whether the place of the first header, or its absence, is known.
     has_started: bool,
     /// `None` until a header has been read.
     layout: Option<Layout>,
-    has_data: bool,
-    /// `None` leaves it to the kind of file.
-    skips_empty_rows: Option<bool>,
+    /// Whether the first row of data has a number. `None` until that row.
+    has_numbers: Option<bool>,
+    /// How many of the last rows of data could be the title of a file that was joined on.
+    labels: usize,
     title_rows: u64,
     empty_rows: u64,
     pub(super) blank_lines: u64,
@@ -31,14 +37,13 @@ pub(super) struct Sheet {
 
 impl Sheet {
     pub(super) fn new(table: Dialect, settings: &Settings) -> Self {
-        let (skips, keeps) = (settings.skip_empty_rows, settings.keep_empty_rows);
         Self {
             table,
-            names: settings.column_names.clone(),
+            settings: settings.clone(),
             has_started: settings.column_names.is_empty(),
             layout: None,
-            has_data: false,
-            skips_empty_rows: (skips || keeps).then_some(skips),
+            has_numbers: None,
+            labels: 0,
             title_rows: 0,
             empty_rows: 0,
             blank_lines: 0,
@@ -63,112 +68,137 @@ impl Sheet {
         if self.has_started {
             return Ok(Some(0));
         }
-        let (mut above, mut offset) = (Vec::<(usize, &str)>::new(), 0);
-        while let Some(line) = self.table.line(&text[offset..], is_last) {
-            let row = line.trim_matches(['\u{feff}', '\r', '\n', self.table.delimiter().into()]);
-            if let Some(layout) = Layout::of(row, self.table, &self.names) {
-                for (at, row) in above {
-                    self.leave_out(row, layout.dialect).map_err(|why| Fault::new(at, why))?;
+        let (table, names) = (self.table, &self.settings.column_names);
+        // A title that is padded with separators is also a valid row, until an empty row sets it off.
+        let (mut titles, mut padded, mut data) = (Vec::new(), None, None);
+        let (mut at, mut lines, mut empty_rows) = (0, 0, 0);
+        while lines <= LOOK_AHEAD
+            && let Some((row, len)) = table.line(&text[at..], is_last)
+        {
+            let shapes = || dialects(table).map(|dialect| Shape::of(row, dialect, names));
+            let is_closed = row.matches('"').count() % 2 == 0;
+            if Layout::of(row, table, names).is_some() {
+                if let Some(at) = data.map(|(at, _)| at).or(padded) {
+                    return Err(Fault::new(at, ABOVE));
                 }
+                (self.title_rows, self.empty_rows) = (titles.len() as u64, empty_rows);
                 self.has_started = true;
-                return Ok(Some(offset));
+                return Ok(Some(at));
+            } else if data.is_some() {
+                // Only a header below it still matters.
+            } else if shapes().any(|shape| shape == Shape::Empty) {
+                (empty_rows, padded) = (empty_rows + u64::from(!is_blank(row)), None);
+            } else if is_hint(row) || is_closed && shapes().all(|shape| shape == Shape::Label) {
+                let is_padded = !is_hint(row) && dialects(table).any(|it| it.width(row) > 1);
+                padded = padded.or(is_padded.then_some(at));
+                titles.push((at, row));
+            } else {
+                data = Some((at, row));
             }
-            above.extend((!is_blank(row)).then_some((offset, row)));
-            offset += line.len();
-            if above.len() > LOOK_AHEAD {
-                break;
+            (at, lines) = (at + len, lines + usize::from(!is_blank(row)));
+        }
+        self.has_started = data.is_some() || is_last || lines > LOOK_AHEAD;
+        if self.has_started && !self.settings.keep_text_rows {
+            for &(at, row) in titles.iter().chain(&data) {
+                let is_words = Shape::of(row, table, names) == Shape::Words;
+                check_names(row, table, names, is_words).map_err(|why| Fault::new(at, why))?;
+            }
+            if let (Some(&(at, _)), None) = (titles.first(), padded) {
+                return Err(Fault::new(at, format!("no header follows, so the row {TITLE}")));
             }
         }
-        let mut first_data = false;
-        for &(at, row) in &above {
-            resembles_header(row, self.table, &self.names).map_err(|why| Fault::new(at, why))?;
-            first_data = self.could_be_data(row, self.table);
-            if first_data {
-                break;
-            }
-        }
-        self.has_started = first_data || is_last || above.len() > LOOK_AHEAD;
         Ok(self.has_started.then_some(0))
     }
 
-    fn leave_out(&mut self, row: &str, saved: Dialect) -> Result<(), &'static str> {
-        let is_saved_so = row.as_bytes().contains(&saved.separator());
-        if is_empty(row, saved) {
-            self.empty_rows += 1;
-        } else if self.could_be_data(row, if is_saved_so { saved } else { self.table }) {
-            return Err("the row is above the header and could be data; remove it or move it down");
-        } else {
-            self.title_rows += 1;
-        }
-        Ok(())
-    }
-
-    /// A title is too narrow or too wide for the table, or has words in its first field alone.
-    fn could_be_data(&self, row: &str, dialect: Dialect) -> bool {
-        let fields: Vec<_> = dialect.fields(row).collect();
-        let used = fields.iter().rposition(|field| !is_blank(field)).map_or(0, |last| last + 1);
-        let is_label = used == 1 && self.names.len() > 1 && row.contains(char::is_alphabetic);
-        let has_open_quote = dialect.is_csv() && dialect.row_len(row, true, true).is_err();
-        has_open_quote || used > 0 && !is_label && (used..=fields.len()).contains(&self.names.len())
-    }
-
     /// Takes up the header that `text` starts with, if it does, and returns its length. Files may be
-    /// joined, so each header applies to the rows below it.
+    /// joined, so each header applies to the rows below it. If it is refused, what could be its title
+    /// is taken out of `rows`.
     #[inline]
     pub(super) fn header_len(
         &mut self,
         text: &str,
         is_last: bool,
+        rows: &mut impl Collect,
     ) -> Result<Option<usize>, String> {
+        if self.settings.column_names.is_empty() {
+            return Ok(None);
+        }
+        let Some((row, len)) = self.table.line(text, is_last) else { return Ok(None) };
+        let is_header = self.take_header(row);
+        let is_header =
+            is_header.inspect_err(|_| rows.truncate(rows.len().saturating_sub(self.labels)))?;
+        Ok(is_header.then_some(len))
+    }
+
+    fn take_header(&mut self, row: &str) -> Result<bool, String> {
+        let names = &self.settings.column_names;
         let is_lead = |c| matches!(c, '"' | ' ') || SEPARATORS.iter().any(|&it| c == it.into());
-        let start = text.trim_start_matches(is_lead);
+        let start = row.trim_start_matches(is_lead);
         // This runs for every row, and comparing ASCII is much faster.
         let starts_it = |name: &String| {
             start.get(..name.len()).is_some_and(|start| {
                 start.eq_ignore_ascii_case(name) || !name.is_ascii() && is_same(start, name)
             })
         };
-        let may_be_header = !self.has_data || self.names.iter().any(starts_it);
-        let line =
-            (may_be_header && !self.names.is_empty()).then(|| self.table.line(text, is_last));
-        let Some(line) = line.flatten() else { return Ok(None) };
-        let row = line.trim_end_matches(['\r', '\n', self.table.delimiter().into()]);
-        let Some(layout) = Layout::of(row, self.table, &self.names) else { return Ok(None) };
-        if self.has_data && self.layout.is_none() {
-            return Err(
-                "this is the header, and the rows above it could be data; move it up".into()
-            );
+        let may_be_header = self.has_numbers.is_none() || names.iter().any(starts_it);
+        let Some(layout) = may_be_header.then(|| Layout::of(row, self.table, names)).flatten()
+        else {
+            if let (Some(has_numbers), false) = (self.has_numbers, self.settings.keep_text_rows)
+                && (has_numbers || may_be_header)
+                && Shape::of(row, self.dialect(), names) == Shape::Words
+            {
+                check_names(row, self.table, names, has_numbers)?;
+            }
+            return Ok(false);
+        };
+        if self.has_numbers.is_some() && self.layout.is_none() {
+            return Err("this is the header, and the rows above could be data; move it up".into());
+        }
+        if self.labels > 0 && !self.settings.keep_text_rows {
+            return Err(format!("the last row with text above this header {TITLE}"));
         }
         self.layout = Some(layout);
-        Ok(Some(line.len()))
+        Ok(true)
     }
 
     /// Returns a row of data in the table's form, or `None` if it is left out.
     #[inline]
-    pub(super) fn row<'a>(&'a mut self, row: &'a str) -> Result<Option<&'a str>, String> {
-        // TSV without a header comes from a database, where such a row holds empty strings.
-        let is_sheet = self.table.is_csv() || self.layout.is_some();
-        if self.skips_empty_rows.unwrap_or(is_sheet) && is_empty(row, self.dialect()) {
+    pub(super) fn row<'a>(
+        &'a mut self,
+        row: &'a str,
+        width: Option<usize>,
+    ) -> Result<Option<&'a str>, String> {
+        let (saved, settings, has_header) = (self.dialect(), &self.settings, self.layout.is_some());
+        let has_doubts = settings.field_separator.is_none();
+        let shape = Shape::of(row, saved, &settings.column_names);
+        // TSV without a header comes from a database, where an empty row holds empty strings.
+        let is_sheet = (saved.is_csv() || has_header) && !settings.keep_empty_rows;
+        if shape == Shape::Empty && !is_blank(row) && (is_sheet || settings.skip_empty_rows) {
             self.empty_rows += 1;
             return Ok(None);
         }
-        self.has_data = true;
-        match &self.layout {
-            Some(layout) if !layout.is_plain => {
-                layout.rewrite(row, self.table, &mut self.rewritten)?;
-                Ok(Some(&self.rewritten))
-            }
-            _ => Ok(Some(row)),
+        self.labels = match shape {
+            Shape::Label => self.labels + 1,
+            Shape::Empty if self.labels > 0 => self.labels + 1,
+            _ => 0,
+        };
+        if saved.is_csv() {
+            check_spaces(row, saved, self.layout.as_ref().is_some_and(|it| it.is_spaced))?;
+        } else if has_doubts && has_header {
+            check_tsv_quotes(row, saved)?;
         }
+        if self.has_numbers.is_none() {
+            let is_number =
+                |field| saved.text(field).trim().replace(',', "").parse::<f64>().is_ok();
+            self.has_numbers = Some(saved.fields(row).any(is_number));
+            if has_doubts && !has_header {
+                check_separator(row, saved, width)?;
+            }
+        }
+        let Some(layout) = self.layout.as_ref().filter(|it| !it.is_plain) else {
+            return Ok(Some(row));
+        };
+        layout.rewrite(row, self.table, &mut self.rewritten)?;
+        Ok(Some(&self.rewritten))
     }
-
-    pub(super) fn has_header(&self) -> bool {
-        self.layout.is_some()
-    }
-}
-
-/// A quoted empty string is a value, so only bare separators count.
-fn is_empty(row: &str, dialect: Dialect) -> bool {
-    let separator = dialect.separator();
-    row.bytes().all(|byte| byte == separator || byte == b' ') && row.as_bytes().contains(&separator)
 }

@@ -9,41 +9,28 @@ use crate::{Format, Notice, Settings};
 
 /// Reads one format.
 #[derive(Debug)]
-pub(crate) struct Splitter {
-    delimiter: Option<u8>,
-    syntax: Syntax,
-}
-
-#[derive(Debug)]
-enum Syntax {
-    Json { is_in_array: bool },
+pub(crate) enum Splitter {
+    Json { delimiter: u8, is_in_array: bool },
     Fields(Box<Fields>),
-    Raw,
+    Raw { delimiter: Option<u8> },
 }
 
 impl Splitter {
-    pub(crate) fn for_messages(settings: &Settings) -> Self {
-        Self::new(settings, false)
-    }
-
-    /// For the parts of one file.
-    pub(crate) fn for_file(settings: &Settings) -> Self {
-        Self::new(settings, true)
-    }
-
-    fn new(settings: &Settings, is_file: bool) -> Self {
-        let syntax = match (Dialect::of(settings), settings.format) {
-            (Some(dialect), _) => Syntax::Fields(Fields::new(dialect, settings, is_file).into()),
-            (None, Format::Raw) => Syntax::Raw,
-            (None, _) => Syntax::Json { is_in_array: false },
-        };
-        Self { delimiter: settings.row_delimiter, syntax }
+    /// For the parts of one file if `is_file`, and otherwise for messages.
+    pub(crate) fn new(settings: &Settings, is_file: bool) -> Self {
+        match (Dialect::of(settings), settings.format, settings.row_delimiter) {
+            (Some(dialect), ..) => Self::Fields(Fields::new(dialect, settings, is_file).into()),
+            (_, Format::JsonEachRow, Some(delimiter)) => {
+                Self::Json { delimiter, is_in_array: false }
+            }
+            (.., delimiter) => Self::Raw { delimiter },
+        }
     }
 
     /// Adds every row of `body` to `rows`, or none.
     #[inline]
     pub(crate) fn split(&mut self, body: &[u8], rows: &mut impl Collect) -> Result<(), Fault> {
-        if let Syntax::Json { is_in_array } = &mut self.syntax {
+        if let Self::Json { is_in_array, .. } = self {
             *is_in_array = false;
         }
         let before = rows.len();
@@ -52,11 +39,7 @@ impl Splitter {
 
     /// Returns a count of what has been left out of a file, if anything has.
     pub(crate) fn left_out(&self) -> Option<Notice> {
-        if let Syntax::Fields(fields) = &self.syntax {
-            fields.sheet.as_ref()?.left_out()
-        } else {
-            None
-        }
+        if let Self::Fields(fields) = self { fields.sheet.as_ref()?.left_out() } else { None }
     }
 
     /// Adds the rows that are complete, up to any fault, and returns how many bytes it has consumed.
@@ -68,29 +51,30 @@ impl Splitter {
         is_last: bool,
         rows: &mut impl Collect,
     ) -> Result<usize, Fault> {
-        let (Some(delimiter), false) = (self.delimiter, matches!(self.syntax, Syntax::Raw)) else {
-            return raw::split(part, self.delimiter, is_last, rows);
-        };
-        let (text, is_broken) = match str::from_utf8(part) {
-            Ok(text) => (text, false),
-            Err(error) => {
-                let valid = str::from_utf8(&part[..error.valid_up_to()]).unwrap_or_default();
-                (valid, is_last || error.error_len().is_some())
-            }
-        };
-        let is_last = is_last && !is_broken;
-        let done = match &mut self.syntax {
-            Syntax::Json { is_in_array } => {
-                json::split(text, delimiter, is_in_array, is_last, rows)
-            }
-            Syntax::Fields(fields) => fields.split(text, is_last, rows),
-            Syntax::Raw => unreachable!("raw rows were split above"),
-        }?;
-        if is_broken {
-            let byte = part[text.len()];
-            let reason = format!("the byte {byte:#04x} is not UTF-8; save the text as UTF-8");
-            return Err(Fault::new(text.len(), reason));
+        match self {
+            Self::Json { delimiter, is_in_array } => as_text(part, is_last, |text, is_last| {
+                json::split(text, *delimiter, is_in_array, is_last, rows)
+            }),
+            Self::Fields(it) => as_text(part, is_last, |text, last| it.split(text, last, rows)),
+            Self::Raw { delimiter } => raw::split(part, *delimiter, is_last, rows),
         }
-        Ok(done)
     }
+}
+
+/// Calls `split` with as much of `part` as is UTF-8. The rest may only be the start of a character.
+#[inline]
+fn as_text(
+    part: &[u8],
+    is_last: bool,
+    split: impl FnOnce(&str, bool) -> Result<usize, Fault>,
+) -> Result<usize, Fault> {
+    let error = match str::from_utf8(part) {
+        Ok(text) => return split(text, is_last),
+        Err(error) => error,
+    };
+    let (valid, rest) = part.split_at(error.valid_up_to());
+    let done = split(str::from_utf8(valid).unwrap_or_default(), false)?;
+    let reason = format!("the byte {:#04x} is not UTF-8; save the text as UTF-8", rest[0]);
+    let is_cut = !is_last && error.error_len().is_none();
+    if is_cut { Ok(done) } else { Err(Fault::new(valid.len(), reason)) }
 }

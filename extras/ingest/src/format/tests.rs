@@ -6,11 +6,8 @@ use crate::Format::{Csv, JsonEachRow, Raw, Tsv};
 use crate::{Format, Rows, Settings};
 
 fn splitter(format: Format, delimiter: u8) -> Splitter {
-    Splitter::for_messages(&Settings {
-        format,
-        row_delimiter: Some(delimiter),
-        ..Settings::new("t", "x")
-    })
+    let settings = Settings { format, row_delimiter: Some(delimiter), ..Settings::new("t", "x") };
+    Splitter::new(&settings, false)
 }
 
 fn read<B: Collect>(format: Format, delimiter: u8, body: &[u8]) -> Result<B, String> {
@@ -206,7 +203,7 @@ fn a_message_may_have_a_header_only_in_the_form_of_the_table() {
             ..Settings::new("t", "x")
         };
         let mut rows = Rows::default();
-        let split = Splitter::for_messages(&settings).split(body.as_bytes(), &mut rows);
+        let split = Splitter::new(&settings, false).split(body.as_bytes(), &mut rows);
         split.map(|()| rows).map_err(|fault| fault.reason)
     };
     assert_eq!(

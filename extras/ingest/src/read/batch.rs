@@ -75,7 +75,7 @@ enum Share {
 
 impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
     pub(super) fn new(run: &'r Run, sink: S) -> Self {
-        let (splitter, held) = (Splitter::for_messages(&run.topology.settings), Held::default());
+        let (splitter, held) = (Splitter::new(&run.topology.settings, false), Held::default());
         Self { run, sink, splitter, held, owed: 0, sink_failures: 0, restarts: 0 }
     }
 

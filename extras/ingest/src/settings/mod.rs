@@ -85,6 +85,9 @@ pub struct Settings {
     pub keep_empty_rows: bool,
     /// Makes it leave those rows out of TSV without a header too. Default: false.
     pub skip_empty_rows: bool,
+    /// Makes it take a row for data that it would refuse as a possible title or unknown header,
+    /// because the row has only words. Default: false.
+    pub keep_text_rows: bool,
 }
 
 impl Settings {
@@ -114,6 +117,7 @@ impl Settings {
             rows_per_message: 100,
             keep_empty_rows: false,
             skip_empty_rows: false,
+            keep_text_rows: false,
         }
     }
 

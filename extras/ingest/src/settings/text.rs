@@ -37,7 +37,7 @@ impl Settings {
 /// Reads the text of a setting and assigns its field, or leaves that as it is and says why.
 type Setter = fn(&mut Settings, &str) -> Parsed<()>;
 
-const SETTERS: [(&str, Setter); 24] = [
+const SETTERS: [(&str, Setter); 25] = [
     ("table", |to, text| verbatim(text).map(|it| to.table = it)),
     ("uri", |to, text| uri(text).map(|it| to.connection = it)),
     ("host_port", |to, text| host_port(text, &to.connection).map(|it| to.connection = it)),
@@ -64,6 +64,7 @@ const SETTERS: [(&str, Setter); 24] = [
     ("rows_per_message", |to, text| number(text).map(|it| to.rows_per_message = it)),
     ("keep_empty_rows", |to, text| word(text, TRUTHS).map(|it| to.keep_empty_rows = it)),
     ("skip_empty_rows", |to, text| word(text, TRUTHS).map(|it| to.skip_empty_rows = it)),
+    ("keep_text_rows", |to, text| word(text, TRUTHS).map(|it| to.keep_text_rows = it)),
 ];
 
 /// Each value with its spellings. Errors offer the first.

@@ -58,7 +58,7 @@ impl Writer {
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Arc::new(Topology::new(settings)?);
         let packer = Some(Packer::open(&topology).await?);
-        let (splitter, report) = (Splitter::for_messages(settings), Box::new(|_: &Notice| {}));
+        let (splitter, report) = (Splitter::new(settings, false), Box::new(|_: &Notice| {}));
         Ok(Self { topology, splitter, packer, report: AssertUnwindSafe(report) })
     }
 
@@ -117,7 +117,7 @@ impl Writer {
         let (mut text, mut rows) = (Vec::new(), Rows::default());
         let (mut inserted, mut lines) = (0, 0);
         let mut input = Input::new(input, &self.topology.settings);
-        let mut splitter = Splitter::for_file(&self.topology.settings);
+        let mut splitter = Splitter::new(&self.topology.settings, true);
         let outcome = loop {
             let is_last = match input.fill(&mut text).await {
                 Ok(is_last) => is_last,

@@ -14,21 +14,17 @@ use tokio::time::timeout;
 
 use self::group::Group;
 use self::stderr::Stderr;
-use super::failure::{Cause, Failure};
+use super::failure::Failure;
 use crate::report::say;
 
 /// How long what a program has left running may keep its standard error open.
 const LINGER: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub(crate) struct Program {
     /// Errors never quote the arguments, which may hold a password.
     pub(super) command: Vec<OsString>,
     pub(super) timeout: Duration,
-}
-
-enum Ending {
-    Exited { status: ExitStatus, has_read_all: bool },
-    Overdue,
 }
 
 impl Program {
@@ -39,39 +35,29 @@ impl Program {
     ) -> Result<(), Failure> {
         let (name, mut stderr) = (self.command[0].display(), Stderr::default());
         let ending = timeout(self.timeout, self.run(write, &mut stderr)).await;
-        let ending = ending.unwrap_or(Ok(Ending::Overdue));
-        let what = match &ending {
-            Ok(Ending::Exited { status, has_read_all: true }) if status.success() => {
-                if let Some(text) = stderr.excerpt() {
-                    say(format_args!("{name}: {text}"));
-                }
+        let (what, status) = match ending {
+            Ok(Ok((status, true))) if status.success() => {
+                stderr.excerpt().inspect(|text| say(format_args!("{name}: {text}")));
                 return Ok(());
             }
-            Ok(Ending::Exited { status, .. }) => match status.code() {
-                Some(0) => "exited with 0, but did not read all its input".into(),
-                Some(code) => format!("exited with {code}"),
-                None => format!("was ended by {status}"),
+            Ok(Ok((status, _))) => match status.code() {
+                Some(0) => ("exited with 0, but did not read all its input".into(), Some(0)),
+                Some(code) => (format!("exited with {code}"), Some(code)),
+                None => (format!("was ended by {status}"), None),
             },
-            Ok(Ending::Overdue) => {
-                format!("was killed at the --exec-timeout of {:?}", self.timeout)
-            }
-            Err(error) => format!("cannot be run: {error}"),
+            Ok(Err(error)) => (format!("cannot be run: {error}"), None),
+            Err(_) => (format!("was killed at the --exec-timeout of {:?}", self.timeout), None),
         };
-        let mut message = format!("{name} {what}");
-        message.extend(stderr.excerpt().map(|text| format!(": {text}")));
-        let cause = match ending {
-            Ok(Ending::Exited { status, .. }) => status.code().map_or(Cause::NoStatus, Cause::Exit),
-            _ => Cause::NoStatus,
-        };
-        Err(Failure { message, cause })
+        let excerpt = stderr.excerpt().map(|text| format!(": {text}")).unwrap_or_default();
+        Err(Failure::Program { message: format!("{name} {what}{excerpt}"), status })
     }
 
-    /// Cancelling kills the program.
+    /// Returns the status, and whether the program has read everything. Cancelling kills it.
     async fn run(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
         stderr: &mut Stderr,
-    ) -> io::Result<Ending> {
+    ) -> io::Result<(ExitStatus, bool)> {
         let (mut input, mut feed) = io::pipe()?;
         let mut group = Group::start(&feed)?;
         let mut command = Command::new(&self.command[0]);
@@ -101,6 +87,6 @@ impl Program {
         if has_read_all && !is_fed {
             feeding.await??;
         }
-        Ok(Ending::Exited { status, has_read_all })
+        Ok((status, has_read_all))
     }
 }

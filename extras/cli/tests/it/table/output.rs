@@ -79,6 +79,11 @@ fn a_file_is_read_as_a_spreadsheet_saves_it() {
     keeping.says(0, "and 1 empty row ");
     assert_eq!(table.ingest(&["--until-empty", "--emit", "rows"]).clean().stdout, "é,1\né,1\n,\n");
 
+    table.insert("a,b\n1,2\nSales,\n,\na,b\n3,4\n").says(1, "rows inserted before it: 1");
+    table.insert("x,y\n").says(1, "keep_text_rows");
+    crate::support::harewire(&table.args("insert", &["--keep-text-rows"]), b"x,y\n").clean();
+    assert_eq!(table.ingest(&["--until-empty", "--emit", "rows"]).clean().stdout, "1,2\nx,y\n");
+
     let raw = Table::mocked("--format raw");
     raw.insert(b"\xff\xfea\n").clean();
     assert_eq!(raw.ingest(&["--count", "1"]).clean().stdout, "{\"hex\":\"fffe61\"}\n");
@@ -144,18 +149,25 @@ fn in_shell(args: &[&str], rest: &str, scratch: &Scratch) -> Output {
 #[test]
 fn a_standard_input_that_cannot_be_read_is_not_an_empty_one() {
     let (table, scratch) = (Table::mocked(""), Scratch::new());
-    let output = in_shell(&table.args("insert", &[]), "0>file", &scratch);
-    assert!(String::from_utf8_lossy(&output.stderr).contains("not open for reading"));
-    assert_eq!(output.status.code(), Some(1));
+    for rest in ["0>file", "<&-"] {
+        let output = in_shell(&table.args("insert", &[]), rest, &scratch);
+        assert!(String::from_utf8_lossy(&output.stderr).contains("not open for reading"));
+        assert_eq!(output.status.code(), Some(1));
+    }
+    assert!(in_shell(&table.args("insert", &[]), "</dev/null", &scratch).status.success());
 }
 
 #[test]
 fn a_closed_standard_output_is_not_a_wish_to_discard_the_rows() {
     let (table, scratch) = (Table::mocked(""), Scratch::new());
     let args = table.args("ingest", &["--until-empty"]);
-    for deliberate in [">/dev/null", "--output /dev/null >&-"] {
+    for (closed, deliberate) in [
+        (">&-", ">/dev/null"),
+        (">&-", "--output /dev/null >&-"),
+        ("--exec cat >&-", "--exec cat >/dev/null"),
+    ] {
         table.insert(lines(0..3)).clean();
-        let output = in_shell(&args, ">&-", &scratch);
+        let output = in_shell(&args, closed, &scratch);
         assert!(String::from_utf8_lossy(&output.stderr).contains("it is closed"));
         assert_eq!((output.status.code(), table.queued()), (Some(2), 1));
         let status = in_shell(&args, deliberate, &scratch).status;
