@@ -16,7 +16,8 @@ pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 /// let error = Settings::new("visits", "events").set("batch_size", "many").unwrap_err();
 /// assert_eq!((error.kind(), error.setting()), (ErrorKind::InvalidSetting, Some("batch_size")));
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -141,11 +142,3 @@ impl From<queues::Error> for Error {
         Error::new(kind, error)
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl StdError for Error {}

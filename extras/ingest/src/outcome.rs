@@ -80,6 +80,14 @@ pub struct Unparsable {
     pub reason: String,
 }
 
+impl Summary {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let (rows, batches) = (self.rows + other.rows, self.batches + other.batches);
+        let messages = self.messages + other.messages;
+        Self { rows, batches, messages, unparsable: self.unparsable + other.unparsable }
+    }
+}
+
 impl Notice {
     pub(crate) fn report(&self, table: &str, report: &Report) {
         match self {

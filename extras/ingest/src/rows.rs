@@ -68,10 +68,6 @@ impl Rows {
         &self.origins
     }
 
-    pub(crate) fn last(&self) -> Option<&[u8]> {
-        self.last_size().map(|(len, _)| &self.bytes[self.bytes.len() - len..])
-    }
-
     #[inline]
     pub(crate) fn push(&mut self, row: &[u8]) {
         self.bytes.extend_from_slice(row);
@@ -84,12 +80,13 @@ impl Rows {
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
-        while self.len > len
-            && let Some((bytes, lens)) = self.last_size()
-        {
-            self.bytes.truncate(self.bytes.len() - bytes);
-            self.lens.truncate(self.lens.len() - lens);
-            self.len -= 1;
+        if len < self.len {
+            let kept = self.iter().take(len).map(<[u8]>::len);
+            let lens = kept.clone().map(|len| len / usize::from(MORE) + 1).sum();
+            let bytes = kept.sum();
+            self.bytes.truncate(bytes);
+            self.lens.truncate(lens);
+            self.len = len;
         }
     }
 
@@ -97,13 +94,6 @@ impl Rows {
     pub(crate) fn successor(&self) -> Self {
         let (bytes, lens) = (self.bytes.len(), self.lens.len());
         Self { bytes: Vec::with_capacity(bytes), lens: Vec::with_capacity(lens), ..Self::default() }
-    }
-
-    /// How much of `bytes` and of `lens` the last row takes.
-    fn last_size(&self) -> Option<(usize, usize)> {
-        let (&rest, before) = self.lens.split_last()?;
-        let wholes = before.iter().rev().take_while(|&&part| part == MORE).count();
-        Some((wholes * usize::from(MORE) + usize::from(rest), wholes + 1))
     }
 }
 
@@ -149,7 +139,7 @@ mod tests {
         for len in (0..=all.len()).rev() {
             rows.truncate(len);
             assert!(rows.iter().eq(&all[..len]));
-            assert_eq!(rows.last(), all[..len].last().map(Vec::as_slice));
+            assert_eq!(rows.iter().last(), all[..len].last().map(Vec::as_slice));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The messages that a consumer holds: writing their rows, and only then acknowledging them.
 
-use std::{collections::VecDeque, mem};
+use std::{collections::VecDeque, mem, pin::Pin};
 
 use harewire_client::codec::amqp::basic;
 use harewire_queues::{self as queues, Delivery};
@@ -9,33 +9,17 @@ use super::run::{Run, Stage};
 use super::subscription::Subscription;
 use crate::error::{BoxError, Result};
 use crate::format::{Collect, Fault, Splitter};
-use crate::{Error, ErrorKind, Notice, Origins};
+use crate::{Error, ErrorKind, Notice, Origins, Summary};
 
 /// A batch goes to the sink once its messages have this many bytes, however few rows they hold.
 const BATCH_BYTES: usize = 32 << 20;
 
-type Written = Result<(), BoxError>;
+pub(super) type Sink<B> = Box<dyn FnMut(B, Origins) -> Written + Send>;
+type Written = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
 
-/// A name for the bounds of a sink.
-pub(super) trait Sink<B>: Send + 'static {
-    fn write(&mut self, rows: B, from: Origins) -> impl Future<Output = Written> + Send;
-}
-
-impl<B, S, F, E> Sink<B> for S
-where
-    S: FnMut(B, Origins) -> F + Send + 'static,
-    F: Future<Output = Result<(), E>> + Send + 'static,
-    E: Into<BoxError> + 'static,
-{
-    fn write(&mut self, rows: B, from: Origins) -> impl Future<Output = Written> + Send {
-        let written = self(rows, from);
-        async { written.await.map_err(Into::into) }
-    }
-}
-
-pub(super) struct Batch<'r, B, S> {
+pub(super) struct Batch<'r, B> {
     run: &'r Run,
-    sink: S,
+    sink: Sink<B>,
     splitter: Splitter,
     held: Held<B>,
     /// Rows that count towards the limit and were not written. The other consumers have stopped at
@@ -45,6 +29,7 @@ pub(super) struct Batch<'r, B, S> {
     pub(super) sink_failures: u32,
     /// Since the last acknowledgement.
     pub(super) restarts: u32,
+    pub(super) summary: Summary,
 }
 
 #[derive(Default)]
@@ -73,10 +58,11 @@ enum Share {
     Rejected,
 }
 
-impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
-    pub(super) fn new(run: &'r Run, sink: S) -> Self {
+impl<'r, B: Collect> Batch<'r, B> {
+    pub(super) fn new(run: &'r Run, sink: Sink<B>) -> Self {
         let (splitter, held) = (Splitter::new(&run.topology.settings, false), Held::default());
-        Self { run, sink, splitter, held, owed: 0, sink_failures: 0, restarts: 0 }
+        let summary = Summary::default();
+        Self { run, sink, splitter, held, owed: 0, sink_failures: 0, restarts: 0, summary }
     }
 
     /// The stage of the run at which this consumer stops.
@@ -208,7 +194,7 @@ impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
     #[inline]
     fn hold(&mut self, message: Delivery, share: Share) {
         self.held.bytes += message.body().len();
-        if self.run.plan.blames_rows.is_some() {
+        if self.run.blames_rows.is_some() {
             self.held.bytes += message.properties().as_bytes().len();
             self.held.kept.push_back((message, share));
         } else {
@@ -222,15 +208,16 @@ impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
         if len == 0 {
             return Ok(None);
         }
-        match self.sink.write(self.held.rows.take(), mem::take(&mut self.held.origins)).await {
-            Err(cause) if self.run.blames_rows(&cause) => return Ok(Some(cause)),
+        let blames_rows = self.run.blames_rows.as_ref();
+        match (self.sink)(self.held.rows.take(), mem::take(&mut self.held.origins)).await {
+            Err(cause) if blames_rows.is_some_and(|judge| judge(&*cause)) => {
+                return Ok(Some(cause));
+            }
             written => written.map_err(|cause| self.sink_failed(cause))?,
         }
         (self.sink_failures, self.held.claimed) = (0, self.held.claimed - len);
-        self.run.count(|summary| {
-            summary.rows += len as u64;
-            summary.batches += 1;
-        });
+        self.summary.rows += len as u64;
+        self.summary.batches += 1;
         Ok(None)
     }
 
@@ -247,10 +234,8 @@ impl<'r, B: Collect, S: Sink<B>> Batch<'r, B, S> {
         // If the channel has been lost, the subscription reports that and the messages come again.
         if messages > 0 && held.settled.ack().await.is_ok() {
             self.restarts = 0;
-            self.run.count(|summary| {
-                summary.messages += messages;
-                summary.unparsable += rejected;
-            });
+            self.summary.messages += messages;
+            self.summary.unparsable += rejected;
         }
         Ok(())
     }
@@ -271,7 +256,7 @@ impl<B> Held<B> {
 
     #[inline]
     fn note_origin(&mut self, run: &Run, message: &Delivery, rows: usize) {
-        if run.plan.keeps_origins && rows > 0 {
+        if run.keeps_origins && rows > 0 {
             let basic::Deliver { routing_key, redelivered, .. } = message.view();
             self.origins.push(rows, id_of(message), routing_key, redelivered);
         }

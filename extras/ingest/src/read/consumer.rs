@@ -10,7 +10,7 @@ use super::run::Run;
 use super::subscription::{Event, Subscription};
 use crate::error::Result;
 use crate::format::Collect;
-use crate::{ErrorKind, Notice};
+use crate::{ErrorKind, Notice, Summary};
 
 /// How many deliveries are taken between checks of the clock and the signal to stop.
 const ROUND: usize = 256;
@@ -24,13 +24,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub(super) async fn consume<B: Collect>(
     run: Arc<Run>,
     index: usize,
-    sink: impl Sink<B>,
-) -> Result<()> {
+    sink: Sink<B>,
+) -> Result<Summary> {
     let (mut batch, mut is_restart) = (Batch::new(&run, sink), false);
     loop {
         let opened = tokio::select! {
             biased;
-            () = run.reached(batch.last_stage()) => return Ok(()),
+            () = run.reached(batch.last_stage()) => return Ok(batch.summary),
             opened = Subscription::open(&run, index, is_restart) => opened,
         };
         let outcome = match opened {
@@ -38,7 +38,7 @@ pub(super) async fn consume<B: Collect>(
             Err(error) => Err(error),
         };
         batch.abandon();
-        let Err(cause) = outcome else { return Ok(()) };
+        let Err(cause) = outcome else { return Ok(batch.summary) };
         let may_retry = if cause.kind() == ErrorKind::Sink {
             batch.sink_failures <= run.topology.settings.sink_retries && !run.is_stopping()
         } else {
@@ -51,7 +51,7 @@ pub(super) async fn consume<B: Collect>(
         (batch.restarts, is_restart) = (batch.restarts.saturating_add(1), true);
         run.notify(&Notice::Recovering { cause, pause });
         tokio::select! {
-            () = run.reached(batch.last_stage()) => return Ok(()),
+            () = run.reached(batch.last_stage()) => return Ok(batch.summary),
             () = sleep(pause) => {}
         }
     }
@@ -60,7 +60,7 @@ pub(super) async fn consume<B: Collect>(
 /// Passes batches to the sink until the run stops, and then writes the last one.
 async fn gather<B: Collect>(
     run: &Run,
-    batch: &mut Batch<'_, B, impl Sink<B>>,
+    batch: &mut Batch<'_, B>,
     from: &mut Subscription<'_>,
 ) -> Result<()> {
     let mut stopped = pin!(run.reached(batch.last_stage()));
@@ -97,7 +97,7 @@ async fn gather<B: Collect>(
 
 /// Takes `first` and the deliveries that have arrived behind it. Returns `false` at the row limit.
 async fn take_round<B: Collect>(
-    batch: &mut Batch<'_, B, impl Sink<B>>,
+    batch: &mut Batch<'_, B>,
     first: Delivery,
     from: &mut Subscription<'_>,
 ) -> Result<bool> {

@@ -6,14 +6,14 @@ mod dead;
 mod run;
 mod subscription;
 
-use std::{error::Error as StdError, fmt, sync::Arc};
+use std::{error::Error as StdError, fmt, pin::pin, sync::Arc};
 
 use harewire_client::amqp::Connection;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 
 use self::batch::Sink;
-use self::run::{Plan, Run, Stage};
+use self::run::{Run, Stage};
 use crate::error::{BoxError, Result};
 use crate::format::Collect;
 use crate::topology::{Role, Topology};
@@ -43,9 +43,7 @@ use crate::{Error, ErrorKind, Notice, Origins, Rows, Settings, Summary};
 /// If the sink fails, the batch goes back to the broker and comes again after a pause, up to
 /// [`Settings::sink_retries`] times.
 pub struct Reader {
-    topology: Topology,
-    shards: usize,
-    plan: Plan,
+    run: Run,
 }
 
 impl Reader {
@@ -59,20 +57,13 @@ impl Reader {
         let shards = topology.declare(&connection, Role::Reader).await;
         // Every request has been answered, so the outcome of the close adds nothing.
         connection.close().await.ok();
-        let plan = Plan {
-            report: Box::new(|_| {}),
-            max_rows: None,
-            ends_when_empty: false,
-            blames_rows: None,
-            keeps_origins: true,
-        };
-        Ok(Self { topology, shards: shards?, plan })
+        Ok(Self { run: Run::new(topology, shards?) })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
     #[must_use]
     pub fn on_notice(mut self, report: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
-        self.plan.report = Box::new(report);
+        self.run.report = Box::new(report);
         self
     }
 
@@ -80,7 +71,7 @@ impl Reader {
     /// message, the message stays in its queue, and the next run gets all its rows.
     #[must_use]
     pub fn max_rows(mut self, rows: u64) -> Self {
-        self.plan.max_rows = Some(rows);
+        self.run.unclaimed = Some(rows.into());
         self
     }
 
@@ -91,7 +82,7 @@ impl Reader {
     /// waits for other readers of its queues to go, for up to three heartbeat intervals.
     #[must_use]
     pub fn until_empty(mut self) -> Self {
-        self.plan.ends_when_empty = true;
+        self.run.ends_when_empty = true;
         self
     }
 
@@ -110,7 +101,7 @@ impl Reader {
         mut self,
         blames_rows: impl Fn(&(dyn StdError + Send + Sync + 'static)) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.plan.blames_rows = Some(Box::new(blames_rows));
+        self.run.blames_rows = Some(Box::new(blames_rows));
         self
     }
 
@@ -155,7 +146,7 @@ impl Reader {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        self.plan.keeps_origins = false;
+        self.run.keeps_origins = false;
         self.supervise(move |rows, _| sink(rows), shutdown).await
     }
 
@@ -177,63 +168,63 @@ impl Reader {
         self.supervise(sink, shutdown).await
     }
 
-    async fn supervise<B: Collect>(
+    async fn supervise<B: Collect, F, E>(
         self,
-        sink: impl Sink<B> + Clone,
+        sink: impl FnMut(B, Origins) -> F + Clone + Send + 'static,
         shutdown: impl Future<Output = ()>,
-    ) -> Result<Summary> {
-        let run = Arc::new(Run::new(self.topology, self.shards, self.plan));
-        let settings = &run.topology.settings;
-        let mut consumers = JoinSet::new();
-        for index in 0..settings.num_consumers {
-            consumers.spawn(consumer::consume(run.clone(), index, sink.clone()));
+    ) -> Result<Summary>
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let (run, mut consumers) = (Arc::new(self.run), JoinSet::new());
+        let (settings, timeout) = (&run.topology.settings, run.topology.settings.shutdown_timeout);
+        // With a limit of 0, the run is full from the start.
+        run.claim(0);
+        for (index, mut sink) in std::iter::repeat_n(sink, settings.num_consumers).enumerate() {
+            let sink: Sink<B> = Box::new(move |rows, origins| {
+                let written = sink(rows, origins);
+                Box::pin(async { written.await.map_err(Into::into) })
+            });
+            consumers.spawn(consumer::consume(run.clone(), index, sink));
         }
-        drop(sink);
-        let mut overdue = std::pin::pin!(async {
-            let listening = async {
-                shutdown.await;
-                run.advance(Stage::Stopping);
-                std::future::pending().await
-            };
-            let counting = async {
-                run.reached(Stage::Full).await;
-                tokio::time::sleep(settings.shutdown_timeout).await;
-            };
-            tokio::select! {
-                () = listening => {}
-                () = counting => {}
-            }
+        let mut overdue = pin!(async {
+            run.reached(Stage::Full).await;
+            tokio::time::sleep(timeout).await;
         });
-        let mut failure = None;
+        let (mut shutdown, mut outcome) = (pin!(shutdown), Ok(Summary::default()));
         loop {
             let ended = tokio::select! {
                 biased;
                 ended = consumers.join_next() => ended,
+                () = &mut shutdown, if !run.is_stopping() => {
+                    run.advance(Stage::Stopping);
+                    continue;
+                }
                 () = &mut overdue => {
-                    let message = format!(
-                        "stopping took over {:?}; what was not acknowledged will come again",
-                        settings.shutdown_timeout
+                    let why = format!(
+                        "stopping took over {timeout:?}; what was not acknowledged will come again"
                     );
-                    return Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Sink, message)));
+                    return outcome.and(Err(Error::new(ErrorKind::Sink, why)));
                 }
             };
-            let error = match ended {
-                None => return failure.map_or_else(|| Ok(run.summary()), Err),
-                Some(Ok(Ok(()))) => continue,
-                Some(Ok(Err(error))) => error,
-                Some(Err(error)) => match error.try_into_panic() {
-                    Ok(panic) => std::panic::resume_unwind(panic),
-                    Err(error) => Error::caused(ErrorKind::Sink, "a consumer ended", error.into()),
-                },
-            };
-            failure.get_or_insert(error);
-            run.advance(Stage::Stopping);
+            let Some(ended) = ended else { return outcome };
+            let ended = ended.unwrap_or_else(|error| match error.try_into_panic() {
+                Ok(panic) => std::panic::resume_unwind(panic),
+                Err(error) => Err(Error::caused(ErrorKind::Sink, "a consumer ended", error.into())),
+            });
+            outcome = outcome.and_then(|total| Ok(total.plus(ended?)));
+            if outcome.is_err() {
+                run.advance(Stage::Stopping);
+            }
         }
     }
 }
 
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("settings", &self.topology.settings).finish_non_exhaustive()
+        f.debug_struct("Reader")
+            .field("settings", &self.run.topology.settings)
+            .finish_non_exhaustive()
     }
 }

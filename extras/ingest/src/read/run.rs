@@ -2,24 +2,14 @@
 
 use std::error::Error as StdError;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Once};
 
 use tokio::sync::watch;
 
-use crate::error::BoxError;
-use crate::outcome::{Notice, Report, Summary};
+use crate::outcome::{Notice, Report};
 use crate::topology::Topology;
 
 type Judge = Box<dyn Fn(&(dyn StdError + Send + Sync + 'static)) -> bool + Send + Sync>;
-
-/// What the caller asked of a run, beyond the table's settings.
-pub(super) struct Plan {
-    pub(super) report: Report,
-    pub(super) max_rows: Option<u64>,
-    pub(super) ends_when_empty: bool,
-    pub(super) blames_rows: Option<Judge>,
-    pub(super) keeps_origins: bool,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -32,25 +22,29 @@ pub(super) enum Stage {
 pub(super) struct Run {
     pub(super) topology: Arc<Topology>,
     pub(super) shards: usize,
-    pub(super) plan: Plan,
-    stage: watch::Sender<Stage>,
+    pub(super) report: Report,
+    pub(super) ends_when_empty: bool,
+    /// Says whether a sink's error is the fault of the rows, and not of the sink.
+    pub(super) blames_rows: Option<Judge>,
+    pub(super) keeps_origins: bool,
     /// The rows that no consumer has claimed, if there is a limit. Once it is 0, it stays 0.
-    unclaimed: Option<AtomicU64>,
+    pub(super) unclaimed: Option<AtomicU64>,
+    stage: watch::Sender<Stage>,
     missing_id: Once,
-    summary: Mutex<Summary>,
 }
 
 impl Run {
-    pub(super) fn new(topology: Topology, shards: usize, plan: Plan) -> Self {
-        let stage = if plan.max_rows == Some(0) { Stage::Full } else { Stage::Reading };
+    pub(super) fn new(topology: Topology, shards: usize) -> Self {
         Self {
-            missing_id: Once::new(),
             topology: Arc::new(topology),
             shards,
-            stage: watch::Sender::new(stage),
-            unclaimed: plan.max_rows.map(AtomicU64::new),
-            plan,
-            summary: Mutex::default(),
+            report: Box::new(|_| {}),
+            ends_when_empty: false,
+            blames_rows: None,
+            keeps_origins: true,
+            unclaimed: None,
+            stage: watch::Sender::new(Stage::Reading),
+            missing_id: Once::new(),
         }
     }
 
@@ -64,11 +58,6 @@ impl Run {
 
     pub(super) fn is_stopping(&self) -> bool {
         *self.stage.borrow() == Stage::Stopping
-    }
-
-    /// Whether a sink's error is the fault of the rows, and not of the sink.
-    pub(super) fn blames_rows(&self, error: &BoxError) -> bool {
-        self.plan.blames_rows.as_ref().is_some_and(|judge| judge(error.as_ref()))
     }
 
     /// Claims up to `rows` for a batch. Returns how many it got, and whether any are left.
@@ -99,14 +88,6 @@ impl Run {
     }
 
     pub(super) fn notify(&self, notice: &Notice) {
-        notice.report(&self.topology.settings.table, &self.plan.report);
-    }
-
-    pub(super) fn count(&self, add: impl FnOnce(&mut Summary)) {
-        add(&mut self.summary.lock().unwrap_or_else(PoisonError::into_inner));
-    }
-
-    pub(super) fn summary(&self) -> Summary {
-        *self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+        notice.report(&self.topology.settings.table, &self.report);
     }
 }

@@ -78,7 +78,7 @@ impl<'r> Subscription<'r> {
 
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Result<Event> {
-        let asks = self.run.plan.ends_when_empty;
+        let asks = self.run.ends_when_empty;
         let quiet = async {
             if asks {
                 sleep(QUIET).await

@@ -3,100 +3,63 @@
 use std::time::Duration;
 
 use super::{Format, Settings};
-use crate::Error;
-use crate::error::Result;
-use crate::topology::Topology;
+use crate::error::{Error, Result};
 
-const MAX_CONSUMERS: usize = 256;
-const MAX_SHARDS: usize = 1024;
 /// By default the broker takes back a delivery that has gone unacknowledged for twice this.
 const MAX_FLUSH_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
-impl Settings {
-    /// Checks the settings without connecting. Opening a reader or a writer does this too.
-    pub fn check(&self) -> Result<()> {
-        Topology::new(self).map(drop)
-    }
+const ZERO: &str = "it must be at least 1";
+const NO_FIELDS: &str = "only CSV and TSV have fields";
+const ESCAPE: &str = "TSV keeps letters, digits and \\ for escapes";
 
+impl Settings {
     /// Checks all but the names and the key list, which the topology reads.
     pub(crate) fn check_values(&self) -> Result<()> {
-        let counts = [
-            ("num_consumers", self.num_consumers),
-            ("num_queues", self.num_queues),
-            ("num_columns", self.num_columns.unwrap_or(1)),
-            ("batch_size", self.batch_size),
-            ("prefetch", self.prefetch().into()),
-            ("rows_per_message", self.rows_per_message),
-        ];
-        if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == 0) {
-            return Err(Error::invalid(name, "it must be at least 1"));
-        }
-        if self.num_consumers > MAX_CONSUMERS {
-            return Err(Error::invalid("num_consumers", format!("the most is {MAX_CONSUMERS}")));
-        }
-        if self.num_consumers.saturating_mul(self.num_queues) > MAX_SHARDS {
-            let why = format!("num_consumers times num_queues may be {MAX_SHARDS} at most");
-            return Err(Error::invalid("num_queues", why));
-        }
-        if self.flush_interval > MAX_FLUSH_INTERVAL {
-            let why =
-                "the most is 15 minutes, as brokers take back messages that are held for long";
-            return Err(Error::invalid("flush_interval", why));
-        }
-        if self.separator().is_none() && self.field_separator.is_some() {
-            return Err(Error::invalid("field_separator", "only CSV and TSV have fields"));
-        }
-        if self.separator().is_none() && self.num_columns.is_some() {
-            return Err(Error::invalid("num_columns", "only CSV and TSV have fields"));
-        }
-        if self.field_separator.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
+        let refuse =
+            |is_wrong, name, why| if is_wrong { Err(Error::invalid(name, why)) } else { Ok(()) };
+        refuse(self.num_consumers == 0, "num_consumers", ZERO)?;
+        refuse(self.num_queues == 0, "num_queues", ZERO)?;
+        refuse(self.num_columns == Some(0), "num_columns", ZERO)?;
+        refuse(self.batch_size == 0, "batch_size", ZERO)?;
+        refuse(self.prefetch == Some(0), "prefetch", ZERO)?;
+        refuse(self.rows_per_message == 0, "rows_per_message", ZERO)?;
+        refuse(self.num_consumers > 256, "num_consumers", "the most is 256")?;
+        let why = "num_consumers times num_queues may be 1024 at most";
+        refuse(self.shards() > 1024, "num_queues", why)?;
+        let why = "the most is 15 minutes, as brokers take back messages that are held for long";
+        refuse(self.flush_interval > MAX_FLUSH_INTERVAL, "flush_interval", why)?;
+        let why = "it contradicts skip_empty_rows";
+        refuse(self.keep_empty_rows && self.skip_empty_rows, "keep_empty_rows", why)?;
+
+        let (separator, is_tsv) = (self.separator(), self.format == Format::Tsv);
+        let is_escape = |byte: u8| is_tsv && (byte == b'\\' || byte.is_ascii_alphanumeric());
+        refuse(separator.is_none() && self.num_columns.is_some(), "num_columns", NO_FIELDS)?;
+        if let Some(byte) = self.field_separator {
+            refuse(separator.is_none(), "field_separator", NO_FIELDS)?;
             let why = "it must be an ASCII character other than a quote or a line break";
-            return Err(Error::invalid("field_separator", why));
+            refuse(!byte.is_ascii() || b"\"\r\n".contains(&byte), "field_separator", why)?;
+            refuse(is_escape(byte), "field_separator", ESCAPE)?;
         }
-        if self.keep_empty_rows && self.skip_empty_rows {
-            return Err(Error::invalid("keep_empty_rows", "it contradicts skip_empty_rows"));
+        for name in &self.column_names {
+            let separator = separator.ok_or_else(|| Error::invalid("column_names", NO_FIELDS))?;
+            let is_unfit = name.trim() != name || name.contains(['"', '\\', separator.into()]);
+            let why = "put commas between the names, and no quote, backslash or separator in one";
+            refuse(is_unfit, "column_names", why)?;
+            let differs = self.columns() != Some(self.column_names.len());
+            refuse(differs, "column_names", "their number is not num_columns")?;
         }
-        let is_escape = |byte: u8| byte == b'\\' || byte.is_ascii_alphanumeric();
-        for (name, byte) in
-            [("field_separator", self.field_separator), ("row_delimiter", self.row_delimiter)]
-        {
-            if self.format == Format::Tsv && byte.is_some_and(is_escape) {
-                return Err(Error::invalid(name, "TSV keeps letters, digits and \\ for escapes"));
-            }
-        }
-        self.check_names().map_err(|why| Error::invalid("column_names", why))?;
-        self.check_delimiter().map_err(|why| Error::invalid("row_delimiter", why))
-    }
 
-    fn check_names(&self) -> Result<(), &'static str> {
-        if self.column_names.is_empty() {
-            return Ok(());
-        }
-        let separator = self.separator().ok_or("only CSV and TSV have fields")?;
-        let is_unfit =
-            |name: &String| name.trim() != name || name.contains(['"', '\\', separator.into()]);
-        if self.column_names.iter().any(is_unfit) {
-            return Err(
-                "put commas between the names, and no quote, backslash or separator in one",
-            );
-        }
-        if self.columns() != Some(self.column_names.len()) {
-            return Err("their number is not num_columns");
-        }
-        Ok(())
-    }
-
-    fn check_delimiter(&self) -> Result<(), &'static str> {
-        let taken: &[u8] = match self.format {
-            Format::JsonEachRow => b"{}[]\"",
-            Format::Csv | Format::Tsv => &[b'"', self.separator().unwrap_or(b'"')],
-            Format::Raw => b"",
+        let Some(byte) = self.row_delimiter else {
+            let why = "only the raw format can do without one";
+            return refuse(self.format != Format::Raw, "row_delimiter", why);
         };
-        match self.row_delimiter {
-            None if self.format != Format::Raw => Err("only the raw format can do without one"),
-            Some(byte) if !byte.is_ascii() => Err("it must be an ASCII character"),
-            Some(byte) if taken.contains(&byte) => Err("the format uses that character itself"),
-            _ => Ok(()),
-        }
+        let is_taken = match self.format {
+            Format::JsonEachRow => b"{}[]\"".contains(&byte),
+            Format::Csv | Format::Tsv => byte == b'"' || Some(byte) == separator,
+            Format::Raw => false,
+        };
+        refuse(is_escape(byte), "row_delimiter", ESCAPE)?;
+        refuse(!byte.is_ascii(), "row_delimiter", "it must be an ASCII character")?;
+        refuse(is_taken, "row_delimiter", "the format uses that character itself")
     }
 }

@@ -121,6 +121,10 @@ impl Settings {
         }
     }
 
+    pub(crate) fn shards(&self) -> usize {
+        self.num_consumers.saturating_mul(self.num_queues)
+    }
+
     pub(crate) fn prefetch(&self) -> u16 {
         self.prefetch.unwrap_or(self.batch_size.saturating_mul(2).try_into().unwrap_or(u16::MAX))
     }

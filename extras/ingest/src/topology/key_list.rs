@@ -1,7 +1,5 @@
 //! Reading `routing_key_list`.
 
-use std::num::NonZeroU32;
-
 use harewire_client::codec::amqp::{TableBuf, Value};
 
 use crate::{ExchangeType, Settings};
@@ -38,15 +36,11 @@ pub(super) fn bindings(settings: &Settings) -> Result<Vec<Binding>, String> {
                  headers, or leave the list out"
                 .into())
         }
-        Some(ExchangeType::ConsistentHash) => {
-            let weight = match items[..] {
-                [] => Some(1),
-                [weight] => weight.parse().ok().map(NonZeroU32::get).filter(|&n| n <= MAX_WEIGHT),
-                _ => None,
-            };
-            let why = || format!("{list:?} is not the table's weight, from 1 to {MAX_WEIGHT}");
-            Ok(vec![Binding::key(&weight.ok_or_else(why)?.to_string())])
-        }
+        Some(ExchangeType::ConsistentHash) if items.is_empty() => Ok(vec![Binding::key("1")]),
+        Some(ExchangeType::ConsistentHash) => match items.join(",").parse() {
+            Ok(weight @ 1..=MAX_WEIGHT) => Ok(vec![Binding::key(&weight.to_string())]),
+            _ => Err(format!("{list:?} is not the table's weight, from 1 to {MAX_WEIGHT}")),
+        },
         _ if items.is_empty() => Err("this exchange_type needs one".into()),
         Some(ExchangeType::Headers) => headers(&items),
         _ => match items.iter().find(|key| key.len() > MAX_NAME) {

@@ -15,7 +15,6 @@ mod session;
 
 use std::fmt::Display;
 
-pub(crate) use self::declare::Role;
 use self::key_list::{Binding, MAX_NAME, bindings};
 use crate::error::Result;
 use crate::{Error, ExchangeType, Settings};
@@ -31,6 +30,25 @@ const NEXT: &str = "next";
 const HASH: &str = "hash";
 const LOCK: &str = "lock";
 pub(crate) const DEAD: &str = "dead";
+
+/// Who declares a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Makes the table match the settings.
+    Reader,
+    /// Restores what is missing, and leaves in force a key list that another reader has set since.
+    /// It keeps the `shards` that are being read in existence.
+    Recovery { shards: usize },
+    /// Adds no shard or key to a table that exists, since its readers would not know of them.
+    Writer,
+}
+
+impl Settings {
+    /// Checks the settings without connecting. Opening a reader or a writer does this too.
+    pub fn check(&self) -> Result<()> {
+        Topology::new(self).map(drop)
+    }
+}
 
 /// A table whose settings have been checked.
 #[derive(Debug)]

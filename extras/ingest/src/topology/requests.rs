@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind, QueueType};
 
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
+/// An exchange's type, and its argument if it has one.
+pub(super) type Kind<'a> = (&'a str, Option<(&'a str, &'a str)>);
+
 pub(super) struct Broker<'c> {
     pub(super) connection: &'c Connection,
     /// For requests whose refusal is final. The others each open a channel, as a refusal closes it.
@@ -26,13 +29,8 @@ impl Broker<'_> {
 
     /// Declares a durable exchange. One that exists and differs is a conflict.
     pub(super) async fn declare_exchange(&self, name: &str, kind: Kind<'_>) -> Result<()> {
-        let (kind, argument) = match kind {
-            Kind::Plain(kind) => (kind, None),
-            Kind::HashOfId => (CONSISTENT_HASH, Some(("hash-property", "message_id"))),
-            Kind::WithAlternate(kind, other) => (kind, Some(("alternate-exchange", other))),
-        };
-        let arguments = table(argument);
-        let (exchange, kind, arguments) = (name.into(), kind.into(), arguments.view());
+        let arguments = table(kind.1);
+        let (exchange, kind, arguments) = (name.into(), kind.0.into(), arguments.view());
         let declare =
             exchange::Declare { exchange, kind, durable: true, arguments, ..Default::default() };
         let channel = self.connection.open_channel().await?;
@@ -88,17 +86,12 @@ impl Broker<'_> {
         Ok(count)
     }
 
-    pub(super) async fn set_queue_binding(
-        &self,
-        from: &str,
-        to: &str,
-        key: &str,
-        is_bound: bool,
-    ) -> Result<()> {
+    /// Adds the binding if `on`, and otherwise removes it.
+    pub(super) async fn bind_queue(&self, from: &str, to: &str, key: &str, on: bool) -> Result<()> {
         let (exchange, queue, routing_key) = (from.into(), to.into(), key.into());
         let bind = queue::Bind { queue, exchange, routing_key, ..Default::default() };
         let unbind = queue::Unbind { queue, exchange, routing_key, ..Default::default() };
-        if is_bound { self.request(bind).await } else { self.request(unbind).await }
+        if on { self.request(bind).await } else { self.request(unbind).await }
     }
 
     pub(super) async fn bind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
@@ -145,16 +138,6 @@ impl Broker<'_> {
     async fn request<'a>(&self, request: impl Request + Into<Method<'a>>) -> Result<()> {
         Ok(self.channel.call(request).await.map(drop)?)
     }
-}
-
-pub(super) const CONSISTENT_HASH: &str = "x-consistent-hash";
-
-/// An exchange's type and arguments.
-#[derive(Clone, Copy)]
-pub(super) enum Kind<'a> {
-    Plain(&'a str),
-    HashOfId,
-    WithAlternate(&'a str, &'a str),
 }
 
 fn table<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> TableBuf {

@@ -13,7 +13,7 @@ use tokio::io::AsyncRead;
 
 use self::input::Input;
 use self::packer::Packer;
-use self::row::MAX_ROW;
+use self::row::{MAX_ROW, TOO_LONG};
 use crate::error::Result;
 use crate::format::{self, Splitter};
 use crate::outcome::Report;
@@ -42,7 +42,6 @@ use crate::{Error, ErrorKind, Notice, Rows, Settings};
 /// ```
 pub struct Writer {
     topology: Arc<Topology>,
-    splitter: Splitter,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
     packer: Option<Packer>,
@@ -58,8 +57,7 @@ impl Writer {
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Arc::new(Topology::new(settings)?);
         let packer = Some(Packer::open(&topology).await?);
-        let (splitter, report) = (Splitter::new(settings, false), Box::new(|_: &Notice| {}));
-        Ok(Self { topology, splitter, packer, report: AssertUnwindSafe(report) })
+        Ok(Self { topology, packer, report: AssertUnwindSafe(Box::new(|_| {})) })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
@@ -74,11 +72,8 @@ impl Writer {
     ///
     /// Cancelling has the effect of a failure.
     pub async fn insert(&mut self, rows: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<u64> {
-        let mut checked = Rows::default();
-        for row in rows {
-            self.add(row.as_ref(), &mut checked)?;
-        }
-        self.publish(&checked).await
+        let rows = row::check(rows.into_iter().map(Ok), &self.topology.settings)?;
+        self.publish(&rows).await
     }
 
     /// Like [`insert`](Self::insert), for values that serialize to a JSON object, to the fields of
@@ -89,14 +84,9 @@ impl Writer {
         &mut self,
         rows: impl IntoIterator<Item: Serialize>,
     ) -> Result<u64> {
-        let mut checked = Rows::default();
         let settings = &self.topology.settings;
-        let text =
-            row::serialize(rows, settings).map_err(|(index, why)| invalid_row(index, &why))?;
-        for row in text.iter() {
-            self.add(row, &mut checked)?;
-        }
-        self.publish(&checked).await
+        let rows = row::check(row::serialize(rows.into_iter(), settings), settings)?;
+        self.publish(&rows).await
     }
 
     /// Inserts the rows of a file or a pipe as they come, and returns their number. The input is read
@@ -125,9 +115,6 @@ impl Writer {
                     break Err(Error::caused(ErrorKind::Io, "cannot read the input", error.into()));
                 }
             };
-            let at = |line: u64, why: &str| {
-                Error::new(ErrorKind::InvalidRow, format_args!("line {}: {why}", lines + line))
-            };
             rows.truncate(0);
             let split = splitter.split_part(&text, is_last, &mut rows);
             let sent = async {
@@ -137,17 +124,19 @@ impl Writer {
             sent.await
                 .map_err(|error| if is_transactional { error } else { so_far(error, inserted) })?;
             inserted += rows.len() as u64;
-            match split {
-                Err(fault) => break Err(at(fault.line_number_in(&text), &fault.reason)),
+            let (line, why) = match split {
                 Ok(_) if is_last => break Ok(()),
-                Ok(done) if text.len() - done > MAX_ROW => {
-                    break Err(at(format::count_lines(&text[..done]) + 1, row::TOO_LONG));
-                }
                 Ok(done) => {
                     lines += format::count_lines(&text[..done]);
                     text.drain(..done);
+                    if text.len() <= MAX_ROW {
+                        continue;
+                    }
+                    (lines + 1, TOO_LONG.into())
                 }
-            }
+                Err(fault) => (lines + fault.line_number_in(&text), fault.reason),
+            };
+            break Err(Error::new(ErrorKind::InvalidRow, format_args!("line {line}: {why}")));
         };
         if let Some(notice) = splitter.left_out() {
             notice.report(&self.topology.settings.table, &self.report);
@@ -169,11 +158,6 @@ impl Writer {
         if let Some(packer) = self.packer {
             packer.outlet.close().await;
         }
-    }
-
-    fn add(&mut self, row: &[u8], rows: &mut Rows) -> Result<()> {
-        let (index, format) = (rows.len(), self.topology.settings.format);
-        row::check(row, format, &mut self.splitter, rows).map_err(|why| invalid_row(index, &why))
     }
 
     async fn publish(&mut self, rows: &Rows) -> Result<u64> {
@@ -210,9 +194,4 @@ fn so_far(error: Error, inserted: u64) -> Error {
         0 => error.and("some rows may have been inserted"),
         _ => error.and(format_args!("rows inserted for certain: the first {inserted}")),
     }
-}
-
-fn invalid_row(index: usize, why: &str) -> Error {
-    let message = format!("row {}: {why}; no row was inserted", index + 1);
-    Error::new(ErrorKind::InvalidRow, message)
 }

@@ -1,10 +1,11 @@
 //! Where a writer's messages go: to a publisher that confirms them, or into a transaction.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use harewire_client::amqp::{Channel, Connection, Event, Events};
 use harewire_client::codec::amqp::{PropertyFields, basic, tx};
 use harewire_queues::{Message, Publisher, Session, State};
+use tokio::sync::watch;
 
 use crate::error::Result;
 use crate::topology::{Role, Topology};
@@ -16,7 +17,7 @@ pub(super) enum Outlet {
         session: Session,
         publisher: Publisher,
         /// Why the publisher is not sending, if it is not.
-        trouble: Arc<Mutex<Option<String>>>,
+        trouble: watch::Receiver<Option<String>>,
         resent: u64,
     },
     Transaction(Connection, Channel, Events),
@@ -34,21 +35,18 @@ impl Outlet {
         }
         let (session, connection) = topology.connect("writer", Role::Writer, |_| {}).await?;
         let shards = topology.declare(&connection, Role::Writer).await?;
-        let trouble = Arc::new(Mutex::new(None));
-        let latest = trouble.clone();
+        let (latest, trouble) = watch::channel(None);
         let publisher = topology.publisher(&session).on_state(move |state| {
-            *latest.lock().expect("nothing panics with it") = match state {
+            latest.send_replace(match state {
                 State::Blocked { reason, .. } => Some(format!("it is blocked: {reason}")),
                 State::Recovering { cause, .. } | State::Ended { cause, .. } => {
                     Some(cause.to_string())
                 }
                 _ => None,
-            }
+            });
         });
-        Ok((
-            Self::Confirmed { publisher: publisher.open().await?, session, trouble, resent: 0 },
-            shards,
-        ))
+        let publisher = publisher.open().await?;
+        Ok((Self::Confirmed { session, publisher, trouble, resent: 0 }, shards))
     }
 
     /// A publisher reconnects by itself, and a transaction's channel does not.
@@ -92,8 +90,7 @@ impl Outlet {
                     let total = publisher.counters().resent;
                     return Ok(total - std::mem::replace(resent, total));
                 };
-                let trouble = trouble.lock().expect("nothing panics with it").take();
-                return Err(trouble.iter().fold(error.into(), Error::and));
+                return Err(trouble.borrow().iter().fold(error.into(), Error::and));
             }
         };
         let is_return = |event| matches!(event, Event::Returned(_));
@@ -138,9 +135,6 @@ fn explain(cause: harewire_client::Error) -> Error {
     if cause.kind() != harewire_client::ErrorKind::ChannelClosed {
         return cause.into();
     }
-    Error::caused(
-        ErrorKind::of_refusal(cause.reply_code()),
-        "the broker refused the rows",
-        cause.into(),
-    )
+    let kind = ErrorKind::of_refusal(cause.reply_code());
+    Error::caused(kind, "the broker refused the rows", cause.into())
 }

@@ -5,60 +5,61 @@ use serde::Serialize;
 use super::fields;
 use crate::error::BoxError;
 use crate::format::{Dialect, Splitter};
-use crate::{Format, Rows, Settings};
+use crate::{Error, ErrorKind, Format, Rows, Settings};
 
 /// No broker takes a larger message by default, and no reader does.
 pub(super) const MAX_ROW: usize = (128 << 20) - 1;
 pub(super) const TOO_LONG: &str = "the row is over 128 MiB";
 
-/// Adds `row` to `rows` if a reader would see it as one row.
+/// Returns `rows` as one batch, if a reader would see each of them as one row.
 pub(super) fn check(
-    row: &[u8],
-    format: Format,
-    splitter: &mut Splitter,
-    rows: &mut Rows,
-) -> Result<(), String> {
-    if row.len() > MAX_ROW {
-        return Err(TOO_LONG.into());
-    }
-    let before = rows.len();
-    splitter.split(row, rows).map_err(|fault| fault.reason)?;
-    match rows.len() - before {
-        0 => Err("it is blank or the header, so it would not be read".into()),
-        1 if format == Format::Raw && rows.last() != Some(row) => {
-            Err("it has a byte-order mark or a delimiter at its edge, which would be lost".into())
+    rows: impl Iterator<Item = Result<impl AsRef<[u8]>, BoxError>>,
+    settings: &Settings,
+) -> Result<Rows, Error> {
+    let mut splitter = Splitter::new(settings, false);
+    let (mut checked, mut read) = (Rows::default(), Rows::default());
+    let mut add = |row: &[u8]| -> Result<(), BoxError> {
+        if row.len() > MAX_ROW {
+            return Err(TOO_LONG.into());
         }
-        1 => Ok(()),
-        count => Err(format!("it would be read as {count} rows")),
+        read.truncate(0);
+        splitter.split(row, &mut read).map_err(|fault| fault.reason)?;
+        match (read.iter().next(), read.len()) {
+            (None, _) => Err("it is blank or the header, so it would not be read")?,
+            (_, count @ 2..) => Err(format!("it would be read as {count} rows"))?,
+            (Some(read), _) if settings.format == Format::Raw && read != row => {
+                Err("it has a byte-order mark or a delimiter at its edge, which would be lost")?
+            }
+            (Some(read), _) => checked.push(read),
+        }
+        Ok(())
+    };
+    for (row, number) in rows.zip(1_usize..) {
+        row.and_then(|row| add(row.as_ref())).map_err(|why| {
+            Error::new(ErrorKind::InvalidRow, format!("row {number}: {why}; no row was inserted"))
+        })?;
     }
+    Ok(checked)
 }
 
-/// The values as text, or the index of one that cannot be written and the reason.
+/// Returns each of `values` as text.
 pub(super) fn serialize(
-    values: impl IntoIterator<Item: Serialize>,
+    values: impl Iterator<Item: Serialize>,
     settings: &Settings,
-) -> Result<Rows, (usize, String)> {
-    let (mut rows, mut text, mut first_width) = (Rows::default(), Vec::new(), None);
-    let mut write = |value| -> Result<(), BoxError> {
-        if let Some(dialect) = Dialect::of(settings) {
+) -> impl Iterator<Item = Result<String, BoxError>> {
+    let mut first_width = None;
+    values.map(move |value| match Dialect::of(settings) {
+        Some(dialect) => {
             let (row, width) = fields::serialize(value, dialect)?;
             let first = *first_width.get_or_insert(width);
             if dialect.is_csv() && width != first {
                 return Err(format!("its width is {width}, but the first row's is {first}").into());
             }
-            rows.push(row.as_bytes());
-        } else if settings.format == Format::Raw {
-            let value = serde_json::to_value(value)?;
-            rows.push(value.as_str().ok_or("a raw row must be a string")?.as_bytes());
-        } else {
-            text.clear();
-            serde_json::to_writer(&mut text, &value)?;
-            rows.push(&text);
+            Ok(row)
         }
-        Ok(())
-    };
-    for (index, value) in values.into_iter().enumerate() {
-        write(value).map_err(|why| (index, why.to_string()))?;
-    }
-    Ok(rows)
+        None if settings.format == Format::Raw => {
+            Ok(serde_json::to_value(value)?.as_str().ok_or("a raw row must be a string")?.into())
+        }
+        None => Ok(serde_json::to_string(&value)?),
+    })
 }
