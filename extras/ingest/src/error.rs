@@ -16,8 +16,8 @@ pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 /// let error = Settings::new("visits", "events").set("batch_size", "many").unwrap_err();
 /// assert_eq!((error.kind(), error.setting()), (ErrorKind::InvalidSetting, Some("batch_size")));
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -142,3 +142,5 @@ impl From<queues::Error> for Error {
         Error::new(kind, error)
     }
 }
+
+impl StdError for Error {}

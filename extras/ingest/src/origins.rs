@@ -1,7 +1,5 @@
 //! Where the rows of a batch came from.
 
-use std::fmt;
-
 /// Where each row of a batch came from.
 ///
 /// ```
@@ -9,7 +7,8 @@ use std::fmt;
 /// let keys: Vec<_> = rows.origins().iter().map(|it| (it.message_id, it.row_number)).collect();
 /// assert_eq!(keys, [(None, 1), (None, 2)]);
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Origins {{ messages: {} }}", messages.len())]
 pub struct Origins {
     /// Each message's id and then its routing key.
     names: Vec<u8>,
@@ -19,7 +18,7 @@ pub struct Origins {
 #[derive(Clone, Copy)]
 struct Entry {
     rows: usize,
-    id_len: Option<usize>,
+    id_len: usize,
     key_len: usize,
     redelivered: bool,
 }
@@ -46,33 +45,23 @@ impl Origins {
     /// An origin for each row of the batch, in the same order.
     pub fn iter(&self) -> impl Iterator<Item = Origin<'_>> + Clone + Send + Sync {
         let firsts = self.messages.iter().scan(&self.names[..], |names, entry| {
-            let (id, rest) = names.split_at(entry.id_len.unwrap_or(0));
+            let (id, rest) = names.split_at(entry.id_len);
             let (routing_key, rest) = rest.split_at(entry.key_len);
             *names = rest;
-            Some((entry, entry.id_len.map(|_| id), routing_key))
+            Some((entry, (!id.is_empty()).then_some(id), routing_key))
         });
-        firsts.flat_map(|(entry, message_id, routing_key)| {
-            (1..entry.rows + 1).map(move |row_number| Origin {
-                message_id,
-                row_number,
-                routing_key,
-                redelivered: entry.redelivered,
-            })
+        firsts.flat_map(|(&Entry { rows, redelivered, .. }, message_id, routing_key)| {
+            let origin =
+                move |row_number| Origin { message_id, row_number, routing_key, redelivered };
+            (1..rows + 1).map(origin)
         })
     }
 
     /// Adds the first `rows` of a message.
     #[inline]
-    pub(crate) fn push(&mut self, rows: usize, id: Option<&[u8]>, key: &[u8], redelivered: bool) {
-        self.names.extend_from_slice(id.unwrap_or_default());
+    pub(crate) fn push(&mut self, rows: usize, id: &[u8], key: &[u8], redelivered: bool) {
+        self.names.extend_from_slice(id);
         self.names.extend_from_slice(key);
-        let (id_len, key_len) = (id.map(<[u8]>::len), key.len());
-        self.messages.push(Entry { rows, id_len, key_len, redelivered });
-    }
-}
-
-impl fmt::Debug for Origins {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Origins").field("messages", &self.messages.len()).finish()
+        self.messages.push(Entry { rows, id_len: id.len(), key_len: key.len(), redelivered });
     }
 }

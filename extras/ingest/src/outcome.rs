@@ -21,18 +21,22 @@ pub struct Summary {
 }
 
 /// Something that an operator should know, and that does not end the run. `Display` is one line.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 #[non_exhaustive]
 pub enum Notice {
     /// A message has no `message_id`, and all such messages go to one shard. Reported once in a run.
     #[non_exhaustive]
+    #[display("messages without a message_id all go to one shard; give each an id of its own")]
     MissingMessageId,
     /// A message is being discarded.
+    #[display("skipping {_0}")]
     Skipped(Unparsable),
     /// A message is being moved to the dead-letter queue.
+    #[display("dead-lettering {_0}")]
     DeadLettered(Unparsable),
     /// A consumer lost its connection or a queue, or its sink failed. It will try again.
     #[non_exhaustive]
+    #[display("{cause}; trying again in {}ms", pause.as_millis())]
     Recovering {
         /// What happened.
         cause: Error,
@@ -41,21 +45,25 @@ pub enum Notice {
     },
     /// A consumer that was recovering has connected and declared the table again.
     #[non_exhaustive]
+    #[display("connected again")]
     Recovered,
     /// An insert has sent messages again after a fault, so their rows may be in the table twice.
     #[non_exhaustive]
+    #[display("messages sent again after a fault, which may arrive twice: {messages}")]
     Resent {
         /// How many. Each has kept its `message_id`.
         messages: u64,
     },
     /// [`max_rows`](crate::Reader::max_rows) was reached inside a message, which stays in its queue.
     #[non_exhaustive]
+    #[display("stopped inside a message, which stays queued: {rows} of its rows will come again")]
     PartlyRead {
         /// How many of its rows the sink gets, and will get again in the next run.
         rows: usize,
     },
     /// [`insert_from`](crate::Writer::insert_from) has left out rows that are not data.
     #[non_exhaustive]
+    #[display("left out {}", left_out([*title_rows, *empty_rows, *blank_lines]))]
     LeftOut {
         /// The rows above the header that have text.
         title_rows: u64,
@@ -98,39 +106,14 @@ impl Notice {
     }
 }
 
-impl fmt::Display for Notice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::MissingMessageId => f.write_str(
-                "messages without a message_id all go to one shard; give each an id of its own",
-            ),
-            Self::Skipped(message) => write!(f, "skipping {message}"),
-            Self::DeadLettered(message) => write!(f, "dead-lettering {message}"),
-            Self::Recovering { cause, pause } => {
-                write!(f, "{cause}; trying again in {}ms", pause.as_millis())
-            }
-            Self::Resent { messages } => {
-                write!(f, "messages sent again after a fault, which may arrive twice: {messages}")
-            }
-            Self::Recovered => f.write_str("connected again"),
-            Self::PartlyRead { rows } => write!(
-                f,
-                "stopped inside a message, which stays queued: {rows} of its rows will come again"
-            ),
-            Self::LeftOut { title_rows, empty_rows, blank_lines } => {
-                let counts = [
-                    (title_rows, "title row", ""),
-                    (empty_rows, "empty row", " (keep_empty_rows keeps those in the data)"),
-                    (blank_lines, "blank line", " (num_columns=1 keeps them as values)"),
-                ];
-                let parts =
-                    counts.iter().filter(|(count, ..)| **count > 0).map(|(count, what, cure)| {
-                        format!("{count} {what}{}{cure}", if **count == 1 { "" } else { "s" })
-                    });
-                write!(f, "left out {}", parts.collect::<Vec<_>>().join(" and "))
-            }
-        }
-    }
+fn left_out(counts: [u64; 3]) -> String {
+    let cures =
+        ["", " (keep_empty_rows keeps those in the data)", " (num_columns=1 keeps them as values)"];
+    let kinds = counts.into_iter().zip(["title row", "empty row", "blank line"]).zip(cures);
+    let parts = kinds.filter(|((count, _), _)| *count > 0).map(|((count, what), cure)| {
+        format!("{count} {what}{}{cure}", if count == 1 { "" } else { "s" })
+    });
+    parts.collect::<Vec<_>>().join(" and ")
 }
 
 impl fmt::Display for Unparsable {

@@ -1,11 +1,10 @@
 //! A batch of rows as bytes.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use crate::Origins;
 
-/// In `Rows::lens`, says that more of the same length follows.
+/// In a length, says that more of the same length follows.
 const MORE: u8 = u8::MAX;
 
 /// A batch of rows as bytes, each as it stood in its message and without its delimiter.
@@ -18,12 +17,12 @@ const MORE: u8 = u8::MAX;
 /// let body = rows.iter().collect::<Vec<_>>().join(&b'\n');
 /// assert_eq!(body, b"/,1\n/about,2");
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Rows {{ len: {len}, .. }}")]
 pub struct Rows {
+    /// Each row behind its length, which is a sum: any number of `MORE`, and then a smaller byte. A
+    /// whole word for each would make a message of short rows take several times its size.
     bytes: Vec<u8>,
-    /// Each row's length as a sum: any number of `MORE`, and then a smaller byte. A whole word for
-    /// each would make a message of short rows take several times its size.
-    lens: Vec<u8>,
     len: usize,
     pub(crate) origins: Origins,
 }
@@ -41,17 +40,12 @@ impl Rows {
 
     /// The rows, in the order that they arrived.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone + Send + Sync {
-        let (mut bytes, mut lens) = (&self.bytes[..], self.lens.iter());
+        let mut rest = &self.bytes[..];
         (0..self.len).map(move |_| {
-            let mut len = 0;
-            for &part in lens.by_ref() {
-                len += usize::from(part);
-                if part != MORE {
-                    break;
-                }
-            }
-            let (row, rest) = bytes.split_at(len);
-            bytes = rest;
+            let wholes = rest.iter().take_while(|&&part| part == MORE).count();
+            let len = wholes * usize::from(MORE) + usize::from(rest[wholes]);
+            let row;
+            (row, rest) = rest[wholes + 1..].split_at(len);
             row
         })
     }
@@ -70,30 +64,26 @@ impl Rows {
 
     #[inline]
     pub(crate) fn push(&mut self, row: &[u8]) {
-        self.bytes.extend_from_slice(row);
         let whole = usize::from(MORE);
         if row.len() >= whole {
-            self.lens.extend(std::iter::repeat_n(MORE, row.len() / whole));
+            self.bytes.extend(std::iter::repeat_n(MORE, row.len() / whole));
         }
-        self.lens.push((row.len() % whole) as u8);
+        self.bytes.push((row.len() % whole) as u8);
+        self.bytes.extend_from_slice(row);
         self.len += 1;
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
         if len < self.len {
-            let kept = self.iter().take(len).map(<[u8]>::len);
-            let lens = kept.clone().map(|len| len / usize::from(MORE) + 1).sum();
-            let bytes = kept.sum();
-            self.bytes.truncate(bytes);
-            self.lens.truncate(lens);
+            let size = |row: &[u8]| row.len() / usize::from(MORE) + 1 + row.len();
+            self.bytes.truncate(self.iter().take(len).map(size).sum());
             self.len = len;
         }
     }
 
     /// An empty batch with room for as much as this one holds.
     pub(crate) fn successor(&self) -> Self {
-        let (bytes, lens) = (self.bytes.len(), self.lens.len());
-        Self { bytes: Vec::with_capacity(bytes), lens: Vec::with_capacity(lens), ..Self::default() }
+        Self { bytes: Vec::with_capacity(self.bytes.len()), ..Self::default() }
     }
 }
 
@@ -102,14 +92,14 @@ impl<R: AsRef<[u8]>> FromIterator<R> for Rows {
     fn from_iter<I: IntoIterator<Item = R>>(rows: I) -> Self {
         let mut batch = Self::default();
         rows.into_iter().for_each(|row| batch.push(row.as_ref()));
-        batch.origins.push(batch.len, None, b"", false);
+        batch.origins.push(batch.len, b"", b"", false);
         batch
     }
 }
 
 impl PartialEq for Rows {
     fn eq(&self, other: &Self) -> bool {
-        (&self.lens, &self.bytes) == (&other.lens, &other.bytes)
+        self.bytes == other.bytes
     }
 }
 
@@ -117,14 +107,7 @@ impl Eq for Rows {}
 
 impl Hash for Rows {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.lens, &self.bytes).hash(state);
-    }
-}
-
-/// Leaves the rows' content out.
-impl fmt::Debug for Rows {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rows").field("len", &self.len()).field("bytes", &self.bytes.len()).finish()
+        self.bytes.hash(state);
     }
 }
 

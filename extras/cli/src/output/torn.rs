@@ -20,10 +20,8 @@ pub(crate) enum Framing {
     Delimited(u8),
     /// JSON objects that may span lines, each followed by this byte.
     JsonObjects(u8),
-    Csv {
-        separator: u8,
-        delimiter: u8,
-    },
+    /// The separator and the delimiter.
+    Csv(u8, u8),
     None,
 }
 
@@ -32,7 +30,7 @@ pub(super) fn repair(mut file: &File, path: &Path, framing: Framing) -> io::Resu
     let (delimiter, (start, tail)) = match framing {
         Framing::JsonLines => (b'\n', tail(file, b'\n')?),
         Framing::Delimited(end) | Framing::JsonObjects(end) => (end, tail(file, end)?),
-        Framing::Csv { separator, delimiter } => (delimiter, csv_tail(file, separator, delimiter)?),
+        Framing::Csv(separator, delimiter) => (delimiter, csv_tail(file, separator, delimiter)?),
         Framing::None => return Ok(()),
     };
     let name = path.display();

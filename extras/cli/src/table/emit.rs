@@ -35,11 +35,8 @@ pub(super) struct Emitter {
 
 impl Emitter {
     pub(super) fn new(emit: Emit, settings: &Settings) -> Result<Self, WrongOption> {
-        let names = if matches!(emit, Emit::Objects | Emit::Envelope) {
-            &settings.column_names[..]
-        } else {
-            &[]
-        };
+        let has_keys = matches!(emit, Emit::Objects | Emit::Envelope);
+        let names = if has_keys { &settings.column_names[..] } else { &[] };
         if emit == Emit::Objects && names.is_empty() && settings.format != Format::JsonEachRow {
             let why = "objects needs JSONEachRow, or CSV or TSV with --column-names";
             return Err(WrongOption::new("--emit", why));
@@ -58,8 +55,8 @@ impl Emitter {
         let Settings { format, field_separator, row_delimiter, .. } = self.settings;
         match (self.emit, format, row_delimiter) {
             (Emit::Rows, _, None) => Framing::None,
-            (Emit::Rows, Format::Csv, Some(delimiter)) => {
-                Framing::Csv { separator: field_separator.unwrap_or(b','), delimiter }
+            (Emit::Rows, Format::Csv, Some(end)) => {
+                Framing::Csv(field_separator.unwrap_or(b','), end)
             }
             (Emit::Rows, Format::JsonEachRow, Some(delimiter)) => Framing::JsonObjects(delimiter),
             (Emit::Rows, _, Some(delimiter)) => Framing::Delimited(delimiter),
@@ -71,25 +68,22 @@ impl Emitter {
         // With room to spare, a write ends at the end of a row, so `kill -9` seldom tears one.
         let mut out = BufWriter::with_capacity(2 * PIECE_SIZE, out);
         let (mut origins, mut new_id) = (rows.origins().iter(), String::new());
+        let end = if self.emit == Emit::Rows { self.settings.row_delimiter } else { Some(b'\n') };
         let written = rows.iter().try_for_each(|row| {
-            if self.emit == Emit::Rows {
-                out.write_all(row)?;
-                out.write_all(self.settings.row_delimiter.as_slice())?;
-            } else if self.emit == Emit::Envelope {
-                let origin = origins.next().expect("one for each row");
-                if origin.message_id.is_none() && origin.row_number == 1 {
-                    new_id = self.new_id()?;
+            match self.emit {
+                Emit::Rows => out.write_all(row)?,
+                Emit::Json | Emit::Objects => self.json(row, &mut out)?,
+                Emit::Envelope => {
+                    let origin = origins.next().expect("one for each row");
+                    if origin.message_id.is_none() && origin.row_number == 1 {
+                        new_id = self.new_id()?;
+                    }
+                    envelope(origin, &new_id, &mut out)?;
+                    self.json(row, &mut out)?;
+                    out.write_all(b"}")?;
                 }
-                self.envelope(
-                    row,
-                    origin.message_id.unwrap_or(new_id.as_bytes()),
-                    origin,
-                    &mut out,
-                )?;
-            } else {
-                self.json(row, &mut out)?;
-                out.write_all(b"\n")?;
             }
+            out.write_all(end.as_slice())?;
             if out.buffer().len() < PIECE_SIZE { Ok(()) } else { out.flush() }
         });
         let written = written.and_then(|()| out.flush());
@@ -101,30 +95,12 @@ impl Emitter {
     /// An id for a message that has none. It is random, because messages with equal content are
     /// still different messages.
     fn new_id(&self) -> io::Result<String> {
-        self.missing_id.call_once(|| {
-            say(
-                "note: a message has no message_id, so it gets a new one each time it is delivered",
-            );
-        });
+        let note =
+            "note: a message has no message_id, so it gets a new one each time it is delivered";
+        self.missing_id.call_once(|| say(note));
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
         Ok(format!("harewire-{:032x}", u128::from_ne_bytes(random)))
-    }
-
-    fn envelope(
-        &self,
-        row: &[u8],
-        id: &[u8],
-        origin: Origin<'_>,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        out.write_all(br#"{"message_id":"#)?;
-        serde_json::to_writer(&mut *out, &Text::of(id))?;
-        write!(out, r#","row_number":{},"routing_key":"#, origin.row_number)?;
-        serde_json::to_writer(&mut *out, &Text::of(origin.routing_key))?;
-        write!(out, r#","redelivered":{},"row":"#, origin.redelivered)?;
-        self.json(row, out)?;
-        out.write_all(b"}\n")
     }
 
     fn json(&self, row: &[u8], out: &mut impl Write) -> io::Result<()> {
@@ -154,4 +130,13 @@ impl Emitter {
         }
         out.write_all(&[close])
     }
+}
+
+/// Writes an envelope up to its row.
+fn envelope(origin: Origin<'_>, new_id: &str, out: &mut impl Write) -> io::Result<()> {
+    out.write_all(br#"{"message_id":"#)?;
+    serde_json::to_writer(&mut *out, &Text::of(origin.message_id.unwrap_or(new_id.as_bytes())))?;
+    write!(out, r#","row_number":{},"routing_key":"#, origin.row_number)?;
+    serde_json::to_writer(&mut *out, &Text::of(origin.routing_key))?;
+    write!(out, r#","redelivered":{},"row":"#, origin.redelivered)
 }

@@ -34,15 +34,6 @@ signal, and 2 for a wrong option.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    options: Options,
-
-    #[command(flatten)]
-    flags: Flags,
-}
-
-#[derive(clap::Args)]
-struct Options {
     /// What each row is written as
     #[arg(long, value_enum, value_name = "FORM", default_value = "json")]
     emit: Emit,
@@ -63,6 +54,9 @@ struct Options {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..))]
     #[arg(requires = "exec", help_heading = output::HEADING)]
     bad_rows_status: Vec<u8>,
+
+    #[command(flatten)]
+    flags: Flags,
 }
 
 struct Sink {
@@ -73,15 +67,14 @@ struct Sink {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        self.flags.run(async |settings| ingest(self.options, settings).await)
+        self.flags.run(async |settings| ingest(&self, settings).await)
     }
 }
 
-async fn ingest(options: Options, settings: Settings) -> anyhow::Result<()> {
+async fn ingest(args: &Args, settings: Settings) -> anyhow::Result<()> {
     let mut interrupts = Interrupts::listen()?;
-    let emitter = Emitter::new(options.emit, &settings)?;
     let (reader, sink) = tokio::select! {
-        opened = options.open(settings, emitter) => opened?,
+        opened = open(args, settings) => opened?,
         () = interrupts.next() => return Ok(()),
     };
     let shutdown = Notify::new();
@@ -97,29 +90,25 @@ async fn ingest(options: Options, settings: Settings) -> anyhow::Result<()> {
     }
 }
 
-impl Options {
-    async fn open(
-        self,
-        mut settings: Settings,
-        emitter: Emitter,
-    ) -> anyhow::Result<(Reader, Arc<Sink>)> {
-        let output = self.output.open(emitter.framing(), self.count != Some(0)).await?;
-        if let Output::Stream(_) = output {
-            settings.sink_retries = 0;
-        }
-        let mut reader = Reader::open(&settings).await?.on_notice(super::report);
-        if let Some(count) = self.count {
-            reader = reader.max_rows(count);
-        }
-        if self.until_empty {
-            reader = reader.until_empty();
-        }
-        if !self.bad_rows_status.is_empty() {
-            // Only a failure that blames the rows reaches the reader as it is.
-            reader = reader.narrow_when(|error| error.is::<Failure>());
-        }
-        Ok((reader, Arc::new(Sink { output, emitter, bad_rows_statuses: self.bad_rows_status })))
+async fn open(args: &Args, mut settings: Settings) -> anyhow::Result<(Reader, Arc<Sink>)> {
+    let emitter = Emitter::new(args.emit, &settings)?;
+    let output = args.output.open(emitter.framing(), args.count != Some(0)).await?;
+    if let Output::Stream(_) = output {
+        settings.sink_retries = 0;
     }
+    let mut reader = Reader::open(&settings).await?.on_notice(super::report);
+    if let Some(count) = args.count {
+        reader = reader.max_rows(count);
+    }
+    if args.until_empty {
+        reader = reader.until_empty();
+    }
+    if !args.bad_rows_status.is_empty() {
+        // Only a failure that blames the rows reaches the reader as it is.
+        reader = reader.narrow_when(|error| error.is::<Failure>());
+    }
+    let bad_rows_statuses = args.bad_rows_status.clone();
+    Ok((reader, Arc::new(Sink { output, emitter, bad_rows_statuses })))
 }
 
 impl Sink {

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use serde::de::value::{CowStrDeserializer, Error};
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
 
-use super::dialect::{Dialect, RawFields};
+use super::dialect::Dialect;
 use super::escapes::NULL;
 
 pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> Result<T, String> {
-    let mut row = Row { fields: dialect.fields(row), dialect, taken: 0 };
+    let mut row = Row { rest: Some(row), dialect, taken: 0 };
     match T::deserialize(&mut row) {
-        Ok(value) if row.fields.is_empty() => Ok(value),
+        Ok(value) if row.rest.is_none() => Ok(value),
         Ok(_) => Err("the row has more fields than its type".into()),
         Err(error) => Err(format!("field {}: {error}", row.taken.max(1))),
     }
@@ -19,7 +19,7 @@ pub(super) fn deserialize<T: DeserializeOwned>(row: &str, dialect: Dialect) -> R
 
 /// Structs, tuples and sequences take as many fields as they need, at any depth.
 struct Row<'a> {
-    fields: RawFields<'a>,
+    rest: Option<&'a str>,
     dialect: Dialect,
     taken: usize,
 }
@@ -28,15 +28,16 @@ impl<'a> Row<'a> {
     #[inline]
     fn field(&mut self) -> Result<&'a str, Error> {
         self.taken += 1;
-        self.fields.next().ok_or_else(|| Error::custom("it is missing"))
+        let rest = self.rest.ok_or_else(|| Error::custom("it is missing"))?;
+        let field;
+        (field, self.rest) = self.dialect.first_field(rest);
+        Ok(field)
     }
 
     #[inline]
     fn value(&mut self) -> Result<Cow<'a, str>, Error> {
-        let field = self.field()?;
-        self.dialect
-            .value(field)
-            .ok_or_else(|| Error::custom(r"it is \N, and its type has no null"))
+        let value = self.dialect.value(self.field()?);
+        value.ok_or_else(|| Error::custom(r"it is \N, and its type has no null"))
     }
 
     /// Many writers of CSV know no null and leave the text `\N` bare, so a string takes it as text.
@@ -48,12 +49,8 @@ impl<'a> Row<'a> {
 
     #[inline]
     fn take_if(&mut self, is_wanted: impl FnOnce(&str) -> bool) -> bool {
-        let mut rest = self.fields.clone();
-        let is_taken = rest.next().is_some_and(is_wanted);
-        if is_taken {
-            (self.fields, self.taken) = (rest, self.taken + 1);
-        }
-        is_taken
+        self.rest.is_some_and(|rest| is_wanted(self.dialect.first_field(rest).0))
+            && self.field().is_ok()
     }
 }
 
@@ -200,6 +197,6 @@ impl<'de> SeqAccess<'de> for Row<'_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        if self.fields.is_empty() { Ok(None) } else { seed.deserialize(self).map(Some) }
+        if self.rest.is_none() { Ok(None) } else { seed.deserialize(self).map(Some) }
     }
 }

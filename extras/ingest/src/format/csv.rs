@@ -5,9 +5,10 @@
 
 use std::borrow::Cow;
 
+use bstr::ByteSlice;
 use memchr::{memchr, memchr3};
 
-use super::fault::Fault;
+use super::fault::{Fault, RowLen};
 use crate::{Error, ErrorKind};
 
 const UNCLOSED: &str = "a quote is never closed";
@@ -41,14 +42,9 @@ impl Csv {
         let mut fields = Vec::new();
         loop {
             let (field, rest) = row.split_at(self.field_len(row));
+            self.row_len(field, true).map_err(|it| Error::new(ErrorKind::InvalidRow, it.reason))?;
             fields.push(match field {
-                [b'"', inner @ .., b'"'] if quoted_len(field) == Some(field.len()) => {
-                    undouble(inner)
-                }
-                [b'"', ..] => {
-                    let why = if quoted_len(field).is_some() { STRAY } else { UNCLOSED };
-                    return Err(Error::new(ErrorKind::InvalidRow, why));
-                }
+                [b'"', inner @ .., b'"'] => inner.replace("\"\"", "\"").into(),
                 _ => field.into(),
             });
             let Some(next) = rest.get(1..) else { return Ok(fields) };
@@ -73,8 +69,7 @@ impl Csv {
         }
     }
 
-    /// The length of the row that `text` starts with, or `None` if it may go on.
-    pub(super) fn row_len(self, text: &[u8], is_last: bool) -> Result<Option<usize>, Fault> {
+    pub(super) fn row_len(self, text: &[u8], is_last: bool) -> RowLen {
         let other_end = if self.delimiter == b'\n' { b'\r' } else { self.delimiter };
         let mut at = 0;
         while let Some(found) = memchr3(b'"', self.delimiter, other_end, &text[at..]) {
@@ -153,14 +148,6 @@ fn strip_quotes(field: &str) -> Cow<'_, str> {
         }
         inner => inner.unwrap_or(field).into(),
     }
-}
-
-fn undouble(inner: &[u8]) -> Cow<'_, [u8]> {
-    if !inner.contains(&b'"') {
-        return inner.into();
-    }
-    // Quotes come in pairs here, so every second piece is the second quote of a pair.
-    inner.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
 }
 
 /// The length of the quoted field that `text` starts with, if it starts with one that is closed.

@@ -6,7 +6,7 @@ use memchr::{memchr, memchr_iter, memchr2};
 
 use super::csv::{Csv, unquote};
 use super::escapes::{Escapes, NULL};
-use super::fault::{BOM, Fault};
+use super::fault::{BOM, RowLen};
 use crate::{Format, Settings};
 
 /// The separators that people save files with.
@@ -57,14 +57,8 @@ impl Dialect {
         }
     }
 
-    /// The length of the row that `text` starts with, or `None` if it may go on.
     #[inline]
-    pub(super) fn row_len(
-        self,
-        text: &str,
-        ends_at_cr: bool,
-        is_last: bool,
-    ) -> Result<Option<usize>, Fault> {
+    pub(super) fn row_len(self, text: &str, ends_at_cr: bool, is_last: bool) -> RowLen {
         match self {
             Self::Csv(csv) => csv.row_len(text.as_bytes(), is_last),
             Self::Tsv(escapes) => escapes.row_len(text, ends_at_cr, is_last),
@@ -86,10 +80,25 @@ impl Dialect {
         matches!(self, Self::Csv(_))
     }
 
+    /// The first field of `row`, still quoted or escaped, and the rest if a separator follows.
+    #[inline]
+    pub(super) fn first_field(self, row: &str) -> (&str, Option<&str>) {
+        let len = match self {
+            Self::Csv(csv) => csv.field_len(row.as_bytes()),
+            Self::Tsv(escapes) => escapes.field_len(row.as_bytes()),
+        };
+        (&row[..len], row.get(len + 1..))
+    }
+
     /// The fields of `row`, still quoted or escaped.
     #[inline]
-    pub(crate) fn fields(self, row: &str) -> RawFields<'_> {
-        RawFields { dialect: self, rest: Some(row) }
+    pub(super) fn fields(self, row: &str) -> impl Iterator<Item = &str> + Clone {
+        let mut rest = Some(row);
+        std::iter::from_fn(move || {
+            let field;
+            (field, rest) = self.first_field(rest?);
+            Some(field)
+        })
     }
 
     /// The number of fields in `row`.
@@ -114,33 +123,5 @@ impl Dialect {
     #[inline]
     pub(crate) fn value(self, field: &str) -> Option<Cow<'_, str>> {
         (field != NULL).then(|| self.text(field))
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct RawFields<'a> {
-    dialect: Dialect,
-    rest: Option<&'a str>,
-}
-
-impl RawFields<'_> {
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.rest.is_none()
-    }
-}
-
-impl<'a> Iterator for RawFields<'a> {
-    type Item = &'a str;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a str> {
-        let rest = self.rest?;
-        let len = match self.dialect {
-            Dialect::Csv(csv) => csv.field_len(rest.as_bytes()),
-            Dialect::Tsv(escapes) => escapes.field_len(rest.as_bytes()),
-        };
-        self.rest = rest.get(len + 1..);
-        rest.get(..len)
     }
 }

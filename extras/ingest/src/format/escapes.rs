@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use memchr::{memchr2, memchr3};
 
-use super::fault::Fault;
+use super::fault::{Fault, RowLen};
 
 /// A null in TSV and CSV. The same text is escaped in TSV, and quoted in CSV.
 pub(crate) const NULL: &str = r"\N";
@@ -22,13 +22,7 @@ pub(crate) struct Escapes {
 }
 
 impl Escapes {
-    /// The length of the row that `text` starts with, or `None` if it may go on.
-    pub(super) fn row_len(
-        self,
-        text: &str,
-        ends_at_cr: bool,
-        is_last: bool,
-    ) -> Result<Option<usize>, Fault> {
+    pub(super) fn row_len(self, text: &str, ends_at_cr: bool, is_last: bool) -> RowLen {
         let (bytes, mut at) = (text.as_bytes(), 0);
         loop {
             let found = match ends_at_cr {

@@ -5,6 +5,10 @@ use memchr::memchr_iter;
 /// The byte-order mark, which is passed over at the start of any row.
 pub(super) const BOM: &str = "\u{feff}";
 
+/// The length of the row that some text starts with, or `None` if it may go on.
+pub(super) type RowLen = Result<Option<usize>, Fault>;
+
+/// What is wrong with some text.
 #[derive(Debug)]
 pub(crate) struct Fault {
     pub(super) offset: usize,

@@ -86,7 +86,7 @@ impl<'r, B: Collect> Batch<'r, B> {
     /// Adds the rows of `message`, and returns their number.
     #[inline]
     pub(super) fn split(&mut self, message: &Delivery) -> Result<usize, Fault> {
-        self.run.watch_id(|| id_of(message).is_some());
+        self.run.watch_id(|| !id_of(message).is_empty());
         let before = self.held.rows.len();
         self.splitter.split(message.body(), &mut self.held.rows)?;
         Ok(self.held.rows.len() - before)
@@ -269,8 +269,8 @@ impl Share {
     }
 }
 
+/// Empty if the message has no id.
 #[inline]
-fn id_of(message: &Delivery) -> Option<&[u8]> {
-    let id = message.properties().message_id().ok().flatten()?;
-    (!id.is_empty()).then_some(id)
+fn id_of(message: &Delivery) -> &[u8] {
+    message.properties().message_id().ok().flatten().map_or(&[], |id| id)
 }

@@ -71,10 +71,10 @@ async fn gather<B: Collect>(
         let event = tokio::select! {
             biased;
             () = &mut stopped => break,
-            () = &mut due, if !batch.is_empty() => Event::Idle { is_empty: false },
+            () = &mut due, if !batch.is_empty() => Event::Idle,
             event = from.next() => event?,
         };
-        let is_empty = matches!(event, Event::Idle { is_empty: true }) && batch.is_empty();
+        let is_empty = matches!(event, Event::Empty) && batch.is_empty();
         empty_rounds = if is_empty { empty_rounds + 1 } else { 0 };
         match event {
             Event::Delivery(first) => {
@@ -85,7 +85,7 @@ async fn gather<B: Collect>(
                     break;
                 }
             }
-            Event::Idle { .. } => batch.flush(from).await?,
+            Event::Idle | Event::Empty => batch.flush(from).await?,
             Event::Lost => {
                 batch.abandon();
                 stopped.set(run.reached(batch.last_stage()));

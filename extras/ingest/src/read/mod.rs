@@ -6,7 +6,7 @@ mod dead;
 mod run;
 mod subscription;
 
-use std::{error::Error as StdError, fmt, pin::pin, sync::Arc};
+use std::{error::Error as StdError, pin::pin, sync::Arc};
 
 use harewire_client::amqp::Connection;
 use serde::de::DeserializeOwned;
@@ -42,6 +42,8 @@ use crate::{Error, ErrorKind, Notice, Origins, Rows, Settings, Summary};
 ///
 /// If the sink fails, the batch goes back to the broker and comes again after a pause, up to
 /// [`Settings::sink_retries`] times.
+#[derive(derive_more::Debug)]
+#[debug("Reader {{ settings: {:?}, .. }}", run.topology.settings)]
 pub struct Reader {
     run: Run,
 }
@@ -218,13 +220,5 @@ impl Reader {
                 run.advance(Stage::Stopping);
             }
         }
-    }
-}
-
-impl fmt::Debug for Reader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader")
-            .field("settings", &self.run.topology.settings)
-            .finish_non_exhaustive()
     }
 }

@@ -20,8 +20,8 @@ pub(super) struct Subscription<'r> {
     run: &'r Run,
     session: Session,
     consumer: Consumer,
-    /// The states of the consumer, and of the session while it recovers.
-    states: UnboundedReceiver<(Source, State)>,
+    /// The states of the session and the consumer, and whether each is the consumer's.
+    states: UnboundedReceiver<(State, bool)>,
     dead_letters: Option<Publisher>,
     is_recovering: bool,
     /// Until then, another consumer of the queues may be this one's last connection, whose end the
@@ -31,18 +31,12 @@ pub(super) struct Subscription<'r> {
 
 pub(super) enum Event {
     Delivery(Delivery),
-    /// Nothing is arriving. `is_empty` means that the queues have nothing more to send.
-    Idle {
-        is_empty: bool,
-    },
+    /// Nothing is arriving.
+    Idle,
+    /// The queues have nothing more to send.
+    Empty,
     /// The deliveries so far can no longer be acknowledged, and will come again.
     Lost,
-}
-
-#[derive(PartialEq)]
-enum Source {
-    Session,
-    Consumer,
 }
 
 impl<'r> Subscription<'r> {
@@ -50,7 +44,7 @@ impl<'r> Subscription<'r> {
         let (topology, role) = (&run.topology, Role::Recovery { shards: run.shards });
         let (of_session, states) = unbounded_channel();
         let of_consumer = of_session.clone();
-        let on_state = move |state: &State| _ = of_session.send((Source::Session, state.clone()));
+        let on_state = move |state: &State| _ = of_session.send((state.clone(), false));
         let name = format!("consumer {}", index + 1);
         let (session, connection) = topology.connect(&name, role, on_state).await?;
         if is_restart {
@@ -60,7 +54,7 @@ impl<'r> Subscription<'r> {
         let consumer = shards
             .fold(session.consumer(), |consumer, number| consumer.queue(topology.name(number)))
             .prefetch(topology.settings.prefetch())
-            .on_state(move |state| _ = of_consumer.send((Source::Consumer, state.clone())))
+            .on_state(move |state| _ = of_consumer.send((state.clone(), true)))
             .open()
             .await?;
         let (is_recovering, predecessor_gone_by) = (is_restart, Instant::now());
@@ -78,17 +72,15 @@ impl<'r> Subscription<'r> {
 
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Result<Event> {
-        let asks = self.run.ends_when_empty;
+        if !self.run.ends_when_empty {
+            return self.next_or(pending()).await;
+        }
         let quiet = async {
-            if asks {
-                sleep(QUIET).await
-            } else {
-                pending().await
-            }
-            Event::Idle { is_empty: false }
+            sleep(QUIET).await;
+            Event::Idle
         };
         match self.next_or(quiet).await? {
-            Event::Idle { .. } => self.next_or(self.ask()).await,
+            Event::Idle => self.next_or(self.ask()).await,
             event => Ok(event),
         }
     }
@@ -153,8 +145,8 @@ impl<'r> Subscription<'r> {
         loop {
             tokio::select! {
                 biased;
-                Some((source, state)) = self.states.recv() => {
-                    if self.handle_state(source, state)? {
+                Some((state, of_consumer)) = self.states.recv() => {
+                    if self.handle_state(state, of_consumer)? {
                         return Ok(Event::Lost);
                     }
                 }
@@ -165,22 +157,21 @@ impl<'r> Subscription<'r> {
     }
 
     /// Returns whether the channel has been lost.
-    fn handle_state(&mut self, source: Source, state: State) -> Result<bool> {
+    fn handle_state(&mut self, state: State, of_consumer: bool) -> Result<bool> {
         match state {
             State::Recovering { cause, pause, .. } => {
                 // The session reports a lost connection, and knows the cause better.
-                let is_news =
-                    source == Source::Session || cause.kind() != queues::ErrorKind::Connection;
+                let is_news = !of_consumer || cause.kind() != queues::ErrorKind::Connection;
                 let cause = Error::from(cause);
                 if !cause.is_transient() {
                     return Err(cause);
                 } else if is_news {
                     self.run.notify(&Notice::Recovering { cause, pause });
                 }
-                self.is_recovering |= source == Source::Consumer;
-                return Ok(source == Source::Consumer);
+                self.is_recovering |= of_consumer;
+                return Ok(of_consumer);
             }
-            State::Active { .. } if source == Source::Consumer && self.is_recovering => {
+            State::Active { .. } if of_consumer && self.is_recovering => {
                 let silence = self.run.topology.heartbeat() * SILENT_INTERVALS;
                 (self.is_recovering, self.predecessor_gone_by) = (false, Instant::now() + silence);
                 self.run.notify(&Notice::Recovered);
@@ -200,10 +191,10 @@ impl<'r> Subscription<'r> {
                 let counts =
                     answer.await.map(|it| (it.view().message_count, it.view().consumer_count));
                 if !matches!(counts, Ok((0, consumers)) if consumers <= most_consumers) {
-                    return Event::Idle { is_empty: false };
+                    return Event::Idle;
                 }
             }
-            Event::Idle { is_empty: true }
+            Event::Empty
         }
     }
 }

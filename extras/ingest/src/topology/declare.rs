@@ -9,7 +9,7 @@ use std::time::Duration;
 use harewire_client::amqp::Connection;
 use tokio::time::sleep;
 
-use super::key_list::{Binding, digest};
+use super::key_list::{digest, keyed};
 use super::requests::{Broker, Kind};
 use super::{DEAD, DIRECT, HASH, KEYS, LOCK, NEXT, REST, Role, Topology};
 use crate::error::Result;
@@ -160,14 +160,14 @@ impl Topology {
                 self.divert(broker, &hash, shards, all).await?;
             }
             broker.declare_exchange(&next, FANOUT).await?;
-            broker.bind(&next, shards, &[Binding::key("")]).await?;
+            broker.bind(&next, shards, &[keyed("")]).await?;
             broker.bind(public, &next, &self.bindings).await?;
             sleep(ROUTING_PAUSE).await;
             broker.delete_exchange(&hash).await?;
             broker.delete_exchange(&keys).await?;
             self.declare_keys(broker).await?;
         }
-        broker.bind(&keys, shards, &[Binding::key("")]).await?;
+        broker.bind(&keys, shards, &[keyed("")]).await?;
         broker.bind(public, &keys, &self.bindings).await?;
         // A reader of version 0.1 may have bound it again.
         broker.unbind(public, shards, &self.bindings).await?;
@@ -183,7 +183,7 @@ impl Topology {
     async fn divert(&self, broker: &Broker<'_>, from: &str, to: &str, all: usize) -> Result<()> {
         broker.declare_exchange(from, HASH_OF_ID).await?;
         // The weight leaves next to nothing to a queue that gets into the hash again.
-        broker.bind(from, to, &[Binding::key("10000")]).await?;
+        broker.bind(from, to, &[keyed("10000")]).await?;
         // Every writer binds the queues when it starts. RabbitMQ drops a queue from the hash when
         // any of its bindings is removed, and ignores a request for a binding that still exists.
         let keeps_binding = broker.is_rabbitmq();

@@ -12,16 +12,11 @@ const MAX_WEIGHT: u32 = 10_000;
 /// Each such value doubles the number of bindings.
 const MAX_TYPED_VALUES: usize = 10;
 
-#[derive(Debug)]
-pub(super) struct Binding {
-    pub(super) key: String,
-    pub(super) headers: TableBuf,
-}
+/// A routing key, and the headers to match.
+pub(super) type Binding = (String, TableBuf);
 
-impl Binding {
-    pub(super) fn key(key: &str) -> Self {
-        Self { key: key.into(), headers: TableBuf::new() }
-    }
+pub(super) fn keyed(key: &str) -> Binding {
+    (key.into(), TableBuf::new())
 }
 
 /// Returns the bindings by which a table takes messages from its public exchange.
@@ -30,30 +25,29 @@ pub(super) fn bindings(settings: &Settings) -> Result<Vec<Binding>, String> {
     let mut items: Vec<_> = list.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
     items.sort_unstable();
     match settings.exchange_type {
-        None | Some(ExchangeType::Fanout) if items.is_empty() => Ok(vec![Binding::key("")]),
+        None | Some(ExchangeType::Fanout) if items.is_empty() => Ok(vec![keyed("")]),
         None | Some(ExchangeType::Fanout) => {
             Err("the table would get every message; set exchange_type to direct, topic or \
                  headers, or leave the list out"
                 .into())
         }
-        Some(ExchangeType::ConsistentHash) if items.is_empty() => Ok(vec![Binding::key("1")]),
+        Some(ExchangeType::ConsistentHash) if items.is_empty() => Ok(vec![keyed("1")]),
         Some(ExchangeType::ConsistentHash) => match items.join(",").parse() {
-            Ok(weight @ 1..=MAX_WEIGHT) => Ok(vec![Binding::key(&weight.to_string())]),
+            Ok(weight @ 1..=MAX_WEIGHT) => Ok(vec![keyed(&weight.to_string())]),
             _ => Err(format!("{list:?} is not the table's weight, from 1 to {MAX_WEIGHT}")),
         },
         _ if items.is_empty() => Err("this exchange_type needs one".into()),
         Some(ExchangeType::Headers) => headers(&items),
         _ => match items.iter().find(|key| key.len() > MAX_NAME) {
             Some(key) => Err(format!("a key has {} bytes, and the most is {MAX_NAME}", key.len())),
-            None => Ok(items.into_iter().map(Binding::key).collect()),
+            None => Ok(items.into_iter().map(keyed).collect()),
         },
     }
 }
 
 /// FNV-1a. Brokers store it, and after a change here every table would rebuild its routes once.
 pub(super) fn digest(bindings: &[Binding]) -> u64 {
-    let bytes =
-        bindings.iter().flat_map(|it| [it.key.as_bytes(), b",", it.headers.view().as_bytes()]);
+    let bytes = bindings.iter().flat_map(|it| [it.0.as_bytes(), b",", it.1.view().as_bytes()]);
     let add = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     bytes.flatten().fold(0xcbf2_9ce4_8422_2325, add)
 }
@@ -96,7 +90,7 @@ fn headers(items: &[&str]) -> Result<Vec<Binding>, String> {
             });
             headers.push(name, value.unwrap_or(text.into())).map_err(|error| error.to_string())?;
         }
-        Ok(Binding { key: String::new(), headers })
+        Ok((String::new(), headers))
     };
     mixes.into_iter().map(binding).collect()
 }

@@ -95,21 +95,20 @@ impl Broker<'_> {
     }
 
     pub(super) async fn bind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
-        let (source, destination) = (from.into(), to.into());
-        for Binding { key, headers } in bindings {
-            let bind = exchange::Bind { destination, source, ..Default::default() };
-            let (routing_key, arguments) = (key.as_str().into(), headers.view());
-            self.request(exchange::Bind { routing_key, arguments, ..bind }).await?;
+        for (key, headers) in bindings {
+            let (source, destination, routing_key) = (from.into(), to.into(), key.as_str().into());
+            let bind = exchange::Bind { source, destination, routing_key, ..Default::default() };
+            self.request(exchange::Bind { arguments: headers.view(), ..bind }).await?;
         }
         Ok(())
     }
 
     pub(super) async fn unbind(&self, from: &str, to: &str, bindings: &[Binding]) -> Result<()> {
-        let (source, destination) = (from.into(), to.into());
-        for Binding { key, headers } in bindings {
-            let unbind = exchange::Unbind { destination, source, ..Default::default() };
-            let (routing_key, arguments) = (key.as_str().into(), headers.view());
-            self.request(exchange::Unbind { routing_key, arguments, ..unbind }).await?;
+        for (key, headers) in bindings {
+            let (source, destination, routing_key) = (from.into(), to.into(), key.as_str().into());
+            let unbind =
+                exchange::Unbind { source, destination, routing_key, ..Default::default() };
+            self.request(exchange::Unbind { arguments: headers.view(), ..unbind }).await?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ mod outlet;
 mod packer;
 mod row;
 
-use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use serde::Serialize;
 use tokio::io::AsyncRead;
@@ -40,6 +40,8 @@ use crate::{Error, ErrorKind, Notice, Rows, Settings};
 /// # Ok(())
 /// # }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Writer {{ settings: {:?}, .. }}", topology.settings)]
 pub struct Writer {
     topology: Arc<Topology>,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
@@ -180,12 +182,6 @@ impl Writer {
             Some(packer) => Ok(packer),
             None => Packer::open(&self.topology).await,
         }
-    }
-}
-
-impl fmt::Debug for Writer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Writer").field("settings", &self.topology.settings).finish_non_exhaustive()
     }
 }
 

@@ -1,5 +1,6 @@
 //! An output that is a program, which is run once for each batch.
 
+#[cfg(unix)]
 mod group;
 mod stderr;
 
@@ -12,7 +13,6 @@ use tokio::process::Command;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use self::group::Group;
 use self::stderr::Stderr;
 use super::failure::Failure;
 use crate::report::say;
@@ -59,11 +59,13 @@ impl Program {
         stderr: &mut Stderr,
     ) -> io::Result<(ExitStatus, bool)> {
         let (mut input, mut feed) = io::pipe()?;
-        let mut group = Group::start(&feed)?;
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).kill_on_drop(true);
         command.stdin(input.try_clone()?).stderr(Stdio::piped());
-        let mut child = group.spawn(command)?;
+        #[cfg(unix)]
+        let (group, mut child) = group::Group::spawn(command, &feed)?;
+        #[cfg(not(unix))]
+        let mut child = { command }.spawn()?;
         let mut pipe = child.stderr.take().expect("it is piped");
 
         let mut feeding = spawn_blocking(move || write(&mut feed));
@@ -76,11 +78,13 @@ impl Program {
                     fed??;
                     is_fed = true;
                     // The guard is gone only if the whole group has been killed.
+                    #[cfg(unix)]
                     group.end_input().ok();
                 }
             }
         };
         timeout(LINGER, stderr.read(&mut pipe)).await.ok();
+        #[cfg(unix)]
         drop(group);
         // A small batch fits into the pipe, so a write that succeeds does not show that it was read.
         let has_read_all = spawn_blocking(move || input.read(&mut [0])).await?? == 0;
