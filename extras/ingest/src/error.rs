@@ -45,7 +45,7 @@ pub enum ErrorKind {
     Sink,
     /// A row to insert is not valid in the table's format.
     InvalidRow,
-    /// The input to insert could not be read, or the system gave no randomness for message ids.
+    /// The input to insert could not be read.
     Io,
     /// A published message reached no queue.
     Unroutable,

@@ -7,7 +7,7 @@ use crate::Error;
 pub(crate) type Report = Box<dyn Fn(&Notice) + Send + Sync>;
 
 /// What a run has done. Rows and messages that came twice count twice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, derive_more::Add)]
 #[non_exhaustive]
 pub struct Summary {
     /// The rows that the sink took.
@@ -86,14 +86,6 @@ pub struct Unparsable {
     pub line: u64,
     /// What is wrong there.
     pub reason: String,
-}
-
-impl Summary {
-    pub(crate) fn plus(self, other: Self) -> Self {
-        let (rows, batches) = (self.rows + other.rows, self.batches + other.batches);
-        let messages = self.messages + other.messages;
-        Self { rows, batches, messages, unparsable: self.unparsable + other.unparsable }
-    }
 }
 
 impl Notice {

@@ -27,13 +27,14 @@ pub(crate) enum Framing {
 
 /// `file` is `path`, opened for reading and writing.
 pub(super) fn repair(mut file: &File, path: &Path, framing: Framing) -> io::Result<()> {
-    let (delimiter, (start, tail)) = match framing {
+    let (delimiter, (start, mut text, whole)) = match framing {
         Framing::JsonLines => (b'\n', tail(file, b'\n')?),
         Framing::Delimited(end) | Framing::JsonObjects(end) => (end, tail(file, end)?),
         Framing::Csv(separator, delimiter) => (delimiter, csv_tail(file, separator, delimiter)?),
         Framing::None => return Ok(()),
     };
-    let name = path.display();
+    let (name, tail) = (path.display(), text.split_off(whole));
+    let last = text.iter().nth_back(1);
     match framing {
         _ if tail.is_empty() => return Ok(()),
         // The start of a JSON line was never acknowledged.
@@ -42,7 +43,7 @@ pub(super) fn repair(mut file: &File, path: &Path, framing: Framing) -> io::Resu
         }
         // Anything else is someone's data, and only gets its line break.
         Framing::JsonLines => return file.write_all(b"\n"),
-        Framing::JsonObjects(_) if start >= 2 && byte_at(file, start - 2)? != b'}' => {
+        Framing::JsonObjects(_) if last.is_some_and(|&byte| byte != b'}') => {
             return Err(inside_row());
         }
         // Half a row looks like a whole one, so this may be someone's data.
@@ -56,26 +57,25 @@ pub(super) fn repair(mut file: &File, path: &Path, framing: Framing) -> io::Resu
             say(format_args!("warning: moving an unfinished row from the end of {name} to {to}"));
         }
     }
-    file.set_len(start)
+    file.set_len(start + whole as u64)
 }
 
-/// Returns the offset after the last `delimiter`, and the bytes from there on.
-fn tail(mut file: &File, delimiter: u8) -> io::Result<(u64, Vec<u8>)> {
+/// Returns an offset, the bytes from there on, and how many of those are whole rows.
+fn tail(mut file: &File, delimiter: u8) -> io::Result<(u64, Vec<u8>, usize)> {
     let (len, mut window) = (file.metadata()?.len(), 4096);
     loop {
         let (start, mut text) =
             (file.seek(SeekFrom::Start(len.saturating_sub(window)))?, Vec::new());
         file.read_to_end(&mut text)?;
         match text.iter().rposition(|&byte| byte == delimiter) {
-            Some(end) => return Ok((start + end as u64 + 1, text.split_off(end + 1))),
-            None if start == 0 => return Ok((0, text)),
-            None => window *= 4,
+            None | Some(0) if start > 0 => window *= 4,
+            end => return Ok((start, text, end.map_or(0, |end| end + 1))),
         }
     }
 }
 
 /// Like [`tail`], but reads from the start: only that shows whether a delimiter is inside quotes.
-fn csv_tail(file: &File, separator: u8, delimiter: u8) -> io::Result<(u64, Vec<u8>)> {
+fn csv_tail(file: &File, separator: u8, delimiter: u8) -> io::Result<(u64, Vec<u8>, usize)> {
     let (csv, mut start, mut text) = (Csv::new(separator, delimiter), 0, Vec::new());
     while file.take(text.len().max(1 << 20) as u64).read_to_end(&mut text)? > 0 {
         let whole = csv.whole_rows_len(&text);
@@ -85,13 +85,7 @@ fn csv_tail(file: &File, separator: u8, delimiter: u8) -> io::Result<(u64, Vec<u
             return Err(inside_row());
         }
     }
-    Ok((start, text))
-}
-
-fn byte_at(mut file: &File, offset: u64) -> io::Result<u8> {
-    let mut byte = [0];
-    file.seek(SeekFrom::Start(offset))?;
-    file.read_exact(&mut byte).map(|()| byte[0])
+    Ok((start, text, 0))
 }
 
 fn inside_row() -> io::Error {

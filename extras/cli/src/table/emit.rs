@@ -76,7 +76,7 @@ impl Emitter {
                 Emit::Envelope => {
                     let origin = origins.next().expect("one for each row");
                     if origin.message_id.is_none() && origin.row_number == 1 {
-                        new_id = self.new_id()?;
+                        new_id = self.new_id();
                     }
                     envelope(origin, &new_id, &mut out)?;
                     self.json(row, &mut out)?;
@@ -94,13 +94,11 @@ impl Emitter {
 
     /// An id for a message that has none. It is random, because messages with equal content are
     /// still different messages.
-    fn new_id(&self) -> io::Result<String> {
+    fn new_id(&self) -> String {
         let note =
             "note: a message has no message_id, so it gets a new one each time it is delivered";
         self.missing_id.call_once(|| say(note));
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(format!("harewire-{:032x}", u128::from_ne_bytes(random)))
+        format!("harewire-{}", uuid::Uuid::new_v4().simple())
     }
 
     fn json(&self, row: &[u8], out: &mut impl Write) -> io::Result<()> {

@@ -163,7 +163,7 @@ fn a_row_of_words_that_could_be_a_title_or_another_header_is_refused() {
         refuses(&[NAMED], file, expected);
         assert!(read(&[NAMED, ("keep_text_rows", "true")], file).is_ok(), "{file:?}");
     }
-    reads(&[NAMED], "home,1\nabout,NULL\n", "home,1\nabout,NULL\n");
+    reads(&[NAMED], "home,1\nabout,NULL\nhelp,NaN\n", "home,1\nabout,NULL\nhelp,NaN\n");
     reads(&[NAMED], "page,n\nhome,one\nabout,two\n", "home,one\nabout,two\n");
 }
 

@@ -21,8 +21,9 @@ impl Shape {
     pub(super) fn of(row: &str, dialect: Dialect, names: &[String]) -> Self {
         let used = row.trim_end_matches([' ', dialect.separator().into()]);
         let is_word = |field: &str| {
-            let text = field.trim_start_matches([' ', '"']);
-            text.starts_with(|c: char| c.is_alphabetic() || c == '#') && text != "NULL"
+            let text = field.trim_matches([' ', '"']);
+            let is_value = || text.eq_ignore_ascii_case("null") || text.parse::<f64>().is_ok();
+            text.starts_with(|c: char| c.is_alphabetic() || c == '#') && !is_value()
         };
         match used {
             "" => Self::Empty,

@@ -60,13 +60,9 @@ fn locate(error: &serde_json::Error, text: &str, start: usize) -> Fault {
     for word in ["NaN", "nan", "Infinity", "inf"] {
         // The parser takes `nan` for a misspelt `null`, and so points at its second letter.
         let at = offset.saturating_sub(usize::from(word == "nan"));
-        if error.is_syntax()
-            && text.as_bytes().get(at..).is_some_and(|it| it.starts_with(word.as_bytes()))
-        {
-            return Fault::new(
-                at,
-                format!("JSON has no {word}; write null or a string in its place"),
-            );
+        if error.is_syntax() && text.get(at..).is_some_and(|rest| rest.starts_with(word)) {
+            let reason = format!("JSON has no {word}; write null or a string in its place");
+            return Fault::new(at, reason);
         }
     }
     Fault::new(offset, message.strip_suffix(&place).unwrap_or(&message))

@@ -82,7 +82,7 @@ async fn gather<B: Collect>(
                     due.as_mut().reset(Instant::now() + run.topology.settings.flush_interval);
                 }
                 if !take_round(batch, first, from).await? {
-                    break;
+                    return Ok(());
                 }
             }
             Event::Idle | Event::Empty => batch.flush(from).await?,
@@ -103,16 +103,12 @@ async fn take_round<B: Collect>(
 ) -> Result<bool> {
     let (mut next, mut taken) = (Some(first), 0);
     while let Some(message) = next {
-        match batch.split(&message) {
-            Ok(rows) => {
-                if !batch.take(message, rows) {
-                    return Ok(false);
-                }
-            }
-            Err(fault) => Box::pin(batch.reject(message, fault, from)).await?,
-        }
-        if batch.is_full() {
-            return batch.flush(from).await.map(|()| true);
+        let may_go_on = match batch.split(&message) {
+            Ok(rows) => batch.take(message, rows),
+            Err(fault) => Box::pin(batch.reject(message, fault, from)).await.map(|()| true)?,
+        };
+        if !may_go_on || batch.is_full() {
+            return batch.flush(from).await.map(|()| may_go_on);
         }
         // A row type or a notice may block the thread, while a backlog keeps deliveries ready.
         harewire_client::pace().await;

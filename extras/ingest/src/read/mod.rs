@@ -215,7 +215,7 @@ impl Reader {
                 Ok(panic) => std::panic::resume_unwind(panic),
                 Err(error) => Err(Error::caused(ErrorKind::Sink, "a consumer ended", error.into())),
             });
-            outcome = outcome.and_then(|total| Ok(total.plus(ended?)));
+            outcome = outcome.and_then(|total| Ok(total + ended?));
             if outcome.is_err() {
                 run.advance(Stage::Stopping);
             }

@@ -123,8 +123,11 @@ impl Writer {
                 packer.publish(&self.topology, &rows).await?;
                 if is_transactional { Ok(()) } else { self.settle(&mut packer).await }
             };
-            sent.await
-                .map_err(|error| if is_transactional { error } else { so_far(error, inserted) })?;
+            sent.await.map_err(|error| match inserted {
+                _ if is_transactional => error,
+                0 => error.and("some rows may have been inserted"),
+                _ => error.and(format!("rows inserted for certain: the first {inserted}")),
+            })?;
             inserted += rows.len() as u64;
             let (line, why) = match split {
                 Ok(_) if is_last => break Ok(()),
@@ -182,12 +185,5 @@ impl Writer {
             Some(packer) => Ok(packer),
             None => Packer::open(&self.topology).await,
         }
-    }
-}
-
-fn so_far(error: Error, inserted: u64) -> Error {
-    match inserted {
-        0 => error.and("some rows may have been inserted"),
-        _ => error.and(format_args!("rows inserted for certain: the first {inserted}")),
     }
 }

@@ -7,7 +7,7 @@ use harewire_client::codec::amqp::PropertyFields;
 use super::outlet::Outlet;
 use crate::error::Result;
 use crate::topology::Topology;
-use crate::{Error, ErrorKind, Format, Rows};
+use crate::{Format, Rows};
 
 /// Rows are added to a message only up to this size, which is far below any broker's limit.
 const MESSAGE_BYTES: usize = 256 * 1024;
@@ -27,12 +27,8 @@ pub(super) struct Packer {
 
 impl Packer {
     pub(super) async fn open(topology: &Arc<Topology>) -> Result<Self> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|error| {
-            Error::new(ErrorKind::Io, format_args!("no randomness for message ids: {error}"))
-        })?;
         let (outlet, shards) = Outlet::open(topology).await?;
-        let random = u128::from_ne_bytes(random);
+        let random = uuid::Uuid::new_v4().as_u128();
         let (prefix, next_shard) = (format!("{random:032x}"), random as usize % shards);
         Ok(Self { outlet, shards, prefix, next_shard, published: 0 })
     }
