@@ -1,6 +1,6 @@
 //! The notices and the summary of a reader or a writer.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use crate::Error;
 
@@ -75,7 +75,8 @@ pub enum Notice {
 }
 
 /// A message that cannot be parsed, or that the [sink refuses](crate::Reader::narrow_when).
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{} in {queue}: {}", self.name(), self.placed_reason())]
 #[non_exhaustive]
 pub struct Unparsable {
     /// The queue that it came from.
@@ -108,17 +109,11 @@ fn left_out(counts: [u64; 3]) -> String {
     parts.collect::<Vec<_>>().join(" and ")
 }
 
-impl fmt::Display for Unparsable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.message_id {
-            Some(id) => write!(f, "the message {id:?}")?,
-            None => f.write_str("a message")?,
-        }
-        write!(f, " in {}: {}", self.queue, self.placed_reason())
-    }
-}
-
 impl Unparsable {
+    fn name(&self) -> String {
+        self.message_id.as_ref().map_or("a message".into(), |id| format!("the message {id:?}"))
+    }
+
     pub(crate) fn placed_reason(&self) -> String {
         match self.line {
             0 => self.reason.clone(),

@@ -17,13 +17,14 @@ const MORE: u8 = u8::MAX;
 /// let body = rows.iter().collect::<Vec<_>>().join(&b'\n');
 /// assert_eq!(body, b"/,1\n/about,2");
 /// ```
-#[derive(Clone, Default, derive_more::Debug)]
+#[derive(Clone, Default, derive_more::Debug, derive_more::PartialEq)]
 #[debug("Rows {{ len: {len}, .. }}")]
 pub struct Rows {
     /// Each row behind its length, which is a sum: any number of `MORE`, and then a smaller byte. A
     /// whole word for each would make a message of short rows take several times its size.
     bytes: Vec<u8>,
     len: usize,
+    #[partial_eq(skip)]
     pub(crate) origins: Origins,
 }
 
@@ -94,12 +95,6 @@ impl<R: AsRef<[u8]>> FromIterator<R> for Rows {
         rows.into_iter().for_each(|row| batch.push(row.as_ref()));
         batch.origins.push(batch.len, b"", b"", false);
         batch
-    }
-}
-
-impl PartialEq for Rows {
-    fn eq(&self, other: &Self) -> bool {
-        self.bytes == other.bytes
     }
 }
 

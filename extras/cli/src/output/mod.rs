@@ -8,10 +8,10 @@ mod torn;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use clap::ValueHint;
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 pub(crate) use self::failure::Failure;
@@ -84,7 +84,7 @@ impl OutputFlags {
         };
         let file = Arc::new(Mutex::new(NamedFile::new(name, framing)));
         let shared = file.clone();
-        let open = move || lock(&shared).open();
+        let open = move || shared.lock().open();
         let reopen = open.clone();
         // The next batch tries again, and fails the run if it must.
         on_hangup(move || reopen().unwrap_or_else(|error| say(format_args!("warning: {error}"))))?;
@@ -110,17 +110,13 @@ impl Output {
     ) -> Result<(), Failure> {
         let written = match self.clone() {
             Self::Program(program) => return program.load(text).await,
-            Self::File(file) => spawn_blocking(move || lock(&file).append(text)),
-            Self::Stream(stream) => spawn_blocking(move || lock(&stream).append(text)),
+            Self::File(file) => spawn_blocking(move || file.lock().append(text)),
+            Self::Stream(stream) => spawn_blocking(move || stream.lock().append(text)),
         };
         written.await.unwrap_or_else(|error| Err(error.into())).map_err(Failure::Write)
     }
 
     pub(crate) fn is_terminal(&self) -> bool {
-        matches!(self, Self::Stream(stream) if lock(stream).is_terminal())
+        matches!(self, Self::Stream(stream) if stream.lock().is_terminal())
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

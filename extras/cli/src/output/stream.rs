@@ -36,22 +36,18 @@ impl Stream {
         if let Some((kind, why)) = self.failure.clone() {
             return Err(io::Error::new(kind, why));
         }
-        // A Windows console needs the conversion to UTF-16 that `Stdout` does.
-        let written = if cfg!(windows) && self.is_terminal() {
-            write(&mut io::stdout()).and_then(|()| io::stdout().flush())
-        } else {
-            write(&mut self.file).and_then(|()| if self.syncs { self.sync() } else { Ok(()) })
+        let mut store = || {
+            // A Windows console needs the conversion to UTF-16 that `Stdout` does.
+            if cfg!(windows) && self.file.is_terminal() {
+                return write(&mut io::stdout()).and_then(|()| io::stdout().flush());
+            }
+            write(&mut self.file)?;
+            if self.syncs && !is_named(&self.file.metadata()?) {
+                return Err(io::Error::other("the file has been removed"));
+            }
+            if self.syncs { self.file.sync_data() } else { Ok(()) }
         };
-        written.inspect_err(|error| self.failure = Some((error.kind(), error.to_string())))
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        let is_removed = !is_named(&self.file.metadata()?);
-        if is_removed {
-            Err(io::Error::other("the file has been removed"))
-        } else {
-            self.file.sync_data()
-        }
+        store().inspect_err(|error| self.failure = Some((error.kind(), error.to_string())))
     }
 }
 

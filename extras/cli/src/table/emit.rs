@@ -1,6 +1,5 @@
 //! The text that a batch of rows becomes.
 
-use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::sync::Once;
 
@@ -41,8 +40,8 @@ impl Emitter {
             let why = "objects needs JSONEachRow, or CSV or TSV with --column-names";
             return Err(WrongOption::new("--emit", why));
         }
-        let mut seen = HashSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+        if let Some((_, name)) = names.iter().enumerate().find(|&(at, it)| names[..at].contains(it))
+        {
             let why = format!("{name:?} is given twice, and an object has each key once");
             return Err(WrongOption::new("--column-names", why));
         }

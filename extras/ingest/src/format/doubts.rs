@@ -52,7 +52,7 @@ pub(super) fn check_tsv_quotes(row: &str, dialect: Dialect) -> Result<(), &'stat
 pub(super) fn check_spaces(row: &str, csv: Dialect, are_trimmed: bool) -> Result<(), &'static str> {
     let is_misread = |field: &str| {
         let value = field.trim_matches(' ');
-        let is_whole = || is_quoted(value) && value.matches('"').count() % 2 == 0;
+        let is_whole = || is_quoted(value) && value.matches('"').count().is_multiple_of(2);
         field.starts_with(' ') && value.starts_with('"') && !(are_trimmed && is_whole())
     };
     let may_be = memchr(b'"', row.as_bytes()).is_some() && row.contains(" \"");

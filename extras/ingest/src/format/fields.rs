@@ -57,11 +57,14 @@ impl Fields {
                 return Ok(start);
             }
             let fault = |why| Fault::new(start, why);
-            if let Some(sheet) = &mut self.sheet
-                && let Some(len) = sheet.header_len(rest, is_last, rows).map_err(fault)?
-            {
-                start += len;
-                continue;
+            if let Some(sheet) = &mut self.sheet {
+                // If a header is refused, so is what could be its title.
+                let kept = rows.len().saturating_sub(sheet.labels);
+                let len = sheet.header_len(rest, is_last).inspect_err(|_| rows.truncate(kept));
+                if let Some(len) = len.map_err(fault)? {
+                    start += len;
+                    continue;
+                }
             }
             let dialect = self.sheet.as_ref().map_or(self.table, Sheet::dialect);
             let len = dialect.row_len(rest, ends_at_cr, is_last).map_err(|it| it.after(start))?;

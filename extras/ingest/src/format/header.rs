@@ -38,6 +38,7 @@ impl Shape {
 /// How the rows of a file were saved.
 #[derive(Debug)]
 pub(super) struct Layout {
+    table: Dialect,
     pub(super) dialect: Dialect,
     /// For each of the table's columns, its place in the file.
     places: Vec<usize>,
@@ -66,41 +67,33 @@ impl Layout {
             let is_spaced = dialect.fields(row).any(|field| field.trim_matches(' ') != field);
             let is_in_order = places.iter().copied().eq(0..found.len());
             let is_plain = dialect == table && is_in_order && !is_spaced && !row.contains('"');
-            Some(Self { dialect, places, is_spaced, is_plain })
+            Some(Self { table, dialect, places, is_spaced, is_plain })
         })
     }
 
     /// Replaces `out` with `row` in the table's form.
-    pub(super) fn rewrite(
-        &self,
-        row: &str,
-        table: Dialect,
-        out: &mut String,
-    ) -> Result<(), String> {
+    pub(super) fn rewrite(&self, row: &str, out: &mut String) -> Result<(), String> {
         let mut fields: Vec<_> = self.dialect.fields(row).map(Some).collect();
         out.clear();
         for (column, &place) in self.places.iter().enumerate() {
             let Some(field) = fields.get_mut(place).and_then(Option::take) else {
                 return Err(format!("the row ends before field {}", place + 1));
             };
-            out.extend((column > 0).then_some(char::from(table.separator())));
+            out.extend((column > 0).then_some(char::from(self.table.separator())));
             let field = if self.is_spaced { field.trim_matches(' ') } else { field };
-            match table {
+            match self.table {
                 _ if field == NULL => out.push_str(NULL),
                 Dialect::Csv(csv) => {
                     csv.write(&self.dialect.text(field), field.starts_with('"'), out)
                 }
                 // Nested values have escapes of their own, which unescaping would not restore.
-                Dialect::Tsv(_) if self.dialect == table => out.push_str(field),
+                Dialect::Tsv(_) if self.dialect == self.table => out.push_str(field),
                 Dialect::Tsv(escapes) => escapes.escape(&self.dialect.text(field), out),
             }
         }
-        match fields.iter().position(|field| field.is_some_and(|it| !is_blank(it))) {
-            Some(at) => {
-                Err(format!("field {} has a value, and the header has no name for it", at + 1))
-            }
-            None => Ok(()),
-        }
+        let extra = fields.iter().position(|field| field.is_some_and(|it| !is_blank(it)));
+        let Some(at) = extra else { return Ok(()) };
+        Err(format!("field {} has a value, and the header has no name for it", at + 1))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Rows that are any bytes between delimiters.
 
+use bstr::ByteSlice;
 use memchr::memchr;
 
 use super::collect::Collect;
@@ -23,13 +24,8 @@ pub(super) fn split(
         let Some(len) = memchr(delimiter, rest).or(is_last.then_some(rest.len())) else {
             return Ok(start);
         };
-        let mut row = &rest[..len];
-        while let Some(after) = row.strip_prefix(BOM.as_bytes()) {
-            row = after;
-        }
-        while let (b'\n', [before @ .., b'\r']) = (delimiter, row) {
-            row = before;
-        }
+        let row = rest[..len].trim_start_with(|c| BOM.starts_with(c));
+        let row = row.trim_end_with(|c| c == '\r' && delimiter == b'\n');
         if !row.iter().all(|byte| matches!(byte, b'\r' | b'\n')) {
             rows.push_raw(row).map_err(|why| Fault::new(start, why))?;
         }

@@ -3,7 +3,6 @@
 //! The header row shows the file's separator, quoting and column order, and the rows below it are
 //! rewritten in the table's form. Messages are not read in this way, because programs write those.
 
-use super::collect::Collect;
 use super::dialect::{Dialect, SEPARATORS};
 use super::doubts::{check_separator, check_spaces, check_tsv_quotes, is_hint};
 use super::fault::Fault;
@@ -28,7 +27,7 @@ pub(super) struct Sheet {
     /// Whether the first row of data has a number. `None` until that row.
     has_numbers: Option<bool>,
     /// How many of the last rows of data could be the title of a file that was joined on.
-    labels: usize,
+    pub(super) labels: usize,
     title_rows: u64,
     empty_rows: u64,
     pub(super) blank_lines: u64,
@@ -76,7 +75,7 @@ impl Sheet {
             && let Some((row, len)) = table.line(&text[at..], is_last)
         {
             let shapes = || dialects(table).map(|dialect| Shape::of(row, dialect, names));
-            let is_closed = row.matches('"').count() % 2 == 0;
+            let is_closed = row.matches('"').count().is_multiple_of(2);
             if Layout::of(row, table, names).is_some() {
                 if let Some(at) = data.map(|(at, _)| at).or(padded) {
                     return Err(Fault::new(at, ABOVE));
@@ -111,27 +110,16 @@ impl Sheet {
     }
 
     /// Takes up the header that `text` starts with, if it does, and returns its length. Files may be
-    /// joined, so each header applies to the rows below it. If it is refused, what could be its title
-    /// is taken out of `rows`.
+    /// joined, so each header applies to the rows below it.
     #[inline]
     pub(super) fn header_len(
         &mut self,
         text: &str,
         is_last: bool,
-        rows: &mut impl Collect,
     ) -> Result<Option<usize>, String> {
-        if self.settings.column_names.is_empty() {
-            return Ok(None);
-        }
-        let Some((row, len)) = self.table.line(text, is_last) else { return Ok(None) };
-        let is_header = self.take_header(row);
-        let is_header =
-            is_header.inspect_err(|_| rows.truncate(rows.len().saturating_sub(self.labels)))?;
-        Ok(is_header.then_some(len))
-    }
-
-    fn take_header(&mut self, row: &str) -> Result<bool, String> {
         let names = &self.settings.column_names;
+        let line = if names.is_empty() { None } else { self.table.line(text, is_last) };
+        let Some((row, len)) = line else { return Ok(None) };
         let is_lead = |c| matches!(c, '"' | ' ') || SEPARATORS.iter().any(|&it| c == it.into());
         let start = row.trim_start_matches(is_lead);
         // This runs for every row, and comparing ASCII is much faster.
@@ -149,7 +137,7 @@ impl Sheet {
             {
                 check_names(row, self.table, names, has_numbers)?;
             }
-            return Ok(false);
+            return Ok(None);
         };
         if self.has_numbers.is_some() && self.layout.is_none() {
             return Err("this is the header, and the rows above could be data; move it up".into());
@@ -158,7 +146,7 @@ impl Sheet {
             return Err(format!("the last row with text above this header {TITLE}"));
         }
         self.layout = Some(layout);
-        Ok(true)
+        Ok(Some(len))
     }
 
     /// Returns a row of data in the table's form, or `None` if it is left out.
@@ -198,7 +186,7 @@ impl Sheet {
         let Some(layout) = self.layout.as_ref().filter(|it| !it.is_plain) else {
             return Ok(Some(row));
         };
-        layout.rewrite(row, self.table, &mut self.rewritten)?;
+        layout.rewrite(row, &mut self.rewritten)?;
         Ok(Some(&self.rewritten))
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Subscription<'r> {
     is_recovering: bool,
     /// Until then, another consumer of the queues may be this one's last connection, whose end the
     /// broker has not noticed. Its messages are not counted in a queue, and will come back.
-    predecessor_gone_by: Instant,
+    doubts_until: Instant,
 }
 
 pub(super) enum Event {
@@ -57,17 +57,8 @@ impl<'r> Subscription<'r> {
             .on_state(move |state| _ = of_consumer.send((state.clone(), true)))
             .open()
             .await?;
-        let (is_recovering, predecessor_gone_by) = (is_restart, Instant::now());
-        let dead_letters = None;
-        Ok(Self {
-            run,
-            session,
-            consumer,
-            states,
-            dead_letters,
-            is_recovering,
-            predecessor_gone_by,
-        })
+        let (is_recovering, doubts_until, dead_letters) = (is_restart, Instant::now(), None);
+        Ok(Self { run, session, consumer, states, dead_letters, is_recovering, doubts_until })
     }
 
     /// Safe to cancel.
@@ -173,7 +164,7 @@ impl<'r> Subscription<'r> {
             }
             State::Active { .. } if of_consumer && self.is_recovering => {
                 let silence = self.run.topology.heartbeat() * SILENT_INTERVALS;
-                (self.is_recovering, self.predecessor_gone_by) = (false, Instant::now() + silence);
+                (self.is_recovering, self.doubts_until) = (false, Instant::now() + silence);
                 self.run.notify(&Notice::Recovered);
             }
             _ => {}
@@ -185,7 +176,7 @@ impl<'r> Subscription<'r> {
     fn ask(&self) -> impl Future<Output = Event> + use<> {
         let answers: Vec<_> =
             self.consumer.queues().iter().map(|queue| self.consumer.inspect_queue(queue)).collect();
-        let most_consumers = if Instant::now() < self.predecessor_gone_by { 1 } else { u32::MAX };
+        let most_consumers = if Instant::now() < self.doubts_until { 1 } else { u32::MAX };
         async move {
             for answer in answers {
                 let counts =

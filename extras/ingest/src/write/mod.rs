@@ -3,7 +3,6 @@
 mod fields;
 mod input;
 mod outlet;
-mod packer;
 mod row;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
@@ -12,7 +11,7 @@ use serde::Serialize;
 use tokio::io::AsyncRead;
 
 use self::input::Input;
-use self::packer::Packer;
+use self::outlet::Outlet;
 use self::row::{MAX_ROW, TOO_LONG};
 use crate::error::Result;
 use crate::format::{self, Splitter};
@@ -46,7 +45,7 @@ pub struct Writer {
     topology: Arc<Topology>,
     /// An insert takes this and puts it back only on success. So one that ends early takes its
     /// transaction and its outstanding confirms along.
-    packer: Option<Packer>,
+    outlet: Option<Outlet>,
     /// A panic in it leaves the writer as a cancelled insert does.
     report: AssertUnwindSafe<Report>,
 }
@@ -58,8 +57,8 @@ impl Writer {
     /// Safe to cancel: the table may be partly declared, and the next reader completes it.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let topology = Arc::new(Topology::new(settings)?);
-        let packer = Some(Packer::open(&topology).await?);
-        Ok(Self { topology, packer, report: AssertUnwindSafe(Box::new(|_| {})) })
+        let outlet = Some(Outlet::open(&topology).await?);
+        Ok(Self { topology, outlet, report: AssertUnwindSafe(Box::new(|_| {})) })
     }
 
     /// Calls `report` with every [`Notice`]. They are also logged through `tracing`.
@@ -105,7 +104,7 @@ impl Writer {
     /// Cancelling has the effect of a failure, and loses the input that was read.
     pub async fn insert_from(&mut self, input: impl AsyncRead + Unpin) -> Result<u64> {
         let is_transactional = self.topology.settings.transactional_channel;
-        let mut packer = self.take_packer().await?;
+        let mut outlet = self.take_outlet().await?;
         let (mut text, mut rows) = (Vec::new(), Rows::default());
         let (mut inserted, mut lines) = (0, 0);
         let mut input = Input::new(input, &self.topology.settings);
@@ -120,8 +119,8 @@ impl Writer {
             rows.truncate(0);
             let split = splitter.split_part(&text, is_last, &mut rows);
             let sent = async {
-                packer.publish(&self.topology, &rows).await?;
-                if is_transactional { Ok(()) } else { self.settle(&mut packer).await }
+                outlet.publish(&rows).await?;
+                if is_transactional { Ok(()) } else { self.settle(&mut outlet).await }
             };
             sent.await.map_err(|error| match inserted {
                 _ if is_transactional => error,
@@ -150,8 +149,8 @@ impl Writer {
             1.. if !is_transactional => error.and(format!("rows inserted before it: {inserted}")),
             _ => error.and("no row was inserted"),
         })?;
-        self.settle(&mut packer).await?;
-        self.packer = Some(packer);
+        self.settle(&mut outlet).await?;
+        self.outlet = Some(outlet);
         Ok(inserted)
     }
 
@@ -160,30 +159,30 @@ impl Writer {
     ///
     /// Safe to cancel: the close goes on in the background.
     pub async fn close(self) {
-        if let Some(packer) = self.packer {
-            packer.outlet.close().await;
+        if let Some(outlet) = self.outlet {
+            outlet.close().await;
         }
     }
 
     async fn publish(&mut self, rows: &Rows) -> Result<u64> {
-        let mut packer = self.take_packer().await?;
-        packer.publish(&self.topology, rows).await?;
-        self.settle(&mut packer).await?;
-        self.packer = Some(packer);
+        let mut outlet = self.take_outlet().await?;
+        outlet.publish(rows).await?;
+        self.settle(&mut outlet).await?;
+        self.outlet = Some(outlet);
         Ok(rows.len() as u64)
     }
 
-    async fn settle(&self, packer: &mut Packer) -> Result<()> {
-        if let messages @ 1.. = packer.outlet.settle().await? {
+    async fn settle(&self, outlet: &mut Outlet) -> Result<()> {
+        if let messages @ 1.. = outlet.settle().await? {
             Notice::Resent { messages }.report(&self.topology.settings.table, &self.report);
         }
         Ok(())
     }
 
-    async fn take_packer(&mut self) -> Result<Packer> {
-        match self.packer.take().filter(|packer| packer.outlet.is_usable()) {
-            Some(packer) => Ok(packer),
-            None => Packer::open(&self.topology).await,
+    async fn take_outlet(&mut self) -> Result<Outlet> {
+        match self.outlet.take().filter(|outlet| outlet.is_usable()) {
+            Some(outlet) => Ok(outlet),
+            None => Outlet::open(&self.topology).await,
         }
     }
 }
