@@ -109,7 +109,10 @@ impl<T> Pending<T> {
 
     /// The values whose ids are at least `first`.
     pub(crate) fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &T)> {
-        let start = self.slots.partition_point(|slot| slot.0 < first);
+        let start = match self.oldest() {
+            Some(oldest) if oldest < first => self.slots.partition_point(|slot| slot.0 < first),
+            _ => 0,
+        };
         self.slots.range(start..).filter_map(|(id, value)| Some((*id, value.as_ref()?)))
     }
 }

@@ -9,9 +9,10 @@ use harewire_codec::amqp::{
 use super::confirmation::Confirmation;
 use super::event::Event;
 use super::message::{Message, Received};
+use super::route::Hold;
 use crate::error::{Error, ErrorKind, Result};
-use crate::shared::connection::Member;
 use crate::shared::events::{Events, Receiver};
+use crate::shared::{connection::Member, state::State, waiters::Attempt};
 
 /// An open channel, which keeps its connection open.
 ///
@@ -20,12 +21,12 @@ use crate::shared::events::{Events, Receiver};
 ///
 /// Every future can be dropped. One that only sends has then sent nothing.
 #[derive(Clone, Debug)]
-pub struct Channel(pub(super) Arc<Member<ClientConnection>>);
+pub struct Channel(pub(super) Arc<Hold>);
 
 impl Channel {
     /// The id that this channel's events have.
     pub fn id(&self) -> u16 {
-        self.0.id
+        self.member().id
     }
 
     /// Sends a request and waits for its reply. A channel has one request outstanding at a time,
@@ -46,7 +47,7 @@ impl Channel {
         &self,
         request: R,
     ) -> Result<Received<R::Reply>> {
-        self.0.shared.call(self.0.key, request.into()).await
+        self.member().shared.call(self.member().key, request.into()).await
     }
 
     /// Sends any method that has no content. If it is a request, its reply becomes an event.
@@ -55,13 +56,13 @@ impl Channel {
     /// `basic.nack`, `basic.reject` and `channel.close` never wait.
     #[inline]
     pub async fn send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
-        self.0.shared.send(self.0.key, method.into()).await
+        self.member().shared.send(self.member().key, method.into()).await
     }
 
     /// Like [`send`](Self::send), and fails with [`ErrorKind::Full`] where that would wait.
     #[inline]
     pub fn try_send<'a>(&self, method: impl Into<Method<'a>>) -> Result<()> {
-        let Member { shared, key, .. } = &*self.0;
+        let Member { shared, key, .. } = self.member();
         match method.into() {
             Method::BasicAck(ack) => shared.ack(*key, ack),
             method => shared.try_now(method.name(), |state| state.send(*key, method)),
@@ -76,7 +77,7 @@ impl Channel {
         for<'m> M::View<'m>: Into<Method<'m>>,
     {
         let delivery_tag = self.tag_of(delivery)?;
-        self.0.shared.ack(self.0.key, basic::Ack { delivery_tag, multiple: false })
+        self.member().shared.ack(self.member().key, basic::Ack { delivery_tag, multiple: false })
     }
 
     /// Like [`ack`](Self::ack), and refuses the delivery. Without `requeue` it is discarded or
@@ -104,7 +105,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
     ) -> impl Future<Output = Result<Option<u64>>> {
-        self.publish_numbered(method, properties, body.into(), false)
+        self.publish_then(method, properties, body.into(), false, |_, number| Ok(number))
     }
 
     /// Like [`publish`](Self::publish), and fails with [`ErrorKind::Full`] where that would wait.
@@ -116,8 +117,8 @@ impl Channel {
         body: impl Into<Body<'a>>,
     ) -> Result<Option<u64>> {
         let body = body.into();
-        self.0.shared.try_now("basic.publish", |state| {
-            let id = state.check_may_publish(self.0.key, false)?;
+        self.member().shared.try_now("basic.publish", |state| {
+            let id = state.check_may_publish(self.member().key, false)?;
             state.check_room()?;
             let number = state.connection.publish(id, method, properties, body)?;
             state.sent();
@@ -131,15 +132,17 @@ impl Channel {
     /// The channel must be in confirm mode. To be sure that a message is stored, make it mandatory and
     /// persistent.
     #[inline]
-    pub async fn publish_confirmed<'a>(
+    pub fn publish_confirmed<'a>(
         &self,
         method: basic::Publish<'a>,
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
-    ) -> Result<Confirmation> {
-        let number = self.publish_numbered(method, properties, body.into(), true).await?;
-        let number = number.expect("the mode is checked before publishing");
-        Ok(Confirmation::new(self.0.clone(), number))
+    ) -> impl Future<Output = Result<Confirmation>> {
+        self.publish_then(method, properties, body.into(), true, |state, number| {
+            let number = number.expect("the mode is checked before publishing");
+            state.routes.get(self.member().key).own.unconfirmed.handle_publish(number, true)?;
+            Ok(Confirmation::new(self.0.clone(), number))
+        })
     }
 
     /// Returns a receiver for this channel's events from now on. Its last event says why the channel
@@ -148,7 +151,7 @@ impl Channel {
     /// A channel has one at a time. Dropping it passes the events back to the connection's receiver,
     /// the unread ones included, while the connection is open.
     pub fn events(&self) -> Result<Events<Event>> {
-        let Member { shared, key, .. } = &*self.0;
+        let Member { shared, key, .. } = self.member();
         let state = &mut *shared.lock();
         state.check_open()?;
         state.routes.open(*key)?;
@@ -169,40 +172,47 @@ impl Channel {
 
     /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
     pub async fn close_with(&self, code: ReplyCode, reason: &str) -> Result<()> {
-        self.0.shared.lock().close_channel(self.0.key, &CloseReason::new(code, reason));
-        self.0.shared.finish_close(self.0.key).await
+        self.member()
+            .shared
+            .lock()
+            .close_channel(self.member().key, &CloseReason::new(code, reason));
+        self.member().shared.finish_close(self.member().key).await
     }
 
     /// Waits until the channel has ended, and returns why.
     pub async fn closed(&self) -> Error {
-        self.0.shared.closed(self.0.key).await
+        self.member().shared.closed(self.member().key).await
     }
 
     /// Returns why the channel has ended, if it has.
     pub fn ended(&self) -> Option<Error> {
-        self.0.shared.lock().routes.open(self.0.key).err()
+        self.member().shared.lock().routes.open(self.member().key).err()
     }
 
-    /// Returns the message's number in confirm mode. If it `is_awaited`, its outcome is kept.
     #[inline]
-    fn publish_numbered<'a>(
+    pub(super) fn member(&self) -> &Member<ClientConnection> {
+        &self.0.member
+    }
+
+    /// Publishes, and passes the message's number to `then` under the same lock. An `async fn` around
+    /// this would move the arguments once more, which costs a tenth of a small publish.
+    #[inline]
+    fn publish_then<'a, T>(
         &self,
         method: basic::Publish<'a>,
         properties: impl IntoProperties<'a>,
         body: Body<'a>,
         is_awaited: bool,
-    ) -> impl Future<Output = Result<Option<u64>>> {
-        let (key, mut properties) = (self.0.key, Some(properties));
-        let publish = self.0.shared.wait(Some("basic.publish"), move |state| {
+        then: impl Fn(&mut State<ClientConnection>, Option<u64>) -> Attempt<T>,
+    ) -> impl Future<Output = Result<T>> {
+        let (key, mut properties) = (self.member().key, Some(properties));
+        let publish = self.member().shared.wait(Some("basic.publish"), move |state| {
             let id = state.check_may_publish(key, is_awaited)?;
             state.check_room_to_publish()?;
             let properties = properties.take().expect("a completed future is not polled");
             let number = state.connection.publish(id, method, properties, body)?;
-            if let Some(number) = number.filter(|_| is_awaited) {
-                state.routes.get(key).own.unconfirmed.handle_publish(number, true)?;
-            }
             state.sent();
-            Ok(number)
+            then(state, number)
         });
         publish.paced()
     }
@@ -217,7 +227,7 @@ impl Channel {
         match delivery.view().into() {
             Method::BasicDeliver(basic::Deliver { delivery_tag, .. })
             | Method::BasicGetOk(basic::GetOk { delivery_tag, .. })
-                if delivery.origin == self.0.key =>
+                if delivery.origin == self.member().key =>
             {
                 Ok(delivery_tag)
             }

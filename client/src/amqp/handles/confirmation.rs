@@ -1,11 +1,10 @@
 //! Awaiting the confirm of one publish.
 
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 use std::{fmt, pin::Pin, sync::Arc};
 
-use harewire_codec::amqp::ClientConnection;
-
-use super::route::ChannelRoute;
+use super::route::{ChannelRoute, Hold};
 use crate::Error;
 use crate::shared::{connection::Member, wait::Place, waiters::Topic};
 
@@ -39,51 +38,59 @@ use crate::shared::{connection::Member, wait::Place, waiters::Topic};
 /// ```
 #[must_use = "without awaiting it, a nack goes unnoticed until the close"]
 pub struct Confirmation {
-    channel: Arc<Member<ClientConnection>>,
+    channel: Arc<Hold>,
     number: u64,
     place: Place,
-    is_acked: bool,
 }
 
 impl Confirmation {
     #[inline]
-    pub(super) fn new(channel: Arc<Member<ClientConnection>>, number: u64) -> Self {
-        Self { channel, number, place: None, is_acked: false }
+    pub(super) fn new(channel: Arc<Hold>, number: u64) -> Self {
+        Self { channel, number, place: None }
+    }
+
+    /// Whether it is known to be acked, and has left nothing in the connection.
+    #[inline]
+    fn is_done(&self) -> bool {
+        self.number <= self.channel.acked.load(Relaxed) && self.place.is_none()
+    }
+
+    fn poll_locked(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let Member { shared, key, .. } = &self.channel.member;
+        shared.poll_wait(&mut self.place, cx, Some("waiting for a confirm"), |state| {
+            let ChannelRoute { unconfirmed, refused, .. } = &mut state.routes.get(*key).own;
+            if unconfirmed.get_mut(self.number).is_some() {
+                state.routes.open(*key)?;
+                return Topic::Confirm(self.number).wait(*key);
+            }
+            refused.get(&self.number).map_or(Ok(()), |refusal| Err(refusal.seen().into()))
+        })
+    }
+
+    fn forget(&mut self) {
+        let Member { shared, key, .. } = &self.channel.member;
+        shared.leave(&mut self.place);
+        let state = &mut *shared.lock();
+        let ChannelRoute { unconfirmed, refused, .. } = &mut state.routes.get(*key).own;
+        unconfirmed.get_mut(self.number).into_iter().for_each(|is_awaited| *is_awaited = false);
+        refused.remove(&self.number);
     }
 }
 
 impl Future for Confirmation {
     type Output = Result<(), Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { channel, number, place, is_acked } = self.get_mut();
-        let what = Some("waiting for a confirm");
-        ready!(channel.shared.poll_wait(place, cx, what, |state| {
-            let ChannelRoute { unconfirmed, refused, .. } = &mut state.routes.get(channel.key).own;
-            // The first test spares the usual case a search.
-            if unconfirmed.iter().next().is_some_and(|(oldest, _)| oldest <= *number)
-                && unconfirmed.get_mut(*number).is_some()
-            {
-                state.routes.open(channel.key)?;
-                return Topic::Confirm(*number).wait(channel.key);
-            }
-            refused.get(number).map_or(Ok(()), |refusal| Err(refusal.seen().into()))
-        }))?;
-        *is_acked = true;
-        Poll::Ready(Ok(()))
+        if self.is_done() { Poll::Ready(Ok(())) } else { self.get_mut().poll_locked(cx) }
     }
 }
 
 impl Drop for Confirmation {
     #[inline]
     fn drop(&mut self) {
-        if !self.is_acked {
-            self.channel.shared.leave(&mut self.place);
-            let state = &mut *self.channel.shared.lock();
-            let ChannelRoute { unconfirmed, refused, .. } =
-                &mut state.routes.get(self.channel.key).own;
-            unconfirmed.get_mut(self.number).into_iter().for_each(|is_awaited| *is_awaited = false);
-            refused.remove(&self.number);
+        if !self.is_done() {
+            self.forget();
         }
     }
 }
@@ -91,6 +98,6 @@ impl Drop for Confirmation {
 impl fmt::Debug for Confirmation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut out = f.debug_struct("Confirmation");
-        out.field("channel", &self.channel.id).field("number", &self.number).finish()
+        out.field("channel", &self.channel.member.id).field("number", &self.number).finish()
     }
 }

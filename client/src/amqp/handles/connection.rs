@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use harewire_codec::amqp::{ClientConnection, Method, Request, connection};
 
-use super::{channel::Channel, message::Received, route::ChannelRoute};
+use super::{channel::Channel, message::Received, route::ChannelRoute, route::Hold};
 use crate::error::Result;
 use crate::shared::routes::Key;
 
@@ -24,7 +24,9 @@ impl Connection {
             state.check_open()?;
             state.check_room()?;
             let (id, token) = state.connection.open_channel()?;
-            Ok((opened.insert(self.add_member(state, id, ChannelRoute::default())).key, token))
+            let route = ChannelRoute::default();
+            let (acked, member) = (route.acked.clone(), self.add_member(state, id, route));
+            Ok((opened.insert(Hold { member, acked }).member.key, token))
         });
         open.await?;
         Ok(Channel(Arc::new(opened.expect("a reply comes after its request"))))

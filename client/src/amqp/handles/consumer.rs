@@ -41,7 +41,7 @@ impl Channel {
     ///
     /// Safe to cancel: a consumer that was started meanwhile is cancelled again.
     pub async fn consume(&self, request: basic::Consume<'_>) -> Result<Consumer> {
-        let (Member { shared, key, .. }, mut started) = (&*self.0, None);
+        let (Member { shared, key, .. }, mut started) = (self.member(), None);
         let reply = shared.exchange("basic.consume", |state| {
             let channel = state.check_may_send(*key, &request.into())?;
             let (id, token) = state.connection.consume(channel, request)?;
@@ -122,7 +122,7 @@ impl Consumer {
     ///
     /// Safe to cancel: once it has been polled, the consumer is cancelled all the same.
     pub async fn cancel(&self) -> Result<()> {
-        let Member { shared, key, .. } = &*self.channel.0;
+        let Member { shared, key, .. } = self.channel.member();
         let cancel = shared.wait(Some("basic.cancel"), |state| {
             if !state.routes.open(*key)?.own.consumers.contains_key(&self.id) {
                 return Ok(());
@@ -164,7 +164,7 @@ fn take_error(item: &mut Option<Item>) -> Option<Error> {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        let (Member { shared, key, .. }, id) = (&*self.channel.0, self.id);
+        let (Member { shared, key, .. }, id) = (self.channel.member(), self.id);
         let state = &mut *shared.lock();
         state.routes.get(*key).own.consumers.remove(&id);
         state.connection.abandon(id);

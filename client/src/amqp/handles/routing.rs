@@ -1,5 +1,6 @@
 //! Taking each of the codec's events to the handle that waits for it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, time::Duration};
 
 use bytes::Bytes;
@@ -222,6 +223,9 @@ impl State<ClientConnection> {
         }
         route.refusals.add(refusal.as_ref());
         if awaited > 0 {
+            let ChannelRoute { unconfirmed, refused, acked, .. } = &route.own;
+            let next = unconfirmed.iter().next().map_or(last + 1, |(oldest, _)| oldest);
+            acked.store(refused.keys().next().map_or(next, |&first| first.min(next)) - 1, Relaxed);
             self.waiters.wake((key, Topic::Confirm(first))..=(key, Topic::Confirm(last)));
         }
         if awaited <= last - first {
