@@ -1,7 +1,7 @@
 //! What a connection's handles and its driver share under one lock.
 
 use std::collections::BTreeMap;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use super::deadline::{Deadline, Progress};
 use super::inbox::{Inbox, Item};
 use super::routes::{Key, Routes};
 use super::schedule::Schedule;
-use super::waiters::{Attempt, Line, Topic, Wait, Waiters};
+use super::waiters::{Attempt, Line, Place, Stop, Topic, Waiters};
 use crate::error::{Error, ErrorKind, Result, closed_here};
 use crate::io::{socket::later, tokio::now};
 use crate::{Options, protocol::Protocol};
@@ -172,11 +172,28 @@ impl<P: Router> State<P> {
         self.closes.insert(key, deadline);
     }
 
-    /// Has a caller wait in `line`. With a name for its operation, it has a timeout.
+    /// Has a caller wait after an attempt that did not complete, or returns why it has failed.
     #[cold]
-    pub(super) fn park(
+    pub(super) fn stop(
         &mut self,
-        wait: &mut Option<Box<Wait>>,
+        place: &mut Place,
+        stop: Stop,
+        what: Option<&'static str>,
+        waker: &Waker,
+    ) -> Poll<Error> {
+        let error = match stop {
+            Stop::Wait(line) => self.park(place, line, what, waker).err(),
+            Stop::Fail(error) => Some(error),
+        };
+        let Some(error) = error else { return Poll::Pending };
+        self.waiters.leave(place);
+        Poll::Ready(error)
+    }
+
+    /// Has a caller wait in `line`. With a name for its operation, it has a timeout.
+    fn park(
+        &mut self,
+        wait: &mut Place,
         line: Line,
         what: Option<&'static str>,
         waker: &Waker,

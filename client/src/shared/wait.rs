@@ -7,14 +7,11 @@ use std::task::{Context, Poll, ready};
 use super::pace::{Pace, pace};
 use super::routes::Key;
 use super::state::{Request, Router, State};
-use super::waiters::{Attempt, Line, Stop, Topic, Wait};
+use super::waiters::{Attempt, Line, Place, Stop, Topic};
 use super::watchdog::lock;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) struct Shared<P: Router>(pub(super) Mutex<State<P>>);
-
-/// A caller's place among the waiters, once it has had to wait.
-pub(crate) type Place = Option<Box<Wait>>;
 
 impl<P: Router> Shared<P> {
     #[inline]
@@ -33,34 +30,29 @@ impl<P: Router> Shared<P> {
     }
 
     /// One step of [`wait`](Self::wait). A caller that gives up must [`leave`](Self::leave).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_wait<T>(
         &self,
         place: &mut Place,
         cx: &mut Context<'_>,
         what: Option<&'static str>,
-        attempt: impl FnOnce(&mut State<P>) -> Attempt<T>,
+        attempt: &mut impl FnMut(&mut State<P>) -> Attempt<T>,
     ) -> Poll<Result<T>> {
         let state = &mut *self.lock();
         state.waiters.current = place.as_ref().map(|wait| wait.ticket);
-        let outcome = match attempt(state) {
-            Ok(value) => Ok(value),
-            Err(Stop::Fail(error)) => Err(error),
-            Err(Stop::Wait(line)) => match state.park(place, line, what, cx.waker()) {
-                Ok(()) => return Poll::Pending,
-                Err(error) => Err(error),
-            },
-        };
-        if let Some(wait) = place.take() {
-            state.waiters.remove(&wait);
+        match attempt(state) {
+            Ok(value) => {
+                state.waiters.leave(place);
+                Poll::Ready(Ok(value))
+            }
+            Err(stop) => state.stop(place, stop, what, cx.waker()).map(Err),
         }
-        Poll::Ready(outcome)
     }
 
     #[inline]
     pub(crate) fn leave(&self, place: &mut Place) {
-        if let Some(wait) = place.take() {
-            self.lock().waiters.remove(&wait);
+        if place.is_some() {
+            self.lock().waiters.leave(place);
         }
     }
 
@@ -165,7 +157,7 @@ impl<P: Router, F> Unpin for Waiting<'_, P, F> {}
 impl<T, P: Router, F: FnMut(&mut State<P>) -> Attempt<T>> Future for Waiting<'_, P, F> {
     type Output = Result<T>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
         let Self { shared, place, what, attempt, pace } = self.get_mut();
         if let Some(pace) = pace.as_mut().filter(|_| place.is_none()) {

@@ -55,7 +55,9 @@ impl<E: Into<Error>> From<E> for Stop {
     }
 }
 
-/// A caller's place among the waiters.
+/// A caller's place among the waiters, once it has had to wait.
+pub(crate) type Place = Option<Box<Wait>>;
+
 pub(crate) struct Wait {
     pub(super) ticket: u64,
     pub(super) line: Line,
@@ -86,6 +88,13 @@ impl Waiters {
         self.by_line.insert((wait.line, wait.ticket), waker.clone());
         if let Some(deadline) = &wait.deadline {
             self.by_deadline.insert((deadline.at, wait.ticket), waker.clone());
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, place: &mut Place) {
+        if let Some(wait) = place.take() {
+            self.remove(&wait);
         }
     }
 

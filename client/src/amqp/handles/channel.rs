@@ -105,7 +105,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
     ) -> impl Future<Output = Result<Option<u64>>> {
-        self.publish_then(method, properties, body.into(), false, |_, number| Ok(number))
+        self.publish_then(method, properties, body, false, |_, number| Ok(number))
     }
 
     /// Like [`publish`](Self::publish), and fails with [`ErrorKind::Full`] where that would wait.
@@ -138,7 +138,7 @@ impl Channel {
         properties: impl IntoProperties<'a>,
         body: impl Into<Body<'a>>,
     ) -> impl Future<Output = Result<Confirmation>> {
-        self.publish_then(method, properties, body.into(), true, |state, number| {
+        self.publish_then(method, properties, body, true, |state, number| {
             let number = number.expect("the mode is checked before publishing");
             state.routes.get(self.member().key).own.unconfirmed.handle_publish(number, true)?;
             Ok(Confirmation::new(self.0.clone(), number))
@@ -201,19 +201,23 @@ impl Channel {
         &self,
         method: basic::Publish<'a>,
         properties: impl IntoProperties<'a>,
-        body: Body<'a>,
+        body: impl Into<Body<'a>>,
         is_awaited: bool,
         then: impl Fn(&mut State<ClientConnection>, Option<u64>) -> Attempt<T>,
     ) -> impl Future<Output = Result<T>> {
-        let (key, mut properties) = (self.member().key, Some(properties));
-        let publish = self.member().shared.wait(Some("basic.publish"), move |state| {
-            let id = state.check_may_publish(key, is_awaited)?;
-            state.check_room_to_publish()?;
-            let properties = properties.take().expect("a completed future is not polled");
-            let number = state.connection.publish(id, method, properties, body)?;
-            state.sent();
-            then(state, number)
-        });
+        let (key, mut content) = (self.member().key, Some((properties, body)));
+        let publish = self.member().shared.wait(
+            Some("basic.publish"),
+            #[inline(always)]
+            move |state| {
+                let id = state.check_may_publish(key, is_awaited)?;
+                state.check_room_to_publish()?;
+                let (properties, body) = content.take().expect("a completed future is not polled");
+                let number = state.connection.publish(id, method, properties, body)?;
+                state.sent();
+                then(state, number)
+            },
+        );
         publish.paced()
     }
 

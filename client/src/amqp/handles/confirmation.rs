@@ -6,7 +6,7 @@ use std::{fmt, pin::Pin, sync::Arc};
 
 use super::route::{ChannelRoute, Hold};
 use crate::Error;
-use crate::shared::{connection::Member, wait::Place, waiters::Topic};
+use crate::shared::{connection::Member, waiters::Place, waiters::Topic};
 
 /// The outcome of one [`publish_confirmed`](super::Channel::publish_confirmed).
 ///
@@ -57,7 +57,7 @@ impl Confirmation {
 
     fn poll_locked(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let Member { shared, key, .. } = &self.channel.member;
-        shared.poll_wait(&mut self.place, cx, Some("waiting for a confirm"), |state| {
+        shared.poll_wait(&mut self.place, cx, Some("waiting for a confirm"), &mut |state| {
             let ChannelRoute { unconfirmed, refused, .. } = &mut state.routes.get(*key).own;
             if unconfirmed.get_mut(self.number).is_some() {
                 state.routes.open(*key)?;
