@@ -156,7 +156,6 @@ fn a_row_of_words_that_could_be_a_title_or_another_header_is_refused() {
         ("url,count\n/,1\n", "1: the header has the unknown column \"url\""),
         ("Visits,\n,\nurl,count\n/,1\n", "3: the header has the unknown"),
         ("Visits,\n,\n/,1\n", "1: no header follows"),
-        ("page,n\n/,1\nurl,count\n/a,2\n", "3: the header has the unknown"),
         ("page,n\nhome,one\npage,count\n", "3: the header has the unknown"),
         ("page,n\n/,1\nVisits,\n,\npage,n\n", "5: the last row with text above"),
     ] {
@@ -164,6 +163,7 @@ fn a_row_of_words_that_could_be_a_title_or_another_header_is_refused() {
         assert!(read(&[NAMED, ("keep_text_rows", "true")], file).is_ok(), "{file:?}");
     }
     reads(&[NAMED], "home,1\nabout,NULL\nhelp,NaN\n", "home,1\nabout,NULL\nhelp,NaN\n");
+    reads(&[NAMED], "page,n\n/,1\nabout,NA\n", "/,1\nabout,NA\n");
     reads(&[NAMED], "page,n\nhome,one\nabout,two\n", "home,one\nabout,two\n");
 }
 

@@ -24,8 +24,7 @@ pub(super) struct Sheet {
     has_started: bool,
     /// `None` until a header has been read.
     layout: Option<Layout>,
-    /// Whether the first row of data has a number. `None` until that row.
-    has_numbers: Option<bool>,
+    has_data: bool,
     /// How many of the last rows of data could be the title of a file that was joined on.
     pub(super) labels: usize,
     title_rows: u64,
@@ -41,7 +40,7 @@ impl Sheet {
             settings: settings.clone(),
             has_started: settings.column_names.is_empty(),
             layout: None,
-            has_numbers: None,
+            has_data: false,
             labels: 0,
             title_rows: 0,
             empty_rows: 0,
@@ -128,18 +127,17 @@ impl Sheet {
                 start.eq_ignore_ascii_case(name) || !name.is_ascii() && is_same(start, name)
             })
         };
-        let may_be_header = self.has_numbers.is_none() || names.iter().any(starts_it);
-        let Some(layout) = may_be_header.then(|| Layout::of(row, self.table, names)).flatten()
-        else {
-            if let (Some(has_numbers), false) = (self.has_numbers, self.settings.keep_text_rows)
-                && (has_numbers || may_be_header)
-                && Shape::of(row, self.dialect(), names) == Shape::Words
-            {
-                check_names(row, self.table, names, has_numbers)?;
+        if self.has_data && !names.iter().any(starts_it) {
+            return Ok(None);
+        }
+        let Some(layout) = Layout::of(row, self.table, names) else {
+            let is_checked = self.has_data && !self.settings.keep_text_rows;
+            if is_checked && Shape::of(row, self.dialect(), names) == Shape::Words {
+                check_names(row, self.table, names, false)?;
             }
             return Ok(None);
         };
-        if self.has_numbers.is_some() && self.layout.is_none() {
+        if self.has_data && self.layout.is_none() {
             return Err("this is the header, and the rows above could be data; move it up".into());
         }
         if self.labels > 0 && !self.settings.keep_text_rows {
@@ -175,13 +173,8 @@ impl Sheet {
         } else if has_doubts && has_header {
             check_tsv_quotes(row, saved)?;
         }
-        if self.has_numbers.is_none() {
-            let is_number =
-                |field| saved.text(field).trim().replace(',', "").parse::<f64>().is_ok();
-            self.has_numbers = Some(saved.fields(row).any(is_number));
-            if has_doubts && !has_header {
-                check_separator(row, saved, width)?;
-            }
+        if !std::mem::replace(&mut self.has_data, true) && has_doubts && !has_header {
+            check_separator(row, saved, width)?;
         }
         let Some(layout) = self.layout.as_ref().filter(|it| !it.is_plain) else {
             return Ok(Some(row));
