@@ -51,11 +51,6 @@ macro_rules! codes {
             }
 
             #[inline]
-            fn size(_: &$name, _: &'static str) -> Result<usize, $crate::EncodeError> {
-                Ok(size_of::<$ty>())
-            }
-
-            #[inline]
             fn write(value: &$name, out: &mut $crate::wire::write::Writer<'_>) {
                 out.$ty(value.0);
             }

@@ -15,8 +15,12 @@ pub(crate) trait Format<'a, T> {
 
     fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, T>;
 
-    /// The encoded size. If this succeeds, so does `write`.
-    fn size(value: &T, what: &'static str) -> Result<usize, EncodeError>;
+    /// The encoded size. If this succeeds, so does `write`. A format with no `FIXED_SIZE` must
+    /// override it.
+    #[inline]
+    fn size(_: &T, _: &'static str) -> Result<usize, EncodeError> {
+        Ok(const { Self::FIXED_SIZE.expect("a format of varying size implements `size`") })
+    }
 
     fn write(value: &T, out: &mut Writer<'_>);
 
@@ -42,11 +46,6 @@ macro_rules! numbers {
             }
 
             #[inline]
-            fn size(_: &$ty, _: &'static str) -> Result<usize, EncodeError> {
-                Ok(size_of::<$ty>())
-            }
-
-            #[inline]
             fn write(value: &$ty, out: &mut Writer<'_>) {
                 out.array(value.to_be_bytes());
             }
@@ -54,7 +53,7 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(u8 u16 i16 u32 u64 i64);
+numbers!(u8 i8 u16 i16 u32 i32 u64 i64 f32 f64);
 
 /// Bytes behind a `u8` length.
 pub(crate) struct Len8;
@@ -88,6 +87,7 @@ prefixed! {
     Len8: u8 bytes8, &'a BStr, BStr::new, AsRef::<[u8]>::as_ref;
     Len16: u16 bytes16, &'a BStr, BStr::new, AsRef::<[u8]>::as_ref;
     Len32: u32 bytes32, &'a BStr, BStr::new, AsRef::<[u8]>::as_ref;
+    Len32: u32 bytes32, &'a [u8], core::convert::identity, AsRef::<[u8]>::as_ref;
     Len32: u32 bytes32, Secret<'a>, Secret::new, Secret::expose;
 }
 
@@ -117,14 +117,14 @@ impl<'a, const N: u8, const LAST: bool> Format<'a, bool> for Bit<N, LAST> {
 
 /// A whole octet, where anything but zero is true.
 impl<'a> Format<'a, bool> for Plain {
+    const FIXED_SIZE: Option<usize> = Some(1);
+
+    #[inline]
     fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, bool> {
         read::map(read::u8(input, what), |octet| octet != 0)
     }
 
-    fn size(_: &bool, _: &'static str) -> Result<usize, EncodeError> {
-        Ok(1)
-    }
-
+    #[inline]
     fn write(value: &bool, out: &mut Writer<'_>) {
         out.u8((*value).into());
     }

@@ -1,9 +1,6 @@
 //! A message whose body is above the limits.
 
-use core::fmt;
-
 use crate::amqp::{AnyMessage, Method, Properties, basic};
-use crate::wire::ByteCount;
 
 /// The method and properties of a message whose body exceeds
 /// [`Limits::body_size`](crate::Limits::body_size) or
@@ -11,7 +8,7 @@ use crate::wire::ByteCount;
 ///
 /// The body is discarded as it arrives. [`reject`](Self::reject) a delivery, or it stays
 /// unacknowledged until its channel closes.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Oversized {
     /// The message with an empty body.
     pub(crate) head: AnyMessage<'static>,
@@ -55,17 +52,5 @@ impl Oversized {
     pub fn reject(&self, requeue: bool) -> Option<basic::Reject> {
         let delivery_tag = self.delivery_tag().filter(|_| !self.no_ack)?;
         Some(basic::Reject { delivery_tag, requeue })
-    }
-}
-
-impl fmt::Debug for Oversized {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let body = ByteCount(usize::try_from(self.body_size).unwrap_or(usize::MAX));
-        f.debug_struct("Oversized")
-            .field("channel", &self.channel())
-            .field("method", &self.method())
-            .field("properties", &self.properties())
-            .field("body", &body)
-            .finish_non_exhaustive()
     }
 }

@@ -53,6 +53,27 @@ macro_rules! container {
             }
         }
 
+        impl<'a> Format<'a, $view<'a>> for Plain {
+            #[inline]
+            fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, $view<'a>> {
+                read::map(read::bytes32(input, what), $view)
+            }
+
+            #[inline]
+            fn size(view: &$view<'a>, what: &'static str) -> Result<usize, EncodeError> {
+                Ok(4 + fit(view.0.len(), u32::MAX, what)?)
+            }
+
+            #[inline]
+            fn write(view: &$view<'a>, out: &mut Writer<'_>) {
+                out.bytes32(view.0);
+            }
+
+            fn validate(view: &$view<'a>, limits: &Limits) -> Result<(), DecodeError> {
+                view.validate(limits)
+            }
+        }
+
         #[doc = concat!("The iterator that [`", stringify!($view), "::iter`] returns.")]
         #[derive(Clone)]
         pub struct $iter<'a> {

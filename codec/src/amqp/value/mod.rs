@@ -16,69 +16,131 @@ use core::{fmt, iter::FusedIterator};
 use bstr::{BStr, BString};
 use nom::Parser;
 
-use crate::wire::format::{Format, Plain};
+use crate::wire::format::{Format, Len32, Plain};
 use crate::wire::read::{self, Parsed, Step, fail, map, named};
 use crate::wire::write::{Writer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, Limits};
 
 const KEY: &str = "a table key";
 const WHAT: &str = "a table value";
+/// In `WIDTHS`, a value that starts with its length, and a byte that is not a tag.
+const PREFIXED: u8 = 0x80;
+const UNKNOWN: u8 = 0xff;
 
-/// A value in a [`Table`] or an [`Array`], with RabbitMQ's meaning for each tag.
-///
-/// Numbers, booleans, strings and containers convert with `into`. `==` compares the variant as
-/// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width. A `u64` or a
-/// `usize` converts with `try_into`, since no tag holds them all.
-///
-/// Some values make RabbitMQ close the whole connection with code 541. They are marked below, and
-/// [`Table::check_for_broker`] and [`Table::check_for_stream`] find them before they are sent.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Value<'a> {
+/// Derives `Value` with its reader and writer from each variant's type, format and tag.
+macro_rules! values {
+    ($($(#[$meta:meta])* $variant:ident($ty:ty $(as $format:ty)?) = $tag:literal,)*) => {
+        /// A value in a [`Table`] or an [`Array`], with RabbitMQ's meaning for each tag.
+        ///
+        /// Numbers, booleans, strings and containers convert with `into`. `==` compares the variant as
+        /// well as the value; use [`as_i64`](Self::as_i64) for an integer of any width. A `u64` or a
+        /// `usize` converts with `try_into`, since no tag holds them all.
+        ///
+        /// Some values make RabbitMQ close the whole connection with code 541. They are marked below, and
+        /// [`Table::check_for_broker`] and [`Table::check_for_stream`] find them before they are sent.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum Value<'a> {
+            $($(#[$meta])* $variant($ty),)*
+            /// `V`, which the grammar calls void.
+            Null,
+        }
+
+        impl<'a> Value<'a> {
+            /// The size of the value after each tag.
+            const WIDTHS: [u8; 256] = {
+                let mut widths = [UNKNOWN; 256];
+                widths[b'V' as usize] = 0;
+                $(widths[$tag as usize] = match <format_of!($($format)?) as Format<'a, $ty>>::FIXED_SIZE {
+                    Some(size) => size as u8,
+                    None => PREFIXED,
+                };)*
+                widths
+            };
+
+            /// The byte that marks this type on the wire.
+            #[inline]
+            pub const fn tag(&self) -> u8 {
+                match self {
+                    $(Self::$variant(_) => $tag,)*
+                    Self::Null => b'V',
+                }
+            }
+
+            #[inline(always)]
+            fn parse(tagged: &'a [u8]) -> Parsed<'a, Self> {
+                let (input, tag) = read::u8(tagged, WHAT)?;
+                match tag {
+                    $($tag => map(<format_of!($($format)?)>::parse(input, WHAT), Self::$variant),)*
+                    b'V' => Ok((input, Self::Null)),
+                    _ => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
+                }
+            }
+
+            /// The encoded size, tag included.
+            #[inline]
+            fn size(&self) -> Result<usize, EncodeError> {
+                Ok(1 + match self {
+                    $(Self::$variant(value) => <format_of!($($format)?)>::size(value, WHAT)?,)*
+                    Self::Null => 0,
+                })
+            }
+
+            #[inline(always)]
+            fn write(&self, out: &mut Writer<'_>) {
+                out.u8(self.tag());
+                match self {
+                    $(Self::$variant(value) => <format_of!($($format)?)>::write(value, out),)*
+                    Self::Null => {}
+                }
+            }
+        }
+    };
+}
+
+values! {
     /// `t`
-    Bool(bool),
+    Bool(bool) = b't',
     /// `b`
-    I8(i8),
+    I8(i8) = b'b',
     /// `B`
-    U8(u8),
+    U8(u8) = b'B',
     /// `s`. The specification's grammar uses this tag for a short string, but RabbitMQ never does.
-    I16(i16),
+    I16(i16) = b's',
     /// `u`
-    U16(u16),
+    U16(u16) = b'u',
     /// `I`
-    I32(i32),
+    I32(i32) = b'I',
     /// `i`
-    U32(u32),
+    U32(u32) = b'i',
     /// `l`, which is unsigned in the printed grammar.
-    I64(i64),
+    I64(i64) = b'l',
     /// `U`, the specification's tag for an `i16`. RabbitMQ closes a connection that sends it.
-    SpecI16(i16),
+    SpecI16(i16) = b'U',
     /// `L`, the specification's tag for an `i64`. RabbitMQ accepts it and may turn it into `l`.
-    SpecI64(i64),
+    SpecI64(i64) = b'L',
     /// `f`. RabbitMQ closes a connection that sends NaN or an infinity.
-    F32(f32),
+    F32(f32) = b'f',
     /// `d`. RabbitMQ closes a connection that sends NaN or an infinity.
-    F64(f64),
+    F64(f64) = b'd',
     /// `D`. RabbitMQ closes a connection that publishes one to a stream queue.
-    Decimal(Decimal),
+    Decimal(Decimal) = b'D',
     /// `S`: text by convention, but any bytes.
-    String(&'a BStr),
+    String(&'a BStr as Len32) = b'S',
     /// `x`, which brokers call a byte array.
-    Binary(&'a [u8]),
+    Binary(&'a [u8] as Len32) = b'x',
     /// `c`, an ASCII string that only Qpid Broker-J knows. RabbitMQ closes a connection that sends it.
-    AsciiString(&'a BStr),
+    AsciiString(&'a BStr as Len32) = b'c',
     /// `C`, Qpid's wide string, which is encoded as `S` is. RabbitMQ closes a connection that sends it.
-    WideString(&'a BStr),
+    WideString(&'a BStr as Len32) = b'C',
     /// `k`, Qpid's character of one byte. RabbitMQ closes a connection that sends it.
-    Char(u8),
+    Char(u8) = b'k',
     /// `T`: the raw 64 bits, which should be Unix seconds and are sometimes not.
-    Timestamp(u64),
+    Timestamp(u64) = b'T',
     /// `A`
-    Array(Array<'a>),
+    Array(Array<'a>) = b'A',
     /// `F`
-    Table(Table<'a>),
-    /// `V`, which the grammar calls void.
-    Null,
+    Table(Table<'a>) = b'F',
 }
 
 /// The number `value / 10^scale`.
@@ -100,36 +162,23 @@ impl Decimal {
     }
 }
 
-impl<'a> Value<'a> {
-    /// The byte that marks this type on the wire.
+impl<'a> Format<'a, Decimal> for Plain {
+    const FIXED_SIZE: Option<usize> = Some(5);
+
     #[inline]
-    pub const fn tag(&self) -> u8 {
-        match self {
-            Self::Bool(_) => b't',
-            Self::I8(_) => b'b',
-            Self::U8(_) => b'B',
-            Self::I16(_) => b's',
-            Self::U16(_) => b'u',
-            Self::I32(_) => b'I',
-            Self::U32(_) => b'i',
-            Self::I64(_) => b'l',
-            Self::SpecI16(_) => b'U',
-            Self::SpecI64(_) => b'L',
-            Self::F32(_) => b'f',
-            Self::F64(_) => b'd',
-            Self::Decimal(_) => b'D',
-            Self::String(_) => b'S',
-            Self::Binary(_) => b'x',
-            Self::AsciiString(_) => b'c',
-            Self::WideString(_) => b'C',
-            Self::Char(_) => b'k',
-            Self::Timestamp(_) => b'T',
-            Self::Array(_) => b'A',
-            Self::Table(_) => b'F',
-            Self::Null => b'V',
-        }
+    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Decimal> {
+        let fields = (named(read::u8, what), named(read::i32, what));
+        fields.map(|(scale, value)| Decimal { scale, value }).parse(input)
     }
 
+    #[inline]
+    fn write(decimal: &Decimal, out: &mut Writer<'_>) {
+        out.u8(decimal.scale);
+        out.array(decimal.value.to_be_bytes());
+    }
+}
+
+impl<'a> Value<'a> {
     /// The value, if it is a boolean.
     #[inline]
     pub fn as_bool(&self) -> Option<bool> {
@@ -226,116 +275,15 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn parse(tagged: &'a [u8]) -> Parsed<'a, Self> {
-        let (input, tag) = read::u8(tagged, WHAT)?;
-        match tag {
-            b't' => map(read::u8(input, WHAT), |octet| Self::Bool(octet != 0)),
-            b'b' => map(read::i8(input, WHAT), Self::I8),
-            b'B' => map(read::u8(input, WHAT), Self::U8),
-            b's' => map(read::i16(input, WHAT), Self::I16),
-            b'u' => map(read::u16(input, WHAT), Self::U16),
-            b'I' => map(read::i32(input, WHAT), Self::I32),
-            b'i' => map(read::u32(input, WHAT), Self::U32),
-            b'l' => map(read::i64(input, WHAT), Self::I64),
-            b'U' => map(read::i16(input, WHAT), Self::SpecI16),
-            b'L' => map(read::i64(input, WHAT), Self::SpecI64),
-            b'f' => map(read::f32(input, WHAT), Self::F32),
-            b'd' => map(read::f64(input, WHAT), Self::F64),
-            b'D' => (named(read::u8, WHAT), named(read::i32, WHAT))
-                .map(|(scale, value)| Self::Decimal(Decimal { scale, value }))
-                .parse(input),
-            b'S' => map(read::bytes32(input, WHAT), |text| Self::String(BStr::new(text))),
-            b'x' => map(read::bytes32(input, WHAT), Self::Binary),
-            b'c' => map(read::bytes32(input, WHAT), |text| Self::AsciiString(BStr::new(text))),
-            b'C' => map(read::bytes32(input, WHAT), |text| Self::WideString(BStr::new(text))),
-            b'k' => map(read::u8(input, WHAT), Self::Char),
-            b'T' => map(read::u64(input, WHAT), Self::Timestamp),
-            b'A' => map(read::bytes32(input, WHAT), |bytes| Self::Array(Array::from_bytes(bytes))),
-            b'F' => map(read::bytes32(input, WHAT), |bytes| Self::Table(Table::from_bytes(bytes))),
-            b'V' => Ok((input, Self::Null)),
-            _ => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
-        }
-    }
-
     /// Steps over a value. Looking its width up avoids the indirect jump of `parse`, which is
     /// mispredicted when headers come in varying order.
     #[inline(always)]
     pub(super) fn skip(tagged: &'a [u8]) -> Parsed<'a, &'a [u8]> {
-        const PREFIXED: u8 = 0x80;
-        const UNKNOWN: u8 = 0xff;
-        const WIDTHS: [u8; 256] = {
-            let mut widths = [UNKNOWN; 256];
-            let mut tag = 0;
-            while tag < widths.len() {
-                widths[tag] = match tag as u8 {
-                    b'V' => 0,
-                    b't' | b'b' | b'B' | b'k' => 1,
-                    b's' | b'u' | b'U' => 2,
-                    b'I' | b'i' | b'f' => 4,
-                    b'D' => 5,
-                    b'l' | b'L' | b'd' | b'T' => 8,
-                    b'S' | b'x' | b'A' | b'F' | b'c' | b'C' => PREFIXED,
-                    _ => UNKNOWN,
-                };
-                tag += 1;
-            }
-            widths
-        };
-
         let (input, tag) = read::u8(tagged, WHAT)?;
-        match WIDTHS[usize::from(tag)] {
+        match Self::WIDTHS[usize::from(tag)] {
             PREFIXED => read::bytes32(input, WHAT),
             UNKNOWN => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
             width => read::take(input, width.into(), WHAT),
-        }
-    }
-
-    /// The encoded size, tag included.
-    #[inline]
-    pub(super) fn size(&self) -> Result<usize, EncodeError> {
-        Ok(1 + match self {
-            Self::Null => 0,
-            Self::Bool(_) | Self::I8(_) | Self::U8(_) | Self::Char(_) => 1,
-            Self::I16(_) | Self::U16(_) | Self::SpecI16(_) => 2,
-            Self::I32(_) | Self::U32(_) | Self::F32(_) => 4,
-            Self::Decimal(_) => 5,
-            Self::I64(_) | Self::SpecI64(_) | Self::F64(_) | Self::Timestamp(_) => 8,
-            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => {
-                4 + fit(text.len(), u32::MAX, WHAT)?
-            }
-            Self::Binary(bytes) => 4 + fit(bytes.len(), u32::MAX, WHAT)?,
-            Self::Array(array) => 4 + fit(array.as_bytes().len(), u32::MAX, WHAT)?,
-            Self::Table(table) => 4 + fit(table.as_bytes().len(), u32::MAX, WHAT)?,
-        })
-    }
-
-    #[inline(always)]
-    pub(super) fn write(&self, out: &mut Writer<'_>) {
-        out.u8(self.tag());
-        match *self {
-            Self::Null => {}
-            Self::Bool(value) => out.u8(value.into()),
-            Self::I8(value) => out.array(value.to_be_bytes()),
-            Self::U8(value) | Self::Char(value) => out.u8(value),
-            Self::I16(value) | Self::SpecI16(value) => out.array(value.to_be_bytes()),
-            Self::U16(value) => out.u16(value),
-            Self::I32(value) => out.array(value.to_be_bytes()),
-            Self::U32(value) => out.u32(value),
-            Self::I64(value) | Self::SpecI64(value) => out.array(value.to_be_bytes()),
-            Self::F32(value) => out.u32(value.to_bits()),
-            Self::F64(value) => out.u64(value.to_bits()),
-            Self::Decimal(Decimal { scale, value }) => {
-                out.u8(scale);
-                out.array(value.to_be_bytes());
-            }
-            Self::Timestamp(value) => out.u64(value),
-            Self::String(text) | Self::AsciiString(text) | Self::WideString(text) => {
-                out.bytes32(text)
-            }
-            Self::Binary(bytes) => out.bytes32(bytes),
-            Self::Array(array) => out.bytes32(array.as_bytes()),
-            Self::Table(table) => out.bytes32(table.as_bytes()),
         }
     }
 }
@@ -478,25 +426,4 @@ fn parse_entry(input: &[u8]) -> Parsed<'_, (&BStr, Value<'_>)> {
     let (input, key) = read::bytes8(input, KEY)?;
     let (input, value) = Value::parse(input)?;
     Ok((input, (BStr::new(key), value)))
-}
-
-impl<'a> Format<'a, Table<'a>> for Plain {
-    #[inline]
-    fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Table<'a>> {
-        read::map(read::bytes32(input, what), Table)
-    }
-
-    #[inline]
-    fn size(table: &Table<'a>, what: &'static str) -> Result<usize, EncodeError> {
-        Ok(4 + fit(table.0.len(), u32::MAX, what)?)
-    }
-
-    #[inline]
-    fn write(table: &Table<'a>, out: &mut Writer<'_>) {
-        out.bytes32(table.0);
-    }
-
-    fn validate(table: &Table<'a>, limits: &Limits) -> Result<(), DecodeError> {
-        table.validate(limits)
-    }
 }
