@@ -80,6 +80,20 @@ fn the_checks_give_the_path_of_what_the_broker_cannot_take() {
 }
 
 #[test]
+fn properties_are_checked_for_a_stream_together_with_their_body() {
+    let check = |fields, body: &[u8]| {
+        PropertiesBuf::new(&fields).unwrap().view().check_for_stream(body).is_ok()
+    };
+    let amqp10 = PropertyFields { kind: Some("amqp-1.0".into()), ..Default::default() };
+    assert!(check(PropertyFields::default(), b"text"));
+    assert!(check(amqp10, &MessageBuilder::new().data("text").to_vec().unwrap()));
+    assert!(!check(amqp10, b"text"));
+
+    let headers = one("price", DECIMAL);
+    assert!(!check(PropertyFields { headers: Some(headers.view()), ..Default::default() }, b""));
+}
+
+#[test]
 fn checks_and_conversions_stop_at_the_depth_limit() {
     let nest = |levels| (1..levels).fold(TableBuf::new(), |inner, _| one("x-", &inner));
     for (levels, is_taken) in [(64, true), (65, false), (3000, false)] {

@@ -61,7 +61,7 @@ impl ServerConnection {
             let (is_open, channels) = (self.is_open(), &self.channels);
             let takes_content = |number| is_open && channels.state(number) == Some(Open);
             let before = input.len();
-            let item = match self.awaits_verdict() {
+            let item = match self.awaits_decision() {
                 true => Ok(None),
                 false => self.reader.next(input, takes_content),
             };
@@ -74,7 +74,7 @@ impl ServerConnection {
                 Ok(Some(Item::Oversized(message))) => Ok(self.handle_oversized(&message)),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
                 Ok(None) => {
-                    if self.life.handle_dry(self.awaits_verdict() && !input.is_empty()) {
+                    if self.life.handle_dry(self.awaits_decision() && !input.is_empty()) {
                         self.life.end(Some(ConnectionError::Dropped));
                     }
                     self.life.handle_rest(input, now);

@@ -20,8 +20,8 @@ impl ServerConnection {
     /// answer. Call [`handle_input`](Self::handle_input) again afterwards, since a client may have
     /// sent more already.
     pub fn accept(&mut self, now: Duration) -> Result<(), SendError> {
-        match self.awaited_verdict()? {
-            Step::VerdictOnLogin => {
+        match self.awaited_decision()? {
+            Step::LoginDecision => {
                 let super::ServerOptions { channel_max, frame_max, heartbeat, .. } = *self.options;
                 let offer = connection::Tune { channel_max, frame_max, heartbeat };
                 send_own(0, offer, &mut self.life.out);
@@ -43,7 +43,7 @@ impl ServerConnection {
     /// Answers a [`Login`](ServerEvent::Login) with a SASL challenge. The client's answer is the
     /// [`response`](Credentials::response) of another `Login`.
     pub fn challenge(&mut self, challenge: &[u8]) -> Result<(), SendError> {
-        if self.awaited_verdict()? != Step::VerdictOnLogin {
+        if self.awaited_decision()? != Step::LoginDecision {
             return Err(SendError::Misuse { what: "a challenge", why: "can only answer a login" });
         }
         let secure = connection::Secure { challenge: challenge.into() };
@@ -52,14 +52,14 @@ impl ServerConnection {
         Ok(())
     }
 
-    pub(super) fn awaits_verdict(&self) -> bool {
-        self.awaited_verdict().is_ok()
+    pub(super) fn awaits_decision(&self) -> bool {
+        self.awaited_decision().is_ok()
     }
 
-    fn awaited_verdict(&self) -> Result<Step, SendError> {
+    fn awaited_decision(&self) -> Result<Step, SendError> {
         match (self.life.phase(), self.step) {
             (Phase::Closing | Phase::Ended, _) => Err(SendError::Closed),
-            (_, Step::VerdictOnLogin | Step::VerdictOnVirtualHost) => Ok(self.step),
+            (_, Step::LoginDecision | Step::OpenDecision) => Ok(self.step),
             _ => Err(SendError::Misuse { what: "an answer", why: "needs a login that awaits one" }),
         }
     }
@@ -96,12 +96,12 @@ impl ServerConnection {
                     violation(ReplyCode::FRAME_ERROR, "the virtual host is not UTF-8")
                 })?;
                 self.requested.virtual_host = virtual_host.into();
-                self.step = Step::VerdictOnVirtualHost;
+                self.step = Step::OpenDecision;
                 return Ok(Some(ServerEvent::Open { virtual_host }));
             }
             _ => return Err(unexpected(&frame)),
         }
-        self.step = Step::VerdictOnLogin;
+        self.step = Step::LoginDecision;
         Ok(Some(ServerEvent::Login(Box::new(self.requested.credentials.clone()))))
     }
 

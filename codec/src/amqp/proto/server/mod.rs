@@ -77,11 +77,11 @@ pub struct ServerConnection {
 enum Step {
     ProtocolHeader,
     StartOk,
-    VerdictOnLogin,
+    LoginDecision,
     SecureOk,
     TuneOk,
     Open,
-    VerdictOnVirtualHost,
+    OpenDecision,
     Done,
 }
 

@@ -146,7 +146,7 @@ impl ServerConnection {
                 self.answer_close();
             }
             Step::ProtocolHeader | Step::StartOk => self.life.end(None),
-            Step::VerdictOnLogin if !self.client_can("authentication_failure_close") => {
+            Step::LoginDecision if !self.client_can("authentication_failure_close") => {
                 self.life.end(None);
             }
             _ => {
