@@ -14,10 +14,9 @@ use alloc::{string::String, vec::Vec};
 use core::{fmt, iter::FusedIterator};
 
 use bstr::{BStr, BString};
-use nom::Parser;
 
 use crate::wire::format::{Format, Len32, Plain};
-use crate::wire::read::{self, Parsed, Step, fail, map, named};
+use crate::wire::read::{self, Parsed, Step, fail, map};
 use crate::wire::write::{Writer, fit};
 use crate::{DecodeError, DecodeErrorKind as Kind, EncodeError, EncodeErrorKind, Limits};
 
@@ -167,8 +166,8 @@ impl<'a> Format<'a, Decimal> for Plain {
 
     #[inline]
     fn parse(input: &'a [u8], what: &'static str) -> Parsed<'a, Decimal> {
-        let fields = (named(read::u8, what), named(read::i32, what));
-        fields.map(|(scale, value)| Decimal { scale, value }).parse(input)
+        let (input, scale) = read::u8(input, what)?;
+        map(read::i32(input, what), |value| Decimal { scale, value })
     }
 
     #[inline]
