@@ -70,7 +70,10 @@ macro_rules! values {
             fn parse(tagged: &'a [u8]) -> Parsed<'a, Self> {
                 let (input, tag) = read::u8(tagged, WHAT)?;
                 match tag {
-                    $($tag => map(<format_of!($($format)?)>::parse(input, WHAT), Self::$variant),)*
+                    $($tag => {
+                        let (rest, value) = <format_of!($($format)?)>::parse(input, WHAT)?;
+                        Ok((rest, Self::$variant(value)))
+                    })*
                     b'V' => Ok((input, Self::Null)),
                     _ => fail(Kind::Unexpected(tag.into()), "a table value's type", tagged),
                 }
