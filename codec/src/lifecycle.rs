@@ -153,7 +153,7 @@ impl<E: From<Timeout> + Clone> Lifecycle<E> {
 
     /// Records that no event can be made from the input. Returns whether the end of the socket takes
     /// effect now. It does not while input is left that waits for an answer of the application.
-    pub(crate) fn handle_dry(&mut self, is_stalled: bool) -> bool {
+    pub(crate) fn poll_eof(&mut self, is_stalled: bool) -> bool {
         if self.socket == Socket::Ended && is_stalled {
             self.socket = Socket::EndedBehindStall;
         }
@@ -250,7 +250,7 @@ pub(crate) fn out_of_line<'a, C, T>(
 ///
 /// The reason of a close is only for people, so it is truncated instead of refused: a close that
 /// failed over its text would lose its code. RabbitMQ rejects a partial character.
-pub(crate) fn cut(text: &[u8], limit: usize) -> &[u8] {
+pub(crate) fn truncate_utf8(text: &[u8], limit: usize) -> &[u8] {
     if text.len() <= limit {
         return text;
     }

@@ -6,7 +6,7 @@ use core::fmt;
 use crate::SendBuffer;
 use crate::amqp::ReadError;
 use crate::amqp::{Frame, HandshakeError, Method, ReplyCode, channel, connection};
-use crate::lifecycle::{Timeout, cut};
+use crate::lifecycle::{Timeout, truncate_utf8};
 
 /// A heartbeat on channel 0.
 pub(crate) const HEARTBEAT: &[u8] = &[8, 0, 0, 0, 0, 0, 0, 0xce];
@@ -59,7 +59,7 @@ impl CloseReason {
     /// Appends the close of a channel, or for channel 0 of the connection.
     pub(crate) fn send(&self, channel: u16, out: &mut SendBuffer) {
         let Self { code: reply_code, class_id, method_id, .. } = *self;
-        let reply_text = cut(self.text.as_bytes(), u8::MAX.into()).into();
+        let reply_text = truncate_utf8(self.text.as_bytes(), u8::MAX.into()).into();
         let close: Method<'_> = match channel {
             0 => connection::Close { reply_code, reply_text, class_id, method_id }.into(),
             _ => channel::Close { reply_code, reply_text, class_id, method_id }.into(),

@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 use core::fmt;
 
 use super::negotiation::HandshakeError;
-use crate::lifecycle::{Timeout, cut};
+use crate::lifecycle::{Timeout, truncate_utf8};
 use crate::stream::frame::command;
 use crate::stream::frame::{Frame, ResponseCode};
 use crate::{DecodeError, DecodeErrorKind, SendBuffer};
@@ -46,7 +46,7 @@ impl CloseReason {
     /// Appends the Close. The field could hold more than 255 bytes, but a close has to fit any
     /// frame maximum.
     pub(super) fn send(&self, correlation_id: u32, out: &mut SendBuffer) {
-        let reason = cut(self.text.as_bytes(), u8::MAX.into()).into();
+        let reason = truncate_utf8(self.text.as_bytes(), u8::MAX.into()).into();
         send_own(command::Close { correlation_id, response_code: self.code, reason }, out);
     }
 }

@@ -96,7 +96,7 @@ impl ClientConnection {
                 Ok(Some(Item::Frame(frame, _))) if !is_logged_in => self.log_in(&frame, now),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
                 Ok(None) => {
-                    if self.life.handle_dry(false) {
+                    if self.life.poll_eof(false) {
                         let in_login =
                             self.handshake.as_ref().map(|login| login.handle_eof().into());
                         self.life.end(Some(in_login.unwrap_or(ConnectionError::Dropped)));

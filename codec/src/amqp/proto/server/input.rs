@@ -74,7 +74,7 @@ impl ServerConnection {
                 Ok(Some(Item::Oversized(message))) => Ok(self.handle_oversized(&message)),
                 Ok(Some(Item::Frame(frame, raw))) => self.handle_frame(frame, raw),
                 Ok(None) => {
-                    if self.life.handle_dry(self.awaits_decision() && !input.is_empty()) {
+                    if self.life.poll_eof(self.awaits_decision() && !input.is_empty()) {
                         self.life.end(Some(ConnectionError::Dropped));
                     }
                     self.life.handle_rest(input, now);

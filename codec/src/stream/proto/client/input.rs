@@ -57,7 +57,7 @@ impl ClientConnection {
                     self.handle_frame(frame, RawFrame::new(bytes, Side::Server), now)
                 }
                 Ok(None) => {
-                    if self.life.handle_dry(false) {
+                    if self.life.poll_eof(false) {
                         let in_login = self.login_dropped().map(Into::into);
                         self.life.end(Some(in_login.unwrap_or(ConnectionError::Dropped)));
                     }

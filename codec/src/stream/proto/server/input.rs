@@ -62,7 +62,7 @@ impl ServerConnection {
                     self.handle_frame(frame, RawFrame::new(bytes, Side::Client))
                 }
                 Ok(None) => {
-                    if self.life.handle_dry(self.awaits_decision() && !input.is_empty()) {
+                    if self.life.poll_eof(self.awaits_decision() && !input.is_empty()) {
                         self.life.end(Some(ConnectionError::Dropped));
                     }
                     self.life.handle_rest(input, now);
