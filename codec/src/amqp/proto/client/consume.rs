@@ -101,6 +101,9 @@ impl ClientConnection {
     /// nack with `multiple` has covered. On a transactional channel the nack takes effect at the next
     /// commit, and is repeated after a rollback.
     ///
+    /// No broker says where an ack or nack with the tag 0 ended. A delivery that it sends at that very
+    /// moment counts as covered, and returns to its queue when the channel closes.
+    ///
     /// A quorum queue discards or dead-letters a message after 20 counted requeues by default. From
     /// RabbitMQ 4.3 a nack does not count, while a `basic.reject` does. Older brokers count both, and
     /// before 4.0 there is no default limit.

@@ -236,8 +236,13 @@ fn rabbitmq_gets_back_each_unread_delivery_once() {
         let (mut live, name) = filled(kind, 200);
         let (id, _) = live.end.consume(1, consume(&name, "a")).unwrap();
         let mut unread = Vec::new();
-        while unread.len() < 5 {
+        // What tag 0 covers is exact only while the broker sends nothing: here the prefetch is used
+        // up, and the consumer is cancelled before the nack frees it.
+        while unread.len() < if through == 0 { 50 } else { 5 } {
             unread.extend(receive(&mut live));
+        }
+        if through == 0 {
+            live.end.abandon(id);
         }
         let nack = basic::Nack { delivery_tag: through, multiple: true, requeue: true };
         live.end.send(1, nack).unwrap();
@@ -256,6 +261,22 @@ fn rabbitmq_gets_back_each_unread_delivery_once() {
                 count += 1;
             }
         }
+        delete(live, &name);
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn rabbitmq_gets_no_second_nack_for_what_tag_0_covered_in_flight() {
+    for kind in ["classic", "quorum"] {
+        let (mut live, name) = filled(kind, 200);
+        let (id, _) = live.end.consume(1, consume(&name, "a")).unwrap();
+        while receive(&mut live).is_empty() {}
+        live.end.send(1, basic::Nack { delivery_tag: 0, multiple: true, requeue: true }).unwrap();
+        live.end.abandon(id);
+        // The nacks for what trails the first reply are sent before the second request.
+        live.end.call(1, basic::Qos::default()).unwrap();
+        live.until("1 reply basic.qos-ok");
         delete(live, &name);
     }
 }
