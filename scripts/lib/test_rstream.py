@@ -82,7 +82,9 @@ async def to_rstream(stream, flags):
             offset_specification=rstream.ConsumerOffsetSpecification(rstream.OffsetType.FIRST),
         )
         seen = [await asyncio.wait_for(received.get(), 120) for _ in LINES]
-    assert seen == list(enumerate(LINES))
+    # With a name, produce stores its progress in the stream, and each stored value takes an offset.
+    offsets = [each["offset"] for each in await consume(stream)] if "--name" in flags else range(len(LINES))
+    assert seen == list(zip(offsets, LINES, strict=True))
 
 
 async def super_stream(name):
