@@ -34,6 +34,11 @@ pub trait Protocol: harewire_codec::Connection + Sized + Send + 'static {
     /// Sends a close, unless one has been sent. Without a reason it is a normal one.
     fn begin_close(&mut self, reason: Option<(Self::Code, &str)>);
 
+    /// Whether the broker is known to owe a confirm.
+    fn has_unconfirmed(&self) -> bool {
+        false
+    }
+
     /// The broker's reason for not reading, if it has announced one.
     fn blocked(&self) -> Option<&str> {
         None

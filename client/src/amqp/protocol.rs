@@ -2,7 +2,7 @@
 
 use harewire_codec::amqp::{
     ClientConnection, ClientEvent, ClientOptions, CloseReason, Confirm, ConnectionError,
-    HandshakeError, HandshakeOptions, Message, Negotiated, ReplyCode, basic,
+    HandshakeError, HandshakeOptions, Message, Method, Negotiated, ReplyCode, basic,
 };
 
 use crate::error::{Detail, Result};
@@ -47,6 +47,10 @@ impl Protocol for ClientConnection {
     fn refusal(event: &ClientEvent<'_>) -> Option<Error> {
         match event {
             ClientEvent::Returned(message) => Some(returned(message)),
+            ClientEvent::Oversized { message, .. } => {
+                matches!(message.method(), Method::BasicReturn(_))
+                    .then(|| Error::new(ErrorKind::Returned, "no queue took a mandatory message"))
+            }
             ClientEvent::Confirm(confirm) if !confirm.ack => Some(nacked(confirm)),
             ClientEvent::ChannelClosed { reason: Some(reason), timed_out: true, .. } => {
                 Some(Error::new(ErrorKind::TimedOut, &reason.text))
@@ -66,6 +70,10 @@ impl Protocol for ClientConnection {
     fn begin_close(&mut self, reason: Option<(ReplyCode, &str)>) {
         self.close(&reason.map(|(code, text)| CloseReason::new(code, text)).unwrap_or_default())
             .ok();
+    }
+
+    fn has_unconfirmed(&self) -> bool {
+        self.has_unconfirmed()
     }
 
     fn blocked(&self) -> Option<&str> {

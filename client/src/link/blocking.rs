@@ -75,7 +75,8 @@ impl<P: Protocol> Link<P> {
         self.runtime.block_on(self.engine.flush(&self.runtime))
     }
 
-    /// Writes the output, closes the connection and waits for the broker to agree.
+    /// Writes the output, waits for the confirms of AMQP 0-9-1 channels, closes the connection and
+    /// waits for the broker to agree.
     ///
     /// It fails if an unread event is a refusal, such as a closed channel, a return or a nack. Other
     /// unread events are discarded. To read them, close through [`connection`](Self::connection)

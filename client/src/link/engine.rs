@@ -109,7 +109,6 @@ impl<P: Protocol> Engine<P> {
     }
 
     pub(super) async fn close(&mut self, runtime: &impl Runtime) -> Result<()> {
-        self.connection.begin_close(None);
         let mut refusals = Refusals::default();
         let Err(cause) = self.read_to_end(runtime, &mut refusals).await;
         cause.unless_closed_here()?;
@@ -117,14 +116,28 @@ impl<P: Protocol> Engine<P> {
         refusals.report()
     }
 
-    /// Discards events until the connection has ended, and keeps the refusals among them.
+    /// Closes the connection and discards its events, but keeps the refusals among them.
     async fn read_to_end(
         &mut self,
         runtime: &impl Runtime,
         refusals: &mut Refusals,
     ) -> Result<Infallible> {
+        if self.connection.has_unconfirmed() {
+            self.consume_input();
+            self.write_down_to(runtime, 0).await?;
+        }
+        let deadline = later(runtime.now(), self.timeout);
         loop {
-            self.exchange(runtime, Duration::MAX).await?;
+            // A close overtakes confirms, so it waits for them.
+            let mut limit = deadline.saturating_duration_since(runtime.now());
+            if !self.connection.has_unconfirmed() {
+                self.connection.begin_close(None);
+                limit = Duration::MAX;
+            } else if limit.is_zero() {
+                let text = format!("waiting for a confirm timed out after {:?}", self.timeout);
+                return Err(Error::new(ErrorKind::TimedOut, text));
+            }
+            self.exchange(runtime, limit).await?;
             let mut batch = self.batch(runtime.now());
             while let Some(event) = batch.next_event()? {
                 refusals.add(P::refusal(&event).as_ref());

@@ -89,14 +89,12 @@ impl<P: Router> Connection<P> {
     /// Reading does not pause meanwhile, so events beyond the [budget](Options::event_buffer) are
     /// dropped, and the last event says so. If the future is dropped, the close goes on.
     pub async fn close(&self) -> Result<()> {
-        self.shared().lock().begin_close(None);
-        self.shared().finish_close(Key::MAIN).await
+        self.shared().close(Key::MAIN, |state| state.begin_close(None)).await
     }
 
     /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
     pub async fn close_with(&self, code: P::Code, reason: &str) -> Result<()> {
-        self.shared().lock().begin_close(Some((code, reason)));
-        self.shared().finish_close(Key::MAIN).await
+        self.shared().close(Key::MAIN, |state| state.begin_close(Some((code, reason)))).await
     }
 
     /// Waits until the connection has ended, and returns why.
@@ -154,11 +152,5 @@ impl<P: Router> Drop for Member<P> {
         let state = &mut *self.shared.lock();
         P::release(state, self.key);
         state.routes.release_handle(self.key);
-    }
-}
-
-impl<P: Router> fmt::Debug for Member<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.id.fmt(f)
     }
 }

@@ -87,30 +87,35 @@ impl Driver {
         Poll::Ready(())
     }
 
-    /// Ends the connection because its runtime is going away, and writes what the socket takes.
+    /// Closes the connection because its runtime is going away, and writes what the socket takes.
     pub(super) fn abort<P: Router>(&mut self, shared: &Shared<P>) {
-        self.finish_close(shared);
+        let stopped =
+            Error::new(ErrorKind::Io, "the connection's task was stopped with its runtime");
+        let has_ended = {
+            let state = &mut *shared.lock();
+            state.aborted = state.check_open().is_ok().then(|| stopped.clone());
+            state.begin_close(None);
+            state.ended.is_some()
+        };
+        if !has_ended {
+            self.finish_close(shared);
+        }
         let mut output = {
             let state = &mut *shared.lock();
-            let stopped = "the connection's task was stopped with its runtime";
-            state.end(&Error::new(ErrorKind::Io, stopped));
+            state.end(&stopped);
             mem::take(state.connection.output())
         };
         self.transport.write_last(&mut [&mut self.writing, &mut output]);
     }
 
-    /// Blocks until a close that is under way has been answered.
+    /// Blocks until the close has been answered.
     fn finish_close<P: Router>(&mut self, shared: &Shared<P>) {
         thread_local! {
             /// Keeps a silent broker from costing the wait once for each connection.
             static GAVE_UP_AT: Cell<Option<Instant>> = const { Cell::new(None) };
         }
-        let is_closing = {
-            let state = shared.lock();
-            state.inbox.is_closing && state.ended.is_none()
-        };
         let has_given_up = GAVE_UP_AT.get().is_some_and(|at| at.elapsed() < LAST_WAIT);
-        if !is_closing || has_given_up || thread::panicking() || !self.transport.leave_runtime() {
+        if has_given_up || thread::panicking() || !self.transport.leave_runtime() {
             return;
         }
         let (start, cx) = (Instant::now(), &mut Context::from_waker(Waker::noop()));

@@ -86,14 +86,15 @@ impl<I: Copy + Default + Ord, T: Default> Routes<I, T> {
         self.forget_if_unused(key);
     }
 
-    /// Fails with the unseen refusals of a route. Those of the connection include every route's.
+    /// Returns a route, or for the connection every route.
+    pub(super) fn under(&mut self, key: Key) -> impl Iterator<Item = (&Key, &mut Route<I, T>)> {
+        self.all.range_mut(key..).take_while(move |(other, _)| key == Key::MAIN || key == **other)
+    }
+
+    /// Fails with the unseen refusals [`under`](Self::under) a route.
     pub(crate) fn report(&mut self, key: Key) -> Result<()> {
         let mut refusals = Refusals::default();
-        for (_, route) in
-            self.all.iter_mut().filter(|(other, _)| key == Key::MAIN || key == **other)
-        {
-            refusals.append(mem::take(&mut route.refusals));
-        }
+        self.under(key).for_each(|(_, route)| refusals.append(mem::take(&mut route.refusals)));
         refusals.report()
     }
 

@@ -23,7 +23,7 @@ pub(crate) trait Router: Protocol {
     /// What waits for a receiver.
     type Item: Item<Event = Self::OwnedEvent> + Send + Sync;
     /// The broker's name for a route. The default stands for the connection.
-    type Id: Copy + Default + Ord + Send + Sync + std::fmt::Debug;
+    type Id: Copy + Default + Ord + Send + Sync;
     /// The protocol's part of a route.
     type Own: Default + Send;
     /// What pairs a request with its reply.
@@ -45,6 +45,11 @@ pub(crate) trait Router: Protocol {
     /// Ends a route, and with it the events of its receivers.
     fn end_route(state: &mut State<Self>, key: Key, cause: Error);
 
+    /// Returns what a close has to wait for, because only it can still report the outcome.
+    fn unwatched(_: &Self::Own) -> Option<Topic> {
+        None
+    }
+
     /// Deals with a request whose caller has given up, and with its reply if that has come.
     fn give_up(state: &mut State<Self>, token: Self::Token, reply: Option<Result<Self::Reply>>);
 }
@@ -63,6 +68,8 @@ pub(crate) struct State<P: Router> {
     pub(crate) inbox: Inbox<P::Item>,
     pub(crate) waiters: Waiters,
     pub(crate) ended: Option<Error>,
+    /// Why the driver has begun a close that no caller asked for.
+    pub(super) aborted: Option<Error>,
     pub(crate) schedule: Schedule,
     pub(super) progress: Progress,
     /// The bytes that the driver has taken from the output and not yet written.
@@ -82,6 +89,7 @@ impl<P: Router> State<P> {
             inbox: Inbox::new(options.event_buffer),
             waiters: Waiters::default(),
             ended: None,
+            aborted: None,
             schedule: Schedule::new(driver),
             progress: Progress::default(),
             writing: 0,
@@ -246,11 +254,12 @@ impl<P: Router> State<P> {
         if self.ended.is_some() {
             return;
         }
+        let cause = self.aborted.take().unwrap_or_else(|| cause.clone());
         let cause = match cause.kind() {
             ErrorKind::ClosedLocally if self.inbox.has_overflowed => {
                 cause.followed_by(", and events beyond the budget were dropped")
             }
-            _ => cause.clone(),
+            _ => cause,
         };
         match cause.kind() {
             ErrorKind::ClosedLocally => tracing::debug!(%cause, "connection ended"),

@@ -110,10 +110,33 @@ impl<P: Router> Shared<P> {
         cause
     }
 
-    /// Waits for the end of a route that is being closed, and reports its unseen refusals.
-    pub(crate) async fn finish_close(&self, key: Key) -> Result<()> {
+    /// Has `send` close a route, waits for its end, and reports its unseen refusals. A close overtakes
+    /// confirms, so it first waits for those that nobody else can report.
+    pub(crate) async fn close(&self, key: Key, send: impl FnOnce(&mut State<P>)) -> Result<()> {
+        let close = OnDrop { shared: self, action: Some(send) };
+        let confirmed = self.wait(Some("waiting for a confirm"), |state| {
+            let mut open = state.routes.under(key).filter(|(_, route)| route.ended.is_none());
+            match open.find_map(|(&key, route)| Some((key, P::unwatched(&route.own)?))) {
+                Some(line) if !state.inbox.is_full() => Err(Stop::Wait(line)),
+                _ => Ok(()),
+            }
+        });
+        let confirmed = confirmed.await;
+        drop(close);
         self.closed(key).await.unless_closed_here()?;
-        self.lock().routes.report(key)
+        self.lock().routes.report(key).and(confirmed)
+    }
+}
+
+/// Runs an action under the lock, even if the future that holds it is dropped.
+struct OnDrop<'a, P: Router, F: FnOnce(&mut State<P>)> {
+    shared: &'a Shared<P>,
+    action: Option<F>,
+}
+
+impl<P: Router, F: FnOnce(&mut State<P>)> Drop for OnDrop<'_, P, F> {
+    fn drop(&mut self) {
+        self.action.take().into_iter().for_each(|action| action(&mut self.shared.lock()));
     }
 }
 

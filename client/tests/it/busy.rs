@@ -334,3 +334,13 @@ fn a_consumer_elsewhere_is_served_while_the_home_runtime_is_idle_and_nothing_is_
         assert_eq!(receiver.join().unwrap().unwrap().unwrap().body(), "x");
     }
 }
+
+#[test]
+fn the_end_of_a_runtime_closes_a_connection_that_still_has_handles() {
+    let ((relay, options), runtime) = (amqp_relay(), idle_runtime());
+    let (connection, channel, _) = runtime.block_on(open(&options));
+    channel.try_publish(to("nowhere"), a::Properties::EMPTY, "x").unwrap();
+    drop(runtime);
+    assert_eq!((amqp_sent(&relay, "content-body"), amqp_sent(&relay, "connection.close")), (1, 1));
+    assert_eq!(connection.ended().unwrap().kind(), harewire_client::ErrorKind::Io);
+}

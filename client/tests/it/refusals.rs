@@ -1,6 +1,6 @@
 //! A close reports each refusal that nobody has seen, and no other.
 
-use harewire_client::codec::amqp::{Properties, ReplyCode, basic, confirm};
+use harewire_client::codec::amqp::{Properties, ReplyCode, TableBuf, basic, confirm, queue};
 use harewire_client::codec::stream::{ResponseCode, command};
 use harewire_client::{ErrorKind, amqp, stream};
 
@@ -99,4 +99,36 @@ async fn refused_entries_and_requests_fail_a_stream_close() {
     let error = connection.close().await.unwrap_err();
     assert_eq!(error.response_code(), Some(ResponseCode::PUBLISHER_DOES_NOT_EXIST));
     assert_eq!(error.to_string().matches("refused delete").count(), 1, "{error}");
+}
+
+#[tokio::test]
+async fn a_close_waits_for_a_nack_that_nobody_else_can_report() {
+    let (_connection, channel, _) = open(&amqp_options()).await;
+    let full = TableBuf::new().with("x-max-length", 0).unwrap();
+    let full = full.with("x-overflow", "reject-publish").unwrap();
+    let declare = queue::Declare { exclusive: true, arguments: full.view(), ..Default::default() };
+    let name = channel.call(declare).await.unwrap().view().queue.to_string();
+    for closes_channel in [false, true] {
+        let (connection, channel, _) = open(&amqp_options()).await;
+        channel.call(confirm::Select::default()).await.unwrap();
+        drop(channel.publish_confirmed(to(&name), Properties::EMPTY, "x").await.unwrap());
+        let closed = if closes_channel { channel.close().await } else { connection.close().await };
+        assert_eq!(closed.unwrap_err().kind(), ErrorKind::Nacked);
+    }
+
+    let mut link = amqp::Link::connect(&amqp_options()).await.unwrap();
+    let (channel, _) = link.connection().open_channel().unwrap();
+    link.connection().call(channel, confirm::Select::default()).unwrap();
+    link.connection().publish(channel, to(&name), Properties::EMPTY, "x").unwrap();
+    assert_eq!(link.close().await.unwrap_err().kind(), ErrorKind::Nacked);
+}
+
+#[test]
+fn a_return_above_the_limits_fails_the_close_of_a_link() {
+    let mut options = amqp_options();
+    options.limits.body_size = 1000;
+    let mut link = amqp::blocking::Link::connect(&options).unwrap();
+    let (channel, _) = link.connection().open_channel().unwrap();
+    link.connection().publish(channel, to_no_queue(), Properties::EMPTY, &[0; 5000]).unwrap();
+    assert_eq!(link.close().unwrap_err().kind(), ErrorKind::Returned);
 }

@@ -253,3 +253,19 @@ async fn a_consume_that_is_dropped_while_its_tag_is_in_use_does_not_keep_its_cha
     };
     tokio::try_join!(channel.call(basic::Qos::default()), script).unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_that_comes_after_its_channels_close_has_timed_out_fails_the_connections() {
+    let (mut peer, connection, channel, _) = script::amqp(&impatient()).await;
+    drop(channel);
+    peer.expect_amqp(1, "channel.close").await;
+    sleep(2 * TIMEOUT).await;
+    peer.method(1, channel::Close { reply_code: ReplyCode::NOT_FOUND, ..Default::default() }).await;
+    peer.expect_amqp(1, "channel.close-ok").await;
+    let script = async {
+        peer.expect_amqp(0, "connection.close").await;
+        peer.method(0, connection::CloseOk {}).await;
+    };
+    let closed = tokio::join!(connection.close(), script).0;
+    assert_eq!(closed.unwrap_err().reply_code(), Some(ReplyCode::NOT_FOUND));
+}

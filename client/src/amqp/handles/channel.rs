@@ -1,6 +1,6 @@
 //! The handle of a channel.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use harewire_codec::amqp::{
     Body, ClientConnection, CloseReason, IntoProperties, Method, ReplyCode, Request, View, basic,
@@ -20,7 +20,7 @@ use crate::shared::{connection::Member, state::State, waiters::Attempt};
 /// consumers and requeues what they have not acknowledged.
 ///
 /// Every future can be dropped. One that only sends has then sent nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Channel(pub(super) Arc<Hold>);
 
 impl Channel {
@@ -172,11 +172,8 @@ impl Channel {
 
     /// Like [`close`](Self::close), with a code and a reason, which is cut to 255 bytes.
     pub async fn close_with(&self, code: ReplyCode, reason: &str) -> Result<()> {
-        self.member()
-            .shared
-            .lock()
-            .close_channel(self.member().key, &CloseReason::new(code, reason));
-        self.member().shared.finish_close(self.member().key).await
+        let (Member { shared, key, .. }, reason) = (self.member(), CloseReason::new(code, reason));
+        shared.close(*key, |state| state.close_channel(*key, &reason)).await
     }
 
     /// Waits until the channel has ended, and returns why.
@@ -240,5 +237,11 @@ impl Channel {
                 Err(Error::new(ErrorKind::InvalidInput, text))
             }
         }
+    }
+}
+
+impl fmt::Debug for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Channel").field("id", &self.id()).finish_non_exhaustive()
     }
 }

@@ -17,8 +17,8 @@ use crate::shared::{connection::Member, waiters::Place, waiters::Topic};
 /// | [`ErrorKind::Nacked`](crate::ErrorKind::Nacked) | The broker has refused it. |
 /// | Any other error | The outcome is unknown, because the channel has ended or time has run out. |
 ///
-/// It keeps its channel open. If it is dropped, the message is sent all the same, and a close reports
-/// a nack or a return.
+/// It keeps its channel open. If it is dropped, the message is sent all the same, and a close waits for
+/// its confirm and reports a nack or a return.
 ///
 /// ```no_run
 /// use harewire_client::codec::amqp::{Properties, basic};

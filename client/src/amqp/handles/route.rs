@@ -23,7 +23,6 @@ pub(crate) struct ChannelRoute {
 }
 
 /// What a channel's handles share.
-#[derive(Debug)]
 pub(super) struct Hold {
     pub(super) member: Member<ClientConnection>,
     pub(super) acked: Arc<AtomicU64>,

@@ -80,6 +80,11 @@ impl Router for ClientConnection {
         state.routes.release_id(key);
     }
 
+    fn unwatched(route: &ChannelRoute) -> Option<Topic> {
+        let dropped = route.unconfirmed.iter().filter(|(_, is_awaited)| !**is_awaited);
+        dropped.last().map(|(number, _)| Topic::Confirm(number))
+    }
+
     /// A message that the request has fetched becomes an event.
     fn give_up(state: &mut State<Self>, _: Token, reply: Option<Result<Reply>>) {
         let event = reply.and_then(|reply| match reply {
@@ -120,15 +125,16 @@ impl State<ClientConnection> {
     }
 
     fn route_event(&mut self, event: ClientEvent<'_>, block: &Bytes) {
-        // A channel whose close has timed out has no route left.
+        // A channel whose close has timed out has no route left, so its refusals are the connection's.
         let route = self.routes.find(event.channel().unwrap_or(0));
         let key = route.unwrap_or(Key::MAIN);
+        let refusal = ClientConnection::refusal(&event);
         match event {
             // In confirm mode it comes again with its confirm, which says whether it is awaited.
             ClientEvent::Returned(message) if self.connection.awaits_confirm(&message) => {}
             ClientEvent::Returned(message) => {
                 let event = Event::Returned(Message::new(message.detach(), Key::MAIN));
-                self.emit(event, Some(returned(&message)));
+                self.emit(event, refusal);
             }
             ClientEvent::Oversized { message, consumer, token, .. } => {
                 let (channel, error) = (message.channel(), || Err(oversized(message.clone())));
@@ -137,11 +143,7 @@ impl State<ClientConnection> {
                     _ if matches!(request, Some(Request::Awaited(_))) => {}
                     // In confirm mode its confirm reports it.
                     Method::BasicReturn(_) if self.connection.is_confirming(channel) => {}
-                    Method::BasicReturn(_) => {
-                        let refusal =
-                            Error::new(ErrorKind::Returned, "no queue took a mandatory message");
-                        self.emit(Event::Oversized(message), Some(refusal));
-                    }
+                    Method::BasicReturn(_) => self.emit(Event::Oversized(message), refusal),
                     _ => {
                         let (queue, _) = self.queue_for(channel, consumer);
                         self.inbox.push(queue, Item::Event(Event::Oversized(message)), None);
@@ -197,10 +199,11 @@ impl State<ClientConnection> {
                 self.waiters.wake_topic(key, Topic::Flow);
                 self.emit(Event::Frame(frame.detach()), None);
             }
-            ClientEvent::ChannelClosed { .. } if route.is_some() => {
-                let refusal = ClientConnection::refusal(&event);
+            ClientEvent::ChannelClosed { .. } => {
                 self.routes.get(key).refusals.add(refusal.as_ref());
-                Router::end_route(self, key, refusal.unwrap_or_else(|| closed_here("channel")));
+                if route.is_some() {
+                    Router::end_route(self, key, refusal.unwrap_or_else(|| closed_here("channel")));
+                }
             }
             _ => {}
         }
@@ -208,7 +211,7 @@ impl State<ClientConnection> {
 
     #[inline]
     fn route_confirm(&mut self, confirm: Confirm) {
-        let Some(key) = self.routes.find(confirm.channel) else { return };
+        let key = self.routes.find(confirm.channel).unwrap_or(Key::MAIN);
         let (route, (first, last)) = (self.routes.get(key), confirm.numbers().into_inner());
         let refusal = match &confirm.returned {
             Some(message) => Some(returned(message)),
@@ -228,7 +231,7 @@ impl State<ClientConnection> {
             acked.store(refused.keys().next().map_or(next, |&first| first.min(next)) - 1, Relaxed);
             self.waiters.wake((key, Topic::Confirm(first))..=(key, Topic::Confirm(last)));
         }
-        if awaited <= last - first {
+        if awaited <= last - first && key != Key::MAIN {
             let queue = self.inbox.or_main(key);
             if let Some(message) = confirm.returned.clone() {
                 let event = Event::Returned(Message::new(message, Key::MAIN));

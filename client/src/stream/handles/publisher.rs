@@ -1,5 +1,7 @@
 //! A publisher with an id and confirms of its own.
 
+use std::fmt;
+
 use bytes::BytesMut;
 use harewire_codec::stream::{ClientConnection, PublishBuilder, command};
 
@@ -34,7 +36,6 @@ use crate::shared::{connection::Member, events::Events};
 /// publisher.close().await
 /// # }
 /// ```
-#[derive(Debug)]
 pub struct Publisher(Member<ClientConnection>);
 
 impl Connection {
@@ -83,5 +84,11 @@ impl Publisher {
     /// Returns why the publisher has ended, if it has.
     pub fn ended(&self) -> Option<Error> {
         self.0.shared.lock().routes.open(self.0.key).err()
+    }
+}
+
+impl fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Publisher").field("id", &self.id()).finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use harewire_codec::BString;
 use harewire_codec::stream::command::ConsumerUpdate;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Id {
     #[default]
     Connection,

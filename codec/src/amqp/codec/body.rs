@@ -1,10 +1,10 @@
 //! The body of a message to send, which is queued by reference if it is large.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
 use core::{fmt, ptr};
 
 use bstr::{BStr, BString};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use crate::amqp::codec::message::Layout;
 use crate::amqp::frame::identity::Identity;
@@ -223,6 +223,7 @@ macro_rules! copied {
 }
 
 copied!([] [u8], [const N: usize] [u8; N], [] Vec<u8>, [] str, [] String, [] BStr, [] BString);
+copied!([] BytesMut, [] Box<[u8]>, [] Cow<'_, [u8]>);
 
 impl fmt::Debug for Body<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

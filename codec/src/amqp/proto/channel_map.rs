@@ -55,6 +55,10 @@ impl<T> ChannelMap<T> {
         self.len
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.pages.iter().flatten().flat_map(|page| page.iter().filter_map(Option::as_deref))
+    }
+
     /// Removes every entry, and returns them in order of their numbers.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = (u16, T)> + use<T> {
         let pages = core::mem::take(self).pages.into_iter().enumerate();

@@ -81,6 +81,11 @@ impl Channels {
         self.map.get_mut(number)
     }
 
+    pub(super) fn has_unconfirmed(&self) -> bool {
+        let open = self.map.values().filter(|channel| channel.state == ChannelState::Open);
+        open.filter_map(|channel| channel.confirms.as_ref()).any(Confirms::has_unconfirmed)
+    }
+
     /// Channel 0, or another that is open or closing.
     pub(super) fn live(&mut self, number: u16) -> Option<&mut Channel> {
         let channel = self.map.get_mut(number)?;

@@ -93,6 +93,10 @@ impl Confirms {
         self.published
     }
 
+    pub(super) fn has_unconfirmed(&self) -> bool {
+        self.settled < self.published
+    }
+
     /// Settles the usual confirm, which is for the oldest publishes or for any one, while no return
     /// is waiting.
     #[inline(always)]

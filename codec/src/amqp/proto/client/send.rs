@@ -128,6 +128,12 @@ impl ClientConnection {
         self.channels.get(channel).is_some_and(|channel| channel.confirms.is_some())
     }
 
+    /// Whether the connection is open, and one of its open channels has a publish without a confirm. A
+    /// broker sends no confirms after it has received a close.
+    pub fn has_unconfirmed(&self) -> bool {
+        self.is_open() && self.channels.has_unconfirmed()
+    }
+
     /// Renews the password or token that the connection was opened with, before it expires.
     pub fn update_secret(&mut self, secret: impl AsRef<[u8]>) -> Result<Token, SendError> {
         let (new_secret, reason) = (secret.as_ref().into(), "renewal".into());
