@@ -57,17 +57,18 @@ impl OutputFlags {
         is_acknowledged: bool,
     ) -> anyhow::Result<Output> {
         let path = self.output.clone().filter(|path| path.as_os_str() != "-");
-        if !self.exec.is_empty() {
-            return Ok(Output::Program(Program {
-                command: self.exec.clone(),
-                timeout: self.exec_timeout,
-            }));
-        }
+        // A program inherits standard output, and may be one that only passes the rows on.
         #[cfg(unix)]
         if is_acknowledged && path.is_none() && is_closed(io::stdout()) {
             let why = "it is closed or detached, so whatever is written there would be lost; use \
                        --output FILE, or redirect it to /dev/null for writing only";
             return Err(WrongOption::new("standard output", why).into());
+        }
+        if !self.exec.is_empty() {
+            return Ok(Output::Program(Program {
+                command: self.exec.clone(),
+                timeout: self.exec_timeout,
+            }));
         }
         if is_acknowledged && !self.allow_pipe && stream::is_pipe(path.as_deref()) {
             let name = path.map_or("standard output".into(), |path| path.display().to_string());

@@ -85,6 +85,8 @@ fn a_title_and_empty_rows_are_left_out_and_counted() {
     reads(&[NAMED], file, &format!("/,1\n/a,2\n{note}"));
     reads(&[NAMED], &file.replace(',', ";"), &format!("/,1\n/a,2\n{note}"));
     reads(&[NAMED, TSV], &file.replace(',', "\t"), &format!("/\t1\n/a\t2\n{note}"));
+    let quoted = file.replacen("Visits,\n,", "\"Visits\",\"\"\n\"\",\"\"", 1);
+    reads(&[NAMED], &quoted, &format!("/,1\n/a,2\n{note}"));
     let kept = read(&[NAMED, ("keep_empty_rows", "true")], file).unwrap();
     assert!(kept.starts_with("/,1\n,\n/a,2\nleft out 1 title row and 1 empty row "), "{kept}");
     for title in ["Visits\n", "sep=,\n", "\"Visits, May\", \r\n\r\n", "# Exported\n"] {
@@ -156,6 +158,7 @@ fn a_row_of_words_that_could_be_a_title_or_another_header_is_refused() {
         ("url,count\n/,1\n", "1: the header has the unknown column \"url\""),
         ("Visits,\n,\nurl,count\n/,1\n", "3: the header has the unknown"),
         ("Visits,\n,\n/,1\n", "1: no header follows"),
+        ("page,n\n/,1\ncount,page\n", "3: the header has the unknown"),
         ("page,n\nhome,one\npage,count\n", "3: the header has the unknown"),
         ("page,n\n/,1\nVisits,\n,\npage,n\n", "5: the last row with text above"),
     ] {

@@ -73,7 +73,9 @@ impl Sheet {
         while lines <= LOOK_AHEAD
             && let Some((row, len)) = table.line(&text[at..], is_last)
         {
-            let shapes = || dialects(table).map(|dialect| Shape::of(row, dialect, names));
+            // Some programs quote every cell, the empty ones too.
+            let bare = row.replace("\"\"", "");
+            let shapes = || dialects(table).map(|dialect| Shape::of(&bare, dialect, names));
             let is_closed = row.matches('"').count().is_multiple_of(2);
             if Layout::of(row, table, names).is_some() {
                 if let Some(at) = data.map(|(at, _)| at).or(padded) {
@@ -130,13 +132,7 @@ impl Sheet {
         if self.has_data && !names.iter().any(starts_it) {
             return Ok(None);
         }
-        let Some(layout) = Layout::of(row, self.table, names) else {
-            let is_checked = self.has_data && !self.settings.keep_text_rows;
-            if is_checked && Shape::of(row, self.dialect(), names) == Shape::Words {
-                check_names(row, self.table, names, false)?;
-            }
-            return Ok(None);
-        };
+        let Some(layout) = Layout::of(row, self.table, names) else { return Ok(None) };
         if self.has_data && self.layout.is_none() {
             return Err("this is the header, and the rows above could be data; move it up".into());
         }
@@ -156,7 +152,14 @@ impl Sheet {
     ) -> Result<Option<&'a str>, String> {
         let (saved, settings, has_header) = (self.dialect(), &self.settings, self.layout.is_some());
         let has_doubts = settings.field_separator.is_none();
-        let shape = Shape::of(row, saved, &settings.column_names);
+        let (names, shape) =
+            (&settings.column_names, Shape::of(row, saved, &settings.column_names));
+        let is_name = |field: &str| {
+            names.iter().any(|name| name.eq_ignore_ascii_case(field.trim_matches([' ', '"'])))
+        };
+        if shape == Shape::Words && !settings.keep_text_rows && saved.fields(row).any(is_name) {
+            check_names(row, self.table, names, false)?;
+        }
         // TSV without a header comes from a database, where an empty row holds empty strings.
         let is_sheet = (saved.is_csv() || has_header) && !settings.keep_empty_rows;
         if shape == Shape::Empty && !is_blank(row) && (is_sheet || settings.skip_empty_rows) {

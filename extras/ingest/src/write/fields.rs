@@ -2,72 +2,201 @@
 //!
 //! The `csv` crate cannot tell a null from an empty string, and gives a skipped field no column.
 
-use serde::Serialize;
-use serde_save::{Save, Serializer};
+use std::fmt::{Debug, Display};
 
-use crate::error::BoxError;
+use serde::de::value::Error;
+use serde::ser::{self, Error as _, Impossible, Serialize, Serializer};
+
 use crate::format::{Dialect, NULL, quote};
 
+type Done = Result<(), Error>;
+type Never = Impossible<(), Error>;
+
 /// Returns the row with its delimiter, and the number of its fields.
-pub(super) fn serialize(
-    value: impl Serialize,
-    dialect: Dialect,
-) -> Result<(String, usize), BoxError> {
-    let serializer = Serializer::new().check_for_protocol_errors(false);
-    let mut fields = Vec::new();
-    flatten(value.serialize(serializer)?, dialect.is_csv(), &mut fields)?;
-    let mut row = String::new();
-    for (index, field) in fields.iter().enumerate() {
-        row.extend((index > 0).then_some(char::from(dialect.separator())));
-        match (field, dialect) {
-            (Some(text), Dialect::Csv(csv)) if text.parse::<f64>().is_ok() => {
-                csv.write(text, false, &mut row);
-            }
-            // Unquoted, a field of spaces could pass for a blank line.
-            (text, Dialect::Csv(_)) => quote(text.as_deref().unwrap_or_default(), &mut row),
-            (Some(text), Dialect::Tsv(escapes)) => escapes.escape(text, &mut row),
-            (None, Dialect::Tsv(_)) => row.push_str(NULL),
-        }
-    }
-    row.push(dialect.delimiter().into());
-    Ok((row, fields.len()))
+pub(super) fn serialize(value: impl Serialize, dialect: Dialect) -> Result<(String, usize), Error> {
+    let mut row = Row { text: String::new(), dialect, width: 0 };
+    value.serialize(&mut row)?;
+    row.text.push(dialect.delimiter().into());
+    Ok((row.text, row.width))
 }
 
-/// Adds the fields of `value`, at any depth. A null is `None`.
-fn flatten(
-    value: Save<'static>,
-    is_csv: bool,
-    out: &mut Vec<Option<String>>,
-) -> Result<(), BoxError> {
-    let mut add = |value| flatten(value, is_csv, out);
-    let field = match value {
-        Save::Option(Some(value)) | Save::NewTypeStruct { value, .. } => return add(*value),
-        Save::NewTypeVariant { value, .. } if is_csv => return add(*value),
-        Save::Seq(values) | Save::Tuple(values) | Save::TupleStruct { values, .. } => {
-            return values.into_iter().try_for_each(add);
+struct Row {
+    text: String,
+    dialect: Dialect,
+    width: usize,
+}
+
+impl Row {
+    fn next_field(&mut self) -> &mut String {
+        if self.width > 0 {
+            self.text.push(self.dialect.separator().into());
         }
-        // Leaving out a field that serde skips would move the later ones into other columns.
-        Save::Struct { fields, .. } => {
-            return fields.into_iter().try_for_each(|(_, value)| add(value.unwrap_or(Save::Unit)));
+        self.width += 1;
+        &mut self.text
+    }
+
+    /// In CSV a whole number keeps its `.0`, so that a reader which infers types sees a float.
+    fn float(&mut self, value: impl Debug + Display) -> Done {
+        let text = if self.dialect.is_csv() { format!("{value:?}") } else { value.to_string() };
+        self.serialize_str(&text)
+    }
+}
+
+fn unfit<T>() -> Result<T, Error> {
+    Err(Error::custom("a row of fields cannot hold a map, or a variant that has data"))
+}
+
+macro_rules! displayed {
+    ($($method:ident $type:ty,)*) => {$(
+        fn $method(self, value: $type) -> Done {
+            self.serialize_str(&value.to_string())
         }
-        Save::UnitStruct(name) if is_csv => Some(name.into()),
-        Save::Option(None) | Save::Unit | Save::UnitStruct(_) => None,
-        Save::UnitVariant(variant) => Some(variant.variant.into()),
-        Save::String(text) => Some(text),
-        Save::ByteArray(bytes) => Some(String::from_utf8(bytes)?),
-        Save::Char(c) => Some(c.into()),
-        // In CSV a whole number keeps its `.0`, so that a reader which infers types sees a float.
-        Save::F32(number) => Some(if is_csv { format!("{number:?}") } else { number.to_string() }),
-        Save::F64(number) => Some(if is_csv { format!("{number:?}") } else { number.to_string() }),
-        Save::Map(_)
-        | Save::NewTypeVariant { .. }
-        | Save::TupleVariant { .. }
-        | Save::StructVariant { .. } => {
-            return Err("a row of fields cannot hold a map, or a variant that has data".into());
+    )*};
+}
+
+impl Serializer for &mut Row {
+    type Ok = ();
+    type Error = Error;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeStruct = Self;
+    type SerializeMap = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeStructVariant = Never;
+
+    displayed! {
+        serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64,
+        serialize_i128 i128, serialize_u8 u8, serialize_u16 u16, serialize_u32 u32,
+        serialize_u64 u64, serialize_u128 u128, serialize_bool bool, serialize_char char,
+    }
+
+    fn serialize_f32(self, value: f32) -> Done {
+        self.float(value)
+    }
+
+    fn serialize_f64(self, value: f64) -> Done {
+        self.float(value)
+    }
+
+    fn serialize_str(self, text: &str) -> Done {
+        match self.dialect {
+            Dialect::Csv(csv) if text.parse::<f64>().is_ok() => {
+                csv.write(text, false, self.next_field());
+            }
+            // Unquoted, a field of spaces could pass for a blank line.
+            Dialect::Csv(_) => quote(text, self.next_field()),
+            Dialect::Tsv(escapes) => escapes.escape(text, self.next_field()),
         }
-        // JSON spells integers and booleans in the same way.
-        other => Some(serde_json::to_string(&other)?),
-    };
-    out.push(field);
-    Ok(())
+        Ok(())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Done {
+        self.serialize_str(str::from_utf8(bytes).map_err(Error::custom)?)
+    }
+
+    fn serialize_none(self) -> Done {
+        let null = if self.dialect.is_csv() { "\"\"" } else { NULL };
+        self.next_field().push_str(null);
+        Ok(())
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
+        value.serialize(self)
+    }
+
+    fn serialize_unit(self) -> Done {
+        self.serialize_none()
+    }
+
+    fn serialize_unit_struct(self, name: &str) -> Done {
+        if self.dialect.is_csv() { self.serialize_str(name) } else { self.serialize_none() }
+    }
+
+    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Done {
+        self.serialize_str(variant)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Done {
+        value.serialize(self)
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
+        Ok(self)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
+        Ok(self)
+    }
+
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Self, Error> {
+        Ok(self)
+    }
+
+    fn serialize_struct(self, _: &str, _: usize) -> Result<Self, Error> {
+        Ok(self)
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Never, Error> {
+        unfit()
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &str,
+        _: u32,
+        _: &str,
+        value: &T,
+    ) -> Done {
+        if self.dialect.is_csv() { value.serialize(self) } else { unfit() }
+    }
+
+    fn serialize_tuple_variant(self, _: &str, _: u32, _: &str, _: usize) -> Result<Never, Error> {
+        unfit()
+    }
+
+    fn serialize_struct_variant(self, _: &str, _: u32, _: &str, _: usize) -> Result<Never, Error> {
+        unfit()
+    }
+}
+
+macro_rules! sequences {
+    ($($trait:ident $method:ident,)*) => {$(
+        impl ser::$trait for &mut Row {
+            type Ok = ();
+            type Error = Error;
+
+            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+                value.serialize(&mut **self)
+            }
+
+            fn end(self) -> Done {
+                Ok(())
+            }
+        }
+    )*};
+}
+
+sequences! {
+    SerializeSeq serialize_element,
+    SerializeTuple serialize_element,
+    SerializeTupleStruct serialize_field,
+}
+
+impl ser::SerializeStruct for &mut Row {
+    type Ok = ();
+    type Error = Error;
+
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, _: &'static str, value: &T) -> Done {
+        value.serialize(&mut **self)
+    }
+
+    /// Leaving it out would move the later fields into other columns.
+    fn skip_field(&mut self, _: &'static str) -> Done {
+        (&mut **self).serialize_none()
+    }
+
+    fn end(self) -> Done {
+        Ok(())
+    }
 }

@@ -59,6 +59,13 @@ async fn awkward_values_come_back_as_they_were_inserted() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn the_widest_integers_are_written_in_full() {
+    let rows = serialized("CSV", &[(u128::MAX, i128::MIN)]).await;
+    assert!(rows.iter().eq([format!("{},{}", u128::MAX, i128::MIN).as_bytes()]));
+}
+
 async fn serialized(format: &str, values: &[impl serde::Serialize]) -> Rows {
     let settings = table(&[("format", format)]);
     Writer::open(&settings).await.unwrap().insert_serialized(values).await.unwrap();

@@ -164,8 +164,7 @@ fn a_closed_standard_output_is_not_a_wish_to_discard_the_rows() {
     for (closed, deliberate) in [
         (">&-", ">/dev/null"),
         (">&-", "--output /dev/null >&-"),
-        // A supervisor may detach standard output, which a program that stores the rows never uses.
-        (">&-", "--exec tee rows 1<>/dev/null"),
+        ("--exec cat >&-", "--exec cat >/dev/null"),
     ] {
         table.insert(lines(0..3)).clean();
         let output = in_shell(&args, closed, &scratch);
