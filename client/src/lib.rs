@@ -1,7 +1,7 @@
 //! Thin raw connections for AMQP 0-9-1 and the RabbitMQ Stream protocol, blocking or on tokio.
 //!
 //! This is what goes under a client of your own. Every method and command can be sent, everything
-//! that the broker sends can be seen, and there is no policy: nothing reconnects or retries. The
+//! that the broker sends can be seen, and nothing reconnects or retries. The
 //! frames are those of [`codec`].
 //!
 //! ```no_run

@@ -45,6 +45,8 @@ pub struct SendBuffer {
     shared_len: usize,
     /// The encoded bytes that have been written since it was last empty.
     written: usize,
+    /// All the bytes that have been written, since it was created or shrunk.
+    pub(crate) position: u64,
     /// The small writes that remain until a large buffer is released.
     writes_left: u8,
 }
@@ -164,6 +166,7 @@ impl Buf for SendBuffer {
 
     fn advance(&mut self, mut len: usize) {
         assert!(len <= self.len(), "cannot advance by {len} bytes with {} left", self.len());
+        self.position += len as u64;
         let mut encoded = 0;
         while let Some(next) = self.shared.front_mut().filter(|_| len > 0) {
             let of_gap = len.min(next.gap);

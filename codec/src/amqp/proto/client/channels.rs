@@ -6,8 +6,8 @@ use core::time::Duration;
 use super::confirms::Confirms;
 use super::consumers::Consumers;
 use super::requests::{Requests, Token};
-use crate::SendError;
 use crate::amqp::proto::channel_map::ChannelMap;
+use crate::{SendBuffer, SendError};
 
 #[derive(Debug)]
 pub(super) struct Channels {
@@ -52,8 +52,9 @@ pub(super) enum ChannelState {
 struct CloseTimer {
     /// A close is sent without the time, so this is set when the time is next known.
     deadline: Option<Duration>,
-    /// The most bytes that can still be in the output up to the close.
-    unwritten: usize,
+    /// The output's position once the close has been written, and how much was missing last time.
+    end: u64,
+    unwritten: u64,
 }
 
 impl Channel {
@@ -123,10 +124,11 @@ impl Channels {
         self.map.remove(number);
     }
 
-    /// Starts the deadline of a close that is at the end of `unwritten` bytes of output.
-    pub(super) fn start_close_timer(&mut self, number: u16, unwritten: usize) {
+    /// Starts the deadline of a close that is at the end of `out`.
+    pub(super) fn start_close_timer(&mut self, number: u16, out: &SendBuffer) {
         if self.close_timeout != Duration::MAX {
-            self.closing.insert(number, CloseTimer { deadline: None, unwritten });
+            let (end, unwritten) = (out.position + out.len() as u64, out.len() as u64);
+            self.closing.insert(number, CloseTimer { deadline: None, end, unwritten });
         }
     }
 
@@ -147,14 +149,14 @@ impl Channels {
     pub(super) fn handle_timeout(
         &mut self,
         now: Duration,
-        unwritten: usize,
+        out: &SendBuffer,
     ) -> impl Iterator<Item = u16> {
         let next = now.saturating_add(self.close_timeout);
         self.closing.iter_mut().filter_map(move |(&number, timer)| {
+            let unwritten = timer.end.saturating_sub(out.position).min(out.len() as u64);
             // The broker cannot answer a close that has not reached it, so progress restarts the wait.
             if timer.deadline.is_none() || unwritten < timer.unwritten {
-                *timer =
-                    CloseTimer { deadline: Some(next), unwritten: unwritten.min(timer.unwritten) };
+                (timer.deadline, timer.unwritten) = (Some(next), unwritten.min(timer.unwritten));
             }
             (timer.deadline <= Some(now)).then_some(number)
         })

@@ -370,7 +370,7 @@ impl ClientConnection {
 
     /// Ends the channels whose close is overdue.
     pub(super) fn expire_closes(&mut self, now: Duration) {
-        let overdue: Vec<_> = self.channels.handle_timeout(now, self.life.out.len()).collect();
+        let overdue: Vec<_> = self.channels.handle_timeout(now, &self.life.out).collect();
         for number in overdue {
             let reason =
                 CloseReason::new(ReplyCode::CHANNEL_ERROR, "the close was not answered in time");

@@ -150,7 +150,7 @@ impl ClientConnection {
         self.life.check_open()?;
         self.channels.open(channel)?.state = ChannelState::Closing;
         reason.send(channel, &mut self.life.out);
-        self.channels.start_close_timer(channel, self.life.out.len());
+        self.channels.start_close_timer(channel, &self.life.out);
         Ok(self.add_request(channel, &channel::Close::default().into()))
     }
 

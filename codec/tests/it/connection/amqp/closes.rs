@@ -274,3 +274,15 @@ fn a_channels_close_times_out_and_its_number_rests_until_the_broker_answers() {
     assert_eq!(client.feed(&method(1, channel::CloseOk {})), NOTHING);
     client.call(1, channel::Open::default()).unwrap();
 }
+
+#[test]
+fn output_behind_a_channels_close_does_not_put_off_its_timeout() {
+    let (mut client, _) = opened();
+    client.close_channel(1, &Default::default()).unwrap();
+    client.written();
+    client.open_channel().unwrap();
+    assert_eq!(client.wait(0), NOTHING);
+    client.written();
+    assert_eq!(client.wait(29), NOTHING);
+    assert_eq!(client.wait(1), ["1 unanswered", "1 closed 504"]);
+}
