@@ -45,7 +45,7 @@ pub struct SendBuffer {
     shared_len: usize,
     /// The encoded bytes that have been written since it was last empty.
     written: usize,
-    /// All the bytes that have been written, since it was created or shrunk.
+    /// All the bytes that have been written since it was created.
     pub(crate) position: u64,
     /// The small writes that remain until a large buffer is released.
     writes_left: u8,
@@ -90,7 +90,7 @@ impl SendBuffer {
     /// Releases its memory if it is empty. Call it when the connection is idle.
     pub fn shrink(&mut self) {
         if self.is_empty() {
-            *self = Self::default();
+            *self = Self { position: self.position, ..Self::default() };
         }
     }
 

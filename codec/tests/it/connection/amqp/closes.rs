@@ -286,3 +286,16 @@ fn output_behind_a_channels_close_does_not_put_off_its_timeout() {
     assert_eq!(client.wait(29), NOTHING);
     assert_eq!(client.wait(1), ["1 unanswered", "1 closed 504"]);
 }
+
+#[test]
+fn a_heartbeat_does_not_put_off_a_channels_close_timeout() {
+    let (mut client, _) = opened();
+    assert_eq!(client.wait(20), NOTHING);
+    client.close_channel(1, &Default::default()).unwrap();
+    assert_eq!(client.wait(0), NOTHING);
+    client.written();
+    assert_eq!(client.wait(10), NOTHING);
+    assert_eq!(client.written(), super::heartbeat(0));
+    assert_eq!(client.wait(29), NOTHING);
+    assert_eq!(client.wait(1), ["1 unanswered", "1 closed 504"]);
+}
